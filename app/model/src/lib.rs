@@ -1,0 +1,52 @@
+//! The plain types that pages show. The browser and the server both compile this crate, so keep it small.
+
+mod advice;
+pub mod format;
+mod listing;
+mod overview;
+mod prices;
+mod resources;
+mod status;
+mod workload;
+
+pub use advice::*;
+pub use listing::*;
+pub use overview::*;
+pub use prices::*;
+pub use resources::*;
+pub use status::*;
+pub use workload::*;
+
+/// Declares an enum whose variants have a stable key, for URLs, flags and JSON, and a label for people.
+macro_rules! keyed_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = ($key:literal, $label:literal),)+ }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $key)] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn key(self) -> &'static str {
+                match self { $(Self::$variant => $key),+ }
+            }
+
+            pub fn label(self) -> &'static str {
+                match self { $(Self::$variant => $label),+ }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                Self::ALL.iter().copied().find(|value| value.key().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+                    format!("{text:?} is not one of: {}", [$($key),+].join(", "))
+                })
+            }
+        }
+    };
+}
+use keyed_enum;

@@ -1,0 +1,84 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Amount, GIB, keyed_enum};
+
+const HOURS_PER_MONTH: f64 = 730.0;
+
+/// What a requested core and GiB are worth.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Prices {
+    pub core_hour: f64,
+    pub gib_hour: f64,
+    pub currency: String,
+    pub origin: PriceOrigin,
+}
+
+keyed_enum! {
+    PriceOrigin {
+        Example = ("example", "example prices"),
+        Saved = ("saved", "your prices"),
+        Flags = ("flags", "the prices set at start-up"),
+    }
+}
+
+impl Default for Prices {
+    fn default() -> Self {
+        Self { core_hour: 0.032, gib_hour: 0.004, currency: "USD".into(), origin: PriceOrigin::Example }
+    }
+}
+
+impl Prices {
+    pub fn per_month(&self, amount: Amount) -> f64 {
+        (amount.cores * self.core_hour + amount.bytes / GIB * self.gib_hour) * HOURS_PER_MONTH
+    }
+
+    /// The monthly worth of `amount`, written out.
+    pub fn monthly(&self, amount: Amount) -> String {
+        crate::format::money(self.per_month(amount), &self.currency)
+    }
+
+    /// Reads an hourly price as people type it: `0.032`, `$0.032` or `0,032`.
+    pub fn parse_price(text: &str) -> Result<f64, String> {
+        let digits = text.trim_matches(|c: char| c.is_whitespace() || "$€£¥₹".contains(c));
+        if let Some((whole, fraction)) = digits.split_once(',')
+            && fraction.len() == 3
+            && !whole.trim_start_matches('0').is_empty()
+        {
+            return Err(format!("{text:?} is ambiguous: write {whole}.{fraction} or {whole}{fraction}"));
+        }
+        match digits.replace(',', ".").parse::<f64>() {
+            Ok(price) if price > 0.0 && price <= 1e6 => Ok(price),
+            _ => Err(format!("{text:?} is not a price: write a number above 0 and up to 1000000, such as 0.032")),
+        }
+    }
+
+    pub fn parse_currency(text: &str) -> Result<String, String> {
+        let code = text.trim().to_ascii_uppercase();
+        if code.len() == 3 && code.bytes().all(|byte| byte.is_ascii_uppercase()) {
+            Ok(code)
+        } else {
+            Err(format!("{text:?} is not a three-letter currency code, such as USD or EUR"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn prices_are_read_as_people_type_them() {
+        for text in ["0.032", " $0.032", "0,032 €", ".032", "3.2e-2"] {
+            assert_eq!(Prices::parse_price(text), Ok(0.032), "{text}");
+        }
+        assert!(Prices::parse_price("1,250").unwrap_err().contains("ambiguous"));
+        for text in ["", "free", "0", "-1", "NaN", "inf", "1.2.3"] {
+            assert!(Prices::parse_price(text).unwrap_err().contains("not a price"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_month_is_730_hours() {
+        assert_eq!(Prices::default().monthly(Amount { cores: 100.0, bytes: 200.0 * GIB }), "$2,920");
+    }
+}

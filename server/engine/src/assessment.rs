@@ -1,0 +1,88 @@
+//! A whole workload's advice, and what it adds up to.
+
+use std::collections::BTreeMap;
+
+use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, NoticeCode, Severity, Term, Totals, WorkloadRow};
+
+use crate::inventory::{Container, Inventory, PodShape, Workload};
+use crate::sizing::{Horizon, Subject, advise};
+use crate::stats::{known, mean};
+use crate::usage::{Column, Usage};
+
+/// The long term's usage of each of a workload's containers, by name.
+pub type WorkloadUsage = BTreeMap<String, Usage>;
+
+#[derive(Debug, Clone)]
+pub struct Assessment {
+    pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
+    pub rows: BTreeMap<Basis, WorkloadRow>,
+}
+
+impl Assessment {
+    pub fn new(inventory: &Inventory, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
+        let unknown = Usage::unknown(horizon.window(Term::Long));
+        let containers = workload.containers().iter().map(|container| {
+            let usage = usage.get(&container.name).unwrap_or(&unknown);
+            (container.clone(), advise(&Subject { inventory, workload, container, usage, horizon }))
+        });
+        let mut assessment = Self { containers: containers.collect(), rows: BTreeMap::new() };
+        assessment.rows = Basis::all().map(|basis| (basis, assessment.row(workload, usage, horizon, basis))).collect();
+        assessment
+    }
+
+    pub fn on(&self, basis: Basis) -> impl Iterator<Item = (&Container, &Advice)> {
+        self.containers.iter().map(move |(container, advice)| (container, &advice[&basis]))
+    }
+
+    fn row(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> WorkloadRow {
+        let notices = || self.on(basis).flat_map(|(_, advice)| &advice.notices);
+        let risks = notices().filter(|notice| notice.code.is_risk() && notice.severity > Severity::Info);
+        let long_running = || self.on(basis).filter(|(container, _)| container.role != ContainerRole::Init);
+        let declines = long_running().flat_map(|(_, advice)| &advice.notices).filter(|notice| {
+            matches!(
+                notice.code,
+                NoticeCode::HistoryIncomplete | NoticeCode::InsufficientData | NoticeCode::RunsTooShort
+            )
+        });
+        let advised = long_running().any(|(_, advice)| advice.recommended.is_some());
+        WorkloadRow {
+            id: workload.id.clone(),
+            pods: workload.active_pods().count() as u32,
+            totals: self.totals(workload, usage, horizon, basis),
+            risk: risks.min_by_key(|notice| notice.rank()).cloned(),
+            declined: declines.min_by_key(|notice| Notice::rank(notice)).filter(|_| !advised).cloned(),
+        }
+    }
+
+    fn totals(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> Totals {
+        let window = horizon.window(basis.term);
+        let columns = |column| {
+            let running = workload.containers().iter().filter(|container| container.role != ContainerRole::Init);
+            running
+                .filter_map(|container| usage.get(&container.name))
+                .map(|usage| usage.within(column, &window))
+                .collect::<Vec<_>>()
+        };
+        // A Job reserves room only while it runs, so it counts by its average number of pods.
+        let pods: Vec<(&PodShape, f64)> = match workload.shape() {
+            Some(shape) if workload.runs_to_completion() => {
+                let average = |counts: &[f64]| known(counts).sum::<f64>() / counts.len().max(1) as f64;
+                vec![(shape, columns(Column::Pods).into_iter().map(average).fold(0.0, f64::max))]
+            }
+            _ => workload.active_pods().map(|pod| (&pod.shape, 1.0)).collect(),
+        };
+        let recommended_for = |container: &Container| {
+            let advice = self.on(basis).find(|(advised, _)| advised.name == container.name);
+            advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
+        };
+        let used_by_a_pod = |column| columns(column).into_iter().filter_map(mean).reduce(|a, b| a + b);
+        let count: f64 = pods.iter().map(|(_, weight)| weight).sum();
+        Totals {
+            requested: pods.iter().map(|&(shape, weight)| shape.effective_requests(|c| c.resources) * weight).sum(),
+            recommended: pods.iter().map(|&(shape, weight)| shape.effective_requests(recommended_for) * weight).sum(),
+            used: used_by_a_pod(Column::CpuMean)
+                .zip(used_by_a_pod(Column::MemoryMean))
+                .map(|(cores, bytes)| Amount { cores, bytes } * count),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! Inventory and usage types, and the arithmetic on them. Nothing here does I/O or reads a clock.
+
+pub mod assessment;
+pub mod inventory;
+pub mod patch;
+pub mod quantity;
+pub mod sizing;
+pub mod spread;
+pub mod stats;
+pub mod time;
+pub mod usage;

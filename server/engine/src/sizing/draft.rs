@@ -1,0 +1,86 @@
+//! A recommendation while rules are still moving it. Each value carries the rule that set it last.
+
+use plimsoll_model::{GIB, MIB, Reasons, Resources};
+
+use crate::inventory::Resource;
+
+/// Rounds up to a value a person would type, and to at least the smallest one worth setting.
+pub fn round_up(resource: Resource, value: f64) -> f64 {
+    // (up to, step), in millicores or MiB.
+    const CPU: [(f64, f64); 6] = [(100., 5.), (250., 10.), (1e3, 50.), (4e3, 100.), (16e3, 500.), (f64::MAX, 1e3)];
+    const MEMORY: [(f64, f64); 5] = [(256., 16.), (1024., 32.), (4096., 128.), (16384., 512.), (f64::MAX, GIB / MIB)];
+    let onto = |steps: &[(f64, f64)], value: f64| {
+        let step = steps.iter().find(|&&(up_to, _)| value <= up_to).map_or(1.0, |&(_, step)| step);
+        (value / step - 1e-9).ceil() * step
+    };
+    match resource {
+        Resource::Cpu => onto(&CPU, (value * 1000.0).max(10.0)) / 1000.0,
+        Resource::Memory => onto(&MEMORY, (value / MIB).max(32.0)) * MIB,
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Setting {
+    pub value: Option<f64>,
+    pub reason: String,
+}
+
+impl Setting {
+    pub fn new(value: Option<f64>, reason: impl Into<String>) -> Self {
+        Self { value, reason: reason.into() }
+    }
+
+    /// Raises a value that is set and lies below `floor`.
+    pub fn at_least(&mut self, floor: Option<f64>, reason: impl Into<String>) {
+        if self.value.zip(floor).is_some_and(|(value, floor)| value < floor) {
+            *self = Self::new(floor, reason);
+        }
+    }
+}
+
+/// The request and limit of one resource.
+#[derive(Debug, Clone)]
+pub struct Pair {
+    pub request: Setting,
+    pub limit: Setting,
+}
+
+impl Pair {
+    pub fn unchanged_cpu(current: &Resources, why: &str) -> Self {
+        let unchanged = |value| Setting::new(value, format!("Unchanged: {why}."));
+        Self { request: unchanged(current.cpu_request_cores), limit: unchanged(current.cpu_limit_cores) }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Draft {
+    pub cpu: Pair,
+    pub memory: Pair,
+}
+
+impl Draft {
+    pub fn pair(&mut self, resource: Resource) -> &mut Pair {
+        match resource {
+            Resource::Cpu => &mut self.cpu,
+            Resource::Memory => &mut self.memory,
+        }
+    }
+
+    pub fn resources(&self) -> Resources {
+        Resources {
+            cpu_request_cores: self.cpu.request.value,
+            cpu_limit_cores: self.cpu.limit.value,
+            memory_request_bytes: self.memory.request.value.map(|bytes| bytes.ceil() as u64),
+            memory_limit_bytes: self.memory.limit.value.map(|bytes| bytes.ceil() as u64),
+        }
+    }
+
+    pub fn into_reasons(self) -> Reasons {
+        Reasons {
+            cpu_request: self.cpu.request.reason,
+            cpu_limit: self.cpu.limit.reason,
+            memory_request: self.memory.request.reason,
+            memory_limit: self.memory.limit.reason,
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! What a container's usage says, before any rule is applied.
+
+use plimsoll_model::{Coverage, Term};
+
+use super::Subject;
+use crate::stats::{Sorted, known, larger, peak};
+use crate::time::{SLOT_SECONDS, SLOTS_PER_DAY, Slot, slot_at};
+use crate::usage::Column;
+
+pub const OOM_HOLD_DAYS: i64 = 7;
+/// A slot counts as throttled from this share of CFS periods, and a container from this share of such slots.
+pub const THROTTLED_PERIODS: f64 = 0.1;
+const THROTTLED_SLOTS: f64 = 0.02;
+const GROWTH_PER_DAY: f64 = 0.03;
+
+pub struct TermEvidence {
+    /// The busiest pod in each slot, or each run's peak.
+    pub cpu: Sorted,
+    pub memory_peak: Option<f64>,
+    pub coverage: Coverage,
+    /// Runs that ended before they were measured twice.
+    pub unseen_runs: usize,
+}
+
+/// What holds for the whole long term. Safety rules read this whichever term was asked for.
+pub struct History {
+    terms: [TermEvidence; 3],
+    /// Slots from the first usage to the end of the window.
+    pub observed_span: Option<Slot>,
+    pub startup_cpu: Option<f64>,
+    pub throttling: Option<Throttling>,
+    pub kills: Option<Kills>,
+    /// Bytes a day, where each day's peak keeps rising.
+    pub memory_growth: Option<f64>,
+}
+
+pub struct Throttling {
+    pub share_of_time: f64,
+    /// The CPU limit that did it.
+    pub limit: f64,
+}
+
+pub struct Kills {
+    pub count: u32,
+    pub slots_since_last: Slot,
+    /// The highest memory limit that proved too small. `None` where there was no limit.
+    pub limit: Option<f64>,
+}
+
+impl History {
+    pub fn of(subject: &Subject) -> Self {
+        let usage = subject.usage;
+        Self {
+            terms: [Term::Short, Term::Medium, Term::Long].map(|term| TermEvidence::of(subject, term)),
+            observed_span: usage.points(Column::MemoryMax).next().map(|(first, _)| usage.slots().end - first),
+            startup_cpu: peak(usage.column(Column::CpuStartup)),
+            throttling: throttling(subject),
+            kills: kills(subject),
+            memory_growth: if subject.is_sized_by_run() { None } else { memory_growth(subject) },
+        }
+    }
+
+    pub fn term(&self, term: Term) -> &TermEvidence {
+        &self.terms[term as usize]
+    }
+
+    pub fn was_killed_recently(&self) -> bool {
+        self.kills.as_ref().is_some_and(|kills| kills.slots_since_last < OOM_HOLD_DAYS * SLOTS_PER_DAY)
+    }
+
+    /// Whether a weekly peak could still be unseen.
+    pub fn is_under_a_week(&self) -> bool {
+        self.observed_span.is_none_or(|span| span < 7 * SLOTS_PER_DAY)
+    }
+}
+
+impl TermEvidence {
+    fn of(subject: &Subject, term: Term) -> Self {
+        let (usage, window) = (subject.usage, subject.horizon.window(term));
+        let (cpu, memory) = (usage.within(Column::CpuMax, &window), usage.within(Column::MemoryMax, &window));
+        let mut coverage = Coverage {
+            window_days: term.days(subject.horizon.long_term_days),
+            observed_seconds: known(cpu).count().min(known(memory).count()) as i64 * SLOT_SECONDS,
+            runs: None,
+        };
+        let mut unseen_runs = 0;
+        let cpu = if subject.is_sized_by_run() {
+            // A CPU figure takes two samples, so it also shows that the memory peak is more than one glimpse.
+            let peaks: Vec<_> =
+                usage.pods_since(window.start).map(|(_, run)| run.memory_peak.and(run.cpu_peak)).collect();
+            let seen = Sorted::new(peaks.iter().flatten().copied());
+            coverage.runs = Some(seen.count() as u32);
+            unseen_runs = peaks.len() - seen.count();
+            seen
+        } else {
+            Sorted::new(known(cpu))
+        };
+        Self { cpu, memory_peak: peak(memory), coverage, unseen_runs }
+    }
+}
+
+/// Throttling under a limit that has since been raised says nothing about today's.
+fn throttling(subject: &Subject) -> Option<Throttling> {
+    let (usage, limit) = (subject.usage, subject.container.resources.cpu_limit_cores?);
+    let throttled = usage.points(Column::Throttled).filter(|&(slot, share)| {
+        share >= THROTTLED_PERIODS && usage.at(Column::CpuLimit, slot).is_none_or(|then| then >= limit - 1e-6)
+    });
+    let share_of_time = throttled.count() as f64 / usage.points(Column::Throttled).count().max(1) as f64;
+    (share_of_time >= THROTTLED_SLOTS).then_some(Throttling { share_of_time, limit })
+}
+
+fn kills(subject: &Subject) -> Option<Kills> {
+    let (usage, name) = (subject.usage, &subject.container.name);
+    let current_limit = subject.container.resources.memory_limit();
+    let mut kills: Vec<_> = usage
+        .points(Column::OomKills)
+        .map(|(slot, count)| (slot, count as u32, usage.at(Column::MemoryLimit, slot).or(current_limit)))
+        .collect();
+    for pod in &subject.workload.pods {
+        for (_, at) in pod.oom_kills.iter().filter(|(container, _)| container == name) {
+            let slot = slot_at(*at);
+            // Metrics show a kill when the container restarts, which back-off delays by up to five minutes.
+            let already_stored = peak(usage.within(Column::OomKills, &(slot - 1..slot + 3))).is_some();
+            if slot >= usage.slots().start && !already_stored {
+                kills.push((slot, 1, pod.shape.container(name).and_then(|killed| killed.resources.memory_limit())));
+            }
+        }
+    }
+    Some(Kills {
+        slots_since_last: (slot_at(subject.horizon.now) - kills.iter().map(|kill| kill.0).max()?).max(0),
+        count: kills.iter().map(|kill| kill.1).sum(),
+        limit: kills.iter().map(|kill| kill.2).fold(None, larger),
+    })
+}
+
+fn memory_growth(subject: &Subject) -> Option<f64> {
+    let end = subject.usage.slots().end;
+    let day_peak = |ago: i64| {
+        peak(subject.usage.within(Column::MemoryMax, &(end - (ago + 1) * SLOTS_PER_DAY..end - ago * SLOTS_PER_DAY)))
+    };
+    let newest_first: Vec<f64> = (0..7).map_while(day_peak).collect();
+    let rises: Vec<f64> = newest_first.windows(2).map(|pair| pair[0] - pair[1]).collect();
+    let typical = Sorted::new(rises.iter().copied()).percentile(50)?;
+    // One fall is allowed: a restart empties a leak without curing it.
+    let falls = rises.iter().filter(|&&rise| rise <= 0.0).count();
+    let steady = rises.len() - falls >= 4 && falls <= 1;
+    (steady && typical >= GROWTH_PER_DAY * newest_first[0]).then_some(typical)
+}

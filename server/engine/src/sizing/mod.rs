@@ -1,0 +1,139 @@
+//! What one container should request, and why. docs/recommendations.md states the rules.
+
+mod constraints;
+mod cpu;
+mod draft;
+mod evidence;
+mod findings;
+mod memory;
+mod readiness;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub use draft::round_up;
+use draft::{Draft, Pair};
+use evidence::{History, TermEvidence};
+use plimsoll_model::{Advice, Basis, Notice, Profile, Replay, Resources, Term};
+use readiness::Readiness;
+
+use crate::inventory::{Container, Inventory, Workload};
+use crate::time::{SLOTS_PER_DAY, Slot, days_before, slot_at};
+use crate::usage::{Column, Usage};
+
+/// What is known about the usage of a namespace as a whole.
+#[derive(Debug, Clone)]
+pub struct Horizon {
+    /// Unix seconds.
+    pub now: i64,
+    pub long_term_days: u32,
+    /// The slots that have been read whole, whether or not they held any usage.
+    pub collected: Option<Range<Slot>>,
+    /// Usage comes from sampling the metrics API, which misses peaks.
+    pub sampled: bool,
+}
+
+impl Horizon {
+    /// A term ends where collection has reached, so advice freezes while the source is down.
+    pub fn window(&self, term: Term) -> Range<Slot> {
+        let end = self.collected.as_ref().map_or_else(|| slot_at(self.now), |collected| collected.end);
+        days_before(end, term.days(self.long_term_days))
+    }
+}
+
+/// A container and everything that bears on its size.
+pub struct Subject<'a> {
+    pub inventory: &'a Inventory,
+    pub workload: &'a Workload,
+    pub container: &'a Container,
+    /// Covers the long term's window.
+    pub usage: &'a Usage,
+    pub horizon: &'a Horizon,
+}
+
+impl Subject<'_> {
+    fn is_sized_by_run(&self) -> bool {
+        self.workload.runs_to_completion() || self.container.role == plimsoll_model::ContainerRole::Init
+    }
+}
+
+struct Margins {
+    cpu_percentile: usize,
+    cpu: f64,
+    memory_request: f64,
+    memory_limit: f64,
+}
+
+impl Margins {
+    fn of(profile: Profile) -> Self {
+        match profile {
+            Profile::Cost => Self { cpu_percentile: 95, cpu: 0.10, memory_request: 0.10, memory_limit: 0.25 },
+            Profile::Performance => Self { cpu_percentile: 99, cpu: 0.25, memory_request: 0.25, memory_limit: 0.50 },
+        }
+    }
+}
+
+pub fn advise(subject: &Subject) -> BTreeMap<Basis, Advice> {
+    let history = History::of(subject);
+    let findings = findings::all(subject, &history);
+    let advice = |basis: Basis| {
+        let evidence = history.term(basis.term);
+        let mut notices = findings.clone();
+        let draft = draft(subject, &history, evidence, &Margins::of(basis.profile), &mut notices);
+        notices.sort_by_key(Notice::rank);
+        let recommended = draft.as_ref().map(Draft::resources);
+        Advice {
+            recommended,
+            reasons: draft.map(Draft::into_reasons),
+            coverage: evidence.coverage,
+            replay: recommended.and_then(|resources| replay(subject, &history, &resources)),
+            notices,
+        }
+    };
+    Basis::all().map(|basis| (basis, advice(basis))).collect()
+}
+
+fn draft(
+    subject: &Subject,
+    history: &History,
+    evidence: &TermEvidence,
+    margins: &Margins,
+    notices: &mut Vec<Notice>,
+) -> Option<Draft> {
+    let mut draft = match readiness::of(subject, evidence) {
+        Readiness::Ready => Draft {
+            cpu: cpu::size(subject, history, evidence, margins)?,
+            memory: memory::size(subject, history, evidence, margins)?,
+        },
+        // A pod that keeps being killed yields little usage, and must not wait for more.
+        Readiness::TooLittle(notice) if history.was_killed_recently() => {
+            notices.push(notice);
+            Draft {
+                cpu: Pair::unchanged_cpu(&subject.container.resources, "there is too little usage to size it"),
+                memory: memory::size(subject, history, evidence, margins)?,
+            }
+        }
+        Readiness::TooLittle(notice) | Readiness::Unread(notice) => {
+            notices.push(notice);
+            return None;
+        }
+    };
+    notices.extend(readiness::caveats(subject, history, evidence));
+    constraints::apply(subject, history, &mut draft, notices);
+    Some(draft)
+}
+
+fn replay(subject: &Subject, history: &History, resources: &Resources) -> Option<Replay> {
+    let intervals_over = |bound: Option<f64>| {
+        subject.usage.points(Column::MemoryMax).filter(|&(_, peak)| bound.is_some_and(|bound| peak > bound)).count()
+    };
+    let cpu = &history.term(Term::Long).cpu;
+    Some(Replay {
+        days: (history.observed_span? as u64).div_ceil(SLOTS_PER_DAY as u64) as u32,
+        cpu_over_request_share: cpu.share_above(resources.cpu_request_cores?),
+        memory_over_request_intervals: intervals_over(resources.memory_request()) as u32,
+        memory_over_limit_intervals: intervals_over(resources.memory_limit()) as u32,
+    })
+}

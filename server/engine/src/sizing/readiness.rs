@@ -1,0 +1,91 @@
+//! Whether there is enough usage for a number, and what to say about its quality.
+
+use plimsoll_model::{Notice, NoticeCode, Term, format};
+
+use super::Subject;
+use super::evidence::{History, TermEvidence};
+use crate::time::{SLOT_SECONDS, slot_start};
+
+/// Most of a daily cycle.
+const MIN_OBSERVED_SECONDS: i64 = 20 * 3600;
+const MIN_RUNS: u32 = 3;
+const STALE_AFTER_SECONDS: i64 = 30 * 60;
+
+pub enum Readiness {
+    Ready,
+    TooLittle(Notice),
+    /// Part of the window was never read, so any peak could lie there.
+    Unread(Notice),
+}
+
+pub fn of(subject: &Subject, evidence: &TermEvidence) -> Readiness {
+    let window = subject.horizon.window(Term::Long);
+    let read_from = subject.horizon.collected.as_ref().map_or(window.end, |collected| collected.start);
+    if read_from > window.start {
+        return Readiness::Unread(Notice::warning(
+            NoticeCode::HistoryIncomplete,
+            format!(
+                "The window is not read whole ({} to go), and a peak could lie in the rest. There will be a \
+                 number once it is read; Diagnostics says if something is in the way.",
+                format::duration((read_from - window.start) * SLOT_SECONDS)
+            ),
+        ));
+    }
+    let observed = evidence.coverage.observed_seconds;
+    let too_little = |message| Readiness::TooLittle(Notice::info(NoticeCode::InsufficientData, message));
+    match evidence.coverage.runs {
+        Some(runs) if evidence.unseen_runs > runs as usize => Readiness::TooLittle(Notice::info(
+            NoticeCode::RunsTooShort,
+            format!(
+                "{} of {} ended before usage was measured twice, so the real peaks are unknown. Scrape more often \
+                 or size it by hand.",
+                evidence.unseen_runs,
+                format::count(evidence.unseen_runs + runs as usize, "run"),
+            ),
+        )),
+        Some(runs) if runs >= MIN_RUNS || (runs > 0 && observed >= MIN_OBSERVED_SECONDS) => Readiness::Ready,
+        Some(runs) => too_little(format!(
+            "{} measured in this term, and {MIN_RUNS} are needed. There will be a number after {} long enough to \
+             measure.",
+            format::count(runs as usize, "run"),
+            format::count((MIN_RUNS - runs) as usize, "more run"),
+        )),
+        None if observed >= MIN_OBSERVED_SECONDS => Readiness::Ready,
+        None if observed == 0 => too_little(format!(
+            "No usage is recorded in this term, which is not the same as none used. There will be a number {} after \
+             usage starts to arrive.",
+            format::duration(MIN_OBSERVED_SECONDS)
+        )),
+        None => too_little(format!(
+            "Usage covers {} of this term, and {} are needed. There will be a number in about {}, if it keeps running.",
+            format::duration(observed),
+            format::duration(MIN_OBSERVED_SECONDS),
+            format::duration(MIN_OBSERVED_SECONDS - observed),
+        )),
+    }
+}
+
+/// What a person should know about the usage behind a number.
+pub fn caveats(subject: &Subject, history: &History, evidence: &TermEvidence) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    let coverage = evidence.coverage;
+    if history.is_under_a_week() {
+        let message = "History is under a week long and may lack a weekly peak, so memory has a wider margin.";
+        notices.push(Notice::warning(NoticeCode::ShortHistory, message));
+    } else if coverage.runs.is_none() && coverage.observed_seconds < i64::from(coverage.window_days) * 86_400 * 4 / 5 {
+        let message = format!("Only {}; a peak in the rest would be missed.", coverage.describe());
+        notices.push(Notice::warning(NoticeCode::ShortHistory, message));
+    }
+    let age = subject.horizon.now - slot_start(subject.usage.slots().end);
+    if age > STALE_AFTER_SECONDS {
+        let message =
+            format!("Usage was last collected {} ago; these numbers are frozen as of then.", format::duration(age));
+        notices.push(Notice::warning(NoticeCode::StaleData, message));
+    }
+    if subject.horizon.sampled {
+        let message = "Usage is sampled from the metrics API, which misses short peaks, throttling and start-up \
+                       bursts, so memory has a wider margin.";
+        notices.push(Notice::warning(NoticeCode::SampledUsage, message));
+    }
+    notices
+}

@@ -1,0 +1,159 @@
+//! The stored form of one container's day. docs/storage.md describes it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Column, PodSummary, Usage};
+use crate::time::{Day, slots_of};
+
+const VERSION: u8 = 1;
+const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
+/// Keeps differences between steps inside an i64.
+const MAX_STEPS: f64 = (1u64 << 60) as f64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BlockError {
+    #[error("usage block has format version {0}, and this release reads up to {VERSION}: upgrade Plimsoll")]
+    Newer(u8),
+    #[error("usage block is damaged: {0}")]
+    Damaged(String),
+}
+
+fn damaged(cause: impl ToString) -> BlockError {
+    BlockError::Damaged(cause.to_string())
+}
+
+#[derive(Serialize, Deserialize)]
+struct Block {
+    /// Each column's name, and the differences between its slots' step counts. Count 0 is unknown; n is n - 1 steps.
+    columns: Vec<(String, Vec<i64>)>,
+    pods: BTreeMap<String, PodSummary>,
+}
+
+impl Column {
+    /// The stored name, and how many stored steps make one core, byte or share.
+    fn stored(self) -> (&'static str, f64) {
+        const CORE: f64 = 100_000.0;
+        const BYTE: f64 = 1.0 / 1024.0;
+        match self {
+            Self::Pods => ("pods", 1.0),
+            Self::CpuMean => ("cpu_mean", CORE),
+            Self::CpuMax => ("cpu_max", CORE),
+            Self::CpuStartup => ("cpu_startup", CORE),
+            Self::Throttled => ("throttled", 1000.0),
+            Self::MemoryMin => ("memory_min", BYTE),
+            Self::MemoryMean => ("memory_mean", BYTE),
+            Self::MemoryMax => ("memory_max", BYTE),
+            Self::Restarts => ("restarts", 1.0),
+            Self::OomKills => ("oom_kills", 1.0),
+            Self::CpuLimit => ("cpu_limit", CORE),
+            Self::MemoryLimit => ("memory_limit", 1.0),
+        }
+    }
+}
+
+impl Usage {
+    /// Encodes what this usage knows of `day`. Values round up to their column's step, so no peak is lowered.
+    pub fn encode(&self, day: Day) -> Vec<u8> {
+        let mut whole_day = Self::unknown(slots_of(day));
+        whole_day.absorb(self);
+        let known = Column::ALL.into_iter().filter(|&column| whole_day.points(column).next().is_some());
+        let columns = known.map(|column| {
+            let (name, steps_per_unit) = column.stored();
+            let mut previous = 0;
+            let differences = whole_day.column(column).iter().map(|value| {
+                // The allowance stops float error from adding a step each time a block is rewritten.
+                let steps = (value * steps_per_unit - 1e-4).ceil().clamp(0.0, MAX_STEPS);
+                let count = if value.is_nan() { 0 } else { steps as i64 + 1 };
+                count - std::mem::replace(&mut previous, count)
+            });
+            (name.to_owned(), differences.collect())
+        });
+        let block = Block { columns: columns.collect(), pods: whole_day.pods };
+        let plain = postcard::to_stdvec(&block).expect("plain data serialises");
+        let compressed = zstd::bulk::compress(&plain, 3).expect("compressing in memory succeeds");
+        [&[VERSION], compressed.as_slice()].concat()
+    }
+
+    pub fn decode(day: Day, bytes: &[u8]) -> Result<Self, BlockError> {
+        let compressed = match bytes.split_first() {
+            Some((&VERSION, rest)) => rest,
+            Some((&version, _)) if version > VERSION => return Err(BlockError::Newer(version)),
+            _ => return Err(damaged("it has no version")),
+        };
+        let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
+        let size = size.filter(|&size| size <= MAX_DECOMPRESSED_BYTES as u64).ok_or_else(|| damaged("bad size"))?;
+        let plain = zstd::bulk::decompress(compressed, size as usize).map_err(damaged)?;
+        let block: Block = postcard::from_bytes(&plain).map_err(damaged)?;
+
+        let mut usage = Self { pods: block.pods, ..Self::unknown(slots_of(day)) };
+        for (name, differences) in block.columns {
+            let Some(column) = Column::ALL.into_iter().find(|column| column.stored().0 == name) else { continue };
+            let values = &mut usage.columns[column as usize];
+            if differences.len() != values.len() {
+                return Err(damaged(format_args!("column {name} has {} slots", differences.len())));
+            }
+            let mut count = 0i64;
+            for (value, difference) in values.iter_mut().zip(differences) {
+                count = count.saturating_add(difference);
+                if count > 0 {
+                    *value = (count - 1) as f64 / column.stored().1;
+                }
+            }
+        }
+        Ok(usage)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sizing::tests::seeded;
+    use crate::usage::{PodReadings, Reading};
+
+    const DAY: Day = 20_000;
+
+    fn day_of_readings(values: &[Option<(f64, f64)>]) -> Usage {
+        let readings = slots_of(DAY).zip(values).filter_map(|(slot, value)| {
+            value.map(|(cpu, memory)| (slot, Reading { cpu: Some(cpu), memory: Some(memory), ..Default::default() }))
+        });
+        Usage::from_pods(slots_of(DAY), &[PodReadings { pod: "p".into(), node: None, readings: readings.collect() }])
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_block_keeps_gaps_and_peaks_and_is_stable_when_rewritten(
+            values in prop::collection::vec(prop::option::of((0.0..512.0, 0u64..1 << 42)), 288),
+        ) {
+            let values: Vec<_> = values.into_iter().map(|v| v.map(|(cpu, memory)| (cpu, memory as f64))).collect();
+            let bytes = day_of_readings(&values).encode(DAY);
+            let read = Usage::decode(DAY, &bytes).unwrap();
+            for (slot, value) in slots_of(DAY).zip(values) {
+                let stored = read.at(Column::CpuMax, slot).zip(read.at(Column::MemoryMax, slot));
+                prop_assert_eq!(stored.is_some(), value.is_some());
+                if let Some(((cpu, memory), (true_cpu, true_memory))) = stored.zip(value) {
+                    prop_assert!((-1e-8..=1e-5).contains(&(cpu - true_cpu)));
+                    prop_assert!((0.0..1024.0).contains(&(memory - true_memory)));
+                }
+            }
+            prop_assert_eq!(read.encode(DAY), bytes);
+        }
+
+        #[test]
+        fn a_truncated_block_is_an_error(keep in 0.0..1.0f64) {
+            let bytes = day_of_readings(&[Some((0.5, 1e9)); 288]).encode(DAY);
+            let cut = &bytes[..(bytes.len() as f64 * keep) as usize];
+            prop_assert!(matches!(Usage::decode(DAY, cut), Err(BlockError::Damaged(_))));
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_named_as_such() {
+        assert!(matches!(Usage::decode(DAY, &[2, 0]), Err(BlockError::Newer(2))));
+    }
+}

@@ -1,0 +1,148 @@
+//! One container's usage over its workload's pods, in five-minute columns.
+
+mod block;
+mod readings;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+pub use block::BlockError;
+use plimsoll_model::WorkloadId;
+pub use readings::{PodReadings, Reading, STARTUP_SLOTS};
+use serde::{Deserialize, Serialize};
+
+use crate::stats::larger;
+use crate::time::{Slot, overlap};
+
+/// History follows the workload and the container's name, whichever pods ran it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ContainerId {
+    pub workload: WorkloadId,
+    pub container: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Column {
+    /// How many pods reported.
+    Pods,
+    CpuMean,
+    /// The busiest pod, leaving out pods that are starting if any other runs.
+    CpuMax,
+    /// The highest short burst of a pod that had just started.
+    CpuStartup,
+    /// The worst pod's share of throttled CFS periods.
+    Throttled,
+    MemoryMin,
+    MemoryMean,
+    /// The highest sample of any pod.
+    MemoryMax,
+    Restarts,
+    OomKills,
+    /// The limits in force, kept only where they throttled or killed a pod.
+    CpuLimit,
+    MemoryLimit,
+}
+
+impl Column {
+    const ALL: [Self; 12] = [
+        Self::Pods,
+        Self::CpuMean,
+        Self::CpuMax,
+        Self::CpuStartup,
+        Self::Throttled,
+        Self::MemoryMin,
+        Self::MemoryMean,
+        Self::MemoryMax,
+        Self::Restarts,
+        Self::OomKills,
+        Self::CpuLimit,
+        Self::MemoryLimit,
+    ];
+}
+
+/// What one pod, or one run of a Job, reached.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct PodSummary {
+    pub node: Option<String>,
+    pub last_seen: Slot,
+    pub cpu_peak: Option<f64>,
+    pub memory_peak: Option<f64>,
+}
+
+impl PodSummary {
+    fn absorb(&mut self, other: &Self) {
+        // A finished pod stays listed for days; only a slot with usage says when it ran.
+        self.last_seen = match (self.memory_peak, other.memory_peak) {
+            (Some(_), None) => self.last_seen,
+            (None, Some(_)) => other.last_seen,
+            (Some(_), Some(_)) => self.last_seen.max(other.last_seen),
+            (None, None) => self.last_seen.min(other.last_seen),
+        };
+        self.node = other.node.clone().or(self.node.take());
+        self.cpu_peak = larger(self.cpu_peak, other.cpu_peak);
+        self.memory_peak = larger(self.memory_peak, other.memory_peak);
+    }
+}
+
+/// A value that was not observed is NaN, never zero.
+#[derive(Debug, Clone)]
+pub struct Usage {
+    slots: Range<Slot>,
+    columns: [Vec<f64>; Column::ALL.len()],
+    pods: BTreeMap<String, PodSummary>,
+}
+
+impl Usage {
+    pub fn unknown(slots: Range<Slot>) -> Self {
+        let length = slots.clone().count();
+        Self { slots, columns: std::array::from_fn(|_| vec![f64::NAN; length]), pods: BTreeMap::new() }
+    }
+
+    pub fn slots(&self) -> Range<Slot> {
+        self.slots.clone()
+    }
+
+    pub fn column(&self, column: Column) -> &[f64] {
+        &self.columns[column as usize]
+    }
+
+    /// The part of a column that lies in `slots`.
+    pub fn within(&self, column: Column, slots: &Range<Slot>) -> &[f64] {
+        &self.column(column)[self.indices(slots)]
+    }
+
+    /// The known values of a column, oldest first.
+    pub fn points(&self, column: Column) -> impl DoubleEndedIterator<Item = (Slot, f64)> {
+        let known = self.column(column).iter().enumerate().filter(|(_, value)| !value.is_nan());
+        known.map(|(index, &value)| (self.slots.start + index as Slot, value))
+    }
+
+    pub fn at(&self, column: Column, slot: Slot) -> Option<f64> {
+        crate::stats::peak(self.within(column, &(slot..slot + 1)))
+    }
+
+    pub fn pods_since(&self, slot: Slot) -> impl Iterator<Item = (&String, &PodSummary)> {
+        self.pods.iter().filter(move |(_, pod)| pod.last_seen >= slot)
+    }
+
+    /// Takes in what `other` knows of these slots. The larger value wins, so reading a time twice changes
+    /// nothing, and a later, poorer answer cannot lower a peak.
+    pub fn absorb(&mut self, other: &Self) {
+        let (ours, theirs) = (self.indices(&other.slots), other.indices(&self.slots));
+        for (column, incoming) in self.columns.iter_mut().zip(&other.columns) {
+            for (value, &new) in column[ours.clone()].iter_mut().zip(&incoming[theirs.clone()]) {
+                *value = value.max(new);
+            }
+        }
+        for (name, pod) in &other.pods {
+            self.pods.entry(name.clone()).and_modify(|known| known.absorb(pod)).or_insert_with(|| pod.clone());
+        }
+    }
+
+    fn indices(&self, slots: &Range<Slot>) -> Range<usize> {
+        match overlap(&self.slots, slots) {
+            shared if shared.is_empty() => 0..0,
+            shared => (shared.start - self.slots.start) as usize..(shared.end - self.slots.start) as usize,
+        }
+    }
+}

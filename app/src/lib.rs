@@ -1,1 +1,29 @@
+//! Pages, components and server functions. The server renders them and the browser hydrates them.
+#![recursion_limit = "256"]
 
+mod error;
+mod functions;
+mod kit;
+mod layout;
+mod live;
+mod pages;
+#[cfg(feature = "ssr")]
+pub mod services;
+#[cfg(feature = "ssr")]
+pub mod shell;
+pub mod urls;
+
+pub use error::{AppError, AppResult};
+
+#[cfg(feature = "hydrate")]
+#[wasm_bindgen::prelude::wasm_bindgen]
+pub fn hydrate() {
+    use leptos::prelude::*;
+
+    console_error_panic_hook::set_once();
+    let root = document().document_element().expect("a page has a root element");
+    let base = root.get_attribute("data-base").unwrap_or_default();
+    leptos::server_fn::client::set_server_url(base.clone().leak());
+    leptos::mount::hydrate_body(move || view! { <layout::App base /> });
+    _ = root.set_attribute("data-hydrated", "true");
+}

@@ -1,1 +1,29 @@
+//! The `plimsoll` binary. docs/architecture.md shows how the modules fit together.
+#![recursion_limit = "256"]
 
+pub mod cli;
+pub mod clock;
+pub mod cluster;
+pub mod collector;
+mod demo;
+mod health;
+mod http;
+pub mod instance;
+mod pricing;
+pub mod recommendations;
+mod snapshot;
+pub mod store;
+
+use plimsoll_app::AppError;
+
+/// Logs a fault and answers without its text, which may hold SQL or addresses.
+fn internal(error: impl Into<anyhow::Error>) -> AppError {
+    tracing::error!("{:#}", error.into());
+    AppError::Failed("Something went wrong inside Plimsoll. Its log has the cause.".into())
+}
+
+/// An error with its causes, each once: some libraries repeat a cause in the error that wraps it.
+fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") })
+}

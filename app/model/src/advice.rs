@@ -70,6 +70,7 @@ keyed_enum! {
         ShortHistory = ("short-history", "Short history"),
         StaleData = ("stale-data", "Stale data"),
         SampledUsage = ("sampled-usage", "Sampled usage"),
+        PastPodsMissing = ("past-pods-missing", "Past pods missing"),
         Restarts = ("restarts", "Restarts"),
         StartupCpu = ("startup-cpu", "Start-up CPU"),
         JvmHeap = ("jvm-heap", "JVM heap"),

@@ -94,5 +94,4 @@ pub struct WorkloadList {
     pub namespaces: Vec<String>,
     pub kinds: Vec<String>,
     pub prices: Prices,
-    pub long_term_days: u32,
 }

@@ -41,5 +41,4 @@ impl Summary {
 pub struct NamespaceList {
     pub rows: Paged<(String, Summary)>,
     pub prices: Prices,
-    pub long_term_days: u32,
 }

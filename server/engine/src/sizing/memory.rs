@@ -2,7 +2,7 @@ use plimsoll_model::{MIB, Term, format};
 
 use super::draft::{Pair, Setting, round_up};
 use super::evidence::{History, OOM_HOLD_DAYS, TermEvidence};
-use super::{Margins, Subject};
+use super::{Fidelity, Margins, Subject};
 use crate::inventory::Heap;
 use crate::inventory::Resource::Memory;
 use crate::stats::larger;
@@ -14,7 +14,8 @@ const GROWTH_DAYS_COVERED: f64 = 7.0;
 
 pub fn size(subject: &Subject, history: &History, evidence: &TermEvidence, margins: &Margins) -> Option<Pair> {
     let current = subject.container.resources;
-    let doubt = DOUBT_MARGIN * f64::from(u8::from(history.is_under_a_week()) + u8::from(subject.horizon.sampled));
+    let sampled = subject.horizon.fidelity == Fidelity::Sampled;
+    let doubt = DOUBT_MARGIN * f64::from(u8::from(history.is_under_a_week()) + u8::from(sampled));
     let killed_at = history.kills.as_ref().and_then(|kills| kills.limit);
     let above = |peak: Option<f64>, days: u32, margin: f64| {
         let demand = larger(peak, killed_at)?;

@@ -15,6 +15,7 @@ use std::ops::Range;
 
 pub use draft::round_up;
 use draft::{Draft, Pair};
+pub use evidence::THROTTLED_PERIODS;
 use evidence::{History, TermEvidence};
 use plimsoll_model::{Advice, Basis, Notice, Profile, Replay, Resources, Term};
 use readiness::Readiness;
@@ -31,8 +32,19 @@ pub struct Horizon {
     pub long_term_days: u32,
     /// The slots that have been read whole, whether or not they held any usage.
     pub collected: Option<Range<Slot>>,
-    /// Usage comes from sampling the metrics API, which misses peaks.
-    pub sampled: bool,
+    pub fidelity: Fidelity,
+}
+
+/// How much of the truth the source of usage can tell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fidelity {
+    #[default]
+    Full,
+    /// Without owner metrics, a pod that was gone before collection began belongs to no workload.
+    LivePodsOnly,
+    /// Sampling the metrics API misses peaks.
+    Sampled,
 }
 
 impl Horizon {

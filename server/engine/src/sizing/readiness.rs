@@ -2,8 +2,8 @@
 
 use plimsoll_model::{Notice, NoticeCode, Term, format};
 
-use super::Subject;
 use super::evidence::{History, TermEvidence};
+use super::{Fidelity, Subject};
 use crate::time::{SLOT_SECONDS, slot_start};
 
 /// Most of a daily cycle.
@@ -82,7 +82,11 @@ pub fn caveats(subject: &Subject, history: &History, evidence: &TermEvidence) ->
             format!("Usage was last collected {} ago; these numbers are frozen as of then.", format::duration(age));
         notices.push(Notice::warning(NoticeCode::StaleData, message));
     }
-    if subject.horizon.sampled {
+    if subject.horizon.fidelity == Fidelity::LivePodsOnly {
+        let message = "Prometheus has no kube_pod_owner, so pods that were gone before collection began are left out.";
+        notices.push(Notice::warning(NoticeCode::PastPodsMissing, message));
+    }
+    if subject.horizon.fidelity == Fidelity::Sampled {
         let message = "Usage is sampled from the metrics API, which misses short peaks, throttling and start-up \
                        bursts, so memory has a wider margin.";
         notices.push(Notice::warning(NoticeCode::SampledUsage, message));

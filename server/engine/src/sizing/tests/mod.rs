@@ -4,7 +4,7 @@ mod rules;
 use plimsoll_model::{Advice, Basis, ContainerRole, MIB, Notice, NoticeCode, Resources, Term, WorkloadId};
 use proptest::test_runner::{Config, RngSeed};
 
-use super::Horizon;
+use super::{Fidelity, Horizon};
 use crate::assessment::Assessment;
 use crate::inventory::{Container, Inventory, Pod, PodShape, Template, Workload};
 use crate::time::{SLOTS_PER_DAY, Slot, slot_start};
@@ -57,7 +57,12 @@ impl Case {
                 pods: vec![Pod { shape, ..Pod::default() }],
                 ..Workload::default()
             },
-            horizon: Horizon { now: slot_start(END) + 1, long_term_days: 15, collected: Some(0..END), sampled: false },
+            horizon: Horizon {
+                now: slot_start(END) + 1,
+                long_term_days: 15,
+                collected: Some(0..END),
+                fidelity: Fidelity::Full,
+            },
             pods: Vec::new(),
         }
     }

@@ -57,7 +57,7 @@ fn doubtful_usage_widens_the_memory_margin() {
     let mut case = oversized().pod(0..2 * DAY, |_| using(0.1, 400.0));
     assert_eq!(case.recommended(), resources(0.11, None, 512, Some(576)));
     case.assert_says(ShortHistory, "under a week");
-    case.horizon.sampled = true;
+    case.horizon.fidelity = Fidelity::Sampled;
     assert_eq!(case.recommended(), resources(0.11, None, 576, Some(640)));
     case.assert_says(SampledUsage, "misses short peaks");
 }

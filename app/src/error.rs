@@ -1,0 +1,46 @@
+use leptos::prelude::{FromServerFnError, ServerFnErrorErr};
+use leptos::server_fn::codec::JsonEncoding;
+use serde::{Deserialize, Serialize};
+
+pub type AppResult<T> = Result<T, AppError>;
+
+/// Why a request has no answer. The text is shown as it is, so it must hold nothing private.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(tag = "code", content = "message", rename_all = "kebab-case")]
+pub enum AppError {
+    /// There will be an answer shortly.
+    #[error("{0}")]
+    Loading(String),
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[cfg(feature = "ssr")]
+impl AppError {
+    pub fn status(&self) -> http::StatusCode {
+        match self {
+            Self::Loading(_) | Self::Failed(_) => http::StatusCode::SERVICE_UNAVAILABLE,
+            Self::Forbidden(_) => http::StatusCode::FORBIDDEN,
+            Self::NotFound(_) => http::StatusCode::NOT_FOUND,
+            Self::Invalid(_) => http::StatusCode::BAD_REQUEST,
+        }
+    }
+}
+
+impl FromServerFnError for AppError {
+    type Encoder = JsonEncoding;
+
+    fn from_server_fn_error(error: ServerFnErrorErr) -> Self {
+        match error {
+            ServerFnErrorErr::Request(_) => Self::Failed("Plimsoll's server did not answer.".into()),
+            ServerFnErrorErr::Args(cause) | ServerFnErrorErr::MissingArg(cause) => Self::Invalid(cause),
+            other => Self::Failed(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Numbers and pictures of numbers. What is unknown is said to be, and never drawn as zero.
+
+use leptos::prelude::*;
+use plimsoll_model::{Amount, Chart, Prices, Totals, WorkloadRow, format};
+
+use super::{Tone, badge};
+
+#[derive(Clone, Copy)]
+pub struct Measure {
+    pub name: &'static str,
+    pub of: fn(Amount) -> f64,
+    pub write: fn(f64) -> String,
+}
+
+pub const CPU: Measure = Measure { name: "CPU", of: |amount| amount.cores, write: format::cpu };
+pub const MEMORY: Measure = Measure { name: "Memory", of: |amount| amount.bytes, write: format::bytes };
+
+impl Measure {
+    pub fn text(self, amount: Amount) -> String {
+        (self.write)((self.of)(amount))
+    }
+}
+
+/// Drawn with SVG attributes, because the content security policy forbids inline styles.
+pub fn bar(class: &'static str, value: f64, full: f64) -> AnyView {
+    let percent = if full > 0.0 { (value / full * 100.0).clamp(0.0, 100.0) } else { 0.0 };
+    view! { <rect class=class width=format!("{percent:.1}%") height="100%" rx="2" /> }.into_any()
+}
+
+/// A table cell: what is requested, what is recommended, and a bar that compares them.
+pub fn comparison_cell(measure: Measure, totals: Totals, advised: bool) -> AnyView {
+    let (requested, recommended) = ((measure.of)(totals.requested), (measure.of)(totals.recommended));
+    let full = requested.max(recommended);
+    let picture = view! {
+        <svg class="bar" aria-hidden="true">
+            {bar("requested", requested, full)}
+            {advised.then(|| bar(if recommended > requested { "short" } else { "recommended" }, recommended, full))}
+        </svg>
+    };
+    view! {
+        <td class="comparison">
+            <span class:muted=advised>{measure.text(totals.requested)}</span>
+            {advised.then(|| view! { <span class="muted">" → "</span> <span>{measure.text(totals.recommended)}</span> })}
+            {picture}
+        </td>
+    }
+    .into_any()
+}
+
+pub fn saving_cell(totals: Totals, advised: bool, prices: &Prices) -> AnyView {
+    let text = if advised { prices.monthly(totals.freed()) } else { "–".to_owned() };
+    let gains = advised && prices.per_month(totals.freed()) >= 0.005;
+    view! { <td class="number" class:gain=gains>{text}</td> }.into_any()
+}
+
+pub fn status_badge(row: &WorkloadRow) -> AnyView {
+    match (&row.risk, &row.declined) {
+        (Some(risk), _) => badge(risk.severity.into(), risk.code.label()),
+        (None, Some(declined)) => badge(Tone::Neutral, declined.code.label()),
+        (None, None) => badge(Tone::Good, "No risk seen"),
+    }
+}
+
+/// `public/chart.js` draws the option inside a shadow root, which hydration leaves alone.
+pub fn chart(chart: Chart) -> AnyView {
+    view! { <plimsoll-chart role="img" aria-label=chart.description data-option=chart.option></plimsoll-chart> }
+        .into_any()
+}

@@ -1,0 +1,129 @@
+use leptos::prelude::*;
+use leptos_meta::Title;
+use plimsoll_model::{Fact, Notice, Severity};
+
+#[component]
+pub fn PageHeader(
+    #[prop(into)] title: String,
+    #[prop(into)] subtitle: String,
+    #[prop(optional)] children: Option<Children>,
+) -> impl IntoView {
+    view! {
+        <Title text=title.clone() />
+        <div class="page-header">
+            <div>
+                <h1>{title}</h1>
+                <p>{subtitle}</p>
+            </div>
+            <div class="actions">{children.map(|children| children())}</div>
+        </div>
+    }
+}
+
+#[component]
+pub fn Card(
+    #[prop(into)] title: String,
+    #[prop(optional)] aside: Option<AnyView>,
+    children: Children,
+) -> impl IntoView {
+    view! {
+        <section class="card">
+            <div class="card-head">
+                <h2>{title}</h2>
+                {aside}
+            </div>
+            {children()}
+        </section>
+    }
+}
+
+/// A table that scrolls sideways, by keyboard too, where the page is narrow.
+#[component]
+pub fn Table(#[prop(into)] label: String, head: AnyView, children: Children) -> impl IntoView {
+    view! {
+        <div class="table" tabindex="0" role="group" aria-label=label>
+            <table>
+                <thead><tr>{head}</tr></thead>
+                <tbody>{children()}</tbody>
+            </table>
+        </div>
+    }
+}
+
+/// Column headings. Those that start with `#` are over numbers.
+pub fn headings(names: &[&'static str]) -> AnyView {
+    let heading = |name: &&'static str| {
+        view! { <th scope="col" class:number=name.starts_with('#')>{name.trim_start_matches('#')}</th> }
+    };
+    names.iter().map(heading).collect_view().into_any()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tone {
+    Neutral,
+    Good,
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Tone {
+    pub fn class(self) -> &'static str {
+        match self {
+            Self::Neutral => "neutral",
+            Self::Good => "good",
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl From<Severity> for Tone {
+    fn from(severity: Severity) -> Self {
+        match severity {
+            Severity::Info => Self::Info,
+            Severity::Warning => Self::Warning,
+            Severity::Critical => Self::Critical,
+        }
+    }
+}
+
+pub fn badge(tone: Tone, text: impl Into<String>) -> AnyView {
+    view! { <span class=format!("badge {}", tone.class())>{text.into()}</span> }.into_any()
+}
+
+pub fn tile(tone: Tone, label: impl Into<String>, value: String, note: impl IntoView + 'static) -> AnyView {
+    view! {
+        <div class=format!("tile {}", tone.class())>
+            <span class="tile-label">{label.into()}</span>
+            <strong>{value}</strong>
+            <span class="tile-note">{note}</span>
+        </div>
+    }
+    .into_any()
+}
+
+pub fn notice_list(notices: Vec<Notice>) -> AnyView {
+    let item = |notice: Notice| {
+        view! { <li>{badge(notice.severity.into(), notice.code.label())} <span>{notice.message}</span></li> }
+    };
+    (!notices.is_empty())
+        .then(|| view! { <ul class="notices">{notices.into_iter().map(item).collect_view()}</ul> })
+        .into_any()
+}
+
+pub fn fact_list(facts: Vec<Fact>) -> AnyView {
+    let item = |fact: Fact| view! { <dt>{fact.name}</dt> <dd>{fact.value}</dd> };
+    view! { <dl class="facts">{facts.into_iter().map(item).collect_view()}</dl> }.into_any()
+}
+
+pub fn code_block(label: &'static str, text: String) -> AnyView {
+    view! {
+        <div class="code">
+            <button type="button" class="button" data-action="copy">"Copy"</button>
+            <pre tabindex="0" role="group" aria-label=label>{text}</pre>
+        </div>
+    }
+    .into_any()
+}

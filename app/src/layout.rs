@@ -1,0 +1,126 @@
+//! The frame around every page, and the routes.
+
+use leptos::prelude::*;
+use leptos_meta::{Title, provide_meta_context};
+use leptos_router::components::{FlatRoutes, Route, Router};
+use leptos_router::hooks::use_location;
+use leptos_router::path;
+use plimsoll_model::{DataOrigin, Status, WorkloadQuery, format};
+
+use crate::kit::{Icon, icon};
+use crate::live::Live;
+use crate::urls::{BasePath, href, link, use_query};
+use crate::{AppResult, pages};
+
+const SECTIONS: [(&str, &str, Icon); 5] = [
+    ("/", "Overview", Icon::Gauge),
+    ("/workloads", "Workloads", Icon::Boxes),
+    ("/namespaces", "Namespaces", Icon::Layers),
+    ("/diagnostics", "Diagnostics", Icon::Pulse),
+    ("/settings", "Settings", Icon::Sliders),
+];
+
+#[component]
+pub fn App(base: String) -> impl IntoView {
+    provide_meta_context();
+    provide_context(BasePath(base.clone()));
+    let live = Live::provide();
+    view! {
+        <Title formatter=|page| format!("{page} · Plimsoll") />
+        <Router base>
+            <a class="skip" href="#main" rel="external">"Skip to content"</a>
+            <Sidebar />
+            <main id="main" tabindex="-1">
+                <Transition>{move || Suspend::new(async move { banners(live.status.await) })}</Transition>
+                <FlatRoutes fallback=pages::NotFound>
+                    <Route path=path!("") view=pages::OverviewPage />
+                    <Route path=path!("/workloads") view=pages::WorkloadsPage />
+                    <Route path=path!("/workloads/:namespace/:kind/:name") view=pages::WorkloadPage />
+                    <Route path=path!("/namespaces") view=pages::NamespacesPage />
+                    <Route path=path!("/diagnostics") view=pages::DiagnosticsPage />
+                    <Route path=path!("/settings") view=pages::SettingsPage />
+                </FlatRoutes>
+                <div class="flash" role="status">{move || live.flash.get().map(|text| view! { <p>{text}</p> })}</div>
+            </main>
+        </Router>
+    }
+}
+
+#[component]
+fn Sidebar() -> impl IntoView {
+    let (pathname, query, live) = (use_location().pathname, use_query(), expect_context::<Live>());
+    let section = |(path, label, symbol): (&'static str, &'static str, Icon)| {
+        let own = href(path);
+        let is_current = move || match path {
+            "/" => pathname.get().trim_end_matches('/') == own.trim_end_matches('/'),
+            _ => pathname.get().starts_with(&own),
+        };
+        view! {
+            <a
+                href=move || link(path, &WorkloadQuery::on(query.get().basis()))
+                aria-current=move || is_current().then_some("page")
+            >
+                {icon(symbol)}
+                {label}
+            </a>
+        }
+    };
+    view! {
+        <header class="sidebar">
+            <a class="brand" href=href("/")>{icon(Icon::Mark)} "Plimsoll"</a>
+            <nav aria-label="Sections">{SECTIONS.map(section).collect_view()}</nav>
+            <div class="sidebar-foot">
+                <Transition>{move || Suspend::new(async move { live.status.await.ok().map(source) })}</Transition>
+                <button type="button" data-action="switch-theme">{icon(Icon::Contrast)} "Light / dark"</button>
+            </div>
+        </header>
+    }
+}
+
+fn source(status: Status) -> impl IntoView {
+    let age = match (status.origin, status.usage_until) {
+        (DataOrigin::Live, Some(until)) => format!("Usage up to {} ago", format::duration(status.now - until)),
+        (DataOrigin::Live, None) => "No usage collected yet".to_owned(),
+        _ => format!("As of {}", status.now_text),
+    };
+    view! {
+        <div class="source">
+            <span>{format!("{} cluster", status.origin.label())}</span>
+            <strong>{status.cluster}</strong>
+            <span>{age}</span>
+        </div>
+    }
+}
+
+fn banners(status: AppResult<Status>) -> AnyView {
+    let status = match status {
+        Ok(status) => status,
+        Err(error) => return view! { <p class="banner critical" role="alert">{error.to_string()}</p> }.into_any(),
+    };
+    let origin = match status.origin {
+        DataOrigin::Live => None,
+        DataOrigin::Demo => {
+            Some(("Demo.", "This cluster and its usage are generated; the engine is the real one.".to_owned()))
+        }
+        DataOrigin::Snapshot => {
+            Some(("Snapshot.", format!("This is {} as it was on {}.", status.cluster, status.now_text)))
+        }
+    };
+    view! {
+        {origin.map(|(title, text)| view! { <p class="banner info"><strong>{title}</strong> <span>{text}</span></p> })}
+        {status.problem.map(|problem| view! {
+            <p class="banner warning" role="alert">
+                <span>{problem}</span>
+                <a href=href("/diagnostics")>"Open Diagnostics"</a>
+            </p>
+        })}
+        {status.collecting.map(|share| view! {
+            <p class="banner info">
+                <strong>"Reading history."</strong>
+                <progress aria-label="History read" max="1" value=share.to_string()></progress>
+                <span>{format!("{} done. A namespace gets its numbers once its window is read whole.", format::percent(share))}</span>
+            </p>
+        })}
+    }
+    .into_any()
+}

@@ -1,0 +1,73 @@
+//! Keeps an open page current without a reload.
+
+use std::time::Duration;
+
+use leptos::prelude::*;
+use leptos_router::hooks::use_location;
+use plimsoll_model::Status;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::AppResult;
+use crate::functions::get_status;
+
+const TICK: Duration = Duration::from_secs(2);
+const TICKS_WHEN_SETTLED: u32 = 15;
+
+#[derive(Clone, Copy)]
+pub struct Live {
+    pub status: Resource<AppResult<Status>>,
+    /// The outcome of the last form, until the next page.
+    pub flash: RwSignal<Option<String>>,
+    revision: RwSignal<u32>,
+}
+
+impl Live {
+    pub fn provide() -> Self {
+        let status = Resource::new(|| (), |()| get_status());
+        let live = Self { status, flash: RwSignal::new(None), revision: RwSignal::new(0) };
+        provide_context(live);
+
+        Effect::new(move |shown: Option<Option<(u64, Option<String>)>>| {
+            let shown = shown.flatten();
+            let newest = status.get().and_then(Result::ok).map(|status| (status.generation, status.problem));
+            if shown.is_some() && newest.is_some() && shown != newest {
+                live.reload();
+            }
+            newest.or(shown)
+        });
+        let ticks = StoredValue::new(0u32);
+        every_tick(move || {
+            ticks.update_value(|ticks| *ticks += 1);
+            let settled = matches!(status.get_untracked(), Some(Ok(status)) if status.generation > 0 && status.collecting.is_none());
+            if !settled || ticks.get_value().is_multiple_of(TICKS_WHEN_SETTLED) {
+                status.refetch();
+            }
+        });
+        live
+    }
+
+    pub fn reload(self) {
+        self.revision.update(|revision| *revision += 1);
+    }
+}
+
+/// Runs `action` every few seconds in the browser, for as long as the calling component is shown.
+pub fn every_tick(action: impl Fn() + Copy + 'static) {
+    Effect::new(move || {
+        if let Ok(timer) = set_interval_with_handle(action, TICK) {
+            on_cleanup(move || timer.clear());
+        }
+    });
+}
+
+/// A page's data, fetched with its query string, and again whenever that or the server's results change.
+pub fn page_data<T, F>(fetch: impl Fn(String) -> F + Send + Sync + 'static) -> Resource<AppResult<T>>
+where
+    T: Serialize + DeserializeOwned + Send + Sync + 'static,
+    F: Future<Output = AppResult<T>> + Send + 'static,
+{
+    let (location, revision) = (use_location(), expect_context::<Live>().revision);
+    let source = move || (location.pathname.get(), location.search.get(), revision.get());
+    Resource::new(source, move |(_, search, _)| fetch(search))
+}

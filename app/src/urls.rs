@@ -1,0 +1,42 @@
+//! Every URL is built here, so that each one carries the base path.
+
+use leptos::prelude::*;
+use leptos_router::hooks::use_location;
+use plimsoll_model::{Basis, WorkloadId, WorkloadQuery};
+
+use crate::{AppError, AppResult};
+
+/// Empty, or a path that starts with a slash and does not end with one.
+#[derive(Clone)]
+pub struct BasePath(pub String);
+
+pub(crate) fn href(path: &str) -> String {
+    format!("{}{path}", use_context::<BasePath>().map(|base| base.0).unwrap_or_default())
+}
+
+pub(crate) fn with_query(path: &str, query: &WorkloadQuery) -> String {
+    match serde_urlencoded::to_string(query).unwrap_or_default() {
+        search if search.is_empty() => path.to_owned(),
+        search => format!("{path}?{search}"),
+    }
+}
+
+pub(crate) fn link(path: &str, query: &WorkloadQuery) -> String {
+    href(&with_query(path, query))
+}
+
+pub(crate) fn workload_link(id: &WorkloadId, basis: Basis) -> String {
+    let segments = [&id.namespace, &id.kind, &id.name].map(|part| leptos_router::location::Url::escape(part));
+    link(&format!("/workloads/{}", segments.join("/")), &WorkloadQuery::on(basis))
+}
+
+pub fn parse_query(search: &str) -> AppResult<WorkloadQuery> {
+    serde_urlencoded::from_str(search)
+        .map_err(|cause| AppError::Invalid(format!("The address has a bad parameter: {cause}.")))
+}
+
+/// The page's query. The server reports one that cannot be read; controls then show the defaults.
+pub(crate) fn use_query() -> Memo<WorkloadQuery> {
+    let search = use_location().search;
+    Memo::new(move |_| parse_query(&search.get()).unwrap_or_default())
+}

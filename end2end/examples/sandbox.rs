@@ -1,0 +1,29 @@
+//! Starts the test cluster and a backfilled Prometheus, and runs the given command against them:
+//! `sandbox plimsoll serve --listen 127.0.0.1:8080`. It is an example so that `cargo install` finds one binary.
+
+use std::process::{Command, ExitCode};
+
+use plimsoll_end2end::{MetricsStore, Process, User, shop};
+
+fn main() -> ExitCode {
+    let command: Vec<String> = std::env::args().skip(1).collect();
+    let Some((program, arguments)) = command.split_first() else {
+        eprintln!("usage: sandbox COMMAND [ARGUMENT]...");
+        return ExitCode::FAILURE;
+    };
+    eprintln!("Starting the test cluster and Prometheus");
+    let prometheus = std::thread::spawn(|| MetricsStore::prometheus(&shop::history(shop::anchor())));
+    let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
+    let kubeconfig = cluster.kubeconfig(User::Admin);
+    // An idle process, for a folder that goes however the sandbox ends.
+    let scratch = Process::prepare("database").start(["true"]);
+    eprintln!("export KUBECONFIG={}\nexport PLIMSOLL_PROMETHEUS_URL={}", kubeconfig.display(), prometheus.url);
+
+    let status = Command::new(program)
+        .args(arguments)
+        .env("KUBECONFIG", kubeconfig)
+        .env("PLIMSOLL_PROMETHEUS_URL", &prometheus.url)
+        .env("PLIMSOLL_DATABASE", format!("sqlite://{}", scratch.path("plimsoll.db").display()))
+        .status();
+    if status.expect("the command starts").success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,35 @@
+import { defineConfig } from "@playwright/test";
+import { DEMO, SANDBOX } from "./tests/servers.ts";
+
+const plimsoll = `"${process.env.PLIMSOLL_BUILD}/plimsoll"`;
+const flags = (url: URL) => `--listen ${url.host} --base-path ${url.pathname}`;
+// The sandbox's servers clean up once it is asked to stop.
+const common = { timeout: 240_000, gracefulShutdown: { signal: "SIGTERM", timeout: 10_000 } } as const;
+
+export default defineConfig({
+  testDir: "tests",
+  forbidOnly: true,
+  workers: 1,
+  timeout: 180_000,
+  expect: { timeout: 30_000 },
+  reporter: "list",
+  use: {
+    viewport: { width: 1440, height: 900 },
+    launchOptions: {
+      executablePath: process.env.PLIMSOLL_CHROMIUM || undefined,
+      args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
+    },
+  },
+  projects: [
+    { name: "cluster", testMatch: "cluster/*.ts", use: { baseURL: SANDBOX.href } },
+    { name: "demo", testMatch: "demo/*.ts", use: { baseURL: DEMO.href } },
+  ],
+  webServer: [
+    {
+      ...common,
+      command: `"${process.env.PLIMSOLL_SANDBOX}" ${plimsoll} serve ${flags(SANDBOX)}`,
+      url: `${SANDBOX}readyz`,
+    },
+    { ...common, command: `${plimsoll} demo ${flags(DEMO)}`, url: `${DEMO}readyz` },
+  ],
+});

@@ -1,0 +1,132 @@
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::kubelet::Kubelet;
+use crate::process::{Process, eventually, free_port, run};
+
+#[derive(Clone, Copy)]
+pub enum User<'a> {
+    Admin,
+    /// May do only what a test grants this name.
+    Named(&'a str),
+}
+
+/// A Kubernetes control plane. Fields drop in order, clients before what they talk to.
+pub struct Cluster {
+    _kubelet: Option<Kubelet>,
+    _controllers: Vec<Process>,
+    api_server: Process,
+    _etcd: Process,
+    url: String,
+}
+
+fn words(command: &str) -> impl Iterator<Item = &str> {
+    command.split_whitespace()
+}
+
+impl Cluster {
+    pub fn start() -> Self {
+        let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let etcd = Process::prepare("etcd").start(words(&format!(
+            "etcd --data-dir=data --unsafe-no-fsync --listen-client-urls={client} --advertise-client-urls={client}
+             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
+        )));
+        etcd.wait_for_http(&format!("{client}/health"));
+
+        let (api_server, port) = (Process::prepare("kube-apiserver"), free_port());
+        api_server.write("tokens.csv", "admin-token,admin,1,system:masters\n");
+        run(&api_server.path(""), &["openssl", "genrsa", "-out", "accounts.key", "2048"], "").unwrap();
+        let api_server = api_server.start(words(&format!(
+            "kube-apiserver --etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
+             --secure-port={port} --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC
+             --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
+             --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16
+             --endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
+             --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
+        )));
+        let url = format!("https://127.0.0.1:{port}");
+        let mut cluster = Self { _kubelet: None, _controllers: Vec::new(), api_server, _etcd: etcd, url };
+        cluster.api_server.wait_until(|| cluster.try_kubectl(&["get", "--raw=/readyz"], "").is_ok());
+
+        let kubeconfig = cluster.kubeconfig(User::Admin);
+        let common = format!("--kubeconfig={} --leader-elect=false --secure-port=0", kubeconfig.display());
+        // With no real kubelet to renew node leases, the node lifecycle controller would evict everything.
+        let manager = "kube-controller-manager --controllers=*,-node-lifecycle-controller --kube-api-qps=100";
+        let start = |command| Process::prepare(command).start(words(command).chain(words(&common)));
+        cluster._controllers = vec![start("kube-scheduler"), start(manager)];
+        cluster._kubelet = Some(Kubelet::start(kubeconfig));
+        cluster
+    }
+
+    pub fn kubeconfig(&self, user: User) -> PathBuf {
+        let (name, credentials) = match user {
+            User::Admin => ("admin", json!({"token": "admin-token"})),
+            User::Named(name) => (name, json!({"token": "admin-token", "as": name})),
+        };
+        let file = format!("{name}.kubeconfig");
+        if self.api_server.path(&file).exists() {
+            return self.api_server.path(&file);
+        }
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "sandbox",
+            "clusters": [{"name": "sandbox", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
+            "users": [{"name": name, "user": credentials}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
+        });
+        self.api_server.write(&file, &config.to_string())
+    }
+
+    pub fn try_kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
+        let kubeconfig = format!("--kubeconfig={}", self.kubeconfig(User::Admin).display());
+        run(&self.api_server.path(""), &[&["kubectl", &kubeconfig, "--cache-dir=cache"], arguments].concat(), input)
+    }
+
+    /// Runs kubectl with arguments that hold no spaces.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        self.try_kubectl(&words(arguments).collect::<Vec<_>>(), "").unwrap()
+    }
+
+    #[track_caller]
+    pub fn get(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {arguments} -o json"))).expect("kubectl prints JSON")
+    }
+
+    /// Applies YAML or JSON, waiting for any CRD that it needs to be served.
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) {
+        eventually("the manifests' kinds are served", || match self.try_kubectl(&["apply", "-f", "-"], manifests) {
+            Err(error) if error.contains("no matches for kind") || error.contains("could not find the requested") => {
+                None
+            }
+            applied => Some(applied.unwrap()),
+        });
+    }
+
+    pub fn add_node(&self, name: &str, pool: &str, cores: u32, gib: u32) {
+        let room = json!({"cpu": cores.to_string(), "memory": format!("{gib}Gi"), "pods": "110"});
+        let labels = json!({"kubernetes.io/hostname": name, "karpenter.sh/nodepool": pool});
+        let status =
+            json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
+        self.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}).to_string());
+    }
+
+    /// The pods of a namespace that are running and not being deleted.
+    pub fn running_pods(&self, namespace: &str) -> Vec<Value> {
+        let pods = self.get(&format!("pods -n {namespace} --field-selector=status.phase=Running"))["items"].take();
+        pods.as_array()
+            .into_iter()
+            .flatten()
+            .filter(|pod| pod["metadata"]["deletionTimestamp"].is_null())
+            .cloned()
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_pods(&self, namespace: &str, count: usize) -> Vec<Value> {
+        eventually(&format!("{count} pods run in {namespace}"), || {
+            Some(self.running_pods(namespace)).filter(|pods| pods.len() == count)
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! A stand-in for every node's kubelet. No container runs: bound pods become ready, Jobs' pods succeed, and deleted
+//! pods go.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::process::Background;
+
+pub struct Kubelet {
+    _running: Background,
+}
+
+impl Kubelet {
+    pub fn start(kubeconfig: PathBuf) -> Self {
+        let work = async move {
+            let file = Kubeconfig::read_from(kubeconfig).expect("the cluster wrote it");
+            let config =
+                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.expect("it is valid");
+            let client = Client::try_from(config).expect("it is valid");
+            loop {
+                // A pod that changes under us is seen again on the next round.
+                _ = sync(&client).await;
+                tokio::time::sleep(Duration::from_millis(300)).await;
+            }
+        };
+        Self { _running: Background::spawn(work) }
+    }
+}
+
+async fn sync(client: &Client) -> kube::Result<()> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
+    let bound = ListParams::default().fields("spec.nodeName!=");
+    for pod in Api::<DynamicObject>::all_with(client.clone(), &resource).list(&bound).await? {
+        let api =
+            Api::<DynamicObject>::namespaced_with(client.clone(), &pod.namespace().unwrap_or_default(), &resource);
+        if pod.metadata.deletion_timestamp.is_some() {
+            api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await?;
+        } else if pod.data["status"]["phase"] == "Pending" {
+            api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(started(&pod))).await?;
+        }
+    }
+    Ok(())
+}
+
+fn started(pod: &DynamicObject) -> Value {
+    if pod.owner_references().iter().any(|owner| owner.kind == "Job") {
+        return json!({"status": {"phase": "Succeeded"}});
+    }
+    let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+    let container = |container: &Value| {
+        let state = json!({"running": {"startedAt": now}});
+        json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state})
+    };
+    let containers: Value = pod.data["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
+    let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
+        .map(|condition| json!({"type": condition, "status": "True", "lastTransitionTime": now}));
+    json!({"status": {"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers}})
+}

@@ -1,0 +1,146 @@
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Write;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+/// Generous, for a busy two-core machine. Nothing waits this long unless it is failing.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Runs the program until its standard input closes, so that it ends even if the test process is killed.
+const SUPERVISOR: &str = r#"signal=$1; shift; "$@" & read -r _; kill -s "$signal" $! 2>/dev/null; wait; rm -rf "$PWD""#;
+
+/// A server in a temporary folder of its own. Both go when this is dropped.
+pub struct Process {
+    name: String,
+    folder: PathBuf,
+    supervisor: Option<Child>,
+}
+
+impl Process {
+    pub fn prepare(name: &str) -> Self {
+        let folder = tempfile::TempDir::with_prefix("plimsoll-test-").expect("a temporary folder").keep();
+        Self { name: name.to_owned(), folder, supervisor: None }
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.folder.join(file)
+    }
+
+    pub fn write(&self, file: &str, content: &str) -> PathBuf {
+        std::fs::write(self.path(file), content).expect("the folder is writable");
+        self.path(file)
+    }
+
+    /// Starts `command` in the folder. It is ended with SIGKILL.
+    pub fn start(self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.start_ending_with("KILL", command)
+    }
+
+    pub fn start_ending_with(mut self, signal: &str, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        let log = File::create(self.path("log")).expect("the folder is writable");
+        let mut supervisor = Command::new("sh");
+        supervisor.args(["-c", SUPERVISOR, "sh", signal]).args(command).current_dir(&self.folder);
+        // Its own group, so that Ctrl+C reaches only the parent and the clean-up still runs.
+        std::os::unix::process::CommandExt::process_group(&mut supervisor, 0);
+        supervisor.stdin(Stdio::piped()).stdout(log.try_clone().expect("a second handle")).stderr(log);
+        self.supervisor = Some(supervisor.spawn().expect("sh is installed"));
+        self
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    /// Waits until `url` answers with anything but a server error.
+    pub fn wait_for_http(&self, url: &str) {
+        let client =
+            reqwest::blocking::Client::builder().tls_danger_accept_invalid_certs(true).build().expect("a client");
+        self.wait_until(|| client.get(url).send().is_ok_and(|response| !response.status().is_server_error()));
+    }
+
+    pub fn wait_until(&self, mut is_ready: impl FnMut() -> bool) {
+        let settled = poll(|| (is_ready() || self.log().starts_with("sh: ")).then_some(()));
+        assert!(
+            settled.is_some() && is_ready(),
+            "{} did not start (`./dev test` installs it):\n{}",
+            self.name,
+            self.log()
+        );
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        match &mut self.supervisor {
+            // Waiting closes standard input first.
+            Some(supervisor) => drop(supervisor.wait()),
+            None => drop(std::fs::remove_dir_all(&self.folder)),
+        }
+    }
+}
+
+/// Runs a command to its end and returns what it printed.
+#[track_caller]
+pub fn run(folder: &Path, command: &[&str], input: &str) -> Result<String, String> {
+    let mut child = Command::new(command[0]);
+    child.args(&command[1..]).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child =
+        child.spawn().unwrap_or_else(|cause| panic!("{} is missing (`./dev test` installs it): {cause}", command[0]));
+    child.stdin.take().expect("it is piped").write_all(input.as_bytes()).expect("it reads its input");
+    let output = child.wait_with_output().expect("it was started");
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(format!("{command:?}: {}", text(&output.stderr)))
+    }
+}
+
+/// A port below the range that the kernel hands to clients, and never the same one twice.
+pub fn free_port() -> u16 {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let first = 12_000 + (std::process::id() % 36) as u16 * 500;
+    let candidates = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
+    candidates.take(1000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    let Some(value) = poll(check) else { panic!("gave up waiting until {what}") };
+    value
+}
+
+fn poll<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        match check() {
+            Some(value) => return Some(value),
+            None => std::thread::sleep(Duration::from_millis(200)),
+        }
+    }
+    None
+}
+
+/// A task on a thread of its own, so that tests can stay synchronous. It stops when this is dropped.
+pub(crate) struct Background {
+    _stop: tokio::sync::oneshot::Sender<()>,
+}
+
+impl Background {
+    pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Self {
+        let (stop, stopped) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(async {
+                tokio::select! {
+                    () = task => {}
+                    _ = stopped => {}
+                }
+            });
+        });
+        Self { _stop: stop }
+    }
+}

@@ -1,0 +1,44 @@
+// @ts-check
+// The controls that must work without WASM. Loaded before the first paint, so the theme never flashes.
+(() => {
+  const root = document.documentElement;
+  const THEME_KEY = "plimsoll-theme";
+  const savedTheme = localStorage.getItem(THEME_KEY);
+  if (savedTheme) root.dataset.theme = savedTheme;
+
+  function switchTheme() {
+    const isDark = root.dataset.theme
+      ? root.dataset.theme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
+    root.dataset.theme = isDark ? "light" : "dark";
+    localStorage.setItem(THEME_KEY, root.dataset.theme);
+    dispatchEvent(new Event("themechange"));
+  }
+
+  /** @param {HTMLElement} button */
+  async function copy(button) {
+    const text = button.nextElementSibling;
+    if (!text) return;
+    // Selected first: browsers offer no clipboard over plain HTTP, and Ctrl+C then still works.
+    getSelection()?.selectAllChildren(text);
+    if (!navigator.clipboard) return;
+    await navigator.clipboard.writeText(text.textContent ?? "");
+    button.dataset.done = "";
+    setTimeout(() => delete button.dataset.done, 2000);
+  }
+
+  addEventListener("click", ({ target }) => {
+    const button = target instanceof Element ? target.closest("button") : null;
+    if (button?.dataset.action === "switch-theme") switchTheme();
+    if (button?.dataset.action === "copy") copy(button);
+  });
+
+  addEventListener("keydown", (event) => {
+    const search = document.querySelector("input[type=search]");
+    const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
+    if (event.key === "/" && !isTyping && search instanceof HTMLElement) {
+      event.preventDefault();
+      search.focus();
+    }
+  });
+})();

@@ -1,0 +1,153 @@
+//! The command line.
+
+mod doctor;
+mod scan;
+mod serve;
+mod source;
+
+use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+use plimsoll_model::Verdict;
+pub use source::{LONG_TERM_DAYS, SourceOptions};
+use tracing_subscriber::EnvFilter;
+
+use crate::clock::Clock;
+use crate::instance::{Instance, Source};
+use crate::snapshot;
+
+#[derive(Parser)]
+#[command(name = "plimsoll", version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Open the dashboard on a generated cluster; needs nothing else
+    Demo(serve::DashboardOptions),
+    /// Watch a cluster, collect its usage and serve the dashboard
+    Serve(Box<serve::ServeOptions>),
+    /// Print what each container should request
+    Scan(Box<scan::ScanOptions>),
+    /// Save the inventory and usage to a file that every command reads with --snapshot
+    Snapshot(Box<SnapshotOptions>),
+    /// Say which metric, label or permission is missing, and how to mend it
+    Doctor(Box<doctor::DoctorOptions>),
+}
+
+#[derive(clap::Args)]
+struct SnapshotOptions {
+    /// The file to write
+    #[arg(required_unless_present = "output", conflicts_with = "output")]
+    file: Option<PathBuf>,
+    /// The same, as a flag
+    #[arg(short, long, env = "PLIMSOLL_SNAPSHOT_OUTPUT", value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+pub async fn run() -> ExitCode {
+    let command = Cli::parse().command;
+    let filter =
+        EnvFilter::try_from_env("PLIMSOLL_LOG").unwrap_or_else(|_| "warn,plimsoll=info,kube=off,sqlx=error".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    let outcome = match command {
+        Command::Demo(options) => serve::demo(options).await,
+        Command::Serve(options) => serve::run(*options).await,
+        Command::Scan(options) => interruptible(scan::run(*options)).await,
+        Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
+        Command::Doctor(options) => interruptible(doctor::run(*options)).await,
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", crate::with_causes(error.as_ref()));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Ends a command by dropping it, which deletes its temporary files.
+async fn interruptible(command: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        outcome = command => outcome,
+        () = stop_signal() => bail!("interrupted"),
+    }
+}
+
+async fn stop_signal() {
+    use tokio::signal::unix::{SignalKind, signal};
+    let [mut interrupt, mut terminate] = [SignalKind::interrupt(), SignalKind::terminate()]
+        .map(|kind| signal(kind).expect("these signals can be caught"));
+    tokio::select! {
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+}
+
+async fn save_snapshot(options: SnapshotOptions) -> Result<()> {
+    let path = options.file.or(options.output).expect("clap requires one");
+    let instance = options.source.open(None, Clock::default()).await?;
+    collect_once(&instance).await?;
+    ensure_healthy(&instance)?;
+    snapshot::write(&instance, &path).await?;
+    eprintln!("Saved {} to {}", instance.cluster, path.display());
+    Ok(())
+}
+
+/// Collects under a progress bar, which shows only in a terminal.
+async fn collect_once(instance: &Instance) -> Result<()> {
+    const STEPS: f64 = 1000.0;
+    if matches!(instance.source, Source::Absent) {
+        bail!("no cluster was found: pass --kubeconfig or --snapshot, or try --demo");
+    }
+    let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {percent:>3}% {elapsed}")?;
+    let bar = ProgressBar::new(STEPS as u64).with_style(style).with_message("Listing objects");
+    bar.enable_steady_tick(std::time::Duration::from_millis(100));
+    let mut progress = instance.progress.subscribe();
+    let follow = async {
+        while progress.changed().await.is_ok() {
+            if let Some(share) = progress.borrow().reading {
+                bar.set_message("Reading usage");
+                bar.set_position((share * STEPS) as u64);
+            }
+        }
+    };
+    tokio::select! {
+        () = instance.collect() => {}
+        () = follow => {}
+    }
+    bar.finish_and_clear();
+    Ok(())
+}
+
+/// Warns of each degraded check, and fails on the first failed one.
+fn ensure_healthy(instance: &Instance) -> Result<()> {
+    let checks = instance.checks();
+    for check in checks.iter().filter(|check| check.verdict == Verdict::Degraded) {
+        eprintln!("warning: {} {}", check.finding, check.effect.as_deref().unwrap_or_default());
+    }
+    match checks.into_iter().find(|check| check.verdict == Verdict::Failed) {
+        Some(check) => bail!("{} {}", check.finding, check.fix.unwrap_or_default()),
+        None => Ok(()),
+    }
+}
+
+/// A reader that has had enough, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}

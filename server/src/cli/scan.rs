@@ -1,0 +1,49 @@
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use plimsoll_model::{Basis, Profile, Term, WorkloadQuery};
+
+use super::{SourceOptions, collect_once, ensure_healthy, print};
+use crate::clock::Clock;
+use crate::pricing::{PriceBook, PriceOptions};
+use crate::recommendations::Advisor;
+
+#[derive(clap::Args)]
+pub struct ScanOptions {
+    #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
+    output: Output,
+    /// short (1 day), medium (7 days) or long
+    #[arg(long, env = "PLIMSOLL_TERM", value_parser = Term::from_str, default_value = Term::default().key())]
+    term: Term,
+    /// cost, or performance for more headroom
+    #[arg(long, env = "PLIMSOLL_PROFILE", value_parser = Profile::from_str, default_value = Profile::default().key())]
+    profile: Profile,
+    #[command(flatten)]
+    source: SourceOptions,
+    #[command(flatten)]
+    prices: PriceOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+    Csv,
+}
+
+/// Where usage could not be read, the containers are still listed, without numbers, and the command then fails.
+pub async fn run(options: ScanOptions) -> Result<()> {
+    let instance = Arc::new(options.source.open(None, Clock::default()).await?);
+    collect_once(&instance).await?;
+    instance.recompute().await?;
+    let pricing = Arc::new(PriceBook::open(instance.store.clone(), &options.prices).await?);
+    let query = WorkloadQuery::on(Basis { term: options.term, profile: options.profile });
+    let export = Advisor { instance: instance.clone(), pricing }.export(&query)?;
+    print(&match options.output {
+        Output::Table => export.table(),
+        Output::Json => export.json(),
+        Output::Csv => export.csv(),
+    })?;
+    ensure_healthy(&instance)
+}

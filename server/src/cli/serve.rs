@@ -1,0 +1,89 @@
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use tokio::net::TcpListener;
+
+use super::{SourceOptions, stop_signal};
+use crate::clock::Clock;
+use crate::http::{self, HttpOptions};
+use crate::instance::Instance;
+use crate::pricing::{PriceBook, PriceOptions};
+
+#[derive(clap::Args)]
+pub struct DashboardOptions {
+    /// The address to listen on
+    #[arg(long, env = "PLIMSOLL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    listen: SocketAddr,
+    /// Who may use the dashboard. `none` admits everyone, and must be named on any address but loopback
+    #[arg(long, env = "PLIMSOLL_AUTH", value_enum, ignore_case = true)]
+    auth: Option<Auth>,
+    #[command(flatten)]
+    http: HttpOptions,
+    #[command(flatten)]
+    prices: PriceOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Auth {
+    None,
+}
+
+#[derive(clap::Args)]
+pub struct ServeOptions {
+    #[command(flatten)]
+    dashboard: DashboardOptions,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+/// Takes `127.0.0.1:8080`, `localhost:8080`, `8080` for loopback, and `:8080` for every interface.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text = match text.trim() {
+        port if port.parse::<u16>().is_ok() => format!("127.0.0.1:{port}"),
+        port if port.starts_with(':') => format!("0.0.0.0{port}"),
+        whole => whole.to_owned(),
+    };
+    let addresses = text.to_socket_addrs().map_err(|cause| format!("{cause}; write it as 127.0.0.1:8080"))?;
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that name has no address".into())
+}
+
+pub async fn demo(dashboard: DashboardOptions) -> Result<()> {
+    let listener = bind(&dashboard.listen).await?;
+    let instance = SourceOptions::try_parse_from(["plimsoll", "--demo"])?.open(None, Clock::default()).await?;
+    serve(listener, instance, dashboard).await
+}
+
+pub async fn run(ServeOptions { dashboard, source }: ServeOptions) -> Result<()> {
+    ensure!(
+        dashboard.auth.is_some() || dashboard.listen.ip().is_loopback(),
+        "{} can be reached from other machines: choose --auth, or say --auth none to admit everyone",
+        dashboard.listen
+    );
+    let listener = bind(&dashboard.listen).await?;
+    serve(listener, source.open(Some("sqlite://plimsoll.db"), Clock::default()).await?, dashboard).await
+}
+
+async fn bind(address: &SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+async fn serve(listener: TcpListener, instance: Instance, options: DashboardOptions) -> Result<()> {
+    let instance = Arc::new(instance);
+    if !instance.is_live() {
+        instance.recompute().await?;
+    }
+    let pricing = Arc::new(PriceBook::open(instance.store.clone(), &options.prices).await?);
+    let mut background = tokio::task::JoinSet::new();
+    background.spawn(instance.clone().keep_current());
+
+    eprintln!("Plimsoll is at http://{}{}/", listener.local_addr()?, options.http.base_path);
+    let served =
+        axum::serve(listener, http::router(instance, pricing, options.http)).with_graceful_shutdown(stop_signal());
+    tokio::select! {
+        outcome = served => Ok(outcome?),
+        // Serving on with advice that is never updated would mislead.
+        Some(Err(fault)) = background.join_next() => Err(fault).context("a background task stopped"),
+    }
+}

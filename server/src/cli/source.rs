@@ -1,0 +1,144 @@
+//! The flags that say where the cluster and its usage come from.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+
+use crate::clock::Clock;
+use crate::cluster::{NamespaceFilter, ObjectCache, Watches};
+use crate::collector::prometheus::{Prometheus, PrometheusOptions};
+use crate::collector::{Collector, MetricsApi};
+use crate::instance::{Instance, Source};
+use crate::snapshot::{self, Header, Record};
+use crate::store::Store;
+
+pub const LONG_TERM_DAYS: RangeInclusive<i64> = 7..=93;
+const DEFAULT_LONG_TERM_DAYS: u32 = 15;
+const DEFAULT_RETENTION_DAYS: u32 = 35;
+
+#[derive(Debug, Clone, clap::Parser)]
+#[command(next_help_heading = "Source")]
+pub struct SourceOptions {
+    /// [default: $KUBECONFIG, ~/.kube/config, then the pod's service account]
+    #[arg(long, env = "PLIMSOLL_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, env = "PLIMSOLL_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// The name that the cluster is shown and stored under [default: the context's, or "default"]
+    #[arg(long, env = "PLIMSOLL_CLUSTER_NAME", value_name = "NAME")]
+    cluster_name: Option<String>,
+    /// Read this file from `plimsoll snapshot` instead of a cluster
+    #[arg(long, env = "PLIMSOLL_SNAPSHOT", value_name = "FILE", conflicts_with = "demo")]
+    snapshot: Option<PathBuf>,
+    /// Read the generated demo instead of a cluster
+    #[arg(long, env = "PLIMSOLL_DEMO")]
+    demo: bool,
+    /// sqlite://PATH or postgres://… [default: sqlite://plimsoll.db when serving a cluster, else a temporary file]
+    #[arg(long, env = "PLIMSOLL_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+    /// The long term, from 7 to 93; 35 takes in a month's end [default: 15, or the snapshot's]
+    #[arg(long, env = "PLIMSOLL_LONG_TERM_DAYS", value_name = "DAYS", value_parser = days)]
+    long_term_days: Option<u32>,
+    /// How long usage is kept [default: 35, or the long term if longer]
+    #[arg(long, env = "PLIMSOLL_RETENTION_DAYS", value_name = "DAYS", value_parser = days)]
+    retention_days: Option<u32>,
+    #[command(flatten)]
+    filter: NamespaceFilter,
+    #[command(flatten)]
+    prometheus: PrometheusOptions,
+}
+
+fn days(text: &str) -> Result<u32, String> {
+    let number = text.trim().trim_end_matches(['d', 'D']).parse::<u16>();
+    number.map(u32::from).map_err(|_| "write a whole number of days, such as 35".into())
+}
+
+impl SourceOptions {
+    /// `default_database` is where a live cluster's usage goes when no database is named.
+    pub async fn open(&self, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
+        let long_term_days = self.long_term_days.unwrap_or(DEFAULT_LONG_TERM_DAYS);
+        ensure!(LONG_TERM_DAYS.contains(&long_term_days.into()), "--long-term-days must be from 7 to 93");
+        if self.demo {
+            let (header, records) = crate::demo::generate();
+            return self.restore(header, records.map(Ok), clock).await;
+        }
+        if let Some(path) = &self.snapshot {
+            let (header, records) = snapshot::read(path)?;
+            return self.restore(header, records, clock).await;
+        }
+
+        let retention_days = self.retention_days.unwrap_or(DEFAULT_RETENTION_DAYS.max(long_term_days));
+        ensure!(retention_days >= long_term_days, "--retention-days must be at least the long term, {long_term_days}");
+        let (config, context) = self.kube_config().await?.unzip();
+        let cluster = self.cluster_name.clone().or(context.flatten()).unwrap_or_else(|| "default".into());
+        let store = open_store(self.database.as_deref().or(default_database), &cluster).await?;
+        let cache = ObjectCache::default();
+        let source = match config {
+            None => Source::Absent,
+            Some(config) => {
+                let client = Client::try_from(config).context("the kubeconfig cannot be used")?;
+                let collector: Box<dyn Collector> = match &self.prometheus.prometheus_url {
+                    Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus)?),
+                    None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),
+                };
+                Source::Live {
+                    collector,
+                    retention_days,
+                    watches: Watches::start(client, cache.clone(), self.filter.clone()),
+                }
+            }
+        };
+        Ok(Instance::new(cluster, source, clock, long_term_days, cache, store))
+    }
+
+    async fn restore(
+        &self,
+        mut header: Header,
+        records: impl Iterator<Item = Result<Record>>,
+        clock: Clock,
+    ) -> Result<Instance> {
+        let days = self.long_term_days.unwrap_or(header.long_term_days);
+        ensure!(
+            days <= header.long_term_days,
+            "the snapshot holds {} days, fewer than --long-term-days",
+            header.long_term_days
+        );
+        header.long_term_days = days;
+        // Under a key of its own, so that it cannot mix with the live cluster's usage in a shared database.
+        let store = open_store(self.database.as_deref(), &format!("{} at {}", header.cluster, header.taken_at)).await?;
+        snapshot::restore(header, records, &self.filter, store, clock).await
+    }
+
+    /// The connection and the name of its context. `None` if there is neither a kubeconfig nor a service account.
+    async fn kube_config(&self) -> Result<Option<(Config, Option<String>)>> {
+        let in_home = std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let file = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None if in_home
+                || self.context.is_some()
+                || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty()) =>
+            {
+                Kubeconfig::read()
+            }
+            None => return Ok(Config::incluster().ok().map(|config| (config, None))),
+        };
+        let file = file.context("the kubeconfig cannot be read")?;
+        let context = self.context.clone().or(file.current_context.clone());
+        let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+        Ok(Some((
+            Config::from_custom_kubeconfig(file, &options).await.context("the kubeconfig cannot be used")?,
+            context,
+        )))
+    }
+}
+
+async fn open_store(url: Option<&str>, cluster: &str) -> Result<Store> {
+    match url {
+        Some(url) => Store::open(url, cluster).await,
+        None => Store::scratch(cluster).await,
+    }
+}

@@ -1,0 +1,140 @@
+//! Trimmed objects in memory, as compact JSON. Watches fill it for a live cluster; a snapshot fills it once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::trim::trim;
+use super::{Json, Kind};
+
+/// One kind, in one namespace or in all.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SectionKey {
+    #[serde(flatten)]
+    pub kind: Kind,
+    pub namespace: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SectionState {
+    #[default]
+    Syncing,
+    Synced,
+    Forbidden,
+    Failed(String),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Section {
+    pub state: SectionState,
+    /// By namespace and name. `None` until it has been listed once; after a later failure the old objects stay.
+    objects: Option<BTreeMap<(String, String), Arc<str>>>,
+}
+
+impl Section {
+    pub fn objects(&self) -> Option<impl ExactSizeIterator<Item = Value>> {
+        let parse = |json: &Arc<str>| serde_json::from_str(json).expect("the cache holds only JSON that it wrote");
+        Some(self.objects.as_ref()?.values().map(parse))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Sections(BTreeMap<SectionKey, Section>);
+
+impl Sections {
+    pub fn iter(&self) -> impl Iterator<Item = (&SectionKey, &Section)> {
+        self.0.iter()
+    }
+
+    pub fn kinds(&self) -> BTreeSet<&Kind> {
+        self.0.keys().map(|key| &key.kind).collect()
+    }
+
+    /// The least healthy state among a kind's sections.
+    pub fn state(&self, kind: &Kind) -> Option<&SectionState> {
+        self.of(kind).map(|section| &section.state).max_by_key(|&state| *state != SectionState::Synced)
+    }
+
+    /// `None` unless every section of the kind has been listed.
+    pub fn objects<'a>(&'a self, kind: &Kind) -> Option<impl Iterator<Item = Value> + use<'a>> {
+        let sections: Vec<_> = self.of(kind).map(Section::objects).collect::<Option<_>>()?;
+        (!sections.is_empty()).then(|| sections.into_iter().flatten())
+    }
+
+    pub fn count(&self, kind: &Kind) -> usize {
+        self.of(kind).filter_map(|section| section.objects.as_ref()).map(BTreeMap::len).sum()
+    }
+
+    /// Whether every section has been listed or has failed to be.
+    pub fn is_settled(&self) -> bool {
+        self.0.values().all(|section| section.state != SectionState::Syncing)
+    }
+
+    fn of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = &'a Section> + use<'a> {
+        let kind = kind.clone();
+        self.0.iter().filter(move |(key, _)| key.kind == kind).map(|(_, section)| section)
+    }
+}
+
+/// An object as the cache keeps it.
+pub struct Trimmed((String, String), Arc<str>);
+
+impl Trimmed {
+    pub fn new(kind: &Kind, object: &Value) -> Self {
+        Self((object.namespace().to_owned(), object.name().to_owned()), trim(kind, object).to_string().into())
+    }
+}
+
+/// Subscribers are woken only by a change to a field that is kept.
+#[derive(Debug, Clone, Default)]
+pub struct ObjectCache(watch::Sender<Sections>);
+
+impl ObjectCache {
+    pub fn read(&self) -> watch::Ref<'_, Sections> {
+        self.0.borrow()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Sections> {
+        self.0.subscribe()
+    }
+
+    /// Waits until nothing is still syncing, and returns a copy.
+    pub async fn settled(&self) -> Sections {
+        self.subscribe().wait_for(Sections::is_settled).await.expect("the cache holds the sender").clone()
+    }
+
+    /// Adds a section that is yet to be listed. False if it was there already.
+    pub fn open(&self, key: &SectionKey) -> bool {
+        self.0.send_if_modified(|sections| {
+            !sections.0.contains_key(key) && sections.0.insert(key.clone(), Section::default()).is_none()
+        })
+    }
+
+    pub fn set_state(&self, key: &SectionKey, state: SectionState) {
+        self.update(key, |section| std::mem::replace(&mut section.state, state) != section.state);
+    }
+
+    pub fn replace(&self, key: &SectionKey, objects: Vec<Trimmed>) {
+        let objects = objects.into_iter().map(|Trimmed(name, json)| (name, json)).collect();
+        self.update(key, |section| {
+            *section = Section { state: SectionState::Synced, objects: Some(objects) };
+            true
+        });
+    }
+
+    pub fn put(&self, key: &SectionKey, Trimmed(name, json): Trimmed) {
+        self.update(key, |section| section.objects.get_or_insert_default().insert(name, json.clone()) != Some(json));
+    }
+
+    pub fn remove(&self, key: &SectionKey, Trimmed(name, _): Trimmed) {
+        self.update(key, |section| section.objects.as_mut().is_some_and(|objects| objects.remove(&name).is_some()));
+    }
+
+    fn update(&self, key: &SectionKey, change: impl FnOnce(&mut Section) -> bool) {
+        self.0.send_if_modified(|sections| change(sections.0.entry(key.clone()).or_default()));
+    }
+}

@@ -1,0 +1,117 @@
+//! Groups cached objects into workloads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_engine::inventory::{Inventory, Node, Owners, Template, Workload};
+use plimsoll_model::WorkloadId;
+use serde_json::Value;
+
+use super::{Json, Kind, SectionState, Sections, pods, policies};
+
+const TEMPLATE_PATHS: [&[&str]; 2] =
+    [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
+
+/// What is needed of an object that makes pods, once its JSON is gone.
+struct Controller {
+    template: Option<Template>,
+    /// An Argo Rollout may borrow a Deployment's template.
+    template_from: Option<WorkloadId>,
+}
+
+pub fn build_inventory(sections: &Sections) -> Inventory {
+    let node = |node: Value| {
+        (
+            node.name().to_owned(),
+            Node { labels: node.labels(), allocatable: pods::amount(&node["status"]["allocatable"]) },
+        )
+    };
+    let mut inventory = Inventory {
+        nodes: sections.objects(&Kind::NODE).map(|nodes| nodes.map(node).collect()),
+        autoscalers: sections.objects(&Kind::HPA).map(|all| all.map(policies::autoscaler).collect()),
+        limit_ranges: sections.objects(&Kind::LIMIT_RANGE).map(|all| all.flat_map(policies::limit_ranges).collect()),
+        quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
+        budgets: sections.objects(&Kind::PDB).map(|all| all.filter_map(policies::budget).collect()),
+        ..Inventory::default()
+    };
+
+    let mut controllers = BTreeMap::new();
+    let mut listed = BTreeSet::new();
+    let mut all_pods = Vec::new();
+    for kind in sections.kinds().into_iter().filter(|kind| !Kind::SURROUNDINGS.contains(kind)) {
+        for object in sections.objects(kind).into_iter().flatten() {
+            let id = WorkloadId::new(object.namespace(), &kind.kind, object.name());
+            let owner = object.controller().map(|owner| (owner["kind"].text(), owner["name"].text()));
+            inventory.owners.insert(id.clone(), owner);
+            if *kind == Kind::POD {
+                all_pods.push((id, pods::pod(&object)));
+                continue;
+            }
+            match owner.filter(|_| Owners::is_intermediate(&id.kind)) {
+                // Old ReplicaSets and Jobs vouch for their owner even when it has no pods.
+                Some((kind, name)) => _ = listed.insert(WorkloadId::new(&id.namespace, kind, name)),
+                None => {
+                    listed.extend(Kind::CONTROLLERS.contains(kind).then(|| id.clone()));
+                    controllers.insert(id.clone(), controller(id, &object));
+                }
+            }
+        }
+    }
+
+    let mut workloads: BTreeMap<_, _> = listed.into_iter().map(|id| (id, Workload::default())).collect();
+    for (own_id, pod) in all_pods {
+        let id = inventory.owners.workload_of(&own_id.namespace, &own_id.name, &Owners::default());
+        let id = id.unwrap_or(own_id);
+        if id.kind == "Pod" {
+            if pod.finished {
+                continue;
+            }
+            let template =
+                Template { holder: id.clone(), api_version: "v1".into(), path: &["spec"], shape: pod.shape.clone() };
+            controllers.entry(id.clone()).or_insert(Controller { template: Some(template), template_from: None });
+        }
+        workloads.entry(id).or_default().pods.push(pod);
+    }
+
+    let lenders: BTreeSet<_> =
+        controllers.values().filter_map(|controller| controller.template_from.as_ref()).collect();
+    for (id, mut workload) in workloads {
+        match controllers.get(&id) {
+            Some(own) => {
+                let holder = own.template_from.as_ref().map_or(Some(own), |lender| controllers.get(lender));
+                workload.template = holder.and_then(|holder| holder.template.clone());
+            }
+            None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
+        }
+        if let Some(template) = &mut workload.template {
+            inventory.limit_ranges_in(&id.namespace).for_each(|range| pods::apply_defaults(&mut template.shape, range));
+        }
+        workload.owners = inventory.owners.above(&id);
+        workload.id = id;
+        let only_lends = workload.pods.is_empty() && lenders.contains(&workload.id);
+        if !only_lends && !workload.containers().is_empty() {
+            inventory.workloads.insert(workload.id.clone(), workload);
+        }
+    }
+    inventory
+}
+
+fn controller(id: WorkloadId, object: &Value) -> Controller {
+    let reference = &object["spec"]["workloadRef"];
+    let template_from =
+        reference["name"].as_str().map(|name| WorkloadId::new(&id.namespace, reference["kind"].text(), name));
+    let template = TEMPLATE_PATHS.into_iter().find_map(|path| {
+        let shape = pods::shape(path.iter().fold(object, |value, field| &value[field]));
+        let api_version = object["apiVersion"].text().to_owned();
+        (!shape.containers.is_empty()).then(|| Template { holder: id.clone(), api_version, path, shape })
+    });
+    Controller { template, template_from }
+}
+
+fn why_unreadable(sections: &Sections, kind_name: &str) -> String {
+    let kind = sections.kinds().into_iter().find(|kind| kind.kind == kind_name);
+    match kind.and_then(|kind| Some((kind, sections.state(kind)?))) {
+        Some((kind, SectionState::Forbidden)) => format!("Plimsoll may not list and watch {}.", kind.resource_name()),
+        Some((_, SectionState::Failed(cause))) => format!("{cause}."),
+        _ => "the object itself was not found.".into(),
+    }
+}

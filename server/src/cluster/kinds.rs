@@ -1,0 +1,61 @@
+use std::borrow::Cow;
+
+use kube::api::{ApiResource, GroupVersionKind};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Json;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Kind {
+    pub api_version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
+}
+
+const fn kind(api_version: &'static str, kind: &'static str) -> Kind {
+    Kind { api_version: Cow::Borrowed(api_version), kind: Cow::Borrowed(kind) }
+}
+
+impl Kind {
+    pub const POD: Self = kind("v1", "Pod");
+    pub const NODE: Self = kind("v1", "Node");
+    pub const QUOTA: Self = kind("v1", "ResourceQuota");
+    pub const LIMIT_RANGE: Self = kind("v1", "LimitRange");
+    pub const HPA: Self = kind("autoscaling/v2", "HorizontalPodAutoscaler");
+    pub const PDB: Self = kind("policy/v1", "PodDisruptionBudget");
+    pub const CONTROLLERS: [Self; 6] = [
+        kind("apps/v1", "Deployment"),
+        kind("apps/v1", "StatefulSet"),
+        kind("apps/v1", "DaemonSet"),
+        kind("apps/v1", "ReplicaSet"),
+        kind("batch/v1", "CronJob"),
+        kind("batch/v1", "Job"),
+    ];
+    /// The kinds that neither are pods nor make them.
+    pub const SURROUNDINGS: [Self; 5] = [Self::NODE, Self::HPA, Self::QUOTA, Self::LIMIT_RANGE, Self::PDB];
+
+    /// The kinds that are always watched. Other owners are watched once something names them.
+    pub fn built_in() -> impl Iterator<Item = Self> {
+        [Self::POD].into_iter().chain(Self::CONTROLLERS).chain(Self::SURROUNDINGS)
+    }
+
+    /// The kind of an object or of an owner reference.
+    pub fn of(object: &Value) -> Self {
+        Self {
+            api_version: object["apiVersion"].text().to_owned().into(),
+            kind: object["kind"].text().to_owned().into(),
+        }
+    }
+
+    pub fn group_version_kind(&self) -> GroupVersionKind {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", &self.api_version));
+        GroupVersionKind::gvk(group, version, &self.kind)
+    }
+
+    /// The name that RBAC rules use, such as `deployments.apps`. For a custom kind the plural is a guess.
+    pub fn resource_name(&self) -> String {
+        let resource = ApiResource::from_gvk(&self.group_version_kind());
+        format!("{}.{}", resource.plural, resource.group).trim_end_matches('.').to_owned()
+    }
+}

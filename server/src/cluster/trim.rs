@@ -1,0 +1,146 @@
+//! Cuts an object down to a list of allowed fields, before it is kept anywhere. Environment values, arguments and
+//! free-form annotations may hold secrets and are not on the list.
+
+use std::sync::LazyLock;
+
+use serde_json::{Map, Value, json};
+
+use super::{Kind, heap};
+
+/// Where a trimmed container keeps the one fact that was read from its arguments and environment.
+pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
+
+const ANNOTATION_PREFIXES: [&str; 6] = [
+    "plimsoll.io/",
+    "argocd.argoproj.io/tracking-id",
+    "meta.helm.sh/",
+    "karpenter.sh/do-not-disrupt",
+    "cluster-autoscaler.kubernetes.io/",
+    "kubernetes.io/config.mirror",
+];
+
+/// In an outline, `true` keeps a field whole, an object keeps those of its fields, and a string names a rule.
+static POD_SPEC: LazyLock<Value> = LazyLock::new(|| {
+    json!({
+        "containers": "container", "initContainers": "container", "overhead": true, "resources": true,
+        "restartPolicy": true, "nodeName": true, "nodeSelector": true, "affinity": true, "tolerations": true,
+        "topologySpreadConstraints": true, "priority": true, "priorityClassName": true, "preemptionPolicy": true,
+        "schedulerName": true, "schedulingGates": true, "runtimeClassName": true, "hostNetwork": true,
+        "resourceClaims": true, "activeDeadlineSeconds": true,
+        "volumes": {"name": true, "emptyDir": true, "hostPath": {}, "ephemeral": {}, "persistentVolumeClaim": true},
+    })
+});
+static CONTAINER: LazyLock<Value> = LazyLock::new(|| {
+    json!({
+        "name": true, "resources": true, "restartPolicy": true, "resizePolicy": true, HEAP_FIELD: true,
+        "ports": {"hostPort": true, "hostIP": true, "protocol": true},
+    })
+});
+static METADATA: LazyLock<Value> = LazyLock::new(|| {
+    json!({
+        "name": true, "namespace": true, "uid": true, "generation": true, "creationTimestamp": true,
+        "deletionTimestamp": true, "labels": true, "annotations": "annotations", "ownerReferences": true,
+    })
+});
+static POD: LazyLock<Value> = LazyLock::new(|| {
+    let state = json!({"terminated": {"reason": true, "finishedAt": true}, "waiting": {"reason": true}});
+    let container = json!({"name": true, "ready": true, "restartCount": true, "state": state, "lastState": state});
+    let conditions = json!({"type": true, "status": true, "reason": true});
+    let status = json!({"phase": true, "conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
+    outline(&POD_SPEC, &status)
+});
+static NODE: LazyLock<Value> = LazyLock::new(|| {
+    let status = json!({"allocatable": true, "capacity": true, "conditions": {"type": true, "status": true}});
+    outline(&json!({"taints": true, "unschedulable": true}), &status)
+});
+static POLICY: LazyLock<Value> = LazyLock::new(|| {
+    outline(&json!(true), &json!({"used": true, "disruptionsAllowed": true, "currentReplicas": true}))
+});
+static CONTROLLER: LazyLock<Value> = LazyLock::new(|| {
+    let template = json!({"metadata": "metadata", "spec": *POD_SPEC});
+    let rolling = json!({"type": true, "rollingUpdate": true});
+    let spec = json!({
+        "template": template, "jobTemplate": {"spec": {"parallelism": true, "template": template}},
+        "workloadRef": {"apiVersion": true, "kind": true, "name": true}, "replicas": "scalar", "paused": "scalar",
+        "selector": {"matchLabels": true, "matchExpressions": true}, "strategy": rolling, "updateStrategy": rolling,
+        "schedule": "scalar", "suspend": "scalar", "concurrencyPolicy": "scalar", "parallelism": "scalar",
+    });
+    outline(&spec, &json!({"observedGeneration": "scalar", "conditions": {"type": true, "status": true}}))
+});
+
+fn outline(spec: &Value, status: &Value) -> Value {
+    json!({"apiVersion": true, "kind": true, "metadata": "metadata", "spec": spec, "status": status})
+}
+
+pub fn trim(kind: &Kind, object: &Value) -> Value {
+    let outline = if *kind == Kind::POD {
+        &POD
+    } else if *kind == Kind::NODE {
+        &NODE
+    } else if Kind::SURROUNDINGS.contains(kind) {
+        &POLICY
+    } else {
+        &CONTROLLER
+    };
+    keep(object, outline).unwrap_or_default()
+}
+
+fn keep(value: &Value, outline: &Value) -> Option<Value> {
+    match (value, outline) {
+        (_, Value::Bool(true)) => Some(value.clone()),
+        (Value::Array(items), _) => Some(items.iter().filter_map(|item| keep(item, outline)).collect()),
+        (Value::Object(fields), Value::Object(allowed)) => {
+            let kept = fields.iter().filter_map(|(name, value)| Some((name.clone(), keep(value, allowed.get(name)?)?)));
+            Some(Value::Object(kept.collect()))
+        }
+        (Value::Object(fields), Value::String(rule)) => match rule.as_str() {
+            "metadata" => keep(value, &METADATA),
+            "container" => {
+                let mut container = keep(value, &CONTAINER)?;
+                if let Some(heap) = heap::of_container(value) {
+                    container[HEAP_FIELD] = json!(heap);
+                }
+                Some(container)
+            }
+            "annotations" => {
+                let allowed = fields.iter().filter(|(name, _)| ANNOTATION_PREFIXES.iter().any(|p| name.starts_with(p)));
+                Some(Value::Object(allowed.map(|(name, value)| (name.clone(), value.clone())).collect::<Map<_, _>>()))
+            }
+            _ => None,
+        },
+        _ => (outline == "scalar").then(|| value.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_may_be_secret_is_kept_and_trimming_twice_changes_nothing() {
+        let container = json!({
+            "name": "app", "image": "SECRET", "args": ["--password=SECRET", "-Xmx1g"],
+            "env": [{"name": "SECRET", "value": "SECRET"}], "resources": {"requests": {"cpu": "1"}},
+            "livenessProbe": {"httpGet": {"httpHeaders": [{"value": "SECRET"}]}},
+        });
+        let metadata =
+            json!({"name": "a", "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "SECRET"}});
+        let pod_spec =
+            json!({"containers": [container], "volumes": [{"name": "v", "secret": {"secretName": "SECRET"}}]});
+        let custom = json!({
+            "apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata, "status": {"dsn": "SECRET"},
+            "spec": {"password": "SECRET", "replicas": {"token": "SECRET"}, "template": {"metadata": metadata, "spec": pod_spec}},
+        });
+        let pod = json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec,
+            "status": {"containerStatuses": [{"lastState": {"terminated": {"message": "SECRET"}}}]},
+        });
+        for object in [custom, pod] {
+            let trimmed = trim(&Kind::of(&object), &object);
+            let text = trimmed.to_string();
+            assert!(!text.contains("SECRET"), "{text}");
+            assert!(text.contains(r#""requests":{"cpu":"1"}"#) && text.contains(r#"{"bytes":1073741824}"#), "{text}");
+            assert_eq!(trim(&Kind::of(&object), &trimmed), trimmed);
+        }
+    }
+}

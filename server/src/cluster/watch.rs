@@ -1,0 +1,131 @@
+//! Keeps the cache in step with the API server.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::TryStreamExt;
+use kube::api::{ApiResource, DynamicObject};
+use kube::discovery::{Scope, pinned_kind};
+use kube::runtime::watcher::{self, Event, watcher};
+use kube::{Api, Client};
+use serde_json::Value;
+use tokio::task::JoinSet;
+
+use super::{Json, Kind, NamespaceFilter, ObjectCache, SectionKey, SectionState, Trimmed};
+use crate::with_causes;
+
+/// The running watches. Dropping this stops them.
+pub struct Watches(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    cache: ObjectCache,
+    filter: NamespaceFilter,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+impl Watches {
+    pub fn start(client: Client, cache: ObjectCache, filter: NamespaceFilter) -> Self {
+        let shared = Arc::new(Shared { client, cache, filter, tasks: Mutex::default() });
+        Kind::built_in().for_each(|kind| shared.follow(kind));
+        Self(shared)
+    }
+}
+
+impl Drop for Watches {
+    fn drop(&mut self) {
+        self.0.tasks.lock().expect("spawning does not panic").abort_all();
+    }
+}
+
+impl Shared {
+    fn follow(self: &Arc<Self>, kind: Kind) {
+        let scopes = if kind == Kind::NODE { vec![None] } else { self.filter.scopes() };
+        for namespace in scopes {
+            let key = SectionKey { kind: kind.clone(), namespace };
+            if self.cache.open(&key) {
+                self.tasks.lock().expect("spawning does not panic").spawn(self.clone().keep_watching(key));
+            }
+        }
+    }
+
+    /// After any failure the section is listed afresh, so that `Synced` always means current.
+    async fn keep_watching(self: Arc<Self>, key: SectionKey) {
+        let policy =
+            ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times().with_jitter();
+        let mut delays = policy.build();
+        loop {
+            if let Err(state) = self.watch(&key, || delays = policy.build()).await {
+                tracing::debug!(kind = %key.kind.kind, ?state, "watch failed");
+                self.cache.set_state(&key, state);
+            }
+            tokio::time::sleep(delays.next().unwrap_or_default()).await;
+        }
+    }
+
+    async fn watch(self: &Arc<Self>, key: &SectionKey, mut on_progress: impl FnMut()) -> Result<(), SectionState> {
+        let mut events = Box::pin(watcher(self.api(key).await.map_err(failure)?, watcher::Config::default()));
+        let mut listed = Vec::new();
+        loop {
+            match events.try_next().await {
+                Ok(Some(Event::Init)) => listed.clear(),
+                Ok(Some(Event::InitApply(object))) => listed.extend(self.admit(key, object)),
+                Ok(Some(Event::InitDone)) => self.cache.replace(key, std::mem::take(&mut listed)),
+                Ok(Some(Event::Apply(object))) => {
+                    on_progress();
+                    self.admit(key, object).into_iter().for_each(|object| self.cache.put(key, object));
+                }
+                Ok(Some(Event::Delete(object))) => {
+                    self.admit(key, object).into_iter().for_each(|object| self.cache.remove(key, object));
+                }
+                // An expired watch is routine: the watcher lists again by itself.
+                Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
+                Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) => {
+                    return Err(failure(error));
+                }
+                // A broken connection is a fault only if listing again fails too.
+                Ok(None) | Err(_) => return Ok(()),
+            }
+        }
+    }
+
+    async fn api(&self, key: &SectionKey) -> kube::Result<Api<DynamicObject>> {
+        let gvk = key.kind.group_version_kind();
+        let (resource, namespaced) = if Kind::built_in().any(|kind| kind == key.kind) {
+            (ApiResource::from_gvk(&gvk), true)
+        } else {
+            let (resource, capabilities) = pinned_kind(&self.client, &gvk).await?;
+            (resource, capabilities.scope == Scope::Namespaced)
+        };
+        Ok(match &key.namespace {
+            Some(namespace) if namespaced => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            _ => Api::all_with(self.client.clone(), &resource),
+        })
+    }
+
+    /// Trims an object that the filter allows, and starts to watch its controller's kind.
+    fn admit(self: &Arc<Self>, key: &SectionKey, object: DynamicObject) -> Option<Trimmed> {
+        let mut object: Value = serde_json::to_value(object).expect("it was JSON a moment ago");
+        if !self.filter.allows(object.namespace()) {
+            return None;
+        }
+        // The items of a list do not name their kind.
+        (object["apiVersion"], object["kind"]) = (key.kind.api_version.clone().into(), key.kind.kind.clone().into());
+        if let Some(owner) = object.controller().map(Kind::of).filter(|_| !Kind::SURROUNDINGS.contains(&key.kind)) {
+            // Of the core kinds only this one makes pods; following the others could mean watching Secrets.
+            if owner.api_version.contains('/') || owner.kind == "ReplicationController" {
+                self.follow(owner);
+            }
+        }
+        Some(Trimmed::new(&key.kind, &object))
+    }
+}
+
+fn failure(error: kube::Error) -> SectionState {
+    match error {
+        kube::Error::Api(status) if status.code == 403 => SectionState::Forbidden,
+        kube::Error::Api(status) => SectionState::Failed(format!("{} ({})", status.message, status.code)),
+        other => SectionState::Failed(with_causes(&other)),
+    }
+}

@@ -1,0 +1,279 @@
+//! The Prometheus HTTP API: authentication, retries, and telling whole answers from partial ones.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{ExponentialBuilder, Retryable};
+use plimsoll_engine::time::SLOT_SECONDS;
+use reqwest::{Certificate, RequestBuilder, StatusCode, Url};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use super::PrometheusOptions;
+use crate::with_causes;
+
+const TIMEOUT: Duration = Duration::from_secs(130);
+const MAX_REPLY_BYTES: usize = 128 << 20;
+/// How Prometheus, Thanos, Mimir and VictoriaMetrics say that a smaller query would do.
+const TOO_LARGE: [&str; 9] = [
+    "too many samples",
+    "exceeded maximum resolution",
+    "timed out",
+    "timeout",
+    "deadline exceeded",
+    "err-mimir-max-",
+    "-search.max",
+    "not enough memory",
+    "limit",
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Unauthorized,
+    TooLarge,
+    Partial,
+    /// Worth trying again as it is.
+    Unavailable,
+    Rejected,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct QueryError {
+    pub fault: Fault,
+    message: String,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum When {
+    At(i64),
+    /// From one time to another, both included, a slot apart.
+    Every {
+        start: i64,
+        end: i64,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Resolution {
+    Raw,
+    /// Thanos keeps each hour's maximum after the raw samples have expired. Other stores ignore this.
+    Downsampled,
+}
+
+#[derive(Debug, Default)]
+pub struct Series {
+    labels: BTreeMap<String, String>,
+    /// Unix seconds and a finite value.
+    pub points: Vec<(i64, f64)>,
+}
+
+impl Series {
+    pub fn label(&self, name: &str) -> &str {
+        self.labels.get(name).map_or("", String::as_str)
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    options: PrometheusOptions,
+    permits: Semaphore,
+}
+
+impl Client {
+    pub fn new(base: Url, options: &PrometheusOptions) -> anyhow::Result<Self> {
+        let mut builder = reqwest::Client::builder()
+            .timeout(TIMEOUT)
+            .connect_timeout(Duration::from_secs(10))
+            // A redirect is a login page, and following it would send the credentials along.
+            .redirect(reqwest::redirect::Policy::none())
+            .user_agent(concat!("plimsoll/", env!("CARGO_PKG_VERSION")))
+            .default_headers(options.prometheus_header.iter().cloned().collect());
+        if let Some(path) = &options.prometheus_ca_file {
+            let problem = || format!("--prometheus-ca-file {} holds no readable PEM certificate", path.display());
+            let certificates =
+                Certificate::from_pem_bundle(&std::fs::read(path).with_context(problem)?).with_context(problem)?;
+            anyhow::ensure!(!certificates.is_empty(), problem());
+            builder = builder.tls_certs_only(certificates);
+        }
+        let permits = Semaphore::new(options.prometheus_concurrency.into());
+        Ok(Self { http: builder.build()?, base, options: options.clone(), permits })
+    }
+
+    /// The address without credentials or parameters, fit to show.
+    pub fn address(&self) -> String {
+        format!("{}{}", self.base.origin().ascii_serialization(), self.base.path())
+    }
+
+    pub async fn query(&self, expression: &str, when: When, resolution: Resolution) -> Result<Vec<Series>, QueryError> {
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
+        (|| self.attempt(expression, when, resolution))
+            .retry(backoff)
+            .when(|error| matches!(error.fault, Fault::Unavailable | Fault::Partial))
+            .await
+    }
+
+    async fn attempt(&self, expression: &str, when: When, resolution: Resolution) -> Result<Vec<Series>, QueryError> {
+        let (endpoint, mut parameters) = match when {
+            When::At(time) => ("api/v1/query", vec![("time", time.to_string())]),
+            When::Every { start, end } => (
+                "api/v1/query_range",
+                vec![("start", start.to_string()), ("end", end.to_string()), ("step", SLOT_SECONDS.to_string())],
+            ),
+        };
+        let resolution = if resolution == Resolution::Raw { "0s" } else { "1h" };
+        let fixed =
+            [("partial_response", "false"), ("deny_partial_response", "1"), ("max_source_resolution", resolution)];
+        parameters
+            .extend(fixed.into_iter().chain([("query", expression)]).map(|(name, value)| (name, value.to_owned())));
+        let fail = |fault, what: String| QueryError { fault, message: format!("{}{endpoint} {what}", self.address()) };
+
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{endpoint}", self.base.path()));
+        let request = match self.options.prometheus_get {
+            true => self.http.get(url).query(&parameters),
+            false => self.http.post(url).form(&parameters),
+        };
+        let request = self.authenticate(request).await.map_err(|cause| fail(Fault::Unauthorized, cause))?;
+
+        let _permit = self.permits.acquire().await.expect("the semaphore is never closed");
+        let broken = |error: reqwest::Error| {
+            let fault = if error.is_timeout() && !error.is_connect() { Fault::TooLarge } else { Fault::Unavailable };
+            fail(fault, format!("did not answer: {}", with_causes(&error.without_url())))
+        };
+        let mut response = request.send().await.map_err(broken)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_REPLY_BYTES {
+                return Err(fail(Fault::TooLarge, format!("sent more than {} MiB", MAX_REPLY_BYTES >> 20)));
+            }
+        }
+        read_reply(response.status(), &body).map_err(|(fault, what)| fail(fault, what))
+    }
+
+    async fn authenticate(&self, request: RequestBuilder) -> Result<RequestBuilder, String> {
+        let read = async |path: &Path| match tokio::fs::read_to_string(path).await {
+            Ok(secret) => Ok(secret.trim().to_owned()),
+            Err(cause) => Err(format!("was not asked, because {} cannot be read: {cause}", path.display())),
+        };
+        let options = &self.options;
+        Ok(match (&options.prometheus_bearer_file, &options.prometheus_username, &options.prometheus_password_file) {
+            (Some(token), ..) => request.bearer_auth(read(token).await?),
+            (None, Some(user), Some(password)) => request.basic_auth(user, Some(read(password).await?)),
+            _ => request,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Reply<'a> {
+    status: &'a str,
+    #[serde(borrow)]
+    data: Option<Data<'a>>,
+    error: Option<String>,
+    warnings: Option<Vec<String>>,
+    #[serde(default, rename = "isPartial")]
+    is_partial: bool,
+}
+
+#[derive(Deserialize)]
+struct Data<'a> {
+    #[serde(borrow)]
+    result: Vec<Entry<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Entry<'a> {
+    metric: BTreeMap<String, String>,
+    #[serde(borrow)]
+    value: Option<(f64, &'a str)>,
+    #[serde(borrow, default)]
+    values: Vec<(f64, &'a str)>,
+}
+
+fn read_reply(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, (Fault, String)> {
+    let reply = serde_json::from_slice::<Reply>(body).ok();
+    if let Some(Reply { status: "success", data: Some(data), warnings, is_partial, .. }) =
+        reply.as_ref().filter(|_| status.is_success())
+    {
+        // Remarks on the expression are harmless; any other warning means that data is missing.
+        let warning = warnings.iter().flatten().find(|warning| !warning.starts_with("PromQL "));
+        if *is_partial || warning.is_some() {
+            let warning = warning.map_or("a storage node is down".into(), |warning| shortened(warning));
+            return Err((Fault::Partial, format!("gave a partial answer, which was discarded: {warning}")));
+        }
+        return data
+            .result
+            .iter()
+            .map(series)
+            .collect::<Option<_>>()
+            .ok_or((Fault::Unavailable, "sent a sample that is no number".into()));
+    }
+    let error = reply.and_then(|reply| reply.error).unwrap_or_default();
+    let fault = match status.as_u16() {
+        300..=399 | 401 | 403 => Fault::Unauthorized,
+        429 => Fault::Unavailable,
+        413 | 414 | 504 => Fault::TooLarge,
+        _ if TOO_LARGE.iter().any(|words| error.contains(words)) => Fault::TooLarge,
+        400..=499 => Fault::Rejected,
+        _ => Fault::Unavailable,
+    };
+    let explanation = match fault {
+        _ if !error.is_empty() => format!(": {}", shortened(&error)),
+        Fault::Unauthorized => ": authentication failed".into(),
+        _ if status.is_success() => ", but not as the Prometheus API does".into(),
+        _ => String::new(),
+    };
+    Err((fault, format!("answered {status}{explanation}")))
+}
+
+fn series(entry: &Entry) -> Option<Series> {
+    let mut points = Vec::with_capacity(entry.values.len());
+    for &(time, value) in entry.value.iter().chain(&entry.values) {
+        points.extend(Some((time.round() as i64, value.parse::<f64>().ok()?)).filter(|(_, value)| value.is_finite()));
+    }
+    Some(Series { labels: entry.metric.clone(), points })
+}
+
+fn shortened(text: &str) -> String {
+    text.chars().take(300).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(status: u16, body: &str) -> Result<Vec<Series>, Fault> {
+        read_reply(StatusCode::from_u16(status).unwrap(), body.as_bytes()).map_err(|(fault, _)| fault)
+    }
+
+    #[test]
+    fn samples_that_are_not_finite_are_dropped() {
+        let body = r#"{"status":"success","warnings":["PromQL info: not a counter"],
+            "data":{"result":[{"metric":{},"values":[[1,"NaN"],[2.0,"0.5"],[3,"+Inf"]]}]}}"#;
+        assert_eq!(read(200, body).unwrap()[0].points, [(2, 0.5)]);
+    }
+
+    #[test]
+    fn each_failure_is_told_apart() {
+        let failed = |error: &str| format!(r#"{{"status":"error","error":"{error}"}}"#);
+        for (status, body, fault) in [
+            (200, r#"{"status":"success","data":{"result":[]},"isPartial":true}"#.into(), Fault::Partial),
+            (200, r#"{"status":"success","data":{"result":[]},"warnings":["no store"]}"#.into(), Fault::Partial),
+            (200, "<html>".into(), Fault::Unavailable),
+            (302, String::new(), Fault::Unauthorized),
+            (403, r#"{"message":"Missing Authentication Token"}"#.into(), Fault::Unauthorized),
+            (400, failed("parse error"), Fault::Rejected),
+            (422, failed("query processing would load too many samples into memory"), Fault::TooLarge),
+            (503, failed("query timed out in expression evaluation"), Fault::TooLarge),
+            (429, failed("rate limit reached"), Fault::Unavailable),
+            (502, "Bad Gateway".into(), Fault::Unavailable),
+        ] {
+            assert_eq!(read(status, &body).unwrap_err(), fault, "{status} {body}");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+use std::path::PathBuf;
+
+use reqwest::Url;
+use reqwest::header::{HeaderName, HeaderValue};
+
+use super::promql::{Identity, Matcher};
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Prometheus")]
+pub struct PrometheusOptions {
+    /// Prometheus, Thanos, Mimir or VictoriaMetrics, with any path prefix. Without it the metrics API is sampled
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_URL", hide_env_values = true, value_name = "URL", value_parser = base_url)]
+    pub prometheus_url: Option<Url>,
+    /// Add this to every selector, such as cluster=prod. May be repeated
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_MATCHER", value_name = "LABEL=VALUE", value_delimiter = ',')]
+    pub prometheus_matcher: Vec<Matcher>,
+    /// A file with a bearer token. It is read for each request, so it may rotate
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_BEARER_FILE", value_name = "FILE", conflicts_with = "prometheus_username")]
+    pub prometheus_bearer_file: Option<PathBuf>,
+    /// The user for basic authentication
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_USERNAME", value_name = "NAME", requires = "prometheus_password_file")]
+    pub prometheus_username: Option<String>,
+    /// A file with that user's password
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_PASSWORD_FILE", value_name = "FILE", requires = "prometheus_username")]
+    pub prometheus_password_file: Option<PathBuf>,
+    /// Send this header, such as "X-Scope-OrgID: team-a". May be repeated
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_HEADER", hide_env_values = true, value_name = "NAME: VALUE", value_delimiter = '\n', value_parser = header)]
+    pub prometheus_header: Vec<(HeaderName, HeaderValue)>,
+    /// Trust only the certificates in this PEM file
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_CA_FILE", value_name = "FILE")]
+    pub prometheus_ca_file: Option<PathBuf>,
+    /// Query with GET, for gateways that refuse POST
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_GET")]
+    pub prometheus_get: bool,
+    /// cAdvisor's labels for namespace, pod and container, where detection gets them wrong
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_LABELS", value_name = "NAMESPACE,POD,CONTAINER")]
+    pub prometheus_labels: Option<Identity>,
+    /// The most queries in flight at once
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_CONCURRENCY", value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=16))]
+    pub prometheus_concurrency: u8,
+}
+
+/// Takes the address as people copy it: with or without a scheme, a final slash or the API's own path.
+fn base_url(text: &str) -> Result<Url, String> {
+    let text = text.trim();
+    let mut url = Url::parse(&if text.contains("://") { text.to_owned() } else { format!("http://{text}") })
+        .map_err(|cause| cause.to_string())?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err("it must start with http:// or https://".into());
+    }
+    let path = url.path().trim_end_matches('/');
+    let api = ["/api/v1/query_range", "/api/v1/query", "/api/v1"].iter().find_map(|suffix| path.strip_suffix(suffix));
+    let prefix = format!("{}/", api.unwrap_or(path));
+    url.set_path(&prefix);
+    Ok(url)
+}
+
+fn header(text: &str) -> Result<(HeaderName, HeaderValue), String> {
+    let (name, value) = text.split_once([':', '=']).ok_or("write it as \"Name: value\"")?;
+    let mut value = HeaderValue::from_str(value.trim()).map_err(|cause| cause.to_string())?;
+    value.set_sensitive(true);
+    Ok((HeaderName::try_from(name.trim()).map_err(|cause| cause.to_string())?, value))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::base_url;
+
+    #[test]
+    fn the_prefix_survives_however_the_address_is_typed() {
+        for typed in ["http://mimir:80/prometheus", "mimir/prometheus/", " http://mimir/prometheus/api/v1/query "] {
+            assert_eq!(base_url(typed).unwrap().as_str(), "http://mimir/prometheus/");
+        }
+        assert!(base_url("ftp://mimir").is_err());
+    }
+}

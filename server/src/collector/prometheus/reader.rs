@@ -1,0 +1,170 @@
+//! Turns the answers for one range of time into usage by workload and container.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot};
+use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, STARTUP_SLOTS, Usage};
+
+use super::client::{QueryError, Resolution};
+use super::kills::Signals;
+use super::ownership::Ownership;
+use super::promql::Matcher;
+use super::queries::{PodContainer, Points, Queries, Table};
+
+/// Slots read before the range, to tell what began in it from what was already so.
+const LEAD_IN: Slot = 3;
+
+type Readings = BTreeMap<PodContainer, BTreeMap<Slot, Reading>>;
+
+pub async fn read(queries: &Queries<'_>, inventory: &Inventory) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
+    let slots = &queries.slots;
+    let raw = Queries { slots: slots.start - LEAD_IN..slots.end, ..queries.clone() };
+    let memory = raw.memory().await?;
+    let covered: BTreeSet<Slot> = memory.values().flat_map(Points::keys).copied().collect();
+    let mut usage = read_with(&raw, slots, memory, inventory).await?;
+
+    // Where raw samples have expired, Thanos still has the peaks, and a peak left out would lower memory.
+    let mut gaps = slots.clone().filter(|slot| !covered.contains(slot));
+    if let Some(first) = gaps.next() {
+        let end = (gaps.last().unwrap_or(first) + 1 + SLOTS_PER_HOUR).min(slots.end);
+        let coarse = Queries { slots: first - LEAD_IN..end, resolution: Resolution::Downsampled, ..queries.clone() };
+        let memory = coarse.memory().await?;
+        if memory.values().flat_map(Points::keys).any(|slot| !covered.contains(slot)) {
+            for (id, older) in read_with(&coarse, slots, memory, inventory).await? {
+                usage.entry(id).and_modify(|known| known.absorb(&older)).or_insert(older);
+            }
+        }
+    }
+    Ok(usage)
+}
+
+async fn read_with(
+    queries: &Queries<'_>,
+    slots: &Range<Slot>,
+    memory: Table,
+    inventory: &Inventory,
+) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
+    let (cpu, throttled, restarts, ownership) =
+        futures::try_join!(queries.cpu(), queries.throttled(), queries.restarts(), Ownership::read(queries))?;
+    let mut readings = Readings::new();
+    fill(&mut readings, &memory, |reading, bytes| reading.memory = Some(bytes));
+    fill(&mut readings, &cpu, |reading, cores| reading.cpu = Some(cores));
+    fill(&mut readings, &throttled, |reading, share| reading.throttled = Some(share));
+    fill(&mut readings, &restarts, |reading, count| reading.restarts = count as u32);
+    fill(&mut readings, &oom_kills(queries, &restarts, &memory).await?, |reading, count| {
+        reading.oom_kills = count as u32
+    });
+    add_limits(queries, &mut readings).await?;
+    if queries.resolution == Resolution::Raw {
+        add_startups(queries, &mut readings).await?;
+    }
+    Ok(group(readings, &ownership, slots, inventory))
+}
+
+fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
+    for (container, points) in table.iter().filter(|(_, points)| !points.is_empty()) {
+        let slots = readings.entry(container.clone()).or_default();
+        points.iter().for_each(|(&slot, &value)| set(slots.entry(slot).or_default(), value));
+    }
+}
+
+fn pod_names<'a>(containers: impl Iterator<Item = &'a PodContainer>) -> Vec<&'a str> {
+    containers.map(|container| container.pod.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+async fn oom_kills(queries: &Queries<'_>, restarts: &Table, memory: &Table) -> Result<Table, QueryError> {
+    const LAST_REASON: &str = "status_last_terminated_reason";
+    let (oom, not_oom) = ([Matcher::is("reason", "OOMKilled")], [Matcher::is_not("reason", "OOMKilled")]);
+    let (last_oom, terminated) =
+        futures::try_join!(queries.gauge(LAST_REASON, &oom), queries.gauge("status_terminated_reason", &oom))?;
+    let pods = pod_names(last_oom.keys());
+    let (last_other, times) = futures::try_join!(
+        queries.gauge_of_pods(LAST_REASON, &not_oom, &pods),
+        queries.gauge_of_pods("status_last_terminated_timestamp", &[], &pods),
+    )?;
+
+    let none = Points::new();
+    let kills = last_oom.keys().chain(terminated.keys()).map(|container| {
+        let [restarts, last_reason_oom, last_reason_other, last_terminated_at, terminated_oom, memory] =
+            [restarts, &last_oom, &last_other, &times, &terminated, memory]
+                .map(|table| table.get(container).unwrap_or(&none));
+        let signals =
+            Signals { restarts, last_reason_oom, last_reason_other, last_terminated_at, terminated_oom, memory };
+        (container.clone(), signals.oom_kills().into_iter().map(|(slot, count)| (slot, count.into())).collect())
+    });
+    Ok(kills.collect())
+}
+
+/// Adds the limits that were in force, for the pods that one of them harmed.
+async fn add_limits(queries: &Queries<'_>, readings: &mut Readings) -> Result<(), QueryError> {
+    let limits = async |resource: &str, harmed: fn(&Reading) -> bool| {
+        let pods =
+            pod_names(readings.iter().filter(|(_, slots)| slots.values().any(harmed)).map(|(container, _)| container));
+        queries.gauge_of_pods("resource_limits", &[Matcher::is("resource", resource)], &pods).await
+    };
+    let cpu = limits("cpu", |reading| reading.throttled >= Some(plimsoll_engine::sizing::THROTTLED_PERIODS)).await?;
+    let memory = limits("memory", |reading| reading.oom_kills > 0).await?;
+    fill(readings, &cpu, |reading, cores| reading.cpu_limit = Some(cores));
+    fill(readings, &memory, |reading, bytes| reading.memory_limit = Some(bytes));
+    Ok(())
+}
+
+async fn add_startups(queries: &Queries<'_>, readings: &mut Readings) -> Result<(), QueryError> {
+    let starting = |slots: &BTreeMap<Slot, Reading>| -> BTreeSet<Slot> {
+        let ran = |range: Range<Slot>| slots.range(range).any(|(_, reading)| reading.memory.is_some());
+        let starts = slots.iter().filter(|&(&slot, reading)| {
+            reading.restarts > 0
+                || (slot > queries.slots.start && reading.memory.is_some() && !ran(slot - LEAD_IN..slot))
+        });
+        starts.flat_map(|(&slot, _)| slot..slot + STARTUP_SLOTS).collect()
+    };
+    let starts: BTreeMap<_, _> = readings
+        .iter()
+        .map(|(container, slots)| (container, starting(slots)))
+        .filter(|(_, slots)| !slots.is_empty())
+        .collect();
+    let Some((&first, &last)) = starts.values().flatten().min().zip(starts.values().flatten().max()) else {
+        return Ok(());
+    };
+
+    let around_starts = Queries { slots: first..(last + 1).min(queries.slots.end), ..queries.clone() };
+    let mut bursts = around_starts.bursts(&pod_names(starts.keys().copied())).await?;
+    for (container, points) in &mut bursts {
+        points.retain(|slot, _| starts.get(container).is_some_and(|slots| slots.contains(slot)));
+    }
+    fill(readings, &bursts, |reading, cores| reading.startup_cpu = Some(cores));
+    Ok(())
+}
+
+fn group(
+    mut readings: Readings,
+    ownership: &Ownership,
+    slots: &Range<Slot>,
+    inventory: &Inventory,
+) -> BTreeMap<ContainerId, Usage> {
+    // A run that no scrape caught still counts as a run.
+    for name in ownership.pods.keys() {
+        let workload = ownership.workload(name, inventory).and_then(|id| inventory.workloads.get(&id));
+        for container in
+            workload.iter().filter(|workload| workload.runs_to_completion()).flat_map(|job| job.containers())
+        {
+            let (namespace, pod) = name.clone();
+            readings.entry(PodContainer { namespace, pod, container: container.name.clone() }).or_default();
+        }
+    }
+    let mut containers: BTreeMap<ContainerId, Vec<PodReadings>> = BTreeMap::new();
+    for (PodContainer { namespace, pod, container }, readings) in readings {
+        let name = (namespace, pod);
+        let Some(workload) = ownership.workload(&name, inventory) else { continue };
+        let live_node = || inventory.workloads.get(&workload)?.pods.iter().find(|pod| pod.name == name.1)?.node.clone();
+        let node = ownership.pods.get(&name).cloned().flatten().or_else(live_node);
+        containers.entry(ContainerId { workload, container }).or_default().push(PodReadings {
+            pod: name.1,
+            node,
+            readings,
+        });
+    }
+    containers.into_iter().map(|(id, pods)| (id, Usage::from_pods(slots.clone(), &pods))).collect()
+}

@@ -1,0 +1,69 @@
+//! Keeps other web sites from using a visitor's browser against the dashboard.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::header::{self, HeaderMap, HeaderValue};
+use axum::http::uri::Authority;
+use axum::middleware::Next;
+use axum::response::Response;
+use plimsoll_app::AppError;
+
+use super::api::ApiError;
+
+pub async fn same_site(
+    State(allowed_hosts): State<Arc<Vec<String>>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let host = text(request.headers(), "host").unwrap_or_default();
+    if !is_known_host(host, &allowed_hosts) {
+        let message =
+            format!("Plimsoll does not answer to {host:?}. If that name is yours, pass it with --allow-host.");
+        return Err(AppError::Forbidden(message).into());
+    }
+    if !request.method().is_safe() && is_cross_site(request.headers(), host) {
+        return Err(AppError::Forbidden("This request came from another site.".into()).into());
+    }
+    Ok(next.run(request).await)
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+/// Anyone can point a name of theirs at this address (DNS rebinding), but not localhost or the address itself.
+fn is_known_host(host: &str, allowed: &[String]) -> bool {
+    let name_of =
+        |host: &str| host.trim().parse::<Authority>().ok().map(|authority| authority.host().to_ascii_lowercase());
+    name_of(host).is_some_and(|name| {
+        name == "localhost"
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || allowed.iter().any(|allowed| name_of(allowed).as_ref() == Some(&name))
+    })
+}
+
+/// Browsers send one of these headers with every write; scripts send neither.
+fn is_cross_site(headers: &HeaderMap, host: &str) -> bool {
+    match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
+        (Some(site), _) => !matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => {
+            !origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
+        }
+        (None, None) => false,
+    }
+}
+
+/// Pages and assets set their own policy and caching.
+pub async fn safe_headers(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ] {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,189 @@
+//! One cluster, its usage and the results computed from them: what every command works on.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use plimsoll_app::AppError;
+use plimsoll_engine::time::{SLOT_SECONDS, SLOTS_PER_DAY, days_before, slot_at};
+use plimsoll_model::{Check, CheckArea, DataOrigin, Verdict};
+use tokio::sync::watch;
+
+use crate::clock::Clock;
+use crate::cluster::{self, ObjectCache, Watches, build_inventory};
+use crate::collector::{Collector, Pass, Progress};
+use crate::recommendations::Results;
+use crate::store::Store;
+
+/// A slot is read this long after it ends, when its last scrapes have arrived.
+const SETTLE_SECONDS: i64 = 60;
+const COLLECT_EVERY: Duration = Duration::from_secs(30);
+const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Instance {
+    pub cluster: String,
+    pub source: Source,
+    pub clock: Clock,
+    pub long_term_days: u32,
+    pub cache: ObjectCache,
+    pub store: Store,
+    pub progress: watch::Sender<Progress>,
+    /// The newest results, and why the last attempt at newer ones failed, if it did.
+    results: watch::Sender<(Option<Arc<Results>>, Option<Check>)>,
+}
+
+pub enum Source {
+    Live {
+        collector: Box<dyn Collector>,
+        retention_days: u32,
+        watches: Watches,
+    },
+    /// A snapshot or the demo, which stands still at its own time.
+    Frozen {
+        origin: DataOrigin,
+        at: i64,
+    },
+    /// No cluster was given or found.
+    Absent,
+}
+
+impl Instance {
+    pub fn new(
+        cluster: String,
+        source: Source,
+        clock: Clock,
+        long_term_days: u32,
+        cache: ObjectCache,
+        store: Store,
+    ) -> Self {
+        let (progress, results) = Default::default();
+        Self { cluster, source, clock, long_term_days, cache, store, progress, results }
+    }
+
+    /// The time that the cluster's data is from.
+    pub fn now(&self) -> i64 {
+        match self.source {
+            Source::Frozen { at, .. } => at,
+            _ => self.clock.now(),
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.source, Source::Live { .. })
+    }
+
+    pub fn origin(&self) -> DataOrigin {
+        match self.source {
+            Source::Frozen { origin, .. } => origin,
+            _ => DataOrigin::Live,
+        }
+    }
+
+    pub fn results(&self) -> Result<Arc<Results>, AppError> {
+        let (results, failure) = self.results.borrow().clone();
+        results.ok_or_else(|| {
+            let unavailable =
+                cluster::unavailable(&self.cache.read()).or(failure.map(|check| AppError::Failed(check.finding)));
+            unavailable.unwrap_or_else(|| AppError::Loading("Working out the first recommendations.".into()))
+        })
+    }
+
+    pub fn checks(&self) -> Vec<Check> {
+        let mut usage = self.progress.borrow().checks.clone();
+        if usage.is_empty() && self.is_live() {
+            usage.push(Check::new(CheckArea::Usage, "Source", Verdict::Pending, "Not asked yet."));
+        }
+        let mut checks = cluster::checks(&self.cache.read());
+        checks.extend(usage);
+        checks.extend(self.results.borrow().1.clone());
+        checks
+    }
+
+    /// Fills in the checks without collecting anything.
+    pub async fn diagnose(&self) {
+        self.cache.settled().await;
+        if let Source::Live { collector, .. } = &self.source {
+            let checks = collector.diagnose(self.now()).await;
+            self.progress.send_modify(|progress| progress.checks = checks);
+        }
+    }
+
+    /// Reads whatever usage is missing. A failure is reported in the checks.
+    pub async fn collect(&self) {
+        let Source::Live { collector, retention_days, .. } = &self.source else { return };
+        let sections = self.cache.settled().await;
+        let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+        let now = self.now();
+        let window = days_before((now - SETTLE_SECONDS).div_euclid(SLOT_SECONDS), self.long_term_days);
+        let pass = Pass { store: &self.store, inventory: &inventory, now, window, progress: &self.progress };
+        let collected = async {
+            let checks = collector.collect(&pass).await?;
+            // A day of grace, so that frozen advice keeps its whole window.
+            self.store.prune(slot_at(now) - i64::from(retention_days + 1) * SLOTS_PER_DAY).await?;
+            anyhow::Ok(checks)
+        };
+        let checks = collected.await.unwrap_or_else(|error| vec![store_failure("Usage cannot be stored", &error)]);
+        self.progress.send_if_modified(|progress| {
+            progress.reading.take().is_some() | (std::mem::replace(&mut progress.checks, checks) != progress.checks)
+        });
+    }
+
+    pub async fn recompute(&self) -> Result<Arc<Results>> {
+        let sections = self.cache.settled().await;
+        if let Some(reason) = cluster::unavailable(&sections) {
+            bail!(reason);
+        }
+        let generation = self.results.borrow().0.as_ref().map_or(1, |results| results.generation + 1);
+        let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+        let computed = Results::compute(self, inventory, generation).await.map(Arc::new);
+        self.results.send_modify(|(results, failure)| {
+            *failure = computed.as_ref().err().map(|error| store_failure("Stored usage cannot be read", error));
+            *results = computed.as_ref().ok().cloned().or(results.take());
+        });
+        computed
+    }
+
+    /// Collects and recomputes until dropped.
+    pub async fn keep_current(self: Arc<Self>) {
+        tokio::join!(self.keep_collecting(), self.keep_recomputing());
+    }
+
+    async fn keep_recomputing(&self) {
+        let (mut objects, mut progress) = (self.cache.subscribe(), self.progress.subscribe());
+        loop {
+            let started = Instant::now();
+            if let Err(error) = self.recompute().await {
+                tracing::warn!("no new recommendations: {error:#}");
+            }
+            // In a large cluster some pod always changes; this keeps recomputing to a fifth of the time.
+            tokio::time::sleep(MIN_RECOMPUTE_PAUSE.max(started.elapsed().min(COLLECT_EVERY) * 4)).await;
+            tokio::select! {
+                _ = objects.changed() => {}
+                _ = progress.changed() => {}
+                () = tokio::time::sleep(Duration::from_secs(SLOT_SECONDS as u64)) => {}
+            }
+            objects.mark_unchanged();
+            progress.mark_unchanged();
+        }
+    }
+
+    async fn keep_collecting(&self) {
+        loop {
+            self.collect().await;
+            for check in self.progress.borrow().checks.iter().filter(|check| check.verdict == Verdict::Failed) {
+                tracing::warn!("usage is not being collected: {}", check.finding);
+            }
+            tokio::time::sleep(COLLECT_EVERY).await;
+        }
+    }
+}
+
+fn store_failure(what: &str, error: &anyhow::Error) -> Check {
+    Check::new(
+        CheckArea::Usage,
+        "Database",
+        Verdict::Failed,
+        format!("{what}: {}.", crate::with_causes(error.as_ref())),
+    )
+    .with_remedy("Advice is frozen.", "Check the database and its disk; Plimsoll keeps trying.")
+}

@@ -1,0 +1,207 @@
+//! ECharts options for a container's usage. Colours are the stylesheet's tokens; `public/chart.js` resolves them.
+
+use charming::component::{Axis, Grid, Legend};
+use charming::datatype::{CompositeValue, DataPoint};
+use charming::element::{
+    AreaStyle, AxisType, ItemStyle, LineStyle, LineStyleType, SplitLine, Symbol, Tooltip, Trigger,
+};
+use charming::series::{Boxplot, Line, Scatter};
+use plimsoll_engine::inventory::Resource;
+use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::stats::{Sorted, known, mean, peak};
+use plimsoll_engine::time::{Slot, slot_start};
+use plimsoll_engine::usage::{Column, Usage};
+use plimsoll_model::{BoxStats, Chart, GIB, MIB, Resources, Term, UsageCharts, format};
+
+const MAX_POINTS: usize = 360;
+/// A limit this many times above everything else would flatten the chart, and is left to the table.
+const FAR_LIMIT: f64 = 2.0;
+
+pub struct Plot<'a> {
+    pub resource: Resource,
+    pub usage: &'a Usage,
+    pub horizon: &'a Horizon,
+    pub term: Term,
+    pub current: Resources,
+    pub recommended: Resources,
+}
+
+/// A request or limit, drawn across a chart.
+struct Level {
+    name: &'static str,
+    value: f64,
+    colour: &'static str,
+    is_limit: bool,
+}
+
+/// The unit of a chart's vertical axis.
+#[derive(Clone, Copy)]
+struct Unit(&'static str, f64);
+
+impl Unit {
+    fn scale(self, value: f64) -> f64 {
+        (value / self.1 * 100.0).round() / 100.0
+    }
+}
+
+impl Plot<'_> {
+    pub fn charts(&self) -> Option<UsageCharts> {
+        let boxed = |&term: &Term| {
+            Some((
+                term,
+                Sorted::new(known(self.usage.within(self.columns().0, &self.horizon.window(term)))).box_stats()?,
+            ))
+        };
+        let terms: Vec<_> = Term::ALL.iter().filter_map(boxed).collect();
+        let highest = terms.iter().map(|(_, stats)| stats.max).reduce(f64::max)?;
+        let levels = self.levels(highest);
+        let unit = match (self.resource, levels.iter().map(|level| level.value).fold(highest, f64::max)) {
+            (Resource::Cpu, ..2.0) => Unit("millicores", 0.001),
+            (Resource::Cpu, _) => Unit("cores", 1.0),
+            (Resource::Memory, top) if top < 2.0 * GIB => Unit("MiB", MIB),
+            (Resource::Memory, _) => Unit("GiB", GIB),
+        };
+        let has_usage = terms.iter().any(|(term, _)| *term == self.term);
+        Some(UsageCharts {
+            box_plot: self.box_plot(&terms, &levels, unit),
+            over_time: has_usage.then(|| self.over_time(&levels, unit)),
+            terms,
+        })
+    }
+
+    /// The busiest pod's column and the average pod's.
+    fn columns(&self) -> (Column, Column) {
+        match self.resource {
+            Resource::Cpu => (Column::CpuMax, Column::CpuMean),
+            Resource::Memory => (Column::MemoryMax, Column::MemoryMean),
+        }
+    }
+
+    fn levels(&self, highest_usage: f64) -> Vec<Level> {
+        let values = |resources: &Resources| match self.resource {
+            Resource::Cpu => (resources.cpu_request_cores, resources.cpu_limit_cores),
+            Resource::Memory => (resources.memory_request(), resources.memory_limit()),
+        };
+        let (current, new) = (values(&self.current), values(&self.recommended));
+        let top = current.0.into_iter().chain(new.0).fold(highest_usage, f64::max);
+        let near = |limit: Option<f64>| limit.filter(|&limit| limit <= top * FAR_LIMIT);
+        let level = |name, value: Option<f64>, colour, is_limit| Some(Level { name, value: value?, colour, is_limit });
+        let levels = [
+            level("Current request", current.0, "var(--current)", false),
+            level("Current limit", near(current.1), "var(--current)", true),
+            level("Recommended request", new.0, "var(--recommended)", false),
+            level("Recommended limit", near(new.1).filter(|_| new.1 != current.1), "var(--recommended)", true),
+        ];
+        levels.into_iter().flatten().collect()
+    }
+
+    fn box_plot(&self, terms: &[(Term, BoxStats)], levels: &[Level], unit: Unit) -> Chart {
+        let days = |term: Term| format::count(term.days(self.horizon.long_term_days) as usize, "day");
+        let boxes =
+            terms.iter().map(|(_, s)| [s.min, s.q1, s.median, s.q3, s.max].map(|value| unit.scale(value)).to_vec());
+        let style = ItemStyle::new().color("var(--used-tint)").border_color("var(--used)").border_width(1.5);
+        let mut chart = frame(unit, levels.iter().map(|level| level.name).collect())
+            .tooltip(Tooltip::new().trigger(Trigger::Item))
+            .x_axis(Axis::new().type_(AxisType::Category).data(terms.iter().map(|&(term, _)| days(term)).collect()))
+            // A second, hidden axis lets the levels run from edge to edge.
+            .x_axis(Axis::new().type_(AxisType::Value).show(false).min(0).max(1))
+            .series(Boxplot::new().name(unit.0).item_style(style).data(boxes.collect()));
+        for level in levels {
+            chart = chart.series(level_line(level, unit, [0, 1].into_iter()).x_axis_index(1));
+        }
+        let describe = |value| self.resource.describe(value);
+        let summaries = terms
+            .iter()
+            .map(|&(term, s)| format!("{}: median {}, highest {}", days(term), describe(s.median), describe(s.max)));
+        let marks = levels.iter().map(|level| format!("{} {}", level.name, describe(level.value)));
+        finish(
+            &chart,
+            format!(
+                "Box plot of {}. {}.",
+                self.resource.label(),
+                summaries.chain(marks).collect::<Vec<_>>().join(". ")
+            ),
+        )
+    }
+
+    fn over_time(&self, levels: &[Level], unit: Unit) -> Chart {
+        let window = self.horizon.window(self.term);
+        let step = window.clone().count().div_ceil(MAX_POINTS);
+        let starts = || window.clone().step_by(step);
+        let millis = |slot: Slot| slot_start(slot + 1) * 1000;
+        // A bucket shows its highest value, so that no peak is thinned away.
+        let points = |column, reduce: fn(&[f64]) -> Option<f64>| -> Vec<DataPoint> {
+            let value = |start: Slot| reduce(self.usage.within(column, &(start..start + step as Slot)));
+            starts().map(|start| point(millis(start), value(start).map(|value| unit.scale(value)))).collect()
+        };
+        let line = |name: &str, colour: &str| {
+            Line::new()
+                .name(name)
+                .show_symbol(false)
+                .item_style(ItemStyle::new().color(colour))
+                .line_style(LineStyle::new().width(1.25))
+        };
+        let (busiest, average) = self.columns();
+        let pod_counts = self.usage.within(Column::Pods, &window);
+        let has_several_pods = peak(pod_counts) > Some(1.0);
+        // Lone points, such as a CronJob's runs, make no line.
+        let is_sparse = known(pod_counts).count() * 4 < pod_counts.len();
+        let name = if has_several_pods { "Busiest pod" } else { "Usage" };
+        let mut names = vec![name];
+        let usage = line(name, "var(--used)").show_symbol(is_sparse).symbol(Symbol::Circle).symbol_size(4);
+        let mut series = vec![usage.area_style(AreaStyle::new().color("var(--used-tint)")).data(points(busiest, peak))];
+        if has_several_pods {
+            names.push("Average pod");
+            series.push(line("Average pod", "var(--typical)").data(points(average, mean)));
+        }
+        series.extend(
+            levels.iter().map(|level| level_line(level, unit, [window.start - 1, window.end].into_iter().map(millis))),
+        );
+
+        let kills = self
+            .usage
+            .points(Column::OomKills)
+            .filter(|(slot, _)| self.resource == Resource::Memory && window.contains(slot));
+        let height = |slot| {
+            self.usage.at(Column::MemoryLimit, slot).or(self.usage.at(busiest, slot)).map(|bytes| unit.scale(bytes))
+        };
+        let kills: Vec<_> = kills.map(|(slot, _)| point(millis(slot), height(slot))).collect();
+        names.extend((!kills.is_empty()).then_some("OOM kill"));
+
+        let time_axis = Axis::new().type_(AxisType::Time).split_line(SplitLine::new().show(false));
+        let chart = frame(unit, names).tooltip(Tooltip::new().trigger(Trigger::Axis)).x_axis(time_axis);
+        let marks = Scatter::new()
+            .name("OOM kill")
+            .symbol(Symbol::Diamond)
+            .item_style(ItemStyle::new().color("var(--critical)"));
+        let chart = series.into_iter().fold(chart, |chart, line| chart.series(line)).series(marks.data(kills));
+        let days = format::count(self.term.days(self.horizon.long_term_days) as usize, "day");
+        finish(&chart, format!("Line chart of {} over the last {days}.", self.resource.label()))
+    }
+}
+
+fn frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {
+    charming::Chart::new()
+        .grid(Grid::new().left(60).right(12).top(36).bottom(72))
+        .legend(Legend::new().top(246).data(legend))
+        .y_axis(Axis::new().type_(AxisType::Value).name(unit.0))
+}
+
+fn level_line(level: &Level, unit: Unit, ends: impl Iterator<Item = i64>) -> Line {
+    let dashes = if level.is_limit { LineStyleType::Dashed } else { LineStyleType::Solid };
+    Line::new()
+        .name(level.name)
+        .symbol(Symbol::None)
+        .item_style(ItemStyle::new().color(level.colour))
+        .line_style(LineStyle::new().width(1.75).type_(dashes))
+        .data(ends.map(|x| point(x, Some(unit.scale(level.value)))).collect())
+}
+
+/// An unknown value is a gap in the line.
+fn point(x: i64, y: Option<f64>) -> DataPoint {
+    CompositeValue::Array(vec![x.into(), CompositeValue::OptionalNumber(y.map(Into::into))]).into()
+}
+
+fn finish(chart: &charming::Chart, description: String) -> Chart {
+    Chart { option: serde_json::to_string(chart).expect("a chart is plain data"), description }
+}

@@ -1,0 +1,97 @@
+//! One workload's page.
+
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_engine::inventory::{Inventory, Resource, Workload};
+use plimsoll_engine::{patch, spread};
+use plimsoll_model::{Basis, ContainerDetail, Fact, Prices, Term, WorkloadDetail, WorkloadId, format};
+
+use super::Results;
+use super::charts::Plot;
+use crate::internal;
+use crate::store::{Store, StoredBlock};
+
+pub async fn of(
+    store: &Store,
+    results: &Results,
+    id: &WorkloadId,
+    basis: Basis,
+    prices: Prices,
+) -> AppResult<WorkloadDetail> {
+    let found = results.inventory.workloads.get(id).zip(results.assessments.get(id));
+    let (workload, assessment) = found.ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
+    let horizon = results.horizon(&id.namespace);
+    let window = horizon.window(Term::Long);
+    let usage = StoredBlock::join(&store.blocks(id, &window).await.map_err(internal)?, &window).map_err(internal)?;
+
+    let containers = assessment.on(basis).map(|(container, advice)| {
+        let usage = usage.get(&container.name);
+        let charts = |resource| {
+            let (current, recommended) = (container.resources, advice.recommended.unwrap_or_default());
+            Plot { resource, usage: usage?, horizon: &horizon, term: basis.term, current, recommended }.charts()
+        };
+        let since = horizon.window(basis.term).start;
+        ContainerDetail {
+            name: container.name.clone(),
+            role: container.role,
+            injected: workload.is_injected(&container.name),
+            current: container.resources,
+            advice: advice.clone(),
+            cpu: charts(Resource::Cpu),
+            memory: charts(Resource::Memory),
+            spread: usage.map(|usage| spread::by_pool(&results.inventory, usage, since)).unwrap_or_default(),
+        }
+    });
+    let mut containers: Vec<_> = containers.collect();
+    containers.sort_by_key(|container| (container.role, container.injected));
+    Ok(WorkloadDetail {
+        row: assessment.rows[&basis].clone(),
+        facts: facts(&results.inventory, workload),
+        containers,
+        patch: patch::for_workload(workload, assessment, basis),
+        prices,
+        long_term_days: results.long_term_days,
+    })
+}
+
+fn facts(inventory: &Inventory, workload: &Workload) -> Vec<Fact> {
+    let namespace = &workload.id.namespace;
+    let fact = |name: &str, is_known: bool, items: Vec<String>| Fact {
+        name: name.into(),
+        value: match items.join("; ") {
+            _ if !is_known => "Unknown: cannot be read".into(),
+            none if none.is_empty() => "None".into(),
+            listed => listed,
+        },
+    };
+    let reserved = workload.shape().map(|shape| shape.effective_requests(|container| container.resources));
+    let autoscalers = inventory
+        .autoscalers_of(workload)
+        .map(|hpa| format!("{}, {} to {} replicas", hpa.name, hpa.min_replicas, hpa.max_replicas));
+    let budgets = inventory.budgets_of(workload).map(|budget| match budget.disruptions_allowed {
+        Some(allowed) => format!("{}, {} allowed now", budget.name, format::count(allowed as usize, "disruption")),
+        None => budget.name.clone(),
+    });
+    let quotas = inventory.quotas_in(namespace).map(|quota| {
+        let shares = quota.hard.iter().filter_map(|(name, hard)| Some((name, quota.used.get(name)? / hard)));
+        match shares.filter(|(_, share)| share.is_finite()).max_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((name, share)) => format!("{}, {} of {name} used", quota.name, format::percent(share)),
+            None => quota.name.clone(),
+        }
+    });
+    vec![
+        fact(
+            "Each pod reserves",
+            true,
+            reserved.iter().map(|pod| format!("{} and {}", format::cpu(pod.cores), format::bytes(pod.bytes))).collect(),
+        ),
+        fact("Owner", true, workload.owners.iter().map(|owner| format!("{} {}", owner.kind, owner.name)).collect()),
+        fact("Autoscaler", inventory.autoscalers.is_some(), autoscalers.collect()),
+        fact("Disruption budget", inventory.budgets.is_some(), budgets.collect()),
+        fact("Quota", inventory.quotas.is_some(), quotas.collect()),
+        fact(
+            "LimitRange",
+            inventory.limit_ranges.is_some(),
+            inventory.limit_ranges_in(namespace).map(|range| range.name.clone()).collect(),
+        ),
+    ]
+}

@@ -1,0 +1,72 @@
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use plimsoll_engine::assessment::Assessment;
+use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::time::Slot;
+use plimsoll_model::{Term, WorkloadId};
+
+use crate::instance::Instance;
+use crate::store::{Span, StoredBlock};
+
+/// Workloads whose history is in memory at once.
+const IN_FLIGHT: usize = 8;
+
+/// One generation of advice, with the inventory that it was computed from.
+pub struct Results {
+    pub generation: u64,
+    pub now: i64,
+    pub long_term_days: u32,
+    pub inventory: Arc<Inventory>,
+    pub assessments: BTreeMap<WorkloadId, Assessment>,
+    spans: BTreeMap<String, Span>,
+}
+
+impl Results {
+    pub(crate) async fn compute(instance: &Instance, inventory: Inventory, generation: u64) -> Result<Self> {
+        let mut results = Self {
+            generation,
+            now: instance.now(),
+            long_term_days: instance.long_term_days,
+            inventory: Arc::new(inventory),
+            assessments: BTreeMap::new(),
+            spans: instance.store.spans().await?,
+        };
+        let assess = |id: WorkloadId| {
+            let (inventory, horizon) = (results.inventory.clone(), results.horizon(&id.namespace));
+            async move {
+                let window = horizon.window(Term::Long);
+                let blocks = instance.store.blocks(&id, &window).await?;
+                let assessed = tokio::task::spawn_blocking(move || {
+                    let usage = StoredBlock::join(&blocks, &window)?;
+                    let assessment = Assessment::new(&inventory, &inventory.workloads[&id], &usage, &horizon);
+                    anyhow::Ok((id, assessment))
+                });
+                assessed.await?
+            }
+        };
+        let workloads: Vec<_> = results.inventory.workloads.keys().cloned().collect();
+        let assessments =
+            futures::stream::iter(workloads).map(assess).buffer_unordered(IN_FLIGHT).try_collect().await?;
+        results.assessments = assessments;
+        Ok(results)
+    }
+
+    pub fn horizon(&self, namespace: &str) -> Horizon {
+        let span = self.spans.get(namespace);
+        Horizon {
+            now: self.now,
+            long_term_days: self.long_term_days,
+            collected: span.map(|span| span.slots.clone()),
+            fidelity: span.map(|span| span.fidelity).unwrap_or_default(),
+        }
+    }
+
+    /// How far the namespace that lags most has been read.
+    pub fn collected_until(&self) -> Option<Slot> {
+        self.assessments.keys().filter_map(|id| self.spans.get(&id.namespace)).map(|span| span.slots.end).min()
+    }
+}

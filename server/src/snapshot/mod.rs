@@ -1,0 +1,139 @@
+//! A cluster's inventory and usage in one file. docs/storage.md describes the format.
+
+mod file;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+pub use file::read;
+use plimsoll_engine::time::Day;
+use plimsoll_engine::usage::ContainerId;
+use plimsoll_model::{Check, DataOrigin, Term};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::clock::Clock;
+use crate::cluster::{Json, NamespaceFilter, ObjectCache, SectionKey, SectionState, Trimmed};
+use crate::instance::{Instance, Source};
+use crate::store::{Span, Store, StoredBlock};
+
+const BLOCKS_PER_TRANSACTION: usize = 500;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Header {
+    pub cluster: String,
+    /// Unix seconds: the snapshot's own "now".
+    pub taken_at: i64,
+    pub long_term_days: u32,
+    pub origin: DataOrigin,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Record {
+    /// The objects that follow belong to this section. One that was never listed is unknown, not empty.
+    Section {
+        key: SectionKey,
+        state: SectionState,
+        listed: bool,
+    },
+    Object(Value),
+    Span {
+        namespace: String,
+        span: Span,
+    },
+    Block {
+        id: ContainerId,
+        day: Day,
+        #[serde(with = "file::base64_bytes")]
+        bytes: Vec<u8>,
+    },
+    Check(Check),
+    End,
+}
+
+/// Writes what `instance` knows. The file appears whole or not at all.
+pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
+    let results = instance.recompute().await?;
+    let origin = if instance.origin() == DataOrigin::Demo { DataOrigin::Demo } else { DataOrigin::Snapshot };
+    let header = Header {
+        cluster: instance.cluster.clone(),
+        taken_at: results.now,
+        long_term_days: results.long_term_days,
+        origin,
+    };
+    let mut writer = file::Writer::create(path, header)?;
+
+    for (key, section) in instance.cache.settled().await.iter() {
+        let objects = section.objects();
+        writer.add(&Record::Section { key: key.clone(), state: section.state.clone(), listed: objects.is_some() })?;
+        objects.into_iter().flatten().try_for_each(|object| writer.add(&Record::Object(object)))?;
+    }
+    for (namespace, mut span) in instance.store.spans().await? {
+        if results.assessments.keys().any(|id| id.namespace == namespace) {
+            // Only the window's blocks are saved, so only the window may count as read.
+            span.slots.start = span.slots.start.max(results.horizon(&namespace).window(Term::Long).start);
+            writer.add(&Record::Span { namespace, span })?;
+        }
+    }
+    for workload in results.assessments.keys() {
+        let window = results.horizon(&workload.namespace).window(Term::Long);
+        for StoredBlock { id, day, bytes } in instance.store.blocks(workload, &window).await? {
+            writer.add(&Record::Block { id, day, bytes })?;
+        }
+    }
+    let checks = instance.progress.borrow().checks.clone();
+    checks.into_iter().try_for_each(|check| writer.add(&Record::Check(check)))?;
+    writer.finish()
+}
+
+/// Loads records into `store` and a cache of their own.
+pub async fn restore(
+    header: Header,
+    records: impl Iterator<Item = Result<Record>>,
+    filter: &NamespaceFilter,
+    store: Store,
+    clock: Clock,
+) -> Result<Instance> {
+    let (cache, mut section) = (ObjectCache::default(), None);
+    let (mut blocks, mut checks) = (Vec::new(), Vec::new());
+    for record in records {
+        match record? {
+            Record::Section { key, state, listed } => {
+                ensure!(state != SectionState::Syncing, "the snapshot is damaged: {} was never read", key.kind.kind);
+                if listed {
+                    cache.replace(&key, Vec::new());
+                }
+                cache.set_state(&key, state);
+                section = Some(key);
+            }
+            Record::Object(object) if filter.allows(object.namespace()) => {
+                let key = section.as_ref().context("the snapshot is damaged: an object comes before any section")?;
+                cache.put(key, Trimmed::new(&key.kind, &object));
+            }
+            Record::Block { id, day, bytes } if filter.allows(&id.workload.namespace) => {
+                blocks.push(StoredBlock { id, day, bytes });
+                if blocks.len() == BLOCKS_PER_TRANSACTION {
+                    store.put_blocks(&std::mem::take(&mut blocks)).await?;
+                }
+            }
+            Record::Object(_) | Record::Block { .. } => {}
+            Record::Span { namespace, span } => {
+                ensure!(
+                    file::is_plausible(span.slots.end),
+                    "the snapshot is damaged: usage of {namespace} has no real time"
+                );
+                store.record(&Default::default(), &[namespace], &span).await?;
+            }
+            Record::Check(check) => checks.push(check),
+            Record::End => {
+                store.put_blocks(&blocks).await?;
+                let source = Source::Frozen { origin: header.origin, at: header.taken_at };
+                let instance = Instance::new(header.cluster, source, clock, header.long_term_days, cache, store);
+                instance.progress.send_modify(|progress| progress.checks = checks);
+                return Ok(instance);
+            }
+        }
+    }
+    bail!("the snapshot is cut short: it has no end record")
+}

@@ -1,0 +1,73 @@
+//! The database: SQLite or PostgreSQL behind one set of queries.
+
+mod settings;
+mod usage;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::MigrateError;
+use sqlx::{AnyPool, Executor};
+use tempfile::TempDir;
+pub use usage::{Span, StoredBlock};
+
+/// Big pages waste little room around blocks of a few KiB. The size applies only to a new file.
+const SQLITE_SETUP: &str = "PRAGMA page_size = 32768; PRAGMA journal_mode = WAL; PRAGMA busy_timeout = 30000";
+
+/// One cluster's part of the database.
+#[derive(Clone)]
+pub struct Store {
+    reader: AnyPool,
+    /// A single connection on SQLite, which allows one writer.
+    writer: AnyPool,
+    cluster: String,
+    _scratch: Option<Arc<TempDir>>,
+}
+
+impl Store {
+    pub async fn open(url: &str, cluster: &str) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let (reader, writer, migrator) = match url.split_once(':') {
+            Some(("sqlite", location)) => {
+                let location = location.strip_prefix("//").unwrap_or(location);
+                let path = location.split_once('?').map_or(location, |(path, _)| path);
+                if path.is_empty() || path == ":memory:" {
+                    bail!("--database needs a file, such as sqlite://plimsoll.db");
+                }
+                let url = format!("sqlite://{path}?mode=rwc");
+                let pool = |size| {
+                    let setup = AnyPoolOptions::new().max_connections(size).after_connect(|connection, _| {
+                        Box::pin(async move { connection.execute(SQLITE_SETUP).await.map(drop) })
+                    });
+                    setup.connect(&url)
+                };
+                let writer = pool(1).await.with_context(|| format!("cannot open or create the SQLite file {path}"))?;
+                (pool(4).await?, writer, sqlx::migrate!("../migrations/sqlite"))
+            }
+            Some(("postgres" | "postgresql", _)) => {
+                // A pool keeps retrying a refused connection; one direct attempt names the cause at once.
+                <sqlx::AnyConnection as sqlx::Connection>::connect(url)
+                    .await
+                    .context("cannot connect to PostgreSQL")?;
+                let pool = AnyPoolOptions::new().max_connections(8).connect(url).await?;
+                (pool.clone(), pool, sqlx::migrate!("../migrations/postgres"))
+            }
+            _ => bail!("--database must start with sqlite:// or postgres://"),
+        };
+        match migrator.run(&writer).await {
+            Err(MigrateError::VersionMissing(version)) => {
+                bail!("the database was written by a newer Plimsoll (schema {version}) and is left untouched")
+            }
+            migrated => migrated.context("cannot migrate the database")?,
+        }
+        Ok(Self { reader, writer, cluster: cluster.to_owned(), _scratch: None })
+    }
+
+    /// A database that is deleted with its last handle.
+    pub async fn scratch(cluster: &str) -> Result<Self> {
+        let folder = TempDir::with_prefix("plimsoll-").context("cannot create a temporary folder")?;
+        let store = Self::open(&format!("sqlite://{}", folder.path().join("scratch.db").display()), cluster).await?;
+        Ok(Self { _scratch: Some(Arc::new(folder)), ..store })
+    }
+}

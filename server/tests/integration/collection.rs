@@ -1,0 +1,110 @@
+//! What collection asks for, and when.
+
+use plimsoll::clock::Clock;
+use plimsoll::instance::Instance;
+use plimsoll_end2end::shop::{self, DAY, HOUR};
+use plimsoll_end2end::{Gateway, Reply, User};
+use plimsoll_model::{Advice, Basis, NoticeCode, Verdict, WorkloadId};
+use serde_json::json;
+
+use crate::support::*;
+
+fn advice(instance: &Instance, id: &WorkloadId) -> Advice {
+    let results = RUNTIME.block_on(instance.recompute()).unwrap();
+    results.assessments[id].on(Basis::default()).find(|(container, _)| container.name == "app").unwrap().1.clone()
+}
+
+#[test]
+fn usage_is_read_in_bulk_once_and_after_a_restart_only_new_time_is() {
+    let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
+    let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let flags = format!(
+        "{} --prometheus-concurrency 2 --database sqlite://{}/usage.db",
+        source(&gateway.url),
+        folder.path().display()
+    );
+    RUNTIME.block_on(instance(&flags, &clock).collect());
+    let calls = gateway.take_calls();
+    let cpu = calls.iter().filter(|call| call.parameter("query").contains("(rate(container_cpu_usage"));
+    assert!((15..=16).contains(&cpu.count()), "one query a day, for every container");
+    assert_eq!(gateway.most_in_flight(), 2);
+
+    let before = clock.now();
+    clock.advance(HOUR);
+    let restarted = instance(&flags, &clock);
+    RUNTIME.block_on(restarted.collect());
+    let earliest = gateway.take_calls().iter().filter_map(|call| call.range()).map(|(start, _)| start).min().unwrap();
+    assert!(earliest > before - HOUR, "it went back {} s", before - earliest);
+    let web = advice(&restarted, &WorkloadId::new("shop", "Deployment", "web"));
+    assert_eq!((json!(web.recommended), web.coverage.observed_seconds), (web_answer(), 15 * DAY));
+}
+
+#[test]
+fn advice_freezes_while_prometheus_is_down() {
+    let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
+    let clock = Clock::default();
+    let instance = instance(&source(&gateway.url), &clock);
+    RUNTIME.block_on(instance.collect());
+    drop(gateway);
+    clock.advance(3 * HOUR);
+    RUNTIME.block_on(instance.collect());
+
+    let web = advice(&instance, &WorkloadId::new("shop", "Deployment", "web"));
+    assert_eq!(json!(web.recommended), web_answer());
+    assert_eq!(web.notices.iter().map(|notice| notice.code).collect::<Vec<_>>(), [NoticeCode::StaleData]);
+    assert!(
+        instance
+            .checks()
+            .iter()
+            .any(|check| check.verdict == Verdict::Failed && check.finding.contains("did not answer"))
+    );
+}
+
+#[test]
+fn pages_never_query_prometheus() {
+    let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
+    let server = Server::start(&format!("serve {}", source(&gateway.url)));
+    server.wait_for("/workloads/shop/Deployment/web", "896Mi");
+    gateway.take_calls();
+    for page in
+        ["/", "/workloads", "/workloads/shop/Deployment/web?term=short", "/diagnostics", "/api/v1/recommendations.json"]
+    {
+        assert_eq!(server.get(page).0, 200);
+    }
+    // A refresh may fall due meanwhile, but it reads only the last few slots.
+    assert!(gateway.take_calls().iter().filter_map(|call| call.range()).all(|(start, end)| end - start < HOUR));
+}
+
+/// metrics-server needs real kubelets, so a CRD of the same name and shape stands in for it.
+#[test]
+fn without_prometheus_the_metrics_api_is_sampled() {
+    let flags = format!("{} --namespace sampled", kubeconfig(User::Admin));
+    scan(&flags).fails_with("metrics.k8s.io cannot be read: it is not installed");
+
+    CLUSTER.apply(&shop::custom_kind("metrics.k8s.io", "v1beta1", "PodMetrics", "pods"));
+    CLUSTER.kubectl("create namespace sampled");
+    CLUSTER.kubectl("run app --image=app -n sampled");
+    let report = |memory: &str| {
+        let containers = json!([{"name": "app", "usage": {"cpu": "250000000n", "memory": memory}}]);
+        let metadata = json!({"name": "app", "namespace": "sampled"});
+        CLUSTER.apply(&json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": metadata, "containers": containers}).to_string());
+    };
+    report("409600Ki");
+    assert_contains(scan(&flags).ok().stderr, "Peaks between samples, throttling, restarts");
+
+    let clock = Clock::default();
+    let instance = instance(&flags, &clock);
+    for slot in 0..250 {
+        RUNTIME.block_on(instance.collect());
+        if slot == 100 {
+            report("500Mi");
+            RUNTIME.block_on(instance.collect());
+            report("400Mi");
+        }
+        clock.advance(300);
+    }
+    let advice = advice(&instance, &WorkloadId::new("sampled", "Pod", "app"));
+    // 500 MiB plus the usual margins, and 15% each for a short history and for sampling.
+    assert_eq!(json!(advice.recommended), resources(0.3, None, 704, Some(800)));
+    assert!(advice.notices.iter().any(|notice| notice.code == NoticeCode::SampledUsage));
+}

@@ -1,0 +1,54 @@
+//! Checks on real traces, which `./dev test --shared` finds through `PLIMSOLL_SHARED`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use plimsoll_end2end::run;
+use plimsoll_engine::inventory::{Container, Inventory, Workload};
+use plimsoll_engine::sizing::{Fidelity, Horizon, Subject, advise};
+use plimsoll_engine::time::{days_touched, slot_at, slot_start};
+use plimsoll_engine::usage::{PodReadings, Reading, Usage};
+use plimsoll_model::{ContainerRole, Resources, Term};
+
+fn trace(name: &str) -> BTreeMap<String, PodReadings> {
+    let shared = std::env::var("PLIMSOLL_SHARED").expect("run `./dev test --shared`");
+    let text = run(&Path::new(&shared).join("traces"), &["gzip", "-dc", name], "").unwrap();
+    let mut series: BTreeMap<String, PodReadings> = BTreeMap::new();
+    for row in csv::Reader::from_reader(text.as_bytes()).records().map(Result::unwrap) {
+        let reading = Reading { cpu: row[2].parse().ok(), memory: row[3].parse().ok(), ..Reading::default() };
+        series.entry(row[0].to_owned()).or_default().readings.insert(slot_at(row[1].parse().unwrap()), reading);
+    }
+    series
+}
+
+#[test]
+fn on_real_traces_stored_peaks_fit_every_limit_and_cpu_keeps_its_percentile() {
+    let (inventory, workload) =
+        (Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() }, Workload::default());
+    let container =
+        Container { name: "app".into(), role: ContainerRole::App, resources: Resources::default(), heap: None };
+    for (name, pod) in trace("google_2011_jobs.csv.gz").into_iter().chain(trace("kruize_containers.csv.gz")) {
+        let end = pod.readings.last_key_value().unwrap().0 + 1;
+        let horizon =
+            Horizon { now: slot_start(end), long_term_days: 15, collected: Some(0..end), fidelity: Fidelity::Full };
+        let window = horizon.window(Term::Long);
+        let (original, mut usage) =
+            (Usage::from_pods(window.clone(), std::slice::from_ref(&pod)), Usage::unknown(window.clone()));
+        days_touched(&window).for_each(|day| usage.absorb(&Usage::decode(day, &original.encode(day)).unwrap()));
+
+        let advice = advise(&Subject {
+            inventory: &inventory,
+            workload: &workload,
+            container: &container,
+            usage: &usage,
+            horizon: &horizon,
+        });
+        let samples: Vec<_> = pod.readings.range(window).map(|(_, reading)| reading).collect();
+        for (basis, advice) in advice.iter().filter(|(basis, _)| basis.term == Term::Long) {
+            let size = advice.recommended.unwrap_or_else(|| panic!("{name} on {basis:?}: {:?}", advice.notices));
+            assert!(samples.iter().all(|sample| sample.memory <= size.memory_request()), "{name}");
+            let over = samples.iter().filter(|sample| sample.cpu > size.cpu_request_cores).count();
+            assert!(over * 20 <= samples.len(), "{name}: CPU is over in {over} of {}", samples.len());
+        }
+    }
+}

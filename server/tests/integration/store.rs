@@ -1,0 +1,97 @@
+//! The same store tests on SQLite and on PostgreSQL.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use plimsoll::store::{Span, Store, StoredBlock};
+use plimsoll_end2end::Postgres;
+use plimsoll_engine::sizing::Fidelity;
+use plimsoll_engine::time::Slot;
+use plimsoll_engine::usage::{Column, ContainerId, PodReadings, Reading, Usage};
+use plimsoll_model::{MIB, WorkloadId};
+
+use crate::support::*;
+
+/// Runs `test` with the URL of an empty database of each kind.
+pub fn on_both_databases(test: impl Fn(&str)) {
+    let folder = tempfile::tempdir().unwrap();
+    test(&format!("sqlite://{}/store.db", folder.path().display()));
+    test(&Postgres::start().url);
+}
+
+fn web() -> WorkloadId {
+    WorkloadId::new("shop", "Deployment", "web'; DROP TABLE usage_blocks; --")
+}
+
+async fn record(store: &Store, slots: Range<Slot>, mib: f64) -> anyhow::Result<()> {
+    let readings =
+        slots.clone().map(|slot| (slot, Reading { memory: Some(mib * MIB), ..Reading::default() })).collect();
+    let usage = Usage::from_pods(slots.clone(), &[PodReadings { pod: "web-1".into(), node: None, readings }]);
+    let span = Span { slots: 0..slots.end, source: "test".into(), fidelity: Fidelity::Sampled };
+    let containers =
+        ["app", "sidecar"].map(|name| (ContainerId { workload: web(), container: name.into() }, usage.clone()));
+    store.record(&BTreeMap::from(containers), &["shop".into()], &span).await
+}
+
+async fn peaks(store: &Store, slots: &[Slot]) -> Vec<Option<f64>> {
+    let usage = StoredBlock::join(&store.blocks(&web(), &(0..1000)).await.unwrap(), &(0..1000)).unwrap();
+    slots.iter().map(|&slot| Some(usage.get("app")?.at(Column::MemoryMax, slot)? / MIB)).collect()
+}
+
+#[test]
+fn usage_merges_over_days_and_reopens_and_no_reread_lowers_a_peak() {
+    on_both_databases(|url| {
+        RUNTIME.block_on(async {
+            let store = Store::open(url, "prod").await.unwrap();
+            record(&store, 280..300, 500.0).await.unwrap();
+            record(&store, 298..310, 100.0).await.unwrap();
+            let reopened = Store::open(url, "prod").await.unwrap();
+            assert_eq!(
+                peaks(&reopened, &[279, 280, 299, 300, 310]).await,
+                [None, Some(500.0), Some(500.0), Some(100.0), None]
+            );
+            let span = Span { slots: 0..310, source: "test".into(), fidelity: Fidelity::Sampled };
+            assert_eq!(reopened.spans().await.unwrap(), [("shop".into(), span)].into());
+        });
+    });
+}
+
+#[test]
+fn clusters_are_kept_apart_and_pruning_moves_the_span() {
+    on_both_databases(|url| {
+        RUNTIME.block_on(async {
+            let (prod, staging) = (Store::open(url, "prod").await.unwrap(), Store::open(url, "staging").await.unwrap());
+            record(&prod, 0..700, 500.0).await.unwrap();
+            record(&staging, 0..700, 7.0).await.unwrap();
+            prod.set_setting("colour", &"red").await.unwrap();
+            prod.set_setting("colour", &"blue").await.unwrap();
+            prod.prune(300).await.unwrap();
+
+            assert_eq!(peaks(&prod, &[287, 288]).await, [None, Some(500.0)]);
+            assert_eq!(peaks(&staging, &[287, 288]).await, [Some(7.0), Some(7.0)]);
+            assert_eq!(prod.spans().await.unwrap()["shop"].slots, 288..700);
+            assert_eq!(prod.setting::<String>("colour").await.unwrap().as_deref(), Some("blue"));
+            assert_eq!(staging.setting::<String>("colour").await.unwrap(), None);
+        });
+    });
+}
+
+#[test]
+fn a_failed_write_stores_neither_usage_nor_progress() {
+    on_both_databases(|url| {
+        RUNTIME.block_on(async {
+            let store = Store::open(url, "prod").await.unwrap();
+            let id = ContainerId { workload: web(), container: "sidecar".into() };
+            store.put_blocks(&[StoredBlock { id, day: 0, bytes: vec![1, 2, 3] }]).await.unwrap();
+            assert_contains(format!("{:#}", record(&store, 0..10, 1.0).await.unwrap_err()), "damaged");
+            assert_eq!(store.blocks(&web(), &(0..10)).await.unwrap().len(), 1);
+            assert_eq!(store.spans().await.unwrap(), [].into());
+        });
+    });
+}
+
+#[test]
+fn scan_works_on_postgres() {
+    let postgres = Postgres::start();
+    assert_eq!(scan(&format!("{} --database {}", source(&PROMETHEUS.url), postgres.url)).ok().web(), web_answer());
+}

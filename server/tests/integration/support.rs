@@ -1,0 +1,163 @@
+use std::process::Command;
+use std::sync::LazyLock;
+
+use clap::Parser;
+use plimsoll::cli::SourceOptions;
+use plimsoll::clock::Clock;
+use plimsoll::instance::Instance;
+use plimsoll_end2end::{Cluster, History, MetricsStore, Process, User, eventually, free_port, shop};
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::{Value, json};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
+
+/// Shared by all tests, which leave the `shop` and `backoffice` namespaces as they are.
+pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(shop::cluster);
+pub static ANCHOR: LazyLock<i64> = LazyLock::new(shop::anchor);
+pub static PROMETHEUS: LazyLock<MetricsStore> = LazyLock::new(|| MetricsStore::prometheus(&shop::history(*ANCHOR)));
+pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+pub fn web_history() -> History {
+    shop::web_history(*ANCHOR)
+}
+
+/// `web`'s answer, by hand. CPU: each hour of the day is a 24th of the samples, so the 95th percentile is hour 22's
+/// 270m, and 10% more rounds up to 300m. Memory: the 700 MiB spike plus 10% and 25% rounds up to 800 and 896 MiB.
+pub fn web_answer() -> Value {
+    resources(0.3, None, 800, Some(896))
+}
+
+pub fn resources(cpu_request: f64, cpu_limit: Option<f64>, request_mib: u64, limit_mib: Option<u64>) -> Value {
+    json!({
+        "cpu_request_cores": cpu_request, "cpu_limit_cores": cpu_limit,
+        "memory_request_bytes": request_mib << 20, "memory_limit_bytes": limit_mib.map(|mib| mib << 20),
+    })
+}
+
+pub fn kubeconfig(user: User) -> String {
+    format!("--kubeconfig={}", CLUSTER.kubeconfig(user).display())
+}
+
+/// The flags for the shop's two namespaces, with usage from `url`.
+pub fn source(url: &str) -> String {
+    format!("{} --namespace=shop,backoffice --prometheus-url={url}", kubeconfig(User::Admin))
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub success: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Runs the binary with arguments that hold no spaces, and none of the developer's environment.
+pub fn plimsoll(arguments: &str) -> Output {
+    let home = tempfile::tempdir().unwrap();
+    let output =
+        Command::new(BINARY).args(arguments.split_whitespace()).env_clear().env("HOME", home.path()).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Output { success: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+pub fn scan(flags: &str) -> Output {
+    plimsoll(&format!("scan --output json {flags}"))
+}
+
+impl Output {
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert!(self.success, "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn fails_with(self, words: &str) -> Self {
+        assert!(!self.success && self.stderr.contains(words), "expected a failure with {words:?}: {}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))
+    }
+
+    #[track_caller]
+    pub fn container(&self, workload: &str, container: &str) -> Value {
+        find(&self.json()["containers"], json!({"workload": workload, "container": container}))
+    }
+
+    #[track_caller]
+    pub fn web(&self) -> Value {
+        self.container("web", "app")["recommended"].take()
+    }
+
+    /// One of `doctor`'s checks.
+    #[track_caller]
+    pub fn check(&self, name: &str) -> Value {
+        find(&self.json()["checks"], json!({"name": name}))
+    }
+}
+
+/// The item of `list` that has all of `fields`.
+#[track_caller]
+pub fn find(list: &Value, fields: Value) -> Value {
+    let matches = |item: &&Value| fields.as_object().unwrap().iter().all(|(name, value)| item[name] == *value);
+    list.as_array().into_iter().flatten().find(matches).unwrap_or_else(|| panic!("no {fields} in {list}")).clone()
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl ToString, words: &str) {
+    assert!(text.to_string().contains(words), "no {words:?} in {}", text.to_string());
+}
+
+#[track_caller]
+pub fn assert_notice(container: &Value, code: &str, words: &str) {
+    assert_contains(&find(&container["notices"], json!({"code": code}))["message"], words);
+}
+
+/// An instance inside the test process, for tests that move its clock.
+pub fn instance(flags: &str, clock: &Clock) -> Instance {
+    let options = SourceOptions::parse_from(["plimsoll"].into_iter().chain(flags.split_whitespace()));
+    RUNTIME.block_on(options.open(None, clock.clone())).unwrap()
+}
+
+/// A running dashboard.
+pub struct Server {
+    pub url: String,
+    client: Client,
+    _process: Process,
+}
+
+impl Server {
+    pub fn start(arguments: &str) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
+        let command = ["env", "-i", "HOME=.", "TMPDIR=.", BINARY].into_iter().chain(arguments.split_whitespace());
+        let process = Process::prepare("plimsoll").start(command.chain(["--listen", &address]));
+        let url = format!("http://{address}");
+        process.wait_for_http(&format!("{url}/healthz"));
+        Self {
+            url,
+            client: Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(),
+            _process: process,
+        }
+    }
+
+    pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
+        self.client.request(method.parse().unwrap(), format!("{}{path}", self.url))
+    }
+
+    /// The status and the body.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        answer(self.request("GET", path))
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, path: &str, words: &str) -> String {
+        eventually(&format!("{path} says {words:?}"), || Some(self.get(path).1).filter(|body| body.contains(words)))
+    }
+}
+
+pub fn answer(request: RequestBuilder) -> (u16, String) {
+    let response = request.send().unwrap();
+    (response.status().as_u16(), response.text().unwrap())
+}

@@ -69,12 +69,12 @@ class PlimsollChart extends HTMLElement {
     };
     this.#drawing = echarts.init(this.#surface, {
       textStyle: { fontFamily: getComputedStyle(this).fontFamily },
-      legend: { textStyle: { color: muted }, inactiveColor: line, itemWidth: 18, itemHeight: 8 },
+      legend: { textStyle: { color: muted }, inactiveColor: line, itemWidth: 22, itemHeight: 8 },
       // Drawn on the canvas: HTML tooltips need inline styles, and would read text as markup.
       tooltip: { renderMode: "richText", backgroundColor: surface, borderColor: line, textStyle: { color: text } },
       categoryAxis: axis,
       valueAxis: axis,
-      timeAxis: axis,
+      timeAxis: { ...axis, axisLabel: { ...axis.axisLabel, formatter: { month: "{d} {MMM}", day: "{d} {MMM}" } } },
     });
     this.#drawing.setOption({ ...option, animation: false });
   };

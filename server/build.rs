@@ -85,6 +85,7 @@ fn build_wasm(root: &Path, out: &Path) -> Result<()> {
     wasm_bindgen_cli_support::Bindgen::new()
         .input_path(target_dir.join(WASM_TARGET).join(profile).join("plimsoll_app.wasm"))
         .out_name("app")
+        .omit_default_module_path(false)
         .web(true)?
         .generate(out)
 }

@@ -81,7 +81,7 @@ fn source(status: Status) -> impl IntoView {
     let age = match (status.origin, status.usage_until) {
         (DataOrigin::Live, Some(until)) => format!("Usage up to {} ago", format::duration(status.now - until)),
         (DataOrigin::Live, None) => "No usage collected yet".to_owned(),
-        _ => format!("As of {}", status.now_text),
+        _ => status.now_text,
     };
     view! {
         <div class="source">

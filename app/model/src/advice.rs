@@ -156,6 +156,8 @@ pub struct Replay {
     pub cpu_over_request_share: f64,
     pub memory_over_request_intervals: u32,
     pub memory_over_limit_intervals: u32,
+    /// OOM kills cut usage off, so real demand may have been higher than any sample.
+    pub memory_was_capped: bool,
 }
 
 impl Replay {
@@ -170,7 +172,8 @@ impl Replay {
             0.0 => "CPU would never have passed its request".to_owned(),
             share => format!("CPU would have passed its request {} of the time", format::percent(share)),
         };
-        format!("Replaying the last {}: {memory}; {cpu}.", format::count(self.days as usize, "day"))
+        let caveat = if self.memory_was_capped { " Demand beyond an OOM kill cannot be replayed." } else { "" };
+        format!("Replaying the last {}: {memory}; {cpu}.{caveat}", format::count(self.days as usize, "day"))
     }
 }
 

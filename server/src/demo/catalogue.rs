@@ -62,18 +62,22 @@ const ORDINARY: [(&str, Pattern, &str); 12] = [
         "orders tax shipping-quotes address-check gift-cards receipts order-events coupons returns",
     ),
     ("payments", Pattern::Daily, "gateway refunds payouts card-vault wallet invoices webhooks currency-rates"),
-    ("search", Pattern::Daily, "query-api suggest spellcheck ranking synonyms facets query-log"),
-    ("identity", Pattern::Daily, "login accounts tokens consent profiles two-factor permissions"),
+    ("search", Pattern::Daily, "query-api suggest spellcheck ranking synonyms facets query-log image-search trending"),
+    ("identity", Pattern::Daily, "login accounts tokens consent profiles two-factor permissions device-registry"),
     (
         "fulfilment",
         Pattern::Steady,
         "inventory warehouse-sync picking carrier-labels tracking routing stock-alerts supplier-feed customs",
     ),
-    ("messaging", Pattern::Bursty, "email sms push templates preferences bounce-handler campaigns in-app"),
+    (
+        "messaging",
+        Pattern::Bursty,
+        "email sms push templates preferences bounce-handler campaigns in-app digest unsubscribe",
+    ),
     (
         "analytics",
         Pattern::Bursty,
-        "event-ingest sessionizer attribution dashboards funnel-api ab-tests exporter cohort-builder",
+        "event-ingest sessionizer attribution dashboards funnel-api ab-tests exporter cohort-builder forecast data-catalog schema-registry",
     ),
     (
         "platform",

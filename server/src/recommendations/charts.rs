@@ -138,6 +138,7 @@ impl Plot<'_> {
             Line::new()
                 .name(name)
                 .show_symbol(false)
+                .symbol(Symbol::Circle)
                 .item_style(ItemStyle::new().color(colour))
                 .line_style(LineStyle::new().width(1.25))
         };
@@ -148,7 +149,7 @@ impl Plot<'_> {
         let is_sparse = known(pod_counts).count() * 4 < pod_counts.len();
         let name = if has_several_pods { "Busiest pod" } else { "Usage" };
         let mut names = vec![name];
-        let usage = line(name, "var(--used)").show_symbol(is_sparse).symbol(Symbol::Circle).symbol_size(4);
+        let usage = line(name, "var(--used)").show_symbol(is_sparse).symbol_size(4);
         let mut series = vec![usage.area_style(AreaStyle::new().color("var(--used-tint)")).data(points(busiest, peak))];
         if has_several_pods {
             names.push("Average pod");
@@ -191,7 +192,8 @@ fn level_line(level: &Level, unit: Unit, ends: impl Iterator<Item = i64>) -> Lin
     let dashes = if level.is_limit { LineStyleType::Dashed } else { LineStyleType::Solid };
     Line::new()
         .name(level.name)
-        .symbol(Symbol::None)
+        .show_symbol(false)
+        .symbol(Symbol::Custom("path://".into()))
         .item_style(ItemStyle::new().color(level.colour))
         .line_style(LineStyle::new().width(1.75).type_(dashes))
         .data(ends.map(|x| point(x, Some(unit.scale(level.value)))).collect())

@@ -3,7 +3,7 @@
 use plimsoll_model::{ContainerRole, MIB, Notice, NoticeCode, Resources, Severity, Term, format};
 
 use super::Subject;
-use super::evidence::{History, THROTTLED_PERIODS};
+use super::evidence::History;
 use crate::inventory::Heap;
 use crate::stats::{known, mean};
 use crate::time::SLOT_SECONDS;
@@ -44,7 +44,7 @@ fn oom_kills(current: &Resources, history: &History) -> Option<Notice> {
         "OOM-killed {} {}, most recently {} ago.{}",
         format::count(kills.count as usize, "time"),
         kills.limit.map_or("with no limit set".into(), |limit| format!("at a limit of {}", format::bytes(limit))),
-        format::duration(kills.slots_since_last * SLOT_SECONDS),
+        format::duration(kills.slots_since_last.max(1) * SLOT_SECONDS),
         if mended { " The limit has since been lifted." } else { "" },
     );
     Some(Notice { code: NoticeCode::OomKilled, severity, message })
@@ -76,9 +76,8 @@ fn memory_growth(current: &Resources, history: &History) -> Option<Notice> {
 fn throttling(history: &History) -> Option<Notice> {
     let throttling = history.throttling.as_ref()?;
     let message = format!(
-        "The limit of {} throttles at least {} of CPU periods {} of the time, so real demand is higher than usage shows.",
+        "The limit of {} throttles it {} of the time, so real demand is higher than usage shows.",
         format::cpu(throttling.limit),
-        format::percent(THROTTLED_PERIODS),
         format::percent(throttling.share_of_time),
     );
     Some(Notice::warning(NoticeCode::CpuThrottled, message))

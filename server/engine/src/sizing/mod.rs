@@ -147,5 +147,6 @@ fn replay(subject: &Subject, history: &History, resources: &Resources) -> Option
         cpu_over_request_share: cpu.share_above(resources.cpu_request_cores?),
         memory_over_request_intervals: intervals_over(resources.memory_request()) as u32,
         memory_over_limit_intervals: intervals_over(resources.memory_limit()) as u32,
+        memory_was_capped: history.kills.is_some(),
     })
 }

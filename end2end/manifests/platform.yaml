@@ -44,3 +44,8 @@ apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
 metadata: {name: inject-proxy}
 spec: {policyName: inject-proxy}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: compute, namespace: shop}
+spec: {hard: {requests.cpu: "20", requests.memory: 40Gi}}

@@ -28,11 +28,6 @@ kind: PodDisruptionBudget
 metadata: {name: web, namespace: shop}
 spec: {maxUnavailable: 1, selector: {matchLabels: {app: web}}}
 ---
-apiVersion: v1
-kind: ResourceQuota
-metadata: {name: compute, namespace: shop}
-spec: {hard: {requests.cpu: "20", requests.memory: 40Gi}}
----
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: cache, namespace: shop}

@@ -112,6 +112,13 @@ impl Cluster {
         self.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}).to_string());
     }
 
+    /// A pod that is admitted before a new quota is first counted is missed until the next full count, minutes later.
+    pub fn wait_for_quota(&self, namespace: &str, name: &str) {
+        eventually("the quota is counted", || {
+            self.get(&format!("quota {name} -n {namespace}"))["status"].get("used").map(drop)
+        });
+    }
+
     /// The pods of a namespace that are running and not being deleted.
     pub fn running_pods(&self, namespace: &str) -> Vec<Value> {
         let pods = self.get(&format!("pods -n {namespace} --field-selector=status.phase=Running"))["items"].take();

@@ -26,6 +26,7 @@ pub fn cluster() -> Cluster {
             .contains("proxy")
             .then_some(())
     });
+    cluster.wait_for_quota("shop", "compute");
     cluster.apply(include_str!("../manifests/shop.yaml"));
 
     // No Argo or operator runs here, so what they would create is created for them.

@@ -1,5 +1,5 @@
 import { defineConfig } from "@playwright/test";
-import { DEMO, SANDBOX } from "./tests/servers.ts";
+import { DEMO, KUBECONFIG, PASSWORD_FILE, PROVIDER, SANDBOX, SINGLE_SIGN_ON } from "./tests/servers.ts";
 
 const plimsoll = `"${process.env.PLIMSOLL_BUILD}/plimsoll"`;
 const flags = (url: URL) => `--listen ${url.host} --base-path ${url.pathname}`;
@@ -23,13 +23,33 @@ export default defineConfig({
   projects: [
     { name: "cluster", testMatch: "cluster/*.ts", use: { baseURL: SANDBOX.href } },
     { name: "demo", testMatch: "demo/*.ts", use: { baseURL: DEMO.href } },
+    { name: "sso", testMatch: "sso/sign-on.ts", use: { baseURL: SINGLE_SIGN_ON.href } },
   ],
   webServer: [
     {
       ...common,
       command: `"${process.env.PLIMSOLL_SANDBOX}" ${plimsoll} serve ${flags(SANDBOX)}`,
+      env: {
+        PLIMSOLL_SANDBOX_KUBECONFIG: KUBECONFIG,
+        PLIMSOLL_AUTH: "local",
+        PLIMSOLL_ADMIN_PASSWORD_FILE: PASSWORD_FILE,
+        PLIMSOLL_SETTLE_SECONDS: "1",
+      },
       url: `${SANDBOX}readyz`,
     },
     { ...common, command: `${plimsoll} demo ${flags(DEMO)}`, url: `${DEMO}readyz` },
+    {
+      ...common,
+      command: `${plimsoll} demo ${flags(SINGLE_SIGN_ON)}`,
+      url: `${SINGLE_SIGN_ON}readyz`,
+      env: {
+        PLIMSOLL_AUTH: "oidc",
+        PLIMSOLL_PUBLIC_URL: SINGLE_SIGN_ON.origin,
+        PLIMSOLL_OIDC_ISSUER: PROVIDER.origin,
+        PLIMSOLL_OIDC_CLIENT_ID: "plimsoll",
+        PLIMSOLL_OIDC_CLIENT_SECRET_FILE: PASSWORD_FILE,
+        PLIMSOLL_GROUP_ROLE: "platform=approver:payments;leads=admin",
+      },
+    },
   ],
 });

@@ -64,6 +64,7 @@ need_test_cluster() {
   # The API server's flags and the tests' manifests are those of this version, whatever else is installed.
   from_conda kubernetes "kubernetes-server=1.34 kubernetes-client=1.34 etcd" \
     kube-apiserver kube-controller-manager kube-scheduler kubectl etcd
+  from_conda helm kubernetes-helm helm
   have initdb postgres pg_isready || from_conda postgresql postgresql initdb postgres pg_isready
   PATH=$PATH:$cache/debian/usr/bin
   have prometheus promtool victoria-metrics || from_debian prometheus victoria-metrics

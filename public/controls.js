@@ -22,7 +22,19 @@
     // Selected first: browsers offer no clipboard over plain HTTP, and Ctrl+C then still works.
     getSelection()?.selectAllChildren(text);
     if (!navigator.clipboard) return;
-    await navigator.clipboard.writeText(text.textContent ?? "");
+    await write(button, text.textContent ?? "");
+  }
+
+  /** @param {HTMLElement} button */
+  async function copyLink(button) {
+    const link = new URL(button.dataset.link ?? "", location.href).href;
+    if (navigator.clipboard) await write(button, link);
+    else prompt("Copy this link", link);
+  }
+
+  /** @type {(button: HTMLElement, text: string) => Promise<void>} */
+  async function write(button, text) {
+    await navigator.clipboard.writeText(text);
     button.dataset.done = "";
     setTimeout(() => delete button.dataset.done, 2000);
   }
@@ -31,6 +43,7 @@
     const button = target instanceof Element ? target.closest("button") : null;
     if (button?.dataset.action === "switch-theme") switchTheme();
     if (button?.dataset.action === "copy") copy(button);
+    if (button?.dataset.action === "copy-link") copyLink(button);
   });
 
   addEventListener("keydown", (event) => {

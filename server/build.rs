@@ -18,12 +18,11 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=PLIMSOLL_WASM");
 
     let mut assets = vec![("echarts.js".to_owned(), echarts(&root)?)];
-    for folder in ["public", "style"] {
-        for entry in fs::read_dir(root.join(folder))? {
-            let entry = entry?;
-            assets.push((entry.file_name().to_string_lossy().into_owned(), entry.path()));
-        }
+    for entry in fs::read_dir(root.join("public"))? {
+        let entry = entry?;
+        assets.push((entry.file_name().to_string_lossy().into_owned(), entry.path()));
     }
+    assets.push(("plimsoll.css".to_owned(), stylesheet(&root, &out)?));
     if wants_wasm()? {
         build_wasm(&root, &out)?;
         assets.extend(["app.js", "app_bg.wasm"].map(|name| (name.to_owned(), out.join(name))));
@@ -38,6 +37,15 @@ fn main() -> Result<()> {
     }
     println!("cargo::rustc-env=PLIMSOLL_ASSET_VERSION={:016x}", version.finish());
     Ok(fs::write(out.join("assets.rs"), format!("&[{table}]"))?)
+}
+
+/// The files of `style/`, joined in the order of their names.
+fn stylesheet(root: &Path, out: &Path) -> Result<PathBuf> {
+    let mut parts = fs::read_dir(root.join("style"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    parts.sort();
+    let path = out.join("plimsoll.css");
+    fs::write(&path, parts.iter().map(fs::read_to_string).collect::<Result<String, _>>()?)?;
+    Ok(path)
 }
 
 /// ECharts ships inside the charming crate, so charts need no CDN or npm.

@@ -12,7 +12,14 @@ pub enum AppError {
     #[error("{0}")]
     Loading(String),
     #[error("{0}")]
+    Unauthenticated(String),
+    #[error("{0}")]
     Forbidden(String),
+    /// It is not possible in the present state.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    TooMany(String),
     #[error("{0}")]
     NotFound(String),
     #[error("{0}")]
@@ -26,6 +33,9 @@ impl AppError {
     pub fn status(&self) -> http::StatusCode {
         match self {
             Self::Loading(_) | Self::Failed(_) => http::StatusCode::SERVICE_UNAVAILABLE,
+            Self::Unauthenticated(_) => http::StatusCode::UNAUTHORIZED,
+            Self::Conflict(_) => http::StatusCode::CONFLICT,
+            Self::TooMany(_) => http::StatusCode::TOO_MANY_REQUESTS,
             Self::Forbidden(_) => http::StatusCode::FORBIDDEN,
             Self::NotFound(_) => http::StatusCode::NOT_FOUND,
             Self::Invalid(_) => http::StatusCode::BAD_REQUEST,

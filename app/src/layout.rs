@@ -5,17 +5,20 @@ use leptos_meta::{Title, provide_meta_context};
 use leptos_router::components::{FlatRoutes, Route, Router};
 use leptos_router::hooks::use_location;
 use leptos_router::path;
-use plimsoll_model::{DataOrigin, Status, WorkloadQuery, format};
+use plimsoll_model::{AuthMode, DataOrigin, Status, Viewer, WorkloadQuery, format};
 
 use crate::kit::{Icon, icon};
 use crate::live::Live;
 use crate::urls::{BasePath, href, link, use_query};
 use crate::{AppResult, pages};
 
-const SECTIONS: [(&str, &str, Icon); 5] = [
+const SECTIONS: [(&str, &str, Icon); 8] = [
     ("/", "Overview", Icon::Gauge),
     ("/workloads", "Workloads", Icon::Boxes),
     ("/namespaces", "Namespaces", Icon::Layers),
+    ("/changes", "Changes", Icon::Diff),
+    ("/reports", "Reports", Icon::Page),
+    ("/audit", "Audit log", Icon::List),
     ("/diagnostics", "Diagnostics", Icon::Pulse),
     ("/settings", "Settings", Icon::Sliders),
 ];
@@ -37,6 +40,11 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("/workloads") view=pages::WorkloadsPage />
                     <Route path=path!("/workloads/:namespace/:kind/:name") view=pages::WorkloadPage />
                     <Route path=path!("/namespaces") view=pages::NamespacesPage />
+                    <Route path=path!("/changes") view=pages::ChangesPage />
+                    <Route path=path!("/changes/:id") view=pages::ChangePage />
+                    <Route path=path!("/reports") view=pages::ReportsPage />
+                    <Route path=path!("/audit") view=pages::AuditPage />
+                    <Route path=path!("/account") view=pages::AccountPage />
                     <Route path=path!("/diagnostics") view=pages::DiagnosticsPage />
                     <Route path=path!("/settings") view=pages::SettingsPage />
                 </FlatRoutes>
@@ -71,6 +79,7 @@ fn Sidebar() -> impl IntoView {
             <nav aria-label="Sections">{SECTIONS.map(section).collect_view()}</nav>
             <div class="sidebar-foot">
                 <Transition>{move || Suspend::new(async move { live.status.await.ok().map(source) })}</Transition>
+                <Transition>{move || Suspend::new(async move { live.viewer.await.ok().map(person) })}</Transition>
                 <button type="button" data-action="switch-theme">{icon(Icon::Contrast)} "Light / dark"</button>
             </div>
         </header>
@@ -89,6 +98,17 @@ fn source(status: Status) -> impl IntoView {
             <strong>{status.cluster}</strong>
             <span>{age}</span>
         </div>
+    }
+}
+
+fn person(Viewer { caller, auth, read_only, .. }: Viewer) -> impl IntoView {
+    let sign_out = matches!(auth, AuthMode::Local | AuthMode::Oidc).then(|| {
+        view! { <form method="post" action=href("/sign-out")><button>{icon(Icon::Leave)} "Sign out"</button></form> }
+    });
+    view! {
+        {read_only.then(|| view! { <span class="source">"Read-only: nothing is written"</span> })}
+        {(auth != AuthMode::None).then(|| view! { <a href=href("/account")>{icon(Icon::Person)} <span class="name">{caller.name}</span></a> })}
+        {sign_out}
     }
 }
 

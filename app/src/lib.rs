@@ -1,12 +1,16 @@
 //! Pages, components and server functions. The server renders them and the browser hydrates them.
 #![recursion_limit = "256"]
 
+#[cfg(feature = "ssr")]
+pub mod door;
 mod error;
 mod functions;
 mod kit;
 mod layout;
 mod live;
 mod pages;
+#[cfg(feature = "ssr")]
+pub mod report;
 #[cfg(feature = "ssr")]
 pub mod services;
 #[cfg(feature = "ssr")]

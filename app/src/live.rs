@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use plimsoll_model::Status;
+use plimsoll_model::{Status, Viewer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::AppResult;
-use crate::functions::get_status;
+use crate::functions::{get_status, get_viewer};
+use crate::{AppError, AppResult};
 
 const TICK: Duration = Duration::from_secs(2);
 const TICKS_WHEN_SETTLED: u32 = 15;
@@ -19,13 +19,19 @@ pub struct Live {
     pub status: Resource<AppResult<Status>>,
     /// The outcome of the last form, until the next page.
     pub flash: RwSignal<Option<String>>,
+    pub viewer: Resource<AppResult<Viewer>>,
+    /// Rises when a form has changed something.
+    pub edits: RwSignal<u32>,
+    /// Rises with that, and with the server's results.
     revision: RwSignal<u32>,
 }
 
 impl Live {
     pub fn provide() -> Self {
-        let status = Resource::new(|| (), |()| get_status());
-        let live = Self { status, flash: RwSignal::new(None), revision: RwSignal::new(0) };
+        let edits = RwSignal::new(0);
+        let status = Resource::new(move || edits.get(), |_| get_status());
+        let viewer = Resource::new(move || edits.get(), |_| get_viewer());
+        let live = Self { status, viewer, edits, flash: RwSignal::new(None), revision: RwSignal::new(0) };
         provide_context(live);
 
         Effect::new(move |shown: Option<Option<(u64, Option<String>)>>| {
@@ -35,6 +41,12 @@ impl Live {
                 live.reload();
             }
             newest.or(shown)
+        });
+        // Loading the page afresh leads to the sign-in form, and from there back here.
+        Effect::new(move || {
+            if matches!(status.get(), Some(Err(AppError::Unauthenticated(_)))) {
+                _ = window().location().reload();
+            }
         });
         let ticks = StoredValue::new(0u32);
         every_tick(move || {
@@ -47,7 +59,12 @@ impl Live {
         live
     }
 
-    pub fn reload(self) {
+    pub fn after_edit(self) {
+        self.edits.update(|edits| *edits += 1);
+        self.reload();
+    }
+
+    fn reload(self) {
         self.revision.update(|revision| *revision += 1);
     }
 }
@@ -67,7 +84,26 @@ where
     T: Serialize + DeserializeOwned + Send + Sync + 'static,
     F: Future<Output = AppResult<T>> + Send + 'static,
 {
-    let (location, revision) = (use_location(), expect_context::<Live>().revision);
-    let source = move || (location.pathname.get(), location.search.get(), revision.get());
-    Resource::new(source, move |(_, search, _)| fetch(search))
+    fetched_on(expect_context::<Live>().revision, fetch)
+}
+
+/// The same, for what only a form changes.
+pub fn stored_data<T, F>(fetch: impl Fn(String) -> F + Send + Sync + 'static) -> Resource<AppResult<T>>
+where
+    T: Serialize + DeserializeOwned + Send + Sync + 'static,
+    F: Future<Output = AppResult<T>> + Send + 'static,
+{
+    fetched_on(expect_context::<Live>().edits, fetch)
+}
+
+fn fetched_on<T, F>(counter: RwSignal<u32>, fetch: impl Fn(String) -> F + Send + Sync + 'static) -> Resource<T>
+where
+    T: Serialize + DeserializeOwned + Send + Sync + 'static,
+    F: Future<Output = T> + Send + 'static,
+{
+    let location = use_location();
+    Resource::new(
+        move || (location.pathname.get(), location.search.get(), counter.get()),
+        move |(_, search, _)| fetch(search),
+    )
 }

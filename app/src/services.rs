@@ -1,11 +1,10 @@
-//! What server functions need from the server, which they cannot name: one trait for each feature.
+//! What server functions need from the server, which they cannot name: one trait for each feature. Each method
+//! authorises its caller itself.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_model::{
-    Basis, Check, NamespaceList, Overview, Prices, Status, WorkloadDetail, WorkloadId, WorkloadList, WorkloadQuery,
-};
+use plimsoll_model::*;
 
 use crate::AppResult;
 
@@ -14,23 +13,66 @@ pub struct Services {
     pub recommendations: Arc<dyn Recommendations>,
     pub health: Arc<dyn Health>,
     pub pricing: Arc<dyn Pricing>,
+    pub access: Arc<dyn Access>,
+    pub changes: Arc<dyn Changes>,
+    pub audit: Arc<dyn Audit>,
+    pub reports: Arc<dyn Reports>,
 }
 
 #[async_trait]
 pub trait Recommendations: Send + Sync {
-    fn overview(&self, basis: Basis) -> AppResult<Overview>;
-    fn workloads(&self, query: &WorkloadQuery) -> AppResult<WorkloadList>;
-    fn namespaces(&self, query: &WorkloadQuery) -> AppResult<NamespaceList>;
-    async fn workload(&self, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail>;
+    fn overview(&self, caller: &Caller, basis: Basis) -> AppResult<Overview>;
+    fn workloads(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<WorkloadList>;
+    fn namespaces(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<NamespaceList>;
+    async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail>;
 }
 
 pub trait Health: Send + Sync {
-    fn status(&self) -> Status;
-    fn checks(&self) -> Vec<Check>;
+    fn status(&self, caller: &Caller) -> Status;
+    fn checks(&self, caller: &Caller) -> AppResult<Vec<Check>>;
 }
 
 #[async_trait]
 pub trait Pricing: Send + Sync {
     fn prices(&self) -> Prices;
-    async fn save(&self, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()>;
+    async fn save(&self, caller: &Caller, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()>;
+}
+
+#[async_trait]
+pub trait Access: Send + Sync {
+    async fn viewer(&self, caller: &Caller) -> AppResult<Viewer>;
+    async fn set_policy(&self, caller: &Caller, policy: Policy) -> AppResult<Policy>;
+    async fn accounts(&self, caller: &Caller) -> AppResult<Vec<Account>>;
+    async fn save_account(&self, caller: &Caller, name: &str, edit: AccountEdit) -> AppResult<Account>;
+    async fn delete_account(&self, caller: &Caller, name: &str) -> AppResult<()>;
+    async fn change_password(&self, caller: &Caller, change: PasswordChange) -> AppResult<()>;
+    async fn tokens(&self, caller: &Caller) -> AppResult<Vec<Token>>;
+    async fn issue_token(&self, caller: &Caller, request: TokenRequest) -> AppResult<IssuedToken>;
+    async fn revoke_token(&self, caller: &Caller, id: &str) -> AppResult<()>;
+}
+
+#[async_trait]
+pub trait Changes: Send + Sync {
+    async fn list(&self, caller: &Caller, query: &ChangeQuery) -> AppResult<ChangeList>;
+    async fn get(&self, caller: &Caller, id: u64, page: Option<usize>) -> AppResult<ChangeDetail>;
+    /// Cheap to ask, and different whenever the change is.
+    async fn revision(&self, caller: &Caller, id: u64) -> AppResult<i64>;
+    async fn propose(&self, caller: &Caller, proposal: Proposal) -> AppResult<u64>;
+    async fn edit(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<()>;
+    /// Returns the change to look at next, which for an undo is a new one.
+    async fn act(&self, caller: &Caller, id: u64, action: ChangeAction, decision: Decision) -> AppResult<u64>;
+    async fn export(&self, caller: &Caller, id: u64, format: ExportFormat) -> AppResult<GitExport>;
+}
+
+#[async_trait]
+pub trait Audit: Send + Sync {
+    async fn search(&self, caller: &Caller, query: &AuditQuery) -> AppResult<Paged<AuditEntry>>;
+    async fn export(&self, caller: &Caller, query: &AuditQuery) -> AppResult<Vec<AuditEntry>>;
+}
+
+#[async_trait]
+pub trait Reports: Send + Sync {
+    async fn list(&self, caller: &Caller) -> AppResult<Vec<Report>>;
+    async fn create(&self, caller: &Caller, request: ReportRequest) -> AppResult<Report>;
+    async fn revoke(&self, caller: &Caller, id: &str) -> AppResult<()>;
 }

@@ -3,12 +3,26 @@
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 use plimsoll_model::{Basis, WorkloadId, WorkloadQuery};
+use serde::de::DeserializeOwned;
 
 use crate::{AppError, AppResult};
 
 /// Empty, or a path that starts with a slash and does not end with one.
 #[derive(Clone)]
 pub struct BasePath(pub String);
+
+/// Marks a view that must not link into the dashboard: a report.
+#[derive(Clone)]
+pub(crate) struct Unlinked;
+
+pub(crate) fn is_report() -> bool {
+    use_context::<Unlinked>().is_some()
+}
+
+/// A link, or in a report its text alone.
+pub(crate) fn linked(url: String, text: impl Into<String>) -> AnyView {
+    if is_report() { text.into().into_any() } else { view! { <a href=url>{text.into()}</a> }.into_any() }
+}
 
 pub(crate) fn href(path: &str) -> String {
     format!("{}{path}", use_context::<BasePath>().map(|base| base.0).unwrap_or_default())
@@ -31,12 +45,20 @@ pub(crate) fn workload_link(id: &WorkloadId, basis: Basis) -> String {
 }
 
 pub fn parse_query(search: &str) -> AppResult<WorkloadQuery> {
+    parse(search)
+}
+
+pub(crate) fn parse<T: DeserializeOwned>(search: &str) -> AppResult<T> {
     serde_urlencoded::from_str(search)
         .map_err(|cause| AppError::Invalid(format!("The address has a bad parameter: {cause}.")))
 }
 
 /// The page's query. The server reports one that cannot be read; controls then show the defaults.
-pub(crate) fn use_query() -> Memo<WorkloadQuery> {
+pub(crate) fn use_parsed<T: DeserializeOwned + Default + PartialEq + Send + Sync + 'static>() -> Memo<T> {
     let search = use_location().search;
-    Memo::new(move |_| parse_query(&search.get()).unwrap_or_default())
+    Memo::new(move |_| parse(&search.get()).unwrap_or_default())
+}
+
+pub(crate) fn use_query() -> Memo<WorkloadQuery> {
+    use_parsed()
 }

@@ -15,6 +15,9 @@ fn main() -> ExitCode {
     let prometheus = std::thread::spawn(|| MetricsStore::prometheus(&shop::history(shop::anchor())));
     let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
     let kubeconfig = cluster.kubeconfig(User::Admin);
+    if let Some(copy) = std::env::var_os("PLIMSOLL_SANDBOX_KUBECONFIG") {
+        std::fs::copy(&kubeconfig, copy).expect("the kubeconfig can be copied there");
+    }
     // An idle process, for a folder that goes however the sandbox ends.
     let scratch = Process::prepare("database").start(["true"]);
     eprintln!("export KUBECONFIG={}\nexport PLIMSOLL_PROMETHEUS_URL={}", kubeconfig.display(), prometheus.url);

@@ -1,21 +1,35 @@
+import { readFileSync } from "node:fs";
 import { AxeBuilder } from "@axe-core/playwright";
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 
+import { PASSWORD_FILE } from "./servers.ts";
+
+export const PASSWORD = readFileSync(PASSWORD_FILE, "utf8").trim();
+
 /** Collects what a page must never do: log an error, crash, or reach another origin. */
-export function watchForFaults(page: Page): string[] {
-  const faults: string[] = [];
+function watchForFaults(page: Page, faults: string[] = []): string[] {
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => {
     if (message.type() === "error") faults.push(message.text());
   });
   page.on("request", (request) => {
-    if (new URL(request.url()).hostname !== "127.0.0.1") faults.push(`outside request: ${request.url()}`);
+    if (!["127.0.0.1", ""].includes(new URL(request.url()).hostname)) faults.push(`outside request: ${request.url()}`);
   });
   return faults;
 }
 
-/** A test fails if any fault is left in `faults` at its end. */
-export const test = base.extend<{ faults: string[] }>({
+/** A test fails if any fault is left in `faults` at its end. `visitor` opens a browser with no cookies. */
+export const test = base.extend<{ faults: string[]; visitor: () => Promise<Page> }>({
+  visitor: async ({ browser, faults }, use) => {
+    const pages: Page[] = [];
+    await use(async () => {
+      const page = await browser.newPage();
+      watchForFaults(page, faults);
+      pages.push(page);
+      return page;
+    });
+    await Promise.all(pages.map((page) => page.close()));
+  },
   faults: [
     async ({ page }, use) => {
       const faults = watchForFaults(page);
@@ -29,6 +43,15 @@ export const test = base.extend<{ faults: string[] }>({
 export async function open(page: Page, path: string): Promise<void> {
   await page.goto(path);
   await expect(page.locator("html")).toHaveAttribute("data-hydrated", "true");
+}
+
+/** Opens `path` by way of the sign-in form. */
+export async function signIn(page: Page, name: string, path: string, hydrates = true): Promise<void> {
+  await page.goto(path);
+  await page.getByLabel("Name").fill(name);
+  await page.getByLabel("Password").fill(PASSWORD);
+  await page.getByRole("button", { name: "Sign in" }).click();
+  if (hydrates) await expect(page.locator("html")).toHaveAttribute("data-hydrated", "true");
 }
 
 export async function expectAccessible(page: Page): Promise<void> {

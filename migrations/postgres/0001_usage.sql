@@ -20,10 +20,3 @@ CREATE TABLE collected_spans (
     end_slot BIGINT NOT NULL,
     PRIMARY KEY (cluster, namespace)
 );
-
-CREATE TABLE settings (
-    cluster TEXT NOT NULL,
-    name TEXT NOT NULL,
-    value TEXT NOT NULL,
-    PRIMARY KEY (cluster, name)
-);

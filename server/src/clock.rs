@@ -1,6 +1,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::Offset;
+use plimsoll_model::Moment;
+
+pub const DAY_SECONDS: i64 = 86_400;
+
 /// The system's time, which tests can move.
 #[derive(Debug, Clone, Default)]
 pub struct Clock {
@@ -10,7 +17,20 @@ pub struct Clock {
 impl Clock {
     /// Unix seconds.
     pub fn now(&self) -> i64 {
-        jiff::Timestamp::now().as_second() + self.offset_seconds.load(Ordering::Relaxed)
+        Timestamp::now().as_second() + self.offset_seconds.load(Ordering::Relaxed)
+    }
+
+    pub fn moment(&self) -> Moment {
+        self.after(0)
+    }
+
+    pub fn after(&self, seconds: i64) -> Moment {
+        moment(self.now() + seconds)
+    }
+
+    /// Seconds since `moment`.
+    pub fn since(&self, moment: &Moment) -> i64 {
+        self.now() - seconds(moment)
     }
 
     pub fn advance(&self, seconds: i64) {
@@ -19,9 +39,55 @@ impl Clock {
 }
 
 pub fn describe(seconds: i64) -> String {
-    jiff::Timestamp::from_second(seconds).unwrap_or_default().strftime("%-d %b %Y, %H:%M UTC").to_string()
+    Timestamp::from_second(seconds).unwrap_or_default().strftime("%-d %b %Y, %H:%M UTC").to_string()
 }
 
 pub fn rfc3339(seconds: i64) -> String {
-    jiff::Timestamp::from_second(seconds).unwrap_or_default().to_string()
+    Timestamp::from_second(seconds).unwrap_or_default().to_string()
+}
+
+pub fn moment(seconds: i64) -> Moment {
+    Moment(rfc3339(seconds))
+}
+
+pub fn seconds(moment: &Moment) -> i64 {
+    moment.0.parse::<Timestamp>().unwrap_or_default().as_second()
+}
+
+/// Reads a date or a time, year first or with the month's name. Without an offset it is in UTC. Empty text is `None`.
+pub fn parse(text: &str) -> Result<Option<Moment>, String> {
+    let typed = text.trim();
+    if typed.is_empty() {
+        return Ok(None);
+    }
+    let plain = typed.to_uppercase().replace('/', "-").replace(',', "");
+    let plain = plain.trim_end_matches("UTC").trim_end();
+    let named = || ["%d %b %Y %H:%M", "%d %b %Y"].into_iter().find_map(|form| DateTime::strptime(form, plain).ok());
+    let in_utc = || Offset::UTC.to_timestamp(plain.parse().ok().or_else(named)?).ok();
+    match plain.parse::<Timestamp>().ok().or_else(in_utc).filter(|time| time.as_second() >= 0) {
+        Some(time) => Ok(Some(moment(time.as_second()))),
+        None => Err(format!("{typed:?} is not a clear date: write the year first, as in 2027-01-31 22:00.")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_read_as_people_type_them() {
+        let expected = Ok(Some(Moment("2027-01-31T00:00:00Z".into())));
+        for text in [
+            "2027-01-31",
+            "2027/01/31 00:00",
+            "2027-01-31t00:00",
+            "2027-01-31 00:00 utc",
+            "2027-01-31T02:00:00+02:00",
+            "31 Jan 2027, 00:00 UTC",
+            "31 jan 2027",
+        ] {
+            assert_eq!(parse(text), expected, "{text}");
+        }
+        assert!(parse("01/02/2027").unwrap_err().contains("year first"));
+    }
 }

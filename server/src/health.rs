@@ -1,12 +1,15 @@
+use plimsoll_app::AppResult;
 use plimsoll_app::services::Health;
 use plimsoll_engine::time::slot_start;
-use plimsoll_model::{Check, Status, Verdict};
+use plimsoll_model::{Caller, Check, Role, Status, Verdict};
 
-use crate::clock;
 use crate::instance::Instance;
+use crate::{clock, input};
+
+const UNEXPLAINED: &str = "Data is not being read, so what you see may be out of date.";
 
 impl Health for Instance {
-    fn status(&self) -> Status {
+    fn status(&self, caller: &Caller) -> Status {
         let (results, now) = (self.results().ok(), self.now());
         let collecting = self.progress.borrow().reading;
         Status {
@@ -20,11 +23,13 @@ impl Health for Instance {
             problem: Instance::checks(self)
                 .into_iter()
                 .find(|check| check.verdict == Verdict::Failed)
-                .map(|check| check.finding),
+                // A finding may name other people's namespaces.
+                .map(|check| if caller.can_everywhere(Role::Viewer) { check.finding } else { UNEXPLAINED.into() }),
         }
     }
 
-    fn checks(&self) -> Vec<Check> {
-        Instance::checks(self)
+    fn checks(&self, caller: &Caller) -> AppResult<Vec<Check>> {
+        input::require_everywhere(caller, Role::Viewer)?;
+        Ok(Instance::checks(self))
     }
 }

@@ -1,20 +1,29 @@
 //! The `plimsoll` binary. docs/architecture.md shows how the modules fit together.
 #![recursion_limit = "256"]
 
+pub mod access;
+mod audit;
+pub mod changes;
 pub mod cli;
 pub mod clock;
 pub mod cluster;
 pub mod collector;
+pub mod dashboard;
 mod demo;
 mod health;
-mod http;
+pub mod http;
+mod input;
 pub mod instance;
 mod pricing;
 pub mod recommendations;
+mod reports;
 mod snapshot;
 pub mod store;
 
 use plimsoll_app::AppError;
+
+/// Who acts when no person does.
+const SYSTEM_NAME: &str = "plimsoll";
 
 /// Logs a fault and answers without its text, which may hold SQL or addresses.
 fn internal(error: impl Into<anyhow::Error>) -> AppError {

@@ -3,13 +3,21 @@
 use async_trait::async_trait;
 use plimsoll_app::services::Pricing;
 use plimsoll_app::{AppError, AppResult};
-use plimsoll_model::{PriceOrigin, Prices};
+use plimsoll_model::{AuditEntry, Caller, PriceOrigin, Prices, Role};
 use tokio::sync::watch;
 
-use crate::internal;
-use crate::store::Store;
+use crate::clock::Clock;
+use crate::instance::Instance;
+use crate::store::{Batch, Document, Store};
+use crate::{audit, input, internal};
 
-const SETTING: &str = "prices";
+impl Document for Prices {
+    const COLLECTION: &str = "prices";
+
+    fn name(&self) -> String {
+        String::new()
+    }
+}
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Prices")]
@@ -27,19 +35,20 @@ pub struct PriceOptions {
 
 pub struct PriceBook {
     store: Store,
+    clock: Clock,
     prices: watch::Sender<Prices>,
 }
 
 impl PriceBook {
-    pub async fn open(store: Store, options: &PriceOptions) -> anyhow::Result<Self> {
+    pub async fn open(Instance { store, clock, .. }: &Instance, options: &PriceOptions) -> anyhow::Result<Self> {
         let prices = match options.cpu_price.zip(options.memory_price) {
             Some((core_hour, gib_hour)) => {
                 let currency = options.currency.clone().unwrap_or(Prices::default().currency);
                 Prices { core_hour, gib_hour, currency, origin: PriceOrigin::Flags }
             }
-            None => store.setting(SETTING).await?.unwrap_or_default(),
+            None => store.get("").await?.unwrap_or_default(),
         };
-        Ok(Self { store, prices: watch::Sender::new(prices) })
+        Ok(Self { store: store.clone(), clock: clock.clone(), prices: watch::Sender::new(prices) })
     }
 }
 
@@ -49,7 +58,8 @@ impl Pricing for PriceBook {
         self.prices.borrow().clone()
     }
 
-    async fn save(&self, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()> {
+    async fn save(&self, caller: &Caller, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()> {
+        input::require_everywhere(caller, Role::Admin)?;
         if self.prices().origin == PriceOrigin::Flags {
             return Err(AppError::Forbidden("Prices were set with --cpu-price and --memory-price.".into()));
         }
@@ -59,7 +69,11 @@ impl Pricing for PriceBook {
             currency: Prices::parse_currency(currency).map_err(AppError::Invalid)?,
             origin: PriceOrigin::Saved,
         };
-        self.store.set_setting(SETTING, &prices).await.map_err(internal)?;
+        let describe =
+            |own: &Prices| format!("{} a core and {} a GiB, in {}", own.core_hour, own.gib_hour, own.currency);
+        let entry = audit::entry(&self.clock, caller, "prices.saved", "prices");
+        let entry = AuditEntry { before: describe(&self.prices()), after: describe(&prices), ..entry };
+        self.store.commit(Batch::default().put(&prices).audit(entry)).await.map_err(internal)?;
         self.prices.send_replace(prices);
         Ok(())
     }

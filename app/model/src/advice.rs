@@ -35,6 +35,7 @@ keyed_enum! {
 
 /// A term and a profile: together they pick one recommendation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Basis {
     pub term: Term,
     pub profile: Profile,

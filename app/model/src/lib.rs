@@ -1,18 +1,30 @@
 //! The plain types that pages show. The browser and the server both compile this crate, so keep it small.
 
+mod access;
 mod advice;
+mod audit;
+mod change;
 pub mod format;
 mod listing;
+mod moment;
 mod overview;
 mod prices;
+mod proposal;
+mod report;
 mod resources;
 mod status;
 mod workload;
 
+pub use access::*;
 pub use advice::*;
+pub use audit::*;
+pub use change::*;
 pub use listing::*;
+pub use moment::*;
 pub use overview::*;
 pub use prices::*;
+pub use proposal::*;
+pub use report::*;
 pub use resources::*;
 pub use status::*;
 pub use workload::*;
@@ -22,6 +34,7 @@ macro_rules! keyed_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = ($key:literal, $label:literal),)+ }) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
         pub enum $name {
             $($(#[$variant_meta])* #[serde(rename = $key)] $variant,)+
         }
@@ -50,3 +63,15 @@ macro_rules! keyed_enum {
     };
 }
 use keyed_enum;
+
+/// Declares structs that cross the wire and are described in OpenAPI.
+macro_rules! records {
+    ($($record:item)+) => {
+        $(
+            #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+            #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+            $record
+        )+
+    };
+}
+use records;

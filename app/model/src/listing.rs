@@ -29,6 +29,7 @@ keyed_enum! {
 /// What a view shows, as its URL's query string spells it. Defaults are left out.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema, utoipa::IntoParams), into_params(parameter_in = Query))]
 pub struct WorkloadQuery {
     #[serde(skip_serializing_if = "is_default")]
     pub q: String,
@@ -66,6 +67,7 @@ impl WorkloadQuery {
 
 /// One page of a longer list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Paged<T> {
     pub items: Vec<T>,
     /// Counted from 1.
@@ -79,10 +81,27 @@ impl<T> Paged<T> {
 
     /// A page past either end gives the nearest one.
     pub fn of(all: impl ExactSizeIterator<Item = T>, page: Option<usize>) -> Self {
-        let total = all.len();
+        let empty = Self::empty(all.len(), page);
+        Self { items: all.skip(empty.offset()).take(Self::SIZE).collect(), ..empty }
+    }
+
+    /// The page of `total` items, before its own are filled in.
+    pub fn empty(total: usize, page: Option<usize>) -> Self {
         let pages = total.div_ceil(Self::SIZE).max(1);
-        let page = page.unwrap_or(1).clamp(1, pages);
-        Self { items: all.skip((page - 1) * Self::SIZE).take(Self::SIZE).collect(), page, pages, total }
+        Self { items: Vec::new(), page: page.unwrap_or(1).clamp(1, pages), pages, total }
+    }
+
+    pub fn offset(&self) -> usize {
+        (self.page - 1) * Self::SIZE
+    }
+
+    pub fn map<U>(self, change: impl FnMut(T) -> U) -> Paged<U> {
+        Paged {
+            items: self.items.into_iter().map(change).collect(),
+            page: self.page,
+            pages: self.pages,
+            total: self.total,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ const HOURS_PER_MONTH: f64 = 730.0;
 
 /// What a requested core and GiB are worth.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Prices {
     pub core_hour: f64,
     pub gib_hour: f64,

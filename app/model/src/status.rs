@@ -49,6 +49,7 @@ keyed_enum! {
 
 /// One diagnostic: what was found, what it turns off, and the fix.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Check {
     pub area: CheckArea,
     pub name: String,

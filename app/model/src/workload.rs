@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Advice, Amount, Notice, Prices, Resources, Term, keyed_enum};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct WorkloadId {
     pub namespace: String,
     pub kind: String,
@@ -14,6 +15,17 @@ pub struct WorkloadId {
 impl WorkloadId {
     pub fn new(namespace: &str, kind: &str, name: &str) -> Self {
         Self { namespace: namespace.into(), kind: kind.into(), name: name.into() }
+    }
+
+    /// `namespace/kind/name`, as forms and stored keys name a workload.
+    pub fn key(&self) -> String {
+        format!("{}/{}/{}", self.namespace, self.kind, self.name)
+    }
+
+    pub fn from_key(key: &str) -> Self {
+        let mut parts = key.splitn(3, '/');
+        let mut part = || parts.next().unwrap_or_default().to_owned();
+        Self { namespace: part(), kind: part(), name: part() }
     }
 }
 

@@ -15,6 +15,12 @@ pub enum Icon {
     Lock,
     Alert,
     Tray,
+    Diff,
+    Page,
+    List,
+    Person,
+    Leave,
+    Share,
 }
 
 /// Decorative: the text beside an icon carries its meaning.
@@ -32,6 +38,12 @@ pub fn icon(icon: Icon) -> AnyView {
         Icon::Clock => "M12 4a8 8 0 1 0 0 16a8 8 0 0 0 0-16M12 8v4l3 2",
         Icon::Lock => "M6 11h12v9H6zM9 11V7a3 3 0 0 1 6 0v4",
         Icon::Alert => "M12 4l9 16H3zM12 10v4M12 17v.1",
+        Icon::Diff => "M12 4v10M7 9h10M7 19h10",
+        Icon::Page => "M6 3h8l4 4v14H6zM9 12h6M9 16h6",
+        Icon::List => "M9 6h11M9 12h11M9 18h11M4 6h1M4 12h1M4 18h1",
+        Icon::Person => "M12 4a4 4 0 1 0 0 8a4 4 0 0 0 0-8M5 20a7 5 0 0 1 14 0",
+        Icon::Leave => "M10 4H5v16h5M10 12h10M16 8l4 4-4 4",
+        Icon::Share => "M12 15V4M8 8l4-4 4 4M5 13v7h14v-7",
         Icon::Tray => "M3 13l3-8h12l3 8v6H3zM3 13h5l1 3h6l1-3h5",
     };
     view! { <svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=outline /></svg> }.into_any()

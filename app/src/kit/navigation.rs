@@ -4,7 +4,8 @@ use leptos::prelude::*;
 use leptos_router::hooks::use_location;
 use plimsoll_model::{Basis, Paged, Profile, Term, WorkloadId, WorkloadQuery, format};
 
-use crate::urls::{use_query, with_query, workload_link};
+use super::{Icon, icon};
+use crate::urls::{href, linked, parse, use_query, with_query, workload_link};
 
 /// Makes links to this page with its query changed.
 pub fn use_relink() -> impl Fn(&dyn Fn(&mut WorkloadQuery)) -> String + Copy + Send + Sync {
@@ -44,9 +45,15 @@ pub fn describe_basis(basis: Basis, long_term_days: u32) -> String {
 }
 
 pub fn pager<T>(paged: &Paged<T>, noun: &str) -> AnyView {
-    let (relink, page) = (use_relink(), paged.page);
+    let (location, page) = (use_location(), paged.page);
+    let turned = move |to: usize| {
+        let mut query: Vec<(String, String)> = parse(&location.search.get()).unwrap_or_default();
+        query.retain(|(name, _)| name != "page");
+        query.push(("page".into(), to.to_string()));
+        format!("{}?{}", location.pathname.get(), serde_urlencoded::to_string(query).unwrap_or_default())
+    };
     let step = |label: &'static str, to: Option<usize>| {
-        to.map(|to| view! { <a class="button" href=move || relink(&|query| query.page = Some(to))>{label}</a> })
+        to.map(|to| view! { <a class="button" href=move || turned(to)>{label}</a> })
     };
     view! {
         <nav class="pager" aria-label="Pages">
@@ -61,9 +68,29 @@ pub fn pager<T>(paged: &Paged<T>, noun: &str) -> AnyView {
 pub fn workload_cell(id: &WorkloadId, basis: Basis) -> AnyView {
     view! {
         <th scope="row">
-            <a href=workload_link(id, basis)>{id.name.clone()}</a>
+            {linked(workload_link(id, basis), id.name.clone())}
             <small>{format!("{} · {}", id.namespace, id.kind)}</small>
         </th>
     }
     .into_any()
+}
+
+/// A form that puts its fields into the query string of the page at `path`.
+pub fn filter_form(path: &str, fields: impl IntoView + 'static) -> AnyView {
+    view! { <form class="fields" role="search" action=href(path)>{fields} <button class="button">"Filter"</button></form> }.into_any()
+}
+
+/// Leads to a new report of this page.
+#[component]
+pub fn ShareLink() -> impl IntoView {
+    let (location, base) = (use_location(), href(""));
+    let target = move || {
+        let (path, search) = (location.pathname.get(), location.search.get());
+        let page = format!("{}?{search}", path.strip_prefix(&base).unwrap_or(&path));
+        format!(
+            "{base}/reports?{}",
+            serde_urlencoded::to_string([("view", page.trim_end_matches('?'))]).unwrap_or_default()
+        )
+    };
+    view! { <a class="button" href=target>{icon(Icon::Share)} "Share"</a> }
 }

@@ -31,7 +31,10 @@ pub fn error_state(error: AppError) -> AnyView {
     let (diagnostics, home) = (Some(("/diagnostics", "Open Diagnostics")), Some(("/", "Go to the overview")));
     match error {
         AppError::Loading(text) => state("loading", Icon::Clock, "Loading", text, diagnostics),
-        AppError::Forbidden(text) => state("forbidden", Icon::Lock, "Not allowed", text, None),
+        AppError::Unauthenticated(text) => state("forbidden", Icon::Lock, "Signed out", text, None),
+        AppError::Forbidden(text) | AppError::Conflict(text) | AppError::TooMany(text) => {
+            state("forbidden", Icon::Lock, "Not allowed", text, None)
+        }
         AppError::NotFound(text) => state("empty", Icon::Search, "Not found", text, home),
         AppError::Invalid(text) => state("failed", Icon::Alert, "That address cannot be read", text, home),
         AppError::Failed(text) => state("failed", Icon::Alert, "This could not be loaded", text, diagnostics),

@@ -1,14 +1,24 @@
+mod account;
+mod audit;
+pub mod change;
+mod changes;
 mod diagnostics;
-mod namespaces;
-mod overview;
+pub mod namespaces;
+pub mod overview;
+mod reports;
 mod settings;
-mod workload;
-mod workloads;
+pub mod workload;
+pub mod workloads;
 
+pub use account::AccountPage;
+pub use audit::AuditPage;
+pub use change::ChangePage;
+pub use changes::ChangesPage;
 pub use diagnostics::DiagnosticsPage;
 use leptos::prelude::*;
 pub use namespaces::NamespacesPage;
 pub use overview::OverviewPage;
+pub use reports::ReportsPage;
 pub use settings::SettingsPage;
 pub use workload::WorkloadPage;
 pub use workloads::WorkloadsPage;
@@ -25,8 +35,5 @@ pub fn NotFound() -> impl IntoView {
 }
 
 fn no_workloads() -> AnyView {
-    empty_state(
-        "No workloads",
-        "Nothing runs in the namespaces that Plimsoll watches. Diagnostics shows what it can see.",
-    )
+    empty_state("No workloads", "Nothing runs in the namespaces that Plimsoll watches and you may view.")
 }

@@ -1,10 +1,10 @@
 use leptos::prelude::*;
-use plimsoll_model::{Basis, NamespaceList, Summary, WorkloadQuery};
+use plimsoll_model::{Basis, NamespaceList, Prices, Summary, WorkloadQuery};
 
 use crate::functions::list_namespaces;
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{link, use_query};
+use crate::urls::{link, linked, use_query};
 
 #[component]
 pub fn NamespacesPage() -> impl IntoView {
@@ -12,24 +12,28 @@ pub fn NamespacesPage() -> impl IntoView {
     view! {
         <PageHeader title="Namespaces" subtitle="Requested → recommended, over each namespace's workloads.">
             <BasisSwitch />
+            <ShareLink />
         </PageHeader>
         <section class="card" aria-label="Namespaces">
-            {loaded(page_data(list_namespaces), move |list| table(list, query.get_untracked().basis()))}
+            {loaded(page_data(list_namespaces), move |list| page(list, query.get_untracked().basis()))}
         </section>
     }
 }
 
-fn table(list: NamespaceList, basis: Basis) -> AnyView {
+fn page(list: NamespaceList, basis: Basis) -> AnyView {
     if list.rows.total == 0 {
         return super::no_workloads();
     }
     let pager = pager(&list.rows, "namespace");
-    let prices = list.prices;
+    (table(list.rows.items, basis, list.prices), pager).into_any()
+}
+
+pub fn table(rows: Vec<(String, Summary)>, basis: Basis, prices: Prices) -> AnyView {
     let row = move |(namespace, summary): (String, Summary)| {
         let workloads = link("/workloads", &WorkloadQuery { namespace: namespace.clone(), ..WorkloadQuery::on(basis) });
         view! {
             <tr>
-                <th scope="row"><a href=workloads>{namespace}</a></th>
+                <th scope="row">{linked(workloads, namespace)}</th>
                 <td class="number">{summary.workloads}</td>
                 {comparison_cell(CPU, summary.totals, summary.has_advice())}
                 {comparison_cell(MEMORY, summary.totals, summary.has_advice())}
@@ -39,9 +43,5 @@ fn table(list: NamespaceList, basis: Basis) -> AnyView {
         }
     };
     let head = headings(&["Namespace", "#Workloads", "CPU", "Memory", "#Freed / month", "Risks"]);
-    view! {
-        <Table label="Namespaces" head>{list.rows.items.into_iter().map(row).collect_view()}</Table>
-        {pager}
-    }
-    .into_any()
+    view! { <Table label="Namespaces" head>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
 }

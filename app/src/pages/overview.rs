@@ -6,7 +6,7 @@ use plimsoll_model::{
 use crate::functions::get_overview;
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, link, use_query};
+use crate::urls::{href, is_report, link, linked, use_query};
 
 #[component]
 pub fn OverviewPage() -> impl IntoView {
@@ -14,18 +14,20 @@ pub fn OverviewPage() -> impl IntoView {
     view! {
         <PageHeader title="Overview" subtitle="What is reserved, what is used, and what could safely be given back.">
             <BasisSwitch />
+            <ShareLink />
         </PageHeader>
         {loaded(page_data(get_overview), move |overview| body(overview, query.get_untracked().basis()))}
     }
 }
 
-fn body(overview: Overview, basis: Basis) -> AnyView {
+pub fn body(overview: Overview, basis: Basis) -> AnyView {
     let Overview { summary, nodes, top_savings, top_risks, prices, long_term_days } = overview;
     if summary.workloads == 0 {
         return super::no_workloads();
     }
     let listed = |show, sort| link("/workloads", &WorkloadQuery { show, sort, ..WorkloadQuery::on(basis) });
-    let see_all = |show, sort, label: &'static str| view! { <a href=listed(show, sort)>{label}</a> }.into_any();
+    let see_all =
+        |show, sort, label: &'static str| (!is_report()).then(|| linked(listed(show, sort), label)).into_any();
     let (all_savings, all_risks) =
         (see_all(Show::Savings, Sort::Saving, "All savings"), see_all(Show::Risks, Sort::Risk, "All risks"));
     let at_risk = tile(
@@ -34,7 +36,7 @@ fn body(overview: Overview, basis: Basis) -> AnyView {
         summary.at_risk.to_string(),
         view! {
             {format!("of {}; ", summary.workloads)}
-            <a href=listed(Show::Waiting, Sort::Name)>{format!("{} without a number", summary.declined)}</a>
+            {linked(listed(Show::Waiting, Sort::Name), format!("{} without a number", summary.declined))}
         },
     );
     view! {
@@ -45,7 +47,7 @@ fn body(overview: Overview, basis: Basis) -> AnyView {
                 describe_basis(basis, long_term_days),
                 prices.origin.label(),
             )}
-            <a href=href("/settings")>"Set prices"</a>
+            {(!is_report()).then(|| linked(href("/settings"), "Set prices"))}
         </p>
         <div class="columns">{capacity(CPU, summary, nodes)} {capacity(MEMORY, summary, nodes)}</div>
         <div class="columns">
@@ -95,7 +97,7 @@ fn capacity(measure: Measure, summary: Summary, nodes: Option<(usize, Amount)>) 
     };
     let node_count =
         nodes.map(|(count, _)| view! { <span class="muted">{format::count(count, "node")}</span> }).into_any();
-    view! { <Card title=measure.name aside=node_count><ul class="bars">{lines.map(line).collect_view()}</ul></Card> }
+    view! { <Card title=measure.name aside=node_count><ul class="bars">{lines.into_iter().skip(usize::from(nodes.is_none())).map(line).collect_view()}</ul></Card> }
         .into_any()
 }
 

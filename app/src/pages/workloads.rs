@@ -1,15 +1,16 @@
 use leptos::prelude::*;
 use leptos_router::NavigateOptions;
-use leptos_router::hooks::use_navigate;
-use plimsoll_model::{Show, Sort, WorkloadList, WorkloadQuery, WorkloadRow};
+use leptos_router::hooks::{use_location, use_navigate};
+use plimsoll_model::{Basis, Prices, Role, Show, Sort, WorkloadList, WorkloadQuery, WorkloadRow};
 
 use crate::AppResult;
-use crate::functions::list_workloads;
+use crate::functions::{DraftChange, list_workloads};
 use crate::kit::*;
-use crate::live::page_data;
+use crate::live::{Live, page_data};
 use crate::urls::{href, link, use_query, with_query};
 
 const PATH: &str = "/workloads";
+const PROPOSE_FORM: &str = "propose";
 
 #[component]
 pub fn WorkloadsPage() -> impl IntoView {
@@ -21,6 +22,7 @@ pub fn WorkloadsPage() -> impl IntoView {
     view! {
         <PageHeader title="Workloads" subtitle="Requested → recommended, over all of each workload's pods.">
             <BasisSwitch />
+            <ShareLink />
         </PageHeader>
         <section class="card" aria-label="Workloads">
             <div class="toolbar">
@@ -30,9 +32,36 @@ pub fn WorkloadsPage() -> impl IntoView {
                     {export("/api/v1/recommendations.json", "JSON")}
                 </div>
             </div>
+            {propose_form(None, || view! {
+                <div class="actions selection">
+                    <button class="button">"Propose selected"</button>
+                    <button class="button" name="all" value="true">"Propose all that match"</button>
+                    <span class="muted">"You see and can edit the values before anyone reviews them."</span>
+                </div>
+            })}
             {loaded(list, move |list| table(list, query.get_untracked()))}
         </section>
     }
+}
+
+/// The form that drafts a change, for those who may propose in `namespace`, or without one anywhere.
+pub fn propose_form<V: IntoView + 'static>(
+    namespace: Option<String>,
+    fields: impl Fn() -> V + Copy + Send + 'static,
+) -> AnyView {
+    let (viewer, search, namespace) =
+        (expect_context::<Live>().viewer, use_location().search, StoredValue::new(namespace));
+    let form = move || {
+        Suspend::new(async move {
+            let caller = viewer.await.ok()?.caller;
+            let may = namespace
+                .get_value()
+                .map_or(caller.can_somewhere(Role::Proposer), |own| caller.can(Role::Proposer, &own));
+            let fields = view! { <input type="hidden" name="search" value=move || search.get() /> {fields()} };
+            may.then(|| named_form::<DraftChange>(Some(PROPOSE_FORM), fields))
+        })
+    };
+    view! { <Transition>{form}</Transition> }.into_any()
 }
 
 /// A plain GET form; with WASM it filters as you type. It stands outside the list so that it keeps the focus.
@@ -121,25 +150,38 @@ fn table(list: WorkloadList, query: WorkloadQuery) -> AnyView {
     }
     let basis = query.basis();
     let columns = [Sort::Name, Sort::Pods, Sort::Cpu, Sort::Memory, Sort::Saving, Sort::Risk];
-    let head = columns.into_iter().map(|sort| heading(sort, &query)).collect_view().into_any();
+    let sorting = columns.into_iter().map(|sort| heading(sort, &query)).collect_view();
+    let head = view! { <td class="select"></td> {sorting} }.into_any();
     let pager = pager(&list.rows, "workload");
     let prices = list.prices;
-    let row = move |row: WorkloadRow| {
-        let advised = row.declined.is_none();
-        view! {
-            <tr>
-                {workload_cell(&row.id, basis)}
-                <td class="number">{row.pods}</td>
-                {comparison_cell(CPU, row.totals, advised)}
-                {comparison_cell(MEMORY, row.totals, advised)}
-                {saving_cell(row.totals, advised, &prices)}
-                <td>{status_badge(&row)}</td>
-            </tr>
-        }
+    let row = move |(index, row): (usize, WorkloadRow)| {
+        let (name, label) = (format!("selected[w{index}]"), format!("Select {}", row.id));
+        let tick = view! { <input type="checkbox" form=PROPOSE_FORM name=name value=row.id.key() aria-label=label /> };
+        view! { <tr><td class="select">{inputs_for(row.id.key(), tick.into_any())}</td> {cells(&row, basis, &prices)}</tr> }
     };
     view! {
-        <Table label="Workloads" head>{list.rows.items.into_iter().map(row).collect_view()}</Table>
+        <Table label="Workloads" head>{list.rows.items.into_iter().enumerate().map(row).collect_view()}</Table>
         {pager}
+    }
+    .into_any()
+}
+
+#[cfg(feature = "ssr")]
+pub fn frozen_table(rows: Vec<WorkloadRow>, basis: Basis, prices: Prices) -> AnyView {
+    let rows = rows.iter().map(|row| view! { <tr>{cells(row, basis, &prices)}</tr> }).collect_view();
+    let head = headings(&["Workload", "#Pods", "CPU", "Memory", "#Freed / month", "Status"]);
+    view! { <Table label="Workloads" head>{rows}</Table> }.into_any()
+}
+
+fn cells(row: &WorkloadRow, basis: Basis, prices: &Prices) -> AnyView {
+    let advised = row.declined.is_none();
+    view! {
+        {workload_cell(&row.id, basis)}
+        <td class="number">{row.pods}</td>
+        {comparison_cell(CPU, row.totals, advised)}
+        {comparison_cell(MEMORY, row.totals, advised)}
+        {saving_cell(row.totals, advised, prices)}
+        <td>{status_badge(row)}</td>
     }
     .into_any()
 }

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, open, test } from "../support.ts";
+import { card, drawnSeries, expectAccessible, signIn, test } from "../support.ts";
 
 /**
  * A box of `web`'s busier pod, from the rule that generated its history: any whole number of days holds each hour
@@ -8,7 +8,7 @@ import { card, drawnSeries, expectAccessible, open, test } from "../support.ts";
 const box = (atHour: (hour: number) => number) => [0, 5, 11, 17, 23].map(atHour);
 
 test("from the overview to a workload's box plots, on the real cluster", async ({ page }) => {
-  await open(page, "./");
+  await signIn(page, "admin", "./");
   const web = card(page, "Top savings").getByRole("row").filter({ hasText: "web" });
   // Two pods of app, logs and proxy with 50m and 64 MiB of overhead. The init container's 500m then sets the CPU.
   await expect(web).toContainText("2.7 cores → 1.1 cores", { timeout: 120_000 });
@@ -50,7 +50,7 @@ test("from the overview to a workload's box plots, on the real cluster", async (
 });
 
 test("diagnostics name what is missing", async ({ page }) => {
-  await open(page, "./");
+  await signIn(page, "admin", "./");
   await page.getByRole("link", { name: "Diagnostics", exact: true }).click();
   await expect(page.getByRole("row", { name: "rollouts.argoproj.io" })).toContainText("OK");
   await expect(page.getByRole("row", { name: "kube_job_owner" })).toContainText("Fix: Scrape kube-state-metrics");
@@ -61,10 +61,15 @@ test.describe("without JavaScript", () => {
   test.use({ javaScriptEnabled: false });
 
   test("filters and forms still work under the base path", async ({ page }) => {
-    await page.goto("./workloads");
+    await signIn(page, "admin", "./workloads", false);
     await page.getByRole("searchbox").fill("ledger");
     await page.getByRole("button", { name: "Filter" }).click();
     await expect(page.getByRole("rowheader")).toHaveText(/ledger/);
+
+    await page.getByLabel("Select Deployment shop/ledger").check();
+    await page.getByRole("button", { name: "Propose selected" }).click();
+    await page.getByRole("button", { name: "Withdraw" }).click();
+    await expect(card(page, "Activity")).toContainText("withdrawn");
 
     await page.goto("./settings");
     await page.getByLabel("Currency").fill("dollars");

@@ -8,6 +8,9 @@ const PAGES = [
   "./workloads/storefront/Deployment/image-resizer",
   "./workloads/search/Deployment/vector-api",
   "./namespaces",
+  "./changes",
+  "./reports",
+  "./audit",
   "./diagnostics",
   "./settings",
 ];

@@ -1,12 +1,14 @@
 //! A whole workload's advice, and what it adds up to.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, NoticeCode, Severity, Term, Totals, WorkloadRow};
 
 use crate::inventory::{Container, Inventory, PodShape, Workload};
 use crate::sizing::{Horizon, Subject, advise};
 use crate::stats::{known, mean};
+use crate::time::Slot;
 use crate::usage::{Column, Usage};
 
 /// The long term's usage of each of a workload's containers, by name.
@@ -16,6 +18,8 @@ pub type WorkloadUsage = BTreeMap<String, Usage>;
 pub struct Assessment {
     pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
     pub rows: BTreeMap<Basis, WorkloadRow>,
+    /// How many pods a saving counts for, over the long term.
+    pub weight: f64,
 }
 
 impl Assessment {
@@ -25,7 +29,8 @@ impl Assessment {
             let usage = usage.get(&container.name).unwrap_or(&unknown);
             (container.clone(), advise(&Subject { inventory, workload, container, usage, horizon }))
         });
-        let mut assessment = Self { containers: containers.collect(), rows: BTreeMap::new() };
+        let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
+        let mut assessment = Self { containers: containers.collect(), rows: BTreeMap::new(), weight };
         assessment.rows = Basis::all().map(|basis| (basis, assessment.row(workload, usage, horizon, basis))).collect();
         assessment
     }
@@ -56,33 +61,41 @@ impl Assessment {
 
     fn totals(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> Totals {
         let window = horizon.window(basis.term);
-        let columns = |column| {
-            let running = workload.containers().iter().filter(|container| container.role != ContainerRole::Init);
-            running
-                .filter_map(|container| usage.get(&container.name))
-                .map(|usage| usage.within(column, &window))
-                .collect::<Vec<_>>()
-        };
-        // A Job reserves room only while it runs, so it counts by its average number of pods.
-        let pods: Vec<(&PodShape, f64)> = match workload.shape() {
-            Some(shape) if workload.runs_to_completion() => {
-                let average = |counts: &[f64]| known(counts).sum::<f64>() / counts.len().max(1) as f64;
-                vec![(shape, columns(Column::Pods).into_iter().map(average).fold(0.0, f64::max))]
-            }
-            _ => workload.active_pods().map(|pod| (&pod.shape, 1.0)).collect(),
-        };
+        let pods = weighted_pods(workload, usage, &window);
         let recommended_for = |container: &Container| {
             let advice = self.on(basis).find(|(advised, _)| advised.name == container.name);
             advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
         };
-        let used_by_a_pod = |column| columns(column).into_iter().filter_map(mean).reduce(|a, b| a + b);
+        let used_by_a_pod = |column| columns(workload, usage, column, &window).filter_map(mean).reduce(|a, b| a + b);
         let count: f64 = pods.iter().map(|(_, weight)| weight).sum();
         Totals {
-            requested: pods.iter().map(|&(shape, weight)| shape.effective_requests(|c| c.resources) * weight).sum(),
+            requested: pods.iter().map(|&(shape, weight)| shape.requests() * weight).sum(),
             recommended: pods.iter().map(|&(shape, weight)| shape.effective_requests(recommended_for) * weight).sum(),
             used: used_by_a_pod(Column::CpuMean)
                 .zip(used_by_a_pod(Column::MemoryMean))
                 .map(|(cores, bytes)| Amount { cores, bytes } * count),
         }
+    }
+}
+
+/// One column of each container that keeps running.
+fn columns<'a>(
+    workload: &'a Workload,
+    usage: &'a WorkloadUsage,
+    column: Column,
+    window: &'a Range<Slot>,
+) -> impl Iterator<Item = &'a [f64]> {
+    let running = workload.containers().iter().filter(|container| container.role != ContainerRole::Init);
+    running.filter_map(|container| usage.get(&container.name)).map(move |usage| usage.within(column, window))
+}
+
+/// A Job reserves room only while it runs, so it counts by its average number of pods.
+fn weighted_pods<'a>(workload: &'a Workload, usage: &WorkloadUsage, window: &Range<Slot>) -> Vec<(&'a PodShape, f64)> {
+    match workload.shape() {
+        Some(shape) if workload.runs_to_completion() => {
+            let average = |counts: &[f64]| known(counts).sum::<f64>() / counts.len().max(1) as f64;
+            vec![(shape, columns(workload, usage, Column::Pods, window).map(average).fold(0.0, f64::max))]
+        }
+        _ => workload.active_pods().map(|pod| (&pod.shape, 1.0)).collect(),
     }
 }

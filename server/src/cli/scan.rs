@@ -2,7 +2,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use plimsoll_model::{Basis, Profile, Term, WorkloadQuery};
+use plimsoll_model::{Basis, Caller, Profile, Term, WorkloadQuery};
 
 use super::{SourceOptions, collect_once, ensure_healthy, print};
 use crate::clock::Clock;
@@ -37,9 +37,9 @@ pub async fn run(options: ScanOptions) -> Result<()> {
     let instance = Arc::new(options.source.open(None, Clock::default()).await?);
     collect_once(&instance).await?;
     instance.recompute().await?;
-    let pricing = Arc::new(PriceBook::open(instance.store.clone(), &options.prices).await?);
+    let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
     let query = WorkloadQuery::on(Basis { term: options.term, profile: options.profile });
-    let export = Advisor { instance: instance.clone(), pricing }.export(&query)?;
+    let export = Advisor { instance: instance.clone(), pricing }.export(&Caller::admin(crate::SYSTEM_NAME), &query)?;
     print(&match options.output {
         Output::Table => export.table(),
         Output::Json => export.json(),

@@ -7,27 +7,17 @@ use tokio::net::TcpListener;
 
 use super::{SourceOptions, stop_signal};
 use crate::clock::Clock;
-use crate::http::{self, HttpOptions};
+use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use crate::http;
 use crate::instance::Instance;
-use crate::pricing::{PriceBook, PriceOptions};
 
 #[derive(clap::Args)]
 pub struct DashboardOptions {
     /// The address to listen on
     #[arg(long, env = "PLIMSOLL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
-    /// Who may use the dashboard. `none` admits everyone, and must be named on any address but loopback
-    #[arg(long, env = "PLIMSOLL_AUTH", value_enum, ignore_case = true)]
-    auth: Option<Auth>,
     #[command(flatten)]
-    http: HttpOptions,
-    #[command(flatten)]
-    prices: PriceOptions,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Auth {
-    None,
+    services: ServiceOptions,
 }
 
 #[derive(clap::Args)]
@@ -57,7 +47,7 @@ pub async fn demo(dashboard: DashboardOptions) -> Result<()> {
 
 pub async fn run(ServeOptions { dashboard, source }: ServeOptions) -> Result<()> {
     ensure!(
-        dashboard.auth.is_some() || dashboard.listen.ip().is_loopback(),
+        dashboard.services.access.auth.is_some() || dashboard.listen.ip().is_loopback(),
         "{} can be reached from other machines: choose --auth, or say --auth none to admit everyone",
         dashboard.listen
     );
@@ -74,13 +64,20 @@ async fn serve(listener: TcpListener, instance: Instance, options: DashboardOpti
     if !instance.is_live() {
         instance.recompute().await?;
     }
-    let pricing = Arc::new(PriceBook::open(instance.store.clone(), &options.prices).await?);
-    let mut background = tokio::task::JoinSet::new();
-    background.spawn(instance.clone().keep_current());
+    let cluster = cluster_of(&instance, options.services.executor.read_only);
+    let dashboard = Arc::new(Dashboard::open(instance, cluster, options.services).await?);
+    let mut background = dashboard.start();
 
-    eprintln!("Plimsoll is at http://{}{}/", listener.local_addr()?, options.http.base_path);
-    let served =
-        axum::serve(listener, http::router(instance, pricing, options.http)).with_graceful_shutdown(stop_signal());
+    let origin = match dashboard.gatekeeper.options.origin() {
+        public if public.is_empty() => format!("http://{}", listener.local_addr()?),
+        public => public,
+    };
+    if let Some(path) = dashboard.gatekeeper.setup_path() {
+        eprintln!("There is no account yet. Create the first admin at {origin}{path}");
+    }
+    eprintln!("Plimsoll is at {origin}{}/", dashboard.gatekeeper.base);
+    let routes = http::router(dashboard).into_make_service_with_connect_info::<SocketAddr>();
+    let served = axum::serve(listener, routes).with_graceful_shutdown(stop_signal());
     tokio::select! {
         outcome = served => Ok(outcome?),
         // Serving on with advice that is never updated would mislead.

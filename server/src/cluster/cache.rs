@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::trim::trim;
-use super::{Json, Kind};
+use super::{Address, Json, Kind};
 
 /// One kind, in one namespace or in all.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,9 +35,12 @@ pub struct Section {
     objects: Option<BTreeMap<(String, String), Arc<str>>>,
 }
 
+fn parse(json: &Arc<str>) -> Value {
+    serde_json::from_str(json).expect("the cache holds only JSON that it wrote")
+}
+
 impl Section {
     pub fn objects(&self) -> Option<impl ExactSizeIterator<Item = Value>> {
-        let parse = |json: &Arc<str>| serde_json::from_str(json).expect("the cache holds only JSON that it wrote");
         Some(self.objects.as_ref()?.values().map(parse))
     }
 }
@@ -63,6 +66,11 @@ impl Sections {
     pub fn objects<'a>(&'a self, kind: &Kind) -> Option<impl Iterator<Item = Value> + use<'a>> {
         let sections: Vec<_> = self.of(kind).map(Section::objects).collect::<Option<_>>()?;
         (!sections.is_empty()).then(|| sections.into_iter().flatten())
+    }
+
+    pub fn object(&self, address: &Address) -> Option<Value> {
+        let name = (address.namespace.clone(), address.name.clone());
+        self.of(&address.kind).find_map(|section| section.objects.as_ref()?.get(&name)).map(parse)
     }
 
     pub fn count(&self, kind: &Kind) -> usize {
@@ -128,6 +136,18 @@ impl ObjectCache {
 
     pub fn put(&self, key: &SectionKey, Trimmed(name, json): Trimmed) {
         self.update(key, |section| section.objects.get_or_insert_default().insert(name, json.clone()) != Some(json));
+    }
+
+    /// Replaces an object in whichever section holds it.
+    pub fn overwrite(&self, object: &Value) {
+        let kind = Kind::of(object);
+        let Trimmed(name, json) = Trimmed::new(&kind, object);
+        self.0.send_modify(|sections| {
+            let lists = sections.0.iter_mut().filter(|(key, _)| key.kind == kind);
+            lists
+                .filter_map(|(_, section)| section.objects.as_mut()?.get_mut(&name))
+                .for_each(|old| *old = json.clone());
+        });
     }
 
     pub fn remove(&self, key: &SectionKey, Trimmed(name, _): Trimmed) {

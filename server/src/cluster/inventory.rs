@@ -2,17 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_engine::inventory::{Inventory, Node, Owners, Template, Workload};
+use plimsoll_engine::inventory::{Inventory, Node, Owners, Rollout, Template, Workload};
 use plimsoll_model::WorkloadId;
 use serde_json::Value;
 
-use super::{Json, Kind, SectionState, Sections, pods, policies};
+use super::{Json, Kind, SectionState, Sections, pods, policies, rollouts};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
     [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
 
 /// What is needed of an object that makes pods, once its JSON is gone.
+#[derive(Default)]
 struct Controller {
+    rollout: Rollout,
     template: Option<Template>,
     /// An Argo Rollout may borrow a Deployment's template.
     template_from: Option<WorkloadId>,
@@ -20,15 +22,17 @@ struct Controller {
 
 pub fn build_inventory(sections: &Sections) -> Inventory {
     let node = |node: Value| {
-        (
-            node.name().to_owned(),
-            Node { labels: node.labels(), allocatable: pods::amount(&node["status"]["allocatable"]) },
-        )
+        let (allocatable, taints) = (pods::amount(&node["status"]["allocatable"]), node["spec"]["taints"].read());
+        (node.name().to_owned(), Node { labels: node.labels(), allocatable, taints })
+    };
+    let limit_ranges = |subject| {
+        Some(sections.objects(&Kind::LIMIT_RANGE)?.flat_map(|range| policies::limit_ranges(&range, subject)).collect())
     };
     let mut inventory = Inventory {
         nodes: sections.objects(&Kind::NODE).map(|nodes| nodes.map(node).collect()),
         autoscalers: sections.objects(&Kind::HPA).map(|all| all.map(policies::autoscaler).collect()),
-        limit_ranges: sections.objects(&Kind::LIMIT_RANGE).map(|all| all.flat_map(policies::limit_ranges).collect()),
+        limit_ranges: limit_ranges("Container"),
+        pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
         quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
         budgets: sections.objects(&Kind::PDB).map(|all| all.filter_map(policies::budget).collect()),
         ..Inventory::default()
@@ -65,9 +69,14 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
             if pod.finished {
                 continue;
             }
-            let template =
-                Template { holder: id.clone(), api_version: "v1".into(), path: &["spec"], shape: pod.shape.clone() };
-            controllers.entry(id.clone()).or_insert(Controller { template: Some(template), template_from: None });
+            let template = Template {
+                holder: id.clone(),
+                api_version: "v1".into(),
+                generation: 0,
+                path: &["spec"],
+                shape: pod.shape.clone(),
+            };
+            controllers.entry(id.clone()).or_insert(Controller { template: Some(template), ..Controller::default() });
         }
         workloads.entry(id).or_default().pods.push(pod);
     }
@@ -79,11 +88,12 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
             Some(own) => {
                 let holder = own.template_from.as_ref().map_or(Some(own), |lender| controllers.get(lender));
                 workload.template = holder.and_then(|holder| holder.template.clone());
+                workload.rollout = own.rollout;
             }
             None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
         }
-        if let Some(template) = &mut workload.template {
-            inventory.limit_ranges_in(&id.namespace).for_each(|range| pods::apply_defaults(&mut template.shape, range));
+        for container in workload.template.iter_mut().flat_map(|template| &mut template.shape.containers) {
+            container.resources = inventory.admitted(&id.namespace, container.resources);
         }
         workload.owners = inventory.owners.above(&id);
         workload.id = id;
@@ -102,9 +112,15 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
     let template = TEMPLATE_PATHS.into_iter().find_map(|path| {
         let shape = pods::shape(path.iter().fold(object, |value, field| &value[field]));
         let api_version = object["apiVersion"].text().to_owned();
-        (!shape.containers.is_empty()).then(|| Template { holder: id.clone(), api_version, path, shape })
+        (!shape.containers.is_empty()).then(|| Template {
+            holder: id.clone(),
+            api_version,
+            generation: object.generation(),
+            path,
+            shape,
+        })
     });
-    Controller { template, template_from }
+    Controller { rollout: rollouts::rollout(object), template, template_from }
 }
 
 fn why_unreadable(sections: &Sections, kind_name: &str) -> String {

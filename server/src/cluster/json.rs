@@ -1,6 +1,6 @@
 use plimsoll_engine::inventory::Labels;
 use plimsoll_engine::quantity;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// Reads the fields of a Kubernetes object. Custom resources share no Rust type, so all kinds are read this way.
@@ -13,9 +13,12 @@ pub trait Json {
     fn count(&self) -> Option<u32>;
     /// An RFC 3339 time as Unix seconds.
     fn time(&self) -> Option<i64>;
+    /// The default where the value is missing or has another shape.
+    fn read<T: DeserializeOwned + Default>(&self) -> T;
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;
     fn labels(&self) -> Labels;
+    fn generation(&self) -> i64;
     /// The owner reference that is marked as the controller.
     fn controller(&self) -> Option<&Value>;
 }
@@ -41,6 +44,10 @@ impl Json for Value {
         Some(self.as_str()?.parse::<jiff::Timestamp>().ok()?.as_second())
     }
 
+    fn read<T: DeserializeOwned + Default>(&self) -> T {
+        T::deserialize(self).unwrap_or_default()
+    }
+
     fn name(&self) -> &str {
         self["metadata"]["name"].text()
     }
@@ -50,7 +57,11 @@ impl Json for Value {
     }
 
     fn labels(&self) -> Labels {
-        Labels::deserialize(&self["metadata"]["labels"]).unwrap_or_default()
+        self["metadata"]["labels"].read()
+    }
+
+    fn generation(&self) -> i64 {
+        self["metadata"]["generation"].as_i64().unwrap_or(0)
     }
 
     fn controller(&self) -> Option<&Value> {

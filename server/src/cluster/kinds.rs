@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Json;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Kind {
     pub api_version: Cow<'static, str>,

@@ -1,7 +1,8 @@
 //! Pods and pod specs as the engine sees them.
 
-use plimsoll_engine::inventory::{Container, Heap, LimitRange, Pod, PodShape};
-use plimsoll_model::{Amount, ContainerRole, Resources};
+use plimsoll_engine::inventory::{Container, Heap, Placement, Pod, PodShape};
+use plimsoll_engine::review::resources_of;
+use plimsoll_model::{Amount, ContainerRole, Field, Quantities, Resources};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -11,6 +12,9 @@ use super::trim::HEAP_FIELD;
 pub fn pod(object: &Value) -> Pod {
     let status = &object["status"];
     let containers = status["containerStatuses"].items().iter().chain(status["initContainerStatuses"].items());
+    let condition = |name: &str| status["conditions"].items().iter().find(|condition| condition["type"] == name);
+    let unscheduled = condition("PodScheduled").and_then(|scheduled| scheduled["reason"].as_str());
+    let waiting = containers.clone().find_map(|container| container["state"]["waiting"]["reason"].as_str());
     let oom_kills = containers.filter_map(|container| {
         let ends = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
         let killed = ends.into_iter().find(|end| end["reason"] == "OOMKilled")?;
@@ -22,6 +26,10 @@ pub fn pod(object: &Value) -> Pod {
         node: object["spec"]["nodeName"].as_str().map(str::to_owned),
         created: object["metadata"]["creationTimestamp"].time().unwrap_or_default(),
         finished: matches!(status["phase"].text(), "Succeeded" | "Failed"),
+        succeeded: status["phase"] == "Succeeded",
+        ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
+        terminating: object["metadata"].get("deletionTimestamp").is_some(),
+        obstacle: unscheduled.or(waiting).map(str::to_owned),
         shape: shape(&object["spec"]),
         oom_kills: oom_kills.collect(),
     }
@@ -44,6 +52,15 @@ pub fn shape(spec: &Value) -> PodShape {
         overhead: amount(&spec["overhead"]),
         pod_level: resources(&spec["resources"]),
         runs_to_completion: matches!(spec["restartPolicy"].text(), "Never" | "OnFailure"),
+        has_deadline: spec.get("activeDeadlineSeconds").is_some(),
+        priority_class: spec["priorityClassName"].as_str().map(str::to_owned),
+        placement: Placement {
+            node_selector: spec["nodeSelector"].read(),
+            terms:
+                spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+                    .read(),
+            tolerations: spec["tolerations"].read(),
+        },
     }
 }
 
@@ -51,29 +68,16 @@ pub fn amount(list: &Value) -> Amount {
     Amount { cores: list["cpu"].quantity().unwrap_or(0.0), bytes: list["memory"].quantity().unwrap_or(0.0) }
 }
 
-/// A missing request takes the limit's value, as it does when a pod is created. A limit of 0 is no limit.
+/// The CPU and memory settings under a `resources` field, as they are spelled there.
+pub fn quantities(resources: &Value) -> Quantities {
+    let spelled = |&field: &Field| match &resources[field.path().0][field.path().1] {
+        Value::String(text) => Some((field, text.clone())),
+        Value::Number(number) => Some((field, number.to_string())),
+        _ => None,
+    };
+    Field::ALL.iter().filter_map(spelled).collect()
+}
+
 fn resources(resources: &Value) -> Resources {
-    let limit = |name: &str| resources["limits"][name].quantity().filter(|&limit| limit > 0.0);
-    let request = |name: &str| resources["requests"][name].quantity().or(limit(name));
-    Resources {
-        cpu_request_cores: request("cpu"),
-        cpu_limit_cores: limit("cpu"),
-        memory_request_bytes: request("memory").map(whole_bytes),
-        memory_limit_bytes: limit("memory").map(whole_bytes),
-    }
-}
-
-/// Fills in what a LimitRange would give a pod made from this template.
-pub fn apply_defaults(shape: &mut PodShape, range: &LimitRange) {
-    for Container { resources, .. } in &mut shape.containers {
-        resources.cpu_request_cores = resources.cpu_request_cores.or(range.cpu.default_request);
-        resources.cpu_limit_cores = resources.cpu_limit_cores.or(range.cpu.default_limit);
-        resources.memory_request_bytes =
-            resources.memory_request_bytes.or(range.memory.default_request.map(whole_bytes));
-        resources.memory_limit_bytes = resources.memory_limit_bytes.or(range.memory.default_limit.map(whole_bytes));
-    }
-}
-
-fn whole_bytes(bytes: f64) -> u64 {
-    bytes.ceil() as u64
+    resources_of(&quantities(resources))
 }

@@ -1,7 +1,7 @@
 //! HPAs, LimitRanges, quotas and disruption budgets as the engine sees them.
 
 use plimsoll_engine::inventory::{
-    Autoscaler, Bounds, DisruptionBudget, LimitRange, Quota, Resource, Selector, UtilizationTarget,
+    Autoscaler, Bounds, DisruptionBudget, LimitRange, Quota, Requirement, Resource, Selector, UtilizationTarget,
 };
 use plimsoll_model::WorkloadId;
 use serde::Deserialize;
@@ -32,7 +32,8 @@ pub fn autoscaler(object: Value) -> Autoscaler {
     }
 }
 
-pub fn limit_ranges(object: Value) -> Vec<LimitRange> {
+/// The rules for `subject`, which is `Container` or `Pod`.
+pub fn limit_ranges(object: &Value, subject: &str) -> Vec<LimitRange> {
     let range = |rules: &Value| {
         let bounds = |resource: &str| Bounds {
             min: rules["min"][resource].quantity(),
@@ -44,7 +45,7 @@ pub fn limit_ranges(object: Value) -> Vec<LimitRange> {
         let (namespace, name) = (object.namespace().to_owned(), object.name().to_owned());
         LimitRange { namespace, name, cpu: bounds("cpu"), memory: bounds("memory") }
     };
-    object["spec"]["limits"].items().iter().filter(|rules| rules["type"] == "Container").map(range).collect()
+    object["spec"]["limits"].items().iter().filter(|rules| rules["type"] == subject).map(range).collect()
 }
 
 pub fn quota(object: Value) -> Quota {
@@ -55,7 +56,10 @@ pub fn quota(object: Value) -> Quota {
             .filter_map(|(name, value)| Some((name.clone(), value.quantity()?)))
             .collect()
     };
+    let plain = object["spec"]["scopes"].items().iter().map(|scope| Requirement::exists(scope.text()));
+    let selected: Vec<Requirement> = object["spec"]["scopeSelector"]["matchExpressions"].read();
     Quota {
+        scopes: plain.chain(selected).collect(),
         namespace: object.namespace().to_owned(),
         name: object.name().to_owned(),
         hard: amounts(&object["spec"]["hard"]),

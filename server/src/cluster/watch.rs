@@ -26,6 +26,10 @@ struct Shared {
 }
 
 impl Watches {
+    pub fn client(&self) -> Client {
+        self.0.client.clone()
+    }
+
     pub fn start(client: Client, cache: ObjectCache, filter: NamespaceFilter) -> Self {
         let shared = Arc::new(Shared { client, cache, filter, tasks: Mutex::default() });
         Kind::built_in().for_each(|kind| shared.follow(kind));

@@ -10,20 +10,27 @@ use axum::middleware::Next;
 use axum::response::Response;
 use plimsoll_app::AppError;
 
-use super::api::ApiError;
+use super::ApiError;
+
+pub struct Origins {
+    /// The host names that are answered, or `None` for any: with sign-in, a rebound name gets no cookie.
+    pub hosts: Option<Vec<String>>,
+    /// Plimsoll's origin as browsers see it, where a proxy rewrites the Host header.
+    pub public: String,
+}
 
 pub async fn same_site(
-    State(allowed_hosts): State<Arc<Vec<String>>>,
+    State(origins): State<Arc<Origins>>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
     let host = text(request.headers(), "host").unwrap_or_default();
-    if !is_known_host(host, &allowed_hosts) {
+    if origins.hosts.as_ref().is_some_and(|allowed| !is_known_host(host, allowed)) {
         let message =
             format!("Plimsoll does not answer to {host:?}. If that name is yours, pass it with --allow-host.");
         return Err(AppError::Forbidden(message).into());
     }
-    if !request.method().is_safe() && is_cross_site(request.headers(), host) {
+    if !request.method().is_safe() && is_cross_site(request.headers(), host, &origins.public) {
         return Err(AppError::Forbidden("This request came from another site.".into()).into());
     }
     Ok(next.run(request).await)
@@ -45,11 +52,12 @@ fn is_known_host(host: &str, allowed: &[String]) -> bool {
 }
 
 /// Browsers send one of these headers with every write; scripts send neither.
-fn is_cross_site(headers: &HeaderMap, host: &str) -> bool {
+fn is_cross_site(headers: &HeaderMap, host: &str, public: &str) -> bool {
     match (text(headers, "sec-fetch-site"), text(headers, "origin")) {
         (Some(site), _) => !matches!(site, "same-origin" | "none"),
         (None, Some(origin)) => {
-            !origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
+            origin != public
+                && !origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host))
         }
         (None, None) => false,
     }

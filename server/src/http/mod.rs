@@ -4,21 +4,26 @@ mod api;
 mod assets;
 mod guard;
 mod probes;
+mod responses;
 
 use std::sync::Arc;
 
+pub use assets::asset_text;
 use axum::extract::Request;
 use axum::response::Redirect;
 use axum::routing::{any, get};
 use axum::{Router, middleware};
 use leptos::prelude::provide_context;
-use plimsoll_app::services::{Pricing, Services};
-use plimsoll_app::shell::{self, Site};
+use plimsoll_app::shell;
+use plimsoll_app::urls::BasePath;
+use plimsoll_model::AuthMode;
+pub use responses::{ApiError, door, download};
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 use tower_http::limit::RequestBodyLimitLayer;
 
-use crate::instance::Instance;
-use crate::recommendations::Advisor;
+use crate::access::{self, identity};
+use crate::dashboard::Dashboard;
+use crate::reports;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
@@ -43,37 +48,52 @@ fn base_path(text: &str) -> Result<String, String> {
     }
 }
 
-pub fn router(instance: Arc<Instance>, pricing: Arc<dyn Pricing>, options: HttpOptions) -> Router {
+pub fn router(dashboard: Arc<Dashboard>) -> Router {
     // It fails only if an executor is set already.
     _ = any_spawner::Executor::init_tokio();
-    let base = options.base_path;
-    let advisor = Arc::new(Advisor { instance: instance.clone(), pricing: pricing.clone() });
-    let services = Services { recommendations: advisor.clone(), health: instance.clone(), pricing };
-    let context = move || provide_context(services.clone());
-    let site = Site { base: base.clone(), assets: format!("{base}{}", assets::PREFIX), has_wasm: assets::has_wasm() };
+    let (base, gatekeeper) = (&dashboard.http.base_path, &dashboard.gatekeeper);
+    let under_base = |router: Router| if base.is_empty() { router } else { Router::new().nest(base, router) };
+    let (services, site) = (dashboard.services.clone(), assets::site(base));
+    let base_path = BasePath(base.clone());
+    let context = move || {
+        provide_context(services.clone());
+        provide_context(base_path.clone());
+    };
 
     let pages = get(leptos_axum::render_app_async_with_context(context.clone(), move || shell::document(site.clone())));
     let functions = any(move |request: Request| leptos_axum::handle_server_fns_with_context(context.clone(), request));
-    let inner =
-        Router::new().route("/fn/{*name}", functions).nest("/api/v1", api::router(advisor)).merge(assets::router());
-    // Leptos matches the whole path, so pages are not nested.
-    let routes = Router::new().route(&format!("{base}/"), pages.clone()).route(&format!("{base}/{{*page}}"), pages);
-    let probes = probes::router(instance);
-    let (routes, probes) = match base.as_str() {
-        "" => (routes.merge(inner), probes),
-        _ => {
-            let home = format!("{base}/");
-            let to_home = get(async move || Redirect::temporary(&home));
-            (
-                routes.nest(&base, inner).route("/", to_home.clone()).route(&base, to_home),
-                probes.clone().nest(&base, probes),
-            )
-        }
-    };
+    let calls = Router::new()
+        .route("/fn/{*name}", functions.layer(middleware::map_response(responses::true_status)))
+        .nest("/api/v1", api::router(dashboard.clone()))
+        .merge(access::routes::signed_in(gatekeeper.clone()));
+    let private = Router::new()
+        // Leptos matches the whole path, so pages are not nested.
+        .route(&format!("{base}/"), pages.clone())
+        .route(&format!("{base}/{{*page}}"), pages)
+        .merge(under_base(calls))
+        .route_layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::require_caller));
+    let public = access::routes::public(gatekeeper.clone()).merge(reports::routes::router(dashboard.reports.clone()));
+
+    let is_open = gatekeeper.options.mode() == AuthMode::None;
+    let public_host = gatekeeper.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
+    let hosts = is_open.then(|| dashboard.http.allow_host.iter().cloned().chain(public_host).collect());
+    let origins = Arc::new(guard::Origins { hosts, public: gatekeeper.options.origin() });
+    let probes = probes::router(dashboard.instance.clone(), is_open);
+    let mut routes = private
+        .merge(under_base(public))
+        .layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::identify))
+        .layer(gatekeeper.session_layer())
+        .merge(under_base(assets::router()))
+        .layer(middleware::from_fn_with_state(origins, guard::same_site))
+        .merge(under_base(probes.clone()));
+    if !base.is_empty() {
+        let home = format!("{base}/");
+        let to_home = get(async move || Redirect::temporary(&home));
+        routes = routes.route("/", to_home.clone()).route(base, to_home).merge(probes);
+    }
     routes
-        .layer(middleware::from_fn_with_state(Arc::new(options.allow_host), guard::same_site))
-        .merge(probes)
-        .layer(middleware::map_response(guard::safe_headers))
         .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
+        .layer(middleware::map_response(responses::one_error_shape))
+        .layer(middleware::map_response(guard::safe_headers))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
 }

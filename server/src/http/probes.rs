@@ -10,17 +10,18 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use plimsoll_app::services::Health;
-use plimsoll_model::Verdict;
+use plimsoll_model::{Caller, Verdict};
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::instance::Instance;
 
-pub fn router(instance: Arc<Instance>) -> Router {
+/// The count of workloads spans every namespace, so it is left out unless everyone may see those.
+pub fn router(instance: Arc<Instance>, is_open: bool) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
+        .route("/metrics", get(move |State(instance)| metrics(instance, is_open)))
         .with_state(instance)
 }
 
@@ -31,14 +32,14 @@ async fn ready(State(instance): State<Arc<Instance>>) -> (StatusCode, &'static s
     }
 }
 
-async fn metrics(State(instance): State<Arc<Instance>>) -> impl IntoResponse {
-    let status = instance.status();
+async fn metrics(instance: Arc<Instance>, is_open: bool) -> impl IntoResponse {
+    let status = instance.status(&Caller::admin(crate::SYSTEM_NAME));
     let failed = Instance::checks(&instance).iter().filter(|check| check.verdict == Verdict::Failed).count();
     let gauges = [
         (
             "workloads",
             "Workloads in the inventory",
-            instance.results().ok().map(|results| results.assessments.len() as f64),
+            instance.results().ok().filter(|_| is_open).map(|results| results.assessments.len() as f64),
         ),
         (
             "collection_lag_seconds",

@@ -63,7 +63,7 @@ fn facts(inventory: &Inventory, workload: &Workload) -> Vec<Fact> {
             listed => listed,
         },
     };
-    let reserved = workload.shape().map(|shape| shape.effective_requests(|container| container.resources));
+    let reserved = workload.shape().map(|shape| shape.requests());
     let autoscalers = inventory
         .autoscalers_of(workload)
         .map(|hpa| format!("{}, {} to {} replicas", hpa.name, hpa.min_replicas, hpa.max_replicas));

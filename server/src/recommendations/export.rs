@@ -1,7 +1,7 @@
 //! Recommendations as JSON, CSV and a table: the same rows for `plimsoll scan` and the dashboard's downloads.
 
 use comfy_table::{CellAlignment, Table, presets};
-use plimsoll_model::{Advice, Basis, ContainerRole, DataOrigin, Prices, Resources, Summary, WorkloadQuery, format};
+use plimsoll_model::{Advice, Basis, ContainerRole, DataOrigin, Prices, Resources, Summary, WorkloadRow, format};
 use serde::Serialize;
 
 use super::listing::View;
@@ -35,8 +35,7 @@ struct Row {
 }
 
 impl Export {
-    pub(super) fn new(instance: &Instance, view: &View, query: &WorkloadQuery) -> Self {
-        let (workloads, basis) = (view.matching(query), query.basis());
+    pub fn new(instance: &Instance, view: &View, workloads: &[&WorkloadRow], basis: Basis) -> Self {
         let containers = workloads.iter().flat_map(|workload| {
             view.results.assessments[&workload.id].on(basis).map(|(container, advice)| Row {
                 namespace: workload.id.namespace.clone(),
@@ -56,7 +55,7 @@ impl Export {
             basis,
             window_days: basis.term.days(view.results.long_term_days),
             prices: view.prices.clone(),
-            summary: Summary::of(&workloads),
+            summary: Summary::of(workloads),
             containers: containers.collect(),
         }
     }
@@ -90,17 +89,7 @@ impl Export {
     }
 
     pub fn table(&self) -> String {
-        let spell = |resources: Resources| {
-            let (cpu, memory) = (format::cpu_quantity, format::memory_quantity);
-            let Resources { cpu_request_cores, cpu_limit_cores, memory_request_bytes, memory_limit_bytes } = resources;
-            [
-                cpu_request_cores.map(cpu),
-                cpu_limit_cores.map(cpu),
-                memory_request_bytes.map(memory),
-                memory_limit_bytes.map(memory),
-            ]
-            .map(|value| value.unwrap_or_else(|| "-".into()))
-        };
+        let spell = |resources: Resources| resources.spelled("-");
         let mut table = Table::new();
         table.load_preset(presets::NOTHING).set_header([
             "NAMESPACE",

@@ -4,39 +4,46 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use plimsoll_model::{
-    Basis, NamespaceList, Overview, Paged, Prices, Show, Sort, Summary, WorkloadList, WorkloadQuery, WorkloadRow,
+    Basis, Caller, NamespaceList, Overview, Paged, Prices, Role, Show, Sort, Summary, WorkloadList, WorkloadQuery,
+    WorkloadRow,
 };
 
 use super::Results;
 
 const TOP: usize = 6;
 
+/// The results as one caller may see them.
 pub struct View<'a> {
+    pub caller: &'a Caller,
     pub results: &'a Results,
     pub prices: Prices,
 }
 
 impl View<'_> {
-    fn rows(&self, basis: Basis) -> impl Iterator<Item = &WorkloadRow> {
-        self.results.assessments.values().map(move |assessment| &assessment.rows[&basis])
+    pub fn rows(&self, basis: Basis) -> impl Iterator<Item = &WorkloadRow> {
+        let all = self.results.assessments.values().map(move |assessment| &assessment.rows[&basis]);
+        all.filter(|row| self.caller.can(Role::Viewer, &row.id.namespace))
     }
 
     fn saving(&self, row: &WorkloadRow) -> f64 {
         self.prices.per_month(row.totals.freed())
     }
 
+    fn shows(&self, show: Show, row: &WorkloadRow) -> bool {
+        match show {
+            Show::All => true,
+            Show::Savings => self.saving(row) >= 0.005,
+            Show::Risks => row.risk.is_some(),
+            Show::Waiting => row.declined.is_some(),
+        }
+    }
+
     pub fn matching(&self, query: &WorkloadQuery) -> Vec<&WorkloadRow> {
         let search = query.q.to_lowercase();
         let is = |wanted: &str, actual: &str| wanted.trim().is_empty() || wanted.trim().eq_ignore_ascii_case(actual);
         let matches = |row: &&WorkloadRow| {
-            let shown = match query.show {
-                Show::All => true,
-                Show::Savings => self.saving(row) >= 0.005,
-                Show::Risks => row.risk.is_some(),
-                Show::Waiting => row.declined.is_some(),
-            };
             let has_word = |word: &str| row.id.to_string().to_lowercase().contains(word);
-            shown
+            self.shows(query.show, row)
                 && is(&query.namespace, &row.id.namespace)
                 && is(&query.kind, &row.id.kind)
                 && search.split_whitespace().all(has_word)
@@ -64,17 +71,15 @@ impl View<'_> {
         }
     }
 
-    pub fn overview(&self, basis: Basis) -> Overview {
+    pub fn overview_of(&self, rows: &[&WorkloadRow]) -> Overview {
         let top = |show, sort| {
-            self.matching(&WorkloadQuery { show, sort, ..WorkloadQuery::on(basis) })
-                .into_iter()
-                .take(TOP)
-                .cloned()
-                .collect()
+            let mut shown: Vec<_> = rows.iter().copied().filter(|row| self.shows(show, row)).collect();
+            shown.sort_by(|a, b| self.compare(sort, a, b));
+            shown.into_iter().take(TOP).cloned().collect()
         };
-        let nodes = self.results.inventory.nodes.as_ref();
+        let nodes = self.results.inventory.nodes.as_ref().filter(|_| self.caller.can_everywhere(Role::Viewer));
         Overview {
-            summary: Summary::of(&self.rows(basis).collect::<Vec<_>>()),
+            summary: Summary::of(rows),
             nodes: nodes.map(|nodes| (nodes.len(), nodes.values().map(|node| node.allocatable).sum())),
             top_savings: top(Show::Savings, Sort::Saving),
             top_risks: top(Show::Risks, Sort::Risk),
@@ -97,11 +102,17 @@ impl View<'_> {
     }
 
     pub fn namespaces(&self, query: &WorkloadQuery) -> NamespaceList {
-        let rows: Vec<_> = self.rows(query.basis()).collect();
+        let summaries = self.by_namespace(&self.rows(query.basis()).collect::<Vec<_>>());
+        NamespaceList { rows: Paged::of(summaries.into_iter(), query.page), prices: self.prices.clone() }
+    }
+
+    pub fn by_namespace(&self, rows: &[&WorkloadRow]) -> Vec<(String, Summary)> {
+        let mut rows = rows.to_vec();
+        rows.sort_by_key(|row| &row.id);
         let groups = rows.chunk_by(|a, b| a.id.namespace == b.id.namespace);
         let mut summaries: Vec<_> = groups.map(|group| (group[0].id.namespace.clone(), Summary::of(group))).collect();
         let saving = |summary: &Summary| self.prices.per_month(summary.totals.freed());
         summaries.sort_by(|a, b| saving(&b.1).total_cmp(&saving(&a.1)));
-        NamespaceList { rows: Paged::of(summaries.into_iter(), query.page), prices: self.prices.clone() }
+        summaries
     }
 }

@@ -9,9 +9,12 @@ mod results;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use listing::View;
 use plimsoll_app::AppResult;
 use plimsoll_app::services::{Pricing, Recommendations};
-use plimsoll_model::{Basis, NamespaceList, Overview, WorkloadDetail, WorkloadId, WorkloadList, WorkloadQuery};
+use plimsoll_model::{
+    Basis, Caller, NamespaceList, Overview, Role, WorkloadDetail, WorkloadId, WorkloadList, WorkloadQuery,
+};
 pub use results::Results;
 
 use crate::instance::Instance;
@@ -22,31 +25,32 @@ pub struct Advisor {
 }
 
 impl Advisor {
-    fn view<T>(&self, show: impl FnOnce(listing::View) -> T) -> AppResult<T> {
-        Ok(show(listing::View { results: &*self.instance.results()?, prices: self.pricing.prices() }))
+    fn view<T>(&self, caller: &Caller, show: impl FnOnce(View) -> T) -> AppResult<T> {
+        Ok(show(View { results: &*self.instance.results()?, prices: self.pricing.prices(), caller }))
     }
 
     /// Every container of every workload that `query` matches, on all pages.
-    pub fn export(&self, query: &WorkloadQuery) -> AppResult<export::Export> {
-        self.view(|view| export::Export::new(&self.instance, &view, query))
+    pub fn export(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<export::Export> {
+        self.view(caller, |view| export::Export::new(&self.instance, &view, &view.matching(query), query.basis()))
     }
 }
 
 #[async_trait]
 impl Recommendations for Advisor {
-    fn overview(&self, basis: Basis) -> AppResult<Overview> {
-        self.view(|view| view.overview(basis))
+    fn overview(&self, caller: &Caller, basis: Basis) -> AppResult<Overview> {
+        self.view(caller, |view| view.overview_of(&view.rows(basis).collect::<Vec<_>>()))
     }
 
-    fn workloads(&self, query: &WorkloadQuery) -> AppResult<WorkloadList> {
-        self.view(|view| view.workloads(query))
+    fn workloads(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<WorkloadList> {
+        self.view(caller, |view| view.workloads(query))
     }
 
-    fn namespaces(&self, query: &WorkloadQuery) -> AppResult<NamespaceList> {
-        self.view(|view| view.namespaces(query))
+    fn namespaces(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<NamespaceList> {
+        self.view(caller, |view| view.namespaces(query))
     }
 
-    async fn workload(&self, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail> {
+    async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail> {
+        crate::input::require(caller, Role::Viewer, &id.namespace)?;
         detail::of(&self.instance.store, &*self.instance.results()?, id, basis, self.pricing.prices()).await
     }
 }

@@ -1,11 +1,14 @@
 //! The database: SQLite or PostgreSQL behind one set of queries.
 
-mod settings;
+mod audit;
+mod documents;
 mod usage;
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+pub use audit::AuditFilter;
+pub use documents::{Batch, Document, Stored};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::MigrateError;
 use sqlx::{AnyPool, Executor};
@@ -70,4 +73,9 @@ impl Store {
         let store = Self::open(&format!("sqlite://{}", folder.path().join("scratch.db").display()), cluster).await?;
         Ok(Self { _scratch: Some(Arc::new(folder)), ..store })
     }
+}
+
+/// PostgreSQL refuses text with a NUL in it.
+fn without_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll::store::{Span, Store, StoredBlock};
+use plimsoll::store::{AuditFilter, Batch, Span, Store, StoredBlock};
 use plimsoll_end2end::Postgres;
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::Slot;
 use plimsoll_engine::usage::{Column, ContainerId, PodReadings, Reading, Usage};
-use plimsoll_model::{MIB, WorkloadId};
+use plimsoll_model::{AuditEntry, MIB, Prices, WorkloadId};
 
 use crate::support::*;
 
@@ -63,15 +63,15 @@ fn clusters_are_kept_apart_and_pruning_moves_the_span() {
             let (prod, staging) = (Store::open(url, "prod").await.unwrap(), Store::open(url, "staging").await.unwrap());
             record(&prod, 0..700, 500.0).await.unwrap();
             record(&staging, 0..700, 7.0).await.unwrap();
-            prod.set_setting("colour", &"red").await.unwrap();
-            prod.set_setting("colour", &"blue").await.unwrap();
+            let euros = Prices { currency: "EUR".into(), ..Prices::default() };
+            assert!(prod.commit(Batch::default().put(&Prices::default()).put(&euros)).await.unwrap());
             prod.prune(300).await.unwrap();
 
             assert_eq!(peaks(&prod, &[287, 288]).await, [None, Some(500.0)]);
             assert_eq!(peaks(&staging, &[287, 288]).await, [Some(7.0), Some(7.0)]);
             assert_eq!(prod.spans().await.unwrap()["shop"].slots, 288..700);
-            assert_eq!(prod.setting::<String>("colour").await.unwrap().as_deref(), Some("blue"));
-            assert_eq!(staging.setting::<String>("colour").await.unwrap(), None);
+            assert_eq!(prod.get("").await.unwrap(), Some(euros));
+            assert_eq!(staging.get::<Prices>("").await.unwrap(), None);
         });
     });
 }
@@ -94,4 +94,42 @@ fn a_failed_write_stores_neither_usage_nor_progress() {
 fn scan_works_on_postgres() {
     let postgres = Postgres::start();
     assert_eq!(scan(&format!("{} --database {}", source(&PROMETHEUS.url), postgres.url)).ok().web(), web_answer());
+}
+
+#[test]
+fn a_batch_that_loses_a_race_writes_nothing_and_the_audit_log_cannot_be_edited() {
+    on_both_databases(|url| {
+        RUNTIME.block_on(async {
+            let store = Store::open(url, "prod").await.unwrap();
+            let entry = |namespace: &str, after: &str| AuditEntry {
+                namespace: namespace.into(),
+                after: after.into(),
+                ..AuditEntry::default()
+            };
+            let swap = async |revision, entry| {
+                store.commit(Batch::default().swap(&Prices::default(), revision).audit(entry)).await.unwrap()
+            };
+            assert!(swap(0, entry("team-a", "100%")).await && !swap(0, entry("team-a", "lost")).await);
+            assert!(swap(1, entry("shop", "1000 \0")).await && !swap(1, entry("shop", "lost")).await);
+            assert!(swap(2, entry("", "a token")).await);
+            assert_eq!(
+                [store.next_number::<Prices>().await.unwrap(), store.next_number::<Prices>().await.unwrap()],
+                [1, 2]
+            );
+
+            let found = async |scope: &str, word: &str| {
+                let filter =
+                    AuditFilter { scope: vec![scope.into()], words: vec![word.into()], ..AuditFilter::default() };
+                store.audit(&filter, 0, 10).await.unwrap().into_iter().map(|entry| entry.namespace).collect::<Vec<_>>()
+            };
+            assert_eq!(found("*", "").await, ["shop", "team-a"]);
+            assert_eq!([found("team-*", "").await, found("*", "100%").await], [["team-a"], ["team-a"]]);
+            assert_eq!(found("*", "'; --").await, [""; 0]);
+
+            let pool = sqlx::AnyPool::connect(url).await.unwrap();
+            for sql in ["UPDATE audit_log SET body = ''", "DELETE FROM audit_log"] {
+                assert_contains(sqlx::query(sql).execute(&pool).await.unwrap_err(), "append-only");
+            }
+        });
+    });
 }

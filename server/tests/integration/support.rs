@@ -125,7 +125,7 @@ pub fn instance(flags: &str, clock: &Clock) -> Instance {
 pub struct Server {
     pub url: String,
     client: Client,
-    _process: Process,
+    process: Process,
 }
 
 impl Server {
@@ -135,11 +135,11 @@ impl Server {
         let process = Process::prepare("plimsoll").start(command.chain(["--listen", &address]));
         let url = format!("http://{address}");
         process.wait_for_http(&format!("{url}/healthz"));
-        Self {
-            url,
-            client: Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(),
-            _process: process,
-        }
+        Self { url, client: Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(), process }
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
     }
 
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {

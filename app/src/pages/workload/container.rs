@@ -1,7 +1,7 @@
 //! One container's recommendation, with the reason for each value.
 
 use leptos::prelude::*;
-use plimsoll_model::{Advice, ContainerDetail, Resources, format};
+use plimsoll_model::{Advice, ContainerDetail, Resources};
 
 use super::usage;
 use crate::kit::*;
@@ -29,15 +29,7 @@ pub fn card(container: ContainerDetail, long_term_days: u32) -> AnyView {
 }
 
 fn values(container: &str, current: Resources, advice: &Advice) -> AnyView {
-    let spell = |resources: Resources| {
-        [
-            resources.cpu_request_cores.map(format::cpu_quantity),
-            resources.cpu_limit_cores.map(format::cpu_quantity),
-            resources.memory_request_bytes.map(format::memory_quantity),
-            resources.memory_limit_bytes.map(format::memory_quantity),
-        ]
-        .map(|value| value.unwrap_or_else(|| "not set".into()))
-    };
+    let spell = |resources: Resources| resources.spelled("not set");
     let (current, recommended) = (spell(current), advice.recommended.map(spell));
     let reasons = advice.reasons.clone().unwrap_or_default();
     let settings = [

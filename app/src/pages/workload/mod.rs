@@ -6,6 +6,7 @@ use leptos_router::hooks::use_params_map;
 use plimsoll_model::{Basis, WorkloadDetail, WorkloadId, WorkloadQuery, format};
 
 use super::overview::freed_tiles;
+use super::workloads::propose_form;
 use crate::functions::get_workload;
 use crate::kit::*;
 use crate::live::page_data;
@@ -24,7 +25,10 @@ pub fn WorkloadPage() -> impl IntoView {
     };
     let header = move || {
         let WorkloadId { namespace, kind, name } = id.get();
-        view! { <PageHeader title=name subtitle=format!("{kind} in {namespace}")><BasisSwitch /></PageHeader> }
+        let propose = propose_form(Some(namespace.clone()), move || {
+            view! { {hidden("selected[only]", id.get_untracked().key())} <button class="button primary">"Propose change"</button> }
+        });
+        view! { <PageHeader title=name subtitle=format!("{kind} in {namespace}")><BasisSwitch /> <ShareLink /> {propose}</PageHeader> }
     };
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb">
@@ -36,7 +40,7 @@ pub fn WorkloadPage() -> impl IntoView {
     }
 }
 
-fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
+pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
     let WorkloadDetail { row, facts, containers, patch, prices, long_term_days } = detail;
     let status = match (&row.risk, &row.declined) {
         (Some(risk), _) => (risk.severity.into(), risk.code.label()),

@@ -1,15 +1,19 @@
 //! What runs in the cluster, in the terms that the arithmetic needs.
 
 mod owners;
+mod placement;
 mod pod;
 mod policy;
+mod rollout;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use owners::Owners;
-use plimsoll_model::{Amount, WorkloadId};
+pub use placement::*;
+use plimsoll_model::{Amount, Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
+pub use rollout::*;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -21,6 +25,8 @@ pub struct Inventory {
     pub nodes: Option<BTreeMap<String, Node>>,
     pub autoscalers: Option<Vec<Autoscaler>>,
     pub limit_ranges: Option<Vec<LimitRange>>,
+    /// The rules of LimitRanges for whole pods.
+    pub pod_limit_ranges: Vec<LimitRange>,
     pub quotas: Option<Vec<Quota>>,
     pub budgets: Option<Vec<DisruptionBudget>>,
 }
@@ -33,6 +39,17 @@ impl Inventory {
 
     pub fn limit_ranges_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a LimitRange> {
         self.limit_ranges.iter().flatten().filter(move |range| range.namespace == namespace)
+    }
+
+    /// What a container that declares `resources` gets, once LimitRanges have filled in their defaults.
+    pub fn admitted(&self, namespace: &str, resources: Resources) -> Resources {
+        let whole = |bytes: Option<f64>| bytes.map(|bytes| bytes.ceil() as u64);
+        self.limit_ranges_in(namespace).fold(resources, |own, LimitRange { cpu, memory, .. }| Resources {
+            cpu_request_cores: own.cpu_request_cores.or(cpu.default_request),
+            cpu_limit_cores: own.cpu_limit_cores.or(cpu.default_limit),
+            memory_request_bytes: own.memory_request_bytes.or(whole(memory.default_request)),
+            memory_limit_bytes: own.memory_limit_bytes.or(whole(memory.default_limit)),
+        })
     }
 
     pub fn quotas_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Quota> {
@@ -57,17 +74,20 @@ pub struct Workload {
     pub id: WorkloadId,
     pub template: Option<Template>,
     pub pods: Vec<Pod>,
+    pub rollout: Rollout,
     /// The controllers above this one, nearest first.
     pub owners: Vec<WorkloadId>,
     /// Why the object itself could not be read; it is then known only from its pods.
     pub unreadable: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Template {
     /// The object that holds the template: the workload, or the target of its `workloadRef`.
     pub holder: WorkloadId,
     pub api_version: String,
+    /// The holder's `metadata.generation`.
+    pub generation: i64,
     /// The fields that lead from the holder to the pod spec.
     pub path: &'static [&'static str],
     pub shape: PodShape,
@@ -97,6 +117,29 @@ impl Workload {
         self.template.as_ref().is_some_and(|template| template.shape.container(container).is_none())
     }
 
+    pub fn is_daemon(&self) -> bool {
+        self.id.kind == "DaemonSet"
+    }
+
+    /// How many pods it is meant to have.
+    pub fn replicas(&self) -> usize {
+        // A DaemonSet's pod is briefly doubled or missing on a node that is being rolled.
+        let nodes = || self.active_pods().map(|pod| &pod.node).collect::<BTreeSet<_>>().len();
+        self.rollout.replicas.unwrap_or_else(|| if self.is_daemon() { nodes() } else { self.active_pods().count() })
+    }
+
+    /// How many pods may be added, and how many may be missing, during a rollout.
+    pub fn pace(&self) -> (usize, usize) {
+        let replicas = self.replicas();
+        match self.rollout.strategy {
+            // Only a DaemonSet rounds this share up.
+            Strategy::Rolling { unavailable, .. } if self.is_daemon() => {
+                (self.rollout.pace(replicas).0, unavailable.rounded_up(replicas).min(replicas))
+            }
+            _ => self.rollout.pace(replicas),
+        }
+    }
+
     pub fn runs_to_completion(&self) -> bool {
         self.id.kind != "Pod" && self.shape().is_some_and(|shape| shape.runs_to_completion)
     }
@@ -106,6 +149,7 @@ impl Workload {
 pub struct Node {
     pub labels: Labels,
     pub allocatable: Amount,
+    pub taints: Vec<Taint>,
 }
 
 impl Node {

@@ -1,6 +1,6 @@
 use plimsoll_model::{Amount, ContainerRole, Resources};
 
-use super::Labels;
+use super::{Labels, Placement};
 
 #[derive(Debug, Clone, Default)]
 pub struct Pod {
@@ -10,6 +10,11 @@ pub struct Pod {
     pub created: i64,
     /// Succeeded or Failed: it reserves nothing.
     pub finished: bool,
+    pub succeeded: bool,
+    pub ready: bool,
+    pub terminating: bool,
+    /// Why it is not running, such as `Unschedulable` or `CrashLoopBackOff`.
+    pub obstacle: Option<String>,
     pub shape: PodShape,
     /// The last OOM kill of each container, as the pod's status reports it.
     pub oom_kills: Vec<(String, i64)>,
@@ -23,6 +28,17 @@ pub struct PodShape {
     /// `spec.resources`, which overrides the containers' sum.
     pub pod_level: Resources,
     pub runs_to_completion: bool,
+    /// Whether it has `activeDeadlineSeconds`, which quotas call terminating.
+    pub has_deadline: bool,
+    pub priority_class: Option<String>,
+    pub placement: Placement,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Qos {
+    BestEffort,
+    Burstable,
+    Guaranteed,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -50,23 +66,52 @@ impl PodShape {
         self.containers.iter().all(|container| container.resources.is_guaranteed())
     }
 
+    pub fn qos(&self) -> Qos {
+        let deciding: Vec<_> = match self.pod_level == Resources::default() {
+            true => self.containers.iter().map(|container| container.resources).collect(),
+            false => vec![self.pod_level],
+        };
+        if deciding.iter().all(Resources::is_guaranteed) {
+            Qos::Guaranteed
+        } else if deciding.iter().all(|own| own.requests() + own.limits() == Amount::default()) {
+            Qos::BestEffort
+        } else {
+            Qos::Burstable
+        }
+    }
+
+    pub fn requests(&self) -> Amount {
+        self.effective_requests(|container| container.resources)
+    }
+
+    /// The pod's limits as a quota counts them.
+    pub fn limits(&self) -> Amount {
+        let containers = self.containers_total(|container| container.resources.limits());
+        self.whole(containers, self.pod_level.cpu_limit_cores, self.pod_level.memory_limit())
+    }
+
     /// What the scheduler reserves for the pod when each container has `resources_of` it.
     pub fn effective_requests(&self, resources_of: impl Fn(&Container) -> Resources) -> Amount {
+        let containers = self.containers_total(|container| resources_of(container).requests());
+        self.whole(containers, self.pod_level.cpu_request_cores, self.pod_level.memory_request())
+    }
+
+    /// The most that the containers need at any one time.
+    pub fn containers_total(&self, amount_of: impl Fn(&Container) -> Amount) -> Amount {
         let (mut running, mut starting) = (Amount::default(), Amount::default());
         for container in &self.containers {
-            let requests = resources_of(container).requests();
             match container.role {
                 // An init container runs beside the sidecars that were declared before it.
-                ContainerRole::Init => starting = starting.max(running + requests),
-                ContainerRole::Sidecar | ContainerRole::App => running = running + requests,
+                ContainerRole::Init => starting = starting.max(running + amount_of(container)),
+                ContainerRole::Sidecar | ContainerRole::App => running = running + amount_of(container),
             }
         }
-        let containers = running.max(starting);
+        running.max(starting)
+    }
+
+    fn whole(&self, containers: Amount, own_cores: Option<f64>, own_bytes: Option<f64>) -> Amount {
         self.overhead
-            + Amount {
-                cores: self.pod_level.cpu_request_cores.unwrap_or(containers.cores),
-                bytes: self.pod_level.memory_request().unwrap_or(containers.bytes),
-            }
+            + Amount { cores: own_cores.unwrap_or(containers.cores), bytes: own_bytes.unwrap_or(containers.bytes) }
     }
 }
 

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
-use plimsoll_model::WorkloadId;
+use plimsoll_model::{Amount, Resources, WorkloadId};
 
-use super::Labels;
+use super::{Labels, PodShape, Qos};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resource {
@@ -11,6 +11,29 @@ pub enum Resource {
 }
 
 impl Resource {
+    pub const BOTH: [Self; 2] = [Self::Cpu, Self::Memory];
+
+    pub fn of(self, amount: Amount) -> f64 {
+        match self {
+            Self::Cpu => amount.cores,
+            Self::Memory => amount.bytes,
+        }
+    }
+
+    pub fn request(self, resources: &Resources) -> Option<f64> {
+        match self {
+            Self::Cpu => resources.cpu_request_cores,
+            Self::Memory => resources.memory_request(),
+        }
+    }
+
+    pub fn limit(self, resources: &Resources) -> Option<f64> {
+        match self {
+            Self::Cpu => resources.cpu_limit_cores,
+            Self::Memory => resources.memory_limit(),
+        }
+    }
+
     pub fn describe(self, value: f64) -> String {
         match self {
             Self::Cpu => plimsoll_model::format::cpu(value),
@@ -44,13 +67,19 @@ pub struct UtilizationTarget {
     pub percent: u32,
 }
 
-/// A LimitRange's rules for containers.
+/// A LimitRange's rules for containers, or for pods.
 #[derive(Debug, Clone, Default)]
 pub struct LimitRange {
     pub namespace: String,
     pub name: String,
     pub cpu: Bounds,
     pub memory: Bounds,
+}
+
+impl LimitRange {
+    pub fn bounds(&self, resource: Resource) -> Bounds {
+        if resource == Resource::Cpu { self.cpu } else { self.memory }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -68,6 +97,21 @@ pub struct Quota {
     pub name: String,
     pub hard: BTreeMap<String, f64>,
     pub used: BTreeMap<String, f64>,
+    pub scopes: Vec<Requirement>,
+}
+
+impl Quota {
+    /// A scope that is not known here is taken to count the pod.
+    pub fn counts(&self, pod: &PodShape) -> bool {
+        self.scopes.iter().all(|scope| match scope.key.as_str() {
+            "Terminating" => pod.has_deadline,
+            "NotTerminating" => !pod.has_deadline,
+            "BestEffort" => pod.qos() == Qos::BestEffort,
+            "NotBestEffort" => pod.qos() != Qos::BestEffort,
+            "PriorityClass" => scope.accepts(pod.priority_class.as_deref()),
+            _ => true,
+        })
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -86,34 +130,51 @@ pub struct Selector {
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Debug, Clone, serde::Deserialize)]
-struct Requirement {
+#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+pub struct Requirement {
+    #[serde(alias = "scopeName")]
     key: String,
     operator: Operator,
     #[serde(default)]
     values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
 enum Operator {
     In,
     NotIn,
     Exists,
     DoesNotExist,
+    Gt,
+    Lt,
+}
+
+impl Requirement {
+    pub fn exists(key: &str) -> Self {
+        Self { key: key.into(), operator: Operator::Exists, values: Vec::new() }
+    }
+
+    pub fn is_met(&self, labels: &Labels) -> bool {
+        self.accepts(labels.get(&self.key).map(String::as_str))
+    }
+
+    pub fn accepts(&self, value: Option<&str>) -> bool {
+        let listed = self.values.iter().any(|listed| Some(listed.as_str()) == value);
+        let numbers = || value?.parse::<i64>().ok().zip(self.values.first()?.parse::<i64>().ok());
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
+            Operator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
+        }
+    }
 }
 
 impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(|requirement| {
-                let value = labels.get(&requirement.key);
-                let listed = value.is_some_and(|value| requirement.values.contains(value));
-                match requirement.operator {
-                    Operator::In => listed,
-                    Operator::NotIn => !listed,
-                    Operator::Exists => value.is_some(),
-                    Operator::DoesNotExist => value.is_none(),
-                }
-            })
+            && self.match_expressions.iter().all(|requirement| requirement.is_met(labels))
     }
 }

@@ -1,6 +1,6 @@
 //! What the rest of the cluster asks of a size: the QoS class, an HPA's scale point and LimitRanges.
 
-use plimsoll_model::{Notice, NoticeCode, Resources};
+use plimsoll_model::{Notice, NoticeCode};
 
 use super::draft::{Draft, Setting, round_up};
 use super::evidence::History;
@@ -25,13 +25,6 @@ pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &
             let message = "A limit has to rise while the HPA holds its request, which makes the pod Burstable.";
             Notice::warning(NoticeCode::GuaranteedQos, message)
         });
-    }
-}
-
-fn current_request(current: &Resources, resource: Resource) -> Option<f64> {
-    match resource {
-        Cpu => current.cpu_request_cores,
-        Memory => current.memory_request(),
     }
 }
 
@@ -67,7 +60,7 @@ fn hold_scale_point(
     draft: &mut Draft,
     notices: &mut Vec<Notice>,
 ) {
-    let Some(request) = current_request(&subject.container.resources, resource) else { return };
+    let Some(request) = resource.request(&subject.container.resources) else { return };
     if subject.container.role == plimsoll_model::ContainerRole::Init {
         return;
     }
@@ -110,7 +103,7 @@ fn hold_scale_point(
 
 fn respect_limit_ranges(subject: &Subject, resource: Resource, draft: &mut Draft, notices: &mut Vec<Notice>) {
     for range in subject.inventory.limit_ranges_in(&subject.workload.id.namespace) {
-        let (name, bounds) = (&range.name, if resource == Cpu { range.cpu } else { range.memory });
+        let (name, bounds) = (&range.name, range.bounds(resource));
         let pair = draft.pair(resource);
         for setting in [&mut pair.request, &mut pair.limit] {
             setting.at_least(bounds.min, format!("The minimum that LimitRange {name} allows."));

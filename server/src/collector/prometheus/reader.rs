@@ -28,7 +28,7 @@ pub async fn read(queries: &Queries<'_>, inventory: &Inventory) -> Result<BTreeM
     // Where raw samples have expired, Thanos still has the peaks, and a peak left out would lower memory.
     let mut gaps = slots.clone().filter(|slot| !covered.contains(slot));
     if let Some(first) = gaps.next() {
-        let end = (gaps.last().unwrap_or(first) + 1 + SLOTS_PER_HOUR).min(slots.end);
+        let end = (gaps.next_back().unwrap_or(first) + 1 + SLOTS_PER_HOUR).min(slots.end);
         let coarse = Queries { slots: first - LEAD_IN..end, resolution: Resolution::Downsampled, ..queries.clone() };
         let memory = coarse.memory().await?;
         if memory.values().flat_map(Points::keys).any(|slot| !covered.contains(slot)) {

@@ -48,6 +48,7 @@ impl Case {
             api_version: "apps/v1".into(),
             path: &["spec", "template", "spec"],
             shape: shape.clone(),
+            generation: 1,
         };
         Self {
             inventory: Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() },

@@ -1,0 +1,249 @@
+//! Who may do what, and where.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Moment, keyed_enum, records};
+
+keyed_enum! {
+    /// Each role includes those before it.
+    Role {
+        Viewer = ("viewer", "Viewer"),
+        Proposer = ("proposer", "Proposer"),
+        Approver = ("approver", "Approver"),
+        Admin = ("admin", "Admin"),
+    }
+}
+
+keyed_enum! {
+    AuthMode {
+        None = ("none", "No sign-in"),
+        Local = ("local", "Local accounts"),
+        Oidc = ("oidc", "Single sign-on"),
+        Proxy = ("proxy", "Trusted proxy"),
+    }
+}
+
+/// A role in some namespaces, written `approver:shop,team-*`. A bare role holds in all of them.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String", into = "String")]
+
+pub struct Grant {
+    pub role: Role,
+    /// Names, and prefixes that end in `*`.
+    pub namespaces: Vec<String>,
+}
+
+#[cfg(feature = "openapi")]
+impl utoipa::PartialSchema for Grant {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
+        text.examples(["viewer", "approver:shop,team-*"]).into()
+    }
+}
+
+#[cfg(feature = "openapi")]
+impl utoipa::ToSchema for Grant {}
+
+/// Whether `pattern` takes in everything that `other`, a name or another pattern, does.
+fn covers(pattern: &str, other: &str) -> bool {
+    pattern == other || pattern.strip_suffix('*').is_some_and(|prefix| other.starts_with(prefix))
+}
+
+impl Grant {
+    pub fn everywhere(role: Role) -> Self {
+        Self { role, namespaces: vec!["*".into()] }
+    }
+
+    /// What both grants allow.
+    pub fn within(&self, other: &Self) -> Option<Self> {
+        let pairs = self.namespaces.iter().flat_map(|a| other.namespaces.iter().map(move |b| (a, b)));
+        let narrower = pairs.filter_map(|(a, b)| if covers(a, b) { Some(b) } else { covers(b, a).then_some(a) });
+        let namespaces: Vec<_> = narrower.cloned().collect();
+        (!namespaces.is_empty()).then(|| Self { role: self.role.min(other.role), namespaces })
+    }
+
+    /// Reads grants that are separated by semicolons or line breaks.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, String> {
+        text.split([';', '\n']).filter(|part| !part.trim().is_empty()).map(str::parse).collect()
+    }
+
+    pub fn write_list(grants: &[Self]) -> String {
+        grants.iter().map(Self::to_string).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl FromStr for Grant {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (role, list) = text.split_once(':').unwrap_or((text, "*"));
+        let namespaces: Vec<_> =
+            list.split([',', ' ', '\r']).filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
+        let is_valid = |pattern: &&String| {
+            let stem = pattern.strip_suffix('*').unwrap_or(pattern);
+            stem.len() <= 63 && stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        match namespaces.iter().find(|pattern| !is_valid(pattern)) {
+            Some(bad) => Err(format!("{bad:?} is not a namespace, or a prefix such as team-*")),
+            None if namespaces.is_empty() => Err(format!("{text:?} names no namespace: leave out the colon for all")),
+            None => Ok(Self { role: role.parse()?, namespaces }),
+        }
+    }
+}
+
+impl fmt::Display for Grant {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.namespaces.join(",").as_str() {
+            "*" => formatter.write_str(self.role.key()),
+            list => write!(formatter, "{}:{list}", self.role.key()),
+        }
+    }
+}
+
+impl TryFrom<String> for Grant {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Grant> for String {
+    fn from(grant: Grant) -> Self {
+        grant.to_string()
+    }
+}
+
+records! {
+    /// Whoever a request is made for.
+    pub struct Caller {
+        pub name: String,
+        pub grants: Vec<Grant>,
+        /// The name of the API token, if the request came with one.
+        pub token: Option<String>,
+    }
+
+    /// The caller, and how this instance is set up for them.
+    pub struct Viewer {
+        #[serde(flatten)]
+        pub caller: Caller,
+        pub auth: AuthMode,
+        pub read_only: bool,
+        pub policy: Policy,
+    }
+
+    #[derive(Copy, Default)]
+    #[serde(deny_unknown_fields)]
+    pub struct Policy {
+        /// Whether authors may approve their own changes.
+        pub self_approval: bool,
+        /// Whether a report may be opened without an account.
+        pub public_reports: bool,
+    }
+
+    pub struct Account {
+        pub name: String,
+        pub grants: Vec<Grant>,
+        pub created_at: Moment,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct AccountEdit {
+        pub grants: Vec<Grant>,
+        /// Needed for a new account. Setting it signs the account out everywhere.
+        pub password: Option<String>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct PasswordChange {
+        pub current: String,
+        pub new: String,
+    }
+
+    pub struct Token {
+        pub id: String,
+        pub name: String,
+        pub owner: String,
+        /// The most that it may do. It never does more than its owner may at the time.
+        pub grant: Grant,
+        pub created_at: Moment,
+        pub expires_at: Moment,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct TokenRequest {
+        pub name: String,
+        pub grant: Grant,
+        /// From 1 to 366.
+        pub days: u32,
+    }
+
+    pub struct IssuedToken {
+        #[serde(flatten)]
+        pub token: Token,
+        /// Shown only this once.
+        pub secret: String,
+    }
+}
+
+impl Caller {
+    /// Someone who may do everything: any visitor when there is no sign-in, and Plimsoll itself.
+    pub fn admin(name: &str) -> Self {
+        Self { name: name.into(), grants: vec![Grant::everywhere(Role::Admin)], token: None }
+    }
+
+    /// The namespaces and prefixes where the caller has `role`.
+    pub fn scope(&self, role: Role) -> impl Iterator<Item = &String> {
+        self.grants.iter().filter(move |grant| grant.role >= role).flat_map(|grant| &grant.namespaces)
+    }
+
+    pub fn can(&self, role: Role, namespace: &str) -> bool {
+        self.scope(role).any(|pattern| covers(pattern, namespace))
+    }
+
+    pub fn can_in_all(&self, role: Role, namespaces: &[String]) -> bool {
+        self.can_somewhere(role) && namespaces.iter().all(|namespace| self.can(role, namespace))
+    }
+
+    pub fn can_everywhere(&self, role: Role) -> bool {
+        self.can(role, "*")
+    }
+
+    pub fn can_somewhere(&self, role: Role) -> bool {
+        self.scope(role).next().is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn grant(text: &str) -> Grant {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn grants_are_read_as_people_type_them() {
+        let grants = Grant::parse_list(" Approver: Shop, team-*\r\n\r\nviewer;").unwrap();
+        assert_eq!(Grant::write_list(&grants), "approver:shop,team-*; viewer");
+        for text in ["owner", "viewer:", "viewer:a*b", "viewer:%", "viewer:shop admin:x"] {
+            assert!(text.parse::<Grant>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_role_holds_only_where_it_was_granted() {
+        let caller = Caller { grants: vec![grant("approver:shop"), grant("viewer:team-*")], ..Caller::admin("ana") };
+        assert!(caller.can(Role::Proposer, "shop") && caller.can(Role::Viewer, "team-a"));
+        assert!(!caller.can(Role::Proposer, "team-a") && !caller.can(Role::Viewer, "shop-2"));
+        assert!(!caller.can_everywhere(Role::Viewer) && !caller.can_somewhere(Role::Admin));
+    }
+
+    #[test]
+    fn two_grants_meet_at_the_lower_role_and_the_narrower_scope() {
+        assert_eq!(grant("admin:team-*,shop").within(&grant("viewer:team-a*,x")), Some(grant("viewer:team-a*")));
+        assert_eq!(grant("proposer:shop").within(&grant("admin")), Some(grant("proposer:shop")));
+        assert_eq!(grant("admin:shop").within(&grant("admin:staging")), None);
+    }
+}

@@ -1,0 +1,282 @@
+//! A reviewed change to the cluster. Stored changes are made of these types, so fields may only be added, with defaults.
+
+use std::collections::BTreeMap;
+
+use crate::{Amount, Basis, DataOrigin, Moment, Paged, Prices, WorkloadId, keyed_enum, records};
+
+keyed_enum! {
+    ChangeState {
+        Draft = ("draft", "Draft"),
+        Proposed = ("proposed", "Awaiting review"),
+        Approved = ("approved", "Approved"),
+        Applying = ("applying", "Applying"),
+        AwaitingGit = ("awaiting-git", "Awaiting Git"),
+        /// Written, but no pod has shown it yet.
+        Applied = ("applied", "Applied, awaiting pods"),
+        Verified = ("verified", "Verified"),
+        Stopped = ("stopped", "Stopped"),
+        Stale = ("stale", "Stale"),
+        Drifted = ("drifted", "Drifted"),
+        Superseded = ("superseded", "Superseded"),
+        Rejected = ("rejected", "Rejected"),
+        Withdrawn = ("withdrawn", "Withdrawn"),
+    }
+}
+
+keyed_enum! {
+    ItemState {
+        Pending = ("pending", "Not started"),
+        /// The intent to write is recorded; the write may or may not have happened.
+        Writing = ("writing", "Writing"),
+        Rolling = ("rolling", "Rolling out"),
+        AwaitingGit = ("awaiting-git", "Awaiting Git"),
+        Dormant = ("dormant", "Awaiting pods"),
+        Verified = ("verified", "Verified"),
+        Stuck = ("stuck", "Stuck"),
+        Failed = ("failed", "Failed"),
+        Stale = ("stale", "Stale"),
+        Skipped = ("skipped", "Not written"),
+        Drifted = ("drifted", "Drifted"),
+        Superseded = ("superseded", "Superseded"),
+    }
+}
+
+keyed_enum! {
+    Delivery {
+        Apply = ("apply", "Write to the cluster"),
+        Export = ("export", "Export for Git"),
+    }
+}
+
+keyed_enum! {
+    Outcome {
+        Pass = ("pass", "Passed"),
+        NotRun = ("not-run", "Not run"),
+        Warn = ("warn", "Warning"),
+        Block = ("block", "Blocks"),
+    }
+}
+
+keyed_enum! {
+    CheckKind {
+        Values = ("values", "Values"),
+        DryRun = ("dry-run", "Server-side dry run"),
+        Quota = ("quota", "Quota"),
+        LimitRange = ("limit-range", "LimitRange"),
+        NodeFit = ("node-fit", "Node fit"),
+        Budget = ("disruption-budget", "Disruption budget"),
+        Qos = ("qos", "QoS class"),
+        Hpa = ("hpa", "HPA"),
+        Manager = ("manager", "Other managers"),
+    }
+}
+
+keyed_enum! {
+    ChangeAction {
+        Submit = ("submit", "Submit for review"),
+        Approve = ("approve", "Approve"),
+        Schedule = ("schedule", "Set window"),
+        Reject = ("reject", "Reject"),
+        Undo = ("undo", "Undo"),
+        Stop = ("stop", "Stop"),
+        Withdraw = ("withdraw", "Withdraw"),
+        Comment = ("comment", "Comment"),
+    }
+}
+
+keyed_enum! {
+    /// One of a container's four settings.
+    Field {
+        CpuRequest = ("requests.cpu", "CPU request"),
+        CpuLimit = ("limits.cpu", "CPU limit"),
+        MemoryRequest = ("requests.memory", "Memory request"),
+        MemoryLimit = ("limits.memory", "Memory limit"),
+    }
+}
+
+impl Field {
+    /// Where it is under `resources`.
+    pub fn path(self) -> (&'static str, &'static str) {
+        self.key().split_once('.').expect("every key has a dot")
+    }
+
+    pub fn is_cpu(self) -> bool {
+        matches!(self, Self::CpuRequest | Self::CpuLimit)
+    }
+}
+
+/// Settings as a manifest spells them. One that is not set is absent.
+pub type Quantities = BTreeMap<Field, String>;
+
+records! {
+    /// The object that is written.
+    pub struct Target {
+        pub api_version: String,
+        #[serde(flatten)]
+        pub id: WorkloadId,
+        pub uid: String,
+        /// The fields that lead to the pod spec.
+        pub path: Vec<String>,
+    }
+
+    pub struct ContainerEdit {
+        pub container: String,
+        /// Whether it is listed under `initContainers`.
+        pub init: bool,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub before: Quantities,
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub after: Quantities,
+        /// What was recommended when the change was made, if anything was.
+        #[cfg_attr(feature = "openapi", schema(value_type = Option<BTreeMap<String, String>>))]
+        pub recommended: Option<Quantities>,
+        pub evidence: Vec<String>,
+        /// The highest memory sample of the long term, in bytes.
+        pub memory_peak: Option<f64>,
+    }
+
+    pub struct Review {
+        pub check: CheckKind,
+        pub outcome: Outcome,
+        pub message: String,
+    }
+
+    /// One workload's part of a change.
+    pub struct Item {
+        pub workload: WorkloadId,
+        pub target: Target,
+        pub containers: Vec<ContainerEdit>,
+        pub delivery: Delivery,
+        pub checks: Vec<Review>,
+        pub freed: Amount,
+        pub disruption: Disruption,
+        pub state: ItemState,
+        /// Why it is in that state.
+        pub note: String,
+        pub trail: Trail,
+    }
+
+    #[derive(Default)]
+    pub struct Disruption {
+        pub summary: String,
+        /// How many pods restart.
+        pub count: usize,
+        /// The first of them.
+        pub pods: Vec<String>,
+    }
+
+    /// What the executor must remember of an item across a restart.
+    #[derive(Default)]
+    pub struct Trail {
+        /// The object's generation before the write while `writing`, and afterwards the one that holds the values.
+        pub generation: i64,
+        /// When the values reached the object.
+        pub written_at: Option<Moment>,
+        pub ready_pods: usize,
+        pub progressed_at: Option<Moment>,
+        pub all_ready_at: Option<Moment>,
+    }
+
+    pub struct LeftOut {
+        pub workload: WorkloadId,
+        pub reason: String,
+    }
+
+    pub struct Window {
+        pub start: Moment,
+        /// No write starts after this.
+        pub end: Option<Moment>,
+    }
+
+    pub struct Activity {
+        pub at: Moment,
+        pub actor: String,
+        pub event: String,
+        pub comment: String,
+    }
+
+    pub struct ChangeSummary {
+        pub id: u64,
+        pub title: String,
+        pub state: ChangeState,
+        pub author: String,
+        pub approver: Option<String>,
+        pub created_at: Moment,
+        pub updated_at: Moment,
+        pub namespaces: Vec<String>,
+        pub workloads: usize,
+        /// How many workloads have the values.
+        pub written: usize,
+        /// How many workloads have a check that blocks approval.
+        pub blocked: usize,
+        pub freed: Amount,
+        pub restarts: usize,
+        pub window: Option<Window>,
+        pub undoes: Option<u64>,
+        pub undone_by: Option<u64>,
+        /// Why no more is written.
+        pub halted: Option<String>,
+    }
+
+    pub struct ChangeList {
+        #[serde(flatten)]
+        pub changes: Paged<ChangeSummary>,
+        pub prices: Prices,
+    }
+
+    pub struct ItemDetail {
+        #[serde(flatten)]
+        pub item: Item,
+        /// A unified diff of the manifest.
+        pub diff: String,
+    }
+
+    pub struct ChangeDetail {
+        #[serde(flatten)]
+        pub summary: ChangeSummary,
+        /// Rises with every update.
+        pub revision: i64,
+        #[serde(flatten)]
+        pub basis: Basis,
+        pub wave_size: usize,
+        /// On a snapshot or the demo, writes go to the in-memory copy.
+        pub origin: DataOrigin,
+        pub items: Paged<ItemDetail>,
+        pub left_out: Vec<LeftOut>,
+        pub activity: Vec<Activity>,
+        /// What the caller may do now.
+        pub actions: Vec<ChangeAction>,
+        /// Why the caller may not approve a change that awaits review.
+        pub cannot_approve: Option<String>,
+        pub prices: Prices,
+    }
+}
+
+impl ContainerEdit {
+    /// The settings that change.
+    pub fn touched(&self) -> impl Iterator<Item = Field> {
+        Field::ALL.iter().copied().filter(|field| self.before.get(field) != self.after.get(field))
+    }
+
+    /// The field of the pod spec that lists the container.
+    pub fn list(&self) -> &'static str {
+        if self.init { "initContainers" } else { "containers" }
+    }
+}
+
+impl Item {
+    /// The containers that change.
+    pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
+        self.containers.iter().filter(|edit| edit.touched().next().is_some())
+    }
+
+    pub fn blocker(&self) -> Option<&Review> {
+        self.checks.iter().find(|review| review.outcome == Outcome::Block)
+    }
+}
+
+impl Review {
+    pub fn new(check: CheckKind, outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { check, outcome, message: message.into() }
+    }
+}

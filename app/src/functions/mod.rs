@@ -1,0 +1,27 @@
+//! Server functions. Those that read use GET and take the page's query string as it stands.
+
+mod access;
+mod changes;
+mod records;
+mod workloads;
+
+pub use access::*;
+pub use changes::*;
+pub use records::*;
+pub use workloads::*;
+
+/// The services, and who is asking. While a page is rendered these are direct calls, with the page's request.
+#[cfg(feature = "ssr")]
+fn asking() -> crate::AppResult<(crate::services::Services, plimsoll_model::Caller)> {
+    use leptos::prelude::{expect_context, with_context};
+
+    let caller = with_context(|request: &http::request::Parts| request.extensions.get().cloned()).flatten();
+    Ok((expect_context(), caller.ok_or_else(|| crate::AppError::Unauthenticated("Sign in first.".into()))?))
+}
+
+/// A number from a form, which may be left empty.
+#[cfg(feature = "ssr")]
+fn whole_number<T: std::str::FromStr>(what: &str, text: &str) -> crate::AppResult<Option<T>> {
+    let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
+    number.map_err(|_| crate::AppError::Invalid(format!("{what} must be a whole number, not {text:?}.")))
+}

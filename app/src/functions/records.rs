@@ -1,0 +1,44 @@
+use leptos::prelude::*;
+use leptos::server_fn::codec::GetUrl;
+use plimsoll_model::{AuditEntry, Paged, Report};
+#[cfg(feature = "ssr")]
+use {
+    super::{asking, whole_number},
+    crate::urls::{parse, parse_query},
+    plimsoll_model::ReportRequest,
+};
+
+use crate::AppError;
+use crate::kit::Done;
+
+#[server(prefix = "/fn", endpoint = "audit", input = GetUrl)]
+pub async fn search_audit(search: String) -> Result<Paged<AuditEntry>, AppError> {
+    let (services, caller) = asking()?;
+    services.audit.search(&caller, &parse(&search)?).await
+}
+
+#[server(prefix = "/fn", endpoint = "reports/list", input = GetUrl)]
+pub async fn list_reports(search: String) -> Result<Paged<Report>, AppError> {
+    let (services, caller) = asking()?;
+    Ok(Paged::of(services.reports.list(&caller).await?.into_iter(), parse_query(&search)?.page))
+}
+
+#[server(prefix = "/fn", endpoint = "reports/create")]
+pub async fn create_report(
+    view: String,
+    title: String,
+    days: String,
+    #[server(default)] public: bool,
+) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let request = ReportRequest { view, title: Some(title), days: whole_number("The days", &days)?, public };
+    services.reports.create(&caller, request).await?;
+    Ok(Done::saying("Report created.").then_open("/reports"))
+}
+
+#[server(prefix = "/fn", endpoint = "reports/revoke")]
+pub async fn revoke_report(id: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.reports.revoke(&caller, &id).await?;
+    Ok(Done::saying("Report revoked."))
+}

@@ -1,0 +1,81 @@
+//! One workload of a change: its diff, checks, disruption and evidence.
+
+use leptos::prelude::*;
+use plimsoll_model::{ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Outcome, Review};
+
+use crate::kit::*;
+use crate::urls::{linked, workload_link};
+
+pub fn card(detail: ItemDetail) -> AnyView {
+    card_with(detail, ().into_any())
+}
+
+/// `editor` stands above the diff.
+pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyView {
+    let has_edits = item.edits().next().is_some();
+    let Item { workload, containers, delivery, checks, disruption, state, note, .. } = item;
+    let tone = match state {
+        ItemState::Verified => Tone::Good,
+        ItemState::Writing | ItemState::Rolling | ItemState::AwaitingGit | ItemState::Dormant => Tone::Info,
+        ItemState::Stale | ItemState::Drifted => Tone::Warning,
+        ItemState::Stuck | ItemState::Failed => Tone::Critical,
+        ItemState::Pending | ItemState::Skipped | ItemState::Superseded => Tone::Neutral,
+    };
+    let diff =
+        if has_edits { diff_block(&diff) } else { view! { <p class="muted">"No value changes yet."</p> }.into_any() };
+    view! {
+        <section class="card">
+            <div class="card-head">
+                <div>
+                    <h2>{linked(workload_link(&workload, Default::default()), workload.name.clone())}</h2>
+                    <small>{format!("{} in {}", workload.kind, workload.namespace)}</small>
+                </div>
+                <div class="actions">
+                    {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
+                    {(state != ItemState::Pending).then(|| badge(tone, state.label()))}
+                </div>
+            </div>
+            {(!note.is_empty()).then(|| view! { <div class="card-body"><p class=format!("banner {}", tone.class())>{note}</p></div> })}
+            {editor}
+            <div class="review">
+                <div>{diff} {restarts(disruption)}</div>
+                {check_list(checks)}
+            </div>
+            <details>
+                <summary>"Evidence"</summary>
+                <div class="card-body">{containers.into_iter().map(evidence).collect_view()}</div>
+            </details>
+        </section>
+    }
+    .into_any()
+}
+
+fn diff_block(diff: &str) -> AnyView {
+    let line = |line: &str| view! { <span class:added=line.starts_with('+') class:removed=line.starts_with('-')>{format!("{line}\n")}</span> };
+    view! { <div class="code"><pre class="diff" tabindex="0" role="group" aria-label="Diff">{diff.lines().map(line).collect_view()}</pre></div> }
+        .into_any()
+}
+
+fn restarts(Disruption { summary, count, pods }: Disruption) -> AnyView {
+    let more = count - pods.len();
+    let names = pods.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() };
+    view! { <p><strong>"Disruption. "</strong> {summary} <small>{names}</small></p> }.into_any()
+}
+
+pub fn check_list(checks: Vec<Review>) -> AnyView {
+    let check = |Review { check, outcome, message }| {
+        let tone = match outcome {
+            Outcome::Pass => Tone::Good,
+            Outcome::NotRun => Tone::Neutral,
+            Outcome::Warn => Tone::Warning,
+            Outcome::Block => Tone::Critical,
+        };
+        view! { <li>{badge(tone, outcome.label())} <span><strong>{format!("{}. ", check.label())}</strong> {message}</span></li> }
+    };
+    view! { <ul class="notices" aria-label="Checks">{checks.into_iter().map(check).collect_view()}</ul> }.into_any()
+}
+
+fn evidence(edit: ContainerEdit) -> AnyView {
+    let lines = edit.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view();
+    view! { <div><h3>{edit.container}</h3> <ul class="muted">{lines}</ul></div> }.into_any()
+}

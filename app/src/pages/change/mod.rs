@@ -1,0 +1,184 @@
+//! One change: a draft's form, or the review.
+
+mod decision;
+mod draft;
+mod item;
+
+use leptos::prelude::*;
+use leptos::task::spawn_local;
+use leptos_router::hooks::{use_location, use_params_map};
+use plimsoll_model::{
+    Activity, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat, LeftOut, Window, format,
+};
+
+use crate::functions::{get_change, get_change_revision};
+use crate::kit::*;
+use crate::live::{Live, every_tick};
+use crate::urls::{href, linked};
+
+#[component]
+pub fn ChangePage() -> impl IntoView {
+    let (params, search, live) = (use_params_map(), use_location().search, expect_context::<Live>());
+    let id = Memo::new(move |_| params.read().get("id").and_then(|id| id.parse().ok()).unwrap_or(0));
+    // Not reloaded with the cluster's results, which would take a refusal off the screen before it was read.
+    let detail =
+        Resource::new(move || (id.get(), search.get(), live.edits.get()), |(id, search, _)| get_change(id, search));
+    every_tick(move || {
+        let Some(Ok(shown)) = detail.get_untracked() else { return };
+        spawn_local(async move {
+            if get_change_revision(shown.summary.id).await.is_ok_and(|revision| revision != shown.revision)
+                && !detail.is_disposed()
+            {
+                detail.refetch();
+            }
+        });
+    });
+    view! {
+        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/changes")>"Changes"</a></nav>
+        {loaded(detail, body)}
+    }
+}
+
+fn body(detail: ChangeDetail) -> AnyView {
+    let summary = &detail.summary;
+    let (title, id) = (summary.title.clone(), summary.id);
+    let subtitle = format!("Change {id}, by {} on {}", summary.author, summary.created_at);
+    let items = match detail.actions.contains(&ChangeAction::Submit) {
+        true => draft::form(&detail),
+        false => detail.items.items.iter().cloned().map(item::card).collect_view().into_any(),
+    };
+    let pager = (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, "workload")}</div> });
+    let decision = decision::card(&detail);
+    let (before, after) = if summary.state == ChangeState::Draft { (None, decision) } else { (decision, None) };
+    view! {
+        <PageHeader title subtitle><ShareLink /></PageHeader>
+        {standing(&detail)}
+        {before}
+        {items}
+        {pager}
+        {left_out(detail.left_out.clone())}
+        {after}
+        <div class="columns">{activity(detail.activity.clone())} {exports(id)}</div>
+    }
+    .into_any()
+}
+
+/// The change as a report shows it.
+#[cfg(feature = "ssr")]
+pub fn frozen(detail: ChangeDetail) -> AnyView {
+    let standing = standing(&detail);
+    let items = detail.items.items.into_iter().map(item::card).collect_view();
+    (standing, items, left_out(detail.left_out), activity(detail.activity)).into_any()
+}
+
+fn tone(state: ChangeState) -> Tone {
+    use ChangeState::*;
+    match state {
+        Verified => Tone::Good,
+        Proposed | Approved | Applying | AwaitingGit | Applied => Tone::Info,
+        Stale | Drifted => Tone::Warning,
+        Stopped => Tone::Critical,
+        Draft | Superseded | Rejected | Withdrawn => Tone::Neutral,
+    }
+}
+
+pub fn state_badge(state: ChangeState) -> AnyView {
+    badge(tone(state), state.label())
+}
+
+/// Where the change stands, and what it adds up to.
+fn standing(detail: &ChangeDetail) -> AnyView {
+    let ChangeSummary { state, workloads, written, blocked, freed, restarts, .. } = detail.summary;
+    let ChangeSummary { approver, window, halted, undoes, undone_by, .. } = detail.summary.clone();
+    let stage = match (approver, state) {
+        (Some(name), _) => format!("Approved by {name}; {written} of {workloads} written"),
+        (None, ChangeState::Draft | ChangeState::Proposed) => "Nothing is written before approval".to_owned(),
+        _ => "Nothing was written".to_owned(),
+    };
+    let worth = detail.prices.per_month(freed);
+    let amounts = format!("a month: {} and {}", format::cpu(freed.cores), format::bytes(freed.bytes));
+    let money = format::money(worth.abs(), &detail.prices.currency);
+    let saving = if worth < 0.0 {
+        tile(Tone::Neutral, "Requests added", money, amounts.replace('−', ""))
+    } else {
+        tile(Tone::Neutral, "Requests freed", money, amounts)
+    };
+    let waves = format!(
+        "{} in {}",
+        format::count(workloads, "workload"),
+        format::count(workloads.div_ceil(detail.wave_size), "wave")
+    );
+    let banner = |tone: Tone, text: String| view! { <p class=format!("banner {}", tone.class())>{text}</p> };
+    let related = |text: &'static str, id: Option<u64>| {
+        id.map(|id| view! { <p class="banner info">{text} {linked(href(&format!("/changes/{id}")), format!("change {id}"))}</p> })
+    };
+    let window = window.map(|Window { start, end }| match end {
+        Some(end) => format!("Writes start only between {start} and {end}."),
+        None => format!("Writes start at {start}."),
+    });
+    let is_pending = matches!(state, ChangeState::Draft | ChangeState::Proposed);
+    view! {
+        <div class="tiles">
+            {tile(tone(state), "State", state.label().into(), stage)}
+            {saving}
+            {tile(Tone::Neutral, "Pods that restart", restarts.to_string(), waves)}
+        </div>
+        {(detail.origin != DataOrigin::Live)
+            .then(|| banner(Tone::Info, "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched.".into()))}
+        {(blocked > 0 && is_pending)
+            .then(|| banner(Tone::Critical, format!("A check blocks {}, so the change cannot be approved.", format::count(blocked, "workload"))))}
+        {halted.map(|reason| banner(Tone::Warning, format!("No more is written. {reason}")))}
+        {window.map(|text| banner(Tone::Info, text))}
+        {related("This undoes", undoes)}
+        {related("Its undo is", undone_by)}
+    }
+    .into_any()
+}
+
+fn left_out(left_out: Vec<LeftOut>) -> Option<AnyView> {
+    let count = format::count(left_out.len(), "workload");
+    let row =
+        |left: LeftOut| view! { <tr>{workload_cell(&left.workload, Default::default())} <td>{left.reason}</td></tr> };
+    (!left_out.is_empty()).then(|| {
+        view! {
+            <details class="card">
+                <summary>{format!("Left out: {count}")}</summary>
+                <Table label="Left out" head=headings(&["Workload", "Why"])>{left_out.into_iter().map(row).collect_view()}</Table>
+            </details>
+        }
+        .into_any()
+    })
+}
+
+fn activity(events: Vec<Activity>) -> AnyView {
+    let event = |Activity { at, actor, event, comment }| {
+        view! {
+            <li>
+                <small>{at.to_string()}</small>
+                <span><strong>{actor}</strong> {format!(": {}", event.replace('-', " "))}</span>
+                {(!comment.is_empty()).then(|| view! { <p>{comment}</p> })}
+            </li>
+        }
+    };
+    view! { <Card title="Activity"><ol class="timeline">{events.into_iter().map(event).collect_view()}</ol></Card> }
+        .into_any()
+}
+
+fn exports(id: u64) -> AnyView {
+    let link = move |format: &ExportFormat| {
+        let path = href(&format!("/api/v1/changes/{id}/export.tar?format={}", format.key()));
+        view! { <a class="button" href=path download="">{icon(Icon::Download)} {format.label()}</a> }
+    };
+    view! {
+        <Card title="Export for Git">
+            <div class="card-body">
+                <p class="muted">
+                    "Commit these files where Argo CD or Flux reads them. An approved export is verified once its values reach \
+                     the pods. Helm values need the annotation plimsoll.io/helm-values-path on each workload."
+                </p>
+                <div class="actions">{ExportFormat::ALL.iter().map(link).collect_view()}</div>
+            </div>
+        </Card>
+    }
+    .into_any()
+}

@@ -1,0 +1,91 @@
+import { execFileSync } from "node:child_process";
+import { pathToFileURL } from "node:url";
+import { expect } from "@playwright/test";
+import { KUBECONFIG } from "../servers.ts";
+import { card, drawnSeries, expectAccessible, open, PASSWORD, signIn, test } from "../support.ts";
+
+/** The memory limit of each of `ledger`'s pods, from the API server. */
+function ledgerLimits(): string {
+  const output = "jsonpath={.items[*].spec.containers[0].resources.limits.memory}";
+  const query = ["--kubeconfig", KUBECONFIG, "get", "pods", "-n", "shop", "-l", "app=ledger", "-o", output];
+  return execFileSync("kubectl", query, { encoding: "utf8" });
+}
+
+test("one account proposes, another approves and undoes, and a report opens signed out", async ({ page, visitor }) => {
+  await signIn(page, "admin", "./settings");
+  for (const [name, roles] of [
+    ["developer", "Proposer: shop"],
+    ["sre", "approver"],
+  ]) {
+    await page.getByLabel("Name", { exact: true }).fill(name);
+    await page.getByLabel("Roles").fill(roles);
+    await page.getByLabel("Password").fill(PASSWORD);
+    await page.getByRole("button", { name: "Save account" }).click();
+    await expect(page.getByRole("rowheader", { name })).toBeVisible();
+  }
+  await page.getByLabel("Reports may open without an account").check();
+  await page.getByRole("button", { name: "Save policy" }).click();
+  await expect(page.getByText("Policy saved.")).toBeVisible();
+  await expectAccessible(page);
+  await page.getByRole("button", { name: "Sign out" }).click();
+  await expectAccessible(page);
+
+  await signIn(page, "developer", "./workloads");
+  await expect(page.getByRole("row", { name: "ledger" })).toContainText("→", { timeout: 120_000 });
+  await expect(page.getByText("backoffice")).toHaveCount(0);
+  await page.getByLabel("Select Deployment shop/ledger").check();
+  await page.getByRole("button", { name: "Propose selected" }).click();
+  await page.getByLabel("Memory request of jvm").fill("2 GiB");
+  await page.getByLabel("Memory limit of jvm").fill("2gi");
+  await expectAccessible(page);
+  await page.getByRole("button", { name: "Submit for review" }).click();
+  await expect(page.getByRole("group", { name: "Diff" })).toContainText(/- +memory: 3Gi\s+.*\+ +memory: 2Gi/s);
+  await expect(page.getByRole("list", { name: "Checks" })).toContainText("The API server accepts the write");
+  await expect(page.getByRole("button", { name: "Approve" })).toHaveCount(0);
+  expect(ledgerLimits()).toBe("3Gi");
+
+  const sre = await visitor();
+  await signIn(sre, "sre", page.url());
+  await sre.getByLabel("Comment").fill("The heap fits.");
+  await expectAccessible(sre);
+  await sre.getByRole("button", { name: "Approve" }).click();
+  // The developer's page follows by itself.
+  await expect(card(page, "ledger")).toContainText("Verified", { timeout: 60_000 });
+  await expect(card(page, "Activity")).toContainText("The heap fits.");
+  await expect.poll(ledgerLimits).toBe("2Gi");
+
+  await sre.getByRole("button", { name: "Undo" }).click();
+  await expect(sre.getByRole("heading", { level: 1 })).toHaveText(/^Undo: /);
+  await expect(card(sre, "ledger")).toContainText("Verified", { timeout: 60_000 });
+  await expect.poll(ledgerLimits).toBe("3Gi");
+  await sre.getByRole("link", { name: "Audit log" }).click();
+  await expect(sre.getByRole("row", { name: "workload.written" })).toHaveCount(2);
+  await expectAccessible(sre);
+
+  await open(page, "./workloads/shop/Deployment/web");
+  await page.getByRole("link", { name: "Share" }).click();
+  await page.getByLabel("Opens without an account").check();
+  await page.getByRole("button", { name: "Create report" }).click();
+  const link = page.getByRole("link", { name: "Deployment shop/web" });
+  const url = new URL((await link.getAttribute("href")) ?? "", page.url()).href;
+  await expectAccessible(page);
+
+  const stranger = await visitor();
+  const boxPlot = () => drawnSeries(card(stranger, "app").getByRole("img", { name: "Box plot of memory" }));
+  await stranger.goto(url);
+  const drawn = await boxPlot();
+  expect(drawn[0].data).toHaveLength(3);
+  await expect(stranger.getByRole("link")).toHaveText([/HTML/, /CSV/, /JSON/]);
+  await expectAccessible(stranger);
+  const downloaded = stranger.waitForEvent("download");
+  await stranger.getByRole("link", { name: "HTML" }).click();
+  const file = test.info().outputPath("report.html");
+  await (await downloaded).saveAs(file);
+  await stranger.context().setOffline(true);
+  await stranger.goto(pathToFileURL(file).href);
+  expect(await boxPlot()).toEqual(drawn);
+
+  await page.getByRole("button", { name: "Revoke" }).click();
+  await expect(page.getByText("No reports")).toBeVisible();
+  expect((await page.request.get(url)).status()).toBe(404);
+});

@@ -1,0 +1,94 @@
+//! Whether the new values are valid, bear out the evidence, and are admitted by LimitRanges.
+
+use plimsoll_model::Outcome::{Block, Warn};
+use plimsoll_model::{Field, format};
+
+use super::{Finding, Resize, resources_of};
+use crate::inventory::{Bounds, Resource};
+use crate::quantity;
+
+pub fn values(resize: &Resize) -> Finding {
+    let mut findings = Vec::new();
+    for edit in resize.edits.iter().filter(|edit| edit.touched().next().is_some()) {
+        let name = &edit.container;
+        let after = resize.inventory.admitted(&resize.workload.id.namespace, resources_of(&edit.after));
+        for resource in Resource::BOTH {
+            if let Some((request, limit)) = resource.request(&after).zip(resource.limit(&after)).filter(|(r, l)| r > l)
+            {
+                let [request, limit] = [request, limit].map(|value| resource.describe(value));
+                findings.push(Finding(Block, format!("{name} would request {request}, above its limit of {limit}.")));
+            }
+        }
+        let is_lowered = after.memory_limit() < resources_of(&edit.before).memory_limit().or(Some(f64::MAX));
+        if let Some((limit, peak)) = after.memory_limit().zip(edit.memory_peak).filter(|(l, p)| l < p && is_lowered) {
+            let [limit, peak] = [limit, peak].map(format::bytes);
+            findings.push(Finding(Warn, format!("{name} has used {peak}, so a limit of {limit} risks an OOM kill.")));
+        }
+        let Some(recommended) = &edit.recommended else {
+            findings.push(Finding(Warn, format!("No recommendation backs the values of {name}.")));
+            continue;
+        };
+        for field in edit.touched() {
+            let [typed, advised] = [&edit.after, recommended].map(|side| quantity::parse(side.get(&field)?).ok());
+            let setting = format!("The {} of {name}", field.key());
+            let is_request = matches!(field, Field::CpuRequest | Field::MemoryRequest);
+            findings.extend(match (typed, advised) {
+                (Some(typed), Some(advised)) if typed < advised => {
+                    Some(Finding(Warn, format!("{setting} is below the recommended {}.", recommended[&field])))
+                }
+                (None, Some(_)) => Some(Finding(Warn, format!("{setting} is removed."))),
+                (Some(_), None) if !is_request => {
+                    Some(Finding(Warn, format!("{setting} is new, and not recommended.")))
+                }
+                _ => None,
+            });
+        }
+    }
+    let containers = resize.after.containers_total(|container| container.resources.requests());
+    for resource in Resource::BOTH {
+        let ceiling = resource.request(&resize.after.pod_level);
+        if let Some(ceiling) = ceiling.filter(|&ceiling| resource.of(containers) > ceiling + 1e-9) {
+            let ceiling = resource.describe(ceiling);
+            findings.push(Finding(Block, format!("The containers would request more than the pod's own {ceiling}.")));
+        }
+    }
+    Finding::gravest(findings, "No value is below the recommendation.")
+}
+
+pub fn limit_ranges(resize: &Resize) -> Finding {
+    let (inventory, namespace) = (resize.inventory, &resize.workload.id.namespace);
+    if inventory.limit_ranges.is_none() {
+        return Finding::unknown("LimitRanges");
+    }
+    let mut breaches = Vec::new();
+    let mut check = |range: &str, subject: &str, resource: Resource, bounds: Bounds, request, limit| {
+        let breach = breach(resource, bounds, request, limit);
+        breaches.extend(breach.map(|rule| Finding(Block, format!("LimitRange {range} refuses {subject}: {rule}."))));
+    };
+    for resource in Resource::BOTH {
+        for range in inventory.limit_ranges_in(namespace) {
+            for container in &resize.after.containers {
+                let (request, limit) = (resource.request(&container.resources), resource.limit(&container.resources));
+                check(&range.name, &container.name, resource, range.bounds(resource), request, limit);
+            }
+        }
+        for range in inventory.pod_limit_ranges.iter().filter(|range| range.namespace == *namespace) {
+            let [request, limit] = [resize.after.requests(), resize.after.limits()]
+                .map(|total| Some(resource.of(total)).filter(|&value| value > 0.0));
+            check(&range.name, "the pod", resource, range.bounds(resource), request, limit);
+        }
+    }
+    Finding::gravest(breaches, "No LimitRange refuses these values.")
+}
+
+fn breach(resource: Resource, bounds: Bounds, request: Option<f64>, limit: Option<f64>) -> Option<String> {
+    let label = resource.label();
+    let (request, limit) = (request.unwrap_or(0.0), limit.unwrap_or(f64::INFINITY));
+    let below = bounds.min.filter(|&min| request.min(limit) < min - 1e-9);
+    let above = bounds.max.filter(|&max| request.max(limit) > max + 1e-9);
+    let apart = bounds.max_ratio.filter(|&ratio| limit > request * ratio + 1e-9);
+    below
+        .map(|min| format!("the {label} request must be at least {}", resource.describe(min)))
+        .or(above.map(|max| format!("it needs a {label} limit of at most {}", resource.describe(max))))
+        .or(apart.map(|ratio| format!("the {label} limit may be at most {ratio} times the request")))
+}

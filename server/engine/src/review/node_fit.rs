@@ -1,0 +1,88 @@
+//! Whether a resized pod still fits a node.
+
+use std::collections::BTreeMap;
+
+use plimsoll_model::Outcome::{Block, Warn};
+use plimsoll_model::{Amount, format};
+
+use super::{Finding, Resize};
+use crate::inventory::Inventory;
+
+/// What is requested on each node.
+pub struct Room<'a>(BTreeMap<&'a str, Load>);
+
+#[derive(Default, Clone, Copy)]
+struct Load {
+    daemons: Amount,
+    all: Amount,
+}
+
+impl<'a> Room<'a> {
+    pub fn new(inventory: &'a Inventory) -> Self {
+        let mut loads = BTreeMap::<_, Load>::new();
+        for workload in inventory.workloads.values() {
+            for (pod, node) in workload.active_pods().filter_map(|pod| Some((pod, pod.node.as_deref()?))) {
+                let (load, requests) = (loads.entry(node).or_default(), pod.shape.requests());
+                load.all = load.all + requests;
+                if workload.is_daemon() {
+                    load.daemons = load.daemons + requests;
+                }
+            }
+        }
+        Self(loads)
+    }
+
+    pub(super) fn fit(&self, resize: &Resize) -> Finding {
+        let Some(nodes) = &resize.inventory.nodes else { return Finding::unknown("Nodes") };
+        let (before, after) = (resize.before.requests(), resize.after.requests());
+        if after.fits(before) {
+            return Finding::pass("The pod does not grow.");
+        }
+        let load = |node: &str| self.0.get(node).copied().unwrap_or_default();
+        let size = describe(after);
+        // What each node would have free once this workload's pod on it has gone.
+        let hosts = resize.workload.active_pods().filter_map(|pod| {
+            let (name, node) = nodes.get_key_value(pod.node.as_deref()?)?;
+            Some((name, node.allocatable - load(name).all + pod.shape.requests()))
+        });
+        if resize.workload.is_daemon() {
+            let full: Vec<_> = hosts.filter(|&(_, free)| !after.fits(free)).map(|(name, _)| name).collect();
+            return match full.first() {
+                Some(first) => {
+                    let count = format::count(full.len(), "node");
+                    Finding(
+                        Block,
+                        format!("A pod of {size} has no room on {count} that it must run on, such as {first}."),
+                    )
+                }
+                None => Finding::pass(format!("Each node that it runs on has room for {size}.")),
+            };
+        }
+
+        let eligible: Vec<_> = nodes.iter().filter(|(name, node)| resize.after.placement.allows(name, node)).collect();
+        let empty = eligible.iter().map(|(name, node)| node.allocatable - load(name).daemons);
+        let Some(largest) = empty.clone().max_by(|a, b| a.bytes.total_cmp(&b.bytes)) else {
+            return Finding(Warn, format!("No node that it may run on exists now, so the fit of {size} is unknown."));
+        };
+        if !empty.into_iter().any(|room| after.fits(room)) {
+            let largest = describe(largest);
+            return Finding(
+                Block,
+                format!("A pod of {size} fits no node that it may run on. The largest has {largest} after DaemonSets."),
+            );
+        }
+        let (surge, _) = resize.workload.pace();
+        let free = eligible.iter().map(|(name, node)| node.allocatable - load(name).all);
+        let vacated = hosts.filter(|_| surge == 0).map(|(_, free)| free);
+        match free.chain(vacated).any(|room| after.fits(room)) {
+            true => Finding::pass(format!("A node has room for a pod of {size} now.")),
+            false => {
+                Finding(Warn, format!("No node has {size} free now, so new pods wait until one is added or freed."))
+            }
+        }
+    }
+}
+
+fn describe(amount: Amount) -> String {
+    format!("{} and {}", format::cpu(amount.cores), format::bytes(amount.bytes))
+}

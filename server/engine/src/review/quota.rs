@@ -1,0 +1,134 @@
+//! Whether a rollout fits the namespace's quotas, at its end and on the way there.
+
+use std::collections::BTreeMap;
+
+use plimsoll_model::Outcome::{Block, Warn};
+use plimsoll_model::{Resources, format};
+
+use super::{Finding, Resize};
+use crate::inventory::{PodShape, Quota, Resource};
+
+/// Rounding in sums of thousandths.
+const SLACK: f64 = 1e-6;
+
+/// A quota's namespace and name, and one of its entries.
+type Key = (String, String, String);
+
+/// What the earlier workloads of a change take from each quota.
+#[derive(Default)]
+pub struct Headroom {
+    /// By waves that have ended; negative where they gave room back.
+    settled: BTreeMap<Key, f64>,
+    /// By the rollouts of this wave, which run together: at their peak, and at their end.
+    rolling: BTreeMap<Key, (f64, f64)>,
+}
+
+/// What one entry of a quota counts.
+#[derive(Clone, Copy)]
+enum Measure {
+    Pods,
+    Requests(Resource),
+    Limits(Resource),
+}
+
+impl Measure {
+    fn named(entry: &str) -> Option<Self> {
+        Some(match entry {
+            "pods" | "count/pods" => Self::Pods,
+            "cpu" | "requests.cpu" => Self::Requests(Resource::Cpu),
+            "memory" | "requests.memory" => Self::Requests(Resource::Memory),
+            "limits.cpu" => Self::Limits(Resource::Cpu),
+            "limits.memory" => Self::Limits(Resource::Memory),
+            _ => return None,
+        })
+    }
+
+    fn of(self, pod: &PodShape) -> f64 {
+        match self {
+            Self::Pods => 1.0,
+            Self::Requests(resource) => resource.of(pod.requests()),
+            Self::Limits(resource) => resource.of(pod.limits()),
+        }
+    }
+
+    fn is_set(self, resources: &Resources) -> bool {
+        match self {
+            Self::Pods => true,
+            Self::Requests(resource) => resource.request(resources).is_some(),
+            Self::Limits(resource) => resource.limit(resources).is_some(),
+        }
+    }
+
+    fn describe(self, value: f64) -> String {
+        match self {
+            Self::Pods => format::count(value as usize, "pod"),
+            Self::Requests(resource) | Self::Limits(resource) => resource.describe(value),
+        }
+    }
+}
+
+impl Headroom {
+    pub fn end_wave(&mut self) {
+        for (key, (_, lasting)) in std::mem::take(&mut self.rolling) {
+            *self.settled.entry(key).or_default() += lasting;
+        }
+    }
+
+    pub(super) fn take(&mut self, resize: &Resize) -> Finding {
+        if resize.inventory.quotas.is_none() {
+            return Finding::unknown("Quotas");
+        }
+        let quotas = resize.inventory.quotas_in(&resize.workload.id.namespace);
+        let mut findings = Vec::new();
+        for quota in quotas.filter(|quota| quota.counts(&resize.after)) {
+            let entries = quota.hard.keys().filter_map(|entry| Some((entry, Measure::named(entry)?)));
+            let short: Vec<_> = entries.filter_map(|(entry, of)| self.take_from(resize, quota, entry, of)).collect();
+            let fits = format!("Quota {} has room for the rollout, surge included.", quota.name);
+            findings.push(Finding::gravest(short, &fits));
+        }
+        Finding::gravest(findings, "No quota counts these pods.")
+    }
+
+    fn take_from(&mut self, resize: &Resize, quota: &Quota, entry: &str, measure: Measure) -> Option<Finding> {
+        let (workload, name) = (resize.workload, &quota.name);
+        let unset = resize.after.containers.iter().find(|container| !measure.is_set(&container.resources));
+        if let Some(container) = unset.filter(|_| resize.after.pod_level == Resources::default()) {
+            return Some(Finding(Block, format!("Quota {name} refuses pods unless {} sets {entry}.", container.name)));
+        }
+        let key = (quota.namespace.clone(), name.clone(), entry.to_owned());
+        let used = quota.used.get(entry).unwrap_or(&0.0) + self.settled.get(&key).unwrap_or(&0.0);
+        let others = self.rolling.entry(key).or_default();
+        let free = (quota.hard[entry] - used - others.0).max(0.0);
+
+        let counted = workload.active_pods().filter(|pod| quota.counts(&pod.shape));
+        let held: f64 = counted.map(|pod| measure.of(&pod.shape)).sum();
+        let (old, new) =
+            (if quota.counts(&resize.before) { measure.of(&resize.before) } else { 0.0 }, measure.of(&resize.after));
+        // A CronJob between runs has no pods, and its next run needs one.
+        let replicas = workload.replicas().max(usize::from(workload.runs_to_completion())) as f64;
+        let lasting = replicas * new - held;
+        let (surge, unavailable) = workload.pace();
+        // The extra pods are new ones at first, and old ones at the end.
+        let peak_with = |extra: usize| (extra as f64 * new).max(lasting + extra as f64 * old);
+        let (peak, least) = (peak_with(surge), peak_with(usize::from(surge > 0 && unavailable == 0)));
+        *others = (others.0 + peak, others.1 + lasting);
+
+        let short = |outcome, need: f64, purpose: String| {
+            let [free, need] = [free, need].map(|value| measure.describe(value));
+            Some(Finding(outcome, format!("Quota {name} has {free} of {entry} left, and {need} is needed {purpose}.")))
+        };
+        let most = resize.inventory.autoscalers_of(workload).map(|hpa| hpa.max_replicas).max().unwrap_or(0);
+        let at_most = f64::from(most) * new - held;
+        if lasting > free + SLACK {
+            short(Block, lasting, "for the new values".into())
+        } else if least > free + SLACK {
+            short(Block, least, "for the surge pod, without which the rollout stalls".into())
+        } else if peak > free + SLACK {
+            short(Warn, peak, format!("to surge by {}, so the rollout is slower", format::count(surge, "pod")))
+        } else if new > old && at_most > free + SLACK {
+            short(Warn, at_most, format!("for the HPA to reach {most} replicas"))
+        } else {
+            None
+        }
+    }
+}

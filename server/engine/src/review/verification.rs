@@ -1,0 +1,57 @@
+//! Whether a workload's pods run with its template's values.
+
+use crate::inventory::{Pod, Strategy, Workload};
+
+#[derive(Debug, PartialEq)]
+pub enum Progress {
+    /// Nothing will replace the pods, so there is nothing to wait for now.
+    Dormant,
+    Rolling {
+        ready: usize,
+        wanted: usize,
+        obstacle: Option<String>,
+    },
+    /// A pod that has the new values was OOM-killed.
+    Harmed(String),
+    Done {
+        pods: usize,
+    },
+}
+
+/// Looks at `containers` only. Kills before `since` were not caused by the values.
+pub fn progress(workload: &Workload, containers: &[&str], since: i64) -> Progress {
+    let is_updated = |pod: &&Pod| {
+        containers.iter().all(|name| {
+            let declared = workload.template.as_ref().and_then(|template| template.shape.container(name));
+            declared.map(|container| container.resources) == pod.shape.container(name).map(|own| own.resources)
+        })
+    };
+    let updated = || workload.pods.iter().filter(is_updated);
+    for pod in updated() {
+        if let Some((container, _)) = pod.oom_kills.iter().find(|&&(_, at)| at >= since) {
+            return Progress::Harmed(format!("{container} was OOM-killed in pod {}.", pod.name));
+        }
+    }
+    if workload.runs_to_completion() {
+        return match updated().filter(|pod| pod.ready || pod.succeeded).count() {
+            0 => Progress::Dormant,
+            pods => Progress::Done { pods },
+        };
+    }
+    let present = || workload.active_pods().filter(|pod| !pod.terminating);
+    let ready = present().filter(is_updated).filter(|pod| pod.ready).count();
+    let outdated = present().filter(|pod| !is_updated(pod)).count();
+    let (wanted, rollout) = (workload.replicas(), workload.rollout);
+    if ready > 0 && ready >= wanted && outdated == 0 {
+        return Progress::Done { pods: ready };
+    }
+    let partition_reached = rollout.partition > 0 && ready + rollout.partition >= wanted;
+    if rollout.strategy == Strategy::NewPodsOnly || rollout.replicas == Some(0) || partition_reached {
+        return Progress::Dormant;
+    }
+    let blocked =
+        present().filter(is_updated).find_map(|pod| Some(format!("Pod {}: {}.", pod.name, pod.obstacle.as_ref()?)));
+    let missing =
+        present().filter(is_updated).next().is_none().then(|| "No pod with the new values exists yet.".to_owned());
+    Progress::Rolling { ready, wanted, obstacle: blocked.or(missing) }
+}

@@ -1,0 +1,97 @@
+//! API tokens.
+
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_model::{AuditEntry, AuthMode, Caller, IssuedToken, Role, Token, TokenRequest};
+use serde::{Deserialize, Serialize};
+
+use super::{Gatekeeper, secrets};
+use crate::store::{Batch, Document};
+use crate::{audit, clock, input, internal};
+
+/// Tells these tokens from any that a proxy passes on, and lets secret scanners find them.
+pub const PREFIX: &str = "plimsoll_";
+const MOST_EACH: usize = 100;
+
+#[derive(Serialize, Deserialize)]
+pub struct StoredToken {
+    provider: AuthMode,
+    digest: String,
+    pub token: Token,
+}
+
+impl Document for StoredToken {
+    const COLLECTION: &str = "tokens";
+
+    fn name(&self) -> String {
+        self.digest.clone()
+    }
+
+    fn expires_at(&self) -> i64 {
+        clock::seconds(&self.token.expires_at)
+    }
+}
+
+impl Gatekeeper {
+    fn is_usable(&self, stored: &StoredToken) -> bool {
+        stored.provider == self.options.mode() && stored.expires_at() > self.clock.now()
+    }
+
+    pub(super) async fn stored_tokens(&self) -> AppResult<Vec<StoredToken>> {
+        Ok(self.store.all().await.map_err(internal)?.into_iter().filter(|stored| self.is_usable(stored)).collect())
+    }
+
+    /// The caller's own, or for an admin everyone's.
+    pub(super) async fn tokens_of(&self, caller: &Caller) -> AppResult<Vec<StoredToken>> {
+        let mut tokens = self.stored_tokens().await?;
+        tokens.retain(|stored| stored.token.owner == caller.name || caller.can_everywhere(Role::Admin));
+        tokens.sort_by(|a, b| b.token.created_at.cmp(&a.token.created_at));
+        Ok(tokens)
+    }
+
+    pub async fn bearer(&self, secret: &str) -> AppResult<Caller> {
+        let refused = || AppError::Unauthenticated("This token is unknown, expired or revoked.".into());
+        let stored = self.store.get(&secrets::digest(secret)).await.map_err(internal)?;
+        let StoredToken { token, .. } = stored.filter(|stored| self.is_usable(stored)).ok_or_else(refused)?;
+        let owner = self.caller_of(&self.account(&token.owner).await?.ok_or_else(refused)?);
+        let grants = owner.grants.iter().filter_map(|grant| grant.within(&token.grant)).collect();
+        Ok(Caller { name: owner.name, grants, token: Some(token.name) })
+    }
+
+    pub(super) async fn issue(&self, caller: &Caller, request: TokenRequest) -> AppResult<IssuedToken> {
+        if self.options.mode() == AuthMode::None {
+            return Err(AppError::Conflict("With --auth none, the API needs no token.".into()));
+        }
+        let name =
+            input::title(Some(&request.name))?.ok_or_else(|| AppError::Invalid("A token needs a name.".into()))?;
+        let reach = caller.grants.iter().filter_map(|grant| grant.within(&request.grant));
+        if !reach.into_iter().any(|grant| grant.role == request.grant.role) {
+            return Err(AppError::Forbidden(format!("You do not hold {} yourself.", request.grant)));
+        }
+        if self.stored_tokens().await?.iter().filter(|stored| stored.token.owner == caller.name).count() >= MOST_EACH {
+            return Err(AppError::Conflict(format!("You have {MOST_EACH} tokens. Revoke one first.")));
+        }
+        let secret = format!("{PREFIX}{}", secrets::random());
+        let token = Token {
+            id: secrets::random()[..12].to_owned(),
+            name,
+            owner: caller.name.clone(),
+            grant: request.grant,
+            created_at: self.clock.moment(),
+            expires_at: self.clock.after(input::lifetime(request.days)?),
+        };
+        let after = format!("{} until {}", token.grant, token.expires_at);
+        let entry = AuditEntry { after, ..audit::entry(&self.clock, caller, "token.issued", &token.name) };
+        let stored = StoredToken { provider: self.options.mode(), digest: secrets::digest(&secret), token };
+        self.store.commit(Batch::default().put(&stored).audit(entry)).await.map_err(internal)?;
+        Ok(IssuedToken { token: stored.token, secret })
+    }
+
+    pub(super) async fn revoke(&self, caller: &Caller, id: &str) -> AppResult<()> {
+        let found = self.tokens_of(caller).await?.into_iter().find(|stored| stored.token.id == id);
+        let StoredToken { digest, token, .. } =
+            found.ok_or_else(|| AppError::NotFound("There is no such token.".into()))?;
+        let entry = audit::entry(&self.clock, caller, "token.revoked", format!("{} of {}", token.name, token.owner));
+        let mut batch = Batch::default();
+        self.store.commit(batch.delete::<StoredToken>(&digest).audit(entry)).await.map(drop).map_err(internal)
+    }
+}

@@ -1,0 +1,117 @@
+//! Starting a wave, and writing it exactly once.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use plimsoll_model::{Delivery, ItemState};
+
+use super::Pass;
+use crate::changes::record::Claim;
+use crate::changes::{checking, fields};
+use crate::cluster::{Address, ClusterError, Json, Write};
+use crate::recommendations::Results;
+
+impl Pass<'_> {
+    /// Whether the window is open. One that has closed halts the change.
+    fn is_in_window(&mut self) -> bool {
+        let now = self.desk.clock().moment();
+        let Some(window) = self.change.summary.window.clone() else { return true };
+        if let Some(end) = window.end.filter(|end| *end <= now) {
+            self.change.halt(format!("The window closed at {end}."));
+            return false;
+        }
+        window.start <= now
+    }
+
+    /// Checks the next workloads once more, and marks them as being written.
+    pub(super) async fn begin_wave(&mut self, results: &Results, locked: &BTreeSet<String>) -> Result<()> {
+        let pending = self.indexes(ItemState::Pending);
+        let is_first = pending.len() == self.change.items.len();
+        let is_locked = is_first && self.change.items.iter().any(|item| locked.contains(&item.target.id.key()));
+        if !self.is_in_window() || is_locked || !self.is_inventory_current() {
+            return Ok(());
+        }
+        let (written, exported): (Vec<usize>, Vec<usize>) =
+            pending.iter().partition(|&&index| self.change.items[index].delivery == Delivery::Apply);
+        if self.desk.cluster.is_read_only() && !written.is_empty() {
+            self.change.halt("Plimsoll runs with --read-only.");
+            return Ok(());
+        }
+        let wave = &written[..written.len().min(self.change.wave_size)];
+
+        // Before the first write every object is looked at, so that a stale change writes nothing at all.
+        for &index in if is_first { &written[..] } else { wave } {
+            let item = &mut self.change.items[index];
+            let object = self.desk.cluster.get(&Address::from(&item.target)).await?;
+            item.trail.generation = object.as_ref().map_or(0, Json::generation);
+            if let Some(how) = fields::staleness(object.as_ref(), item) {
+                self.set(index, ItemState::Stale, how).await;
+                return Ok(());
+            }
+        }
+        // A window may open days after the review. The stored checks stay as the approver saw them.
+        let mut fresh: Vec<_> = wave.iter().map(|&index| self.change.items[index].clone()).collect();
+        checking::work_out(results, fresh.iter_mut(), self.change.wave_size, self.change.summary.undoes.is_some());
+        if let Some((index, review)) = wave.iter().zip(&fresh).find_map(|(&index, item)| Some((index, item.blocker()?)))
+        {
+            self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await;
+            return Ok(());
+        }
+        for (indexes, state) in [(wave, ItemState::Writing), (&exported[..], ItemState::AwaitingGit)] {
+            for &index in indexes {
+                self.batch.put(&Claim::new(&self.change.items[index].target, self.change.summary.id));
+                self.set(index, state, "").await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks before each write, since an earlier pass may have made it and been killed before it could say so.
+    pub(super) async fn write_wave(&mut self) -> Result<()> {
+        for index in self.indexes(ItemState::Writing) {
+            let item = self.change.items[index].clone();
+            let address = Address::from(&item.target);
+            let object = self.desk.cluster.get(&address).await?;
+            let staleness = fields::staleness(object.as_ref(), &item);
+            let written = match (object, staleness) {
+                (Some(object), _) if fields::shortfall(Some(&object), &item).is_none() => object,
+                (None, how) | (_, how @ Some(_)) => {
+                    self.set(index, ItemState::Stale, how.unwrap_or_default()).await;
+                    continue;
+                }
+                _ if !self.is_in_window() || self.change.summary.halted.is_some() => {
+                    self.set(index, ItemState::Skipped, "").await;
+                    continue;
+                }
+                // A write and its reversal take two generations, so after fewer there has been no write.
+                (Some(object), None) if object.generation() > item.trail.generation + 1 => {
+                    let note = "It was edited while the write was in doubt, and may have been put back on purpose.";
+                    self.set(index, ItemState::Failed, note).await;
+                    continue;
+                }
+                (Some(object), None) => {
+                    match self.desk.cluster.patch(&address, fields::patch(&object, &item), Write::Real).await {
+                        Ok(written) => written,
+                        Err(ClusterError::Conflict) => {
+                            self.change.items[index].trail.generation = object.generation();
+                            continue;
+                        }
+                        Err(error @ ClusterError::Unreachable(_)) => return Err(error.into()),
+                        Err(refusal) => {
+                            self.set(index, ItemState::Failed, format!("The write was refused: {refusal}")).await;
+                            continue;
+                        }
+                    }
+                }
+            };
+            self.start_rolling(index, written.generation()).await;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn start_rolling(&mut self, index: usize, generation: i64) {
+        let (trail, now) = (&mut self.change.items[index].trail, self.desk.clock().moment());
+        (trail.generation, trail.written_at, trail.progressed_at) = (generation, Some(now.clone()), Some(now));
+        self.set(index, ItemState::Rolling, "").await;
+    }
+}

@@ -1,0 +1,69 @@
+//! Who else writes an object's resources.
+
+use plimsoll_engine::inventory::Workload;
+use plimsoll_model::{CheckKind, Delivery, Item, Outcome, Review};
+use serde_json::Value;
+
+use crate::cluster::{FIELD_MANAGER, Json};
+
+/// A controller that would put the old values back, named for a sentence.
+pub fn reconciler(object: &Value, workload: Option<&Workload>) -> Option<String> {
+    let metadata = &object["metadata"];
+    let label = |name: &str| metadata["labels"][name].as_str();
+    let is_written_by =
+        |manager: &str| metadata["managedFields"].items().iter().any(|entry| entry["manager"] == manager);
+    let tracked =
+        metadata["annotations"]["argocd.argoproj.io/tracking-id"].as_str().and_then(|id| id.split(':').next());
+    let argo = tracked.or(label("argocd.argoproj.io/instance")).map(|name| format!("Argo CD application {name}"));
+    let flux = [("kustomize.toolkit.fluxcd.io/name", "Kustomization"), ("helm.toolkit.fluxcd.io/name", "HelmRelease")]
+        .into_iter()
+        .find_map(|(key, kind)| Some(format!("Flux {kind} {}", label(key)?)));
+    let owner =
+        workload.and_then(|workload| workload.owners.last()).map(|owner| format!("{} {}", owner.kind, owner.name));
+    let by_manager = || {
+        let known = [("argocd-controller", "Argo CD"), ("kustomize-controller", "Flux"), ("helm-controller", "Flux")];
+        known.into_iter().find(|(manager, _)| is_written_by(manager)).map(|(_, name)| name.to_owned())
+    };
+    argo.or(flux).or(owner).or_else(by_manager)
+}
+
+/// The field managers of the touched settings, but for Plimsoll and one-off kubectl commands.
+fn field_managers<'a>(object: &'a Value, item: &Item) -> Vec<&'a str> {
+    let owns_a_field = |entry: &&Value| {
+        let spec = item.target.path.iter().fold(&entry["fieldsV1"], |value, field| &value[format!("f:{field}")]);
+        item.edits().any(|edit| {
+            let list = &spec[format!("f:{}", edit.list())];
+            let resources = &list[format!("k:{{\"name\":\"{}\"}}", edit.container)]["f:resources"];
+            let owns = |(section, name)| resources[format!("f:{section}")].get(format!("f:{name}")).is_some();
+            // A custom resource's list may be owned whole.
+            list.as_object().is_some_and(|members| members.is_empty())
+                || edit.touched().map(|field| field.path()).any(owns)
+        })
+    };
+    let is_one_off = |name: &str| name == FIELD_MANAGER || (name.starts_with("kubectl-") && !name.ends_with("-apply"));
+    let entries = object["metadata"]["managedFields"].items().iter().filter(owns_a_field);
+    entries.map(|entry| entry["manager"].text()).filter(|name| !is_one_off(name)).collect()
+}
+
+pub fn review(object: &Value, workload: Option<&Workload>, item: &Item) -> Review {
+    let release = object["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str();
+    let others = field_managers(object, item).join(" and ");
+    let (outcome, message) = match (reconciler(object, workload), release) {
+        (Some(name), _) if item.delivery == Delivery::Export => {
+            (Outcome::Pass, format!("{name} manages this object, so the values go through its source."))
+        }
+        _ if item.delivery == Delivery::Export => (Outcome::Pass, "Plimsoll writes nothing to it.".into()),
+        (Some(name), _) => {
+            (Outcome::Warn, format!("{name} manages this object and is likely to put the old values back."))
+        }
+        (None, Some(name)) => {
+            (Outcome::Warn, format!("The next upgrade of Helm release {name} may put the old values back."))
+        }
+        _ if !others.is_empty() => (
+            Outcome::Warn,
+            format!("These fields were set by {others}. Update that manifest too, or its next apply undoes this."),
+        ),
+        _ => (Outcome::Pass, "Nothing else is known to manage these fields.".into()),
+    };
+    Review::new(CheckKind::Manager, outcome, message)
+}

@@ -1,0 +1,132 @@
+//! A change as it is stored.
+
+use plimsoll_model::{
+    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, Item, ItemState, LeftOut, Target,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::audit;
+use crate::clock::Clock;
+use crate::store::{Batch, Document};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub summary: ChangeSummary,
+    pub basis: Basis,
+    pub wave_size: usize,
+    /// What they write cannot be edited once the change has left the draft state.
+    pub items: Vec<Item>,
+    pub left_out: Vec<LeftOut>,
+    pub activity: Vec<Activity>,
+}
+
+impl Document for Change {
+    const COLLECTION: &str = "changes";
+
+    fn name(&self) -> String {
+        self.summary.name()
+    }
+}
+
+/// Kept beside each change, so that lists need not read whole ones.
+impl Document for ChangeSummary {
+    const COLLECTION: &str = "change-summaries";
+
+    fn name(&self) -> String {
+        self.id.to_string()
+    }
+}
+
+/// The last change to have started on an object. It tells being superseded from drifting.
+#[derive(Serialize, Deserialize)]
+pub struct Claim {
+    pub target: String,
+    pub change: u64,
+}
+
+impl Claim {
+    pub fn new(target: &Target, change: u64) -> Self {
+        Self { target: target.id.key(), change }
+    }
+}
+
+impl Document for Claim {
+    const COLLECTION: &str = "claims";
+
+    fn name(&self) -> String {
+        self.target.clone()
+    }
+}
+
+impl Change {
+    pub fn any(&self, states: &[ItemState]) -> bool {
+        self.items.iter().any(|item| states.contains(&item.state))
+    }
+
+    /// Whether the executor looks after it.
+    pub fn is_approved(&self) -> bool {
+        self.summary.approver.is_some() && self.summary.state != ChangeState::Withdrawn
+    }
+
+    /// Stops further writes. What has been written stays, and is still followed.
+    pub fn halt(&mut self, reason: impl Into<String>) {
+        self.summary.halted.get_or_insert(reason.into());
+        for item in self.items.iter_mut().filter(|item| item.state == ItemState::Pending) {
+            item.state = ItemState::Skipped;
+        }
+    }
+
+    /// Records an event on the change, and in the audit log of each of its namespaces.
+    pub fn log(&mut self, batch: &mut Batch, clock: &Clock, caller: &Caller, event: &str, comment: &str) {
+        self.sum_up();
+        let entry = audit::entry(clock, caller, &format!("change.{event}"), format!("Change {}", self.summary.id));
+        for namespace in &self.summary.namespaces {
+            // A title or a comment may name the change's other namespaces, which a reader of this one may not see.
+            let after = if self.summary.namespaces.len() == 1 { comment } else { "" };
+            let (namespace, after) = (namespace.clone(), after.to_owned());
+            batch.audit(AuditEntry { namespace, change: Some(self.summary.id), after, ..entry.clone() });
+        }
+        self.activity.push(Activity { at: entry.at, actor: entry.actor, event: event.into(), comment: comment.into() });
+    }
+
+    /// Adds the change to `batch`, which then commits only if the stored one is still at `revision`.
+    pub fn save(&mut self, batch: &mut Batch, clock: &Clock, revision: i64) {
+        self.sum_up();
+        self.summary.updated_at = clock.moment();
+        batch.swap(self, revision).put(&self.summary);
+    }
+
+    /// Brings the summary in line with the items.
+    pub fn sum_up(&mut self) {
+        if self.is_approved() {
+            self.summary.state = self.progress();
+        }
+        let Self { summary, items, left_out, .. } = self;
+        let workloads = items.iter().map(|item| &item.workload).chain(left_out.iter().map(|left| &left.workload));
+        // They never shrink: the title and the comments may name a workload that was removed.
+        summary.namespaces.extend(workloads.map(|id| id.namespace.clone()));
+        summary.namespaces.sort();
+        summary.namespaces.dedup();
+        summary.workloads = items.len();
+        summary.written = items.iter().filter(|item| item.trail.written_at.is_some()).count();
+        summary.blocked = items.iter().filter(|item| item.blocker().is_some()).count();
+        summary.freed = items.iter().map(|item| item.freed).sum();
+        summary.restarts = items.iter().map(|item| item.disruption.count).sum();
+    }
+
+    fn progress(&self) -> ChangeState {
+        use ItemState::*;
+        let all = |states: &[ItemState]| self.items.iter().all(|item| states.contains(&item.state));
+        match () {
+            () if all(&[Pending]) => ChangeState::Approved,
+            () if self.any(&[Pending, Writing, Rolling]) => ChangeState::Applying,
+            () if self.any(&[Stale]) && all(&[Stale, Skipped]) => ChangeState::Stale,
+            () if self.any(&[Stuck, Failed, Stale, Skipped]) => ChangeState::Stopped,
+            () if self.any(&[Drifted]) => ChangeState::Drifted,
+            () if self.any(&[AwaitingGit]) => ChangeState::AwaitingGit,
+            () if self.any(&[Dormant]) => ChangeState::Applied,
+            () if all(&[Superseded]) => ChangeState::Superseded,
+            () => ChangeState::Verified,
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The one way to the cluster for anything that writes.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
+use kube::discovery::pinned_kind;
+use kube::{Api, Client};
+use plimsoll_model::Target;
+use serde_json::Value;
+use tokio::sync::Mutex;
+
+use super::{Json, Kind};
+use crate::with_causes;
+
+pub const FIELD_MANAGER: &str = "plimsoll";
+/// Longer than the 30 seconds that an admission webhook may take.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+/// A namespaced object.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Address {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Address {
+    pub fn of(object: &Value) -> Self {
+        Self { kind: Kind::of(object), namespace: object.namespace().into(), name: object.name().into() }
+    }
+}
+
+impl From<&Target> for Address {
+    fn from(Target { api_version, id, .. }: &Target) -> Self {
+        let kind = Kind { api_version: api_version.clone().into(), kind: id.kind.clone().into() };
+        Self { kind, namespace: id.namespace.clone(), name: id.name.clone() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClusterError {
+    /// The object changed since it was read, or exists already. Nothing was written.
+    #[error("the object changed meanwhile")]
+    Conflict,
+    /// Nothing was written, and asking again would not help.
+    #[error("{0}")]
+    Refused(String),
+    /// There was no answer, so a write may or may not have happened.
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("Plimsoll runs with --read-only")]
+    ReadOnly,
+    #[error("there is no API server")]
+    Simulated,
+}
+
+pub type ClusterResult<T> = Result<T, ClusterError>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Write {
+    Real,
+    DryRun,
+}
+
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    fn is_read_only(&self) -> bool;
+    /// The object as it is this moment, not as the cache has it.
+    async fn get(&self, address: &Address) -> ClusterResult<Option<Value>>;
+    async fn patch(&self, address: &Address, patch: json_patch::Patch, write: Write) -> ClusterResult<Value>;
+    async fn create(&self, object: Value) -> ClusterResult<()>;
+}
+
+pub struct LiveCluster {
+    client: Client,
+    read_only: bool,
+    resources: Mutex<HashMap<Kind, ApiResource>>,
+}
+
+impl LiveCluster {
+    pub fn new(client: Client, read_only: bool) -> Self {
+        Self { client, read_only, resources: Mutex::default() }
+    }
+
+    async fn api(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
+        let mut resources = self.resources.lock().await;
+        if !resources.contains_key(&address.kind) {
+            let (resource, _) = answer(pinned_kind(&self.client, &address.kind.group_version_kind())).await?;
+            resources.insert(address.kind.clone(), resource);
+        }
+        Ok(Api::namespaced_with(self.client.clone(), &address.namespace, &resources[&address.kind]))
+    }
+
+    async fn writable(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
+        if self.read_only { Err(ClusterError::ReadOnly) } else { self.api(address).await }
+    }
+}
+
+#[async_trait]
+impl Cluster for LiveCluster {
+    fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    async fn get(&self, address: &Address) -> ClusterResult<Option<Value>> {
+        Ok(answer(self.api(address).await?.get_opt(&address.name)).await?.map(to_json))
+    }
+
+    async fn patch(&self, address: &Address, patch: json_patch::Patch, write: Write) -> ClusterResult<Value> {
+        let field_manager = Some(FIELD_MANAGER.into());
+        let options = PatchParams { dry_run: write == Write::DryRun, field_manager, ..PatchParams::default() };
+        let api = self.writable(address).await?;
+        answer(api.patch(&address.name, &options, &Patch::<()>::Json(patch))).await.map(to_json)
+    }
+
+    async fn create(&self, object: Value) -> ClusterResult<()> {
+        let api = self.writable(&Address::of(&object)).await?;
+        let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let object = serde_json::from_value(object).expect("Plimsoll's own objects have metadata");
+        answer(api.create(&options, &object)).await.map(drop)
+    }
+}
+
+fn to_json(object: DynamicObject) -> Value {
+    serde_json::to_value(object).expect("it was JSON a moment ago")
+}
+
+async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> ClusterResult<T> {
+    let answered = tokio::time::timeout(PATIENCE, request).await;
+    answered.map_err(|_| ClusterError::Unreachable("the API server did not answer".into()))?.map_err(
+        |error| match error {
+            kube::Error::Api(status) => match status.code {
+                409 => ClusterError::Conflict,
+                401 | 408 | 429 | 500.. => ClusterError::Unreachable(status.message),
+                _ => ClusterError::Refused(status.message),
+            },
+            kube::Error::Discovery(cause) => ClusterError::Refused(cause.to_string()),
+            other => ClusterError::Unreachable(with_causes(&other)),
+        },
+    )
+}

@@ -1,0 +1,100 @@
+//! The services behind the pages and the API, put together.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use plimsoll_app::services::Services;
+use tokio::task::JoinSet;
+
+use crate::access::{AccessOptions, Gatekeeper};
+use crate::audit::AuditLog;
+use crate::changes::{ChangeDesk, ExecutorOptions};
+use crate::cluster::{Cluster, LiveCluster, MemoryCluster};
+use crate::http::HttpOptions;
+use crate::instance::{Instance, Source};
+use crate::pricing::{PriceBook, PriceOptions};
+use crate::recommendations::Advisor;
+use crate::reports::ReportShelf;
+
+const TIDY_EVERY: Duration = Duration::from_secs(600);
+
+#[derive(clap::Parser)]
+pub struct ServiceOptions {
+    #[command(flatten)]
+    pub http: HttpOptions,
+    #[command(flatten)]
+    pub access: AccessOptions,
+    #[command(flatten)]
+    pub executor: ExecutorOptions,
+    #[command(flatten)]
+    prices: PriceOptions,
+}
+
+pub struct Dashboard {
+    pub instance: Arc<Instance>,
+    pub gatekeeper: Arc<Gatekeeper>,
+    pub changes: Arc<ChangeDesk>,
+    pub(crate) reports: Arc<ReportShelf>,
+    pub services: Services,
+    pub(crate) http: HttpOptions,
+}
+
+/// The API server, or else the in-memory copy.
+pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster> {
+    match &instance.source {
+        Source::Live { watches, .. } => Arc::new(LiveCluster::new(watches.client(), read_only)),
+        _ => Arc::new(MemoryCluster { instance: instance.clone(), read_only }),
+    }
+}
+
+impl Dashboard {
+    pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
+        let ServiceOptions { http, access, executor, prices } = options;
+        let (store, clock) = (&instance.store, &instance.clock);
+        let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
+        let gatekeeper =
+            Gatekeeper::open(store.clone(), clock.clone(), access, http.base_path.clone(), executor.read_only);
+        let gatekeeper = Arc::new(gatekeeper.await?);
+        let advisor = Arc::new(Advisor { instance: instance.clone(), pricing: pricing.clone() });
+        let changes = Arc::new(ChangeDesk {
+            instance: instance.clone(),
+            cluster,
+            gatekeeper: gatekeeper.clone(),
+            pricing: pricing.clone(),
+            options: executor,
+        });
+        let reports = Arc::new(ReportShelf {
+            advisor: advisor.clone(),
+            changes: changes.clone(),
+            gatekeeper: gatekeeper.clone(),
+        });
+        let services = Services {
+            recommendations: advisor,
+            health: instance.clone(),
+            pricing,
+            access: gatekeeper.clone(),
+            changes: changes.clone(),
+            audit: Arc::new(AuditLog(store.clone())),
+            reports: reports.clone(),
+        };
+        Ok(Self { instance, gatekeeper, changes, reports, services, http })
+    }
+
+    /// The work that goes on between requests. None of it ends but by a panic.
+    pub fn start(&self) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(self.instance.clone().keep_current());
+        tasks.spawn(self.changes.clone().keep_executing());
+        let instance = self.instance.clone();
+        tasks.spawn(async move {
+            loop {
+                if let Err(error) = instance.store.delete_expired(instance.clock.now()).await {
+                    tracing::warn!("expired sessions and reports stay for now: {error:#}");
+                }
+                tokio::time::sleep(TIDY_EVERY).await;
+            }
+        });
+        tasks
+    }
+}

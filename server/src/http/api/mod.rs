@@ -1,0 +1,84 @@
+//! `/api/v1`: thin callers of the services, and the OpenAPI description that is generated from them.
+
+mod access;
+mod changes;
+mod records;
+mod workloads;
+
+use axum::extract::State;
+use axum::routing::{any, get};
+use axum::{Extension, Json, Router};
+use plimsoll_app::AppError;
+use plimsoll_model::Caller;
+use serde::Deserialize;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, OpenApi as Description, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+
+use super::ApiError;
+use crate::dashboard::Dashboard;
+
+type Served = State<std::sync::Arc<Dashboard>>;
+type Routes = OpenApiRouter<std::sync::Arc<Dashboard>>;
+type Asking = Extension<Caller>;
+type Answer<T> = Result<T, ApiError>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Plimsoll", description = "Right-size Kubernetes workloads, after review.", license(name = "Apache-2.0")),
+    components(schemas(Failure)),
+    security(("token" = []))
+)]
+struct Root;
+
+/// Every error.
+#[derive(ToSchema, serde::Serialize)]
+pub struct Failure {
+    error: Cause,
+}
+
+#[derive(ToSchema, serde::Serialize)]
+struct Cause {
+    /// `invalid`, `unauthenticated`, `forbidden`, `not-found`, `conflict`, `too-many`, `loading` or `failed`.
+    code: String,
+    message: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Page {
+    /// Counted from 1, with 25 items to a page.
+    page: Option<usize>,
+}
+
+pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
+    let routes = OpenApiRouter::with_openapi(Root::openapi())
+        .merge(workloads::routes())
+        .merge(changes::routes())
+        .merge(records::routes())
+        .merge(access::routes());
+    let (router, description) = routes.split_for_parts();
+    let description = complete(description, &dashboard.gatekeeper.base);
+    router
+        .route("/openapi.json", get(async move || Json(description)))
+        .route("/{*unknown}", any(async || ApiError(AppError::NotFound("There is no such route.".into()))))
+        .with_state(dashboard)
+}
+
+/// Adds what is the same for every operation.
+fn complete(mut description: Description, base: &str) -> Description {
+    description.servers = Some(vec![utoipa::openapi::Server::new(format!("{base}/api/v1"))]);
+    let components = description.components.get_or_insert_default();
+    components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    let content = Content::new(Some(Ref::from_schema_name("Failure")));
+    let failure = ResponseBuilder::new().description("An error").content("application/json", content).build();
+    for path in description.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.put, &mut path.post, &mut path.patch, &mut path.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), failure.clone().into());
+        }
+    }
+    description
+}

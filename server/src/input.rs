@@ -1,0 +1,51 @@
+//! Checks that every service makes on what it is given.
+
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_model::{Caller, Role};
+
+use crate::clock::DAY_SECONDS;
+
+pub fn require(caller: &Caller, role: Role, namespace: &str) -> AppResult<()> {
+    let place = if namespace == "*" { "all namespaces".to_owned() } else { format!("namespace {namespace}") };
+    match caller.can(role, namespace) {
+        true => Ok(()),
+        false => Err(AppError::Forbidden(format!("This needs the {} role in {place}.", role.key()))),
+    }
+}
+
+pub fn require_everywhere(caller: &Caller, role: Role) -> AppResult<()> {
+    require(caller, role, "*")
+}
+
+pub fn require_somewhere(caller: &Caller, role: Role) -> AppResult<()> {
+    match caller.can_somewhere(role) {
+        true => Ok(()),
+        false => Err(AppError::Forbidden(format!("This needs the {} role in some namespace.", role.key()))),
+    }
+}
+
+/// Trimmed text of at most `most` characters, with no control characters but line breaks and tabs.
+pub fn text(what: &str, text: &str, most: usize) -> AppResult<String> {
+    let text = text.trim().replace("\r\n", "\n");
+    if text.chars().count() > most {
+        return Err(AppError::Invalid(format!("The {what} is longer than {most} characters.")));
+    }
+    if text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')) {
+        return Err(AppError::Invalid(format!("The {what} has a control character in it.")));
+    }
+    Ok(text)
+}
+
+/// A title on one line, or `None` if there is none.
+pub fn title(title: Option<&str>) -> AppResult<Option<String>> {
+    let words = text("title", title.unwrap_or_default(), 200)?.split_whitespace().collect::<Vec<_>>().join(" ");
+    Ok(Some(words).filter(|words| !words.is_empty()))
+}
+
+/// How long a token or a report lasts, in seconds.
+pub fn lifetime(days: u32) -> AppResult<i64> {
+    match days {
+        1..=366 => Ok(i64::from(days) * DAY_SECONDS),
+        _ => Err(AppError::Invalid("It must expire after 1 to 366 days.".into())),
+    }
+}

@@ -1,0 +1,145 @@
+//! What each page gives to a report.
+
+use std::collections::BTreeSet;
+
+use plimsoll_app::services::Recommendations;
+use plimsoll_app::urls::parse_query;
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_model::{
+    Caller, ChangeDetail, DataOrigin, Fact, Item, Paged, ReportContent, WorkloadId, WorkloadQuery, WorkloadRow,
+};
+
+use super::ReportShelf;
+use crate::clock;
+use crate::recommendations::View;
+use crate::recommendations::export::{Export, to_csv};
+
+pub struct Frozen {
+    pub title: String,
+    pub namespaces: Vec<String>,
+    pub facts: Vec<Fact>,
+    pub content: ReportContent,
+    pub csv: String,
+    pub json: String,
+}
+
+fn fact(name: &str, value: impl Into<String>) -> Fact {
+    Fact { name: name.into(), value: value.into() }
+}
+
+impl ReportShelf {
+    pub(super) async fn freeze(&self, caller: &Caller, page: &str) -> AppResult<Frozen> {
+        let (path, search) = page.split_once('?').unwrap_or((page, ""));
+        let path = path.strip_prefix(&self.gatekeeper.base).filter(|rest| rest.starts_with('/')).unwrap_or(path);
+        let (instance, query) = (&self.advisor.instance, parse_query(search)?);
+        let results = instance.results()?;
+        let view = View { results: &results, prices: self.advisor.pricing.prices(), caller };
+        let basis = query.basis();
+        let of_rows = |title: String, rows: &[&WorkloadRow], content| {
+            let export = Export::new(instance, &view, rows, basis);
+            let namespaces: BTreeSet<_> = rows.iter().map(|row| row.id.namespace.clone()).collect();
+            let days = i64::from(basis.term.days(results.long_term_days));
+            let window = format!(
+                "{} to {}",
+                clock::describe(results.now - days * clock::DAY_SECONDS),
+                clock::describe(results.now)
+            );
+            let facts = vec![fact("Window", window)];
+            Frozen {
+                title,
+                namespaces: namespaces.into_iter().collect(),
+                facts,
+                content,
+                csv: export.csv(),
+                json: export.json(),
+            }
+        };
+
+        let mut frozen = match path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>()[..] {
+            ["workloads", namespace, kind, name] => {
+                let id = WorkloadId::new(namespace, kind, name);
+                let detail = Box::new(self.advisor.workload(caller, &id, basis).await?);
+                of_rows(
+                    id.to_string(),
+                    &view.rows(basis).filter(|row| row.id == id).collect::<Vec<_>>(),
+                    ReportContent::Workload { basis, detail },
+                )
+            }
+            ["changes", id] => {
+                let id = id.parse().map_err(|_| AppError::Invalid(format!("{id:?} is not a change's number.")))?;
+                let whole = |items: Vec<Item>| Paged { page: 1, pages: 1, total: items.len(), items };
+                of_change(ChangeDetail {
+                    actions: Vec::new(),
+                    cannot_approve: None,
+                    ..self.changes.detail(caller, id, whole).await?
+                })
+            }
+            ref segments @ ([] | ["namespaces" | "workloads"]) => {
+                let is_filtered =
+                    WorkloadQuery { sort: Default::default(), reverse: false, page: None, ..query.clone() }
+                        != WorkloadQuery::on(basis);
+                let rows = view.matching(&query);
+                let mut overview = Box::new(view.overview_of(&rows));
+                overview.nodes = overview.nodes.filter(|_| !is_filtered);
+                let has_nodes = overview.nodes.is_some();
+                let content = ReportContent::Workloads {
+                    basis,
+                    overview,
+                    namespaces: view.by_namespace(&rows),
+                    rows: rows.iter().filter(|_| segments != ["namespaces"]).map(|&row| row.clone()).collect(),
+                };
+                let subject = if query.namespace.is_empty() { &instance.cluster } else { &query.namespace };
+                let mut frozen = of_rows(format!("Capacity review of {subject}"), &rows, content);
+                // Node totals are for those who may view the whole cluster.
+                if has_nodes {
+                    frozen.namespaces = vec!["*".into()];
+                }
+                let parts = [
+                    ("words", &*query.q),
+                    ("namespace", &query.namespace),
+                    ("kind", &query.kind),
+                    ("show", query.show.key()),
+                ];
+                let parts = parts
+                    .into_iter()
+                    .filter(|(_, value)| !value.is_empty())
+                    .map(|(name, value)| format!("{name}: {value}"));
+                frozen.facts.extend(is_filtered.then(|| fact("Filter", parts.collect::<Vec<_>>().join(", "))));
+                frozen
+            }
+            _ => {
+                return Err(AppError::Invalid(format!(
+                    "{page:?} is not the overview, a list, a workload or a change."
+                )));
+            }
+        };
+        let origin = match instance.origin() {
+            DataOrigin::Live => "",
+            DataOrigin::Snapshot => ", from a snapshot",
+            DataOrigin::Demo => ", generated for the demo",
+        };
+        frozen.facts.insert(0, fact("Cluster", format!("{}{origin}", instance.cluster)));
+        Ok(frozen)
+    }
+}
+
+fn of_change(detail: ChangeDetail) -> Frozen {
+    let header = ["namespace", "kind", "workload", "container", "setting", "before", "after", "state"];
+    let rows = detail.items.items.iter().map(|detail| &detail.item).flat_map(|item| {
+        item.edits().flat_map(|edit| edit.touched().map(move |field| (edit, field))).map(|(edit, field)| {
+            let [before, after] = [&edit.before, &edit.after].map(|side| side.get(&field).map_or("", String::as_str));
+            let WorkloadId { namespace, kind, name } = &item.workload;
+            [namespace, kind, name, &edit.container, field.key(), before, after, item.state.key()]
+                .map(String::from)
+                .into()
+        })
+    });
+    Frozen {
+        title: format!("Change {}: {}", detail.summary.id, detail.summary.title),
+        namespaces: detail.summary.namespaces.clone(),
+        facts: Vec::new(),
+        csv: to_csv(header.map(String::from).into(), rows),
+        json: serde_json::to_string_pretty(&detail).expect("a change is plain data"),
+        content: ReportContent::Change(Box::new(detail)),
+    }
+}

@@ -1,0 +1,80 @@
+use anyhow::Result;
+use plimsoll_model::{AuditEntry, Moment};
+use sqlx::{AnyConnection, AssertSqlSafe};
+
+use super::{Store, without_nul};
+
+#[derive(Default)]
+pub struct AuditFilter {
+    /// Namespaces, and prefixes that end in `*`, of which one must match. The empty name is the cluster's own entries.
+    pub scope: Vec<String>,
+    pub namespace: Option<String>,
+    pub words: Vec<String>,
+    pub since: Option<Moment>,
+    pub before: Option<Moment>,
+}
+
+impl Store {
+    pub(super) async fn append_audit(&self, connection: &mut AnyConnection, entry: &AuditEntry) -> Result<()> {
+        let AuditEntry { at, actor, action, namespace, subject, change, before, after } = entry;
+        let change = change.map(|id| format!("#{id}")).unwrap_or_default();
+        let words = format!("{actor} {action} {namespace} {subject} {change} {before} {after}").to_lowercase();
+        sqlx::query("INSERT INTO audit_log (cluster, at, namespace, words, body) VALUES ($1, $2, $3, $4, $5)")
+            .bind(&self.cluster)
+            .bind(&at.0)
+            .bind(namespace)
+            .bind(without_nul(&words))
+            .bind(serde_json::to_string(entry)?)
+            .execute(connection)
+            .await?;
+        Ok(())
+    }
+
+    pub async fn count_audit(&self, filter: &AuditFilter) -> Result<usize> {
+        let (condition, values) = self.condition(filter);
+        let query =
+            sqlx::query_scalar::<_, i64>(AssertSqlSafe(format!("SELECT COUNT(*) FROM audit_log WHERE {condition}")));
+        Ok(values
+            .into_iter()
+            .fold(query, |query, value| query.bind(value))
+            .fetch_one(&self.reader)
+            .await?
+            .try_into()?)
+    }
+
+    /// Newest first.
+    pub async fn audit(&self, filter: &AuditFilter, offset: usize, limit: usize) -> Result<Vec<AuditEntry>> {
+        let (condition, values) = self.condition(filter);
+        let sql =
+            format!("SELECT body FROM audit_log WHERE {condition} ORDER BY id DESC LIMIT {limit} OFFSET {offset}");
+        let query = sqlx::query_scalar::<_, String>(AssertSqlSafe(sql));
+        let rows = values.into_iter().fold(query, |query, value| query.bind(value)).fetch_all(&self.reader).await?;
+        Ok(rows.iter().map(|body| serde_json::from_str(body)).collect::<Result<_, _>>()?)
+    }
+
+    /// SQL that holds only placeholders, and their values.
+    fn condition(&self, filter: &AuditFilter) -> (String, Vec<String>) {
+        let mut values = Vec::new();
+        let mut test = |comparison: &str, value: &str| {
+            values.push(without_nul(value));
+            format!("{comparison} ${}", values.len())
+        };
+        let mut all = vec![test("cluster =", &self.cluster)];
+        let mut any = vec!["1 = 0".to_owned()];
+        for pattern in &filter.scope {
+            any.push(match pattern.strip_suffix('*') {
+                Some(prefix) => format!("namespace <> '' AND {}", test("namespace LIKE", &format!("{prefix}%"))),
+                None => test("namespace =", pattern),
+            });
+        }
+        all.push(format!("({})", any.join(" OR ")));
+        all.extend(filter.namespace.iter().map(|namespace| test("namespace =", namespace)));
+        all.extend(filter.since.iter().map(|since| test("at >=", &since.0)));
+        all.extend(filter.before.iter().map(|before| test("at <", &before.0)));
+        for word in &filter.words {
+            let literal = word.to_lowercase().replace('!', "!!").replace('%', "!%").replace('_', "!_");
+            all.push(format!("{} ESCAPE '!'", test("words LIKE", &format!("%{literal}%"))));
+        }
+        (all.join(" AND "), values)
+    }
+}

@@ -23,12 +23,12 @@ export const test = base.extend<{ faults: string[]; visitor: () => Promise<Page>
   visitor: async ({ browser, faults }, use) => {
     const pages: Page[] = [];
     await use(async () => {
-      const page = await browser.newPage();
+      const page = await (await browser.newContext()).newPage();
       watchForFaults(page, faults);
       pages.push(page);
       return page;
     });
-    await Promise.all(pages.map((page) => page.close()));
+    await Promise.all(pages.map((page) => page.context().close()));
   },
   faults: [
     async ({ page }, use) => {

@@ -39,7 +39,7 @@ impl Clock {
 }
 
 pub fn describe(seconds: i64) -> String {
-    Timestamp::from_second(seconds).unwrap_or_default().strftime("%-d %b %Y, %H:%M UTC").to_string()
+    moment(seconds).to_string()
 }
 
 pub fn rfc3339(seconds: i64) -> String {

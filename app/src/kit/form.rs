@@ -53,19 +53,19 @@ where
     S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static,
 {
     let (action, live, navigate) = (ServerAction::<S>::new(), expect_context::<Live>(), use_navigate());
-    let submitted = StoredValue::new_local(None::<leptos::web_sys::HtmlFormElement>);
+    let form = NodeRef::<leptos::html::Form>::new();
     Effect::new(move || {
         if let Some(Ok(done)) = action.value().get() {
             live.flash.set(Some(done.message));
             set_timeout(move || live.flash.set(None), FLASH_TIME);
-            submitted.with_value(|form| form.iter().for_each(|form| form.reset()));
+            form.get_untracked().iter().for_each(|form| form.reset());
             done.next_page.iter().for_each(|path| navigate(path, Default::default()));
             live.after_edit();
         }
     });
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
-        submitted.set_value(Some(event_target(&event)));
+
         match S::from_event(&event) {
             Ok(input) if !action.pending().get_untracked() => drop(action.dispatch(input)),
             Ok(_) => {}
@@ -77,7 +77,7 @@ where
         Some(view! { <p class="banner critical" role="alert">{error.to_string()}</p> })
     };
     let is_busy = move || action.pending().get().to_string();
-    view! { <form class="form" id=id method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>{fields} {error}</form> }
+    view! { <form class="form" id=id node_ref=form method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>{fields} {error}</form> }
         .into_any()
 }
 

@@ -8,8 +8,10 @@ pub fn PageHeader(
     #[prop(into)] subtitle: String,
     #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
+    // leptos_meta writes a title into the server's HTML as it stands.
+    let tab = if cfg!(feature = "ssr") { title.replace('&', "&amp;").replace('<', "&lt;") } else { title.clone() };
     view! {
-        <Title text=title.clone() />
+        <Title text=tab />
         <div class="page-header">
             <div>
                 <h1>{title}</h1>

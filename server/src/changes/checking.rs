@@ -55,7 +55,7 @@ impl ChangeDesk {
                         (Outcome::Block, "Plimsoll runs with --read-only. Export the change instead.".into())
                     }
                     Err(error @ (ClusterError::ReadOnly | ClusterError::Simulated)) => {
-                        (Outcome::NotRun, format!("Not run: {error}."))
+                        (Outcome::NotRun, format!("Skipped, as {error}."))
                     }
                     Err(error) => return Err(unreachable(error)),
                 };

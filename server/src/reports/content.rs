@@ -102,7 +102,7 @@ impl ReportShelf {
                 ];
                 let parts = parts
                     .into_iter()
-                    .filter(|(_, value)| !value.is_empty())
+                    .filter(|(_, value)| !["", "all"].contains(value))
                     .map(|(name, value)| format!("{name}: {value}"));
                 frozen.facts.extend(is_filtered.then(|| fact("Filter", parts.collect::<Vec<_>>().join(", "))));
                 frozen

@@ -165,6 +165,7 @@ fn a_report_is_frozen_scoped_and_revocable() {
     let body = || anyone.page(&format!("{url}/report.html")).1.split("<main>").nth(1).unwrap().to_owned();
     let (before, page) = (files(), body());
     assert!(page.contains("=Q4 &lt;review&gt;") && page.contains("performance profile") && page.contains("ledger"));
+    assert!(!anyone.page(url).1.contains("<review>"));
     for text in before.iter().chain([&page]) {
         assert!(!text.contains("storefront") && !text.contains("Allocatable") && !text.contains("href="), "{text}");
     }

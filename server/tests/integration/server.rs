@@ -98,6 +98,7 @@ fn everything_lives_under_the_base_path_and_a_strict_policy() {
         }
     }
     assert_eq!(server.get("/tools/plimsoll/nowhere").0, 404);
+    assert!(!server.get("/tools/plimsoll/workloads/a/b/%3Cmarquee%3E").1.contains("<marquee"));
     assert_eq!(server.get("/tools/plimsoll/workloads?sort=colour").0, 400);
     assert!(
         !server.get("/tools/plimsoll/workloads?q=%22%3E%3Cscript%3Ealert(1)%3C/script%3E").1.contains("<script>alert")

@@ -50,7 +50,7 @@ fn editor(index: usize, item: &Item) -> AnyView {
                         placeholder="not set"
                         autocomplete="off"
                     />
-                    <small>{format!("now {}", before.as_deref().unwrap_or("not set"))}</small>
+                    <small>{format!("{} now", before.as_deref().unwrap_or("not set"))}</small>
                 </td>
             }
         };

@@ -4,7 +4,6 @@
 mod following;
 mod writing;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -102,7 +101,7 @@ impl ChangeDesk {
         let mut pass = Pass { desk: self, saved: change.clone(), change, revision, batch: Batch::default() };
         pass.follow(&results).await?;
         if pass.change.any(&[ItemState::Pending]) && !pass.change.any(&[ItemState::Writing, ItemState::Rolling]) {
-            pass.begin_wave(&results, &self.locked(&pass.change, due).await?).await?;
+            pass.begin_wave(&results, due).await?;
         }
         // The intent is durable before anything is written.
         if pass.save().await? {
@@ -111,24 +110,6 @@ impl ChangeDesk {
             written?;
         }
         Ok(())
-    }
-
-    /// The objects that other changes are in the middle of. An undo may overtake the change that it undoes.
-    async fn locked(&self, change: &Change, due: &[ChangeSummary]) -> Result<BTreeSet<String>> {
-        let mut locked = BTreeSet::new();
-        for other in
-            due.iter().filter(|other| ![Some(change.summary.id), change.summary.undoes].contains(&Some(other.id)))
-        {
-            let other = self.instance.store.get::<Change>(&other.id.to_string()).await?;
-            let items = other
-                .into_iter()
-                .filter(|other| other.summary.state == ChangeState::Applying)
-                .flat_map(|other| other.items);
-            let busy =
-                items.filter(|item| matches!(item.state, ItemState::Pending | ItemState::Writing | ItemState::Rolling));
-            locked.extend(busy.map(|item| item.target.id.key()));
-        }
-        Ok(locked)
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plimsoll_model::{Delivery, ItemState};
+use plimsoll_model::{ChangeState, ChangeSummary, Delivery, ItemState};
 
 use super::Pass;
-use crate::changes::record::Claim;
+use crate::changes::record::{Change, Claim};
 use crate::changes::{checking, fields};
 use crate::cluster::{Address, ClusterError, Json, Write};
 use crate::recommendations::Results;
@@ -23,12 +23,27 @@ impl Pass<'_> {
         window.start <= now
     }
 
+    /// Whether another change is in the middle of one of these objects. An undo may overtake what it undoes.
+    async fn must_wait_its_turn(&self, due: &[ChangeSummary]) -> Result<bool> {
+        let summary = &self.change.summary;
+        let targets: BTreeSet<_> = self.change.items.iter().map(|item| &item.target.id).collect();
+        for other in due.iter().filter(|other| other.id != summary.id && Some(other.id) != summary.undoes) {
+            let other = self.desk.instance.store.get::<Change>(&other.id.to_string()).await?;
+            let started = other.iter().filter(|other| other.summary.state == ChangeState::Applying);
+            let mut busy = started.flat_map(|other| &other.items).filter(|item| item.state <= ItemState::Rolling);
+            if busy.any(|item| targets.contains(&item.target.id)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Checks the next workloads once more, and marks them as being written.
-    pub(super) async fn begin_wave(&mut self, results: &Results, locked: &BTreeSet<String>) -> Result<()> {
+    pub(super) async fn begin_wave(&mut self, results: &Results, due: &[ChangeSummary]) -> Result<()> {
         let pending = self.indexes(ItemState::Pending);
         let is_first = pending.len() == self.change.items.len();
-        let is_locked = is_first && self.change.items.iter().any(|item| locked.contains(&item.target.id.key()));
-        if !self.is_in_window() || is_locked || !self.is_inventory_current() {
+
+        if !self.is_in_window() || !self.is_inventory_current() || (is_first && self.must_wait_its_turn(due).await?) {
             return Ok(());
         }
         let (written, exported): (Vec<usize>, Vec<usize>) =

@@ -34,6 +34,7 @@ export default defineConfig({
         PLIMSOLL_AUTH: "local",
         PLIMSOLL_ADMIN_PASSWORD_FILE: PASSWORD_FILE,
         PLIMSOLL_SETTLE_SECONDS: "1",
+        PLIMSOLL_AUTOMATION_SECONDS: "2",
       },
       url: `${SANDBOX}readyz`,
     },

@@ -12,10 +12,11 @@ use crate::live::Live;
 use crate::urls::{BasePath, href, link, use_query};
 use crate::{AppResult, pages};
 
-const SECTIONS: [(&str, &str, Icon); 8] = [
+const SECTIONS: [(&str, &str, Icon); 9] = [
     ("/", "Overview", Icon::Gauge),
     ("/workloads", "Workloads", Icon::Boxes),
     ("/namespaces", "Namespaces", Icon::Layers),
+    ("/experiments", "Experiments", Icon::Flask),
     ("/changes", "Changes", Icon::Diff),
     ("/reports", "Reports", Icon::Page),
     ("/audit", "Audit log", Icon::List),
@@ -40,6 +41,11 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("/workloads") view=pages::WorkloadsPage />
                     <Route path=path!("/workloads/:namespace/:kind/:name") view=pages::WorkloadPage />
                     <Route path=path!("/namespaces") view=pages::NamespacesPage />
+                    <Route path=path!("/experiments") view=pages::ExperimentsPage />
+                    <Route path=path!("/experiments/new") view=pages::NewExperimentPage />
+                    <Route path=path!("/experiments/bulk") view=pages::BulkPage />
+                    <Route path=path!("/experiments/jobs/:id") view=pages::JobPage />
+                    <Route path=path!("/experiments/named/:name") view=pages::ExperimentPage />
                     <Route path=path!("/changes") view=pages::ChangesPage />
                     <Route path=path!("/changes/:id") view=pages::ChangePage />
                     <Route path=path!("/reports") view=pages::ReportsPage />

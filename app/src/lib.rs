@@ -4,6 +4,7 @@
 #[cfg(feature = "ssr")]
 pub mod door;
 mod error;
+mod forms;
 mod functions;
 mod kit;
 mod layout;

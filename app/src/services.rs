@@ -17,6 +17,7 @@ pub struct Services {
     pub changes: Arc<dyn Changes>,
     pub audit: Arc<dyn Audit>,
     pub reports: Arc<dyn Reports>,
+    pub experiments: Arc<dyn Experiments>,
 }
 
 #[async_trait]
@@ -75,4 +76,21 @@ pub trait Reports: Send + Sync {
     async fn list(&self, caller: &Caller) -> AppResult<Vec<Report>>;
     async fn create(&self, caller: &Caller, request: ReportRequest) -> AppResult<Report>;
     async fn revoke(&self, caller: &Caller, id: &str) -> AppResult<()>;
+}
+
+#[async_trait]
+pub trait Experiments: Send + Sync {
+    async fn list(&self, caller: &Caller, query: &ExperimentQuery) -> AppResult<ExperimentList>;
+    async fn get(&self, caller: &Caller, name: &str) -> AppResult<ExperimentDetail>;
+    async fn create(&self, caller: &Caller, new: NewExperiment) -> AppResult<EditedExperiment>;
+    async fn edit(&self, caller: &Caller, name: &str, edit: ExperimentEdit) -> AppResult<EditedExperiment>;
+    async fn delete(&self, caller: &Caller, name: &str) -> AppResult<EditedExperiment>;
+    async fn push(&self, caller: &Caller, name: &str, samples: Vec<Sample>) -> AppResult<Pushed>;
+    async fn automation(&self, caller: &Caller) -> AppResult<Automation>;
+    async fn set_brake(&self, caller: &Caller, brake: Brake) -> AppResult<Automation>;
+    async fn preview(&self, caller: &Caller, request: &BulkRequest, page: Option<usize>) -> AppResult<Preview>;
+    async fn start_job(&self, caller: &Caller, request: BulkRequest) -> AppResult<Job>;
+    async fn jobs(&self, caller: &Caller) -> AppResult<Vec<Job>>;
+    async fn job(&self, caller: &Caller, id: &str, page: Option<usize>) -> AppResult<JobDetail>;
+    async fn end_policy(&self, caller: &Caller, id: &str) -> AppResult<()>;
 }

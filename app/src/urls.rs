@@ -44,6 +44,10 @@ pub(crate) fn workload_link(id: &WorkloadId, basis: Basis) -> String {
     link(&format!("/workloads/{}", segments.join("/")), &WorkloadQuery::on(basis))
 }
 
+pub(crate) fn experiment_path(name: &str) -> String {
+    format!("/experiments/named/{}", leptos_router::location::Url::escape(name))
+}
+
 pub fn parse_query(search: &str) -> AppResult<WorkloadQuery> {
     parse(search)
 }

@@ -3,7 +3,7 @@
 
 use std::process::{Command, ExitCode};
 
-use plimsoll_end2end::{MetricsStore, Process, User, shop};
+use plimsoll_end2end::{MetricsStore, Process, User, Vpa, shop};
 
 fn main() -> ExitCode {
     let command: Vec<String> = std::env::args().skip(1).collect();
@@ -14,6 +14,7 @@ fn main() -> ExitCode {
     eprintln!("Starting the test cluster and Prometheus");
     let prometheus = std::thread::spawn(|| MetricsStore::prometheus(&shop::history(shop::anchor())));
     let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
+    let _vpa = Vpa::install(&cluster);
     let kubeconfig = cluster.kubeconfig(User::Admin);
     if let Some(copy) = std::env::var_os("PLIMSOLL_SANDBOX_KUBECONFIG") {
         std::fs::copy(&kubeconfig, copy).expect("the kubeconfig can be copied there");

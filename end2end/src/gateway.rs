@@ -1,7 +1,6 @@
 //! A proxy in front of a real metrics store, which tests script to play Thanos, Mimir or an authenticating gateway.
 
 use std::collections::BTreeMap;
-use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
 
 use axum::Form;
@@ -55,8 +54,6 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn start(script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
-        let url = format!("http://{}", listener.local_addr().expect("it is bound"));
         let record = Arc::new(Mutex::new(Record::default()));
         let (script, shared, client) = (Arc::new(script), record.clone(), reqwest::Client::new());
         let handle = async move |method: Method,
@@ -85,12 +82,8 @@ impl Gateway {
             shared.lock().unwrap().in_flight -= 1;
             (StatusCode::from_u16(status).unwrap(), body)
         };
-        listener.set_nonblocking(true).expect("it is a socket");
-        let serve = async move {
-            let listener = tokio::net::TcpListener::from_std(listener).expect("it is a socket");
-            axum::serve(listener, axum::Router::new().fallback(handle)).await.expect("serving does not end");
-        };
-        Self { url, record, _running: Background::spawn(serve) }
+        let (url, running) = Background::serve(axum::Router::new().fallback(handle));
+        Self { url, record, _running: running }
     }
 
     /// The calls since this was last asked.

@@ -18,10 +18,7 @@ pub struct Kubelet {
 impl Kubelet {
     pub fn start(kubeconfig: PathBuf) -> Self {
         let work = async move {
-            let file = Kubeconfig::read_from(kubeconfig).expect("the cluster wrote it");
-            let config =
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.expect("it is valid");
-            let client = Client::try_from(config).expect("it is valid");
+            let client = client(kubeconfig).await;
             loop {
                 // A pod that changes under us is seen again on the next round.
                 _ = sync(&client).await;
@@ -30,6 +27,12 @@ impl Kubelet {
         };
         Self { _running: Background::spawn(work) }
     }
+}
+
+pub(crate) async fn client(kubeconfig: PathBuf) -> Client {
+    let file = Kubeconfig::read_from(kubeconfig).expect("the cluster wrote it");
+    let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.expect("it is valid");
+    Client::try_from(config).expect("it is valid")
 }
 
 async fn sync(client: &Client) -> kube::Result<()> {

@@ -1,14 +1,17 @@
 //! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics and
-//! PostgreSQL, all on loopback. The kubelet is a stand-in. A missing program is a panic, never a skip.
+//! PostgreSQL, all on loopback. The kubelet and VPA are stand-ins. A missing program is a panic, never a skip.
 
 mod cluster;
 mod gateway;
 mod history;
+pub mod kruize_samples;
 mod kubelet;
 mod metrics_store;
 mod postgres;
 mod process;
+mod receiver;
 pub mod shop;
+mod vpa;
 
 pub use cluster::{Cluster, User};
 pub use gateway::{Call, Gateway, Reply};
@@ -16,3 +19,5 @@ pub use history::{History, PodHistory, Series};
 pub use metrics_store::MetricsStore;
 pub use postgres::Postgres;
 pub use process::{Process, eventually, free_port, run};
+pub use receiver::Receiver;
+pub use vpa::{Disruptions, Vpa};

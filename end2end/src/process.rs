@@ -131,6 +131,18 @@ pub(crate) struct Background {
 }
 
 impl Background {
+    /// Serves `routes` on loopback, and says at which URL.
+    pub fn serve(routes: axum::Router) -> (String, Self) {
+        let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+        let url = format!("http://{}", listener.local_addr().expect("it is bound"));
+        listener.set_nonblocking(true).expect("it is a socket");
+        let serve = async move {
+            let listener = tokio::net::TcpListener::from_std(listener).expect("it is a socket");
+            axum::serve(listener, routes).await.expect("serving does not end");
+        };
+        (url, Self::spawn(serve))
+    }
+
     pub fn spawn(task: impl Future<Output = ()> + Send + 'static) -> Self {
         let (stop, stopped) = tokio::sync::oneshot::channel();
         std::thread::spawn(move || {

@@ -1,8 +1,9 @@
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { AxeBuilder } from "@axe-core/playwright";
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 
-import { PASSWORD_FILE } from "./servers.ts";
+import { KUBECONFIG, PASSWORD_FILE } from "./servers.ts";
 
 export const PASSWORD = readFileSync(PASSWORD_FILE, "utf8").trim();
 
@@ -78,4 +79,9 @@ export async function drawnSeries(chart: Locator): Promise<Series[]> {
 
 export function card(page: Page, title: string): Locator {
   return page.locator("section").filter({ has: page.getByRole("heading", { name: title, exact: true }) });
+}
+
+/** `kubectl get` in the test cluster's `shop` namespace. */
+export function kubectl(...query: string[]): string {
+  return execFileSync("kubectl", ["--kubeconfig", KUBECONFIG, "-n", "shop", "get", ...query], { encoding: "utf8" });
 }

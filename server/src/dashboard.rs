@@ -9,10 +9,13 @@ use tokio::task::JoinSet;
 
 use crate::access::{AccessOptions, Gatekeeper};
 use crate::audit::AuditLog;
+use crate::autoscaling::{AutomationOptions, Recommender, VpaSite};
 use crate::changes::{ChangeDesk, ExecutorOptions};
-use crate::cluster::{Cluster, LiveCluster, MemoryCluster};
+use crate::cluster::{Cluster, MemoryCluster};
+use crate::experiments::Laboratory;
 use crate::http::HttpOptions;
 use crate::instance::{Instance, Source};
+use crate::kruize::KruizeOptions;
 use crate::pricing::{PriceBook, PriceOptions};
 use crate::recommendations::Advisor;
 use crate::reports::ReportShelf;
@@ -28,6 +31,10 @@ pub struct ServiceOptions {
     #[command(flatten)]
     pub executor: ExecutorOptions,
     #[command(flatten)]
+    automation: AutomationOptions,
+    #[command(flatten)]
+    pub kruize: KruizeOptions,
+    #[command(flatten)]
     prices: PriceOptions,
 }
 
@@ -35,6 +42,8 @@ pub struct Dashboard {
     pub instance: Arc<Instance>,
     pub gatekeeper: Arc<Gatekeeper>,
     pub changes: Arc<ChangeDesk>,
+    pub recommender: Arc<Recommender>,
+    pub laboratory: Arc<Laboratory>,
     pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
     pub(crate) http: HttpOptions,
@@ -43,26 +52,38 @@ pub struct Dashboard {
 /// The API server, or else the in-memory copy.
 pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster> {
     match &instance.source {
-        Source::Live { watches, .. } => Arc::new(LiveCluster::new(watches.client(), read_only)),
-        _ => Arc::new(MemoryCluster { instance: instance.clone(), read_only }),
+        Source::Live { watches, .. } => Arc::new(watches.cluster(read_only)),
+        _ => Arc::new(MemoryCluster::new(instance.clone(), read_only)),
     }
 }
 
 impl Dashboard {
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
-        let ServiceOptions { http, access, executor, prices } = options;
+        let ServiceOptions { http, access, executor, automation, kruize, prices } = options;
         let (store, clock) = (&instance.store, &instance.clock);
         let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
         let gatekeeper =
             Gatekeeper::open(store.clone(), clock.clone(), access, http.base_path.clone(), executor.read_only);
         let gatekeeper = Arc::new(gatekeeper.await?);
         let advisor = Arc::new(Advisor { instance: instance.clone(), pricing: pricing.clone() });
+        let site = Arc::new(VpaSite::open(store, cluster.clone(), automation).await?);
         let changes = Arc::new(ChangeDesk {
             instance: instance.clone(),
             cluster,
             gatekeeper: gatekeeper.clone(),
             pricing: pricing.clone(),
             options: executor,
+            vpa: site.clone(),
+            executing: Default::default(),
+            automation_edited: Default::default(),
+        });
+        let recommender = Arc::new(Recommender { instance: instance.clone(), site, changes: changes.clone() });
+        let laboratory = Arc::new(Laboratory {
+            instance: instance.clone(),
+            changes: changes.clone(),
+            pricing: pricing.clone(),
+            job_added: Default::default(),
+            kruize,
         });
         let reports = Arc::new(ReportShelf {
             advisor: advisor.clone(),
@@ -77,8 +98,9 @@ impl Dashboard {
             changes: changes.clone(),
             audit: Arc::new(AuditLog(store.clone())),
             reports: reports.clone(),
+            experiments: laboratory.clone(),
         };
-        Ok(Self { instance, gatekeeper, changes, reports, services, http })
+        Ok(Self { instance, gatekeeper, changes, recommender, laboratory, reports, services, http })
     }
 
     /// The work that goes on between requests. None of it ends but by a panic.
@@ -86,6 +108,8 @@ impl Dashboard {
         let mut tasks = JoinSet::new();
         tasks.spawn(self.instance.clone().keep_current());
         tasks.spawn(self.changes.clone().keep_executing());
+        tasks.spawn(self.recommender.clone().keep_recommending());
+        tasks.spawn(self.laboratory.clone().keep_running_jobs());
         let instance = self.instance.clone();
         tasks.spawn(async move {
             loop {

@@ -36,6 +36,16 @@ pub fn text(what: &str, text: &str, most: usize) -> AppResult<String> {
     Ok(text)
 }
 
+/// A name: one line that is not empty.
+pub fn line(what: &str, typed: &str, most: usize) -> AppResult<String> {
+    match text(what, typed, most)? {
+        line if line.is_empty() || line.contains(char::is_control) => {
+            Err(AppError::Invalid(format!("The {what} must be one line, and not empty.")))
+        }
+        line => Ok(line),
+    }
+}
+
 /// A title on one line, or `None` if there is none.
 pub fn title(title: Option<&str>) -> AppResult<Option<String>> {
     let words = text("title", title.unwrap_or_default(), 200)?.split_whitespace().collect::<Vec<_>>().join(" ");

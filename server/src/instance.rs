@@ -5,18 +5,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use plimsoll_app::AppError;
+use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::time::{SLOT_SECONDS, SLOTS_PER_DAY, days_before, slot_at};
 use plimsoll_model::{Check, CheckArea, DataOrigin, Verdict};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
-use crate::cluster::{self, ObjectCache, Watches, build_inventory};
+use crate::cluster::{self, Kind, ObjectCache, SectionState, Watches, build_inventory};
 use crate::collector::{Collector, Pass, Progress};
 use crate::recommendations::Results;
 use crate::store::Store;
 
 /// A slot is read this long after it ends, when its last scrapes have arrived.
 const SETTLE_SECONDS: i64 = 60;
+const DEFAULT_RETENTION_DAYS: u32 = 35;
 const COLLECT_EVERY: Duration = Duration::from_secs(30);
 const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -25,6 +27,7 @@ pub struct Instance {
     pub source: Source,
     pub clock: Clock,
     pub long_term_days: u32,
+    pub retention_days: u32,
     pub cache: ObjectCache,
     pub store: Store,
     pub progress: watch::Sender<Progress>,
@@ -35,7 +38,6 @@ pub struct Instance {
 pub enum Source {
     Live {
         collector: Box<dyn Collector>,
-        retention_days: u32,
         watches: Watches,
     },
     /// A snapshot or the demo, which stands still at its own time.
@@ -57,7 +59,8 @@ impl Instance {
         store: Store,
     ) -> Self {
         let (progress, results) = Default::default();
-        Self { cluster, source, clock, long_term_days, cache, store, progress, results }
+        let retention_days = DEFAULT_RETENTION_DAYS.max(long_term_days);
+        Self { cluster, source, clock, long_term_days, retention_days, cache, store, progress, results }
     }
 
     /// The time that the cluster's data is from.
@@ -88,6 +91,18 @@ impl Instance {
         })
     }
 
+    /// The cluster as it is now. The results' own inventory is as old as the last recomputation.
+    pub fn inventory(&self) -> Inventory {
+        let sections = self.cache.read().clone();
+        tokio::task::block_in_place(|| build_inventory(&sections))
+    }
+
+    /// While the pods' watch is down, the inventory shows the past.
+    pub fn is_inventory_current(&self) -> bool {
+        let sections = self.cache.read();
+        sections.is_settled() && sections.state(&Kind::POD) == Some(&SectionState::Synced)
+    }
+
     pub fn checks(&self) -> Vec<Check> {
         let mut usage = self.progress.borrow().checks.clone();
         if usage.is_empty() && self.is_live() {
@@ -110,7 +125,7 @@ impl Instance {
 
     /// Reads whatever usage is missing. A failure is reported in the checks.
     pub async fn collect(&self) {
-        let Source::Live { collector, retention_days, .. } = &self.source else { return };
+        let Source::Live { collector, .. } = &self.source else { return };
         let sections = self.cache.settled().await;
         let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
         let now = self.now();
@@ -119,7 +134,7 @@ impl Instance {
         let collected = async {
             let checks = collector.collect(&pass).await?;
             // A day of grace, so that frozen advice keeps its whole window.
-            self.store.prune(slot_at(now) - i64::from(retention_days + 1) * SLOTS_PER_DAY).await?;
+            self.store.prune(slot_at(now) - i64::from(self.retention_days + 1) * SLOTS_PER_DAY).await?;
             anyhow::Ok(checks)
         };
         let checks = collected.await.unwrap_or_else(|error| vec![store_failure("Usage cannot be stored", &error)]);

@@ -3,6 +3,7 @@
 
 pub mod access;
 mod audit;
+pub mod autoscaling;
 pub mod changes;
 pub mod cli;
 pub mod clock;
@@ -10,10 +11,13 @@ pub mod cluster;
 pub mod collector;
 pub mod dashboard;
 mod demo;
+pub mod experiments;
 mod health;
 pub mod http;
+pub mod import;
 mod input;
 pub mod instance;
+pub mod kruize;
 mod pricing;
 pub mod recommendations;
 mod reports;

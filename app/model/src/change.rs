@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Amount, Basis, DataOrigin, Moment, Paged, Prices, WorkloadId, keyed_enum, records};
+use crate::{Amount, Basis, DataOrigin, Mandate, Moment, Paged, Prices, WorkloadId, keyed_enum, records};
 
 keyed_enum! {
     ChangeState {
@@ -59,6 +59,9 @@ keyed_enum! {
 
 keyed_enum! {
     CheckKind {
+        Vpa = ("vpa", "VPA"),
+        Containers = ("containers", "Containers"),
+        Replicas = ("replicas", "Running pods"),
         Values = ("values", "Values"),
         DryRun = ("dry-run", "Server-side dry run"),
         Quota = ("quota", "Quota"),
@@ -110,6 +113,7 @@ pub type Quantities = BTreeMap<Field, String>;
 
 records! {
     /// The object that is written.
+    #[derive(Default)]
     pub struct Target {
         pub api_version: String,
         #[serde(flatten)]
@@ -154,6 +158,12 @@ records! {
         /// Why it is in that state.
         pub note: String,
         pub trail: Trail,
+        /// Set where the item turns automation on, and edits no container.
+        #[serde(default)]
+        pub mandate: Option<Mandate>,
+        /// For a mandate, what it sets up.
+        #[serde(default)]
+        pub manifest: String,
     }
 
     #[derive(Default)]
@@ -265,6 +275,26 @@ impl ContainerEdit {
 }
 
 impl Item {
+    /// One that is yet to be checked, and writes to the cluster.
+    pub fn new(workload: WorkloadId, target: Target, containers: Vec<ContainerEdit>) -> Self {
+        let (checks, freed, disruption, note, trail, mandate, manifest) = Default::default();
+        let (delivery, state) = (Delivery::Apply, ItemState::Pending);
+        Self {
+            workload,
+            target,
+            containers,
+            delivery,
+            checks,
+            freed,
+            disruption,
+            state,
+            note,
+            trail,
+            mandate,
+            manifest,
+        }
+    }
+
     /// The containers that change.
     pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
         self.containers.iter().filter(|edit| edit.touched().next().is_some())

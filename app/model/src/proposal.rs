@@ -24,6 +24,15 @@ pub enum Typed {
     Number(f64),
 }
 
+impl std::fmt::Display for Typed {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => text.fmt(formatter),
+            Self::Number(number) => number.fmt(formatter),
+        }
+    }
+}
+
 records! {
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]

@@ -2,11 +2,13 @@
 
 mod access;
 mod changes;
+mod experiments;
 mod records;
 mod workloads;
 
 pub use access::*;
 pub use changes::*;
+pub use experiments::*;
 pub use records::*;
 pub use workloads::*;
 

@@ -104,9 +104,9 @@ pub fn text_field(label: &'static str, name: &'static str, value: String) -> Any
 }
 
 /// A field that may be left empty.
-pub fn optional_field(label: &'static str, name: &'static str, kind: &'static str, value: String) -> AnyView {
+pub fn optional_field(label: &'static str, name: impl Into<String>, kind: &'static str, value: String) -> AnyView {
     let completion = if kind == "password" { "new-password" } else { "off" };
-    view! { <label class="field"><span>{label}</span> <input type=kind name=name value=value autocomplete=completion /></label> }
+    view! { <label class="field"><span>{label}</span> <input type=kind name=name.into() value=value autocomplete=completion /></label> }
         .into_any()
 }
 

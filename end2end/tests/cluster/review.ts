@@ -1,14 +1,10 @@
-import { execFileSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
 import { expect } from "@playwright/test";
-import { KUBECONFIG } from "../servers.ts";
-import { card, drawnSeries, expectAccessible, open, PASSWORD, signIn, test } from "../support.ts";
+import { card, drawnSeries, expectAccessible, kubectl, open, PASSWORD, signIn, test } from "../support.ts";
 
 /** The memory limit of each of `ledger`'s pods, from the API server. */
 function ledgerLimits(): string {
-  const output = "jsonpath={.items[*].spec.containers[0].resources.limits.memory}";
-  const query = ["--kubeconfig", KUBECONFIG, "get", "pods", "-n", "shop", "-l", "app=ledger", "-o", output];
-  return execFileSync("kubectl", query, { encoding: "utf8" });
+  return kubectl("pods", "-l", "app=ledger", "-o", "jsonpath={.items[*].spec.containers[0].resources.limits.memory}");
 }
 
 test("one account proposes, another approves and undoes, and a report opens signed out", async ({ page, visitor }) => {

@@ -8,6 +8,8 @@ const PAGES = [
   "./workloads/storefront/Deployment/image-resizer",
   "./workloads/search/Deployment/vector-api",
   "./namespaces",
+  "./experiments",
+  "./experiments/bulk",
   "./changes",
   "./reports",
   "./audit",

@@ -20,6 +20,8 @@ pub struct Assessment {
     pub rows: BTreeMap<Basis, WorkloadRow>,
     /// How many pods a saving counts for, over the long term.
     pub weight: f64,
+    /// The last slot in which each container has usage.
+    pub newest: BTreeMap<String, Slot>,
 }
 
 impl Assessment {
@@ -30,7 +32,10 @@ impl Assessment {
             (container.clone(), advise(&Subject { inventory, workload, container, usage, horizon }))
         });
         let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
-        let mut assessment = Self { containers: containers.collect(), rows: BTreeMap::new(), weight };
+        let newest =
+            usage.iter().filter_map(|(name, own)| Some((name.clone(), own.points(Column::MemoryMax).next_back()?.0)));
+        let mut assessment =
+            Self { containers: containers.collect(), rows: BTreeMap::new(), weight, newest: newest.collect() };
         assessment.rows = Basis::all().map(|basis| (basis, assessment.row(workload, usage, horizon, basis))).collect();
         assessment
     }

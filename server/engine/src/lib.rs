@@ -2,12 +2,17 @@
 
 pub mod assessment;
 pub mod inventory;
+pub mod kruize;
+pub mod mig;
+pub mod packing;
 pub mod patch;
+pub mod pushed;
 pub mod quantity;
 pub mod review;
 pub mod sizing;
 pub mod spread;
 pub mod stats;
+pub mod steering;
 pub mod time;
 pub mod typed;
 pub mod usage;

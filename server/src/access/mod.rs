@@ -130,6 +130,9 @@ impl Access for Gatekeeper {
 
     async fn save_account(&self, caller: &Caller, name: &str, edit: AccountEdit) -> AppResult<Account> {
         input::require_everywhere(caller, Role::Admin)?;
+        if edit.password.is_some() {
+            require_person(caller)?;
+        }
         let _turn = self.account_edits.lock().await;
         Ok(self.shown(&self.write_account(caller, name, edit).await?))
     }

@@ -1,7 +1,9 @@
 //! Runs a change's checks: some ask the API server, and the rest are the engine's arithmetic.
 
+use crate::autoscaling::Vpa;
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_app::AppResult;
+use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::review::{Headroom, Resize, Room};
 use plimsoll_model::{CheckKind, Delivery, Item, ItemState, Outcome, Review};
 
@@ -16,15 +18,23 @@ const DRY_RUN_ATTEMPTS: usize = 4;
 impl ChangeDesk {
     /// Checks the items that `is_due` picks against the live objects, and all of them against the inventory.
     pub(super) async fn check(&self, change: &mut Change, is_due: impl Fn(&Item) -> bool) -> AppResult<()> {
-        let results = self.instance.results()?;
-        let asked: Vec<_> =
-            change.items.iter_mut().filter(|item| is_due(item)).map(|item| self.ask_cluster(&results, item)).collect();
+        let (results, inventory) = (self.instance.results()?, self.instance.inventory());
+        if change.items.iter().any(|item| item.mandate.is_some()) {
+            return self.check_mandates(change, &inventory).await;
+        }
+        let vpas = self.vpa.list().await.unwrap_or_default();
+        let asked: Vec<_> = change
+            .items
+            .iter_mut()
+            .filter(|item| is_due(item))
+            .map(|item| self.ask_cluster(&inventory, &vpas, item))
+            .collect();
         stream::iter(asked).buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
-        work_out(&results, change.items.iter_mut(), change.wave_size, change.summary.undoes.is_some());
+        work_out(&inventory, &results, change.items.iter_mut(), change.wave_size, change.summary.undoes.is_some());
         Ok(())
     }
 
-    async fn ask_cluster(&self, results: &Results, item: &mut Item) -> AppResult<()> {
+    async fn ask_cluster(&self, inventory: &Inventory, vpas: &[Vpa], item: &mut Item) -> AppResult<()> {
         let address = Address::from(&item.target);
         for attempt in 1.. {
             let object = self.cluster.get(&address).await.map_err(unreachable)?;
@@ -48,7 +58,7 @@ impl ChangeDesk {
                     {
                         (Outcome::NotRun, "Plimsoll may not patch this object.".into())
                     }
-                    Err(ClusterError::Refused(cause)) => {
+                    Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
                         (Outcome::Block, format!("The API server refuses it: {cause}"))
                     }
                     Err(ClusterError::ReadOnly) if item.delivery == Delivery::Apply => {
@@ -60,7 +70,7 @@ impl ChangeDesk {
                     Err(error) => return Err(unreachable(error)),
                 };
             set(item, Review::new(CheckKind::DryRun, outcome, message));
-            set(item, managers::review(&object, results.inventory.workloads.get(&item.workload), item));
+            set(item, managers::review(&object, inventory.workloads.get(&item.workload), vpas, item));
             break;
         }
         Ok(())
@@ -68,27 +78,34 @@ impl ChangeDesk {
 }
 
 /// The engine's checks, for items in the order that they are written. They warn of an undo but never block one.
-pub fn work_out<'a>(results: &Results, items: impl Iterator<Item = &'a mut Item>, wave_size: usize, is_undo: bool) {
-    let inventory = &results.inventory;
-    let (room, mut headroom) = (Room::new(inventory), Headroom::default());
-    for (index, item) in items.enumerate() {
-        if index % wave_size == 0 {
-            headroom.end_wave();
+pub fn work_out<'a>(
+    inventory: &Inventory,
+    results: &Results,
+    items: impl Iterator<Item = &'a mut Item>,
+    wave_size: usize,
+    is_undo: bool,
+) {
+    let (room, mut headroom, mut written) = (Room::new(inventory), Headroom::default(), 0);
+    let gravest = if is_undo { Outcome::Warn } else { Outcome::Block };
+    for item in items {
+        if item.delivery == Delivery::Apply {
+            if written % wave_size == 0 {
+                headroom.end_wave();
+            }
+            written += 1;
         }
         let Some(workload) = inventory.workloads.get(&item.workload) else {
-            set(item, Review::new(CheckKind::Values, Outcome::Block, "Plimsoll no longer sees this workload."));
+            set(item, Review::new(CheckKind::Values, gravest, "Plimsoll no longer sees this workload."));
             continue;
         };
         let edits = item.containers.clone();
-        let resize = Resize::new(inventory, workload, &edits);
+        let mut resize = Resize::new(inventory, workload, &edits);
+        resize.is_imminent = item.delivery == Delivery::Apply;
         for review in resize.checks(&room, &mut headroom) {
-            set(
-                item,
-                Review { outcome: review.outcome.min(if is_undo { Outcome::Warn } else { Outcome::Block }), ..review },
-            );
+            set(item, Review { outcome: review.outcome.min(gravest), ..review });
         }
         item.disruption = resize.disruption();
-        item.freed = resize.freed_per_pod() * results.assessments[&item.workload].weight;
+        item.freed = resize.freed_per_pod() * results.assessments.get(&item.workload).map_or(0.0, |own| own.weight);
     }
 }
 

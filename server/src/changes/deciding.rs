@@ -32,8 +32,13 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
             matches!(summary.state, Draft | Proposed | Approved)
                 || (summary.state == AwaitingGit && summary.written == 0)
         }
-        Stop => summary.state == Applying && change.any(&[ItemState::Pending]),
-        Undo => change.items.iter().any(is_in_force),
+        Stop => {
+            summary.state == Applying
+                && summary.halted.is_none()
+                && change.any(&[ItemState::Pending, ItemState::Writing])
+        }
+        // Automation is undone by going back to monitor, which waits for nobody.
+        Undo => change.items.iter().any(|item| is_in_force(item) && item.mandate.is_none()),
         Comment => change.activity.len() < MOST_COMMENTS,
     };
     match action {
@@ -45,6 +50,9 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
         Submit if !is_author => Err(AppError::Forbidden("Only its author may edit or submit a draft.".into())),
         Approve if is_author && !self_approval => {
             Err(AppError::Forbidden("You proposed this change, so someone else must approve it.".into()))
+        }
+        Schedule if is_author && !self_approval && summary.approver.as_ref() != Some(&caller.name) => {
+            Err(AppError::Forbidden("The window is part of the approval, so someone else must move it.".into()))
         }
         _ => Ok(()),
     }
@@ -164,7 +172,7 @@ impl ChangeDesk {
             }
         }
         if change.any(&[ItemState::Writing]) {
-            return Err(AppError::Conflict("A wave is being written. Try again in a moment.".into()));
+            return Err(AppError::Conflict("A wave is being written. Try again in a moment, or stop it first.".into()));
         }
         let (mut items, mut left_out) = (Vec::new(), Vec::new());
         for item in change.items.iter().filter(|item| is_in_force(item)) {
@@ -189,7 +197,7 @@ impl ChangeDesk {
             undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");
         }
         undo.save(batch, self.clock(), 0);
-        if change.any(&[ItemState::Pending]) {
+        if change.any(&[ItemState::Pending]) && permit(change, caller, ChangeAction::Stop, false).is_ok() {
             change.halt(format!("{} asked for it to be undone.", caller.name));
         }
         change.summary.undone_by = Some(undo.summary.id);

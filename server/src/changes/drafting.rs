@@ -10,8 +10,8 @@ use plimsoll_engine::stats::known;
 use plimsoll_engine::typed;
 use plimsoll_engine::usage::Column;
 use plimsoll_model::{
-    Advice, Basis, ContainerEdit, ContainerRole, Delivery, Field, Item, ItemState, LeftOut, Quantities, Resources,
-    Target, Term, Typed, WorkloadEdit, WorkloadId,
+    Advice, Basis, ContainerEdit, ContainerRole, Delivery, Field, Item, LeftOut, Quantities, Resources, Target, Term,
+    WorkloadEdit, WorkloadId,
 };
 
 use super::{ChangeDesk, IN_FLIGHT, fields, managers, unreachable};
@@ -79,18 +79,8 @@ impl ChangeDesk {
             edit.after = following(&edit.before, admitted, advice.recommended.unwrap_or(admitted));
             Some(edit)
         });
-        Ok(Ok(Item {
-            workload: id.clone(),
-            containers: containers.collect(),
-            delivery: self.default_delivery(&object, workload),
-            target,
-            checks: Vec::new(),
-            freed: Default::default(),
-            disruption: Default::default(),
-            state: ItemState::Pending,
-            note: String::new(),
-            trail: Default::default(),
-        }))
+        let containers = containers.collect();
+        Ok(Ok(Item { delivery: self.default_delivery(&object, workload), ..Item::new(id.clone(), target, containers) }))
     }
 
     fn default_delivery(&self, object: &serde_json::Value, workload: &Workload) -> Delivery {
@@ -148,13 +138,10 @@ pub fn apply_edit(item: &mut Item, edit: &WorkloadEdit) -> AppResult<()> {
         let container =
             container.ok_or_else(|| AppError::Invalid(format!("The template of {id} has no container {name:?}.")))?;
         for (&field, typed) in values {
-            let value = match typed {
-                Typed::Text(text) => typed::parse(field, text),
-                Typed::Number(number) => typed::parse(field, &number.to_string()),
-            };
+            let (text, value) = (typed.to_string(), typed::parse(field, &typed.to_string()));
             let before = container.before.get(&field);
             // What the manifest already says is taken as it stands, even where it could not be typed.
-            let is_as_before = matches!(typed, Typed::Text(text) if Some(text) == before);
+            let is_as_before = Some(&text) == before;
             let value = match value {
                 _ if is_as_before => before.cloned(),
                 Ok(value) if fields::same(value.as_ref(), before) => before.cloned(),

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{ExportFormat, GitExport, Item, LeftOut, WorkloadId};
+use plimsoll_model::{ContainerEdit, ExportFormat, GitExport, Item, LeftOut, WorkloadId};
 use serde_json::{Value, json};
 
 use super::fields;
 use super::manifest::{self, yaml};
-use crate::cluster::{Address, Json, Kind, Sections};
+use crate::cluster::{Address, Json, Kind, Sections, quantities};
 
 const VALUES_PATH: &str = "plimsoll.io/helm-values-path";
 
@@ -78,8 +78,10 @@ fn operations(item: &Item, object: &Value) -> Result<Value, String> {
         let found = fields::container(object, &item.target, edit.list(), &edit.container);
         let (index, container) = found.ok_or_else(|| format!("Container {} is gone.", edit.container))?;
         let path = format!("/{}/{}/{index}", item.target.path.join("/"), edit.list());
+        // All four settings as they were reviewed, whatever the object has now.
+        let whole = ContainerEdit { before: quantities(&container["resources"]), ..edit.clone() };
         operations.push(json!({"op": "test", "path": format!("{path}/name"), "value": edit.container}));
-        operations.push(json!({"op": "add", "path": format!("{path}/resources"), "value": fields::edited(&container["resources"], edit)}));
+        operations.push(json!({"op": "add", "path": format!("{path}/resources"), "value": fields::edited(&container["resources"], &whole)}));
     }
     Ok(operations.into())
 }

@@ -37,6 +37,14 @@ pub fn shortfall(object: Option<&Value>, item: &Item) -> Option<String> {
     difference(object, item, |edit| (&edit.after, edit.touched().collect()))
 }
 
+/// How the object has a value that is neither the old one nor the new one, if it has.
+pub fn divergence(object: Option<&Value>, item: &Item) -> Option<String> {
+    difference(object, item, |edit| {
+        let live = object.and_then(|object| live(object, &item.target, edit)).unwrap_or_default();
+        (&edit.before, edit.touched().filter(|field| !same(live.get(field), edit.after.get(field))).collect())
+    })
+}
+
 fn difference(
     object: Option<&Value>,
     item: &Item,

@@ -4,6 +4,7 @@ use plimsoll_engine::inventory::Workload;
 use plimsoll_model::{CheckKind, Delivery, Item, Outcome, Review};
 use serde_json::Value;
 
+use crate::autoscaling::Vpa;
 use crate::cluster::{FIELD_MANAGER, Json};
 
 /// A controller that would put the old values back, named for a sentence.
@@ -45,7 +46,11 @@ fn field_managers<'a>(object: &'a Value, item: &Item) -> Vec<&'a str> {
     entries.map(|entry| entry["manager"].text()).filter(|name| !is_one_off(name)).collect()
 }
 
-pub fn review(object: &Value, workload: Option<&Workload>, item: &Item) -> Review {
+pub fn review(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item: &Item) -> Review {
+    if let Some(vpa) = vpas.iter().find(|vpa| vpa.competes_for(&item.workload)) {
+        let message = format!("VPA {} sets these pods' requests, whatever the template says.", vpa.name());
+        return Review::new(CheckKind::Manager, Outcome::Warn, message);
+    }
     let release = object["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str();
     let others = field_managers(object, item).join(" and ");
     let (outcome, message) = match (reconciler(object, workload), release) {

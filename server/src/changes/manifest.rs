@@ -43,6 +43,9 @@ pub fn object(item: &Item, resources_of: impl Fn(&ContainerEdit) -> Value) -> Va
 
 /// Every line, marked with a space, `-` or `+`.
 pub fn diff(item: &Item) -> String {
+    if item.mandate.is_some() {
+        return item.manifest.lines().map(|line| format!("+{line}\n")).collect();
+    }
     let [before, after] =
         [object(item, |edit| whole(&edit.before)), object(item, |edit| whole(&edit.after))].map(|side| yaml(&side));
     TextDiff::from_lines(&before, &after)

@@ -7,6 +7,7 @@ mod executor;
 pub mod export;
 mod fields;
 mod managers;
+pub mod mandates;
 mod manifest;
 mod proposing;
 mod record;
@@ -39,6 +40,11 @@ pub struct ChangeDesk {
     pub gatekeeper: Arc<Gatekeeper>,
     pub pricing: Arc<dyn Pricing>,
     pub options: ExecutorOptions,
+    pub vpa: Arc<crate::autoscaling::VpaSite>,
+    /// Held during a pass over the changes that are under way.
+    pub executing: tokio::sync::Mutex<()>,
+    /// Wakes the recommender.
+    pub automation_edited: tokio::sync::Notify,
 }
 
 fn unreachable(error: ClusterError) -> AppError {

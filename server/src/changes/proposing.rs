@@ -115,7 +115,7 @@ impl ChangeDesk {
     }
 }
 
-fn no_edits(item: &Item) -> Option<String> {
+pub fn no_edits(item: &Item) -> Option<String> {
     let is_advised = item.containers.iter().any(|edit| edit.recommended.is_some());
     let reason = if is_advised { "No value would change." } else { "It has no recommendation yet." };
     item.edits().next().is_none().then(|| reason.into())

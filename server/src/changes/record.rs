@@ -1,7 +1,7 @@
 //! A change as it is stored.
 
 use plimsoll_model::{
-    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, Item, ItemState, LeftOut, Target,
+    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, Item, ItemState, LeftOut,
 };
 use serde::{Deserialize, Serialize};
 
@@ -37,16 +37,27 @@ impl Document for ChangeSummary {
     }
 }
 
-/// The last change to have started on an object. It tells being superseded from drifting.
+/// The value that a change last meant one setting to have. It tells being superseded from drifting.
 #[derive(Serialize, Deserialize)]
 pub struct Claim {
-    pub target: String,
+    pub setting: String,
     pub change: u64,
+    pub value: Option<String>,
 }
 
 impl Claim {
-    pub fn new(target: &Target, change: u64) -> Self {
-        Self { target: target.id.key(), change }
+    pub fn of(item: &Item, change: u64) -> impl Iterator<Item = Self> {
+        item.edits().flat_map(move |edit| {
+            edit.touched().map(move |field| Self {
+                setting: Self::key(item, edit, field),
+                change,
+                value: edit.after.get(&field).cloned(),
+            })
+        })
+    }
+
+    pub fn key(item: &Item, edit: &ContainerEdit, field: Field) -> String {
+        format!("{}/{}/{}", item.target.id.key(), edit.container, field.key())
     }
 }
 
@@ -54,7 +65,7 @@ impl Document for Claim {
     const COLLECTION: &str = "claims";
 
     fn name(&self) -> String {
-        self.target.clone()
+        self.setting.clone()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod doctor;
+mod import;
 mod scan;
 mod serve;
 mod source;
@@ -13,12 +14,15 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use plimsoll_model::Verdict;
+pub use serve::address;
 pub use source::{LONG_TERM_DAYS, SourceOptions};
 use tracing_subscriber::EnvFilter;
 
 use crate::clock::Clock;
 use crate::instance::{Instance, Source};
 use crate::snapshot;
+
+const DEFAULT_DATABASE: &str = "sqlite://plimsoll.db";
 
 #[derive(Parser)]
 #[command(name = "plimsoll", version, about)]
@@ -30,13 +34,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Open the dashboard on a generated cluster; needs nothing else
-    Demo(serve::DashboardOptions),
+    Demo(Box<serve::DashboardOptions>),
     /// Watch a cluster, collect its usage and serve the dashboard
     Serve(Box<serve::ServeOptions>),
     /// Print what each container should request
     Scan(Box<scan::ScanOptions>),
     /// Save the inventory and usage to a file that every command reads with --snapshot
     Snapshot(Box<SnapshotOptions>),
+    /// Load usage from CSV files, or copy the experiments of a running Kruize
+    Import(Box<import::ImportOptions>),
     /// Say which metric, label or permission is missing, and how to mend it
     Doctor(Box<doctor::DoctorOptions>),
 }
@@ -63,10 +69,11 @@ pub async fn run() -> ExitCode {
         .with_ansi(std::io::stderr().is_terminal())
         .init();
     let outcome = match command {
-        Command::Demo(options) => serve::demo(options).await,
+        Command::Demo(options) => serve::demo(*options).await,
         Command::Serve(options) => serve::run(*options).await,
         Command::Scan(options) => interruptible(scan::run(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
+        Command::Import(options) => interruptible(import::run(*options)).await,
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
     };
     match outcome {

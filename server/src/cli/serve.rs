@@ -29,7 +29,7 @@ pub struct ServeOptions {
 }
 
 /// Takes `127.0.0.1:8080`, `localhost:8080`, `8080` for loopback, and `:8080` for every interface.
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let text = match text.trim() {
         port if port.parse::<u16>().is_ok() => format!("127.0.0.1:{port}"),
         port if port.starts_with(':') => format!("0.0.0.0{port}"),
@@ -52,7 +52,7 @@ pub async fn run(ServeOptions { dashboard, source }: ServeOptions) -> Result<()>
         dashboard.listen
     );
     let listener = bind(&dashboard.listen).await?;
-    serve(listener, source.open(Some("sqlite://plimsoll.db"), Clock::default()).await?, dashboard).await
+    serve(listener, source.open(Some(super::DEFAULT_DATABASE), Clock::default()).await?, dashboard).await
 }
 
 async fn bind(address: &SocketAddr) -> Result<TcpListener> {
@@ -68,6 +68,11 @@ async fn serve(listener: TcpListener, instance: Instance, options: DashboardOpti
     let dashboard = Arc::new(Dashboard::open(instance, cluster, options.services).await?);
     let mut background = dashboard.start();
 
+    if let Some(address) = &dashboard.laboratory.kruize.kruize_listen {
+        let served = axum::serve(bind(address).await?, http::open_router(&dashboard));
+        eprintln!("Kruize's routes are open to anyone at http://{address}/");
+        background.spawn(async { drop(served.await) });
+    }
     let origin = match dashboard.gatekeeper.options.origin() {
         public if public.is_empty() => format!("http://{}", listener.local_addr()?),
         public => public,

@@ -17,7 +17,6 @@ use crate::store::Store;
 
 pub const LONG_TERM_DAYS: RangeInclusive<i64> = 7..=93;
 const DEFAULT_LONG_TERM_DAYS: u32 = 15;
-const DEFAULT_RETENTION_DAYS: u32 = 35;
 
 #[derive(Debug, Clone, clap::Parser)]
 #[command(next_help_heading = "Source")]
@@ -71,8 +70,10 @@ impl SourceOptions {
             return self.restore(header, records, clock).await;
         }
 
-        let retention_days = self.retention_days.unwrap_or(DEFAULT_RETENTION_DAYS.max(long_term_days));
-        ensure!(retention_days >= long_term_days, "--retention-days must be at least the long term, {long_term_days}");
+        ensure!(
+            self.retention_days.is_none_or(|days| days >= long_term_days),
+            "--retention-days must be at least the long term, {long_term_days}"
+        );
         let (config, context) = self.kube_config().await?.unzip();
         let cluster = self.cluster_name.clone().or(context.flatten()).unwrap_or_else(|| "default".into());
         let store = open_store(self.database.as_deref().or(default_database), &cluster).await?;
@@ -85,14 +86,12 @@ impl SourceOptions {
                     Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus)?),
                     None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),
                 };
-                Source::Live {
-                    collector,
-                    retention_days,
-                    watches: Watches::start(client, cache.clone(), self.filter.clone()),
-                }
+                Source::Live { collector, watches: Watches::start(client, cache.clone(), self.filter.clone()) }
             }
         };
-        Ok(Instance::new(cluster, source, clock, long_term_days, cache, store))
+        let mut instance = Instance::new(cluster, source, clock, long_term_days, cache, store);
+        instance.retention_days = self.retention_days.unwrap_or(instance.retention_days);
+        Ok(instance)
     }
 
     async fn restore(

@@ -73,6 +73,19 @@ impl Sections {
         self.of(&address.kind).find_map(|section| section.objects.as_ref()?.get(&name)).map(parse)
     }
 
+    /// A copy without the objects of other namespaces.
+    pub fn within(&self, namespaces: &BTreeSet<&str>) -> Self {
+        let narrowed = |Section { state, objects }: &Section| {
+            let kept =
+                objects.as_ref().map(|all| all.iter().filter(|((namespace, _), _)| namespaces.contains(&**namespace)));
+            Section {
+                state: state.clone(),
+                objects: kept.map(|kept| kept.map(|(name, json)| (name.clone(), json.clone())).collect()),
+            }
+        };
+        Self(self.0.iter().map(|(key, section)| (key.clone(), narrowed(section))).collect())
+    }
+
     pub fn count(&self, kind: &Kind) -> usize {
         self.of(kind).filter_map(|section| section.objects.as_ref()).map(BTreeMap::len).sum()
     }

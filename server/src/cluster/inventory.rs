@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_engine::inventory::{Inventory, Node, Owners, Rollout, Template, Workload};
+use plimsoll_engine::inventory::{Inventory, Node, Owners, Template, Workload};
 use plimsoll_model::WorkloadId;
 use serde_json::Value;
 
@@ -14,7 +14,8 @@ const TEMPLATE_PATHS: [&[&str]; 2] =
 /// What is needed of an object that makes pods, once its JSON is gone.
 #[derive(Default)]
 struct Controller {
-    rollout: Rollout,
+    /// What the object says of itself; the rest is filled in later.
+    own: Workload,
     template: Option<Template>,
     /// An Argo Rollout may borrow a Deployment's template.
     template_from: Option<WorkloadId>,
@@ -85,10 +86,11 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
         controllers.values().filter_map(|controller| controller.template_from.as_ref()).collect();
     for (id, mut workload) in workloads {
         match controllers.get(&id) {
-            Some(own) => {
-                let holder = own.template_from.as_ref().map_or(Some(own), |lender| controllers.get(lender));
-                workload.template = holder.and_then(|holder| holder.template.clone());
-                workload.rollout = own.rollout;
+            Some(controller) => {
+                let holder =
+                    controller.template_from.as_ref().map_or(Some(controller), |lender| controllers.get(lender));
+                let template = holder.and_then(|holder| holder.template.clone());
+                workload = Workload { template, pods: workload.pods, ..controller.own.clone() };
             }
             None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
         }
@@ -120,7 +122,15 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
             shape,
         })
     });
-    Controller { rollout: rollouts::rollout(object), template, template_from }
+    let opt_out = object["metadata"]["annotations"].get("plimsoll.io/opt-out");
+    let own = Workload {
+        rollout: rollouts::rollout(object),
+        labels: object.labels(),
+        opted_out: opt_out.is_some_and(|value| !value.text().trim().eq_ignore_ascii_case("false")),
+        api_version: object["apiVersion"].text().to_owned(),
+        ..Workload::default()
+    };
+    Controller { own, template, template_from }
 }
 
 fn why_unreadable(sections: &Sections, kind_name: &str) -> String {

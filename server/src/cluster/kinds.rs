@@ -24,6 +24,8 @@ impl Kind {
     pub const LIMIT_RANGE: Self = kind("v1", "LimitRange");
     pub const HPA: Self = kind("autoscaling/v2", "HorizontalPodAutoscaler");
     pub const PDB: Self = kind("policy/v1", "PodDisruptionBudget");
+    pub const LEASE: Self = kind("coordination.k8s.io/v1", "Lease");
+    pub const VPA: Self = kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
     pub const CONTROLLERS: [Self; 6] = [
         kind("apps/v1", "Deployment"),
         kind("apps/v1", "StatefulSet"),

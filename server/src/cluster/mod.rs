@@ -2,6 +2,7 @@
 
 mod cache;
 mod checks;
+mod events;
 mod heap;
 mod inventory;
 mod json;
@@ -17,6 +18,7 @@ mod writer;
 
 pub use cache::{ObjectCache, SectionKey, SectionState, Sections, Trimmed};
 pub use checks::{checks, unavailable};
+pub use events::Event;
 pub use inventory::build_inventory;
 pub use json::Json;
 pub use kinds::Kind;

@@ -15,6 +15,7 @@ pub fn pod(object: &Value) -> Pod {
     let condition = |name: &str| status["conditions"].items().iter().find(|condition| condition["type"] == name);
     let unscheduled = condition("PodScheduled").and_then(|scheduled| scheduled["reason"].as_str());
     let waiting = containers.clone().find_map(|container| container["state"]["waiting"]["reason"].as_str());
+    let restarts = containers.clone().filter_map(|container| container["lastState"]["terminated"]["finishedAt"].time());
     let oom_kills = containers.filter_map(|container| {
         let ends = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
         let killed = ends.into_iter().find(|end| end["reason"] == "OOMKilled")?;
@@ -30,6 +31,7 @@ pub fn pod(object: &Value) -> Pod {
         ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
         terminating: object["metadata"].get("deletionTimestamp").is_some(),
         obstacle: unscheduled.or(waiting).map(str::to_owned),
+        restarted_at: restarts.max(),
         shape: shape(&object["spec"]),
         oom_kills: oom_kills.collect(),
     }
@@ -60,6 +62,11 @@ pub fn shape(spec: &Value) -> PodShape {
                 spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
                     .read(),
             tolerations: spec["tolerations"].read(),
+            crosses_namespaces: ["podAffinity", "podAntiAffinity"].iter().any(|kind| {
+                let lists = spec["affinity"][kind].as_object().into_iter().flat_map(|lists| lists.values());
+                let mut terms = lists.flat_map(Json::items).map(|term| term.get("podAffinityTerm").unwrap_or(term));
+                terms.any(|term| term.get("namespaces").or(term.get("namespaceSelector")).is_some())
+            }),
         },
     }
 }

@@ -12,7 +12,7 @@ use kube::{Api, Client};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
-use super::{Json, Kind, NamespaceFilter, ObjectCache, SectionKey, SectionState, Trimmed};
+use super::{Json, Kind, LiveCluster, NamespaceFilter, ObjectCache, SectionKey, SectionState, Trimmed};
 use crate::with_causes;
 
 /// The running watches. Dropping this stops them.
@@ -26,8 +26,9 @@ struct Shared {
 }
 
 impl Watches {
-    pub fn client(&self) -> Client {
-        self.0.client.clone()
+    /// The same cluster and namespaces, to write to.
+    pub fn cluster(&self, read_only: bool) -> LiveCluster {
+        LiveCluster::new(self.0.client.clone(), self.0.filter.clone(), read_only)
     }
 
     pub fn start(client: Client, cache: ObjectCache, filter: NamespaceFilter) -> Self {

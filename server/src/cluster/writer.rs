@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::discovery::pinned_kind;
 use kube::{Api, Client};
 use plimsoll_model::Target;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::{Json, Kind};
+use super::{Json, Kind, NamespaceFilter};
 use crate::with_causes;
 
 pub const FIELD_MANAGER: &str = "plimsoll";
@@ -47,6 +47,9 @@ pub enum ClusterError {
     /// Nothing was written, and asking again would not help.
     #[error("{0}")]
     Refused(String),
+    /// The object, or its whole kind, does not exist.
+    #[error("{0}")]
+    Missing(String),
     /// There was no answer, so a write may or may not have happened.
     #[error("{0}")]
     Unreachable(String),
@@ -62,6 +65,8 @@ pub type ClusterResult<T> = Result<T, ClusterError>;
 pub enum Write {
     Real,
     DryRun,
+    /// To the status subresource.
+    Status,
 }
 
 #[async_trait]
@@ -70,18 +75,23 @@ pub trait Cluster: Send + Sync {
     /// The object as it is this moment, not as the cache has it.
     async fn get(&self, address: &Address) -> ClusterResult<Option<Value>>;
     async fn patch(&self, address: &Address, patch: json_patch::Patch, write: Write) -> ClusterResult<Value>;
-    async fn create(&self, object: Value) -> ClusterResult<()>;
+    async fn create(&self, object: Value, write: Write) -> ClusterResult<Value>;
+    /// Only if the object is still as it was read.
+    async fn delete(&self, object: &Value) -> ClusterResult<()>;
+    /// In `namespace`, or else in those that are watched.
+    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>>;
 }
 
 pub struct LiveCluster {
     client: Client,
+    filter: NamespaceFilter,
     read_only: bool,
     resources: Mutex<HashMap<Kind, ApiResource>>,
 }
 
 impl LiveCluster {
-    pub fn new(client: Client, read_only: bool) -> Self {
-        Self { client, read_only, resources: Mutex::default() }
+    pub fn new(client: Client, filter: NamespaceFilter, read_only: bool) -> Self {
+        Self { client, filter, read_only, resources: Mutex::default() }
     }
 
     async fn api(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
@@ -90,7 +100,10 @@ impl LiveCluster {
             let (resource, _) = answer(pinned_kind(&self.client, &address.kind.group_version_kind())).await?;
             resources.insert(address.kind.clone(), resource);
         }
-        Ok(Api::namespaced_with(self.client.clone(), &address.namespace, &resources[&address.kind]))
+        Ok(match address.namespace.as_str() {
+            "" => Api::all_with(self.client.clone(), &resources[&address.kind]),
+            namespace => Api::namespaced_with(self.client.clone(), namespace, &resources[&address.kind]),
+        })
     }
 
     async fn writable(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
@@ -112,14 +125,35 @@ impl Cluster for LiveCluster {
         let field_manager = Some(FIELD_MANAGER.into());
         let options = PatchParams { dry_run: write == Write::DryRun, field_manager, ..PatchParams::default() };
         let api = self.writable(address).await?;
-        answer(api.patch(&address.name, &options, &Patch::<()>::Json(patch))).await.map(to_json)
+        let patch = Patch::<()>::Json(patch);
+        match write {
+            Write::Status => answer(api.patch_status(&address.name, &options, &patch)).await.map(to_json),
+            _ => answer(api.patch(&address.name, &options, &patch)).await.map(to_json),
+        }
     }
 
-    async fn create(&self, object: Value) -> ClusterResult<()> {
+    async fn create(&self, object: Value, write: Write) -> ClusterResult<Value> {
         let api = self.writable(&Address::of(&object)).await?;
-        let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() };
+        let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: write == Write::DryRun };
         let object = serde_json::from_value(object).expect("Plimsoll's own objects have metadata");
-        answer(api.create(&options, &object)).await.map(drop)
+        answer(api.create(&options, &object)).await.map(to_json)
+    }
+
+    async fn delete(&self, object: &Value) -> ClusterResult<()> {
+        let [uid, resource_version] = ["uid", "resourceVersion"].map(|field| object["metadata"][field].read());
+        let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        answer(self.writable(&Address::of(object)).await?.delete(object.name(), &options)).await.map(drop)
+    }
+
+    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>> {
+        let mut objects = Vec::new();
+        for scope in namespace.map_or_else(|| self.filter.scopes(), |only| vec![Some(only.to_owned())]) {
+            let address = Address { kind: kind.clone(), namespace: scope.unwrap_or_default(), name: String::new() };
+            objects
+                .extend(answer(self.api(&address).await?.list(&ListParams::default())).await?.into_iter().map(to_json));
+        }
+        objects.retain(|object| namespace.is_some() || self.filter.allows(object.namespace()));
+        Ok(objects)
     }
 }
 
@@ -132,11 +166,12 @@ async fn answer<T>(request: impl Future<Output = kube::Result<T>>) -> ClusterRes
     answered.map_err(|_| ClusterError::Unreachable("the API server did not answer".into()))?.map_err(
         |error| match error {
             kube::Error::Api(status) => match status.code {
+                404 => ClusterError::Missing(status.message),
                 409 => ClusterError::Conflict,
                 401 | 408 | 429 | 500.. => ClusterError::Unreachable(status.message),
                 _ => ClusterError::Refused(status.message),
             },
-            kube::Error::Discovery(cause) => ClusterError::Refused(cause.to_string()),
+            kube::Error::Discovery(cause) => ClusterError::Missing(cause.to_string()),
             other => ClusterError::Unreachable(with_causes(&other)),
         },
     )

@@ -17,12 +17,13 @@ use leptos::prelude::provide_context;
 use plimsoll_app::shell;
 use plimsoll_app::urls::BasePath;
 use plimsoll_model::AuthMode;
-pub use responses::{ApiError, door, download};
+pub use responses::{ApiError, door, download, plain_refusal};
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 use tower_http::limit::RequestBodyLimitLayer;
 
 use crate::access::{self, identity};
 use crate::dashboard::Dashboard;
+use crate::kruize::{self, Door};
 use crate::reports;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -79,8 +80,13 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
     let hosts = is_open.then(|| dashboard.http.allow_host.iter().cloned().chain(public_host).collect());
     let origins = Arc::new(guard::Origins { hosts, public: gatekeeper.options.origin() });
     let probes = probes::router(dashboard.instance.clone(), is_open);
+    let kruize = kruize::router(dashboard.laboratory.clone(), Door::Main);
+    // Kruize's clients know no base path.
+    let kruize = if base.is_empty() { kruize } else { kruize.clone().nest(base, kruize) };
     let mut routes = private
         .merge(under_base(public))
+        .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
+        .merge(kruize)
         .layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::identify))
         .layer(gatekeeper.session_layer())
         .merge(under_base(assets::router()))
@@ -91,8 +97,19 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         let to_home = get(async move || Redirect::temporary(&home));
         routes = routes.route("/", to_home.clone()).route(base, to_home).merge(probes);
     }
+    finished(routes)
+}
+
+/// Kruize's routes alone, for clients that cannot send a token.
+pub fn open_router(dashboard: &Dashboard) -> Router {
+    let origins = Arc::new(guard::Origins { hosts: None, public: String::new() });
+    let routes = kruize::router(dashboard.laboratory.clone(), Door::Open)
+        .merge(probes::router(dashboard.instance.clone(), false));
+    finished(routes.layer(middleware::from_fn_with_state(origins, guard::same_site)))
+}
+
+fn finished(routes: Router) -> Router {
     routes
-        .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
         .layer(middleware::map_response(responses::one_error_shape))
         .layer(middleware::map_response(guard::safe_headers))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))

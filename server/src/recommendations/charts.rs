@@ -1,5 +1,7 @@
 //! ECharts options for a container's usage. Colours are the stylesheet's tokens; `public/chart.js` resolves them.
 
+use std::ops::Range;
+
 use charming::component::{Axis, Grid, Legend};
 use charming::datatype::{CompositeValue, DataPoint};
 use charming::element::{
@@ -39,6 +41,15 @@ struct Level {
 struct Unit(&'static str, f64);
 
 impl Unit {
+    fn fitting(resource: Resource, highest: f64) -> Self {
+        match resource {
+            Resource::Cpu if highest < 2.0 => Self("millicores", 0.001),
+            Resource::Cpu => Self("cores", 1.0),
+            Resource::Memory if highest < 2.0 * GIB => Self("MiB", MIB),
+            Resource::Memory => Self("GiB", GIB),
+        }
+    }
+
     fn scale(self, value: f64) -> f64 {
         (value / self.1 * 100.0).round() / 100.0
     }
@@ -55,12 +66,7 @@ impl Plot<'_> {
         let terms: Vec<_> = Term::ALL.iter().filter_map(boxed).collect();
         let highest = terms.iter().map(|(_, stats)| stats.max).reduce(f64::max)?;
         let levels = self.levels(highest);
-        let unit = match (self.resource, levels.iter().map(|level| level.value).fold(highest, f64::max)) {
-            (Resource::Cpu, ..2.0) => Unit("millicores", 0.001),
-            (Resource::Cpu, _) => Unit("cores", 1.0),
-            (Resource::Memory, top) if top < 2.0 * GIB => Unit("MiB", MIB),
-            (Resource::Memory, _) => Unit("GiB", GIB),
-        };
+        let unit = Unit::fitting(self.resource, levels.iter().map(|level| level.value).fold(highest, f64::max));
         let has_usage = terms.iter().any(|(term, _)| *term == self.term);
         Some(UsageCharts {
             box_plot: self.box_plot(&terms, &levels, unit),
@@ -126,22 +132,7 @@ impl Plot<'_> {
 
     fn over_time(&self, levels: &[Level], unit: Unit) -> Chart {
         let window = self.horizon.window(self.term);
-        let step = window.clone().count().div_ceil(MAX_POINTS);
-        let starts = || window.clone().step_by(step);
-        let millis = |slot: Slot| slot_start(slot + 1) * 1000;
-        // A bucket shows its highest value, so that no peak is thinned away.
-        let points = |column, reduce: fn(&[f64]) -> Option<f64>| -> Vec<DataPoint> {
-            let value = |start: Slot| reduce(self.usage.within(column, &(start..start + step as Slot)));
-            starts().map(|start| point(millis(start), value(start).map(|value| unit.scale(value)))).collect()
-        };
-        let line = |name: &str, colour: &str| {
-            Line::new()
-                .name(name)
-                .show_symbol(false)
-                .symbol(Symbol::Circle)
-                .item_style(ItemStyle::new().color(colour))
-                .line_style(LineStyle::new().width(1.25))
-        };
+        let points = |column, reduce| thinned(self.usage, column, &window, unit, reduce);
         let (busiest, average) = self.columns();
         let pod_counts = self.usage.within(Column::Pods, &window);
         let has_several_pods = peak(pod_counts) > Some(1.0);
@@ -169,8 +160,7 @@ impl Plot<'_> {
         let kills: Vec<_> = kills.map(|(slot, _)| point(millis(slot), height(slot))).collect();
         names.extend((!kills.is_empty()).then_some("OOM kill"));
 
-        let time_axis = Axis::new().type_(AxisType::Time).split_line(SplitLine::new().show(false));
-        let chart = frame(unit, names).tooltip(Tooltip::new().trigger(Trigger::Axis)).x_axis(time_axis);
+        let chart = time_frame(unit, names);
         let marks = Scatter::new()
             .name("OOM kill")
             .symbol(Symbol::Diamond)
@@ -179,6 +169,66 @@ impl Plot<'_> {
         let days = format::count(self.term.days(self.horizon.long_term_days) as usize, "day");
         finish(&chart, format!("Line chart of {} over the last {days}.", self.resource.label()))
     }
+}
+
+/// Values that each hold from their time, in Unix seconds, until the next.
+pub type Steps = Vec<(i64, Option<f64>)>;
+
+/// What was recommended and what the pods requested, over the busiest pod's usage.
+pub fn timeline(
+    resource: Resource,
+    usage: Option<&Usage>,
+    slots: &Range<Slot>,
+    recommended: Steps,
+    running: Steps,
+) -> Chart {
+    let column = if resource == Resource::Cpu { Column::CpuMax } else { Column::MemoryMax };
+    let levels = recommended.iter().chain(&running).filter_map(|step| step.1);
+    let unit =
+        Unit::fitting(resource, levels.chain(usage.and_then(|usage| peak(usage.column(column)))).fold(0.0, f64::max));
+    let stairs = |name, colour, width: f64, steps: &Steps| {
+        let ends = steps.iter().skip(1).map(|step| step.0).chain([slot_start(slots.end + 6)]);
+        let corners = steps.iter().zip(ends).flat_map(|(&(start, value), end)| [(start, value), (end, value)]);
+        let points = corners
+            .map(|(at, value)| point(at.max(slot_start(slots.start)) * 1000, value.map(|value| unit.scale(value))));
+        line(name, colour).line_style(LineStyle::new().width(width)).data(points.collect())
+    };
+    let used = usage.map(|usage| thinned(usage, column, slots, unit, peak)).unwrap_or_default();
+    let chart = time_frame(unit, vec!["Busiest pod", "Pods' request", "Recommendation"])
+        .series(line("Busiest pod", "var(--used)").area_style(AreaStyle::new().color("var(--used-tint)")).data(used))
+        .series(stairs("Pods' request", "var(--current)", 4.5, &running))
+        .series(stairs("Recommendation", "var(--recommended)", 2.0, &recommended));
+    finish(
+        &chart,
+        format!("Line chart of the {} recommendation against the pods' requests and usage.", resource.label()),
+    )
+}
+
+fn millis(slot: Slot) -> i64 {
+    slot_start(slot + 1) * 1000
+}
+
+/// With `peak`, a bucket shows its highest value, so that no peak is thinned away.
+fn thinned(
+    usage: &Usage,
+    column: Column,
+    slots: &Range<Slot>,
+    unit: Unit,
+    reduce: fn(&[f64]) -> Option<f64>,
+) -> Vec<DataPoint> {
+    let step = slots.clone().count().div_ceil(MAX_POINTS).max(1);
+    let value = |start: Slot| reduce(usage.within(column, &(start..start + step as Slot)));
+    slots.clone().step_by(step).map(|start| point(millis(start), value(start).map(|value| unit.scale(value)))).collect()
+}
+
+fn line(name: &str, colour: &str) -> Line {
+    let line = Line::new().name(name).show_symbol(false).symbol(Symbol::Circle);
+    line.item_style(ItemStyle::new().color(colour)).line_style(LineStyle::new().width(1.25))
+}
+
+fn time_frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {
+    let time_axis = Axis::new().type_(AxisType::Time).split_line(SplitLine::new().show(false));
+    frame(unit, legend).tooltip(Tooltip::new().trigger(Trigger::Axis)).x_axis(time_axis)
 }
 
 fn frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {

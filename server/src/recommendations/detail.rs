@@ -1,7 +1,9 @@
 //! One workload's page.
 
 use plimsoll_app::{AppError, AppResult};
+use plimsoll_engine::assessment::{Assessment, WorkloadUsage};
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
+use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::{patch, spread};
 use plimsoll_model::{Basis, ContainerDetail, Fact, Prices, Term, WorkloadDetail, WorkloadId, format};
 
@@ -22,35 +24,50 @@ pub async fn of(
     let horizon = results.horizon(&id.namespace);
     let window = horizon.window(Term::Long);
     let usage = StoredBlock::join(&store.blocks(id, &window).await.map_err(internal)?, &window).map_err(internal)?;
+    Ok(Subject { inventory: &results.inventory, workload, assessment, usage: &usage, horizon: &horizon }
+        .detail(basis, prices))
+}
 
-    let containers = assessment.on(basis).map(|(container, advice)| {
-        let usage = usage.get(&container.name);
-        let charts = |resource| {
-            let (current, recommended) = (container.resources, advice.recommended.unwrap_or_default());
-            Plot { resource, usage: usage?, horizon: &horizon, term: basis.term, current, recommended }.charts()
-        };
-        let since = horizon.window(basis.term).start;
-        ContainerDetail {
-            name: container.name.clone(),
-            role: container.role,
-            injected: workload.is_injected(&container.name),
-            current: container.resources,
-            advice: advice.clone(),
-            cpu: charts(Resource::Cpu),
-            memory: charts(Resource::Memory),
-            spread: usage.map(|usage| spread::by_pool(&results.inventory, usage, since)).unwrap_or_default(),
+pub struct Subject<'a> {
+    pub inventory: &'a Inventory,
+    pub workload: &'a Workload,
+    pub assessment: &'a Assessment,
+    pub usage: &'a WorkloadUsage,
+    pub horizon: &'a Horizon,
+}
+
+impl Subject<'_> {
+    pub fn detail(self, basis: Basis, prices: Prices) -> WorkloadDetail {
+        let Self { inventory, workload, assessment, usage, horizon } = self;
+        let containers = assessment.on(basis).map(|(container, advice)| {
+            let usage = usage.get(&container.name);
+            let charts = |resource| {
+                let (current, recommended) = (container.resources, advice.recommended.unwrap_or_default());
+                Plot { resource, usage: usage?, horizon, term: basis.term, current, recommended }.charts()
+            };
+            let since = horizon.window(basis.term).start;
+            ContainerDetail {
+                name: container.name.clone(),
+                role: container.role,
+                injected: workload.is_injected(&container.name),
+                current: container.resources,
+                advice: advice.clone(),
+                cpu: charts(Resource::Cpu),
+                memory: charts(Resource::Memory),
+                spread: usage.map(|usage| spread::by_pool(inventory, usage, since)).unwrap_or_default(),
+            }
+        });
+        let mut containers: Vec<_> = containers.collect();
+        containers.sort_by_key(|container| (container.role, container.injected));
+        WorkloadDetail {
+            row: assessment.rows[&basis].clone(),
+            facts: facts(inventory, workload),
+            containers,
+            patch: patch::for_workload(workload, assessment, basis),
+            prices,
+            long_term_days: horizon.long_term_days,
         }
-    });
-    let mut containers: Vec<_> = containers.collect();
-    containers.sort_by_key(|container| (container.role, container.injected));
-    Ok(WorkloadDetail {
-        row: assessment.rows[&basis].clone(),
-        facts: facts(&results.inventory, workload),
-        containers,
-        patch: patch::for_workload(workload, assessment, basis),
-        prices,
-        long_term_days: results.long_term_days,
-    })
+    }
 }
 
 fn facts(inventory: &Inventory, workload: &Workload) -> Vec<Fact> {

@@ -1,7 +1,7 @@
 //! Precomputed advice for every workload, and the views of it.
 
 mod charts;
-mod detail;
+pub mod detail;
 pub mod export;
 mod listing;
 mod results;
@@ -9,6 +9,7 @@ mod results;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use charts::timeline;
 pub use listing::View;
 use plimsoll_app::AppResult;
 use plimsoll_app::services::{Pricing, Recommendations};

@@ -2,6 +2,7 @@
 
 mod audit;
 mod documents;
+mod pushed;
 mod usage;
 
 use std::sync::Arc;

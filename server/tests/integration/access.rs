@@ -96,11 +96,19 @@ fn a_token_holds_no_more_than_its_grant_and_its_owner() {
     );
     script.is_refused("POST", "/tokens", request("viewer"), 403, "A token cannot");
 
+    let powerful = admin.ok("POST", "/tokens", json!({"name": "root", "grant": "admin", "days": 1}));
+    server.bearing(&powerful).is_refused(
+        "PUT",
+        "/accounts/spare",
+        json!({"grants": ["admin"], "password": PASSWORD}),
+        403,
+        "A token cannot",
+    );
     admin.ok("PUT", "/accounts/owner", json!({"grants": ["viewer:search"]}));
     assert_eq!(script.get("/recommendations.json")["containers"], json!([]));
     owner.ok("DELETE", &format!("/tokens/{}", token["id"].as_str().unwrap()), Value::Null);
     script.is_refused("GET", "/me", Value::Null, 401, "revoked");
-    assert_eq!(column(&admin.get("/audit?q=token."), "action"), ["token.revoked", "token.issued"]);
+    assert_eq!(column(&admin.get("/audit?q=token.+owner"), "action"), ["token.revoked", "token.issued"]);
     assert_eq!(owner.get("/audit")["total"], 0);
 }
 

@@ -29,7 +29,9 @@ fn a_change_writes_only_its_fields_and_undo_restores_the_absent_ones() {
     // Neither of these is a field that the change touches.
     team.kubectl("set image deployment/web app=web:2");
     team.kubectl("set image deployment/web app=web");
-    approver.act(&change, "approve");
+    approver.ok("POST", &format!("{change}/approve"), json!({"window_start": "2999-01-01"}));
+    author.is_refused("POST", &format!("{change}/schedule"), Value::Null, 403, "someone else must move it");
+    approver.act(&change, "schedule");
     approver.wait_until(&change, "verified");
     let expected = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "64Mi"}});
     assert!(CLUSTER.wait_for_pods("resize", 2).iter().all(|pod| pod["spec"]["containers"][0]["resources"] == expected));
@@ -136,10 +138,42 @@ fn a_reverted_write_is_drift_and_is_not_repeated() {
     let change = api.propose(team.halving(&["web"]));
     api.act(&change, "approve");
     api.wait_until(&change, "verified");
-    CLUSTER.apply(&team.deployment("web").to_string());
+    // A later change to another setting does not explain it, and an export that is overtaken goes stale.
+    let mut other = team.edit("web", json!({"requests.memory": "8Mi"}));
+    other["delivery"] = json!("export");
+    let export = api.propose(json!({"workloads": [other]}));
+    api.act(&export, "approve");
+    api.wait_until(&export, "awaiting-git");
+    team.kubectl("set resources deployment/web --requests=cpu=20m,memory=9Mi");
+    api.wait_until(&export, "stale");
     assert_contains(&api.wait_until(&change, "drifted")["items"]["items"][0]["note"], "is now 20m, not 10m");
     api.is_refused("POST", &format!("{change}/undo"), Value::Null, 409, "Drifted");
     assert_eq!((team.resources("web")["requests"]["cpu"].take(), team.generation("web")), (json!("20m"), json!(3)));
+}
+
+#[test]
+fn a_write_that_keeps_failing_says_why_and_can_be_stopped() {
+    let team = Team::with("failing", &["web"]);
+    let server = team.serve("");
+    let api = server.anonymous();
+    let change = api.propose(team.halving(&["web"]));
+    api.ok("POST", &format!("{change}/approve"), json!({"window_start": "2999-01-01"}));
+    let rule =
+        json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]});
+    let webhook = json!({
+        "name": "down.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule],
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", plimsoll_end2end::free_port())},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "failing"}},
+    });
+    let kind = "ValidatingWebhookConfiguration";
+    CLUSTER.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "down"}, "webhooks": [webhook]}).to_string());
+    eventually("the webhook is in force", || {
+        CLUSTER.try_kubectl(&["-n=failing", "label", "deployment/web", "a=b", "--dry-run=server"], "").err()
+    });
+    api.act(&change, "schedule");
+    server.wait_for(&format!("/api/v1{change}"), "failed calling webhook");
+    api.act(&change, "stop");
+    assert_eq!(column(&api.wait_until(&change, "stopped")["items"], "state"), ["skipped"]);
 }
 
 #[test]

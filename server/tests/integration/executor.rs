@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use clap::Parser;
 use plimsoll::clock::Clock;
-use plimsoll::cluster::{Address, Cluster, ClusterResult, Write};
+use plimsoll::cluster::{Address, Cluster, ClusterResult, Kind, Write};
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use plimsoll_end2end::eventually;
 use plimsoll_model::{AuditQuery, Caller, ChangeAction, ChangeDetail, ChangeState, Decision};
@@ -62,8 +62,16 @@ impl Cluster for Fuse {
         self.around(counted).await
     }
 
-    async fn create(&self, object: Value) -> ClusterResult<()> {
-        self.around(self.cluster.create(object)).await
+    async fn create(&self, object: Value, write: Write) -> ClusterResult<Value> {
+        self.around(self.cluster.create(object, write)).await
+    }
+
+    async fn delete(&self, object: &Value) -> ClusterResult<()> {
+        self.around(self.cluster.delete(object)).await
+    }
+
+    async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>> {
+        self.cluster.list(kind, namespace).await
     }
 }
 

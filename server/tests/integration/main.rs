@@ -1,14 +1,18 @@
 //! Tests of the `plimsoll` binary against the real services of `end2end/`.
 
 mod access;
+mod autoscaling;
 mod backends;
+mod bulk;
 mod changes;
 mod client;
 mod collection;
 mod diagnostics;
 mod executor;
 mod git_export;
+mod kruize;
 mod labels;
+mod pilot;
 mod routes;
 mod scan;
 mod server;

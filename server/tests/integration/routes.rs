@@ -29,7 +29,7 @@ fn outline(path: &str) -> String {
     let is_parameter = |segment: &str| {
         segment.starts_with(['{', ':']) || segment.len() == 16 && segment.bytes().all(|b| b.is_ascii_hexdigit())
     };
-    let segments = path.split('/').filter(|segment| !segment.is_empty());
+    let segments = path.split('?').next().unwrap_or_default().split('/').filter(|segment| !segment.is_empty());
     segments.map(|segment| if is_parameter(segment) { "/_".to_owned() } else { format!("/{segment}") }).collect()
 }
 
@@ -78,12 +78,20 @@ fn every_route_holds_the_scope() {
     let change = author.ok("POST", "/changes", json!({"filter": {"namespace": "payments", "q": "ledger"}}));
     let report = author.ok("POST", "/reports", json!({"view": "/workloads/payments/Deployment/ledger"}));
     let token = author.ok("POST", "/tokens", json!({"name": "ledger", "grant": "viewer", "days": 1}));
+    author.ok(
+        "POST",
+        "/experiments",
+        json!({"name": "watched", "namespace": "payments", "kind": "Deployment", "workload": "ledger"}),
+    );
+    let job = author.ok("POST", "/jobs", json!({"standing": true}));
     let sign_in = server.get("/sign-in").1;
     let values = [
         ("{change}", &*change["id"].to_string()),
         ("{report}", report["id"].as_str().unwrap()),
         ("{token}", token["id"].as_str().unwrap()),
         ("{version}", &sign_in.split("/assets/").nth(1).unwrap()[..16]),
+        ("{experiment}", "watched"),
+        ("{job}", job["id"].as_str().unwrap()),
         ("{name}", "mark.svg"),
         ("{file}", "report.csv"),
         ("{account}", "author"),
@@ -100,8 +108,11 @@ fn every_route_holds_the_scope() {
         let request = |caller: usize| match method {
             "GET" => callers[caller].request(method, format!("{path}?{parameters}").trim_end_matches('?')),
             _ => {
-                let kind =
-                    if parameters.starts_with('{') { "application/json" } else { "application/x-www-form-urlencoded" };
+                let kind = if parameters.starts_with(['{', '[']) {
+                    "application/json"
+                } else {
+                    "application/x-www-form-urlencoded"
+                };
                 callers[caller].request(method, &path).header("content-type", kind).body(parameters.clone())
             }
         };

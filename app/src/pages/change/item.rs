@@ -1,10 +1,10 @@
 //! One workload of a change: its diff, checks, disruption and evidence.
 
 use leptos::prelude::*;
-use plimsoll_model::{ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Outcome, Review};
+use plimsoll_model::{ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Mandate, Outcome, Review};
 
 use crate::kit::*;
-use crate::urls::{linked, workload_link};
+use crate::urls::{experiment_path, href, linked, workload_link};
 
 pub fn card(detail: ItemDetail) -> AnyView {
     card_with(detail, ().into_any())
@@ -12,7 +12,12 @@ pub fn card(detail: ItemDetail) -> AnyView {
 
 /// `editor` stands above the diff.
 pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyView {
-    let has_edits = item.edits().next().is_some();
+    let has_edits = item.edits().next().is_some() || item.mandate.is_some();
+    let page = match &item.mandate {
+        Some(Mandate::Experiment { name, .. }) => href(&experiment_path(name)),
+        Some(Mandate::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
+        None => workload_link(&item.workload, Default::default()),
+    };
     let Item { workload, containers, delivery, checks, disruption, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
@@ -27,7 +32,7 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         <section class="card">
             <div class="card-head">
                 <div>
-                    <h2>{linked(workload_link(&workload, Default::default()), workload.name.clone())}</h2>
+                    <h2>{linked(page, workload.name.clone())}</h2>
                     <small>{format!("{} in {}", workload.kind, workload.namespace)}</small>
                 </div>
                 <div class="actions">
@@ -41,10 +46,12 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
                 <div>{diff} {restarts(disruption)}</div>
                 {check_list(checks)}
             </div>
-            <details>
-                <summary>"Evidence"</summary>
-                <div class="card-body">{containers.into_iter().map(evidence).collect_view()}</div>
-            </details>
+            {(!containers.is_empty()).then(|| view! {
+                <details>
+                    <summary>"Evidence"</summary>
+                    <div class="card-body">{containers.into_iter().map(evidence).collect_view()}</div>
+                </details>
+            })}
         </section>
     }
     .into_any()
@@ -58,7 +65,8 @@ fn diff_block(diff: &str) -> AnyView {
 
 fn restarts(Disruption { summary, count, pods }: Disruption) -> AnyView {
     let more = count - pods.len();
-    let names = pods.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() };
+    let names =
+        pods.join(", ") + &if more > 0 && !pods.is_empty() { format!(" and {more} more") } else { String::new() };
     view! { <p><strong>"Disruption. "</strong> {summary} <small>{names}</small></p> }.into_any()
 }
 

@@ -48,6 +48,7 @@ fn body(detail: ChangeDetail) -> AnyView {
         false => detail.items.items.iter().cloned().map(item::card).collect_view().into_any(),
     };
     let pager = (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, "workload")}</div> });
+    let is_exportable = detail.items.items.iter().all(|own| own.item.mandate.is_none());
     let decision = decision::card(&detail);
     let (before, after) = if summary.state == ChangeState::Draft { (None, decision) } else { (decision, None) };
     view! {
@@ -58,7 +59,7 @@ fn body(detail: ChangeDetail) -> AnyView {
         {pager}
         {left_out(detail.left_out.clone())}
         {after}
-        <div class="columns">{activity(detail.activity.clone())} {exports(id)}</div>
+        <div class="columns">{activity(detail.activity.clone())} {is_exportable.then(|| exports(id))}</div>
     }
     .into_any()
 }

@@ -1,4 +1,4 @@
-mod container;
+pub mod container;
 mod usage;
 
 use leptos::prelude::*;
@@ -10,7 +10,7 @@ use super::workloads::propose_form;
 use crate::functions::get_workload;
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{link, use_query};
+use crate::urls::{href, link, use_query};
 
 #[component]
 pub fn WorkloadPage() -> impl IntoView {
@@ -28,7 +28,10 @@ pub fn WorkloadPage() -> impl IntoView {
         let propose = propose_form(Some(namespace.clone()), move || {
             view! { {hidden("selected[only]", id.get_untracked().key())} <button class="button primary">"Propose change"</button> }
         });
-        view! { <PageHeader title=name subtitle=format!("{kind} in {namespace}")><BasisSwitch /> <ShareLink /> {propose}</PageHeader> }
+        let subject = serde_urlencoded::to_string([("namespace", &namespace), ("kind", &kind), ("workload", &name)])
+            .unwrap_or_default();
+        let automate = view! { <a class="button" href=href(&format!("/experiments/new?{subject}"))>"Automate"</a> };
+        view! { <PageHeader title=name subtitle=format!("{kind} in {namespace}")><BasisSwitch /> <ShareLink /> {automate} {propose}</PageHeader> }
     };
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb">

@@ -75,6 +75,11 @@ pub struct Workload {
     pub template: Option<Template>,
     pub pods: Vec<Pod>,
     pub rollout: Rollout,
+    pub labels: Labels,
+    /// Whether it is annotated to be left out of automation.
+    pub opted_out: bool,
+    /// Empty where the object could not be read.
+    pub api_version: String,
     /// The controllers above this one, nearest first.
     pub owners: Vec<WorkloadId>,
     /// Why the object itself could not be read; it is then known only from its pods.

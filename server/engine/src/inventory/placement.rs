@@ -10,6 +10,8 @@ pub struct Placement {
     /// Required node affinity. Any one term is enough, and no terms allow every node.
     pub terms: Vec<NodeTerm>,
     pub tolerations: Vec<Toleration>,
+    /// Whether a pod affinity term names other namespaces.
+    pub crosses_namespaces: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

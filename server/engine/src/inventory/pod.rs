@@ -15,6 +15,8 @@ pub struct Pod {
     pub terminating: bool,
     /// Why it is not running, such as `Unschedulable` or `CrashLoopBackOff`.
     pub obstacle: Option<String>,
+    /// When a container last ended and was started again.
+    pub restarted_at: Option<i64>,
     pub shape: PodShape,
     /// The last OOM kill of each container, as the pod's status reports it.
     pub oom_kills: Vec<(String, i64)>,

@@ -109,6 +109,7 @@ impl Quota {
             "BestEffort" => pod.qos() == Qos::BestEffort,
             "NotBestEffort" => pod.qos() != Qos::BestEffort,
             "PriorityClass" => scope.accepts(pod.priority_class.as_deref()),
+            "CrossNamespacePodAffinity" => pod.placement.crosses_namespaces,
             _ => true,
         })
     }

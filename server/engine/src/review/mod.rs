@@ -35,6 +35,8 @@ pub struct Resize<'a> {
     edits: &'a [ContainerEdit],
     before: PodShape,
     after: PodShape,
+    /// False for an export, whose freed quota nothing can count on.
+    pub is_imminent: bool,
 }
 
 impl<'a> Resize<'a> {
@@ -55,7 +57,14 @@ impl<'a> Resize<'a> {
             }
             shape
         };
-        Self { inventory, workload, edits, before: shape(|edit| &edit.before), after: shape(|edit| &edit.after) }
+        Self {
+            inventory,
+            workload,
+            edits,
+            is_imminent: true,
+            before: shape(|edit| &edit.before),
+            after: shape(|edit| &edit.after),
+        }
     }
 
     /// Takes this resize's share from `headroom`, so that later ones in the same change see less.

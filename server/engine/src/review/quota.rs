@@ -15,7 +15,7 @@ const SLACK: f64 = 1e-6;
 type Key = (String, String, String);
 
 /// What the earlier workloads of a change take from each quota.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Headroom {
     /// By waves that have ended; negative where they gave room back.
     settled: BTreeMap<Key, f64>,
@@ -98,7 +98,8 @@ impl Headroom {
         let key = (quota.namespace.clone(), name.clone(), entry.to_owned());
         let used = quota.used.get(entry).unwrap_or(&0.0) + self.settled.get(&key).unwrap_or(&0.0);
         let others = self.rolling.entry(key).or_default();
-        let free = (quota.hard[entry] - used - others.0).max(0.0);
+        // Negative where the quota was lowered below its use. Another rollout's surge only delays this one.
+        let (free, free_in_surge) = (quota.hard[entry] - used - others.1.max(0.0), quota.hard[entry] - used - others.0);
 
         let counted = workload.active_pods().filter(|pod| quota.counts(&pod.shape));
         let held: f64 = counted.map(|pod| measure.of(&pod.shape)).sum();
@@ -110,21 +111,27 @@ impl Headroom {
         let (surge, unavailable) = workload.pace();
         // The extra pods are new ones at first, and old ones at the end.
         let peak_with = |extra: usize| (extra as f64 * new).max(lasting + extra as f64 * old);
-        let (peak, least) = (peak_with(surge), peak_with(usize::from(surge > 0 && unavailable == 0)));
-        *others = (others.0 + peak, others.1 + lasting);
+        let (peak, replaces) = (peak_with(surge), surge + unavailable > 0);
+        *others = (others.0 + peak, others.1 + if replaces && resize.is_imminent { lasting } else { lasting.max(0.0) });
 
         let short = |outcome, need: f64, purpose: String| {
-            let [free, need] = [free, need].map(|value| measure.describe(value));
+            let [free, need] = [free, need].map(|value| measure.describe(value.max(0.0)));
             Some(Finding(outcome, format!("Quota {name} has {free} of {entry} left, and {need} is needed {purpose}.")))
         };
         let most = resize.inventory.autoscalers_of(workload).map(|hpa| hpa.max_replicas).max().unwrap_or(0);
         let at_most = f64::from(most) * new - held;
-        if lasting > free + SLACK {
+        if unavailable > 0 && free < -SLACK && lasting.max(new - unavailable as f64 * old) > free + SLACK {
+            Some(Finding(
+                Block,
+                format!("Quota {name} is overrun on {entry}, so a pod that stops would not be replaced."),
+            ))
+        } else if lasting > free.max(0.0) + SLACK {
             short(Block, lasting, "for the new values".into())
-        } else if least > free + SLACK {
-            short(Block, least, "for the surge pod, without which the rollout stalls".into())
-        } else if peak > free + SLACK {
-            short(Warn, peak, format!("to surge by {}, so the rollout is slower", format::count(surge, "pod")))
+        } else if surge > 0 && unavailable == 0 && peak_with(1) > free + SLACK {
+            short(Block, peak_with(1), "for the surge pod, without which the rollout stalls".into())
+        } else if surge > 0 && peak > free_in_surge + SLACK {
+            let need = peak + free - free_in_surge;
+            short(Warn, need, format!("to surge by {}, so the rollout is slower", format::count(surge, "pod")))
         } else if new > old && at_most > free + SLACK {
             short(Warn, at_most, format!("for the HPA to reach {most} replicas"))
         } else {

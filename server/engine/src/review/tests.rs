@@ -99,6 +99,20 @@ fn a_full_quota_stalls_even_a_rollout_that_shrinks() {
 }
 
 #[test]
+fn an_overrun_quota_would_not_replace_a_stopped_pod() {
+    let mut case = Case::new(6, "1/- 1Gi/-").with_quota("requests.cpu", 6.0, 4.0);
+    case.workload.rollout.strategy = rolling(Portion::Pods(0), Portion::Pods(1));
+    case.expect("500m/- 1Gi/-", CheckKind::Quota, Block, "would not be replaced");
+}
+
+#[test]
+fn rollouts_that_shrink_take_turns_at_the_room_for_one_surge_pod() {
+    let (case, mut headroom) = (Case::new(2, "1/- 1Gi/-").with_quota("requests.cpu", 4.0, 4.5), Headroom::default());
+    let outcomes = [(); 2].map(|()| case.review_with("500m/- 1Gi/-", CheckKind::Quota, &mut headroom).outcome);
+    assert_eq!(outcomes, [Pass, Warn]);
+}
+
+#[test]
 fn surge_rounds_up_and_peaks_at_the_end_of_a_rollout_that_grows() {
     // Five pods surge by two. At the end there are five of 2 cores and two of 1: 7 more than now.
     let case = |hard| Case::new(5, "1/- 1Gi/-").with_quota("requests.cpu", 5.0, hard);
@@ -121,7 +135,7 @@ fn the_workloads_of_a_change_share_a_quota() {
 fn a_quota_needs_its_setting_and_counts_only_its_scope() {
     let mut case = Case::new(1, "1/- 1Gi/1Gi").with_quota("limits.memory", GIB, 9.0 * GIB);
     case.expect("1/- 1Gi/-", CheckKind::Quota, Block, "unless app sets limits.memory");
-    case.inventory.quotas.as_mut().unwrap()[0].scopes = vec![Requirement::exists("Terminating")];
+    case.inventory.quotas.as_mut().unwrap()[0].scopes = vec![Requirement::exists("CrossNamespacePodAffinity")];
     case.expect("1/- 1Gi/-", CheckKind::Quota, Pass, "No quota counts");
     Case::new(1, "1/- 1Gi/-").expect("2/- 1Gi/-", CheckKind::Quota, NotRun, "cannot be read");
 }
@@ -186,7 +200,7 @@ fn only_ready_pods_with_the_values_verify_a_change() {
     workload.template.as_mut().unwrap().shape = new.clone();
     workload.pods[0] =
         Pod { name: "new".into(), shape: new.clone(), obstacle: Some("Unschedulable".into()), ..Pod::default() };
-    let state = |workload: &Workload| progress(workload, &["app"], 100);
+    let state = |workload: &Workload| progress(workload, &[("app", Field::CpuRequest)], 100);
     assert_eq!(
         state(&workload),
         Progress::Rolling { ready: 0, wanted: 2, obstacle: Some("Pod new: Unschedulable.".into()) }

@@ -1,6 +1,8 @@
 //! Whether a workload's pods run with its template's values.
 
-use crate::inventory::{Pod, Strategy, Workload};
+use plimsoll_model::Field;
+
+use crate::inventory::{Pod, PodShape, Strategy, Workload};
 
 #[derive(Debug, PartialEq)]
 pub enum Progress {
@@ -18,12 +20,12 @@ pub enum Progress {
     },
 }
 
-/// Looks at `containers` only. Kills before `since` were not caused by the values.
-pub fn progress(workload: &Workload, containers: &[&str], since: i64) -> Progress {
+/// Looks at the `touched` settings only, since a VPA may set the others. Kills before `since` are not their doing.
+pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> Progress {
     let is_updated = |pod: &&Pod| {
-        containers.iter().all(|name| {
-            let declared = workload.template.as_ref().and_then(|template| template.shape.container(name));
-            declared.map(|container| container.resources) == pod.shape.container(name).map(|own| own.resources)
+        touched.iter().all(|&(name, field)| {
+            let value = |shape: &PodShape| shape.container(name)?.resources.quantities().remove(&field);
+            workload.template.as_ref().and_then(|template| value(&template.shape)) == value(&pod.shape)
         })
     };
     let updated = || workload.pods.iter().filter(is_updated);

@@ -5,24 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Column, PodSummary, Usage};
+use crate::packing::{BlockError, damaged, pack, unpack};
 use crate::time::{Day, slots_of};
 
-const VERSION: u8 = 1;
-const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
 /// Keeps differences between steps inside an i64.
 const MAX_STEPS: f64 = (1u64 << 60) as f64;
-
-#[derive(Debug, thiserror::Error)]
-pub enum BlockError {
-    #[error("usage block has format version {0}, and this release reads up to {VERSION}: upgrade Plimsoll")]
-    Newer(u8),
-    #[error("usage block is damaged: {0}")]
-    Damaged(String),
-}
-
-fn damaged(cause: impl ToString) -> BlockError {
-    BlockError::Damaged(cause.to_string())
-}
 
 #[derive(Serialize, Deserialize)]
 struct Block {
@@ -70,23 +57,11 @@ impl Usage {
             });
             (name.to_owned(), differences.collect())
         });
-        let block = Block { columns: columns.collect(), pods: whole_day.pods };
-        let plain = postcard::to_stdvec(&block).expect("plain data serialises");
-        let compressed = zstd::bulk::compress(&plain, 3).expect("compressing in memory succeeds");
-        [&[VERSION], compressed.as_slice()].concat()
+        pack(&Block { columns: columns.collect(), pods: whole_day.pods })
     }
 
     pub fn decode(day: Day, bytes: &[u8]) -> Result<Self, BlockError> {
-        let compressed = match bytes.split_first() {
-            Some((&VERSION, rest)) => rest,
-            Some((&version, _)) if version > VERSION => return Err(BlockError::Newer(version)),
-            _ => return Err(damaged("it has no version")),
-        };
-        let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
-        let size = size.filter(|&size| size <= MAX_DECOMPRESSED_BYTES as u64).ok_or_else(|| damaged("bad size"))?;
-        let plain = zstd::bulk::decompress(compressed, size as usize).map_err(damaged)?;
-        let block: Block = postcard::from_bytes(&plain).map_err(damaged)?;
-
+        let block: Block = unpack(bytes)?;
         let mut usage = Self { pods: block.pods, ..Self::unknown(slots_of(day)) };
         for (name, differences) in block.columns {
             let Some(column) = Column::ALL.into_iter().find(|column| column.stored().0 == name) else { continue };

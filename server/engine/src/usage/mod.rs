@@ -6,7 +6,6 @@ mod readings;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub use block::BlockError;
 use plimsoll_model::WorkloadId;
 pub use readings::{PodReadings, Reading, STARTUP_SLOTS};
 use serde::{Deserialize, Serialize};
@@ -137,6 +136,12 @@ impl Usage {
         for (name, pod) in &other.pods {
             self.pods.entry(name.clone()).and_modify(|known| known.absorb(pod)).or_insert_with(|| pod.clone());
         }
+    }
+
+    /// Sets a column to at least `value` during `slots`.
+    pub fn raise(&mut self, column: Column, slots: &Range<Slot>, value: f64) {
+        let indices = self.indices(slots);
+        self.columns[column as usize][indices].iter_mut().for_each(|known| *known = known.max(value));
     }
 
     fn indices(&self, slots: &Range<Slot>) -> Range<usize> {

@@ -2,19 +2,19 @@
 //! objects, so a restart is only a longer pause between two passes.
 
 mod following;
+mod mandates;
 mod writing;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Item, ItemState, Target};
-use serde_json::json;
+use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Item, ItemState};
 
 use super::record::Change;
 use super::{ChangeDesk, fields};
 use crate::clock::DAY_SECONDS;
-use crate::cluster::{ClusterError, FIELD_MANAGER};
+use crate::cluster::Event;
 use crate::store::{Batch, Stored};
 use crate::{SYSTEM_NAME, audit};
 
@@ -65,6 +65,7 @@ impl ChangeDesk {
 
     /// Moves each change that is under way as far as it can go now.
     pub async fn execute(&self) {
+        let _turn = self.executing.lock().await;
         self.pass_over(|summary| matches!(summary.state, ChangeState::Approved | ChangeState::Applying)).await;
     }
 
@@ -99,7 +100,7 @@ impl ChangeDesk {
         };
         let Some(results) = self.instance.results().ok().filter(|_| change.is_approved()) else { return Ok(()) };
         let mut pass = Pass { desk: self, saved: change.clone(), change, revision, batch: Batch::default() };
-        pass.follow(&results).await?;
+        pass.follow().await?;
         if pass.change.any(&[ItemState::Pending]) && !pass.change.any(&[ItemState::Writing, ItemState::Rolling]) {
             pass.begin_wave(&results, due).await?;
         }
@@ -159,7 +160,7 @@ impl Pass<'_> {
 
     async fn announce(&mut self, item: &Item, action: &str, reason: &str) {
         let (summary, clock) = (&self.change.summary, self.desk.clock());
-        let Target { api_version, id, uid, .. } = &item.target;
+        let id = &item.target.id;
         let mut entry = audit::entry(clock, &Caller::admin(SYSTEM_NAME), &format!("workload.{action}"), id.to_string());
         let approver = summary.approver.as_deref().unwrap_or_default();
         let detail = if item.state == ItemState::Rolling {
@@ -173,22 +174,11 @@ impl Pass<'_> {
         };
         let message =
             format!("Plimsoll change {}, by {} and approved by {approver}: {detail}", summary.id, summary.author);
-        let is_normal = matches!(item.state, ItemState::Rolling | ItemState::Verified);
-        // The same name on a second attempt, so that a restart cannot repeat it.
-        let unique = crate::access::secrets::digest(&format!("{id} {} {} {action}", summary.id, summary.created_at.0));
-        let event = json!({
-            "apiVersion": "v1", "kind": "Event",
-            "metadata": {"name": format!("plimsoll.{}", &unique[..24]), "namespace": id.namespace},
-            "involvedObject": {"apiVersion": api_version, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid},
-            "type": if is_normal { "Normal" } else { "Warning" }, "reason": reason, "count": 1,
-            "message": message.chars().take(1000).collect::<String>(), "source": {"component": FIELD_MANAGER},
-            "firstTimestamp": entry.at, "lastTimestamp": entry.at,
-        });
-        if let Err(error @ (ClusterError::Refused(_) | ClusterError::Unreachable(_))) =
-            self.desk.cluster.create(event).await
-        {
-            tracing::warn!("no Event was left on {id}: {error}");
-        }
+        let is_warning = !matches!(item.state, ItemState::Rolling | ItemState::Verified);
+        let occasion = format!("{} {}", summary.id, summary.created_at.0);
+        Event { about: &item.target, reason, message, is_warning, at: &entry.at, occasion }
+            .leave(&*self.desk.cluster)
+            .await;
         self.batch.audit(AuditEntry { namespace: id.namespace.clone(), change: Some(summary.id), ..entry });
     }
 

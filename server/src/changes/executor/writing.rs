@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plimsoll_model::{ChangeState, ChangeSummary, Delivery, ItemState};
+use plimsoll_model::{ChangeState, ChangeSummary, Delivery, ItemState, Trail};
 
 use super::Pass;
 use crate::changes::record::{Change, Claim};
@@ -13,7 +13,7 @@ use crate::recommendations::Results;
 
 impl Pass<'_> {
     /// Whether the window is open. One that has closed halts the change.
-    fn is_in_window(&mut self) -> bool {
+    pub(super) fn is_in_window(&mut self) -> bool {
         let now = self.desk.clock().moment();
         let Some(window) = self.change.summary.window.clone() else { return true };
         if let Some(end) = window.end.filter(|end| *end <= now) {
@@ -43,8 +43,14 @@ impl Pass<'_> {
         let pending = self.indexes(ItemState::Pending);
         let is_first = pending.len() == self.change.items.len();
 
-        if !self.is_in_window() || !self.is_inventory_current() || (is_first && self.must_wait_its_turn(due).await?) {
+        if !self.is_in_window()
+            || !self.desk.instance.is_inventory_current()
+            || (is_first && self.must_wait_its_turn(due).await?)
+        {
             return Ok(());
+        }
+        if self.change.items.iter().any(|item| item.mandate.is_some()) {
+            return self.enact_mandates().await;
         }
         let (written, exported): (Vec<usize>, Vec<usize>) =
             pending.iter().partition(|&&index| self.change.items[index].delivery == Delivery::Apply);
@@ -55,18 +61,26 @@ impl Pass<'_> {
         let wave = &written[..written.len().min(self.change.wave_size)];
 
         // Before the first write every object is looked at, so that a stale change writes nothing at all.
-        for &index in if is_first { &written[..] } else { wave } {
+        for &index in if is_first { &pending[..] } else { wave } {
+            let Some(object) = self.look(index).await? else { return Ok(()) };
             let item = &mut self.change.items[index];
-            let object = self.desk.cluster.get(&Address::from(&item.target)).await?;
             item.trail.generation = object.as_ref().map_or(0, Json::generation);
-            if let Some(how) = fields::staleness(object.as_ref(), item) {
+            item.trail.progressed_at = Some(self.desk.clock().moment());
+            let compare = if item.delivery == Delivery::Apply { fields::staleness } else { fields::divergence };
+            if let Some(how) = compare(object.as_ref(), item) {
                 self.set(index, ItemState::Stale, how).await;
                 return Ok(());
             }
         }
         // A window may open days after the review. The stored checks stay as the approver saw them.
         let mut fresh: Vec<_> = wave.iter().map(|&index| self.change.items[index].clone()).collect();
-        checking::work_out(results, fresh.iter_mut(), self.change.wave_size, self.change.summary.undoes.is_some());
+        checking::work_out(
+            &self.desk.instance.inventory(),
+            results,
+            fresh.iter_mut(),
+            self.change.wave_size,
+            self.change.summary.undoes.is_some(),
+        );
         if let Some((index, review)) = wave.iter().zip(&fresh).find_map(|(&index, item)| Some((index, item.blocker()?)))
         {
             self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await;
@@ -74,7 +88,8 @@ impl Pass<'_> {
         }
         for (indexes, state) in [(wave, ItemState::Writing), (&exported[..], ItemState::AwaitingGit)] {
             for &index in indexes {
-                self.batch.put(&Claim::new(&self.change.items[index].target, self.change.summary.id));
+                Claim::of(&self.change.items[index], self.change.summary.id)
+                    .for_each(|claim| _ = self.batch.put(&claim));
                 self.set(index, state, "").await;
             }
         }
@@ -86,7 +101,7 @@ impl Pass<'_> {
         for index in self.indexes(ItemState::Writing) {
             let item = self.change.items[index].clone();
             let address = Address::from(&item.target);
-            let object = self.desk.cluster.get(&address).await?;
+            let Some(object) = self.look(index).await? else { continue };
             let staleness = fields::staleness(object.as_ref(), &item);
             let written = match (object, staleness) {
                 (Some(object), _) if fields::shortfall(Some(&object), &item).is_none() => object,
@@ -111,7 +126,16 @@ impl Pass<'_> {
                             self.change.items[index].trail.generation = object.generation();
                             continue;
                         }
-                        Err(error @ ClusterError::Unreachable(_)) => return Err(error.into()),
+                        // It may have been written, so it stays in doubt until the next pass has looked.
+                        Err(ClusterError::Unreachable(cause)) => {
+                            let waited =
+                                item.trail.progressed_at.as_ref().map_or(0, |since| self.desk.clock().since(since));
+                            if waited > self.desk.options.rollout_deadline_seconds.into() {
+                                self.change.halt(format!("{}: the write kept failing: {cause}", item.workload));
+                            }
+                            self.change.items[index].note = format!("Trying again: {cause}");
+                            return Ok(());
+                        }
                         Err(refusal) => {
                             self.set(index, ItemState::Failed, format!("The write was refused: {refusal}")).await;
                             continue;
@@ -124,9 +148,21 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// The live object, or nothing if the API server refuses to show it, which fails the item.
+    async fn look(&mut self, index: usize) -> Result<Option<Option<serde_json::Value>>> {
+        match self.desk.cluster.get(&Address::from(&self.change.items[index].target)).await {
+            Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
+                self.set(index, ItemState::Failed, format!("It cannot be read: {cause}")).await;
+                Ok(None)
+            }
+            read => Ok(Some(read?)),
+        }
+    }
+
     pub(super) async fn start_rolling(&mut self, index: usize, generation: i64) {
-        let (trail, now) = (&mut self.change.items[index].trail, self.desk.clock().moment());
-        (trail.generation, trail.written_at, trail.progressed_at) = (generation, Some(now.clone()), Some(now));
+        let now = Some(self.desk.clock().moment());
+        self.change.items[index].trail =
+            Trail { generation, written_at: now.clone(), progressed_at: now, ..Trail::default() };
         self.set(index, ItemState::Rolling, "").await;
     }
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod changes;
+mod experiments;
 mod records;
 mod workloads;
 
@@ -56,6 +57,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
     let routes = OpenApiRouter::with_openapi(Root::openapi())
         .merge(workloads::routes())
         .merge(changes::routes())
+        .merge(experiments::routes())
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();

@@ -1,5 +1,7 @@
 //! Checks on real traces, which `./dev test --shared` finds through `PLIMSOLL_SHARED`.
 
+mod kruize;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 

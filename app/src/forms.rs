@@ -1,0 +1,135 @@
+//! Forms whose fields are plain text, and what they mean.
+
+use plimsoll_model::{Controlled, ControlledValues, Mode, Profile, Settings, Term};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SettingsForm {
+    pub mode: Mode,
+    pub containers: String,
+    pub term: Term,
+    pub profile: Profile,
+    pub threshold: String,
+    pub min_cpu: String,
+    pub max_cpu: String,
+    pub min_memory: String,
+    pub max_memory: String,
+    pub resources: Controlled,
+    pub values: ControlledValues,
+    pub adopt: bool,
+}
+
+impl Default for SettingsForm {
+    fn default() -> Self {
+        Self::of(Mode::default(), &Settings::default())
+    }
+}
+
+impl SettingsForm {
+    pub fn of(mode: Mode, settings: &Settings) -> Self {
+        let Settings { containers, term, profile, threshold_percent, min, max, resources, values, adopt } =
+            settings.clone();
+        let [min_cpu, max_cpu, min_memory, max_memory] = [min.cpu, max.cpu, min.memory, max.memory]
+            .map(|bound| bound.map(|typed| typed.to_string()).unwrap_or_default());
+        let (containers, threshold) = (containers.join(", "), threshold_percent.to_string());
+        Self {
+            mode,
+            containers,
+            term,
+            profile,
+            threshold,
+            min_cpu,
+            max_cpu,
+            min_memory,
+            max_memory,
+            resources,
+            values,
+            adopt,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BulkForm {
+    pub namespaces: String,
+    pub workloads: String,
+    pub only_containers: String,
+    pub labels: String,
+    pub not_namespaces: String,
+    pub not_workloads: String,
+    pub not_containers: String,
+    pub not_labels: String,
+}
+
+#[cfg(feature = "ssr")]
+mod meaning {
+    use plimsoll_model::{Allowed, BulkRequest, Selection, Typed};
+
+    use super::*;
+    use crate::urls::parse;
+    use crate::{AppError, AppResult};
+
+    /// Splits at spaces and at commas, but not at those of a pattern's `{1,3}`.
+    fn list(text: &str) -> Vec<String> {
+        let mut is_in_braces = false;
+        let parts = text.split(|c: char| {
+            is_in_braces = c == '{' || (is_in_braces && c != '}');
+            !is_in_braces && (c == ',' || c.is_whitespace())
+        });
+        parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
+    }
+
+    impl SettingsForm {
+        pub fn settings(self) -> AppResult<Settings> {
+            let threshold = self.threshold.trim().trim_end_matches('%').trim().replace(',', ".").parse();
+            let allowed = |cpu, memory| Allowed { cpu: Some(Typed::Text(cpu)), memory: Some(Typed::Text(memory)) };
+            Ok(Settings {
+                containers: list(&self.containers),
+                term: self.term,
+                profile: self.profile,
+                threshold_percent: threshold
+                    .map_err(|_| AppError::Invalid("The threshold is a percentage, such as 10.".into()))?,
+                min: allowed(self.min_cpu, self.min_memory),
+                max: allowed(self.max_cpu, self.max_memory),
+                resources: self.resources,
+                values: self.values,
+                adopt: self.adopt,
+            })
+        }
+    }
+
+    /// The request that the bulk page's query string spells.
+    pub fn bulk_request(search: &str) -> AppResult<BulkRequest> {
+        let (filters, form) = (parse::<BulkForm>(search)?, parse::<SettingsForm>(search)?);
+        let selection = |namespaces: &str, workloads: &str, containers: &str, labels: &str| {
+            let label = |pair: String| match pair.split_once('=') {
+                Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
+                None => Err(AppError::Invalid(format!("Write a label as key=value, not {pair:?}."))),
+            };
+            let labels = list(labels).into_iter().map(label).collect::<AppResult<_>>()?;
+            AppResult::Ok(Selection {
+                namespaces: list(namespaces),
+                workloads: list(workloads),
+                containers: list(containers),
+                labels,
+            })
+        };
+        Ok(BulkRequest {
+            include: selection(&filters.namespaces, &filters.workloads, &filters.only_containers, &filters.labels)?,
+            exclude: selection(
+                &filters.not_namespaces,
+                &filters.not_workloads,
+                &filters.not_containers,
+                &filters.not_labels,
+            )?,
+            mode: form.mode,
+            settings: form.settings()?,
+            ..BulkRequest::default()
+        })
+    }
+}
+
+#[cfg(feature = "ssr")]
+pub use meaning::bulk_request;

@@ -1,0 +1,118 @@
+use leptos::prelude::*;
+use leptos::server_fn::codec::GetUrl;
+use plimsoll_model::{Automation, ExperimentDetail, ExperimentList, Job, JobDetail, Preview, UsageSource};
+#[cfg(feature = "ssr")]
+use {
+    super::asking,
+    crate::forms::bulk_request,
+    crate::urls::{experiment_path, parse, parse_query},
+    plimsoll_model::{BulkRequest, EditedExperiment, ExperimentEdit, Mode, Moment, NewExperiment, Window},
+};
+
+use crate::AppError;
+use crate::forms::SettingsForm;
+use crate::kit::Done;
+
+#[server(prefix = "/fn", endpoint = "experiments/list", input = GetUrl)]
+pub async fn list_experiments(search: String) -> Result<ExperimentList, AppError> {
+    let (services, caller) = asking()?;
+    services.experiments.list(&caller, &parse(&search)?).await
+}
+
+#[server(prefix = "/fn", endpoint = "experiments/get", input = GetUrl)]
+pub async fn get_experiment(name: String) -> Result<ExperimentDetail, AppError> {
+    let (services, caller) = asking()?;
+    services.experiments.get(&caller, &name).await
+}
+
+/// Leads to the change where one has to be approved.
+#[cfg(feature = "ssr")]
+fn done(EditedExperiment { experiment, proposed, message }: EditedExperiment) -> Done {
+    Done::saying(message)
+        .then_open(proposed.map_or_else(|| experiment_path(&experiment.name), |id| format!("/changes/{id}")))
+}
+
+#[server(prefix = "/fn", endpoint = "experiments/create")]
+pub async fn create_experiment(
+    name: String,
+    namespace: String,
+    kind: String,
+    workload: String,
+    source: UsageSource,
+    form: SettingsForm,
+) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let kind = if workload.trim().is_empty() { String::new() } else { kind };
+    let new = NewExperiment { name, namespace, kind, workload, source, mode: form.mode, settings: form.settings()? };
+    services.experiments.create(&caller, new).await.map(done)
+}
+
+/// Without a `form`, it goes back to monitor.
+#[server(prefix = "/fn", endpoint = "experiments/edit")]
+pub async fn edit_experiment(name: String, form: Option<SettingsForm>) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let mode = Some(form.as_ref().map_or(Mode::Monitor, |form| form.mode));
+    let edit = ExperimentEdit { mode, settings: form.map(SettingsForm::settings).transpose()? };
+    services.experiments.edit(&caller, &name, edit).await.map(done)
+}
+
+#[server(prefix = "/fn", endpoint = "experiments/delete")]
+pub async fn delete_experiment(name: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    Ok(Done::saying(services.experiments.delete(&caller, &name).await?.message).then_open("/experiments"))
+}
+
+#[server(prefix = "/fn", endpoint = "automation/get", input = GetUrl)]
+pub async fn get_automation() -> Result<(Automation, Vec<Job>), AppError> {
+    let (services, caller) = asking()?;
+    let mut jobs = services.experiments.jobs(&caller).await?;
+    jobs.truncate(jobs.iter().filter(|job| job.policy.is_some()).count() + 5);
+    Ok((services.experiments.automation(&caller).await?, jobs))
+}
+
+/// `verb` is `pause`, `resume`, `freeze`, or the start of a freeze to cancel.
+#[server(prefix = "/fn", endpoint = "automation/set")]
+pub async fn set_automation(
+    verb: String,
+    #[server(default)] start: String,
+    #[server(default)] end: String,
+) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let mut brake = services.experiments.automation(&caller).await?.brake;
+    match verb.as_str() {
+        "pause" | "resume" => brake.paused = verb == "pause",
+        "freeze" => brake.freezes.push(Window { start: Moment(start), end: Some(Moment(end)) }),
+        cancelled => brake.freezes.retain(|freeze| freeze.start.0 != cancelled),
+    }
+    let is_paused = services.experiments.set_brake(&caller, brake).await?.is_paused_now;
+    Ok(Done::saying(if is_paused { "Automation is paused." } else { "Saved. Automation is running." }))
+}
+
+#[server(prefix = "/fn", endpoint = "jobs/preview", input = GetUrl)]
+pub async fn preview_job(search: String) -> Result<Preview, AppError> {
+    let (services, caller) = asking()?;
+    services.experiments.preview(&caller, &bulk_request(&search)?, parse_query(&search)?.page).await
+}
+
+#[server(prefix = "/fn", endpoint = "jobs/start")]
+pub async fn start_job(search: String, webhook: String, #[server(default)] standing: bool) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let job = services
+        .experiments
+        .start_job(&caller, BulkRequest { standing, webhook: Some(webhook), ..bulk_request(&search)? })
+        .await?;
+    Ok(Done::saying("Job started.").then_open(format!("/experiments/jobs/{}", job.id)))
+}
+
+#[server(prefix = "/fn", endpoint = "jobs/get", input = GetUrl)]
+pub async fn get_job(id: String, search: String) -> Result<JobDetail, AppError> {
+    let (services, caller) = asking()?;
+    services.experiments.job(&caller, &id, parse_query(&search)?.page).await
+}
+
+#[server(prefix = "/fn", endpoint = "jobs/end-policy")]
+pub async fn end_policy(id: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.experiments.end_policy(&caller, &id).await?;
+    Ok(Done::saying("Policy ended. Its experiments stay."))
+}

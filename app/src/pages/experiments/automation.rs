@@ -1,0 +1,99 @@
+//! What holds for all experiments: the pause, freezes, policies and users' own VPAs.
+
+use leptos::prelude::*;
+use plimsoll_model::{Automation, Brake, Job, ServedVpa, Window, format};
+
+use crate::functions::SetAutomation;
+use crate::kit::*;
+use crate::urls::href;
+
+pub fn banners(automation: &Automation) -> AnyView {
+    let troubled = (automation.need_attention > 0).then(|| {
+        view! {
+            <p class="banner critical">
+                {format!("Automation is held or blocked for {}.", format::count(automation.need_attention, "workload"))}
+                <a href=href("/experiments?show=attention")>"Show them"</a>
+            </p>
+        }
+    });
+    let paused = automation
+        .is_paused_now
+        .then(|| view! { <p class="banner warning">"Automation is paused. No running pod is resized or evicted."</p> });
+    (paused, troubled).into_any()
+}
+
+pub fn cards((automation, jobs): (Automation, Vec<Job>)) -> AnyView {
+    (view! { <div class="columns">{brake(automation.brake)} {job_list(jobs)}</div> }, served(automation.served_vpas))
+        .into_any()
+}
+
+fn brake(Brake { paused, freezes }: Brake) -> AnyView {
+    let (label, verb) = if paused { ("Resume all automation", "resume") } else { ("Pause all automation", "pause") };
+    let switch = server_form::<SetAutomation>(
+        view! { <div><button class="button" name="verb" value=verb>{label}</button></div> },
+    );
+    let schedule = server_form::<SetAutomation>(view! {
+        <div class="fields">
+            {optional_field("Freeze from (UTC)", "start", "datetime-local", String::new())}
+            {optional_field("Until (UTC)", "end", "datetime-local", String::new())}
+            <button class="button" name="verb" value="freeze">"Schedule"</button>
+        </div>
+    });
+    let freeze = |Window { start, end }| {
+        let text = format!("Frozen from {start} to {}", end.unwrap_or_default());
+        let cancel = button_form::<SetAutomation>("Cancel", &text, "verb", start.0);
+        view! { <div class="actions">{cancel} <span>{text}</span></div> }
+    };
+    view! {
+        <Card title="Pause">
+            <div class="card-body">
+                <p class="muted">"A pause or a freeze sets Plimsoll's VPAs to Initial: new pods keep getting the last values, and none is evicted."</p>
+                {switch} {schedule} {freezes.into_iter().map(freeze).collect_view()}
+            </div>
+        </Card>
+    }
+    .into_any()
+}
+
+fn job_list(jobs: Vec<Job>) -> AnyView {
+    let row = |job: Job| {
+        let state = match job.policy {
+            Some(mode) => badge(Tone::Info, format!("Policy: {}", mode.key())),
+            None => badge(Tone::Neutral, format!("{} of {}", job.done, job.total)),
+        };
+        view! {
+            <tr>
+                <th scope="row" class="wrapping">
+                    <a href=href(&format!("/experiments/jobs/{}", job.id))>{job.request.describe()}</a>
+                    <small>{format!("By {} on {}", job.author, job.started_at)}</small>
+                </th>
+                <td>{state}</td>
+            </tr>
+        }
+    };
+    let content = match jobs.is_empty() {
+        true => empty_state("No jobs", "A bulk job can stay on as a policy that enrols new workloads."),
+        false => view! { <Table label="Jobs" head=headings(&["Takes in", "State"])>{jobs.into_iter().map(row).collect_view()}</Table> }.into_any(),
+    };
+    view! { <Card title="Policies and recent jobs">{content}</Card> }.into_any()
+}
+
+fn served(vpas: Vec<ServedVpa>) -> Option<AnyView> {
+    let row = |ServedVpa { name, target, situation }| {
+        view! {
+            <tr>
+                {workload_cell(&target, Default::default())}
+                <td>{name}</td>
+                <td class="finding">{badge(super::tone(situation.standing), situation.standing.label())} <small>{situation.reason}</small></td>
+            </tr>
+        }
+    };
+    (!vpas.is_empty()).then(|| {
+        view! {
+            <Card title="Your own VPAs that name Plimsoll">
+                <Table label="Served VPAs" head=headings(&["Workload", "VPA", "State"])>{vpas.into_iter().map(row).collect_view()}</Table>
+            </Card>
+        }
+        .into_any()
+    })
+}

@@ -1,0 +1,135 @@
+use leptos::prelude::*;
+use leptos_router::hooks::use_params_map;
+use plimsoll_model::{
+    Evidence, Experiment, ExperimentDetail, ExperimentRow, Mode, Step, TimelineEntry, UsageSource, format,
+};
+
+use super::settings;
+use crate::forms::SettingsForm;
+use crate::functions::{DeleteExperiment, EditExperiment, get_experiment};
+use crate::kit::*;
+use crate::live::{page_data, stored_data};
+use crate::pages::overview::freed_tiles;
+use crate::pages::workload::container;
+use crate::urls::{href, workload_link};
+
+#[component]
+pub fn ExperimentPage() -> impl IntoView {
+    let params = use_params_map();
+    let fetch = move |_| get_experiment(params.read_untracked().get("name").unwrap_or_default());
+    // The form has its own copy, which the cluster's results do not reload under the typist's hands.
+    let (detail, editable) = (page_data(fetch), stored_data(fetch));
+    let editor = move || Suspend::new(async move { editable.await.ok().map(editor) });
+    let evidence = move || Suspend::new(async move { detail.await.ok().map(evidence) });
+    view! {
+        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/experiments")>"Experiments"</a></nav>
+        {loaded(detail, standing)}
+        <Transition>{editor}</Transition>
+        <Transition>{evidence}</Transition>
+    }
+}
+
+fn standing(detail: ExperimentDetail) -> AnyView {
+    let ExperimentDetail {
+        row: ExperimentRow { experiment, situation },
+        timeline,
+        freed,
+        realised,
+        open_changes,
+        prices,
+        evidence,
+        ..
+    } = detail;
+    let tiles = match (experiment.mode, &evidence.workload, evidence.namespace) {
+        (Mode::Monitor, Some(workload), _) => {
+            freed_tiles(workload.row.totals, workload.row.declined.is_none(), &prices)
+        }
+        (Mode::Monitor, _, Some(summary)) => freed_tiles(summary.totals, summary.has_advice(), &prices),
+        _ if timeline.is_empty() => Vec::new(),
+        _ => vec![
+            tile(
+                Tone::Neutral,
+                "Requests freed now",
+                prices.monthly(freed),
+                format!("a month: {} and {}", format::cpu(freed.cores), format::bytes(freed.bytes)),
+            ),
+            tile(
+                Tone::Neutral,
+                "Saving realised",
+                format::money(realised, &prices.currency),
+                "in requests so far, against the template",
+            ),
+        ],
+    };
+    let pushed = evidence.pushed_until.map(|until| format!(", pushed up to {until}")).unwrap_or_default();
+    let subtitle = format!("{}{pushed} · {} mode", experiment.describe_subject(), experiment.mode.key());
+    let subject = match experiment.is_of_namespace() {
+        true => href(&format!(
+            "/workloads?{}",
+            serde_urlencoded::to_string([("namespace", &experiment.subject.namespace)]).unwrap_or_default()
+        )),
+        false => workload_link(&experiment.subject, experiment.settings.basis()),
+    };
+    let link = (experiment.source == UsageSource::Collected)
+        .then(|| view! { <a class="button" href=subject>"Open in Workloads"</a> });
+    let change = |id: u64| view! { <p class="banner info">"Not in effect yet:" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a></p> };
+    let figure = |(caption, own)| view! { <figure><figcaption>{caption}</figcaption> {chart(own)}</figure> };
+    let history = (!timeline.is_empty()).then(|| {
+        view! {
+            <Card title="Timeline">
+                <div class="charts even">{evidence.charts.into_iter().map(figure).collect_view()}</div>
+                <ol class="timeline long" tabindex="0" aria-label="Decisions">{timeline.into_iter().map(entry).collect_view()}</ol>
+            </Card>
+        }
+    });
+    view! {
+        <PageHeader title=experiment.name subtitle>{link}</PageHeader>
+        {open_changes.into_iter().map(change).collect_view()}
+        <div class="tiles">{tile(super::tone(situation.standing), "State", situation.standing.label().into(), situation.reason)} {tiles}</div>
+        {history}
+    }
+    .into_any()
+}
+
+fn entry(TimelineEntry { at, step, reason }: TimelineEntry) -> AnyView {
+    let tone = match step {
+        Step::Reverted => Tone::Critical,
+        Step::Lowered => Tone::Good,
+        _ => Tone::Info,
+    };
+    let label = (step != Step::Noted).then(|| badge(tone, step.label()));
+    view! { <li><small>{at.to_string()}</small> {label} <p>{reason}</p></li> }.into_any()
+}
+
+fn editor(ExperimentDetail { row, reverts_to, .. }: ExperimentDetail) -> AnyView {
+    let Experiment { name, mode, settings, version, id, .. } = row.experiment;
+    let fields = inputs_for(
+        format!("{id} {version}"),
+        settings::fields(SettingsForm::of(mode, &settings), settings::nested, true),
+    );
+    let form = server_form::<EditExperiment>(
+        view! { {hidden("name", name.clone())} {fields} <div><button class="button primary">"Save"</button></div> },
+    );
+    let monitor =
+        (mode != Mode::Monitor).then(|| button_form::<EditExperiment>("Back to monitor", "now", "name", name.clone()));
+    let delete = button_form::<DeleteExperiment>("Delete", "experiment", "name", name);
+    let loss = reverts_to.unwrap_or_else(|| "Deleting it also deletes any usage that was pushed to it.".into());
+    view! {
+        <Card title="Settings">
+            <div class="card-body">{form}</div>
+            <div class="evidence actions">{monitor} {delete} <span class="muted">{loss}</span></div>
+        </Card>
+    }
+    .into_any()
+}
+
+fn evidence(ExperimentDetail { evidence: Evidence { workload, namespace, .. }, .. }: ExperimentDetail) -> AnyView {
+    match workload {
+        Some(workload) => {
+            let days = workload.long_term_days;
+            workload.containers.into_iter().map(|own| container::card(own, days)).collect_view().into_any()
+        }
+        None if namespace.is_some() => ().into_any(),
+        None => empty_state("No usage yet", "Nothing has been pushed for it, or its workload is not in the cluster."),
+    }
+}

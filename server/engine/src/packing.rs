@@ -1,0 +1,37 @@
+//! The envelope of everything that is stored as bytes: a format version, then zstd over postcard.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const VERSION: u8 = 1;
+const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BlockError {
+    #[error("usage block has format version {0}, and this release reads up to {VERSION}: upgrade Plimsoll")]
+    Newer(u8),
+    #[error("usage block is damaged: {0}")]
+    Damaged(String),
+}
+
+pub(crate) fn damaged(cause: impl ToString) -> BlockError {
+    BlockError::Damaged(cause.to_string())
+}
+
+pub fn pack(value: &impl Serialize) -> Vec<u8> {
+    let plain = postcard::to_stdvec(value).expect("plain data serialises");
+    let compressed = zstd::bulk::compress(&plain, 3).expect("compressing in memory succeeds");
+    [&[VERSION], compressed.as_slice()].concat()
+}
+
+pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BlockError> {
+    let compressed = match bytes.split_first() {
+        Some((&VERSION, rest)) => rest,
+        Some((&version, _)) if version > VERSION => return Err(BlockError::Newer(version)),
+        _ => return Err(damaged("it has no version")),
+    };
+    let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
+    let size = size.filter(|&size| size <= MAX_DECOMPRESSED_BYTES as u64).ok_or_else(|| damaged("bad size"))?;
+    let plain = zstd::bulk::decompress(compressed, size as usize).map_err(damaged)?;
+    postcard::from_bytes(&plain).map_err(damaged)
+}

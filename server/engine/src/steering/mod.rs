@@ -1,0 +1,288 @@
+//! What to publish to a VPA, and when. docs/autoscaling.md states the rules.
+
+mod harm;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod wish;
+
+use std::collections::BTreeMap;
+
+use plimsoll_model::{Basis, Situation, Standing, Step, format};
+pub use rules::*;
+use serde::{Deserialize, Serialize};
+use wish::Move;
+
+use crate::assessment::{Assessment, WorkloadUsage};
+use crate::inventory::{Inventory, Pod, Resource, Workload};
+use crate::review::{Headroom, Room};
+
+const HOUR: i64 = 3600;
+const HOLD_DAYS: i64 = 7;
+
+/// By container.
+pub type Targets = BTreeMap<String, Requests>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Pace {
+    /// The largest share that one reduction takes off.
+    pub step: f64,
+    /// How long a reduction is watched, and so the least time between two.
+    pub cool_down_seconds: i64,
+}
+
+/// All that a decision looks at.
+pub struct Brief<'a> {
+    pub inventory: &'a Inventory,
+    pub workload: &'a Workload,
+    pub assessment: Option<&'a Assessment>,
+    /// Since a day before the reduction that is being watched, if one is.
+    pub usage: &'a WorkloadUsage,
+    pub basis: Basis,
+    pub rules: &'a Rules,
+    /// A share of the present value.
+    pub threshold: f64,
+    /// Whether VPA enforces the rules' bounds itself, so that they cannot be approached in steps.
+    pub bounds_are_hard: bool,
+    pub pace: Pace,
+    pub now: i64,
+    /// The time that the usage is judged at, which for a snapshot is its own.
+    pub data_time: i64,
+    pub source_fault: Option<String>,
+    pub is_paused: bool,
+}
+
+/// What is remembered between decisions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Course {
+    pub targets: Targets,
+    pub moved_at: Option<i64>,
+    pub watch: Option<Watch>,
+    /// Until when nothing is lowered, and the harm that caused it.
+    hold: Option<(i64, String)>,
+    /// How many pods the last move disrupted, and until when they count against the budget.
+    charge: Option<(usize, i64)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    pub since: i64,
+    /// The values from before the reduction.
+    good: Targets,
+    in_force_at: Option<i64>,
+    /// A reduced pod that is not ready, and since when.
+    unready: Option<(String, i64)>,
+}
+
+/// What all workloads share.
+pub struct Commons<'a> {
+    room: Room<'a>,
+    headroom: Headroom,
+    /// Pods an hour.
+    allowance: usize,
+    spent: usize,
+}
+
+impl<'a> Commons<'a> {
+    pub fn new<'c>(inventory: &'a Inventory, share: f64, courses: impl Iterator<Item = &'c Course>, now: i64) -> Self {
+        let pods: usize = inventory.workloads.values().map(|workload| workload.active_pods().count()).sum();
+        let spent =
+            courses.filter_map(|course| course.charge).filter(|&(_, until)| until > now).map(|(pods, _)| pods).sum();
+        Self {
+            room: Room::new(inventory),
+            headroom: Headroom::default(),
+            allowance: ((pods as f64 * share) as usize).max(1),
+            spent,
+        }
+    }
+
+    /// The updater takes all of a workload's pods, so one that is larger than the allowance goes alone, and then
+    /// counts for as many hours as it used up.
+    fn admits(&self, pods: usize) -> bool {
+        pods == 0 || self.spent == 0 || self.spent + pods <= self.allowance
+    }
+
+    fn charge(&mut self, pods: usize, now: i64) -> (usize, i64) {
+        self.spent += pods;
+        (pods, now + HOUR * pods.div_ceil(self.allowance).max(1) as i64)
+    }
+}
+
+/// The share of a target that its bounds lie from it. Pods at the target are inside them and pods at the one before
+/// are outside, so each move disrupts a pod once.
+pub fn band(threshold: f64, pace: Pace) -> f64 {
+    (threshold.min(pace.step) / 2.0).min(0.05)
+}
+
+pub struct Turn {
+    pub situation: Situation,
+    pub step: Option<(Step, String)>,
+}
+
+impl Course {
+    pub fn steer(&mut self, brief: &Brief, commons: &mut Commons) -> Turn {
+        self.keep_to(brief.rules);
+        self.hold.take_if(|(until, _)| *until <= brief.now);
+        let reverted = self.watch_over(brief, commons);
+        let staleness = brief.staleness();
+        let (step, delay) = match reverted {
+            None if !brief.is_paused && staleness.is_none() => self.advance(brief, commons),
+            reverted => (reverted, None),
+        };
+        let lack = || {
+            let notices = brief.rules.keys().filter_map(|name| brief.advice(name)).flat_map(|advice| &advice.notices);
+            notices
+                .filter(|notice| !notice.code.is_risk())
+                .min_by_key(|notice| notice.code)
+                .map(|notice| notice.message.clone())
+        };
+        let (standing, reason) = match (&self.hold, staleness, delay) {
+            (Some((_, harm)), ..) => (
+                Standing::Held,
+                format!("{harm} The earlier values are back, and nothing is lowered for {HOLD_DAYS} days."),
+            ),
+            _ if brief.is_paused => (Standing::Paused, "Automation is paused, so no running pod is touched.".into()),
+            (_, Some(why), _) if !self.targets.is_empty() => (Standing::Frozen, why),
+            (_, _, Some((Standing::Blocked, why))) => (Standing::Blocked, why),
+            (_, why, _) if self.targets.is_empty() => {
+                (Standing::Waiting, why.or_else(lack).unwrap_or_else(|| "There is no usage yet.".into()))
+            }
+            _ if !self.is_in_force(brief) && brief.disrupted() == 0 => {
+                (Standing::Resizing, "Pods get the values when they are next created.".into())
+            }
+            _ if !self.is_in_force(brief) => (Standing::Resizing, "VPA's updater has yet to reach every pod.".into()),
+            _ if self.watch.is_some() => (
+                Standing::Watching,
+                "The pods have the lower values, and are watched for harm before any further step.".into(),
+            ),
+            (_, _, Some((_, why))) => (Standing::Steady, why),
+            _ => {
+                (Standing::Steady, "The pods have the recommendation, and usage is within the threshold of it.".into())
+            }
+        };
+        Turn { situation: Situation { standing, reason }, step }
+    }
+
+    fn keep_to(&mut self, rules: &Rules) {
+        self.targets.retain(|name, target| {
+            for resource in Resource::BOTH {
+                target
+                    .slot(resource)
+                    .take_if(|_| !rules.get(name).is_some_and(|rule| rule.resources.contains(&resource)));
+            }
+            *target != Requests::default()
+        });
+    }
+
+    pub fn is_in_force(&self, brief: &Brief) -> bool {
+        let band = band(brief.threshold, brief.pace);
+        let has_targets = |pod: &Pod| {
+            self.targets.iter().all(|(name, target)| {
+                let own = pod.shape.container(name).map(|container| container.resources).unwrap_or_default();
+                Resource::BOTH.into_iter().all(|resource| {
+                    let cap = resource.limit(&own).filter(|_| !brief.rules[name].scales_limits).unwrap_or(f64::MAX);
+                    let is_near = |target: f64| {
+                        resource.request(&own).is_some_and(|request| (request - target).abs() <= target * band)
+                    };
+                    target.get(resource).is_none_or(|target| is_near(target.min(cap)))
+                })
+            })
+        };
+        let mut present = brief.workload.active_pods().filter(|pod| !pod.terminating).peekable();
+        match brief.workload.runs_to_completion() {
+            true => brief.workload.pods.iter().any(|pod| pod.succeeded && has_targets(pod)),
+            false => present.peek().is_some() && present.all(has_targets),
+        }
+    }
+
+    fn watch_over(&mut self, brief: &Brief, commons: &mut Commons) -> Option<(Step, String)> {
+        let mut watch = self.watch.take()?;
+        let Some(harm) = harm::harm(brief, &mut watch) else {
+            watch.in_force_at = watch.in_force_at.or(self.is_in_force(brief).then_some(brief.now));
+            self.watch = Some(watch)
+                .filter(|watch| watch.in_force_at.is_none_or(|at| brief.now - at < brief.pace.cool_down_seconds));
+            return None;
+        };
+        for (name, target) in &mut self.targets {
+            for resource in Resource::BOTH {
+                let good = watch.good.get(name).and_then(|good| good.get(resource));
+                *target.slot(resource) = target.get(resource).map(|now| now.max(good.unwrap_or(now)));
+            }
+        }
+        (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
+        self.hold = Some((brief.now + HOLD_DAYS * 24 * HOUR, harm.clone()));
+        Some((Step::Reverted, format!("{harm} The last good values are restored.")))
+    }
+
+    /// The step that was taken, and why something that should move has not.
+    fn advance(
+        &mut self,
+        brief: &Brief,
+        commons: &mut Commons,
+    ) -> (Option<(Step, String)>, Option<(Standing, String)>) {
+        let mut moves = brief.moves(&self.targets);
+        let is_cooling =
+            self.watch.is_some() || self.moved_at.is_some_and(|at| brief.now - at < brief.pace.cool_down_seconds);
+        let wait = if self.hold.is_some() || is_cooling {
+            Some(format!(
+                "The next reduction comes {} after the last move reached the pods.",
+                format::duration(brief.pace.cool_down_seconds)
+            ))
+        } else {
+            let allowance = format::count(commons.allowance, "pod");
+            (!commons.admits(brief.disrupted()))
+                .then(|| format!("A reduction waits its turn: the cluster's budget is {allowance} an hour."))
+        };
+        let mut delay = wait.filter(|_| moves.iter().any(Move::is_reduction)).map(|why| (Standing::Steady, why));
+        if delay.is_some() {
+            let is_forced = |step: &Move| {
+                brief.bounds_are_hard
+                    && step.from.map(|from| brief.rules[&step.container].clamp(step.resource, from)) != step.from
+            };
+            moves.retain(|step| !step.is_reduction() || is_forced(step));
+        }
+        // A raise that the cluster has no room for does not hold up a reduction beside it.
+        while !moves.is_empty() {
+            let Some(why) = brief.refusal(&self.targets, &moves, &commons.room, &mut commons.headroom) else { break };
+            delay = Some((Standing::Blocked, why));
+            let has_raises = moves.iter().any(|step| !step.is_reduction());
+            moves.retain(|step| has_raises && step.is_reduction());
+        }
+
+        let was_empty = self.targets.is_empty();
+        for (name, rule) in
+            brief.rules.iter().filter(|(name, _)| brief.advice(name).is_some_and(|advice| advice.recommended.is_some()))
+        {
+            for &resource in &rule.resources {
+                if let Some(running) = brief.running(name, resource).filter(|&value| value > 0.0) {
+                    self.targets.entry(name.clone()).or_default().slot(resource).get_or_insert(running);
+                }
+            }
+        }
+        let before = self.targets.clone();
+        for step in &moves {
+            *self.targets.entry(step.container.clone()).or_default().slot(step.resource) = Some(step.to);
+        }
+        if moves.is_empty() {
+            let first = (was_empty && !self.targets.is_empty())
+                .then(|| (Step::Published, "The requests stay as the pods have them for now.".to_owned()));
+            return (first, delay);
+        }
+        (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
+        let is_reduction = moves.iter().any(Move::is_reduction);
+        if is_reduction {
+            self.watch.get_or_insert(Watch { since: brief.now, good: before, in_force_at: None, unready: None });
+        }
+        let reasons = moves.iter().map(Move::describe).collect::<Vec<_>>().join("\n");
+        (Some((if is_reduction { Step::Lowered } else { Step::Raised }, reasons)), delay)
+    }
+}
+
+impl Brief<'_> {
+    /// How many pods the updater would resize or evict.
+    fn disrupted(&self) -> usize {
+        let pods = self.workload.active_pods().count();
+        if pods < 2 || self.workload.runs_to_completion() { 0 } else { pods }
+    }
+}

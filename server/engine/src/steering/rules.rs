@@ -1,0 +1,171 @@
+//! Which containers and resources VPA may set, and within what bounds.
+
+use std::collections::BTreeMap;
+
+use plimsoll_model::Outcome::{Block, Pass, Warn};
+use plimsoll_model::{
+    Allowed, CheckKind, ContainerRole, Controlled, ControlledValues, Mode, Resources, Review, Settings, Typed,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::{Inventory, Resource, Workload};
+use crate::quantity;
+
+/// The kinds whose pods VPA's updater counts. It would take all pods of any other at once.
+const KNOWN_KINDS: [&str; 6] = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob", "Rollout"];
+
+/// Cores and bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Requests {
+    pub cpu: Option<f64>,
+    pub memory: Option<f64>,
+}
+
+impl Requests {
+    pub fn get(&self, resource: Resource) -> Option<f64> {
+        if resource == Resource::Cpu { self.cpu } else { self.memory }
+    }
+
+    pub fn slot(&mut self, resource: Resource) -> &mut Option<f64> {
+        if resource == Resource::Cpu { &mut self.cpu } else { &mut self.memory }
+    }
+
+    fn allowed(allowed: &Allowed) -> Self {
+        let value = |typed: &Option<Typed>| quantity::parse(&typed.as_ref()?.to_string()).ok();
+        Self { cpu: value(&allowed.cpu), memory: value(&allowed.memory) }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rule {
+    pub resources: Vec<Resource>,
+    pub min: Requests,
+    pub max: Requests,
+    /// `RequestsAndLimits`: the limit keeps its ratio to the request.
+    pub scales_limits: bool,
+}
+
+pub type Rules = BTreeMap<String, Rule>;
+
+impl Rule {
+    pub fn of(settings: &Settings, workload: &Workload) -> Self {
+        Self {
+            resources: match settings.resources {
+                Controlled::Both => Resource::BOTH.into(),
+                Controlled::Cpu => vec![Resource::Cpu],
+                Controlled::Memory => vec![Resource::Memory],
+            },
+            min: Requests::allowed(&settings.min),
+            max: Requests::allowed(&settings.max),
+            scales_limits: match settings.values {
+                ControlledValues::ByQos => workload.shape().is_some_and(|shape| shape.is_guaranteed()),
+                chosen => chosen == ControlledValues::RequestsAndLimits,
+            },
+        }
+    }
+
+    pub fn clamp(&self, resource: Resource, value: f64) -> f64 {
+        value.max(self.min.get(resource).unwrap_or(0.0)).min(self.max.get(resource).unwrap_or(f64::MAX))
+    }
+}
+
+/// The rule of each container that VPA can size, less the resources that an HPA scales on.
+pub fn rules(inventory: &Inventory, workload: &Workload, rule_of: impl Fn(&str) -> Option<Rule>) -> Rules {
+    let own = workload
+        .containers()
+        .iter()
+        .filter(|container| container.role == ContainerRole::App && !workload.is_injected(&container.name));
+    let ruled = own.filter_map(|container| {
+        let mut rule = rule_of(&container.name)?;
+        rule.resources.retain(|&resource| scaled_by(inventory, workload, &container.name, resource).is_none());
+        (!rule.resources.is_empty()).then(|| (container.name.clone(), rule))
+    });
+    ruled.collect()
+}
+
+pub fn rules_of(inventory: &Inventory, workload: &Workload, settings: &Settings) -> Rules {
+    rules(inventory, workload, |name| settings.covers(name).then(|| Rule::of(settings, workload)))
+}
+
+fn scaled_by<'a>(
+    inventory: &'a Inventory,
+    workload: &'a Workload,
+    container: &str,
+    resource: Resource,
+) -> Option<&'a str> {
+    let scales = |hpa: &&crate::inventory::Autoscaler| {
+        let mut targets = hpa.utilization.iter();
+        targets.any(|target| {
+            target.resource == resource && target.container.as_deref().is_none_or(|only| only == container)
+        })
+    };
+    inventory.autoscalers_of(workload).find(scales).map(|hpa| hpa.name.as_str())
+}
+
+/// Why VPA must not be let near this workload, if it must not.
+pub fn obstacle(workload: &Workload, rules: &Rules) -> Option<String> {
+    let kind = workload.id.kind.as_str();
+    if workload.opted_out {
+        Some("It is annotated plimsoll.io/opt-out.".into())
+    } else if !KNOWN_KINDS.contains(&kind) || workload.template.is_none() {
+        Some(format!("VPA cannot safely replace the pods of a {kind}."))
+    } else if workload.shape().is_some_and(|shape| shape.pod_level != Resources::default()) {
+        Some("It sets pod-level resources, which VPA can turn into pods that are refused.".into())
+    } else {
+        rules.is_empty().then(|| "No container and resource is left for VPA to size.".into())
+    }
+}
+
+/// What VPA will really do, for the approver.
+pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings, mode: Mode) -> Vec<Review> {
+    let rules = rules_of(inventory, workload, settings);
+    let review = |check, (outcome, message): (_, String)| Review::new(check, outcome, message);
+    let covered = || workload.containers().iter().filter(|container| settings.covers(&container.name));
+    let unsized_names: Vec<_> = covered()
+        .filter(|own| own.role != ContainerRole::App || workload.is_injected(&own.name))
+        .map(|own| &*own.name)
+        .collect();
+    let sized = rules.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let containers = match obstacle(workload, &rules) {
+        Some(why) => (Block, why),
+        None if unsized_names.is_empty() => (Pass, format!("VPA sizes {sized}.")),
+        None => (
+            Warn,
+            format!("VPA sizes {sized}. Sidecars and init containers are not sized: {}.", unsized_names.join(", ")),
+        ),
+    };
+    let pods = match workload.replicas() {
+        _ if workload.runs_to_completion() => (Pass, "Each new run gets the values. Running Jobs are left alone.".into()),
+        _ if !workload.owners.is_empty() => (Warn, format!("If its owner, a {}, can be scaled, VPA matches none of its pods.", workload.owners[0].kind)),
+        ..2 => (Warn, "VPA never updates a single replica, since that means downtime. It gets the values when it is next created.".into()),
+        _ if mode == Mode::Auto => (Pass, "Pods are resized in place where that works, and otherwise evicted, up to half at a time.".into()),
+        _ => (Pass, "Pods are evicted, up to half at a time and within disruption budgets.".into()),
+    };
+    let held = covered().find_map(|own| {
+        Resource::BOTH
+            .into_iter()
+            .find_map(|resource| Some((scaled_by(inventory, workload, &own.name, resource)?, resource)))
+    });
+    let hpa = match held {
+        _ if inventory.autoscalers.is_none() => (Warn, "HPAs cannot be read, so nothing is lowered.".into()),
+        Some((name, resource)) => (Pass, format!("HPA {name} scales on {}, which is left alone.", resource.label())),
+        None => (Pass, "No HPA scales on these requests.".into()),
+    };
+    let is_guaranteed = workload.shape().is_some_and(|shape| shape.is_guaranteed());
+    let qos = match (Rule::of(settings, workload).scales_limits, is_guaranteed) {
+        (true, true) => (Pass, "Limits move with requests, so the pod stays Guaranteed.".into()),
+        (true, false) => {
+            (Pass, "Limits move in proportion to requests, and are not let fall below the recommended ones.".into())
+        }
+        (false, true) => {
+            (Warn, "Only requests move, so the pod becomes Burstable, and cannot be resized in place.".into())
+        }
+        (false, false) => (Pass, "Only requests move. A limit that has to rise is proposed as a change.".into()),
+    };
+    vec![
+        review(CheckKind::Containers, containers),
+        review(CheckKind::Replicas, pods),
+        review(CheckKind::Qos, qos),
+        review(CheckKind::Hpa, hpa),
+    ]
+}

@@ -1,0 +1,235 @@
+use plimsoll_model::{
+    Advice, ContainerRole, Field, GIB, MIB, Notice, NoticeCode, Reasons, Resources, Settings, WorkloadId,
+};
+use proptest::prelude::*;
+
+use super::*;
+use crate::inventory::{Autoscaler, Container, Node, PodShape, Quota, Template, UtilizationTarget};
+use crate::sizing::tests::seeded;
+use crate::time::slot_at;
+use crate::usage::{PodReadings, Reading, Usage};
+
+const DAY: i64 = 24 * HOUR;
+const PACE: Pace = Pace { step: 0.2, cool_down_seconds: DAY };
+
+fn resources(cores: f64, mib: u64, limit_mib: Option<u64>) -> Resources {
+    Resources {
+        cpu_request_cores: Some(cores),
+        cpu_limit_cores: None,
+        memory_request_bytes: Some(mib << 20),
+        memory_limit_bytes: limit_mib.map(|mib| mib << 20),
+    }
+}
+
+/// Two pods that request 1 core and 1000 MiB, with a limit of 2000 MiB.
+struct Case {
+    inventory: Inventory,
+    workload: Workload,
+    settings: Settings,
+    course: Course,
+    others: Vec<Course>,
+    advice: Advice,
+    usage: WorkloadUsage,
+    now: i64,
+    is_paused: bool,
+}
+
+impl Case {
+    fn advised(cores: f64, mib: u64) -> Self {
+        let container = Container {
+            name: "app".into(),
+            role: ContainerRole::App,
+            resources: resources(1.0, 1000, Some(2000)),
+            heap: None,
+        };
+        let shape = PodShape { containers: vec![container], ..PodShape::default() };
+        let pod = Pod { name: "web-1".into(), ready: true, shape: shape.clone(), ..Pod::default() };
+        let workload = Workload {
+            id: WorkloadId::new("shop", "Deployment", "web"),
+            template: Some(Template { shape, ..Template::default() }),
+            pods: vec![pod; 2],
+            ..Workload::default()
+        };
+        let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
+        let (settings, course, others, advice, usage) = Default::default();
+        let mut case =
+            Self { inventory, workload, settings, course, others, advice, usage, now: 100 * DAY, is_paused: false };
+        case.advise(cores, mib);
+        case
+    }
+
+    fn advise(&mut self, cores: f64, mib: u64) {
+        self.advice = Advice {
+            recommended: Some(resources(cores, mib, Some(mib * 5 / 4))),
+            reasons: Some(Reasons::default()),
+            ..Advice::default()
+        };
+    }
+
+    fn with_brief<T>(&mut self, decide: impl FnOnce(&Brief, &mut Course, &mut Commons) -> T) -> T {
+        let container = self.workload.containers()[0].clone();
+        let containers = vec![(container, [(Basis::default(), self.advice.clone())].into())];
+        let assessment = Assessment { containers, rows: BTreeMap::new(), weight: 2.0, newest: BTreeMap::new() };
+        let brief = Brief {
+            inventory: &self.inventory,
+            workload: &self.workload,
+            assessment: Some(&assessment),
+            usage: &self.usage,
+            basis: Basis::default(),
+            rules: &rules_of(&self.inventory, &self.workload, &self.settings),
+            threshold: 0.1,
+            bounds_are_hard: false,
+            pace: PACE,
+            now: self.now,
+            data_time: self.now,
+            source_fault: None,
+            is_paused: self.is_paused,
+        };
+        let mut commons = Commons::new(&self.inventory, 0.05, self.others.iter().chain([&self.course]), self.now);
+        decide(&brief, &mut self.course, &mut commons)
+    }
+
+    fn after(&mut self, seconds: i64) -> Turn {
+        self.now += seconds;
+        self.with_brief(|brief, course, commons| course.steer(brief, commons))
+    }
+
+    /// What the updater does.
+    fn update_pods(&mut self) {
+        let target = self.course.targets["app"];
+        for pod in &mut self.workload.pods {
+            let own = &mut pod.shape.containers[0].resources;
+            (own.cpu_request_cores, own.memory_request_bytes) = (target.cpu, target.memory.map(|bytes| bytes as u64));
+        }
+    }
+
+    fn target(&self) -> (f64, f64) {
+        let target = self.course.targets["app"];
+        (target.cpu.unwrap(), target.memory.unwrap() / MIB)
+    }
+
+    fn reduced() -> Self {
+        let mut case = Self::advised(0.1, 500);
+        case.after(0);
+        case.update_pods();
+        assert_eq!((case.after(60).situation.standing, case.target()), (Standing::Watching, (0.8, 800.0)));
+        case
+    }
+}
+
+#[test]
+fn a_reduction_takes_a_fifth_a_day_and_only_once_the_pods_have_the_last_one() {
+    let mut case = Case::advised(0.5, 1000);
+    assert_eq!((case.after(0).step.unwrap().0, case.target()), (Step::Lowered, (0.8, 1000.0)));
+    assert_eq!((case.after(9 * DAY).situation.standing, case.target().0), (Standing::Resizing, 0.8));
+    let mut targets = Vec::new();
+    for _ in 0..4 {
+        case.update_pods();
+        assert!(case.after(60).step.is_none() && case.after(DAY - 1).step.is_none());
+        case.after(1);
+        targets.push(case.target().0);
+    }
+    assert_eq!(targets, [0.64, 0.512, 0.512, 0.512]);
+}
+
+#[test]
+fn nothing_moves_within_the_threshold_and_a_raise_does_not_wait() {
+    let mut case = Case::advised(1.1, 900);
+    assert_eq!((case.after(0).step.unwrap().0, case.target()), (Step::Published, (1.0, 1000.0)));
+    let mut case = Case::reduced();
+    case.advise(3.0, 500);
+    assert_eq!((case.after(60).step.unwrap().0, case.target()), (Step::Raised, (3.0, 800.0)));
+}
+
+#[test]
+fn each_kind_of_harm_restores_the_last_good_values_and_holds() {
+    let throttle = |case: &mut Case| {
+        let slots = slot_at(case.now) + 1..slot_at(case.now) + 4;
+        let readings =
+            slots.clone().map(|slot| (slot, Reading { throttled: Some(0.5), ..Reading::default() })).collect();
+        case.usage.insert("app".into(), Usage::from_pods(slots, &[PodReadings { readings, ..PodReadings::default() }]));
+    };
+    let harms: [(fn(&mut Case), &str); 4] = [
+        (|case| case.workload.pods[0].oom_kills = vec![("app".into(), case.now)], "OOM-killed"),
+        (|case| case.workload.pods[0].restarted_at = Some(case.now), "restarted"),
+        (|case| case.workload.pods[0].ready = false, "not been ready"),
+        (throttle, "throttled 100%"),
+    ];
+    for (harm, words) in harms {
+        let mut case = Case::reduced();
+        harm(&mut case);
+        case.after(1);
+        let Situation { standing, reason } = case.after(600).situation;
+        assert!(standing == Standing::Held && reason.contains(words), "{reason}");
+        assert!(case.after(6 * DAY).step.is_none() && case.target() == (1.0, 1000.0));
+        assert_eq!(case.after(DAY).step.unwrap().0, Step::Lowered);
+    }
+}
+
+#[test]
+fn stale_usage_a_pause_and_a_spent_budget_each_stop_a_reduction() {
+    let mut case = Case::advised(1.0, 1000);
+    case.after(0);
+    case.advise(0.1, 500);
+    case.advice.notices = vec![Notice::warning(NoticeCode::StaleData, "")];
+    assert_eq!(case.after(DAY).situation.standing, Standing::Frozen);
+    (case.advice.notices, case.is_paused) = (Vec::new(), true);
+    assert_eq!(case.after(DAY).situation.standing, Standing::Paused);
+    // Two pods against an allowance of one count for two hours.
+    (case.is_paused, case.others) =
+        (false, vec![Course { charge: Some((2, case.now + 2 * HOUR)), ..Course::default() }]);
+    assert!(case.after(HOUR).situation.reason.contains("budget is 1 pod an hour") && case.target() == (1.0, 1000.0));
+    case.after(HOUR);
+    assert_eq!(case.course.charge, Some((2, case.now + 2 * HOUR)));
+}
+
+#[test]
+fn a_raise_respects_quota_and_node_size_and_leaves_a_reduction_alone() {
+    let mut case = Case::advised(3.0, 500);
+    let [hard, used] = [5.0, 2.0].map(|cores| [("requests.cpu".to_owned(), cores)].into());
+    case.inventory.quotas = Some(vec![Quota { namespace: "shop".into(), hard, used, ..Quota::default() }]);
+    assert_eq!((case.after(0).situation.standing, case.target()), (Standing::Blocked, (1.0, 800.0)));
+    let node = Node { allocatable: plimsoll_model::Amount { cores: 2.0, bytes: 8.0 * GIB }, ..Node::default() };
+    (case.inventory.quotas, case.inventory.nodes) = (None, Some([("a".into(), node)].into()));
+    assert!(case.after(0).situation.reason.contains("fits no node"));
+}
+
+#[test]
+fn an_hpas_resource_is_left_alone_and_limits_bound_the_request() {
+    let mut case = Case::advised(0.1, 4000);
+    let utilization = vec![UtilizationTarget { resource: Resource::Cpu, container: None, percent: 80 }];
+    case.inventory.autoscalers =
+        Some(vec![Autoscaler { target: case.workload.id.clone(), utilization, ..Autoscaler::default() }]);
+    case.after(0);
+    assert_eq!(case.course.targets["app"], Requests { cpu: None, memory: Some(2000.0 * MIB) });
+    assert_eq!(
+        case.with_brief(|brief, _, _| brief.limits_to_raise()),
+        [("app".into(), Field::MemoryLimit, "5000Mi".into())]
+    );
+
+    // The limit is twice the request, and must stay at 1700 MiB.
+    let mut case = Case::advised(1.0, 400);
+    case.settings.values = plimsoll_model::ControlledValues::RequestsAndLimits;
+    case.advice.recommended = Some(resources(1.0, 400, Some(1700)));
+    case.after(0);
+    assert_eq!(case.target(), (1.0, 850.0));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn no_day_takes_more_than_a_fifth_and_pods_at_the_target_are_in_force(advice in prop::collection::vec((10u32..4000, 32u64..1900), 60)) {
+        let mut case = Case::advised(1.0, 1000);
+        let mut seen = vec![(1.0, 1000.0)];
+        for (millicores, mib) in advice {
+            case.advise(f64::from(millicores) / 1000.0, mib);
+            case.after(6 * HOUR);
+            case.update_pods();
+            prop_assert!(case.with_brief(|brief, course, _| course.is_in_force(brief)));
+            let (cpu, memory) = case.target();
+            prop_assert!(seen.iter().rev().take(4).all(|then| cpu >= then.0 * 0.8 - 1e-9 && memory >= then.1 * 0.8));
+            seen.push((cpu, memory));
+        }
+    }
+}

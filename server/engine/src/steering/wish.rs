@@ -1,0 +1,220 @@
+//! Where each request should move next, before cool-downs and budgets are asked.
+
+use plimsoll_model::{Advice, CheckKind, ContainerEdit, Field, MIB, NoticeCode, Outcome, Quantities, Resources};
+
+use super::{Brief, Rule, Targets};
+use crate::inventory::{Resource, Strategy, Workload};
+use crate::review::{Headroom, Resize, Room};
+use crate::time::slot_start;
+
+const SILENT_SECONDS: i64 = 3600;
+
+/// One request that should move.
+#[derive(Clone)]
+pub struct Move {
+    pub container: String,
+    pub resource: Resource,
+    /// `None` where the pod has no such request.
+    pub from: Option<f64>,
+    pub to: f64,
+    pub reason: String,
+}
+
+impl Move {
+    pub fn is_reduction(&self) -> bool {
+        Some(self.to) < self.from
+    }
+
+    pub fn describe(&self) -> String {
+        let from = self.from.map_or("not set".into(), |value| self.resource.describe(value));
+        format!(
+            "{} {} {from} → {}. {}",
+            self.container,
+            self.resource.label(),
+            self.resource.describe(self.to),
+            self.reason
+        )
+    }
+}
+
+/// Whole millicores and MiB, rounded up.
+fn whole(resource: Resource, value: f64) -> f64 {
+    match resource {
+        Resource::Cpu => (value * 1000.0 - 1e-6).ceil() / 1000.0,
+        Resource::Memory => (value / MIB - 1e-9).ceil() * MIB,
+    }
+}
+
+impl Brief<'_> {
+    pub(super) fn advice(&self, container: &str) -> Option<&Advice> {
+        self.assessment?.on(self.basis).find(|(own, _)| own.name == container).map(|(_, advice)| advice)
+    }
+
+    pub fn declared(&self, container: &str) -> Resources {
+        let template = self.workload.template.as_ref().and_then(|template| template.shape.container(container));
+        template.map(|own| own.resources).unwrap_or_default()
+    }
+
+    /// The largest request among the pods, so that a step down is measured from the top.
+    pub fn running(&self, container: &str, resource: Resource) -> Option<f64> {
+        let requests =
+            self.workload.active_pods().filter_map(|pod| resource.request(&pod.shape.container(container)?.resources));
+        requests.reduce(f64::max).or(resource.request(&self.declared(container)))
+    }
+
+    /// Why the usage cannot be trusted now, if it cannot.
+    pub(super) fn staleness(&self) -> Option<String> {
+        let doubt = |name: &String| {
+            let notices = &self.advice(name)?.notices;
+            let stale = notices
+                .iter()
+                .find(|notice| matches!(notice.code, NoticeCode::StaleData | NoticeCode::HistoryIncomplete));
+            let newest = self.assessment?.newest.get(name).map(|&slot| slot_start(slot + 1));
+            let is_running = !self.workload.runs_to_completion() && self.workload.active_pods().next().is_some();
+            let is_silent = is_running && newest.is_some_and(|newest| self.data_time - newest > SILENT_SECONDS);
+            let silence = is_silent.then(|| format!("{name} runs, but no usage has arrived for it for over an hour."));
+            stale.map(|notice| notice.message.clone()).or(silence)
+        };
+        self.source_fault.clone().or_else(|| self.rules.keys().find_map(doubt))
+    }
+
+    /// Every request that is off by more than the threshold.
+    pub(super) fn moves(&self, targets: &Targets) -> Vec<Move> {
+        let pairs = self
+            .rules
+            .iter()
+            .flat_map(|(name, rule)| rule.resources.iter().map(move |&resource| (name, rule, resource)));
+        let moves = pairs.filter_map(|(name, rule, resource)| {
+            let advice = self.advice(name)?;
+            let (wanted, reason) = self.wanted(name, rule, resource, advice)?;
+            let from = targets.get(name).and_then(|target| target.get(resource)).or(self.running(name, resource));
+            let is_thin = advice.notices.iter().any(|notice| notice.code == NoticeCode::InsufficientData);
+            let (to, reason) = match from {
+                Some(from) if self.bounds_are_hard && rule.clamp(resource, from) != from => {
+                    (rule.clamp(resource, from), "The VPA's own policy bounds it.".to_owned())
+                }
+                Some(from)
+                    if (wanted - from).abs() <= from * self.threshold + 1e-9 && rule.clamp(resource, from) == from =>
+                {
+                    return None;
+                }
+                Some(from) if wanted < from && is_thin => return None,
+                Some(from) => match whole(resource, from * (1.0 - self.pace.step)) {
+                    floor if floor > wanted => {
+                        (floor.min(from), format!("One step towards {}. {reason}", resource.describe(wanted)))
+                    }
+                    _ => (wanted, reason),
+                },
+                None => (wanted, reason),
+            };
+            (Some(to) != from).then(|| Move { container: name.clone(), resource, from, to, reason })
+        });
+        moves.collect()
+    }
+
+    fn wanted(&self, name: &str, rule: &Rule, resource: Resource, advice: &Advice) -> Option<(f64, String)> {
+        let (recommended, reasons, declared) = (advice.recommended?, advice.reasons.as_ref()?, self.declared(name));
+        let reason = if resource == Resource::Cpu { &reasons.cpu_request } else { &reasons.memory_request };
+        let mut wanted = (resource.request(&recommended)?, reason.clone());
+        let mut bound = |value: f64, reason: &str| {
+            if value != wanted.0 {
+                wanted = (value, reason.to_owned());
+            }
+            value
+        };
+        let mut value = resource.request(&recommended)?;
+        let limits = resource.limit(&declared).zip(resource.request(&declared));
+        if let Some(((limit, request), needed)) =
+            limits.zip(resource.limit(&recommended)).filter(|_| rule.scales_limits)
+        {
+            value = bound(
+                value.max(whole(resource, needed * request / limit)),
+                "Any less would take the limit, which moves with it, too low.",
+            );
+        }
+        value = bound(rule.clamp(resource, value), "That is the bound that was set for it.");
+        if let Some(limit) = resource.limit(&declared).filter(|_| !rule.scales_limits) {
+            bound(value.min(limit), "VPA cannot lift a request past its limit.");
+        }
+        Some(wanted)
+    }
+
+    /// What a new pod's container gets from VPA at `request`.
+    fn admitted(&self, name: &str, request_of: impl Fn(Resource) -> Option<f64>) -> Quantities {
+        let (declared, scales) = (self.declared(name), self.rules[name].scales_limits);
+        let [cpu, memory] = Resource::BOTH.map(|resource| {
+            let (old, limit) = (resource.request(&declared), resource.limit(&declared));
+            let request = request_of(resource).or(old);
+            let ratio = request.zip(old).filter(|&(_, old)| scales && old > 0.0).map_or(1.0, |(new, old)| new / old);
+            (request, limit.map(|limit| limit * ratio))
+        });
+        let bytes = |value: Option<f64>| value.map(|value| value.round() as u64);
+        Resources {
+            cpu_request_cores: cpu.0,
+            cpu_limit_cores: cpu.1,
+            memory_request_bytes: bytes(memory.0),
+            memory_limit_bytes: bytes(memory.1),
+        }
+        .quantities()
+    }
+
+    /// Why the cluster could not run the pods after `moves`. VPA itself looks at neither quotas nor nodes.
+    pub(super) fn refusal(
+        &self,
+        targets: &Targets,
+        moves: &[Move],
+        room: &Room,
+        headroom: &mut Headroom,
+    ) -> Option<String> {
+        let edits = self.rules.keys().map(|name| {
+            let before =
+                |resource| targets.get(name).and_then(|target| target.get(resource)).or(self.running(name, resource));
+            let moved = |resource| {
+                moves.iter().find(|step| step.container == *name && step.resource == resource).map(|step| step.to)
+            };
+            let (before, after) =
+                (self.admitted(name, before), self.admitted(name, |resource| moved(resource).or(before(resource))));
+            ContainerEdit {
+                container: name.clone(),
+                init: false,
+                before,
+                after,
+                recommended: None,
+                evidence: Vec::new(),
+                memory_peak: None,
+            }
+        });
+        // An evicted pod goes before its replacement comes, so there is no surge.
+        let mut evicted: Workload = self.workload.clone();
+        evicted.rollout.strategy = Strategy::Recreate;
+        let (edits, mut trial) = (edits.collect::<Vec<_>>(), headroom.clone());
+        let reviews = Resize::new(self.inventory, &evicted, &edits).checks(room, &mut trial);
+        let refusal = reviews.into_iter().find(|own| {
+            own.outcome == Outcome::Block || (own.check, own.outcome) == (CheckKind::NodeFit, Outcome::Warn)
+        });
+        if refusal.is_none() {
+            *headroom = trial;
+        }
+        refusal.map(|review| review.message)
+    }
+
+    /// The limits that have to rise and that VPA cannot raise, by container.
+    pub fn limits_to_raise(&self) -> Vec<(String, Field, String)> {
+        let fixed = self.rules.iter().filter(|(_, rule)| !rule.scales_limits && self.staleness().is_none());
+        let raises = fixed.flat_map(|(name, rule)| {
+            rule.resources.iter().filter_map(move |&resource| {
+                let (advice, limit) = (self.advice(name)?, resource.limit(&self.declared(name))?);
+                let recommended = advice.recommended?;
+                let (field, codes) = match resource {
+                    Resource::Cpu => (Field::CpuLimit, &[NoticeCode::CpuThrottled][..]),
+                    Resource::Memory => (Field::MemoryLimit, &[NoticeCode::OomKilled, NoticeCode::MemoryNearLimit][..]),
+                };
+                let is_pressed = resource.request(&recommended)? > limit
+                    || advice.notices.iter().any(|notice| codes.contains(&notice.code));
+                (is_pressed && resource.limit(&recommended)? > limit)
+                    .then(|| (name.clone(), field, recommended.quantities()[&field].clone()))
+            })
+        });
+        raises.collect()
+    }
+}

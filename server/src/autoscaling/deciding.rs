@@ -1,0 +1,153 @@
+//! One VPA's turn: decide, store the decision, and only then publish it.
+
+use anyhow::Result;
+use plimsoll_engine::assessment::WorkloadUsage;
+use plimsoll_engine::inventory::{Inventory, Resource, Workload};
+use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, band};
+use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
+use plimsoll_model::{AuditEntry, Caller, Field, Settings, Step, Target, TimelineEntry, Verdict};
+
+use super::record::{Helm, Logbook, Observation};
+use super::{Recommender, Vpa, vpa};
+use crate::cluster::{Event, Json};
+use crate::recommendations::Results;
+use crate::store::{Batch, StoredBlock};
+use crate::{SYSTEM_NAME, audit};
+
+/// What all VPAs of one pass share.
+pub struct Round<'a> {
+    pub inventory: &'a Inventory,
+    pub results: &'a Results,
+    pub commons: Commons<'a>,
+    pub is_paused: bool,
+}
+
+pub struct Subject<'a> {
+    pub vpa: &'a Vpa,
+    pub workload: &'a Workload,
+    pub rules: &'a Rules,
+    pub settings: &'a Settings,
+}
+
+impl Recommender {
+    pub(super) async fn steer(
+        &self,
+        round: &mut Round<'_>,
+        Subject { vpa, workload, rules, settings }: Subject<'_>,
+        old: &Helm,
+        mut helm: Helm,
+    ) -> Result<()> {
+        let (instance, now) = (&self.instance, self.instance.clock.now());
+        let usage = match &helm.course.watch {
+            Some(watch) => {
+                let slots = slot_at(watch.since.max(now - 14 * 86_400)) - SLOTS_PER_DAY..slot_at(now) + 1;
+                StoredBlock::join(&instance.store.blocks(&workload.id, &slots).await?, &slots)?
+            }
+            None => WorkloadUsage::new(),
+        };
+        let fault = instance.progress.borrow().checks.iter().any(|check| check.verdict == Verdict::Failed);
+        let brief = Brief {
+            inventory: round.inventory,
+            workload,
+            assessment: round.results.assessments.get(&workload.id),
+            usage: &usage,
+            basis: settings.basis(),
+            rules,
+            threshold: settings.threshold_percent / 100.0,
+            bounds_are_hard: helm.served.is_some(),
+            pace: self.site.options.pace(),
+            now,
+            data_time: instance.now(),
+            source_fault: fault.then(|| "Usage is not being collected; see Diagnostics.".into()),
+            is_paused: round.is_paused,
+        };
+        let Turn { situation, step } = helm.course.steer(&brief, &mut round.commons);
+        helm.situation = situation;
+        helm.is_in_force = !helm.course.targets.is_empty() && helm.course.is_in_force(&brief);
+        helm.observed = observe(&brief, &helm);
+        if !round.is_paused {
+            self.propose_limits(workload, brief.limits_to_raise(), &mut helm).await;
+        }
+        self.save(old, &helm, step.clone()).await?;
+
+        if let Some((step, message)) = step {
+            let id = plimsoll_model::WorkloadId::new(vpa.0.namespace(), vpa.0["kind"].text(), vpa.name());
+            let about = Target {
+                api_version: vpa.0["apiVersion"].text().into(),
+                id,
+                uid: vpa.0["metadata"]["uid"].text().into(),
+                path: Vec::new(),
+            };
+            let (at, reason) = (instance.clock.moment(), step.label().split(' ').next().unwrap_or_default());
+            Event {
+                about: &about,
+                reason,
+                message,
+                is_warning: step == Step::Reverted,
+                occasion: at.0.clone(),
+                at: &at,
+            }
+            .leave(&*self.site.cluster)
+            .await;
+        }
+        // A user's VPA cannot be set to Initial, so a pause takes its bounds away instead.
+        let band = (!(round.is_paused && helm.served.is_some())).then(|| band(brief.threshold, brief.pace));
+        Ok(self.publish(vpa, vpa::recommendation(&helm.course.targets, band), &helm.situation).await?)
+    }
+
+    pub(super) async fn save(&self, old: &Helm, helm: &Helm, step: Option<(Step, String)>) -> Result<()> {
+        if old == helm {
+            return Ok(());
+        }
+        let (store, clock, mut batch) = (&self.instance.store, &self.instance.clock, Batch::default());
+        if let Some((step, reason)) = &step {
+            let entry = audit::entry(
+                clock,
+                &Caller::admin(SYSTEM_NAME),
+                &format!("vpa.{}", step.key()),
+                helm.target.to_string(),
+            );
+            batch.audit(AuditEntry { namespace: helm.target.namespace.clone(), after: reason.clone(), ..entry });
+        }
+        let standing = helm.situation.standing;
+        let note = (old.situation.standing != standing)
+            .then(|| (Step::Noted, format!("{}. {}", standing.label(), helm.situation.reason)));
+        let entry = step.or(note).map(|(step, reason)| TimelineEntry { at: clock.moment(), step, reason });
+        let observation = (old.observed != helm.observed).then(|| (clock.now(), helm.observed.clone()));
+        if entry.is_some() || observation.is_some() {
+            let mut logbook: Logbook = store.get(&helm.key).await?.unwrap_or_default();
+            logbook.key.clone_from(&helm.key);
+            logbook.add(entry, observation);
+            batch.put(&logbook);
+        }
+        store.commit(batch.put(helm)).await.map(drop)
+    }
+
+    /// Asks once for each set of limits, and not while an earlier request is still open.
+    async fn propose_limits(&self, workload: &Workload, raises: Vec<(String, Field, String)>, helm: &mut Helm) {
+        let wanted = format!("{raises:?}");
+        if raises.is_empty() || helm.limit_change.as_ref().is_some_and(|(_, asked)| *asked == wanted) {
+            return;
+        }
+        let earlier = helm.limit_change.as_ref().map(|(id, _)| *id);
+        match self.changes.propose_limits(&workload.id, &raises, earlier).await {
+            Ok(proposed) => helm.limit_change = proposed.map(|id| (id, wanted)).or(helm.limit_change.take()),
+            Err(error) => tracing::warn!("no change was proposed for the limits of {}: {error}", workload.id),
+        }
+    }
+}
+
+fn observe(brief: &Brief, helm: &Helm) -> Observation {
+    let running = brief.rules.keys().map(|name| {
+        let [cpu, memory] = Resource::BOTH.map(|resource| brief.running(name, resource));
+        (name.clone(), Requests { cpu, memory })
+    });
+    let pods = brief.workload.active_pods().filter(|pod| !pod.terminating);
+    let freed = pods.map(|pod| {
+        let declared = pod.shape.effective_requests(|own| {
+            if brief.rules.contains_key(&own.name) { brief.declared(&own.name) } else { own.resources }
+        });
+        declared - pod.shape.requests()
+    });
+    Observation { recommended: helm.course.targets.clone(), running: running.collect(), freed: freed.sum() }
+}

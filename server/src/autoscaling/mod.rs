@@ -1,0 +1,280 @@
+//! Plimsoll as VPA's recommender. Each pass starts from the stored experiments and the VPAs as the API server lists
+//! them, so whatever happened while Plimsoll was down is put right by the next one.
+
+mod deciding;
+mod objects;
+pub mod record;
+mod survey;
+mod vpa;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use deciding::{Round, Subject};
+use plimsoll_engine::steering::{Commons, Pace, obstacle, rules, rules_of};
+use plimsoll_model::{Brake, Experiment, Mode, Settings, Situation, Standing, WorkloadId};
+use record::{Helm, Logbook};
+pub use survey::VpaSite;
+pub use vpa::Vpa;
+
+use crate::changes::ChangeDesk;
+use crate::cluster::{ClusterError, Json};
+use crate::instance::Instance;
+use crate::store::Batch;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Automation")]
+pub struct AutomationOptions {
+    /// The name that VPAs give as their recommender to be served by this instance
+    #[arg(long, env = "PLIMSOLL_RECOMMENDER_NAME", value_name = "NAME", default_value = "plimsoll", value_parser = recommender_name)]
+    pub recommender_name: String,
+    /// Where VPA's webhook and updater run
+    #[arg(long, env = "PLIMSOLL_VPA_NAMESPACE", value_name = "NAME", default_value = "kube-system")]
+    pub vpa_namespace: String,
+    /// The most that one reduction takes off a request
+    #[arg(long, env = "PLIMSOLL_REDUCTION_PERCENT", value_name = "PERCENT", default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=90))]
+    reduction_percent: u8,
+    /// How long a reduction is watched for harm, and so the least time between two
+    #[arg(long, env = "PLIMSOLL_COOL_DOWN_HOURS", value_name = "HOURS", default_value_t = 24, value_parser = clap::value_parser!(u16).range(1..=336))]
+    cool_down_hours: u16,
+    /// The share of all pods that reductions may disrupt in an hour; always at least one pod
+    #[arg(long, env = "PLIMSOLL_DISRUPTION_PERCENT", value_name = "PERCENT", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=100))]
+    disruption_percent: u8,
+    /// The time between passes over the VPAs
+    #[arg(long, env = "PLIMSOLL_AUTOMATION_SECONDS", value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=600))]
+    automation_seconds: u16,
+    /// A host that people who are not admins may name in a bulk job's webhook
+    #[arg(long, env = "PLIMSOLL_WEBHOOK_HOST", value_name = "HOST", value_delimiter = ',')]
+    pub webhook_host: Vec<String>,
+}
+
+fn recommender_name(text: &str) -> Result<String, String> {
+    match text.trim() {
+        "" | "default" => Err("that would take over the VPAs of the stock recommender".into()),
+        name => Ok(name.into()),
+    }
+}
+
+impl AutomationOptions {
+    fn pace(&self) -> Pace {
+        Pace {
+            step: f64::from(self.reduction_percent) / 100.0,
+            cool_down_seconds: i64::from(self.cool_down_hours) * 3600,
+        }
+    }
+}
+
+pub struct Recommender {
+    pub instance: Arc<Instance>,
+    pub site: Arc<VpaSite>,
+    pub changes: Arc<ChangeDesk>,
+}
+
+fn situated(helm: Helm, standing: Standing, reason: impl Into<String>) -> Helm {
+    Helm { situation: Situation { standing, reason: reason.into() }, is_in_force: false, ..helm }
+}
+
+impl Recommender {
+    pub async fn keep_recommending(self: Arc<Self>) {
+        loop {
+            if let Err(error) = self.pass().await {
+                tracing::warn!("VPAs are not being kept current: {error:#}");
+            }
+            let pause = std::time::Duration::from_secs(self.site.options.automation_seconds.into());
+            let is_starting = self.instance.results().is_err();
+            _ = tokio::time::timeout(
+                if is_starting { pause.min(Duration::from_secs(2)) } else { pause },
+                self.changes.automation_edited.notified(),
+            )
+            .await;
+        }
+    }
+
+    pub async fn pass(&self) -> Result<()> {
+        let store = &self.instance.store;
+        // Listed first: a VPA that is newer than the list of experiments would look like an orphan.
+        let listed = self.site.list().await;
+        let mut experiments = store.all::<Experiment>().await?;
+        experiments.retain(|experiment| experiment.mode != Mode::Monitor);
+        let mut helms: BTreeMap<_, _> =
+            store.all::<Helm>().await?.into_iter().map(|helm| (helm.key.clone(), helm)).collect();
+        let listed = if self.site.cluster.is_read_only() { Err(ClusterError::ReadOnly) } else { listed };
+        let mut vpas = match listed {
+            Ok(vpas) => vpas,
+            Err(error @ ClusterError::Unreachable(_)) if !experiments.is_empty() => return Err(error.into()),
+            Err(error) => {
+                for experiment in &experiments {
+                    let old = helms.remove(&experiment.id.to_string()).unwrap_or_default();
+                    let helm = situated(
+                        helm_for(experiment, &old),
+                        Standing::Blocked,
+                        format!("VPAs cannot be kept: {error}."),
+                    );
+                    self.save(&old, &helm, None).await?;
+                }
+                return Ok(());
+            }
+        };
+
+        let automated: BTreeSet<_> = experiments.iter().map(|experiment| experiment.id).collect();
+        let is_paused = store.get::<Brake>("").await?.unwrap_or_default().is_on(&self.instance.clock.moment());
+        // These two need no usage and no inventory, so they come first and work when little else does.
+        for orphan in vpas
+            .extract_if(.., |vpa| self.site.experiment_of(vpa).is_some_and(|id| !automated.contains(&id)))
+            .collect::<Vec<_>>()
+        {
+            self.delete(&orphan)
+                .await
+                .unwrap_or_else(|error| tracing::warn!("VPA {} is not deleted yet: {error}", orphan.name()));
+        }
+        if is_paused && vpas.iter().any(|vpa| self.site.experiment_of(vpa).is_some() && vpa.update_mode() != "Initial")
+        {
+            for own in vpas.iter().filter(|vpa| self.site.experiment_of(vpa).is_some()) {
+                self.disarm(own)
+                    .await
+                    .unwrap_or_else(|error| tracing::warn!("VPA {} is not paused yet: {error}", own.name()));
+            }
+            vpas = self.site.list().await?;
+        }
+
+        let is_served = |vpa: &&Vpa| {
+            vpa.recommender() == self.site.options.recommender_name && vpa.annotation(vpa::INSTALLATION).is_none()
+        };
+        let served: Vec<_> = vpas.iter().filter(is_served).collect();
+        if !experiments.is_empty() || !served.is_empty() {
+            let Some(results) = self.instance.results().ok().filter(|_| self.instance.is_inventory_current()) else {
+                return Ok(());
+            };
+            let inventory = self.instance.inventory();
+            let share = f64::from(self.site.options.disruption_percent) / 100.0;
+            let commons =
+                Commons::new(&inventory, share, helms.values().map(|helm| &helm.course), self.instance.clock.now());
+            let mut round = Round { inventory: &inventory, results: &results, commons, is_paused };
+            let mut by_target = BTreeMap::<WorkloadId, Vec<Vpa>>::new();
+            vpas.iter().for_each(|vpa| by_target.entry(vpa.target()).or_default().push(vpa.clone()));
+            // Whoever has waited longest for the budget goes first.
+            experiments
+                .sort_by_key(|experiment| helms.get(&experiment.id.to_string()).and_then(|helm| helm.course.moved_at));
+            for experiment in &experiments {
+                let old = helms.remove(&experiment.id.to_string()).unwrap_or_default();
+                let outcome = self
+                    .run(&mut round, experiment, by_target.entry(experiment.subject.clone()).or_default(), &old)
+                    .await;
+                self.absorb(outcome, helm_for(experiment, &old)).await?;
+            }
+            for vpa in served {
+                let (key, target) = (vpa.0["metadata"]["uid"].text(), vpa.target());
+                let old = helms.remove(key).filter(|helm| helm.target == target).unwrap_or_default();
+                let helm = Helm { key: key.into(), served: Some(vpa.name().into()), target, ..old.clone() };
+                let outcome = self.serve(&mut round, vpa, &by_target[&helm.target], &old, helm.clone()).await;
+                self.absorb(outcome, helm).await?;
+            }
+        }
+        self.retire(helms.into_values()).await
+    }
+
+    /// One VPA's refusal is shown on it, and stops no other.
+    async fn absorb(&self, outcome: Result<()>, helm: Helm) -> Result<()> {
+        match outcome.map_err(anyhow::Error::downcast::<ClusterError>) {
+            Ok(()) | Err(Ok(ClusterError::Conflict)) => Ok(()),
+            Err(Ok(refusal)) => {
+                // The decision may have been stored before its write was refused.
+                let stored = self.instance.store.get(&helm.key).await?;
+                let reason = format!("The VPA cannot be written: {refusal}.");
+                self.save(
+                    &stored.clone().unwrap_or_default(),
+                    &situated(stored.unwrap_or(helm), Standing::Blocked, reason),
+                    None,
+                )
+                .await
+            }
+            Err(Err(fault)) => {
+                tracing::warn!("{} is not steered: {fault:#}", helm.target);
+                Ok(())
+            }
+        }
+    }
+
+    /// `others` are the VPAs on the experiment's target.
+    async fn run(
+        &self,
+        round: &mut Round<'_>,
+        experiment: &Experiment,
+        others: &mut Vec<Vpa>,
+        old: &Helm,
+    ) -> Result<()> {
+        let (helm, settings) = (helm_for(experiment, old), &experiment.settings);
+        let Some(workload) = round.inventory.workloads.get(&experiment.subject) else {
+            return self.save(old, &situated(helm, Standing::Blocked, "The workload does not exist."), None).await;
+        };
+        let rules = rules_of(round.inventory, workload, settings);
+        let own = others.iter().find(|vpa| self.site.experiment_of(vpa) == Some(experiment.id)).cloned();
+        let elders = others.iter().filter(|other| own.as_ref().is_none_or(|own| other.seniority() < own.seniority()));
+        if let Some(why) = obstacle(workload, &rules).or_else(|| self.site.rival(experiment.id, settings, elders)) {
+            if let Some(own) = &own {
+                self.delete(own).await?;
+            }
+            let blank = Helm { course: Default::default(), observed: Default::default(), ..helm };
+            return self.save(old, &situated(blank, Standing::Blocked, why), None).await;
+        }
+        let existing = own.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
+        let vpa = self.provide(experiment, workload, &rules, existing.as_ref(), round.is_paused).await?;
+        others.retain(|other| other.name() != vpa.name());
+        others.push(vpa.clone());
+        self.steer(round, Subject { vpa: &vpa, workload, rules: &rules, settings }, old, helm).await
+    }
+
+    /// Only the status of a user's VPA is ever written.
+    async fn serve(&self, round: &mut Round<'_>, vpa: &Vpa, others: &[Vpa], old: &Helm, helm: Helm) -> Result<()> {
+        let elder = others.iter().find(|other| other.competes_for(&helm.target) && other.seniority() < vpa.seniority());
+        let why = match (round.inventory.workloads.get(&helm.target), elder.filter(|_| vpa.update_mode() != "Off")) {
+            (None, _) => "Its target is not a workload that Plimsoll sees.".to_owned(),
+            (_, Some(elder)) => format!("VPA {} controls this workload already.", elder.name()),
+            (Some(workload), None) => {
+                let rules = rules(round.inventory, workload, |container| vpa.rule(container));
+                match obstacle(workload, &rules) {
+                    Some(why) => why,
+                    None => {
+                        return self
+                            .steer(
+                                round,
+                                Subject { vpa, workload, rules: &rules, settings: &Settings::default() },
+                                old,
+                                helm,
+                            )
+                            .await;
+                    }
+                }
+            }
+        };
+        let helm = situated(Helm { course: Default::default(), ..helm }, Standing::Blocked, why);
+        self.save(old, &helm, None).await?;
+        Ok(self.publish(vpa, None, &helm.situation).await?)
+    }
+
+    /// Forgets the course of what is no longer automated. An experiment keeps its logbook.
+    async fn retire(&self, helms: impl Iterator<Item = Helm>) -> Result<()> {
+        for old in helms {
+            let mut batch = Batch::default();
+            if old.served.is_none() && self.instance.store.get::<Logbook>(&old.key).await?.is_some() {
+                let blank = Helm { key: old.key.clone(), target: old.target.clone(), ..Helm::default() };
+                self.save(&old, &situated(blank, Standing::Monitoring, "The VPA is deleted."), None).await?;
+            } else {
+                batch.delete::<Logbook>(&old.key);
+            }
+            self.instance.store.commit(batch.delete::<Helm>(&old.key)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn helm_for(experiment: &Experiment, old: &Helm) -> Helm {
+    Helm {
+        key: experiment.id.to_string(),
+        target: experiment.subject.clone(),
+        version: experiment.version,
+        ..old.clone()
+    }
+}

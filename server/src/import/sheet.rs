@@ -1,0 +1,167 @@
+//! A CSV file as spreadsheets save it: any usual separator, a title above the header, empty rows, local numbers.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use crate::clock;
+
+/// The header must be among this many rows.
+const MOST_TITLE_ROWS: usize = 30;
+
+pub struct Sheet<'a> {
+    text: &'a str,
+    separator: u8,
+    header: StringRecord,
+    header_line: u64,
+    columns: BTreeMap<String, usize>,
+    /// Whether a comma or a point has been seen where it can only be the decimal mark.
+    decimal_comma: Option<bool>,
+}
+
+/// A heading without its case, spaces and punctuation.
+fn plain(heading: &str) -> String {
+    heading.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
+}
+
+fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .trim(Trim::All)
+        .delimiter(separator)
+        .from_reader(text.as_bytes())
+        .into_records()
+}
+
+fn line(record: &StringRecord) -> u64 {
+    record.position().map_or(0, csv::Position::line)
+}
+
+/// The last mark in a number, if it cannot be one that groups thousands.
+fn decimal_mark(cell: &str) -> Option<char> {
+    let (whole, fraction) = cell.rsplit_once([',', '.'])?;
+    let mark = cell[whole.len()..].chars().next()?;
+    let is_number = cell.chars().all(|c| c.is_ascii_digit() || ",.eE+-".contains(c)) && !whole.contains([mark, '-']);
+    let could_group = fraction.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0";
+    (is_number && !could_group).then_some(mark)
+}
+
+impl<'a> Sheet<'a> {
+    /// The header is the first row that has one of `known` among at least three headings.
+    pub fn open(text: &'a str, known: &[&str]) -> Result<Self> {
+        let is_header = |record: &StringRecord| {
+            record.len() > 2 && record.iter().any(|cell| known.iter().any(|name| plain(name) == plain(cell)))
+        };
+        let found = b",;\t|".iter().find_map(|&separator| {
+            Some((separator, records(text, separator).take(MOST_TITLE_ROWS).flatten().find(is_header)?))
+        });
+        let (separator, header) =
+            found.with_context(|| format!("no header with a column {} was found", known.join(" or ")))?;
+        let mut columns = BTreeMap::new();
+        for (index, heading) in header.iter().enumerate().filter(|(_, heading)| !heading.is_empty()) {
+            ensure!(columns.insert(plain(heading), index).is_none(), "the header has the column {heading} twice");
+        }
+        let mut sheet = Self { text, separator, header_line: line(&header), header, columns, decimal_comma: None };
+        let measured: Vec<_> = sheet
+            .columns
+            .iter()
+            .filter(|(name, _)| name.contains("cpu") || name.contains("memory"))
+            .map(|(_, &index)| index)
+            .collect();
+        let mark = sheet
+            .rows()
+            .flatten()
+            .find_map(|row| measured.iter().find_map(|&index| decimal_mark(row.record.get(index)?)));
+        sheet.decimal_comma = mark.map(|mark| mark == ',').or((separator == b',').then_some(false));
+        Ok(sheet)
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.columns.get(&plain(name)).copied()
+    }
+
+    pub fn required(&self, name: &str) -> Result<usize> {
+        self.column(name).with_context(|| format!("the header has no column {name}"))
+    }
+
+    /// The rows that have content, less the header wherever it is repeated.
+    pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>>> {
+        let is_data = |record: &StringRecord| {
+            line(record) > self.header_line && record.iter().any(|cell| !cell.is_empty()) && *record != self.header
+        };
+        records(self.text, self.separator).filter(move |record| record.as_ref().map_or(true, is_data)).map(|record| {
+            let record = record?;
+            let extra = record.iter().skip(self.header.len()).any(|cell| !cell.is_empty());
+            ensure!(
+                !extra,
+                "line {} has more cells than the header; a value that holds the separator needs quotes",
+                line(&record)
+            );
+            Ok(Row { sheet: self, record })
+        })
+    }
+}
+
+pub struct Row<'a> {
+    sheet: &'a Sheet<'a>,
+    record: StringRecord,
+}
+
+impl Row<'_> {
+    pub fn line(&self) -> u64 {
+        line(&self.record)
+    }
+
+    pub fn text(&self, column: Option<usize>) -> &str {
+        column.and_then(|column| self.record.get(column)).unwrap_or_default()
+    }
+
+    fn place(&self, column: usize) -> String {
+        format!("line {}, column {}: {:?}", self.line(), &self.sheet.header[column], self.text(Some(column)))
+    }
+
+    pub fn name(&self, column: usize) -> Result<&str> {
+        Some(self.text(Some(column)))
+            .filter(|name| !name.is_empty())
+            .with_context(|| format!("{} is empty", self.place(column)))
+    }
+
+    pub fn number(&self, column: Option<usize>) -> Result<Option<f64>> {
+        let (Some(column), cell) = (column, self.text(column)) else { return Ok(None) };
+        if ["", "-", "n/a", "#n/a", "na", "nan", "null"].iter().any(|blank| cell.eq_ignore_ascii_case(blank)) {
+            return Ok(None);
+        }
+        let digits = cell.replace([' ', '\u{a0}', '\u{202f}', '\'', '’'], "");
+        let is_comma = match (decimal_mark(&digits), self.sheet.decimal_comma) {
+            (Some(mark), _) => mark == ',',
+            (None, Some(is_comma)) => is_comma,
+            (None, None) if digits.matches([',', '.']).count() == 1 => bail!(
+                "{} could be a decimal or a thousand; write it without grouping, or with more digits",
+                self.place(column)
+            ),
+            (None, None) => digits.contains('.'),
+        };
+        let plain = if is_comma { digits.replace('.', "").replace(',', ".") } else { digits.replace(',', "") };
+        let number = plain.parse().ok().filter(|value: &f64| (0.0..1e30).contains(value));
+        number.map(Some).with_context(|| format!("{} is not a number from 0 up", self.place(column)))
+    }
+
+    /// Unix milliseconds, from a date or from Unix seconds or milliseconds.
+    pub fn time(&self, column: usize) -> Result<i64> {
+        let cell = self.name(column)?;
+        ensure!(
+            !cell.to_uppercase().contains("E+"),
+            "{} has lost digits; save the column as a whole number",
+            self.place(column)
+        );
+        match (cell.parse::<jiff::Timestamp>(), clock::parse(cell), self.number(Some(column))) {
+            (Ok(exact), ..) if exact.as_second() >= 0 => Ok(exact.as_millisecond()),
+            (.., Ok(Some(millis @ 1e11..1e14))) => Ok(millis as i64),
+            (.., Ok(Some(seconds @ 1e8..1e11))) => Ok((seconds * 1000.0) as i64),
+            (_, Ok(Some(moment)), _) => Ok(clock::seconds(&moment) * 1000),
+            _ => bail!("{} is not a clear time; write it as 2027-01-31 22:00, or as Unix seconds", self.place(column)),
+        }
+    }
+}

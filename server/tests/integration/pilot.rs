@@ -1,0 +1,174 @@
+//! A dashboard in the test's process, with usage that the test dictates and a clock that it moves.
+
+use std::sync::{Arc, LazyLock};
+
+use clap::Parser;
+use plimsoll::clock::Clock;
+use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use plimsoll::store::Span;
+use plimsoll_end2end::{Vpa, eventually};
+use plimsoll_engine::sizing::Fidelity;
+use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
+use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
+use plimsoll_model::{Caller, ChangeAction, Decision, EditedExperiment, ExperimentDetail, MIB, Standing, WorkloadId};
+use serde_json::{Value, json};
+
+use crate::support::*;
+use crate::team::Team;
+
+pub static VPA: LazyLock<Vpa> = LazyLock::new(|| Vpa::install(&CLUSTER));
+pub const HOUR: i64 = 3600;
+
+pub struct Pilot {
+    pub team: Team,
+    pub dashboard: Dashboard,
+    pub clock: Clock,
+    pub admin: Caller,
+    folder: tempfile::TempDir,
+}
+
+fn open(team: &Team, folder: &tempfile::TempDir, clock: &Clock) -> Dashboard {
+    let instance = Arc::new(instance(
+        &format!("{} --database sqlite://{}/plimsoll.db", team.source(), folder.path().display()),
+        clock,
+    ));
+    RUNTIME.block_on(instance.recompute()).unwrap();
+    RUNTIME
+        .block_on(Dashboard::open(
+            instance.clone(),
+            cluster_of(&instance, false),
+            ServiceOptions::parse_from(["plimsoll"]),
+        ))
+        .unwrap()
+}
+
+impl Pilot {
+    /// One Deployment, `web`, of two pods that request 100m and 200 MiB with a limit of 400 MiB.
+    pub fn new(namespace: &'static str) -> Self {
+        LazyLock::force(&VPA);
+        let (team, folder, clock) = (Team::with(namespace, &[]), tempfile::tempdir().unwrap(), Clock::default());
+        let mut web = team.deployment("web");
+        web["spec"]["template"]["spec"]["containers"][0]["resources"] =
+            json!({"requests": {"cpu": "100m", "memory": "200Mi"}, "limits": {"memory": "400Mi"}});
+        CLUSTER.apply(&web.to_string());
+        CLUSTER.wait_for_pods(namespace, 2);
+        Self { dashboard: open(&team, &folder, &clock), team, clock, admin: Caller::admin("tester"), folder }
+    }
+
+    /// Everything but the database is lost.
+    pub fn restart(&mut self) {
+        self.dashboard = open(&self.team, &self.folder, &self.clock);
+    }
+
+    /// Records that `web` has used this much for the last `hours`.
+    pub fn used(&self, hours: i64, millicores: f64, mib: f64) {
+        let end = slot_at(self.clock.now());
+        let slots = end - hours * 12..end;
+        let reading = Reading { cpu: Some(millicores / 1000.0), memory: Some(mib * MIB), ..Reading::default() };
+        let pod = PodReadings {
+            pod: "web-1".into(),
+            node: None,
+            readings: slots.clone().map(|slot| (slot, reading)).collect(),
+        };
+        let id = ContainerId { workload: WorkloadId::new(self.team.0, "Deployment", "web"), container: "app".into() };
+        let span = Span { slots: end - 30 * SLOTS_PER_DAY..end, source: "test".into(), fidelity: Fidelity::Full };
+        let usage = [(id, Usage::from_pods(slots, &[pod]))].into();
+        RUNTIME.block_on(self.dashboard.instance.store.record(&usage, &[self.team.0.into()], &span)).unwrap();
+    }
+
+    /// Moves the clock on, with that usage meanwhile.
+    pub fn later(&self, hours: i64, millicores: f64, mib: f64) {
+        self.clock.advance(hours * HOUR);
+        self.used(hours, millicores, mib);
+    }
+
+    pub fn pass(&self) {
+        RUNTIME.block_on(async {
+            self.dashboard.instance.recompute().await.unwrap();
+            while self.dashboard.laboratory.run_jobs().await {}
+            self.dashboard.changes.execute().await;
+            self.dashboard.recommender.pass().await.unwrap();
+            self.dashboard.changes.watch_finished().await;
+        });
+    }
+
+    pub fn create(&self, name: &str, mode: &str, settings: Value) -> EditedExperiment {
+        let new = json!({"name": name, "namespace": self.team.0, "kind": "deployment", "workload": "web", "mode": mode, "settings": settings});
+        RUNTIME
+            .block_on(self.dashboard.services.experiments.create(&self.admin, serde_json::from_value(new).unwrap()))
+            .unwrap()
+    }
+
+    pub fn edit(&self, edit: Value) -> EditedExperiment {
+        RUNTIME
+            .block_on(self.dashboard.services.experiments.edit(
+                &self.admin,
+                "web",
+                serde_json::from_value(edit).unwrap(),
+            ))
+            .unwrap()
+    }
+
+    pub fn try_to_approve(&self, change: Option<u64>) -> Result<u64, String> {
+        let approval = self.dashboard.services.changes.act(
+            &self.admin,
+            change.unwrap(),
+            ChangeAction::Approve,
+            Decision::default(),
+        );
+        RUNTIME.block_on(approval).map_err(|refusal| refusal.to_string())
+    }
+
+    pub fn approve(&self, edited: EditedExperiment) {
+        self.try_to_approve(edited.proposed).unwrap();
+        self.pass();
+    }
+
+    pub fn change(&self, id: Option<u64>) -> Value {
+        json!(RUNTIME.block_on(self.dashboard.services.changes.get(&self.admin, id.unwrap(), None)).unwrap())
+    }
+
+    pub fn detail(&self, name: &str) -> ExperimentDetail {
+        RUNTIME.block_on(self.dashboard.services.experiments.get(&self.admin, name)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn until(&self, standing: Standing) -> ExperimentDetail {
+        eventually(&format!("the experiment is {standing:?}"), || {
+            self.pass();
+            Some(self.detail("web")).filter(|detail| detail.row.situation.standing == standing)
+        })
+    }
+
+    pub fn vpas(&self) -> Vec<Value> {
+        CLUSTER.get(&format!("verticalpodautoscalers -n {}", self.team.0))["items"].as_array().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub fn vpa(&self) -> Value {
+        let [only] = <[Value; 1]>::try_from(self.vpas()).unwrap();
+        only
+    }
+
+    #[track_caller]
+    pub fn target(&self) -> Value {
+        self.vpa()["status"]["recommendation"]["containerRecommendations"][0]["target"].take()
+    }
+
+    /// A VPA on `web` that someone else wrote.
+    pub fn apply_vpa(&self, name: &str, mut spec: Value) {
+        spec["targetRef"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
+        let metadata = json!({"name": name, "namespace": self.team.0});
+        CLUSTER.apply(&json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": metadata, "spec": spec}).to_string());
+    }
+
+    /// Waits for the updater to have been round twice more.
+    pub fn let_the_updater_run(&self) {
+        for _ in 0..3 {
+            let renewed = || CLUSTER.get("lease vpa-admission-controller -n kube-system")["spec"].take();
+            let before = renewed();
+            eventually("the updater goes round", || (renewed() != before).then_some(()));
+            self.pass();
+        }
+    }
+}

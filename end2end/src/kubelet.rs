@@ -56,8 +56,9 @@ fn started(pod: &DynamicObject) -> Value {
     }
     let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
     let container = |container: &Value| {
+        // The API server takes `resources` as the sign that this kubelet can resize.
         let state = json!({"running": {"startedAt": now}});
-        json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state})
+        json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state, "resources": {}})
     };
     let containers: Value = pod.data["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]

@@ -100,7 +100,7 @@ fn millis(quantity: &Value) -> Option<f64> {
 
 async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> kube::Result<()> {
     let renewed = jiff::Timestamp::now().strftime("%FT%T%.6fZ").to_string();
-    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {"renewTime": renewed}});
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "vpa-admission-controller"}, "spec": {"renewTime": renewed}});
     let leases = api(client, ("coordination.k8s.io", "Lease"), Some("kube-system"));
     leases.patch("vpa-admission-controller", &PatchParams::apply("webhook"), &Patch::Apply(lease)).await?;
 
@@ -129,7 +129,10 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
                 pods.patch_subresource("resize", name, &PatchParams::default(), &Patch::Strategic(&patch)).await
             };
             if is_new {
-                resize().await?;
+                // The kubelet may be writing to it at the same moment.
+                if resize().await.is_err() {
+                    seen.remove(text(&pod["metadata"]["uid"]));
+                }
             } else if is_due && allowed > 0 && mode != "Initial" {
                 allowed -= 1;
                 if mode == "InPlaceOrRecreate" && resize().await.is_ok() {

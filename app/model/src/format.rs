@@ -84,7 +84,7 @@ pub fn decimal(value: f64, places: usize) -> String {
     if text == "-0" { "0".into() } else { text.replace('-', "−") }
 }
 
-fn grouped(number: u64) -> String {
+pub fn grouped(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", grouped(number / 1000), number % 1000),

@@ -74,7 +74,7 @@ impl Importer<'_> {
             "{}: {}, {} new, from {} to {}, peaking at {} and {}",
             experiment.name,
             format::count(verdicts.len(), "interval"),
-            verdicts.iter().filter(|is_new| **is_new).count(),
+            format::grouped(verdicts.iter().filter(|is_new| **is_new).count() as u64),
             clock::describe(first / 1000),
             clock::describe(last / 1000),
             format::cpu(cpu),

@@ -14,7 +14,6 @@ pub struct Sheet<'a> {
     text: &'a str,
     separator: u8,
     header: StringRecord,
-    header_line: u64,
     columns: BTreeMap<String, usize>,
     /// Whether a comma or a point has been seen where it can only be the decimal mark.
     decimal_comma: Option<bool>,
@@ -35,8 +34,8 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<String
         .into_records()
 }
 
-fn line(record: &StringRecord) -> u64 {
-    record.position().map_or(0, csv::Position::line)
+fn offset(record: &StringRecord) -> usize {
+    record.position().map_or(0, |position| position.byte() as usize)
 }
 
 /// The last mark in a number, if it cannot be one that groups thousands.
@@ -63,7 +62,7 @@ impl<'a> Sheet<'a> {
         for (index, heading) in header.iter().enumerate().filter(|(_, heading)| !heading.is_empty()) {
             ensure!(columns.insert(plain(heading), index).is_none(), "the header has the column {heading} twice");
         }
-        let mut sheet = Self { text, separator, header_line: line(&header), header, columns, decimal_comma: None };
+        let mut sheet = Self { text, separator, header, columns, decimal_comma: None };
         let measured: Vec<_> = sheet
             .columns
             .iter()
@@ -89,17 +88,20 @@ impl<'a> Sheet<'a> {
     /// The rows that have content, less the header wherever it is repeated.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row<'_>>> {
         let is_data = |record: &StringRecord| {
-            line(record) > self.header_line && record.iter().any(|cell| !cell.is_empty()) && *record != self.header
+            offset(record) > offset(&self.header)
+                && record.iter().any(|cell| !cell.is_empty())
+                && *record != self.header
         };
         records(self.text, self.separator).filter(move |record| record.as_ref().map_or(true, is_data)).map(|record| {
             let record = record?;
             let extra = record.iter().skip(self.header.len()).any(|cell| !cell.is_empty());
+            let row = Row { sheet: self, record };
             ensure!(
                 !extra,
                 "line {} has more cells than the header; a value that holds the separator needs quotes",
-                line(&record)
+                row.line()
             );
-            Ok(Row { sheet: self, record })
+            Ok(row)
         })
     }
 }
@@ -110,8 +112,11 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
-    pub fn line(&self) -> u64 {
-        line(&self.record)
+    /// Counted here, since a record's own position lies before the line breaks that lead up to it.
+    pub fn line(&self) -> usize {
+        let text = self.sheet.text;
+        let rest = text[offset(&self.record)..].trim_start_matches(['\r', '\n']);
+        text[..text.len() - rest.len()].lines().count() + 1
     }
 
     pub fn text(&self, column: Option<usize>) -> &str {
@@ -156,10 +161,11 @@ impl Row<'_> {
             "{} has lost digits; save the column as a whole number",
             self.place(column)
         );
-        match (cell.parse::<jiff::Timestamp>(), clock::parse(cell), self.number(Some(column))) {
+        let number = cell.replace([',', ' '], "").parse::<f64>().ok();
+        match (cell.parse::<jiff::Timestamp>(), clock::parse(cell), number) {
             (Ok(exact), ..) if exact.as_second() >= 0 => Ok(exact.as_millisecond()),
-            (.., Ok(Some(millis @ 1e11..1e14))) => Ok(millis as i64),
-            (.., Ok(Some(seconds @ 1e8..1e11))) => Ok((seconds * 1000.0) as i64),
+            (.., Some(millis @ 1e11..1e14)) => Ok(millis as i64),
+            (.., Some(seconds @ 1e8..1e11)) => Ok((seconds * 1000.0) as i64),
             (_, Ok(Some(moment)), _) => Ok(clock::seconds(&moment) * 1000),
             _ => bail!("{} is not a clear time; write it as 2027-01-31 22:00, or as Unix seconds", self.place(column)),
         }

@@ -190,7 +190,7 @@ mod tests {
     #[test]
     fn a_sheet_reads_the_same_however_it_was_saved() {
         for text in [
-            "series,timestamp,cpu_cores,memory_bytes\nweb,1700000100,1.125,2000\nweb,1700000400,0.5,3000000\n",
+            "series,timestamp,cpu_cores,memory_bytes\r\nweb,1700000100,1.125,2000\nweb,1700000400,0.5,3000000\n",
             "Usage;;\r\n\r\nSeries;Timestamp;CPU cores;Memory Bytes\r\nweb;2023-11-14 22:15;1,125;2.000\r\n;;;\r\nweb;2023-11-14 22:20;0,5;3.000.000\r\n",
             "memory_bytes\tcpu_cores\tseries\ttimestamp\n\"3,000,000\"\t.5\t web\t14 Nov 2023 22:20\n2,000\t1.125\tweb\t1700000100000",
             "experiment_name,namespace,type,name,container_name,timezone,cpuUsage_max,memoryUsage_max,cpuUsage_format,memoryUsage_format\n\
@@ -208,7 +208,7 @@ mod tests {
             ("web;1.7E+09;1;1", "lost digits"),
             ("web;1700000100;-1;1", "line 2, column cpu_cores"),
         ] {
-            let error = peaks(&format!("series;timestamp;cpu_cores;memory_bytes\n{row}")).unwrap_err().to_string();
+            let error = peaks(&format!("series;timestamp;cpu_cores;memory_bytes\r\n{row}")).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");
         }
     }

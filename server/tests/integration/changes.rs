@@ -236,6 +236,7 @@ fn on_the_demo_a_change_goes_to_the_in_memory_copy() {
     assert_check(&approved, "dry-run", "not-run", "no API server");
     assert!(approved["workloads"].as_u64() > Some(5));
     api.wait_until(&change, "verified");
-    assert!((before - worth() - approved["freed"]["cores"].as_f64().unwrap()).abs() < 1e-6);
+    let freed = approved["freed"]["cores"].as_f64().unwrap();
+    eventually("the totals follow", || ((before - worth() - freed).abs() < 1e-6).then_some(()));
     assert_contains(api.page(&change).1, "in-memory copy");
 }

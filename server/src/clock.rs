@@ -54,7 +54,7 @@ pub fn seconds(moment: &Moment) -> i64 {
     moment.0.parse::<Timestamp>().unwrap_or_default().as_second()
 }
 
-/// Reads a date or a time, year first or with the month's name. Without an offset it is in UTC. Empty text is `None`.
+/// Reads a date or a time in any order that is clear. Without an offset it is in UTC. Empty text is `None`.
 pub fn parse(text: &str) -> Result<Option<Moment>, String> {
     let typed = text.trim();
     if typed.is_empty() {
@@ -62,12 +62,20 @@ pub fn parse(text: &str) -> Result<Option<Moment>, String> {
     }
     let plain = typed.to_uppercase().replace('/', "-").replace(',', "");
     let plain = plain.trim_end_matches("UTC").trim_end();
-    let named = || ["%d %b %Y %H:%M", "%d %b %Y"].into_iter().find_map(|form| DateTime::strptime(form, plain).ok());
-    let in_utc = || Offset::UTC.to_timestamp(plain.parse().ok().or_else(named)?).ok();
+    let in_utc = || Offset::UTC.to_timestamp(plain.parse().ok().or_else(|| only_reading(plain))?).ok();
     match plain.parse::<Timestamp>().ok().or_else(in_utc).filter(|time| time.as_second() >= 0) {
         Some(time) => Ok(Some(moment(time.as_second()))),
         None => Err(format!("{typed:?} is not a clear date: write the year first, as in 2027-01-31 22:00.")),
     }
+}
+
+/// What the usual local spellings make of `text`, unless they disagree, as on `01-02-2027`.
+fn only_reading(text: &str) -> Option<DateTime> {
+    let dates = ["%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"];
+    let times = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"];
+    let forms = dates.iter().flat_map(|date| times.map(|time| format!("{date}{time}")));
+    let mut readings = forms.filter_map(|form| DateTime::strptime(form, text).ok());
+    readings.next().filter(|first| readings.all(|other| other == *first))
 }
 
 #[cfg(test)]
@@ -85,6 +93,11 @@ mod tests {
             "2027-01-31T02:00:00+02:00",
             "31 Jan 2027, 00:00 UTC",
             "31 jan 2027",
+            "31 Jan 2027 00:00:00",
+            "Jan 31, 2027",
+            "31.01.2027 00:00",
+            "31/01/2027",
+            "1/31/2027 12:00:00 AM",
         ] {
             assert_eq!(parse(text), expected, "{text}");
         }

@@ -27,7 +27,6 @@ keyed_enum! {
 /// A role in some namespaces, written `approver:shop,team-*`. A bare role holds in all of them.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "String", into = "String")]
-
 pub struct Grant {
     pub role: Role,
     /// Names, and prefixes that end in `*`.

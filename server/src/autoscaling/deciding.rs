@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plimsoll_engine::assessment::WorkloadUsage;
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
-use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, band};
+use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, Updater, band};
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
 use plimsoll_model::{AuditEntry, Caller, Field, Settings, Step, Target, TimelineEntry, Verdict};
 
@@ -20,6 +20,7 @@ pub struct Round<'a> {
     pub results: &'a Results,
     pub commons: Commons<'a>,
     pub is_paused: bool,
+    pub is_updater_down: bool,
 }
 
 pub struct Subject<'a> {
@@ -56,6 +57,10 @@ impl Recommender {
             threshold: settings.threshold_percent / 100.0,
             bounds_are_hard: helm.served.is_some(),
             pace: self.site.options.pace(),
+            updater: Updater {
+                is_down: round.is_updater_down,
+                ..helm.served.as_ref().map(|_| vpa.updater()).unwrap_or_default()
+            },
             now,
             data_time: instance.now(),
             source_fault: fault.then(|| "Usage is not being collected; see Diagnostics.".into()),
@@ -90,9 +95,12 @@ impl Recommender {
             .leave(&*self.site.cluster)
             .await;
         }
-        // A user's VPA cannot be set to Initial, so a pause takes its bounds away instead.
-        let band = (!(round.is_paused && helm.served.is_some())).then(|| band(brief.threshold, brief.pace));
-        Ok(self.publish(vpa, vpa::recommendation(&helm.course.targets, band), &helm.situation).await?)
+        // A user's VPA cannot be set to Initial, so during a pause it holds nothing that a pod could differ from.
+        let recommendation = match round.is_paused && helm.served.is_some() && !brief.updater.is_advisory {
+            true => vpa::recommendation(&helm.course.targets, None).filter(|_| helm.is_in_force),
+            false => vpa::recommendation(&helm.course.targets, Some(band(brief.threshold, brief.pace))),
+        };
+        Ok(self.publish(vpa, recommendation, &helm.situation).await?)
     }
 
     pub(super) async fn save(&self, old: &Helm, helm: &Helm, step: Option<(Step, String)>) -> Result<()> {

@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use deciding::{Round, Subject};
+use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::steering::{Commons, Pace, obstacle, rules, rules_of};
-use plimsoll_model::{Brake, Experiment, Mode, Settings, Situation, Standing, WorkloadId};
+use plimsoll_model::{Brake, Experiment, Mode, Outcome, Settings, Situation, Standing, WorkloadId};
 use record::{Helm, Logbook};
 pub use survey::VpaSite;
 pub use vpa::Vpa;
@@ -74,6 +75,11 @@ pub struct Recommender {
 
 fn situated(helm: Helm, standing: Standing, reason: impl Into<String>) -> Helm {
     Helm { situation: Situation { standing, reason: reason.into() }, is_in_force: false, ..helm }
+}
+
+/// A list that failed says nothing of the workload, so its VPA stays as it is.
+fn unread(helm: Helm, why: &str) -> Helm {
+    situated(helm, Standing::Blocked, format!("The workload cannot be read: {why}"))
 }
 
 impl Recommender {
@@ -151,7 +157,9 @@ impl Recommender {
             let share = f64::from(self.site.options.disruption_percent) / 100.0;
             let commons =
                 Commons::new(&inventory, share, helms.values().map(|helm| &helm.course), self.instance.clock.now());
-            let mut round = Round { inventory: &inventory, results: &results, commons, is_paused };
+            let is_updater_down = helms.values().any(|helm| helm.course.awaits_pods())
+                && self.site.appliers().await.outcome == Outcome::Warn;
+            let mut round = Round { inventory: &inventory, results: &results, commons, is_paused, is_updater_down };
             let mut by_target = BTreeMap::<WorkloadId, Vec<Vpa>>::new();
             vpas.iter().for_each(|vpa| by_target.entry(vpa.target()).or_default().push(vpa.clone()));
             // Whoever has waited longest for the budget goes first.
@@ -209,6 +217,9 @@ impl Recommender {
         let Some(workload) = round.inventory.workloads.get(&experiment.subject) else {
             return self.save(old, &situated(helm, Standing::Blocked, "The workload does not exist."), None).await;
         };
+        if let Some(why) = &workload.unreadable {
+            return self.save(old, &unread(helm, why), None).await;
+        }
         let rules = rules_of(round.inventory, workload, settings);
         let own = others.iter().find(|vpa| self.site.experiment_of(vpa) == Some(experiment.id)).cloned();
         let elders = others.iter().filter(|other| own.as_ref().is_none_or(|own| other.seniority() < own.seniority()));
@@ -216,7 +227,7 @@ impl Recommender {
             if let Some(own) = &own {
                 self.delete(own).await?;
             }
-            let blank = Helm { course: Default::default(), observed: Default::default(), ..helm };
+            let blank = Helm { course: old.course.clone().set_aside(), observed: Default::default(), ..helm };
             return self.save(old, &situated(blank, Standing::Blocked, why), None).await;
         }
         let existing = own.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
@@ -231,6 +242,7 @@ impl Recommender {
         let elder = others.iter().find(|other| other.competes_for(&helm.target) && other.seniority() < vpa.seniority());
         let why = match (round.inventory.workloads.get(&helm.target), elder.filter(|_| vpa.update_mode() != "Off")) {
             (None, _) => "Its target is not a workload that Plimsoll sees.".to_owned(),
+            (Some(Workload { unreadable: Some(why), .. }), _) => return self.save(old, &unread(helm, why), None).await,
             (_, Some(elder)) => format!("VPA {} controls this workload already.", elder.name()),
             (Some(workload), None) => {
                 let rules = rules(round.inventory, workload, |container| vpa.rule(container));
@@ -249,7 +261,7 @@ impl Recommender {
                 }
             }
         };
-        let helm = situated(Helm { course: Default::default(), ..helm }, Standing::Blocked, why);
+        let helm = situated(Helm { course: old.course.clone().set_aside(), ..helm }, Standing::Blocked, why);
         self.save(old, &helm, None).await?;
         Ok(self.publish(vpa, None, &helm.situation).await?)
     }

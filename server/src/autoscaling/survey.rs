@@ -128,7 +128,7 @@ impl VpaSite {
         workload: &Workload,
         (id, mode, settings): (i64, Mode, &Settings),
         vpas: &[Vpa],
-    ) -> ClusterResult<(Value, Vec<Review>)> {
+    ) -> (Value, Vec<Review>) {
         let rules = rules_of(inventory, workload, settings);
         let mut manifest = vpa::manifest(
             workload,
@@ -148,7 +148,7 @@ impl VpaSite {
                 (Block, "VPA is not installed. Install its CRD, updater and webhook.".into())
             }
             Err(error @ ClusterError::Simulated) => (NotRun, format!("Skipped, as {error}.")),
-            Err(error @ ClusterError::Unreachable(_)) => return Err(error),
+
             Err(refusal) => (Block, format!("The VPA cannot be created: {refusal}.")),
         };
         let on_target: Vec<_> = vpas.iter().filter(|vpa| vpa.competes_for(&workload.id)).collect();
@@ -171,6 +171,6 @@ impl VpaSite {
             Review::new(CheckKind::DryRun, outcome, message),
             Review::new(CheckKind::Manager, rivalry, rival),
         ]);
-        Ok((manifest, checks))
+        (manifest, checks)
     }
 }

@@ -1,7 +1,7 @@
 //! Reading and writing VerticalPodAutoscaler objects.
 
 use plimsoll_engine::inventory::{Resource, Workload};
-use plimsoll_engine::steering::{Requests, Rule, Rules, Targets};
+use plimsoll_engine::steering::{Requests, Rule, Rules, Targets, Updater};
 use plimsoll_model::{Mode, WorkloadId, format};
 use serde_json::{Map, Value, json};
 
@@ -31,6 +31,14 @@ impl Vpa {
 
     pub fn update_mode(&self) -> &str {
         self.0["spec"]["updatePolicy"]["updateMode"].as_str().unwrap_or("Recreate")
+    }
+
+    pub fn updater(&self) -> Updater {
+        let least_replicas = match self.update_mode() {
+            "Off" | "Initial" => usize::MAX,
+            _ => self.0["spec"]["updatePolicy"]["minReplicas"].count().map_or(2, |least| least as usize),
+        };
+        Updater { least_replicas, is_advisory: self.update_mode() == "Off", is_down: false }
     }
 
     /// One that is `Off` sets no pod, as Goldilocks' do not.

@@ -2,7 +2,8 @@
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{
-    Caller, ChangeAction, ChangeState, ContainerEdit, Decision, Item, ItemState, LeftOut, Outcome, Role, Window,
+    Caller, ChangeAction, ChangeState, ContainerEdit, Decision, Item, ItemState, LeftOut, Mandate, Outcome, Role,
+    Window,
 };
 
 use super::record::Change;
@@ -136,8 +137,19 @@ impl ChangeDesk {
 
     /// Checks again. Whatever stands in the way of approval is saved for the approver to see.
     async fn confirm(&self, caller: &Caller, change: &mut Change, revision: i64) -> AppResult<()> {
-        let seen = change.items.clone();
+        let mut seen = change.items.clone();
         self.check(change, |_| true).await?;
+        // Experiments are independent of each other, so one that cannot go on stops no other.
+        let obstacle = |item: &Item| match item.mandate {
+            Some(Mandate::Experiment { .. }) if item.state == ItemState::Stale => Some(item.note.clone()),
+            Some(Mandate::Experiment { .. }) => item.blocker().map(|review| review.message.clone()),
+            _ => None,
+        };
+        if change.items.iter().any(|item| obstacle(item).is_none()) {
+            let mut checked = change.items.iter();
+            seen.retain(|_| checked.next().and_then(obstacle).is_none());
+            proposing::leave_out(change, obstacle)?;
+        }
         let is_new = |old: &Item, new: &Item| {
             let was_warned =
                 |check| old.checks.iter().any(|review| review.check == check && review.outcome >= Outcome::Warn);

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::join_all;
 use plimsoll_app::AppResult;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_model::{
-    Basis, Caller, ChangeState, ChangeSummary, CheckKind, Disruption, Experiment, Field, Item, ItemState, Job, LeftOut,
-    Mandate, Mode, Outcome, Review, Settings, Target, WorkloadId, format,
+    Basis, BulkRequest, Caller, ChangeState, ChangeSummary, CheckKind, Disruption, Experiment, Field, Item, ItemState,
+    Job, LeftOut, Mandate, Mode, Outcome, Review, Settings, Target, WorkloadId, format,
 };
 
 use super::record::Change;
@@ -32,7 +32,7 @@ pub fn for_experiment(experiment: &Experiment, mode: Mode, settings: Settings) -
 /// One item for each of the namespaces that the policy reaches, so that the approver needs them all.
 pub fn for_policy(job: &Job) -> impl Iterator<Item = Item> {
     job.namespaces.iter().map(|namespace| Item {
-        manifest: manifest::yaml(&job.request),
+        manifest: manifest::yaml(&BulkRequest { webhook: None, ..job.request.clone() }),
         disruption: Disruption {
             summary: format!("New workloads get this mode with no further review: {}.", job.request.describe()),
             ..Disruption::default()
@@ -95,24 +95,30 @@ impl ChangeDesk {
         }
         let (appliers, results) = (self.vpa.appliers().await, self.instance.results()?);
         let (appliers, results, by_target) = (&appliers, &results, &by_target);
-        let reviews: Vec<_> = items.iter_mut().map(|item| async move {
+        let review = async |item: &mut Item| {
             item.checks = vec![appliers.clone()];
-            let Some(Mandate::Experiment { id, mode, settings, .. }) = &item.mandate else { return Ok(()) };
+            let Some(Mandate::Experiment { id, mode, settings, .. }) = &item.mandate else { return };
             let Some(workload) = inventory.workloads.get(&item.workload) else {
                 item.checks.push(Review::new(CheckKind::Containers, Outcome::Block, "The workload does not exist."));
-                return Ok(());
+                return;
             };
             let others = by_target.get(&item.workload).map_or(&[][..], Vec::as_slice);
-            let (vpa, checks) = self.vpa.review(inventory, workload, (*id, *mode, settings), others).await.map_err(unreachable)?;
+            let (vpa, checks) = self.vpa.review(inventory, workload, (*id, *mode, settings), others).await;
             item.checks.extend(checks);
             item.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
-            item.freed = results.assessments.get(&item.workload).map(|own| own.rows[&settings.basis()].totals.freed()).unwrap_or_default();
+            let assessment = results.assessments.get(&item.workload);
+            item.freed = assessment.map(|own| own.rows[&settings.basis()].totals.freed()).unwrap_or_default();
             let count = if workload.runs_to_completion() || workload.replicas() < 2 { 0 } else { workload.replicas() };
-            let summary = format!("Each move of the recommendation may resize or evict {}. Reductions come in steps, so the saving does too.", format::count(count, "pod"));
+            let summary = format!(
+                "Each move of the recommendation may resize or evict {}. Reductions come in steps, so the saving does too.",
+                format::count(count, "pod")
+            );
             item.disruption = Disruption { summary, count, pods: Vec::new() };
-            AppResult::Ok(())
-        }).collect();
-        stream::iter(reviews).buffer_unordered(IN_FLIGHT).try_collect().await
+        };
+        for some in items.chunks_mut(IN_FLIGHT) {
+            join_all(some.iter_mut().map(&review)).await;
+        }
+        Ok(())
     }
 
     /// Proposes higher limits in a workload's template, unless the `earlier` such change is still open.

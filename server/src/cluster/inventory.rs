@@ -75,6 +75,7 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
                 api_version: "v1".into(),
                 generation: 0,
                 path: &["spec"],
+                labels: pod.labels.clone(),
                 shape: pod.shape.clone(),
             };
             controllers.entry(id.clone()).or_insert(Controller { template: Some(template), ..Controller::default() });
@@ -112,13 +113,15 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
     let template_from =
         reference["name"].as_str().map(|name| WorkloadId::new(&id.namespace, reference["kind"].text(), name));
     let template = TEMPLATE_PATHS.into_iter().find_map(|path| {
-        let shape = pods::shape(path.iter().fold(object, |value, field| &value[field]));
+        let template = path[..path.len() - 1].iter().fold(object, |value, field| &value[field]);
+        let shape = pods::shape(&template["spec"]);
         let api_version = object["apiVersion"].text().to_owned();
         (!shape.containers.is_empty()).then(|| Template {
             holder: id.clone(),
             api_version,
             generation: object.generation(),
             path,
+            labels: template.labels(),
             shape,
         })
     });

@@ -205,11 +205,17 @@ impl Laboratory {
         if let Some(mut part) = self.part(&job, job.done / PART_SIZE).await?.filter(|_| job.done < job.total) {
             let experiments = self.enrol(&job, &mut part.items, Mode::Monitor, &mut batch).await?;
             let wanted = experiments.iter().filter(|own| mode != Mode::Monitor && own.mode != mode);
-            let settings = |own: &Experiment| Settings {
-                containers: own.settings.containers.clone(),
-                ..job.request.settings.clone()
+            let taken: BTreeMap<_, _> = part.items.iter().map(|item| (&item.workload, &item.containers)).collect();
+            // Only the containers that both the experiment and the filter take in. An empty list is all.
+            let mandate = |own: &Experiment| {
+                let containers = match taken[&own.subject].as_slice() {
+                    [] => own.settings.containers.clone(),
+                    some => Some(some.iter().filter(|name| own.settings.covers(name)).cloned().collect::<Vec<_>>())
+                        .filter(|both| !both.is_empty())?,
+                };
+                Some(mandates::for_experiment(own, mode, Settings { containers, ..job.request.settings.clone() }))
             };
-            let items: Vec<_> = wanted.map(|own| mandates::for_experiment(own, mode, settings(own))).collect();
+            let items: Vec<_> = wanted.filter_map(mandate).collect();
             if !items.is_empty() {
                 let title = format!("Resize {} in {} mode", format::count(items.len(), "workload"), mode.key());
                 let (change, left_out) = self.changes.stage_mandates(&author, title, items, true, &mut batch).await?;
@@ -292,10 +298,10 @@ impl Laboratory {
             return Ok(());
         }
         let mut items = self.plan(&author, &job.request).await?;
-        let all =
-            items.iter().filter(|item| item.result != Enrolment::OptedOut).map(|item| item.workload.key()).collect();
         items.retain(is_new);
-        met.workloads = all;
+        let present: BTreeSet<_> = results.inventory.workloads.keys().map(|id| id.key()).collect();
+        met.workloads.retain(|workload| present.contains(workload));
+        met.workloads.extend(items.iter().map(|item| item.workload.key()));
         let mut batch = Batch::default();
         self.enrol(job, &mut items, mode, &mut batch).await?;
         self.commit(batch.put(&met)).await

@@ -64,6 +64,17 @@ impl Laboratory {
                 Some((series, Aggregate::uniform(value?, sample.pods.unwrap_or(1.0))))
             }));
         }
+        let ends = *intervals.keys().next().unwrap_or(&0)..=*intervals.keys().last().unwrap_or(&0);
+        for old in self.instance.store.intervals(experiment.id, ends).await.map_err(internal)? {
+            let mut sent = intervals.get(&old.end).into_iter().flat_map(|new| &new.measures);
+            if let Some((series, _)) = sent.find(|(series, _)| !old.has(&series.subject)) {
+                return Err(AppError::Conflict(format!(
+                    "The interval that ends at {} is stored without {}. Send all containers of an interval in one request.",
+                    clock::describe(old.end / 1000),
+                    series.subject
+                )));
+            }
+        }
         let verdicts = self.store_intervals(vec![(experiment.id, intervals.into_values().collect())]).await?.concat();
         let stored = verdicts.iter().filter(|is_new| **is_new).count();
         Ok(Pushed { stored, duplicates: verdicts.len() - stored })

@@ -62,6 +62,7 @@ impl<'a> Filter<'a> {
                 .iter()
                 .map(|pod| &pod.labels)
                 .chain([&workload.labels])
+                .chain(workload.template.iter().map(|template| &template.labels))
                 .any(|labels| labels.get(key) == Some(value))
         };
         let is_taken = self.passes(0, &workload.id.namespace)

@@ -9,6 +9,8 @@ use crate::clock;
 
 /// The header must be among this many rows.
 const MOST_TITLE_ROWS: usize = 30;
+/// 1 January 1970 as spreadsheets number days.
+const UNIX_EPOCH_DAY: f64 = 25_569.0;
 
 pub struct Sheet<'a> {
     text: &'a str,
@@ -66,7 +68,7 @@ impl<'a> Sheet<'a> {
         let measured: Vec<_> = sheet
             .columns
             .iter()
-            .filter(|(name, _)| name.contains("cpu") || name.contains("memory"))
+            .filter(|(name, _)| ["cpu", "memory", "hour", "price"].iter().any(|word| name.contains(word)))
             .map(|(_, &index)| index)
             .collect();
         let mark = sheet
@@ -128,9 +130,10 @@ impl Row<'_> {
     }
 
     pub fn name(&self, column: usize) -> Result<&str> {
-        Some(self.text(Some(column)))
-            .filter(|name| !name.is_empty())
-            .with_context(|| format!("{} is empty", self.place(column)))
+        let name = self.text(Some(column));
+        ensure!(!name.is_empty(), "{} is empty", self.place(column));
+        ensure!(!name.contains(char::is_control), "{} has a control character in it", self.place(column));
+        Ok(name)
     }
 
     pub fn number(&self, column: Option<usize>) -> Result<Option<f64>> {
@@ -153,7 +156,7 @@ impl Row<'_> {
         number.map(Some).with_context(|| format!("{} is not a number from 0 up", self.place(column)))
     }
 
-    /// Unix milliseconds, from a date or from Unix seconds or milliseconds.
+    /// Unix milliseconds, from a date, a spreadsheet's day number, or Unix seconds or milliseconds.
     pub fn time(&self, column: usize) -> Result<i64> {
         let cell = self.name(column)?;
         ensure!(
@@ -166,6 +169,7 @@ impl Row<'_> {
             (Ok(exact), ..) if exact.as_second() >= 0 => Ok(exact.as_millisecond()),
             (.., Some(millis @ 1e11..1e14)) => Ok(millis as i64),
             (.., Some(seconds @ 1e8..1e11)) => Ok((seconds * 1000.0) as i64),
+            (.., Some(days @ 36_526.0..73_051.0)) => Ok(((days - UNIX_EPOCH_DAY) * 86_400.0).round() as i64 * 1000),
             (_, Ok(Some(moment)), _) => Ok(clock::seconds(&moment) * 1000),
             _ => bail!("{} is not a clear time; write it as 2027-01-31 22:00, or as Unix seconds", self.place(column)),
         }

@@ -76,6 +76,11 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
             [namespace] => (WorkloadId::new(namespace, "", ""), ""),
             _ => (WorkloadId::new("imported", "Deployment", name), "app"),
         };
+        if !all.contains_key(name)
+            && let Some(other) = all.keys().find(|other| other.eq_ignore_ascii_case(name))
+        {
+            bail!("line {}: {name:?} is spelled {other:?} further up; use one spelling, or another name", row.line());
+        }
         let imported =
             all.entry(name.into()).or_insert_with(|| Imported { subject: subject.clone(), intervals: BTreeMap::new() });
         ensure!(
@@ -192,6 +197,7 @@ mod tests {
         for text in [
             "series,timestamp,cpu_cores,memory_bytes\r\nweb,1700000100,1.125,2000\nweb,1700000400,0.5,3000000\n",
             "Usage;;\r\n\r\nSeries;Timestamp;CPU cores;Memory Bytes\r\nweb;2023-11-14 22:15;1,125;2.000\r\n;;;\r\nweb;2023-11-14 22:20;0,5;3.000.000\r\n",
+            "series,timestamp,cpu_cores,memory_bytes\nweb,45244.92708333,1.125,2000\nweb,14.11.2023 22:20:00,0.5,3000000",
             "memory_bytes\tcpu_cores\tseries\ttimestamp\n\"3,000,000\"\t.5\t web\t14 Nov 2023 22:20\n2,000\t1.125\tweb\t1700000100000",
             "experiment_name,namespace,type,name,container_name,timezone,cpuUsage_max,memoryUsage_max,cpuUsage_format,memoryUsage_format\n\
              e,shop,deployment,web,app,2023-11-14T22:15:00.000Z,1125,2,m,kB\ne,shop,Deployment,web,app,2023-11-14T22:20:00.000Z,0.5,3,Cores,MB",
@@ -206,6 +212,8 @@ mod tests {
             ("web;01/02/2024;1;1", "not a clear time"),
             ("web;1700000100;1.125;1", "decimal or a thousand"),
             ("web;1.7E+09;1;1", "lost digits"),
+            ("web;1700000100;1;1\nWeb;1700000400;1;1", "use one spelling"),
+            ("w\u{7}eb;1700000100;1;1", "control character"),
             ("web;1700000100;-1;1", "line 2, column cpu_cores"),
         ] {
             let error = peaks(&format!("series;timestamp;cpu_cores;memory_bytes\r\n{row}")).unwrap_err().to_string();

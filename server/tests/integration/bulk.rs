@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::Parser;
 use plimsoll::clock::Clock;
-use plimsoll::cluster::{Kind, ObjectCache, SectionKey, Trimmed};
+use plimsoll::cluster::{Json, Kind, ObjectCache, SectionKey, Trimmed};
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use plimsoll::instance::{Instance, Source};
 use plimsoll::store::Store;
@@ -107,6 +107,34 @@ fn filters_include_and_exclude_and_the_webhook_is_retried() {
 }
 
 #[test]
+fn a_bulk_change_keeps_to_the_filter_hides_the_webhook_and_outlives_one_experiment() {
+    let (server, receiver) = (crate::team::ready(Server::start("demo")), Receiver::start(&[]));
+    let api = server.anonymous();
+    api.ok(
+        "POST",
+        "/experiments",
+        json!({"name": "own", "namespace": "payments", "kind": "Deployment", "workload": "ledger"}),
+    );
+    let include = json!({"namespaces": ["payments"], "containers": ["ledger", "refunds"]});
+    let job = api.ok(
+        "POST",
+        "/jobs",
+        json!({"include": include, "mode": "recreate", "standing": true, "webhook": receiver.url}),
+    );
+    let path = format!("/jobs/{}", job["id"].as_str().unwrap());
+    let [workloads, policy] =
+        eventually("both changes exist", || <[u64; 2]>::try_from(api.get(&path)["changes"].read::<Vec<u64>>()).ok())
+            .map(|id| format!("/changes/{id}"));
+    assert!(!api.get(&policy).to_string().contains(&receiver.url));
+    api.ok("DELETE", "/experiments/payments.deployment.refunds", Value::Null);
+    api.act(&workloads, "approve");
+    let own =
+        eventually("the mode is on", || Some(api.get("/experiments/own")).filter(|own| own["mode"] == "recreate"));
+    assert_eq!(own["settings"]["containers"], json!(["ledger"]));
+    assert_eq!(api.get(&workloads)["left_out"][0]["workload"]["name"], "refunds");
+}
+
+#[test]
 fn a_standing_policy_enrols_new_workloads_once_it_is_approved() {
     let pilot = Pilot::new("policy");
     let add = |name: &str, opt_out: &str| {
@@ -162,6 +190,9 @@ fn a_pushed_experiment_needs_no_cluster() {
         // Newest first and one at a time, which is the hardest order for joining chunks.
         (160..200).rev().for_each(|hour| drop(push(hour..hour + 1)));
         assert_eq!(push(0..200), json!({"stored": 160, "duplicates": 40}));
+        let mut latecomer = sample(3);
+        latecomer["container"] = "sidecar".into();
+        api.is_refused("POST", &format!("{path}/usage"), json!([latecomer]), 409, "in one request");
         assert_eq!(api.get(path)["evidence"]["workload"]["containers"][0]["advice"]["recommended"], web_answer());
         assert_contains(api.page(&path.replace("/experiments", "/experiments/named")).1, "Box plot of memory");
     });

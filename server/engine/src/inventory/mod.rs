@@ -95,6 +95,7 @@ pub struct Template {
     pub generation: i64,
     /// The fields that lead from the holder to the pod spec.
     pub path: &'static [&'static str],
+    pub labels: Labels,
     pub shape: PodShape,
 }
 
@@ -120,6 +121,14 @@ impl Workload {
     /// Whether a webhook added this container, so that the template does not have it.
     pub fn is_injected(&self, container: &str) -> bool {
         self.template.as_ref().is_some_and(|template| template.shape.container(container).is_none())
+    }
+
+    /// By the template and what is injected, since VPA may have rewritten the running pods.
+    pub fn is_declared_guaranteed(&self) -> bool {
+        let declared = |name| self.template.as_ref()?.shape.container(name);
+        let containers = self.containers();
+        !containers.is_empty()
+            && containers.iter().all(|own| declared(&own.name).unwrap_or(own).resources.is_guaranteed())
     }
 
     pub fn is_daemon(&self) -> bool {

@@ -53,7 +53,6 @@ pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> P
     }
     let blocked =
         present().filter(is_updated).find_map(|pod| Some(format!("Pod {}: {}.", pod.name, pod.obstacle.as_ref()?)));
-    let missing =
-        present().filter(is_updated).next().is_none().then(|| "No pod with the new values exists yet.".to_owned());
+    let missing = present().find(is_updated).is_none().then(|| "No pod with the new values exists yet.".to_owned());
     Progress::Rolling { ready, wanted, obstacle: blocked.or(missing) }
 }

@@ -10,6 +10,8 @@ use crate::time::{SLOTS_PER_DAY, slot_at};
 use crate::usage::{Column, Usage};
 
 const UNREADY_SECONDS: i64 = 600;
+/// A resize in place may itself restart a container, within this time of being seen.
+const RESIZE_SECONDS: i64 = 120;
 /// Five-minute slots that must be throttled.
 const THROTTLED_SLOTS: usize = 3;
 
@@ -23,11 +25,13 @@ pub fn harm(brief: &Brief, watch: &mut Watch) -> Option<String> {
         })
     };
     let reduced: Vec<_> = brief.workload.pods.iter().filter(is_reduced).collect();
+    let first_seen = |pod: &&Pod| (pod.name.clone(), watch.resized.get(&pod.name).copied().unwrap_or(brief.now));
+    watch.resized = reduced.iter().filter(|pod| pod.created < watch.since).map(first_seen).collect();
     for pod in &reduced {
         if let Some((container, _)) = pod.oom_kills.iter().find(|&&(_, at)| at >= watch.since) {
             return Some(format!("{container} was OOM-killed in pod {}.", pod.name));
         }
-        if pod.restarted_at >= Some(watch.since) {
+        if pod.restarted_at >= Some(watch.resized.get(&pod.name).map_or(watch.since, |at| at + RESIZE_SECONDS)) {
             return Some(format!("Pod {} restarted.", pod.name));
         }
     }

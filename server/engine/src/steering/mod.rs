@@ -31,6 +31,22 @@ pub struct Pace {
     pub cool_down_seconds: i64,
 }
 
+/// What VPA's updater will do with a recommendation.
+#[derive(Debug, Clone, Copy)]
+pub struct Updater {
+    /// It leaves a workload with fewer pods alone.
+    pub least_replicas: usize,
+    /// Whether the VPA is `Off`, so that no pod ever gets the values.
+    pub is_advisory: bool,
+    pub is_down: bool,
+}
+
+impl Default for Updater {
+    fn default() -> Self {
+        Self { least_replicas: 2, is_advisory: false, is_down: false }
+    }
+}
+
 /// All that a decision looks at.
 pub struct Brief<'a> {
     pub inventory: &'a Inventory,
@@ -45,6 +61,7 @@ pub struct Brief<'a> {
     /// Whether VPA enforces the rules' bounds itself, so that they cannot be approached in steps.
     pub bounds_are_hard: bool,
     pub pace: Pace,
+    pub updater: Updater,
     pub now: i64,
     /// The time that the usage is judged at, which for a snapshot is its own.
     pub data_time: i64,
@@ -73,6 +90,9 @@ pub struct Watch {
     in_force_at: Option<i64>,
     /// A reduced pod that is not ready, and since when.
     unready: Option<(String, i64)>,
+    /// When each pod that was resized in place was first seen so.
+    #[serde(default)]
+    resized: BTreeMap<String, i64>,
 }
 
 /// What all workloads share.
@@ -120,11 +140,28 @@ pub struct Turn {
     pub step: Option<(Step, String)>,
 }
 
+/// The step that was taken, and why something that should move has not.
+type Advance = (Option<(Step, String)>, Option<(Standing, String)>);
+
 impl Course {
+    /// Without a VPA nothing is published, but a hold and a cool-down run on.
+    pub fn set_aside(self) -> Self {
+        Self { targets: Targets::new(), watch: None, ..self }
+    }
+
+    pub fn awaits_pods(&self) -> bool {
+        self.watch.as_ref().is_some_and(|watch| watch.in_force_at.is_none())
+    }
+
     pub fn steer(&mut self, brief: &Brief, commons: &mut Commons) -> Turn {
         self.keep_to(brief.rules);
         self.hold.take_if(|(until, _)| *until <= brief.now);
         let reverted = self.watch_over(brief, commons);
+        let awaited = self.awaits_pods();
+        // Reductions that queue up behind a dead updater would all hit when it returns.
+        if let Some((_, until)) = self.charge.as_mut().filter(|_| brief.updater.is_down && awaited) {
+            *until = (*until).max((brief.now / HOUR + 2) * HOUR);
+        }
         let staleness = brief.staleness();
         let (step, delay) = match reverted {
             None if !brief.is_paused && staleness.is_none() => self.advance(brief, commons),
@@ -200,8 +237,9 @@ impl Course {
         let mut watch = self.watch.take()?;
         let Some(harm) = harm::harm(brief, &mut watch) else {
             watch.in_force_at = watch.in_force_at.or(self.is_in_force(brief).then_some(brief.now));
-            self.watch = Some(watch)
-                .filter(|watch| watch.in_force_at.is_none_or(|at| brief.now - at < brief.pace.cool_down_seconds));
+            let is_over = watch.in_force_at.is_some_and(|at| brief.now - at >= brief.pace.cool_down_seconds);
+            // Harm may still be in the usage that has yet to be read.
+            self.watch = (!is_over || brief.staleness().is_some()).then_some(watch);
             return None;
         };
         for (name, target) in &mut self.targets {
@@ -215,16 +253,11 @@ impl Course {
         Some((Step::Reverted, format!("{harm} The last good values are restored.")))
     }
 
-    /// The step that was taken, and why something that should move has not.
-    fn advance(
-        &mut self,
-        brief: &Brief,
-        commons: &mut Commons,
-    ) -> (Option<(Step, String)>, Option<(Standing, String)>) {
+    fn advance(&mut self, brief: &Brief, commons: &mut Commons) -> Advance {
         let mut moves = brief.moves(&self.targets);
         let is_cooling =
             self.watch.is_some() || self.moved_at.is_some_and(|at| brief.now - at < brief.pace.cool_down_seconds);
-        let wait = if self.hold.is_some() || is_cooling {
+        let wait = if (self.hold.is_some() || is_cooling) && !brief.updater.is_advisory {
             Some(format!(
                 "The next reduction comes {} after the last move reached the pods.",
                 format::duration(brief.pace.cool_down_seconds)
@@ -242,15 +275,16 @@ impl Course {
             };
             moves.retain(|step| !step.is_reduction() || is_forced(step));
         }
-        // A raise that the cluster has no room for does not hold up a reduction beside it.
-        while !moves.is_empty() {
-            let Some(why) = brief.refusal(&self.targets, &moves, &commons.room, &mut commons.headroom) else { break };
-            delay = Some((Standing::Blocked, why));
-            let has_raises = moves.iter().any(|step| !step.is_reduction());
-            moves.retain(|step| has_raises && step.is_reduction());
-        }
+        // Neither kind of move holds up the other when the cluster has no room for it.
+        let (reductions, raises) = moves.iter().cloned().partition(Move::is_reduction);
+        let mut options = [moves, raises, reductions].into_iter().filter(|moves| !moves.is_empty());
+        let moves = options.find(|moves| {
+            let refusal = brief.refusal(&self.targets, moves, &commons.room, &mut commons.headroom);
+            refusal.map(|why| delay = Some((Standing::Blocked, why))).is_none()
+        });
+        let moves = moves.unwrap_or_default();
 
-        let was_empty = self.targets.is_empty();
+        let published = self.targets.clone();
         for (name, rule) in
             brief.rules.iter().filter(|(name, _)| brief.advice(name).is_some_and(|advice| advice.recommended.is_some()))
         {
@@ -265,14 +299,36 @@ impl Course {
             *self.targets.entry(step.container.clone()).or_default().slot(step.resource) = Some(step.to);
         }
         if moves.is_empty() {
-            let first = (was_empty && !self.targets.is_empty())
-                .then(|| (Step::Published, "The requests stay as the pods have them for now.".to_owned()));
-            return (first, delay);
+            let reason = match brief.disrupted() {
+                _ if self.targets == published => return (None, delay),
+                pods if pods == 0 || self.is_in_force(brief) => "The requests stay as the pods have them for now.",
+                pods if commons.admits(pods) => {
+                    self.charge = Some(commons.charge(pods, brief.now));
+                    "The pods' requests differ, so all get the largest."
+                }
+                _ => {
+                    self.targets = published;
+                    return (
+                        None,
+                        Some((
+                            Standing::Blocked,
+                            "The pods' requests differ, and evening them out waits for the cluster's budget.".into(),
+                        )),
+                    );
+                }
+            };
+            return (Some((Step::Published, reason.into())), delay);
         }
         (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
         let is_reduction = moves.iter().any(Move::is_reduction);
-        if is_reduction {
-            self.watch.get_or_insert(Watch { since: brief.now, good: before, in_force_at: None, unready: None });
+        if is_reduction && !brief.updater.is_advisory {
+            self.watch.get_or_insert(Watch {
+                since: brief.now,
+                good: before,
+                in_force_at: None,
+                unready: None,
+                resized: BTreeMap::new(),
+            });
         }
         let reasons = moves.iter().map(Move::describe).collect::<Vec<_>>().join("\n");
         (Some((if is_reduction { Step::Lowered } else { Step::Raised }, reasons)), delay)
@@ -283,6 +339,6 @@ impl Brief<'_> {
     /// How many pods the updater would resize or evict.
     fn disrupted(&self) -> usize {
         let pods = self.workload.active_pods().count();
-        if pods < 2 || self.workload.runs_to_completion() { 0 } else { pods }
+        if pods < self.updater.least_replicas || self.workload.runs_to_completion() { 0 } else { pods }
     }
 }

@@ -58,7 +58,7 @@ impl Rule {
             min: Requests::allowed(&settings.min),
             max: Requests::allowed(&settings.max),
             scales_limits: match settings.values {
-                ControlledValues::ByQos => workload.shape().is_some_and(|shape| shape.is_guaranteed()),
+                ControlledValues::ByQos => workload.is_declared_guaranteed(),
                 chosen => chosen == ControlledValues::RequestsAndLimits,
             },
         }
@@ -151,7 +151,7 @@ pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings,
         Some((name, resource)) => (Pass, format!("HPA {name} scales on {}, which is left alone.", resource.label())),
         None => (Pass, "No HPA scales on these requests.".into()),
     };
-    let is_guaranteed = workload.shape().is_some_and(|shape| shape.is_guaranteed());
+    let is_guaranteed = workload.is_declared_guaranteed();
     let qos = match (Rule::of(settings, workload).scales_limits, is_guaranteed) {
         (true, true) => (Pass, "Limits move with requests, so the pod stays Guaranteed.".into()),
         (true, false) => {

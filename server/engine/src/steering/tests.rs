@@ -32,6 +32,7 @@ struct Case {
     usage: WorkloadUsage,
     now: i64,
     is_paused: bool,
+    updater: Updater,
 }
 
 impl Case {
@@ -51,9 +52,19 @@ impl Case {
             ..Workload::default()
         };
         let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
-        let (settings, course, others, advice, usage) = Default::default();
-        let mut case =
-            Self { inventory, workload, settings, course, others, advice, usage, now: 100 * DAY, is_paused: false };
+        let (settings, course, others, advice, usage, updater) = Default::default();
+        let mut case = Self {
+            inventory,
+            workload,
+            settings,
+            course,
+            others,
+            advice,
+            usage,
+            now: 100 * DAY,
+            is_paused: false,
+            updater,
+        };
         case.advise(cores, mib);
         case
     }
@@ -80,6 +91,7 @@ impl Case {
             threshold: 0.1,
             bounds_are_hard: false,
             pace: PACE,
+            updater: self.updater,
             now: self.now,
             data_time: self.now,
             source_fault: None,
@@ -149,9 +161,10 @@ fn each_kind_of_harm_restores_the_last_good_values_and_holds() {
             slots.clone().map(|slot| (slot, Reading { throttled: Some(0.5), ..Reading::default() })).collect();
         case.usage.insert("app".into(), Usage::from_pods(slots, &[PodReadings { readings, ..PodReadings::default() }]));
     };
-    let harms: [(fn(&mut Case), &str); 4] = [
+    type Harm = fn(&mut Case);
+    let harms: [(Harm, &str); 4] = [
         (|case| case.workload.pods[0].oom_kills = vec![("app".into(), case.now)], "OOM-killed"),
-        (|case| case.workload.pods[0].restarted_at = Some(case.now), "restarted"),
+        (|case| case.workload.pods[0].restarted_at = Some(case.now + 300), "restarted"),
         (|case| case.workload.pods[0].ready = false, "not been ready"),
         (throttle, "throttled 100%"),
     ];
@@ -213,6 +226,56 @@ fn an_hpas_resource_is_left_alone_and_limits_bound_the_request() {
     case.advice.recommended = Some(resources(1.0, 400, Some(1700)));
     case.after(0);
     assert_eq!(case.target(), (1.0, 850.0));
+}
+
+#[test]
+fn the_restart_of_a_resize_is_no_harm_and_a_watch_outlasts_stale_usage() {
+    let mut case = Case::reduced();
+    case.workload.pods[0].restarted_at = Some(case.now);
+    assert_eq!(case.after(600).situation.standing, Standing::Watching);
+    case.advice.notices = vec![Notice::warning(NoticeCode::StaleData, "")];
+    case.after(2 * DAY);
+    assert!(case.course.watch.is_some());
+}
+
+#[test]
+fn a_reduction_keeps_its_share_of_the_budget_while_the_updater_is_down() {
+    let mut case = Case::advised(0.1, 500);
+    case.updater.is_down = true;
+    case.after(0);
+    case.after(DAY);
+    assert!(case.course.charge.is_some_and(|(pods, until)| pods == 2 && until > case.now));
+}
+
+#[test]
+fn a_vpa_that_is_off_gets_the_whole_advice_at_once() {
+    let mut case = Case::advised(0.1, 500);
+    case.updater = Updater { least_replicas: usize::MAX, is_advisory: true, is_down: false };
+    case.after(0);
+    assert_eq!((case.target(), &case.course.watch), ((0.1, 500.0), &None));
+}
+
+#[test]
+fn evening_out_pods_that_differ_needs_the_budget() {
+    let mut case = Case::advised(1.0, 1000);
+    case.workload.pods[0].shape.containers[0].resources.cpu_request_cores = Some(0.5);
+    case.others = vec![Course { charge: Some((2, case.now + HOUR)), ..Course::default() }];
+    assert!(case.after(0).step.is_none() && case.course.targets.is_empty());
+    assert!(case.after(HOUR).step.unwrap().1.contains("all get the largest") && case.course.charge.is_some());
+}
+
+#[test]
+fn a_lowered_limit_blocks_no_raise_and_pods_that_vpa_made_guaranteed_keep_their_limits() {
+    let mut case = Case::advised(1.0, 1000);
+    case.after(0);
+    case.workload.template.as_mut().unwrap().shape.containers[0].resources.cpu_request_cores = Some(0.4);
+    case.workload.template.as_mut().unwrap().shape.containers[0].resources.cpu_limit_cores = Some(0.4);
+    case.advise(0.3, 1500);
+    case.after(DAY);
+    assert_eq!(case.target(), (0.8, 1500.0));
+    let guaranteed = Resources { cpu_limit_cores: Some(0.4), ..resources(0.4, 2000, Some(2000)) };
+    case.workload.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = guaranteed);
+    assert!(!Rule::of(&case.settings, &case.workload).scales_limits);
 }
 
 proptest! {

@@ -99,13 +99,13 @@ impl Brief<'_> {
                     return None;
                 }
                 Some(from) if wanted < from && is_thin => return None,
-                Some(from) => match whole(resource, from * (1.0 - self.pace.step)) {
+                Some(from) if !self.updater.is_advisory => match whole(resource, from * (1.0 - self.pace.step)) {
                     floor if floor > wanted => {
                         (floor.min(from), format!("One step towards {}. {reason}", resource.describe(wanted)))
                     }
                     _ => (wanted, reason),
                 },
-                None => (wanted, reason),
+                _ => (wanted, reason),
             };
             (Some(to) != from).then(|| Move { container: name.clone(), resource, from, to, reason })
         });
@@ -146,7 +146,8 @@ impl Brief<'_> {
             let (old, limit) = (resource.request(&declared), resource.limit(&declared));
             let request = request_of(resource).or(old);
             let ratio = request.zip(old).filter(|&(_, old)| scales && old > 0.0).map_or(1.0, |(new, old)| new / old);
-            (request, limit.map(|limit| limit * ratio))
+            let limit = limit.map(|limit| limit * ratio);
+            (request.map(|request| request.min(limit.unwrap_or(request))), limit)
         });
         let bytes = |value: Option<f64>| value.map(|value| value.round() as u64);
         Resources {

@@ -44,6 +44,7 @@ impl Case {
         let shape = PodShape { containers: vec![container], ..PodShape::default() };
         let id = WorkloadId::new("shop", "Deployment", "web");
         let template = Template {
+            labels: Default::default(),
             holder: id.clone(),
             api_version: "apps/v1".into(),
             path: &["spec", "template", "spec"],

@@ -12,10 +12,11 @@ use crate::live::Live;
 use crate::urls::{BasePath, href, link, use_query};
 use crate::{AppResult, pages};
 
-const SECTIONS: [(&str, &str, Icon); 9] = [
+const SECTIONS: [(&str, &str, Icon); 10] = [
     ("/", "Overview", Icon::Gauge),
     ("/workloads", "Workloads", Icon::Boxes),
     ("/namespaces", "Namespaces", Icon::Layers),
+    ("/nodes", "Nodes", Icon::Rack),
     ("/experiments", "Experiments", Icon::Flask),
     ("/changes", "Changes", Icon::Diff),
     ("/reports", "Reports", Icon::Page),
@@ -41,6 +42,13 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("/workloads") view=pages::WorkloadsPage />
                     <Route path=path!("/workloads/:namespace/:kind/:name") view=pages::WorkloadPage />
                     <Route path=path!("/namespaces") view=pages::NamespacesPage />
+                    <Route path=path!("/namespaces/:name") view=pages::NamespacePage />
+                    <Route path=path!("/nodes") view=pages::NodesPage />
+                    <Route path=path!("/nodes/plan") view=pages::PlanPage />
+                    <Route path=path!("/nodes/what-if") view=pages::WhatIfPage />
+                    <Route path=path!("/nodes/autoscalers") view=pages::AutoscalersPage />
+                    <Route path=path!("/nodes/prices") view=pages::CataloguePage />
+                    <Route path=path!("/nodes/named/:name") view=pages::NodePage />
                     <Route path=path!("/experiments") view=pages::ExperimentsPage />
                     <Route path=path!("/experiments/new") view=pages::NewExperimentPage />
                     <Route path=path!("/experiments/bulk") view=pages::BulkPage />

@@ -15,7 +15,7 @@ pub fn render(report: &Report, mut facts: Vec<Fact>, content: ReportContent) -> 
         let sections = match content {
             ReportContent::Workloads { basis, overview, namespaces, rows } => {
                 let prices = overview.prices.clone();
-                let by_namespace = namespaces::table(namespaces, basis, prices.clone());
+                let by_namespace = namespaces::table(namespaces, Default::default(), basis, prices.clone());
                 let listed = (!rows.is_empty()).then(|| {
                     view! { <Card title="Workloads">{workloads::frozen_table(rows, basis, prices)}</Card> }
                 });

@@ -18,6 +18,8 @@ pub struct Services {
     pub audit: Arc<dyn Audit>,
     pub reports: Arc<dyn Reports>,
     pub experiments: Arc<dyn Experiments>,
+    pub fleet: Arc<dyn Fleet>,
+    pub quotas: Arc<dyn Quotas>,
 }
 
 #[async_trait]
@@ -93,4 +95,29 @@ pub trait Experiments: Send + Sync {
     async fn jobs(&self, caller: &Caller) -> AppResult<Vec<Job>>;
     async fn job(&self, caller: &Caller, id: &str, page: Option<usize>) -> AppResult<JobDetail>;
     async fn end_policy(&self, caller: &Caller, id: &str) -> AppResult<()>;
+}
+
+#[async_trait]
+pub trait Fleet: Send + Sync {
+    /// `None` where the caller may not see nodes, or no plan can be made.
+    async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill>;
+    async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview>;
+    async fn node(&self, caller: &Caller, name: &str) -> AppResult<NodeDetail>;
+    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodePlan>;
+    async fn plan_page(&self, caller: &Caller, query: &NodeQuery) -> AppResult<PlanPage>;
+    async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<WhatIf>;
+    async fn migration(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<String>;
+    fn autoscalers(&self, caller: &Caller, page: Option<usize>) -> AppResult<Autoscalers>;
+    fn catalogue(&self, query: &NodeQuery) -> CataloguePage;
+    /// Without `csv`, goes back to the built-in one. Returns the number of rows.
+    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>) -> AppResult<usize>;
+    async fn propose_drain(&self, caller: &Caller, proposal: DrainProposal) -> AppResult<u64>;
+    async fn propose_node_pool(&self, caller: &Caller, name: &str, proposal: NodePoolProposal) -> AppResult<u64>;
+    fn read_settings(&self, yaml: &str) -> AppResult<NodePoolProposal>;
+}
+
+#[async_trait]
+pub trait Quotas: Send + Sync {
+    fn namespace(&self, caller: &Caller, name: &str, basis: Basis) -> AppResult<NamespaceDetail>;
+    async fn propose(&self, caller: &Caller, namespace: &str, proposal: QuotaProposal) -> AppResult<u64>;
 }

@@ -2,6 +2,7 @@
 //! PostgreSQL, all on loopback. The kubelet and VPA are stand-ins. A missing program is a panic, never a skip.
 
 mod cluster;
+mod definitions;
 mod gateway;
 mod history;
 pub mod kruize_samples;
@@ -14,6 +15,7 @@ pub mod shop;
 mod vpa;
 
 pub use cluster::{Cluster, User};
+pub use definitions::{custom_kind, definition};
 pub use gateway::{Call, Gateway, Reply};
 pub use history::{History, PodHistory, Series};
 pub use metrics_store::MetricsStore;

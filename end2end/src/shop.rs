@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Cluster, History, eventually};
+use crate::{Cluster, History, custom_kind, eventually};
 
 pub const HOUR: i64 = 3600;
 pub const DAY: i64 = 24 * HOUR;
@@ -17,8 +17,8 @@ pub fn cluster() -> Cluster {
     let cluster = Cluster::start();
     cluster.add_node("small-1", "small", 8, 16);
     cluster.add_node("large-1", "large", 32, 128);
-    cluster.apply(&custom_kind("argoproj.io", "v1alpha1", "Rollout", "rollouts"));
-    cluster.apply(&custom_kind("example.com", "v1", "Broker", "brokers"));
+    cluster.apply(&custom_kind("argoproj.io/v1alpha1", "Rollout").to_string());
+    cluster.apply(&custom_kind("example.com/v1", "Broker").to_string());
     cluster.apply(include_str!("../manifests/platform.yaml"));
     eventually("the injector is active", || {
         cluster
@@ -47,21 +47,6 @@ pub fn cluster() -> Cluster {
     cluster.wait_for_pods("shop", 6);
     cluster.wait_for_pods("backoffice", 5);
     cluster
-}
-
-/// A CRD that accepts any content.
-pub fn custom_kind(group: &str, version: &str, kind: &str, plural: &str) -> String {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let annotations = json!({"api-approved.kubernetes.io": "unapproved, for tests"});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}"), "annotations": annotations},
-        "spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    crd.to_string()
 }
 
 /// The hour of the day, counted so that an hour includes its last second.

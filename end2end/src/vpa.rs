@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use crate::process::Background;
-use crate::{Cluster, User, eventually, kubelet};
+use crate::{Cluster, User, definition, eventually, kubelet};
 
 const RESOURCES: [&str; 2] = ["cpu", "memory"];
 
@@ -28,21 +28,9 @@ pub struct Vpa {
     _running: Background,
 }
 
-/// VPA's real CRD where `PLIMSOLL_SHARED` has it, and otherwise one that accepts any content.
-fn definition() -> String {
-    let Ok(shared) = std::env::var("PLIMSOLL_SHARED") else {
-        let loose =
-            crate::shop::custom_kind("autoscaling.k8s.io", "v1", "VerticalPodAutoscaler", "verticalpodautoscalers");
-        let mut crd: Value = serde_json::from_str(&loose).expect("it is JSON");
-        crd["spec"]["versions"][0]["subresources"] = json!({"status": {}});
-        return crd.to_string();
-    };
-    std::fs::read_to_string(format!("{shared}/crds/vpa.yaml")).expect("the shared folder has VPA's CRD")
-}
-
 impl Vpa {
     pub fn install(cluster: &Cluster) -> Self {
-        cluster.apply(&definition());
+        cluster.apply(&definition("vpa.yaml", "autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "Namespaced"));
         cluster.kubectl("run vpa-updater -n kube-system --image=updater --labels=app=vpa-updater");
         let (kubeconfig, tally) = (cluster.kubeconfig(User::Admin), Tally::default());
         let shared = tally.clone();

@@ -13,10 +13,12 @@ use crate::autoscaling::{AutomationOptions, Recommender, VpaSite};
 use crate::changes::{ChangeDesk, ExecutorOptions};
 use crate::cluster::{Cluster, MemoryCluster};
 use crate::experiments::Laboratory;
+use crate::fleet::{FleetDesk, FleetOptions, Surveyor};
 use crate::http::HttpOptions;
 use crate::instance::{Instance, Source};
 use crate::kruize::KruizeOptions;
 use crate::pricing::{PriceBook, PriceOptions};
+use crate::quotas::QuotaDesk;
 use crate::recommendations::Advisor;
 use crate::reports::ReportShelf;
 
@@ -36,6 +38,8 @@ pub struct ServiceOptions {
     pub kruize: KruizeOptions,
     #[command(flatten)]
     prices: PriceOptions,
+    #[command(flatten)]
+    fleet: FleetOptions,
 }
 
 pub struct Dashboard {
@@ -44,6 +48,7 @@ pub struct Dashboard {
     pub changes: Arc<ChangeDesk>,
     pub recommender: Arc<Recommender>,
     pub laboratory: Arc<Laboratory>,
+    pub(crate) surveyor: Arc<Surveyor>,
     pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
     pub(crate) http: HttpOptions,
@@ -59,7 +64,7 @@ pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster>
 
 impl Dashboard {
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
-        let ServiceOptions { http, access, executor, automation, kruize, prices } = options;
+        let ServiceOptions { http, access, executor, automation, kruize, prices, fleet } = options;
         let (store, clock) = (&instance.store, &instance.clock);
         let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
         let gatekeeper =
@@ -90,7 +95,14 @@ impl Dashboard {
             changes: changes.clone(),
             gatekeeper: gatekeeper.clone(),
         });
+        let surveyor = Arc::new(Surveyor::open(instance.clone(), fleet).await?);
         let services = Services {
+            fleet: Arc::new(FleetDesk {
+                surveyor: surveyor.clone(),
+                pricing: pricing.clone(),
+                changes: changes.clone(),
+            }),
+            quotas: Arc::new(QuotaDesk { changes: changes.clone(), pricing: pricing.clone() }),
             recommendations: advisor,
             health: instance.clone(),
             pricing,
@@ -100,7 +112,7 @@ impl Dashboard {
             reports: reports.clone(),
             experiments: laboratory.clone(),
         };
-        Ok(Self { instance, gatekeeper, changes, recommender, laboratory, reports, services, http })
+        Ok(Self { instance, gatekeeper, changes, recommender, laboratory, surveyor, reports, services, http })
     }
 
     /// The work that goes on between requests. None of it ends but by a panic.
@@ -110,6 +122,7 @@ impl Dashboard {
         tasks.spawn(self.changes.clone().keep_executing());
         tasks.spawn(self.recommender.clone().keep_recommending());
         tasks.spawn(self.laboratory.clone().keep_running_jobs());
+        tasks.spawn(self.surveyor.clone().keep_history());
         let instance = self.instance.clone();
         tasks.spawn(async move {
             loop {

@@ -28,6 +28,8 @@ pub struct Instance {
     pub clock: Clock,
     pub long_term_days: u32,
     pub retention_days: u32,
+    /// Whether some namespaces are left out, so that nodes hold pods that are not seen.
+    pub is_partial: bool,
     pub cache: ObjectCache,
     pub store: Store,
     pub progress: watch::Sender<Progress>,
@@ -60,7 +62,18 @@ impl Instance {
     ) -> Self {
         let (progress, results) = Default::default();
         let retention_days = DEFAULT_RETENTION_DAYS.max(long_term_days);
-        Self { cluster, source, clock, long_term_days, retention_days, cache, store, progress, results }
+        Self {
+            cluster,
+            source,
+            clock,
+            long_term_days,
+            retention_days,
+            is_partial: false,
+            cache,
+            store,
+            progress,
+            results,
+        }
     }
 
     /// The time that the cluster's data is from.

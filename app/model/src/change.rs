@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Amount, Basis, DataOrigin, Mandate, Moment, Paged, Prices, WorkloadId, keyed_enum, records};
+use crate::{Amount, Basis, DataOrigin, Mandate, Moment, Operation, Paged, Prices, WorkloadId, keyed_enum, records};
 
 keyed_enum! {
     ChangeState {
@@ -71,6 +71,8 @@ keyed_enum! {
         Qos = ("qos", "QoS class"),
         Hpa = ("hpa", "HPA"),
         Manager = ("manager", "Other managers"),
+        Eviction = ("eviction", "Eviction"),
+        Drift = ("drift", "Node replacement"),
     }
 }
 
@@ -161,6 +163,9 @@ records! {
         /// Set where the item turns automation on, and edits no container.
         #[serde(default)]
         pub mandate: Option<Mandate>,
+        /// Set where the item is about a whole object or a node, and edits no container.
+        #[serde(default)]
+        pub operation: Option<Operation>,
         /// For a mandate, what it sets up.
         #[serde(default)]
         pub manifest: String,
@@ -185,6 +190,9 @@ records! {
         pub ready_pods: usize,
         pub progressed_at: Option<Moment>,
         pub all_ready_at: Option<Moment>,
+        /// The workloads that a drain has evicted pods of, with how many were ready before.
+        #[serde(default)]
+        pub evicted: BTreeMap<String, usize>,
     }
 
     pub struct LeftOut {
@@ -277,7 +285,7 @@ impl ContainerEdit {
 impl Item {
     /// One that is yet to be checked, and writes to the cluster.
     pub fn new(workload: WorkloadId, target: Target, containers: Vec<ContainerEdit>) -> Self {
-        let (checks, freed, disruption, note, trail, mandate, manifest) = Default::default();
+        let (checks, freed, disruption, note, trail, mandate, operation, manifest) = Default::default();
         let (delivery, state) = (Delivery::Apply, ItemState::Pending);
         Self {
             workload,
@@ -291,6 +299,7 @@ impl Item {
             note,
             trail,
             mandate,
+            operation,
             manifest,
         }
     }

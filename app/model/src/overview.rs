@@ -1,12 +1,17 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Amount, Paged, Prices, Totals, WorkloadRow};
+use crate::{Amount, Bill, Paged, Prices, QuotaWarning, Totals, WorkloadRow};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub summary: Summary,
     /// `None` when nodes cannot be read.
     pub nodes: Option<(usize, Amount)>,
+    /// `None` where no node plan can be made.
+    #[serde(default)]
+    pub bill: Option<Bill>,
     pub top_savings: Vec<WorkloadRow>,
     pub top_risks: Vec<WorkloadRow>,
     pub prices: Prices,
@@ -40,5 +45,8 @@ impl Summary {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NamespaceList {
     pub rows: Paged<(String, Summary)>,
+    /// The gravest warning of each namespace on this page that has a quota.
+    #[serde(default)]
+    pub quotas: BTreeMap<String, Option<QuotaWarning>>,
     pub prices: Prices,
 }

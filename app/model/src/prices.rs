@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Amount, GIB, keyed_enum};
 
-const HOURS_PER_MONTH: f64 = 730.0;
+pub const HOURS_PER_MONTH: f64 = 730.0;
 
 /// What a requested core and GiB are worth.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -73,6 +73,14 @@ impl Amount {
         self.cores <= room.cores + 1e-9 && self.bytes <= room.bytes
     }
 
+    pub fn min(self, other: Self) -> Self {
+        Self { cores: self.cores.min(other.cores), bytes: self.bytes.min(other.bytes) }
+    }
+
+    pub fn describe(self) -> String {
+        format!("{} and {}", format::cpu(self.cores), format::bytes(self.bytes))
+    }
+
     pub fn max(self, other: Self) -> Self {
         Self { cores: self.cores.max(other.cores), bytes: self.bytes.max(other.bytes) }
     }

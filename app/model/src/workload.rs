@@ -31,7 +31,10 @@ impl WorkloadId {
 
 impl fmt::Display for WorkloadId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {}/{}", self.kind, self.namespace, self.name)
+        match self.namespace.as_str() {
+            "*" => write!(formatter, "{} {}", self.kind, self.name),
+            namespace => write!(formatter, "{} {namespace}/{}", self.kind, self.name),
+        }
     }
 }
 
@@ -92,6 +95,7 @@ pub struct WorkloadDetail {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Fact {
     pub name: String,
     pub value: String,
@@ -124,6 +128,7 @@ pub struct UsageCharts {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Chart {
     /// An ECharts option, as JSON.
     pub option: String,

@@ -3,12 +3,14 @@
 mod access;
 mod changes;
 mod experiments;
+mod fleet;
 mod records;
 mod workloads;
 
 pub use access::*;
 pub use changes::*;
 pub use experiments::*;
+pub use fleet::*;
 pub use records::*;
 pub use workloads::*;
 

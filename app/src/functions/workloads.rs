@@ -22,7 +22,11 @@ pub async fn get_checks() -> Result<Vec<Check>, AppError> {
 #[server(prefix = "/fn", endpoint = "overview", input = GetUrl)]
 pub async fn get_overview(search: String) -> Result<Overview, AppError> {
     let (services, caller) = asking()?;
-    services.recommendations.overview(&caller, parse_query(&search)?.basis())
+    let basis = parse_query(&search)?.basis();
+    Ok(Overview {
+        bill: services.fleet.bill(&caller, basis).await,
+        ..services.recommendations.overview(&caller, basis)?
+    })
 }
 
 #[server(prefix = "/fn", endpoint = "namespaces", input = GetUrl)]

@@ -1,7 +1,7 @@
 //! Numbers and pictures of numbers. What is unknown is said to be, and never drawn as zero.
 
 use leptos::prelude::*;
-use plimsoll_model::{Amount, Chart, Prices, Totals, WorkloadRow, format};
+use plimsoll_model::{Allowance, Amount, Chart, Prices, Totals, WorkloadRow, format};
 
 use super::{Tone, badge};
 
@@ -25,6 +25,22 @@ impl Measure {
 pub fn bar(class: &'static str, value: f64, full: f64) -> AnyView {
     let percent = if full > 0.0 { (value / full * 100.0).clamp(0.0, 100.0) } else { 0.0 };
     view! { <rect class=class width=format!("{percent:.1}%") height="100%" rx="2" /> }.into_any()
+}
+
+/// The colour of a bar, for a legend.
+pub fn swatch(class: &'static str) -> AnyView {
+    view! { <svg class="bar swatch" aria-hidden="true">{bar(class, 1.0, 1.0)}</svg> }.into_any()
+}
+
+/// Each limit as a bar that fills with its use.
+pub fn allowance_bars(allowances: Vec<Allowance>) -> AnyView {
+    let line = |Allowance { name, used, limit, text }| {
+        let fill = limit.map(|limit| {
+            (bar("allocatable", 1.0, 1.0), bar(if used >= limit * 0.9 { "short" } else { "used" }, used, limit))
+        });
+        view! { <li><span>{name}</span> <svg class="bar" aria-hidden="true">{fill}</svg> <strong>{text}</strong></li> }
+    };
+    view! { <ul class="bars allowances">{allowances.into_iter().map(line).collect_view()}</ul> }.into_any()
 }
 
 /// A table cell: what is requested, what is recommended, and a bar that compares them.

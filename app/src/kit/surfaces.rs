@@ -60,6 +60,14 @@ pub fn headings(names: &[&'static str]) -> AnyView {
     names.iter().map(heading).collect_view().into_any()
 }
 
+/// Nothing where there are no rows.
+pub fn text_table(label: &'static str, head: &[&'static str], rows: Vec<Vec<String>>) -> Option<AnyView> {
+    let row = |cells: Vec<String>| view! { <tr>{cells.into_iter().map(|cell| view! { <td>{cell}</td> }).collect_view()}</tr> };
+    let head = headings(head);
+    (!rows.is_empty())
+        .then(|| view! { <Table label head>{rows.into_iter().map(row).collect_view()}</Table> }.into_any())
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tone {
     Neutral,

@@ -34,6 +34,7 @@ fn table(ChangeList { changes, prices }: ChangeList) -> AnyView {
     let pager = pager(&changes, "change");
     let row = move |change: ChangeSummary| {
         let place = match &change.namespaces[..] {
+            [only] if only == "*" => "whole cluster".into(),
             [only] => only.clone(),
             many => format::count(many.len(), "namespace"),
         };
@@ -51,6 +52,6 @@ fn table(ChangeList { changes, prices }: ChangeList) -> AnyView {
             </tr>
         }
     };
-    let head = headings(&["Change", "State", "#Workloads", "#Freed / month", "Author", "Updated"]);
+    let head = headings(&["Change", "State", "#Objects", "#Freed / month", "Author", "Updated"]);
     view! { <Table label="Changes" head>{changes.items.into_iter().map(row).collect_view()}</Table> {pager} }.into_any()
 }

@@ -21,7 +21,7 @@ pub fn OverviewPage() -> impl IntoView {
 }
 
 pub fn body(overview: Overview, basis: Basis) -> AnyView {
-    let Overview { summary, nodes, top_savings, top_risks, prices, long_term_days } = overview;
+    let Overview { summary, nodes, bill, top_savings, top_risks, prices, long_term_days } = overview;
     if summary.workloads == 0 {
         return super::no_workloads();
     }
@@ -49,6 +49,7 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
             )}
             {(!is_report()).then(|| linked(href("/settings"), "Set prices"))}
         </p>
+        {bill.map(|bill| view! { <div class="tiles">{super::nodes::bill_tiles(&bill)}</div> })}
         <div class="columns">{capacity(CPU, summary, nodes)} {capacity(MEMORY, summary, nodes)}</div>
         <div class="columns">
             <Card title="Top savings" aside=all_savings>{savings(top_savings, basis, prices)}</Card>

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, NoticeCode, Severity, Term, Totals, WorkloadRow};
+use plimsoll_model::{
+    Advice, Amount, Basis, ContainerRole, Notice, NoticeCode, Resources, Severity, Term, Totals, WorkloadRow,
+};
 
 use crate::inventory::{Container, Inventory, PodShape, Workload};
 use crate::sizing::{Horizon, Subject, advise};
-use crate::stats::{known, mean};
-use crate::time::Slot;
-use crate::usage::{Column, Usage};
+use crate::stats::{known, mean, peak};
+use crate::time::{SLOTS_PER_HOUR, Slot};
+use crate::usage::{Column, PodSummary, Usage};
 
 /// The long term's usage of each of a workload's containers, by name.
 pub type WorkloadUsage = BTreeMap<String, Usage>;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Assessment {
     pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
     pub rows: BTreeMap<Basis, WorkloadRow>,
@@ -22,6 +24,10 @@ pub struct Assessment {
     pub weight: f64,
     /// The last slot in which each container has usage.
     pub newest: BTreeMap<String, Slot>,
+    /// What each running pod used in the last hour that was read. Empty where that is unknown.
+    pub recent: BTreeMap<String, Amount>,
+    /// The most pods that reported in one slot.
+    pub most_pods: usize,
 }
 
 impl Assessment {
@@ -34,14 +40,27 @@ impl Assessment {
         let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
         let newest =
             usage.iter().filter_map(|(name, own)| Some((name.clone(), own.points(Column::MemoryMax).next_back()?.0)));
-        let mut assessment =
-            Self { containers: containers.collect(), rows: BTreeMap::new(), weight, newest: newest.collect() };
+        let read_until = horizon.window(Term::Long).end;
+        let mut assessment = Self {
+            containers: containers.collect(),
+            rows: BTreeMap::new(),
+            weight,
+            newest: newest.collect(),
+            recent: by_pod(workload, usage, &(read_until - SLOTS_PER_HOUR..read_until)),
+            most_pods: usage.values().filter_map(|own| peak(own.column(Column::Pods))).fold(0.0, f64::max) as usize,
+        };
         assessment.rows = Basis::all().map(|basis| (basis, assessment.row(workload, usage, horizon, basis))).collect();
         assessment
     }
 
     pub fn on(&self, basis: Basis) -> impl Iterator<Item = (&Container, &Advice)> {
         self.containers.iter().map(move |(container, advice)| (container, &advice[&basis]))
+    }
+
+    /// The recommendation, or where there is none what the container has.
+    pub fn sized(&self, basis: Basis, container: &Container) -> Resources {
+        let advice = self.on(basis).find(|(advised, _)| advised.name == container.name);
+        advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
     }
 
     fn row(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> WorkloadRow {
@@ -67,10 +86,7 @@ impl Assessment {
     fn totals(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> Totals {
         let window = horizon.window(basis.term);
         let pods = weighted_pods(workload, usage, &window);
-        let recommended_for = |container: &Container| {
-            let advice = self.on(basis).find(|(advised, _)| advised.name == container.name);
-            advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
-        };
+        let recommended_for = |container: &Container| self.sized(basis, container);
         let used_by_a_pod = |column| columns(workload, usage, column, &window).filter_map(mean).reduce(|a, b| a + b);
         let count: f64 = pods.iter().map(|(_, weight)| weight).sum();
         Totals {
@@ -81,6 +97,29 @@ impl Assessment {
                 .map(|(cores, bytes)| Amount { cores, bytes } * count),
         }
     }
+}
+
+/// Only the mean over pods is stored, so it is shared out by each pod's peak.
+pub fn by_pod(workload: &Workload, usage: &WorkloadUsage, slots: &Range<Slot>) -> BTreeMap<String, Amount> {
+    let pods: Vec<_> = workload.active_pods().filter(|pod| pod.node.is_some()).map(|pod| &pod.name).collect();
+    let mut used = BTreeMap::<String, Amount>::new();
+    let running = workload.containers().iter().filter(|container| container.role != ContainerRole::Init);
+    for own in running.filter_map(|container| usage.get(&container.name)) {
+        let [cores, bytes] = [Column::CpuMean, Column::MemoryMean].map(|column| mean(own.within(column, slots)));
+        let (Some(cores), Some(bytes)) = (cores, bytes) else { continue };
+        let summaries: BTreeMap<_, _> = own.pods_since(slots.start).collect();
+        let shares = |peak_of: fn(&PodSummary) -> Option<f64>| {
+            let peaks: Vec<_> =
+                pods.iter().map(|pod| summaries.get(pod).and_then(|own| peak_of(own)).unwrap_or(f64::NAN)).collect();
+            let usual = mean(&peaks).unwrap_or(0.0);
+            peaks.into_iter().map(move |peak| Some(peak / usual).filter(|share| share.is_finite()).unwrap_or(1.0))
+        };
+        for (pod, (cpu, memory)) in pods.iter().zip(shares(|own| own.cpu_peak).zip(shares(|own| own.memory_peak))) {
+            let total = used.entry(pod.to_string()).or_default();
+            *total = *total + Amount { cores: cores * cpu, bytes: bytes * memory };
+        }
+    }
+    used
 }
 
 /// One column of each container that keeps running.
@@ -102,5 +141,20 @@ fn weighted_pods<'a>(workload: &'a Workload, usage: &WorkloadUsage, window: &Ran
             vec![(shape, columns(workload, usage, Column::Pods, window).map(average).fold(0.0, f64::max))]
         }
         _ => workload.active_pods().map(|pod| (&pod.shape, 1.0)).collect(),
+    }
+}
+
+/// Adds all pods' CPU and memory in each slot of `window` to `totals`, in which NaN is unknown.
+pub fn add_usage(totals: &mut [Vec<f64>; 2], usage: &WorkloadUsage, window: &Range<Slot>) {
+    for (totals, column) in totals.iter_mut().zip([Column::CpuMean, Column::MemoryMean]) {
+        totals.resize(window.clone().count(), f64::NAN);
+        for own in usage.values() {
+            let each = own.within(column, window).iter().zip(own.within(Column::Pods, window));
+            for (total, used) in
+                totals.iter_mut().zip(each.map(|(mean, pods)| mean * pods)).filter(|own| !own.1.is_nan())
+            {
+                *total = total.max(0.0) + used;
+            }
+        }
     }
 }

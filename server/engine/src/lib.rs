@@ -1,13 +1,16 @@
 //! Inventory and usage types, and the arithmetic on them. Nothing here does I/O or reads a clock.
 
 pub mod assessment;
+pub mod fleet;
 pub mod inventory;
 pub mod kruize;
 pub mod mig;
 pub mod packing;
 pub mod patch;
+pub mod placement;
 pub mod pushed;
 pub mod quantity;
+pub mod quota;
 pub mod review;
 pub mod sizing;
 pub mod spread;

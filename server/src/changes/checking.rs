@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_app::AppResult;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::review::{Headroom, Resize, Room};
-use plimsoll_model::{CheckKind, Delivery, Item, ItemState, Outcome, Review};
+use plimsoll_model::{CheckKind, Delivery, Item, ItemState, Operation, Outcome, Review};
 
 use super::record::Change;
 use super::{ChangeDesk, IN_FLIGHT, fields, managers, unreachable};
@@ -21,6 +21,11 @@ impl ChangeDesk {
         let (results, inventory) = (self.instance.results()?, self.instance.inventory());
         if change.items.iter().any(|item| item.mandate.is_some()) {
             return self.check_mandates(change, &inventory).await;
+        }
+        match change.operation() {
+            Some(Operation::Drain) => return self.check_drain(change, &inventory).await,
+            Some(_) => return self.check_objects(change, &inventory, &results).await,
+            None => {}
         }
         let vpas = self.vpa.list().await.unwrap_or_default();
         let asked: Vec<_> = change

@@ -3,11 +3,11 @@
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{
     Caller, ChangeAction, ChangeState, ContainerEdit, Decision, Item, ItemState, LeftOut, Mandate, Outcome, Role,
-    Window,
+    Target, Window,
 };
 
 use super::record::Change;
-use super::{ChangeDesk, fields, proposing, unreachable};
+use super::{ChangeDesk, fields, objects, proposing, unreachable};
 use crate::cluster::{Address, Json};
 use crate::store::{Batch, Stored};
 use crate::{clock, input, internal};
@@ -25,6 +25,9 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
         Submit | Undo | Stop | Withdraw | Comment => Role::Proposer,
     };
     summary.namespaces.iter().try_for_each(|namespace| input::require(caller, role, namespace))?;
+    if action == Approve && change.sets_quota() {
+        input::require_everywhere(caller, Role::Approver)?;
+    }
     let is_timely = match action {
         Submit => summary.state == Draft,
         Approve | Reject => summary.state == Proposed,
@@ -36,10 +39,10 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
         Stop => {
             summary.state == Applying
                 && summary.halted.is_none()
-                && change.any(&[ItemState::Pending, ItemState::Writing])
+                && (change.any(&[ItemState::Pending, ItemState::Writing]) || change.is_draining())
         }
         // Automation is undone by going back to monitor, which waits for nobody.
-        Undo => change.items.iter().any(|item| is_in_force(item) && item.mandate.is_none()),
+        Undo => !change.is_draining() && change.items.iter().any(|item| is_in_force(item) && item.mandate.is_none()),
         Comment => change.activity.len() < MOST_COMMENTS,
     };
     match action {
@@ -189,10 +192,34 @@ impl ChangeDesk {
         let (mut items, mut left_out) = (Vec::new(), Vec::new());
         for item in change.items.iter().filter(|item| is_in_force(item)) {
             let object = self.cluster.get(&Address::from(&item.target)).await.map_err(unreachable)?;
+            if let Some(operation) = &item.operation {
+                match objects::reverse(operation, object.as_ref(), change.summary.id) {
+                    Some(reverse) => items.push(Item {
+                        operation: Some(reverse),
+                        delivery: item.delivery,
+                        ..Item::new(
+                            item.workload.clone(),
+                            Target {
+                                uid: object.unwrap_or_default()["metadata"]["uid"].text().into(),
+                                ..item.target.clone()
+                            },
+                            Vec::new(),
+                        )
+                    }),
+                    None => left_out.push(LeftOut {
+                        workload: item.workload.clone(),
+                        reason: "It is no longer as this change left it.".into(),
+                    }),
+                }
+                continue;
+            }
             match (fields::shortfall(object.as_ref(), item), object) {
                 (None, Some(object)) => items.push(reversed(item, &object, change.summary.id)),
                 (how, _) => left_out.push(LeftOut { workload: item.workload.clone(), reason: how.unwrap_or_default() }),
             }
+        }
+        if change.operation().is_some() {
+            items.reverse();
         }
         let mut undo = Change { wave_size: change.wave_size, ..self.blank(caller, change.basis, items, left_out) };
         proposing::leave_out(&mut undo, |_| None)?;
@@ -203,7 +230,7 @@ impl ChangeDesk {
         undo.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
         undo.summary.state = ChangeState::Proposed;
         undo.log(batch, self.clock(), caller, "proposed", "");
-        let is_approver = caller.can_in_all(Role::Approver, &undo.summary.namespaces);
+        let is_approver = permit(&undo, caller, ChangeAction::Approve, true).is_ok();
         if is_approver && change.summary.undoes.is_none() && undo.summary.blocked == 0 {
             undo.summary.approver = Some(caller.name.clone());
             undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{ContainerEdit, ExportFormat, GitExport, Item, LeftOut, WorkloadId};
+use plimsoll_model::{ContainerEdit, ExportFormat, GitExport, Item, LeftOut, Operation, WorkloadId};
 use serde_json::{Value, json};
 
 use super::fields;
@@ -12,9 +12,19 @@ use crate::cluster::{Address, Json, Kind, Sections, quantities};
 const VALUES_PATH: &str = "plimsoll.io/helm-values-path";
 
 pub fn export(items: &[Item], format: ExportFormat, objects: &Sections) -> GitExport {
+    let operated = |item: &Item| {
+        let [_, after] = super::objects::sides(item, item.operation.as_ref().filter(|own| **own != Operation::Drain)?);
+        Some((
+            path_of(&WorkloadId {
+                namespace: item.workload.namespace.replace('*', "cluster"),
+                ..item.workload.clone()
+            }),
+            after?,
+        ))
+    };
+    let mut documents: BTreeMap<String, Value> = items.iter().filter_map(operated).collect();
     let mut items: Vec<_> = items.iter().filter(|item| item.edits().next().is_some()).collect();
     items.sort_by_key(|item| &item.target.id);
-    let mut documents = BTreeMap::<String, Value>::new();
     let mut left_out = Vec::new();
     for item in items {
         let (id, object) = (&item.target.id, objects.object(&Address::from(&item.target)).unwrap_or_default());

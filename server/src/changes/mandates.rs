@@ -66,7 +66,7 @@ impl ChangeDesk {
         Ok((Some(self.stage(caller, &mut change, batch).await?), change.left_out))
     }
 
-    async fn stage(&self, caller: &Caller, change: &mut Change, batch: &mut Batch) -> AppResult<u64> {
+    pub(super) async fn stage(&self, caller: &Caller, change: &mut Change, batch: &mut Batch) -> AppResult<u64> {
         change.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
         change.summary.state = ChangeState::Proposed;
         change.log(batch, self.clock(), caller, "proposed", "");

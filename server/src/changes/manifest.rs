@@ -46,8 +46,11 @@ pub fn diff(item: &Item) -> String {
     if item.mandate.is_some() {
         return item.manifest.lines().map(|line| format!("+{line}\n")).collect();
     }
-    let [before, after] =
-        [object(item, |edit| whole(&edit.before)), object(item, |edit| whole(&edit.after))].map(|side| yaml(&side));
+    let sides = match &item.operation {
+        Some(operation) => super::objects::sides(item, operation),
+        None => [object(item, |edit| whole(&edit.before)), object(item, |edit| whole(&edit.after))].map(Some),
+    };
+    let [before, after] = sides.map(|side| side.as_ref().map(yaml).unwrap_or_default());
     TextDiff::from_lines(&before, &after)
         .iter_all_changes()
         .map(|line| format!("{}{}", line.tag(), line.value()))

@@ -3,12 +3,15 @@
 mod checking;
 mod deciding;
 mod drafting;
+mod drains;
 mod executor;
 pub mod export;
 mod fields;
 mod managers;
 pub mod mandates;
 mod manifest;
+pub mod objects;
+mod operations;
 mod proposing;
 mod record;
 
@@ -16,6 +19,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use executor::ExecutorOptions;
+pub use manifest::yaml;
 use plimsoll_app::services::{Changes, Pricing};
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{

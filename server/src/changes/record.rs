@@ -2,6 +2,7 @@
 
 use plimsoll_model::{
     Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, Item, ItemState, LeftOut,
+    Operation,
 };
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +73,22 @@ impl Document for Claim {
 impl Change {
     pub fn any(&self, states: &[ItemState]) -> bool {
         self.items.iter().any(|item| states.contains(&item.state))
+    }
+
+    /// Its first item's. A change edits containers, turns automation on, writes objects or drains, and never mixes these.
+    pub fn operation(&self) -> Option<&Operation> {
+        self.items.first()?.operation.as_ref()
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.operation() == Some(&Operation::Drain) && self.any(&[ItemState::Writing, ItemState::Rolling])
+    }
+
+    /// Whether it sets what a namespace may use, which is not for that namespace's own people to approve.
+    pub fn sets_quota(&self) -> bool {
+        self.items
+            .iter()
+            .any(|item| item.operation.is_some() && matches!(&*item.target.id.kind, "ResourceQuota" | "LimitRange"))
     }
 
     /// Whether the executor looks after it.

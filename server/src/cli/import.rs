@@ -1,5 +1,4 @@
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -10,9 +9,7 @@ use super::{SourceOptions, print};
 use crate::clock::Clock;
 use crate::cluster::Json;
 use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
-use crate::import::{Importer, Kruize, read_usage};
-
-const MOST_BYTES: u64 = 512 << 20;
+use crate::import::{Importer, Kruize, read_text, read_usage};
 
 #[derive(clap::Args)]
 pub struct ImportOptions {
@@ -27,16 +24,6 @@ pub struct ImportOptions {
     gpu_model: Option<String>,
     #[command(flatten)]
     source: SourceOptions,
-}
-
-fn text_of(path: &Path) -> Result<String> {
-    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-    let is_packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    let reader: Box<dyn Read> =
-        if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
-    reader.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "it holds more than 512 MiB; split it");
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// An experiment that fails stops no other, and fails the command at its end.
@@ -55,7 +42,7 @@ pub async fn run(options: ImportOptions) -> Result<()> {
         }
     };
     for path in &options.files {
-        let all = text_of(path).and_then(|text| read_usage(&text, options.gpu_model.as_deref()));
+        let all = read_text(path).and_then(|text| read_usage(&text, options.gpu_model.as_deref()));
         for (name, imported) in all.with_context(|| format!("nothing was imported from {}", path.display()))? {
             report(&name, importer.usage(&name, imported).await)?;
         }

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod import;
+mod planning;
 mod scan;
 mod serve;
 mod source;
@@ -39,6 +40,10 @@ enum Command {
     Serve(Box<serve::ServeOptions>),
     /// Print what each container should request
     Scan(Box<scan::ScanOptions>),
+    /// Print how idle the nodes are, and which can go
+    Nodes(Box<planning::NodeOptions>),
+    /// Print the ResourceQuota that each namespace needs
+    Quotas(Box<planning::PlanOptions>),
     /// Save the inventory and usage to a file that every command reads with --snapshot
     Snapshot(Box<SnapshotOptions>),
     /// Load usage from CSV files, or copy the experiments of a running Kruize
@@ -72,6 +77,8 @@ pub async fn run() -> ExitCode {
         Command::Demo(options) => serve::demo(*options).await,
         Command::Serve(options) => serve::run(*options).await,
         Command::Scan(options) => interruptible(scan::run(*options)).await,
+        Command::Nodes(options) => interruptible(planning::nodes(*options)).await,
+        Command::Quotas(options) => interruptible(planning::quotas(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
         Command::Import(options) => interruptible(import::run(*options)).await,
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
@@ -157,4 +164,11 @@ fn print(text: &str) -> Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
+}
+
+/// Text from the cluster cannot move a terminal's cursor.
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| cell.replace(char::is_control, " ")))).trim_fmt()
 }

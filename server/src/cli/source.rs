@@ -90,6 +90,7 @@ impl SourceOptions {
             }
         };
         let mut instance = Instance::new(cluster, source, clock, long_term_days, cache, store);
+        instance.is_partial = self.filter.is_partial();
         instance.retention_days = self.retention_days.unwrap_or(instance.retention_days);
         Ok(instance)
     }

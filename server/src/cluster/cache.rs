@@ -25,6 +25,8 @@ pub enum SectionState {
     Syncing,
     Synced,
     Forbidden,
+    /// Its CRD is not installed.
+    Absent,
     Failed(String),
 }
 
@@ -161,6 +163,11 @@ impl ObjectCache {
                 .filter_map(|(_, section)| section.objects.as_mut()?.get_mut(&name))
                 .for_each(|old| *old = json.clone());
         });
+    }
+
+    /// The first section of a kind.
+    pub fn section_of(&self, kind: &Kind) -> Option<SectionKey> {
+        self.read().0.keys().find(|key| key.kind == *kind).cloned()
     }
 
     pub fn remove(&self, key: &SectionKey, Trimmed(name, _): Trimmed) {

@@ -30,9 +30,14 @@ pub fn checks(sections: &Sections) -> Vec<Check> {
 fn check(sections: &Sections, kind: &Kind) -> Check {
     let name = kind.resource_name();
     let check = |verdict, finding: String| Check::new(CheckArea::Kubernetes, &name, verdict, finding);
-    let bad = if *kind == Kind::POD { Verdict::Failed } else { Verdict::Degraded };
+    let bad = match kind {
+        _ if *kind == Kind::POD => Verdict::Failed,
+        _ if Kind::OPTIONAL.contains(kind) => Verdict::NotRun,
+        _ => Verdict::Degraded,
+    };
     match sections.state(kind) {
         None => check(Verdict::NotRun, "Not in this snapshot.".into()),
+        Some(SectionState::Absent) => check(bad, "This cluster does not serve it.".into()),
         Some(SectionState::Syncing) => check(Verdict::Pending, "Listing.".into()),
         Some(SectionState::Synced) => {
             check(Verdict::Ok, format!("{} read.", format::count(sections.count(kind), "object")))
@@ -44,14 +49,22 @@ fn check(sections: &Sections, kind: &Kind) -> Check {
     }
 }
 
+/// Why a kind's objects are unknown.
+pub fn why_unread(sections: &Sections, kind: &Kind) -> String {
+    let Check { finding, fix, .. } = check(sections, kind);
+    format!("{finding} {}", fix.unwrap_or_default()).trim().to_owned()
+}
+
 fn effect(kind: &Kind) -> String {
     match &*kind.kind {
         "Pod" => "Nothing can be sized.".into(),
-        "Node" => "Allocatable capacity and the spread by node pool are unknown.".into(),
+        "Node" => "Allocatable capacity, node plans and the spread by node pool are unknown.".into(),
         "HorizontalPodAutoscaler" => "No request is lowered, since an HPA may be scaling on it.".into(),
         "LimitRange" => "Recommendations may fall outside a LimitRange.".into(),
-        "ResourceQuota" => "Quotas are not shown.".into(),
-        "PodDisruptionBudget" => "Disruption budgets are not shown.".into(),
+        "ResourceQuota" => "Quotas are not shown or suggested.".into(),
+        "PodDisruptionBudget" => "Disruption budgets are not shown, and no node plan is made.".into(),
+        "PersistentVolumeClaim" | "PersistentVolume" => "In node plans, every pod with a volume pins its node.".into(),
+        "NodePool" | "NodeClaim" | "Event" | "ConfigMap" => "The node autoscaler's state is not shown.".into(),
         other => format!("A {other} is known only from its pods, and one with no pods is not listed."),
     }
 }
@@ -70,7 +83,7 @@ pub fn unavailable(sections: &Sections) -> Option<AppError> {
         SectionState::Failed(cause) => {
             Some(AppError::Failed(format!("The API server cannot be read: {cause}. {UNREACHABLE_FIX}")))
         }
-        SectionState::Syncing | SectionState::Synced => {
+        SectionState::Syncing | SectionState::Synced | SectionState::Absent => {
             Some(AppError::Loading("Listing the cluster's objects.".into()))
         }
     }

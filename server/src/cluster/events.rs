@@ -21,8 +21,9 @@ impl Event<'_> {
     pub async fn leave(self, cluster: &dyn Cluster) {
         let Target { api_version, id, uid, .. } = self.about;
         let name = format!("plimsoll.{}", &digest(&format!("{id} {} {}", self.reason, self.occasion))[..24]);
+        let home = if id.namespace.is_empty() { "default" } else { &id.namespace };
         let event = json!({
-            "apiVersion": "v1", "kind": "Event", "metadata": {"name": name, "namespace": id.namespace},
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": name, "namespace": home},
             "involvedObject": {"apiVersion": api_version, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid},
             "type": if self.is_warning { "Warning" } else { "Normal" }, "reason": self.reason, "count": 1,
             "message": self.message.chars().take(1000).collect::<String>(), "source": {"component": FIELD_MANAGER},

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_engine::inventory::{Inventory, Node, Owners, Template, Workload};
+use plimsoll_engine::inventory::{Inventory, Owners, Template, Workload};
 use plimsoll_model::WorkloadId;
 use serde_json::Value;
 
-use super::{Json, Kind, SectionState, Sections, pods, policies, rollouts};
+use super::{Json, Kind, SectionState, Sections, pods, policies, rollouts, scheduling};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
     [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
@@ -22,27 +22,24 @@ struct Controller {
 }
 
 pub fn build_inventory(sections: &Sections) -> Inventory {
-    let node = |node: Value| {
-        let (allocatable, taints) = (pods::amount(&node["status"]["allocatable"]), node["spec"]["taints"].read());
-        (node.name().to_owned(), Node { labels: node.labels(), allocatable, taints })
-    };
     let limit_ranges = |subject| {
         Some(sections.objects(&Kind::LIMIT_RANGE)?.flat_map(|range| policies::limit_ranges(&range, subject)).collect())
     };
     let mut inventory = Inventory {
-        nodes: sections.objects(&Kind::NODE).map(|nodes| nodes.map(node).collect()),
+        nodes: sections.objects(&Kind::NODE).map(|nodes| nodes.map(scheduling::node).collect()),
         autoscalers: sections.objects(&Kind::HPA).map(|all| all.map(policies::autoscaler).collect()),
         limit_ranges: limit_ranges("Container"),
         pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
         quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
         budgets: sections.objects(&Kind::PDB).map(|all| all.filter_map(policies::budget).collect()),
+        volumes: scheduling::volumes(sections),
         ..Inventory::default()
     };
 
     let mut controllers = BTreeMap::new();
     let mut listed = BTreeSet::new();
     let mut all_pods = Vec::new();
-    for kind in sections.kinds().into_iter().filter(|kind| !Kind::SURROUNDINGS.contains(kind)) {
+    for kind in sections.kinds().into_iter().filter(|kind| !kind.is_surrounding()) {
         for object in sections.objects(kind).into_iter().flatten() {
             let id = WorkloadId::new(object.namespace(), &kind.kind, object.name());
             let owner = object.controller().map(|owner| (owner["kind"].text(), owner["name"].text()));

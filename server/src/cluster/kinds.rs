@@ -26,6 +26,14 @@ impl Kind {
     pub const PDB: Self = kind("policy/v1", "PodDisruptionBudget");
     pub const LEASE: Self = kind("coordination.k8s.io/v1", "Lease");
     pub const VPA: Self = kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
+    pub const CLAIM: Self = kind("v1", "PersistentVolumeClaim");
+    pub const VOLUME: Self = kind("v1", "PersistentVolume");
+    pub const NODE_POOL: Self = kind("karpenter.sh/v1", "NodePool");
+    pub const NODE_CLAIM: Self = kind("karpenter.sh/v1", "NodeClaim");
+    /// Only Karpenter's are watched.
+    pub const EVENT: Self = kind("v1", "Event");
+    /// Only Cluster Autoscaler's status is watched.
+    pub const CONFIG_MAP: Self = kind("v1", "ConfigMap");
     pub const CONTROLLERS: [Self; 6] = [
         kind("apps/v1", "Deployment"),
         kind("apps/v1", "StatefulSet"),
@@ -34,12 +42,19 @@ impl Kind {
         kind("batch/v1", "CronJob"),
         kind("batch/v1", "Job"),
     ];
-    /// The kinds that neither are pods nor make them.
-    pub const SURROUNDINGS: [Self; 5] = [Self::NODE, Self::HPA, Self::QUOTA, Self::LIMIT_RANGE, Self::PDB];
+    const POLICIES: [Self; 5] = [Self::NODE, Self::HPA, Self::QUOTA, Self::LIMIT_RANGE, Self::PDB];
+    /// Only node planning reads these, and it says itself what is missing.
+    pub const OPTIONAL: [Self; 6] =
+        [Self::CLAIM, Self::VOLUME, Self::NODE_POOL, Self::NODE_CLAIM, Self::EVENT, Self::CONFIG_MAP];
 
     /// The kinds that are always watched. Other owners are watched once something names them.
     pub fn built_in() -> impl Iterator<Item = Self> {
-        [Self::POD].into_iter().chain(Self::CONTROLLERS).chain(Self::SURROUNDINGS)
+        [Self::POD].into_iter().chain(Self::CONTROLLERS).chain(Self::POLICIES).chain(Self::OPTIONAL)
+    }
+
+    /// Whether it neither is a pod nor makes any.
+    pub fn is_surrounding(&self) -> bool {
+        Self::POLICIES.contains(self) || Self::OPTIONAL.contains(self)
     }
 
     /// The kind of an object or of an owner reference.

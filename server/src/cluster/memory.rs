@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use plimsoll_engine::inventory::{Strategy, Workload};
+use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
 use plimsoll_model::WorkloadId;
 use serde_json::Value;
 
-use super::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
+use super::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Trimmed, Write};
 use crate::instance::Instance;
 
 pub struct MemoryCluster {
@@ -120,14 +121,41 @@ impl Cluster for MemoryCluster {
     }
 
     async fn create(&self, object: Value, write: Write) -> ClusterResult<Value> {
-        self.permit(if Kind::of(&object) == Kind::VPA { write } else { Write::DryRun })?;
-        self.vpas().insert((object.namespace().into(), object.name().into()), object.clone());
+        let kind = Kind::of(&object);
+        self.permit(if kind == Kind::EVENT { Write::DryRun } else { write })?;
+        if kind == Kind::VPA {
+            self.vpas().insert((object.namespace().into(), object.name().into()), object.clone());
+        } else {
+            let section = self.instance.cache.section_of(&kind).ok_or(ClusterError::Simulated)?;
+            self.instance.cache.put(&section, Trimmed::new(&kind, &object));
+        }
         Ok(object)
     }
 
     async fn delete(&self, object: &Value) -> ClusterResult<()> {
         self.permit(Write::Real)?;
-        self.vpas().remove(&(object.namespace().into(), object.name().into()));
+        let kind = Kind::of(object);
+        match self.instance.cache.section_of(&kind) {
+            Some(section) => self.instance.cache.remove(&section, Trimmed::new(&kind, object)),
+            None => drop(self.vpas().remove(&(object.namespace().into(), object.name().into()))),
+        }
+        Ok(())
+    }
+
+    /// The pod turns up where the simulator puts it.
+    async fn evict(&self, address: &Address, _: &str) -> ClusterResult<()> {
+        self.permit(Write::Real)?;
+        let (inventory, mut object) =
+            (self.instance.inventory(), self.get(address).await?.ok_or(ClusterError::Conflict)?);
+        let mut simulator = Simulator::of(&inventory, &as_they_are);
+        let pod = simulator
+            .tenants
+            .iter()
+            .position(|own| own.namespace() == address.namespace && own.pod.name == address.name);
+        let pod = pod.ok_or(ClusterError::Conflict)?;
+        simulator.lift(pod);
+        object["spec"]["nodeName"] = simulator.place(pod, Policy::Scheduler).map(|node| simulator.name(node)).into();
+        self.instance.cache.overwrite(&object);
         Ok(())
     }
 

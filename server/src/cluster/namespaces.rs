@@ -28,6 +28,11 @@ impl NamespaceFilter {
         namespace.is_empty() || ((self.namespaces.is_empty() || listed(&self.namespaces)) && !listed(&self.excluded))
     }
 
+    pub fn is_partial(&self) -> bool {
+        !self.excluded.is_empty()
+            || !(self.namespaces.is_empty() || self.namespaces.iter().any(|pattern| pattern == "*"))
+    }
+
     /// What to watch: each namespace where all are named in full, which needs no cluster-wide rights, or else `None`.
     pub fn scopes(&self) -> Vec<Option<String>> {
         if self.namespaces.is_empty() || self.namespaces.iter().any(|pattern| pattern.contains(['*', '?'])) {

@@ -1,13 +1,13 @@
 //! Pods and pod specs as the engine sees them.
 
-use plimsoll_engine::inventory::{Container, Heap, Placement, Pod, PodShape};
+use plimsoll_engine::inventory::{Container, Counts, Heap, Pod, PodShape};
 use plimsoll_engine::review::resources_of;
 use plimsoll_model::{Amount, ContainerRole, Field, Quantities, Resources};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Json;
 use super::trim::HEAP_FIELD;
+use super::{Json, scheduling};
 
 pub fn pod(object: &Value) -> Pod {
     let status = &object["status"];
@@ -34,6 +34,9 @@ pub fn pod(object: &Value) -> Pod {
         restarted_at: restarts.max(),
         shape: shape(&object["spec"]),
         oom_kills: oom_kills.collect(),
+        protection: scheduling::protection(object),
+        local_volume: scheduling::local_volume(object),
+        is_mirror: object["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some(),
     }
 }
 
@@ -56,19 +59,32 @@ pub fn shape(spec: &Value) -> PodShape {
         runs_to_completion: matches!(spec["restartPolicy"].text(), "Never" | "OnFailure"),
         has_deadline: spec.get("activeDeadlineSeconds").is_some(),
         priority_class: spec["priorityClassName"].as_str().map(str::to_owned),
-        placement: Placement {
-            node_selector: spec["nodeSelector"].read(),
-            terms:
-                spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
-                    .read(),
-            tolerations: spec["tolerations"].read(),
-            crosses_namespaces: ["podAffinity", "podAntiAffinity"].iter().any(|kind| {
-                let lists = spec["affinity"][kind].as_object().into_iter().flat_map(|lists| lists.values());
-                let mut terms = lists.flat_map(Json::items).map(|term| term.get("podAffinityTerm").unwrap_or(term));
-                terms.any(|term| term.get("namespaces").or(term.get("namespaceSelector")).is_some())
-            }),
-        },
+        extended: extended(spec),
+        placement: scheduling::placement(spec),
     }
+}
+
+/// Counted like CPU and memory: the most that the containers need at one time. A limit alone is also the request.
+fn extended(spec: &Value) -> Counts {
+    let (mut running, mut most) = (Counts::new(), Counts::new());
+    let init = spec["initContainers"].items().iter().map(|own| (own, own["restartPolicy"] == "Always"));
+    for (container, keeps_running) in init.chain(spec["containers"].items().iter().map(|own| (own, true))) {
+        let mut own = counts(&container["resources"]["limits"]);
+        own.extend(counts(&container["resources"]["requests"]));
+        for (name, count) in
+            own.into_iter().filter(|(name, count)| *count > 0.0 && !matches!(&**name, "cpu" | "memory"))
+        {
+            let total = running.get(&name).unwrap_or(&0.0) + count;
+            most.insert(name.clone(), total.max(most.get(&name).copied().unwrap_or(0.0)));
+            running.extend(keeps_running.then_some((name, total)));
+        }
+    }
+    most
+}
+
+/// A list of resources, as numbers.
+pub fn counts(list: &Value) -> Counts {
+    list.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), value.quantity()?))).collect()
 }
 
 pub fn amount(list: &Value) -> Amount {

@@ -7,7 +7,7 @@ use plimsoll_model::WorkloadId;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Json;
+use super::{Json, counts};
 
 pub fn autoscaler(object: Value) -> Autoscaler {
     let (spec, target) = (&object["spec"], &object["spec"]["scaleTargetRef"]);
@@ -49,21 +49,14 @@ pub fn limit_ranges(object: &Value, subject: &str) -> Vec<LimitRange> {
 }
 
 pub fn quota(object: Value) -> Quota {
-    let amounts = |list: &Value| {
-        list.as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(name, value)| Some((name.clone(), value.quantity()?)))
-            .collect()
-    };
     let plain = object["spec"]["scopes"].items().iter().map(|scope| Requirement::exists(scope.text()));
     let selected: Vec<Requirement> = object["spec"]["scopeSelector"]["matchExpressions"].read();
     Quota {
         scopes: plain.chain(selected).collect(),
         namespace: object.namespace().to_owned(),
         name: object.name().to_owned(),
-        hard: amounts(&object["spec"]["hard"]),
-        used: amounts(&object["status"]["used"]),
+        hard: counts(&object["spec"]["hard"]),
+        used: counts(&object["status"]["used"]),
     }
 }
 

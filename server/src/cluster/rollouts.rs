@@ -27,6 +27,11 @@ pub fn rollout(object: &Value) -> Rollout {
         strategy,
         replicas: spec["replicas"].count().map(|replicas| replicas as usize),
         partition: settings["partition"].count().unwrap_or(0) as usize,
+        parallelism: spec["parallelism"]
+            .count()
+            .or(spec["jobTemplate"]["spec"]["parallelism"].count())
+            .map(|pods| pods as usize),
+        overlaps: !matches!(spec["concurrencyPolicy"].text(), "Forbid" | "Replace"),
     }
 }
 

@@ -54,7 +54,7 @@ static NODE: LazyLock<Value> = LazyLock::new(|| {
     outline(&json!({"taints": true, "unschedulable": true}), &status)
 });
 static POLICY: LazyLock<Value> = LazyLock::new(|| {
-    outline(&json!(true), &json!({"used": true, "disruptionsAllowed": true, "currentReplicas": true}))
+    outline(&json!(true), &json!({"hard": true, "used": true, "disruptionsAllowed": true, "currentReplicas": true}))
 });
 static CONTROLLER: LazyLock<Value> = LazyLock::new(|| {
     let template = json!({"metadata": "metadata", "spec": *POD_SPEC});
@@ -68,19 +68,34 @@ static CONTROLLER: LazyLock<Value> = LazyLock::new(|| {
     outline(&spec, &json!({"observedGeneration": "scalar", "conditions": {"type": true, "status": true}}))
 });
 
+static VOLUME: LazyLock<Value> =
+    LazyLock::new(|| outline(&json!({"volumeName": true, "nodeAffinity": true}), &json!({})));
+static KARPENTER: LazyLock<Value> = LazyLock::new(|| {
+    let template = json!({"metadata": {"labels": true}, "spec": true});
+    let spec = json!({"template": template, "limits": true, "disruption": true, "weight": true, "replicas": true});
+    let conditions = json!({"type": true, "status": true, "reason": true, "message": true, "observedGeneration": true});
+    outline(&spec, &json!({"resources": true, "nodes": true, "nodeName": true, "conditions": conditions}))
+});
+static NOTE: LazyLock<Value> = LazyLock::new(|| {
+    json!({
+        "apiVersion": true, "kind": true, "metadata": "metadata", "data": {"status": true},
+        "involvedObject": {"kind": true, "name": true}, "reason": true, "message": true, "lastTimestamp": true,
+    })
+});
+
 fn outline(spec: &Value, status: &Value) -> Value {
     json!({"apiVersion": true, "kind": true, "metadata": "metadata", "spec": spec, "status": status})
 }
 
 pub fn trim(kind: &Kind, object: &Value) -> Value {
-    let outline = if *kind == Kind::POD {
-        &POD
-    } else if *kind == Kind::NODE {
-        &NODE
-    } else if Kind::SURROUNDINGS.contains(kind) {
-        &POLICY
-    } else {
-        &CONTROLLER
+    let outline = match kind {
+        _ if *kind == Kind::POD => &POD,
+        _ if *kind == Kind::NODE => &NODE,
+        _ if [Kind::CLAIM, Kind::VOLUME].contains(kind) => &VOLUME,
+        _ if [Kind::NODE_POOL, Kind::NODE_CLAIM].contains(kind) => &KARPENTER,
+        _ if [Kind::EVENT, Kind::CONFIG_MAP].contains(kind) => &NOTE,
+        _ if kind.is_surrounding() => &POLICY,
+        _ => &CONTROLLER,
     };
     keep(object, outline).unwrap_or_default()
 }

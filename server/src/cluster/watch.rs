@@ -46,7 +46,13 @@ impl Drop for Watches {
 
 impl Shared {
     fn follow(self: &Arc<Self>, kind: Kind) {
-        let scopes = if kind == Kind::NODE { vec![None] } else { self.filter.scopes() };
+        let scopes = match &*kind.kind {
+            "ConfigMap" => vec![Some("kube-system".into())],
+            // Events about nodes are kept there.
+            "Event" => vec![Some("default".into())],
+            _ if [Kind::NODE, Kind::VOLUME, Kind::NODE_POOL, Kind::NODE_CLAIM].contains(&kind) => vec![None],
+            _ => self.filter.scopes(),
+        };
         for namespace in scopes {
             let key = SectionKey { kind: kind.clone(), namespace };
             if self.cache.open(&key) {
@@ -70,7 +76,12 @@ impl Shared {
     }
 
     async fn watch(self: &Arc<Self>, key: &SectionKey, mut on_progress: impl FnMut()) -> Result<(), SectionState> {
-        let mut events = Box::pin(watcher(self.api(key).await.map_err(failure)?, watcher::Config::default()));
+        let only = match &*key.kind.kind {
+            "ConfigMap" => watcher::Config::default().fields("metadata.name=cluster-autoscaler-status"),
+            "Event" => watcher::Config::default().fields("source=karpenter"),
+            _ => watcher::Config::default(),
+        };
+        let mut events = Box::pin(watcher(self.api(key).await.map_err(failure)?, only));
         let mut listed = Vec::new();
         loop {
             match events.try_next().await {
@@ -112,12 +123,12 @@ impl Shared {
     /// Trims an object that the filter allows, and starts to watch its controller's kind.
     fn admit(self: &Arc<Self>, key: &SectionKey, object: DynamicObject) -> Option<Trimmed> {
         let mut object: Value = serde_json::to_value(object).expect("it was JSON a moment ago");
-        if !self.filter.allows(object.namespace()) {
+        if !self.filter.allows(object.namespace()) && ![Kind::EVENT, Kind::CONFIG_MAP].contains(&key.kind) {
             return None;
         }
         // The items of a list do not name their kind.
         (object["apiVersion"], object["kind"]) = (key.kind.api_version.clone().into(), key.kind.kind.clone().into());
-        if let Some(owner) = object.controller().map(Kind::of).filter(|_| !Kind::SURROUNDINGS.contains(&key.kind)) {
+        if let Some(owner) = object.controller().map(Kind::of).filter(|_| !key.kind.is_surrounding()) {
             // Of the core kinds only this one makes pods; following the others could mean watching Secrets.
             if owner.api_version.contains('/') || owner.kind == "ReplicationController" {
                 self.follow(owner);
@@ -130,6 +141,7 @@ impl Shared {
 fn failure(error: kube::Error) -> SectionState {
     match error {
         kube::Error::Api(status) if status.code == 403 => SectionState::Forbidden,
+        kube::Error::Api(status) if status.code == 404 => SectionState::Absent,
         kube::Error::Api(status) => SectionState::Failed(format!("{} ({})", status.message, status.code)),
         other => SectionState::Failed(with_causes(&other)),
     }

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, Pat
 use kube::discovery::pinned_kind;
 use kube::{Api, Client};
 use plimsoll_model::Target;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Json, Kind, NamespaceFilter};
@@ -18,7 +18,7 @@ pub const FIELD_MANAGER: &str = "plimsoll";
 /// Longer than the 30 seconds that an admission webhook may take.
 const PATIENCE: Duration = Duration::from_secs(40);
 
-/// A namespaced object.
+/// An object. Its namespace is empty if its kind has none.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Address {
     pub kind: Kind,
@@ -78,6 +78,8 @@ pub trait Cluster: Send + Sync {
     async fn create(&self, object: Value, write: Write) -> ClusterResult<Value>;
     /// Only if the object is still as it was read.
     async fn delete(&self, object: &Value) -> ClusterResult<()>;
+    /// Through the Eviction API, which keeps to disruption budgets, and only while the pod is on `node`.
+    async fn evict(&self, pod: &Address, node: &str) -> ClusterResult<()>;
     /// In `namespace`, or else in those that are watched.
     async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>>;
 }
@@ -143,6 +145,17 @@ impl Cluster for LiveCluster {
         let [uid, resource_version] = ["uid", "resourceVersion"].map(|field| object["metadata"][field].read());
         let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
         answer(self.writable(&Address::of(object)).await?.delete(object.name(), &options)).await.map(drop)
+    }
+
+    async fn evict(&self, pod: &Address, node: &str) -> ClusterResult<()> {
+        // A StatefulSet's pod comes back under the same name.
+        let Some(live) = self.get(pod).await?.filter(|live| live["spec"]["nodeName"] == node) else { return Ok(()) };
+        let eviction = json!({
+            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": live["metadata"]["uid"]}},
+        });
+        let (api, options) = (self.writable(pod).await?, PostParams::default());
+        answer(api.create_subresource::<_, Value>("eviction", &pod.name, &options, &eviction)).await.map(drop)
     }
 
     async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>> {

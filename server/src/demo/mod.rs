@@ -1,6 +1,7 @@
 //! A generated cluster, as the records of a snapshot. The same seed gives the same cluster every time.
 
 mod catalogue;
+mod fleet;
 mod objects;
 mod usage;
 
@@ -45,6 +46,12 @@ pub fn generate() -> (Header, impl Iterator<Item = Record>) {
     let check =
         Check::new(CheckArea::Usage, "Prometheus", Verdict::NotRun, "The demo's usage is generated from a fixed seed.");
 
-    let header = Header { cluster: "demo".into(), taken_at: NOW, long_term_days: DAYS, origin: DataOrigin::Demo };
+    let header = Header {
+        cluster: "demo".into(),
+        taken_at: NOW,
+        long_term_days: DAYS,
+        origin: DataOrigin::Demo,
+        partial: false,
+    };
     (header, objects.chain(spans).chain(blocks).chain([Record::Check(check), Record::End]))
 }

@@ -6,8 +6,8 @@ use fastrand::Rng;
 use plimsoll_model::ContainerRole;
 use serde_json::{Value, json};
 
-use super::NOW;
 use super::catalogue::{Part, Pattern, Service};
+use super::{NOW, fleet};
 use crate::clock::rfc3339;
 
 /// Each pool's name, nodes, cores, GiB and instance type.
@@ -86,12 +86,14 @@ impl Cluster {
     pub fn new() -> Self {
         let mut cluster = Self { nodes: Vec::new(), objects: Vec::new(), requested: BTreeMap::new() };
         for (pool, count, cores, gib, instance_type) in POOLS {
+            cluster.objects.push(fleet::node_pool(pool, count, cores, gib, instance_type));
             for index in 1..=count {
                 let (name, millicores) = (format!("{pool}-{index:02}"), cores * 1000 - 100);
                 let zone = ["zone-a", "zone-b", "zone-c"][index % 3];
                 let labels = json!({
                     "karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": instance_type,
                     "kubernetes.io/hostname": name, "topology.kubernetes.io/zone": zone,
+                    "karpenter.sh/capacity-type": "on-demand", "kubernetes.io/arch": "amd64",
                 });
                 let allocatable =
                     json!({"cpu": format!("{millicores}m"), "memory": format!("{}Mi", gib * 950), "pods": "110"});
@@ -196,6 +198,7 @@ impl Cluster {
         let limits =
             json!([{"type": "Container", "min": quantities(Some(25), Some(64)), "max": quantities(None, Some(8192))}]);
         self.objects.push(object("v1", "LimitRange", "staging", "containers", json!({"limits": limits})));
+        fleet::complete(&mut self.objects);
         self.objects
     }
 }

@@ -58,11 +58,15 @@ fn shown(caller: &Caller, mut job: Job) -> Job {
 impl Laboratory {
     pub async fn load(&self, caller: &Caller, name: &str, role: Role) -> AppResult<Stored<Experiment>> {
         let stored = self.instance.store.stored::<Experiment>(name).await.map_err(internal)?;
-        let visible = stored.filter(|stored| caller.can(Role::Viewer, &stored.value.subject.namespace));
-        let stored =
+        Self::permit(caller, stored.as_ref().map(|stored| &stored.value), role)?;
+        Ok(stored.expect("what is permitted exists"))
+    }
+
+    pub fn permit<'a>(caller: &Caller, experiment: Option<&'a Experiment>, role: Role) -> AppResult<&'a Experiment> {
+        let visible = experiment.filter(|own| caller.can(Role::Viewer, &own.subject.namespace));
+        let experiment =
             visible.ok_or_else(|| AppError::NotFound("There is no such experiment in your namespaces.".into()))?;
-        input::require(caller, role, &stored.value.subject.namespace)?;
-        Ok(stored)
+        input::require(caller, role, &experiment.subject.namespace).map(|()| experiment)
     }
 
     pub async fn visible(&self, caller: &Caller) -> AppResult<Vec<Experiment>> {

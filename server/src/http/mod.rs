@@ -3,6 +3,7 @@
 mod api;
 mod assets;
 mod guard;
+mod metrics;
 mod probes;
 mod responses;
 
@@ -79,7 +80,9 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
     let public_host = gatekeeper.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
     let hosts = is_open.then(|| dashboard.http.allow_host.iter().cloned().chain(public_host).collect());
     let origins = Arc::new(guard::Origins { hosts, public: gatekeeper.options.origin() });
-    let probes = probes::router(dashboard.instance.clone(), is_open);
+    let probes = probes::router(dashboard.instance.clone());
+    let metrics = metrics_router(&dashboard);
+    let metrics = if base.is_empty() { metrics } else { metrics.clone().nest(base, metrics) };
     let kruize = kruize::router(dashboard.laboratory.clone(), Door::Main);
     // Kruize's clients know no base path.
     let kruize = if base.is_empty() { kruize } else { kruize.clone().nest(base, kruize) };
@@ -87,6 +90,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         .merge(under_base(public))
         .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
         .merge(kruize)
+        .merge(metrics)
         .layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::identify))
         .layer(gatekeeper.session_layer())
         .merge(under_base(assets::router()))
@@ -104,8 +108,13 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
 pub fn open_router(dashboard: &Dashboard) -> Router {
     let origins = Arc::new(guard::Origins { hosts: None, public: String::new() });
     let routes = kruize::router(dashboard.laboratory.clone(), Door::Open)
-        .merge(probes::router(dashboard.instance.clone(), false));
+        .merge(probes::router(dashboard.instance.clone()))
+        .merge(metrics_router(dashboard));
     finished(routes.layer(middleware::from_fn_with_state(origins, guard::same_site)))
+}
+
+fn metrics_router(dashboard: &Dashboard) -> Router {
+    Router::new().route("/metrics", get(metrics::metrics)).with_state(dashboard.surveyor.clone())
 }
 
 fn finished(routes: Router) -> Router {

@@ -1,6 +1,6 @@
 //! `plimsoll import`: usage from files, and experiments from a running Kruize. Importing twice adds nothing.
 
-mod sheet;
+pub mod sheet;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -11,6 +11,7 @@ use plimsoll_engine::pushed::Interval;
 use plimsoll_model::{Caller, Experiment, Mode, NewExperiment, UsageSource, WorkloadId, format};
 use serde::Deserialize;
 use serde_json::Value;
+pub use sheet::read_text;
 pub use usage::{Imported, read as read_usage};
 
 use crate::clock;

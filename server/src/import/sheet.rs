@@ -1,14 +1,18 @@
 //! A CSV file as spreadsheets save it: any usual separator, a title above the header, empty rows, local numbers.
 
 use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use crate::clock;
 
+const MOST_BYTES: u64 = 512 << 20;
 /// The header must be among this many rows.
 const MOST_TITLE_ROWS: usize = 30;
+const CURRENCY_SIGNS: [char; 3] = ['$', '€', '£'];
 /// 1 January 1970 as spreadsheets number days.
 const UNIX_EPOCH_DAY: f64 = 25_569.0;
 
@@ -19,6 +23,17 @@ pub struct Sheet<'a> {
     columns: BTreeMap<String, usize>,
     /// Whether a comma or a point has been seen where it can only be the decimal mark.
     decimal_comma: Option<bool>,
+}
+
+/// A file, plain or `.gz`.
+pub fn read_text(path: &Path) -> Result<String> {
+    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    let is_packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+    let reader: Box<dyn Read> =
+        if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
+    reader.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MOST_BYTES, "it holds more than 512 MiB; split it");
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// A heading without its case, spaces and punctuation.
@@ -42,6 +57,7 @@ fn offset(record: &StringRecord) -> usize {
 
 /// The last mark in a number, if it cannot be one that groups thousands.
 fn decimal_mark(cell: &str) -> Option<char> {
+    let cell = cell.trim_matches(CURRENCY_SIGNS).trim();
     let (whole, fraction) = cell.rsplit_once([',', '.'])?;
     let mark = cell[whole.len()..].chars().next()?;
     let is_number = cell.chars().all(|c| c.is_ascii_digit() || ",.eE+-".contains(c)) && !whole.contains([mark, '-']);
@@ -68,7 +84,7 @@ impl<'a> Sheet<'a> {
         let measured: Vec<_> = sheet
             .columns
             .iter()
-            .filter(|(name, _)| ["cpu", "memory", "hour", "price"].iter().any(|word| name.contains(word)))
+            .filter(|(name, _)| ["cpu", "memory", "demand", "spot"].iter().any(|word| name.contains(word)))
             .map(|(_, &index)| index)
             .collect();
         let mark = sheet
@@ -81,6 +97,11 @@ impl<'a> Sheet<'a> {
 
     pub fn column(&self, name: &str) -> Option<usize> {
         self.columns.get(&plain(name)).copied()
+    }
+
+    /// Each heading, without its case and punctuation.
+    pub fn columns(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.columns.iter().map(|(heading, &column)| (heading.as_str(), column))
     }
 
     pub fn required(&self, name: &str) -> Result<usize> {
@@ -141,7 +162,7 @@ impl Row<'_> {
         if ["", "-", "n/a", "#n/a", "na", "nan", "null"].iter().any(|blank| cell.eq_ignore_ascii_case(blank)) {
             return Ok(None);
         }
-        let digits = cell.replace([' ', '\u{a0}', '\u{202f}', '\'', '’'], "");
+        let digits = cell.replace([' ', '\u{a0}', '\u{202f}', '\'', '’'], "").replace(CURRENCY_SIGNS, "");
         let is_comma = match (decimal_mark(&digits), self.sheet.decimal_comma) {
             (Some(mark), _) => mark == ',',
             (None, Some(is_comma)) => is_comma,

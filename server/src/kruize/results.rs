@@ -158,14 +158,14 @@ impl Recipient {
     async fn named(
         lab: &Laboratory,
         caller: &Caller,
-        name: &str,
+        (experiment, registration): (Option<&Experiment>, Option<Registration>),
         profiles: &mut BTreeMap<String, Option<BTreeSet<String>>>,
     ) -> Reply<Self> {
-        let experiment = lab.load(caller, name, Role::Proposer).await?.value;
+        let experiment = Laboratory::permit(caller, experiment, Role::Proposer)?.clone();
         if experiment.source != UsageSource::Pushed {
             return refuse("This experiment is local, so its usage is collected and not pushed.");
         }
-        let registration = lab.registration(&experiment).await?;
+        let registration = registration.unwrap_or_else(|| Registration::implied(&experiment, lab.kruize.datasource()));
         let profile = registration.performance_profile.clone().unwrap_or_default();
         if !profiles.contains_key(&profile) {
             profiles.insert(
@@ -276,12 +276,17 @@ pub async fn update(State(lab): Lab, Extension(caller): Extension<Caller>, body:
     if !(1..=MOST_RECORDS).contains(&records.len()) {
         return refuse(format!("Send from 1 to {MOST_RECORDS} records in one call."));
     }
+    let names =
+        Vec::from_iter(records.iter().filter_map(|record| record.experiment_name.as_deref()).collect::<BTreeSet<_>>());
+    let (experiments, mut registrations) =
+        (lab.instance.store.some(&names).await?, lab.instance.store.some(&names).await?);
     let (mut recipients, mut profiles, mut failures) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     for (index, record) in records.iter().enumerate() {
         let name = record.experiment_name.as_deref().unwrap_or_default();
         let accepted = async {
             if !recipients.contains_key(name) {
-                recipients.insert(name, Recipient::named(&lab, &caller, name, &mut profiles).await?);
+                let stored = (experiments.get(name), registrations.remove(name));
+                recipients.insert(name, Recipient::named(&lab, &caller, stored, &mut profiles).await?);
             }
             let recipient = recipients.get_mut(name).expect("it was just added");
             recipient.interval(&lab, record).map(|interval| recipient.accepted.push((index, interval)))

@@ -1,21 +1,18 @@
-//! ECharts options for a container's usage. Colours are the stylesheet's tokens; `public/chart.js` resolves them.
+//! Charts of a container's usage.
 
 use std::ops::Range;
 
-use charming::component::{Axis, Grid, Legend};
-use charming::datatype::{CompositeValue, DataPoint};
-use charming::element::{
-    AreaStyle, AxisType, ItemStyle, LineStyle, LineStyleType, SplitLine, Symbol, Tooltip, Trigger,
-};
-use charming::series::{Boxplot, Line, Scatter};
+use charming::element::{AreaStyle, ItemStyle, LineStyle, Symbol};
+use charming::series::Scatter;
 use plimsoll_engine::inventory::Resource;
 use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::stats::{Sorted, known, mean, peak};
 use plimsoll_engine::time::{Slot, slot_start};
 use plimsoll_engine::usage::{Column, Usage};
-use plimsoll_model::{BoxStats, Chart, GIB, MIB, Resources, Term, UsageCharts, format};
+use plimsoll_model::{Chart, Resources, Term, UsageCharts, format};
 
-const MAX_POINTS: usize = 360;
+use crate::charting::*;
+
 /// A limit this many times above everything else would flatten the chart, and is left to the table.
 const FAR_LIMIT: f64 = 2.0;
 
@@ -26,33 +23,6 @@ pub struct Plot<'a> {
     pub term: Term,
     pub current: Resources,
     pub recommended: Resources,
-}
-
-/// A request or limit, drawn across a chart.
-struct Level {
-    name: &'static str,
-    value: f64,
-    colour: &'static str,
-    is_limit: bool,
-}
-
-/// The unit of a chart's vertical axis.
-#[derive(Clone, Copy)]
-struct Unit(&'static str, f64);
-
-impl Unit {
-    fn fitting(resource: Resource, highest: f64) -> Self {
-        match resource {
-            Resource::Cpu if highest < 2.0 => Self("millicores", 0.001),
-            Resource::Cpu => Self("cores", 1.0),
-            Resource::Memory if highest < 2.0 * GIB => Self("MiB", MIB),
-            Resource::Memory => Self("GiB", GIB),
-        }
-    }
-
-    fn scale(self, value: f64) -> f64 {
-        (value / self.1 * 100.0).round() / 100.0
-    }
 }
 
 impl Plot<'_> {
@@ -69,7 +39,7 @@ impl Plot<'_> {
         let unit = Unit::fitting(self.resource, levels.iter().map(|level| level.value).fold(highest, f64::max));
         let has_usage = terms.iter().any(|(term, _)| *term == self.term);
         Some(UsageCharts {
-            box_plot: self.box_plot(&terms, &levels, unit),
+            box_plot: box_plot(self.resource, self.horizon.long_term_days, &terms, &levels, unit),
             over_time: has_usage.then(|| self.over_time(&levels, unit)),
             terms,
         })
@@ -99,35 +69,6 @@ impl Plot<'_> {
             level("Recommended limit", near(new.1).filter(|_| new.1 != current.1), "var(--recommended)", true),
         ];
         levels.into_iter().flatten().collect()
-    }
-
-    fn box_plot(&self, terms: &[(Term, BoxStats)], levels: &[Level], unit: Unit) -> Chart {
-        let days = |term: Term| format::count(term.days(self.horizon.long_term_days) as usize, "day");
-        let boxes =
-            terms.iter().map(|(_, s)| [s.min, s.q1, s.median, s.q3, s.max].map(|value| unit.scale(value)).to_vec());
-        let style = ItemStyle::new().color("var(--used-tint)").border_color("var(--used)").border_width(1.5);
-        let mut chart = frame(unit, levels.iter().map(|level| level.name).collect())
-            .tooltip(Tooltip::new().trigger(Trigger::Item))
-            .x_axis(Axis::new().type_(AxisType::Category).data(terms.iter().map(|&(term, _)| days(term)).collect()))
-            // A second, hidden axis lets the levels run from edge to edge.
-            .x_axis(Axis::new().type_(AxisType::Value).show(false).min(0).max(1))
-            .series(Boxplot::new().name(unit.0).item_style(style).data(boxes.collect()));
-        for level in levels {
-            chart = chart.series(level_line(level, unit, [0, 1].into_iter()).x_axis_index(1));
-        }
-        let describe = |value| self.resource.describe(value);
-        let summaries = terms
-            .iter()
-            .map(|&(term, s)| format!("{}: median {}, highest {}", days(term), describe(s.median), describe(s.max)));
-        let marks = levels.iter().map(|level| format!("{} {}", level.name, describe(level.value)));
-        finish(
-            &chart,
-            format!(
-                "Box plot of {}. {}.",
-                self.resource.label(),
-                summaries.chain(marks).collect::<Vec<_>>().join(". ")
-            ),
-        )
     }
 
     fn over_time(&self, levels: &[Level], unit: Unit) -> Chart {
@@ -202,58 +143,4 @@ pub fn timeline(
         &chart,
         format!("Line chart of the {} recommendation against the pods' requests and usage.", resource.label()),
     )
-}
-
-fn millis(slot: Slot) -> i64 {
-    slot_start(slot + 1) * 1000
-}
-
-/// With `peak`, a bucket shows its highest value, so that no peak is thinned away.
-fn thinned(
-    usage: &Usage,
-    column: Column,
-    slots: &Range<Slot>,
-    unit: Unit,
-    reduce: fn(&[f64]) -> Option<f64>,
-) -> Vec<DataPoint> {
-    let step = slots.clone().count().div_ceil(MAX_POINTS).max(1);
-    let value = |start: Slot| reduce(usage.within(column, &(start..start + step as Slot)));
-    slots.clone().step_by(step).map(|start| point(millis(start), value(start).map(|value| unit.scale(value)))).collect()
-}
-
-fn line(name: &str, colour: &str) -> Line {
-    let line = Line::new().name(name).show_symbol(false).symbol(Symbol::Circle);
-    line.item_style(ItemStyle::new().color(colour)).line_style(LineStyle::new().width(1.25))
-}
-
-fn time_frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {
-    let time_axis = Axis::new().type_(AxisType::Time).split_line(SplitLine::new().show(false));
-    frame(unit, legend).tooltip(Tooltip::new().trigger(Trigger::Axis)).x_axis(time_axis)
-}
-
-fn frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {
-    charming::Chart::new()
-        .grid(Grid::new().left(60).right(12).top(36).bottom(72))
-        .legend(Legend::new().top(246).data(legend))
-        .y_axis(Axis::new().type_(AxisType::Value).name(unit.0))
-}
-
-fn level_line(level: &Level, unit: Unit, ends: impl Iterator<Item = i64>) -> Line {
-    let dashes = if level.is_limit { LineStyleType::Dashed } else { LineStyleType::Solid };
-    Line::new()
-        .name(level.name)
-        .show_symbol(false)
-        .symbol(Symbol::Custom("path://".into()))
-        .item_style(ItemStyle::new().color(level.colour))
-        .line_style(LineStyle::new().width(1.75).type_(dashes))
-        .data(ends.map(|x| point(x, Some(unit.scale(level.value)))).collect())
-}
-
-/// An unknown value is a gap in the line.
-fn point(x: i64, y: Option<f64>) -> DataPoint {
-    CompositeValue::Array(vec![x.into(), CompositeValue::OptionalNumber(y.map(Into::into))]).into()
-}
-
-fn finish(chart: &charming::Chart, description: String) -> Chart {
-    Chart { option: serde_json::to_string(chart).expect("a chart is plain data"), description }
 }

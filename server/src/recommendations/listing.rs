@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use plimsoll_model::{
-    Basis, Caller, NamespaceList, Overview, Paged, Prices, Role, Show, Sort, Summary, WorkloadList, WorkloadQuery,
-    WorkloadRow,
+    Basis, Caller, NamespaceList, Overview, Paged, Prices, QuotaConcern, Role, Show, Sort, Summary, WorkloadList,
+    WorkloadQuery, WorkloadRow,
 };
 
 use super::Results;
@@ -81,6 +81,7 @@ impl View<'_> {
         Overview {
             summary: Summary::of(rows),
             nodes: nodes.map(|nodes| (nodes.len(), nodes.values().map(|node| node.allocatable).sum())),
+            bill: None,
             top_savings: top(Show::Savings, Sort::Saving),
             top_risks: top(Show::Risks, Sort::Risk),
             prices: self.prices.clone(),
@@ -103,7 +104,17 @@ impl View<'_> {
 
     pub fn namespaces(&self, query: &WorkloadQuery) -> NamespaceList {
         let summaries = self.by_namespace(&self.rows(query.basis()).collect::<Vec<_>>());
-        NamespaceList { rows: Paged::of(summaries.into_iter(), query.page), prices: self.prices.clone() }
+        let rows = Paged::of(summaries.into_iter(), query.page);
+        let with_quota = rows
+            .items
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| self.results.inventory.quotas_in(name).next().is_some());
+        let quotas = with_quota.map(|name| {
+            let warnings = self.results.namespace(name).advise(query.basis()).warnings;
+            (name.clone(), warnings.into_iter().find(|warning| warning.concern != QuotaConcern::LeftOut))
+        });
+        NamespaceList { quotas: quotas.collect(), rows, prices: self.prices.clone() }
     }
 
     pub fn by_namespace(&self, rows: &[&WorkloadRow]) -> Vec<(String, Summary)> {

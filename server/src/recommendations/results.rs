@@ -3,11 +3,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
-use plimsoll_engine::assessment::Assessment;
+use plimsoll_engine::assessment::{Assessment, add_usage};
 use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::quota::Namespace;
 use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::stats::{Sorted, known};
 use plimsoll_engine::time::Slot;
-use plimsoll_model::{Term, WorkloadId};
+use plimsoll_model::{BoxStats, Term, WorkloadId};
 
 use crate::instance::Instance;
 use crate::store::{Span, StoredBlock};
@@ -22,6 +24,8 @@ pub struct Results {
     pub long_term_days: u32,
     pub inventory: Arc<Inventory>,
     pub assessments: BTreeMap<WorkloadId, Assessment>,
+    /// The CPU and memory of all pods in each namespace, for each term that has usage.
+    pub namespace_usage: BTreeMap<String, [Vec<(Term, BoxStats)>; 2]>,
     spans: BTreeMap<String, Span>,
 }
 
@@ -33,6 +37,7 @@ impl Results {
             long_term_days: instance.long_term_days,
             inventory: Arc::new(inventory),
             assessments: BTreeMap::new(),
+            namespace_usage: BTreeMap::new(),
             spans: instance.store.spans().await?,
         };
         let assess = |id: WorkloadId| {
@@ -43,16 +48,33 @@ impl Results {
                 let assessed = tokio::task::spawn_blocking(move || {
                     let usage = StoredBlock::join(&blocks, &window)?;
                     let assessment = Assessment::new(&inventory, &inventory.workloads[&id], &usage, &horizon);
-                    anyhow::Ok((id, assessment))
+                    anyhow::Ok((id, assessment, usage, window))
                 });
                 assessed.await?
             }
         };
         let workloads: Vec<_> = results.inventory.workloads.keys().cloned().collect();
-        let assessments =
-            futures::stream::iter(workloads).map(assess).buffer_unordered(IN_FLIGHT).try_collect().await?;
+        let (mut assessments, mut totals) = (BTreeMap::new(), BTreeMap::<String, [Vec<f64>; 2]>::new());
+        let mut assessed = futures::stream::iter(workloads).map(assess).buffer_unordered(IN_FLIGHT);
+        while let Some((id, assessment, usage, window)) = assessed.try_next().await? {
+            add_usage(totals.entry(id.namespace.clone()).or_default(), &usage, &window);
+            assessments.insert(id, assessment);
+        }
+        drop(assessed);
         results.assessments = assessments;
+        for (namespace, totals) in totals {
+            let boxed = |values: &[f64], term: Term| {
+                let slots = results.horizon(&namespace).window(term).count();
+                Some((term, Sorted::new(known(&values[values.len().saturating_sub(slots)..])).box_stats()?))
+            };
+            let boxes = totals.map(|values| Term::ALL.iter().filter_map(|&term| boxed(&values, term)).collect());
+            results.namespace_usage.insert(namespace, boxes);
+        }
         Ok(results)
+    }
+
+    pub fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {
+        Namespace { inventory: &self.inventory, assessments: &self.assessments, name }
     }
 
     pub fn horizon(&self, namespace: &str) -> Horizon {

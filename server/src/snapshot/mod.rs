@@ -26,6 +26,9 @@ pub struct Header {
     pub taken_at: i64,
     pub long_term_days: u32,
     pub origin: DataOrigin,
+    /// Whether some namespaces were left out.
+    #[serde(default)]
+    pub partial: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +64,7 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
         taken_at: results.now,
         long_term_days: results.long_term_days,
         origin,
+        partial: instance.is_partial,
     };
     let mut writer = file::Writer::create(path, header)?;
 
@@ -76,7 +80,7 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
             writer.add(&Record::Span { namespace, span })?;
         }
     }
-    for workload in results.assessments.keys() {
+    for workload in results.assessments.keys().chain(&crate::fleet::history::subjects(&results.inventory)) {
         let window = results.horizon(&workload.namespace).window(Term::Long);
         for StoredBlock { id, day, bytes } in instance.store.blocks(workload, &window).await? {
             writer.add(&Record::Block { id, day, bytes })?;
@@ -129,7 +133,8 @@ pub async fn restore(
             Record::End => {
                 store.put_blocks(&blocks).await?;
                 let source = Source::Frozen { origin: header.origin, at: header.taken_at };
-                let instance = Instance::new(header.cluster, source, clock, header.long_term_days, cache, store);
+                let mut instance = Instance::new(header.cluster, source, clock, header.long_term_days, cache, store);
+                instance.is_partial = header.partial || filter.is_partial();
                 instance.progress.send_modify(|progress| progress.checks = checks);
                 return Ok(instance);
             }

@@ -1,6 +1,8 @@
 //! Accounts, changes, reports and the like, as JSON under a name. A batch of writes and its audit entries commit
 //! together or not at all.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use plimsoll_model::AuditEntry;
 use serde::Serialize;
@@ -119,6 +121,24 @@ impl Store {
         let sql = "SELECT revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name = $3";
         let row = sqlx::query_as(sql).bind(&self.cluster).bind(T::COLLECTION).bind(super::without_nul(name));
         row.fetch_optional(&self.reader).await?.map(decode).transpose()
+    }
+
+    /// Those of `names` that exist, by name.
+    pub async fn some<T: Document>(&self, names: &[&str]) -> Result<BTreeMap<String, T>> {
+        let mut found = BTreeMap::new();
+        for names in names.chunks(super::ROWS) {
+            let list = super::placeholders(1, names.len(), 2);
+            let sql = format!(
+                "SELECT revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name IN {list}"
+            );
+            let query = sqlx::query_as(sqlx::AssertSqlSafe(sql)).bind(&self.cluster).bind(T::COLLECTION);
+            let query = names.iter().fold(query, |query, name| query.bind(super::without_nul(name)));
+            for row in query.fetch_all(&self.reader).await? {
+                let document: T = decode(row)?.value;
+                found.insert(document.name(), document);
+            }
+        }
+        Ok(found)
     }
 
     pub async fn get<T: Document>(&self, name: &str) -> Result<Option<T>> {

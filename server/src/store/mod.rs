@@ -76,6 +76,16 @@ impl Store {
     }
 }
 
+/// The most rows in one statement.
+const ROWS: usize = 100;
+
+/// `($1, $2), ($3, $4)`, numbered from after `taken`.
+fn placeholders(rows: usize, columns: usize, taken: usize) -> String {
+    let row =
+        |row| (1..=columns).map(|column| format!("${}", taken + row * columns + column)).collect::<Vec<_>>().join(", ");
+    (0..rows).map(|index| format!("({})", row(index))).collect::<Vec<_>>().join(", ")
+}
+
 /// PostgreSQL refuses text with a NUL in it.
 fn without_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")

@@ -1,65 +1,72 @@
 //! Pushed intervals, in chunks that are appended and later joined, and the recommendations that clients had computed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use plimsoll_engine::pushed::{Interval, decode, encode};
-use sqlx::AnyConnection;
+use sqlx::{AnyConnection, AssertSqlSafe};
 
-use super::Store;
+use super::{ROWS, Store, placeholders};
 
 /// A chunk of this many intervals is left alone.
 const FULL: i64 = 64;
 /// So many smaller ones are joined.
-const MOST_SMALL: usize = 16;
+const MOST_SMALL: i64 = 16;
 
-/// A chunk's first end, last end and count.
-type Extent = (i64, i64, i64);
+/// The experiment, last end, first end and count, and the encoded intervals.
+type Chunk = ([i64; 4], Vec<u8>);
 
 impl Store {
     /// Stores each experiment's intervals in one transaction, and says of each whether it was new. One that ends when
     /// a stored one does is not. Intervals more than `retention` ms older than an experiment's newest then go.
     pub async fn push(&self, batches: Vec<(i64, Vec<Interval>)>, retention: i64) -> Result<Vec<Vec<bool>>> {
         let mut transaction = self.writer.begin().await?;
-        let mut verdicts = Vec::new();
+        // This takes the rows' locks, in one order, so that two pushes cannot both find an interval new.
+        let experiments: BTreeSet<_> = batches.iter().map(|(experiment, _)| *experiment).collect();
+        let mut heads = BTreeMap::new();
+        for some in experiments.into_iter().collect::<Vec<_>>().chunks(ROWS) {
+            let sql = format!(
+                "INSERT INTO pushed_heads (experiment, newest, small) VALUES {} ON CONFLICT (experiment)
+                 DO UPDATE SET small = pushed_heads.small + 1 RETURNING experiment, newest, small",
+                placeholders(some.len(), 3, 0)
+            );
+            let query = some
+                .iter()
+                .fold(sqlx::query_as(AssertSqlSafe(sql)), |query, id| query.bind(id).bind(0_i64).bind(1_i64));
+            let rows: Vec<(i64, i64, i64)> = query.fetch_all(&mut *transaction).await?;
+            heads.extend(rows.into_iter().map(|(experiment, newest, small)| (experiment, (newest, small))));
+        }
+        let (mut verdicts, mut chunks) = (Vec::new(), Vec::new());
         for (experiment, intervals) in batches {
             let ends = || intervals.iter().map(|interval| interval.end);
             let (first, last) = (ends().min().unwrap_or(0), ends().max().unwrap_or(0));
-            // It takes the row's lock, so that two pushes cannot both find an interval new.
-            let sql =
-                "UPDATE pushed_heads SET newest = CASE WHEN newest > $2 THEN newest ELSE $2 END, small = small + 1
-                       WHERE experiment = $1 AND newest < $3 RETURNING small";
-            let appended: Option<i64> = sqlx::query_scalar(sql)
-                .bind(experiment)
-                .bind(last)
-                .bind(first)
-                .fetch_optional(&mut *transaction)
-                .await?;
-            let (mut known, small) = match appended {
-                Some(small) => (BTreeSet::new(), small),
-                None => {
-                    let sql = "INSERT INTO pushed_heads VALUES ($1, $2, 1) ON CONFLICT (experiment) DO UPDATE SET small = pushed_heads.small + 1,
-                               newest = CASE WHEN pushed_heads.newest > $2 THEN pushed_heads.newest ELSE $2 END RETURNING small";
-                    let small =
-                        sqlx::query_scalar(sql).bind(experiment).bind(last).fetch_one(&mut *transaction).await?;
-                    (
-                        read(&mut transaction, experiment, first..=last)
-                            .await?
-                            .iter()
-                            .map(|interval| interval.end)
-                            .collect(),
-                        small,
-                    )
-                }
-            };
+            let (newest, _) = heads.entry(experiment).or_default();
+            let old =
+                if *newest < first { Vec::new() } else { read(&mut transaction, experiment, first..=last).await? };
+            let mut known: BTreeSet<_> = old.iter().map(|interval| interval.end).collect();
+            *newest = last.max(*newest);
             let is_new: Vec<_> = ends().map(|end| known.insert(end)).collect();
             let new = intervals.into_iter().zip(&is_new).filter(|(_, is_new)| **is_new).map(|(interval, _)| interval);
-            insert(&mut transaction, experiment, new.collect()).await?;
-            if small as usize >= MOST_SMALL {
-                tidy(&mut transaction, experiment, retention).await?;
-            }
+            chunks.extend(chunked(experiment, new.collect()));
             verdicts.push(is_new);
+        }
+        insert(&mut transaction, &chunks).await?;
+        for some in heads.iter().collect::<Vec<_>>().chunks(ROWS) {
+            let sql = format!(
+                "INSERT INTO pushed_heads (experiment, newest, small) VALUES {} ON CONFLICT (experiment)
+                 DO UPDATE SET newest = excluded.newest, small = excluded.small",
+                placeholders(some.len(), 3, 0)
+            );
+            let rows =
+                some.iter().map(|&(id, &(newest, small))| [*id, newest, if small < MOST_SMALL { small } else { 0 }]);
+            rows.flatten()
+                .fold(sqlx::query(AssertSqlSafe(sql)), |query, value| query.bind(value))
+                .execute(&mut *transaction)
+                .await?;
+        }
+        for (experiment, (newest, _)) in heads.into_iter().filter(|(_, (_, small))| *small >= MOST_SMALL) {
+            tidy(&mut transaction, experiment, newest - retention).await?;
         }
         transaction.commit().await?;
         Ok(verdicts)
@@ -127,30 +134,35 @@ fn joined(chunks: Vec<Vec<u8>>) -> Result<Vec<Interval>> {
     Ok(intervals)
 }
 
-async fn insert(connection: &mut AnyConnection, experiment: i64, mut intervals: Vec<Interval>) -> Result<()> {
+fn chunked(experiment: i64, mut intervals: Vec<Interval>) -> Vec<Chunk> {
     intervals.sort_by_key(|interval| interval.end);
-    for part in intervals.chunks(FULL as usize * 4) {
-        let (first, last, count): Extent = (part[0].end, part[part.len() - 1].end, part.len() as i64);
-        let query = sqlx::query("INSERT INTO pushed_chunks VALUES ($1, $2, $3, $4, $5)")
-            .bind(experiment)
-            .bind(last)
-            .bind(first);
-        query.bind(count).bind(encode(part)).execute(&mut *connection).await?;
+    let chunk =
+        |part: &[Interval]| ([experiment, part[part.len() - 1].end, part[0].end, part.len() as i64], encode(part));
+    intervals.chunks(FULL as usize * 4).map(chunk).collect()
+}
+
+async fn insert(connection: &mut AnyConnection, chunks: &[Chunk]) -> Result<()> {
+    for some in chunks.chunks(ROWS) {
+        let mut query =
+            sqlx::query(AssertSqlSafe(format!("INSERT INTO pushed_chunks VALUES {}", placeholders(some.len(), 5, 0))));
+        for (keys, bytes) in some {
+            query = keys.iter().fold(query, |query, key| query.bind(key)).bind(bytes);
+        }
+        query.execute(&mut *connection).await?;
     }
     Ok(())
 }
 
-async fn tidy(connection: &mut AnyConnection, experiment: i64, retention: i64) -> Result<()> {
-    let sql = "UPDATE pushed_heads SET small = 0 WHERE experiment = $1 RETURNING newest";
-    let newest: i64 = sqlx::query_scalar(sql).bind(experiment).fetch_one(&mut *connection).await?;
+/// Joins the small chunks, and deletes what ends before `oldest`.
+async fn tidy(connection: &mut AnyConnection, experiment: i64, oldest: i64) -> Result<()> {
     let sql = "DELETE FROM pushed_chunks WHERE experiment = $1 AND intervals < $2 RETURNING chunk";
     let small = sqlx::query_scalar(sql).bind(experiment).bind(FULL).fetch_all(&mut *connection).await?;
-    insert(connection, experiment, joined(small)?).await?;
+    insert(connection, &chunked(experiment, joined(small)?)).await?;
     for sql in [
         "DELETE FROM pushed_chunks WHERE experiment = $1 AND last_end < $2",
         "DELETE FROM answers WHERE experiment = $1 AND interval_end < $2",
     ] {
-        sqlx::query(sql).bind(experiment).bind(newest - retention).execute(&mut *connection).await?;
+        sqlx::query(sql).bind(experiment).bind(oldest).execute(&mut *connection).await?;
     }
     Ok(())
 }

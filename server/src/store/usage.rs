@@ -87,17 +87,7 @@ impl Store {
     /// Merges new usage in and moves the namespaces' span, together or not at all.
     pub async fn record(&self, usage: &BTreeMap<ContainerId, Usage>, namespaces: &[String], span: &Span) -> Result<()> {
         let mut transaction = self.writer.begin().await?;
-        for (id, new) in usage {
-            for day in days_touched(&new.slots()) {
-                let mut merged = match self.block(&mut transaction, id, day).await? {
-                    Some(stored) => stored.decode()?,
-                    None => Usage::unknown(slots_of(day)),
-                };
-                merged.absorb(new);
-                self.put_block(&mut transaction, &StoredBlock { id: id.clone(), day, bytes: merged.encode(day) })
-                    .await?;
-            }
-        }
+        self.absorb(&mut transaction, usage).await?;
         for namespace in namespaces {
             sqlx::query(
                 "INSERT INTO collected_spans (cluster, namespace, source, fidelity, start_slot, end_slot)
@@ -115,6 +105,27 @@ impl Store {
             .await?;
         }
         Ok(transaction.commit().await?)
+    }
+
+    /// Merges in what belongs to no namespace.
+    pub async fn merge(&self, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
+        let mut transaction = self.writer.begin().await?;
+        self.absorb(&mut transaction, usage).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    async fn absorb(&self, connection: &mut AnyConnection, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
+        for (id, new) in usage {
+            for day in days_touched(&new.slots()) {
+                let mut merged = match self.block(connection, id, day).await? {
+                    Some(stored) => stored.decode()?,
+                    None => Usage::unknown(slots_of(day)),
+                };
+                merged.absorb(new);
+                self.put_block(connection, &StoredBlock { id: id.clone(), day, bytes: merged.encode(day) }).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Stores whole blocks, replacing any that are there.

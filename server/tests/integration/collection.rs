@@ -2,7 +2,7 @@
 
 use plimsoll::clock::Clock;
 use plimsoll::instance::Instance;
-use plimsoll_end2end::shop::{self, DAY, HOUR};
+use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{Gateway, Reply, User};
 use plimsoll_model::{Advice, Basis, NoticeCode, Verdict, WorkloadId};
 use serde_json::json;
@@ -81,7 +81,9 @@ fn without_prometheus_the_metrics_api_is_sampled() {
     let flags = format!("{} --namespace sampled", kubeconfig(User::Admin));
     scan(&flags).fails_with("metrics.k8s.io cannot be read: it is not installed");
 
-    CLUSTER.apply(&shop::custom_kind("metrics.k8s.io", "v1beta1", "PodMetrics", "pods"));
+    let mut kind = plimsoll_end2end::custom_kind("metrics.k8s.io/v1beta1", "PodMetrics");
+    (kind["metadata"]["name"], kind["spec"]["names"]["plural"]) = ("pods.metrics.k8s.io".into(), "pods".into());
+    CLUSTER.apply(&kind.to_string());
     CLUSTER.kubectl("create namespace sampled");
     CLUSTER.kubectl("run app --image=app -n sampled");
     let report = |memory: &str| {

@@ -70,6 +70,10 @@ impl Cluster for Fuse {
         self.around(self.cluster.delete(object)).await
     }
 
+    async fn evict(&self, pod: &Address, node: &str) -> ClusterResult<()> {
+        self.cluster.evict(pod, node).await
+    }
+
     async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>> {
         self.cluster.list(kind, namespace).await
     }

@@ -97,6 +97,9 @@ fn every_route_holds_the_scope() {
         ("{account}", "author"),
         ("{action}", "approve"),
         ("{namespace}/{kind}/{workload}", "payments/Deployment/ledger"),
+        ("{namespace}", "payments"),
+        ("{node}", "general-01"),
+        ("{pool}", "general"),
     ];
     let fill = |text: &str| values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
     let callers =

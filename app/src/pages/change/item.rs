@@ -1,7 +1,9 @@
 //! One workload of a change: its diff, checks, disruption and evidence.
 
 use leptos::prelude::*;
-use plimsoll_model::{ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Mandate, Outcome, Review};
+use plimsoll_model::{
+    ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Mandate, Operation, Outcome, Review,
+};
 
 use crate::kit::*;
 use crate::urls::{experiment_path, href, linked, workload_link};
@@ -12,12 +14,18 @@ pub fn card(detail: ItemDetail) -> AnyView {
 
 /// `editor` stands above the diff.
 pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyView {
-    let has_edits = item.edits().next().is_some() || item.mandate.is_some();
+    let has_edits = item.edits().next().is_some() || item.mandate.is_some() || item.operation.is_some();
     let page = match &item.mandate {
         Some(Mandate::Experiment { name, .. }) => href(&experiment_path(name)),
         Some(Mandate::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
+        None if item.workload.kind == "Node" && item.operation.is_some() => {
+            href(&format!("/nodes/named/{}", item.workload.name))
+        }
+        None if item.workload.namespace == "*" => href("/nodes/autoscalers"),
+        None if item.operation.is_some() => href(&format!("/namespaces/{}", item.workload.namespace)),
         None => workload_link(&item.workload, Default::default()),
     };
+    let is_draining = item.operation == Some(Operation::Drain) && item.state == ItemState::Rolling;
     let Item { workload, containers, delivery, checks, disruption, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
@@ -33,11 +41,11 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
             <div class="card-head">
                 <div>
                     <h2>{linked(page, workload.name.clone())}</h2>
-                    <small>{format!("{} in {}", workload.kind, workload.namespace)}</small>
+                    <small>{format!("{} in {}", workload.kind, workload.namespace.replace('*', "the cluster"))}</small>
                 </div>
                 <div class="actions">
                     {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
-                    {(state != ItemState::Pending).then(|| badge(tone, state.label()))}
+                    {(state != ItemState::Pending).then(|| badge(tone, if is_draining { "Draining" } else { state.label() }))}
                 </div>
             </div>
             {(!note.is_empty()).then(|| view! { <div class="card-body"><p class=format!("banner {}", tone.class())>{note}</p></div> })}

@@ -47,8 +47,9 @@ fn body(detail: ChangeDetail) -> AnyView {
         true => draft::form(&detail),
         false => detail.items.items.iter().cloned().map(item::card).collect_view().into_any(),
     };
-    let pager = (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, "workload")}</div> });
-    let is_exportable = detail.items.items.iter().all(|own| own.item.mandate.is_none());
+    let pager =
+        (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, noun(&detail))}</div> });
+    let is_exportable = detail.items.items.iter().all(|own| own.item.mandate.is_none()) && noun(&detail) != "node";
     let decision = decision::card(&detail);
     let (before, after) = if summary.state == ChangeState::Draft { (None, decision) } else { (decision, None) };
     view! {
@@ -70,6 +71,15 @@ pub fn frozen(detail: ChangeDetail) -> AnyView {
     let standing = standing(&detail);
     let items = detail.items.items.into_iter().map(item::card).collect_view();
     (standing, items, left_out(detail.left_out), activity(detail.activity)).into_any()
+}
+
+/// What its items are.
+fn noun(detail: &ChangeDetail) -> &'static str {
+    match detail.items.items.first().map(|own| (own.item.operation.is_some(), own.item.workload.kind.as_str())) {
+        Some((true, "Node")) => "node",
+        Some((true, _)) => "object",
+        _ => "workload",
+    }
 }
 
 fn tone(state: ChangeState) -> Tone {
@@ -106,7 +116,7 @@ fn standing(detail: &ChangeDetail) -> AnyView {
     };
     let waves = format!(
         "{} in {}",
-        format::count(workloads, "workload"),
+        format::count(workloads, noun(detail)),
         format::count(workloads.div_ceil(detail.wave_size), "wave")
     );
     let banner = |tone: Tone, text: String| view! { <p class=format!("banner {}", tone.class())>{text}</p> };
@@ -121,13 +131,13 @@ fn standing(detail: &ChangeDetail) -> AnyView {
     view! {
         <div class="tiles">
             {tile(tone(state), "State", state.label().into(), stage)}
-            {saving}
+            {(noun(detail) == "workload").then_some(saving)}
             {tile(Tone::Neutral, "Pods that restart", restarts.to_string(), waves)}
         </div>
         {(detail.origin != DataOrigin::Live)
             .then(|| banner(Tone::Info, "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched.".into()))}
         {(blocked > 0 && is_pending)
-            .then(|| banner(Tone::Critical, format!("A check blocks {}, so the change cannot be approved.", format::count(blocked, "workload"))))}
+            .then(|| banner(Tone::Critical, format!("A check blocks {}, so the change cannot be approved.", format::count(blocked, noun(detail)))))}
         {halted.map(|reason| banner(Tone::Warning, format!("No more is written. {reason}")))}
         {window.map(|text| banner(Tone::Info, text))}
         {related("This undoes", undoes)}

@@ -1,5 +1,6 @@
 //! What runs in the cluster, in the terms that the arithmetic needs.
 
+mod node;
 mod owners;
 mod placement;
 mod pod;
@@ -8,14 +9,17 @@ mod rollout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use node::*;
 pub use owners::Owners;
 pub use placement::*;
-use plimsoll_model::{Amount, Resources, WorkloadId};
+use plimsoll_model::{Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
 
 pub type Labels = BTreeMap<String, String>;
+/// Amounts by the name of their resource.
+pub type Counts = BTreeMap<String, f64>;
 
 /// A section that is `None` could not be read, which differs from having nothing in it.
 #[derive(Debug, Default)]
@@ -29,6 +33,8 @@ pub struct Inventory {
     pub pod_limit_ranges: Vec<LimitRange>,
     pub quotas: Option<Vec<Quota>>,
     pub budgets: Option<Vec<DisruptionBudget>>,
+    /// Where the volume of each bound claim can be attached, by namespace and name. No terms is anywhere.
+    pub volumes: BTreeMap<(String, String), Vec<NodeTerm>>,
 }
 
 impl Inventory {
@@ -64,7 +70,7 @@ impl Inventory {
     }
 
     pub fn pool_of(&self, node: &str) -> Option<&str> {
-        self.nodes.as_ref()?.get(node)?.pool()
+        self.nodes.as_ref()?.get(node)?.pool().map(|(_, name)| name)
     }
 }
 
@@ -156,26 +162,5 @@ impl Workload {
 
     pub fn runs_to_completion(&self) -> bool {
         self.id.kind != "Pod" && self.shape().is_some_and(|shape| shape.runs_to_completion)
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Node {
-    pub labels: Labels,
-    pub allocatable: Amount,
-    pub taints: Vec<Taint>,
-}
-
-impl Node {
-    const POOL_LABELS: [&str; 5] = [
-        "karpenter.sh/nodepool",
-        "eks.amazonaws.com/nodegroup",
-        "cloud.google.com/gke-nodepool",
-        "kubernetes.azure.com/agentpool",
-        "node.kubernetes.io/instance-type",
-    ];
-
-    pub fn pool(&self) -> Option<&str> {
-        Self::POOL_LABELS.iter().find_map(|label| self.labels.get(*label)).map(String::as_str)
     }
 }

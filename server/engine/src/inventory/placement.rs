@@ -1,36 +1,82 @@
-//! Which nodes a pod may run on, by the node's labels and taints.
+//! A pod's rules about where it runs, as the API spells them.
 
 use serde::Deserialize;
 
-use super::{Labels, Node, Requirement};
+use super::{Labels, Node, Requirement, Selector};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Placement {
-    pub node_selector: Labels,
+    pub nodes: NodeRules,
+    pub affinity: Vec<PodTerm>,
+    pub anti_affinity: Vec<PodTerm>,
+    /// Preferred pod affinity, and with a negative weight anti-affinity.
+    pub leanings: Vec<(i32, PodTerm)>,
+    pub spreads: Vec<Spread>,
+    /// As in `TCP/443`.
+    pub host_ports: Vec<String>,
+    /// The names of its PersistentVolumeClaims.
+    pub claims: Vec<String>,
+    /// A rule that the simulator cannot follow.
+    pub unmodelled: Option<String>,
+}
+
+/// The rules that look at a node's labels and taints alone.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct NodeRules {
+    pub selector: Labels,
     /// Required node affinity. Any one term is enough, and no terms allow every node.
     pub terms: Vec<NodeTerm>,
+    pub preferred: Vec<Preference>,
     pub tolerations: Vec<Toleration>,
-    /// Whether a pod affinity term names other namespaces.
-    pub crosses_namespaces: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    pub match_expressions: Vec<Requirement>,
+    /// Only `metadata.name` can be named.
+    pub match_fields: Vec<Requirement>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
+pub struct Preference {
+    pub weight: i32,
+    pub preference: NodeTerm,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    /// `None` matches no pod.
+    pub label_selector: Option<Selector>,
+    pub topology_key: String,
+    pub namespaces: Vec<String>,
+    pub namespace_selector: Option<Selector>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct NodeTerm {
-    match_expressions: Vec<Requirement>,
-    /// Only `metadata.name` can be named.
-    match_fields: Vec<Requirement>,
+pub struct Spread {
+    pub max_skew: usize,
+    pub topology_key: String,
+    pub when_unsatisfiable: String,
+    pub label_selector: Option<Selector>,
+    pub min_domains: usize,
+    pub node_affinity_policy: String,
+    pub node_taints_policy: String,
+    pub match_label_keys: Vec<String>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, serde::Serialize)]
 #[serde(default)]
 pub struct Taint {
     pub key: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub value: String,
     pub effect: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
     pub key: String,
@@ -39,26 +85,68 @@ pub struct Toleration {
     pub effect: String,
 }
 
-impl Toleration {
-    fn tolerates(&self, taint: &Taint) -> bool {
-        (self.effect.is_empty() || self.effect == taint.effect)
-            && (self.key.is_empty() || self.key == taint.key)
-            && (self.operator == "Exists" || self.value == taint.value)
+impl Spread {
+    pub fn is_required(&self) -> bool {
+        self.when_unsatisfiable != "ScheduleAnyway"
+    }
+}
+
+impl PodTerm {
+    pub fn crosses_namespaces(&self) -> bool {
+        !self.namespaces.is_empty() || self.namespace_selector.is_some()
+    }
+}
+
+impl NodeTerm {
+    fn matches(&self, name: &str, node: &Node) -> bool {
+        *self != Self::default()
+            && self.match_expressions.iter().all(|requirement| requirement.is_met(&node.labels))
+            && self.match_fields.iter().all(|requirement| requirement.accepts(Some(name)))
+    }
+
+    pub fn any_allows(terms: &[Self], name: &str, node: &Node) -> bool {
+        terms.is_empty() || terms.iter().any(|term| term.matches(name, node))
+    }
+}
+
+impl NodeRules {
+    pub fn allows(&self, name: &str, node: &Node) -> bool {
+        self.selects(name, node) && self.tolerates(node)
+    }
+
+    pub fn selects(&self, name: &str, node: &Node) -> bool {
+        self.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && NodeTerm::any_allows(&self.terms, name, node)
+    }
+
+    pub fn tolerates(&self, node: &Node) -> bool {
+        self.untolerated(node).all(|taint| taint.effect == "PreferNoSchedule")
+    }
+
+    /// The weights of the preferences that the node meets, less a hundred for each taint that asks to be avoided.
+    pub fn liking(&self, name: &str, node: &Node) -> i32 {
+        let met = self.preferred.iter().filter(|own| own.preference.matches(name, node));
+        met.map(|own| own.weight).sum::<i32>() - 100 * self.untolerated(node).count() as i32
+    }
+
+    /// The node labels that it requires something of.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.selector.keys().chain(self.terms.iter().flat_map(|term| &term.match_expressions).map(|own| &own.key))
+    }
+
+    fn untolerated<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+        let tolerates = |own: &Toleration, taint: &Taint| {
+            (own.effect.is_empty() || own.effect == taint.effect)
+                && (own.key.is_empty() || own.key == taint.key)
+                && (own.operator == "Exists" || own.value == taint.value)
+        };
+        node.taints.iter().filter(move |taint| !self.tolerations.iter().any(|own| tolerates(own, taint)))
     }
 }
 
 impl Placement {
-    pub fn allows(&self, name: &str, node: &Node) -> bool {
-        let matches = |term: &NodeTerm| {
-            *term != NodeTerm::default()
-                && term.match_expressions.iter().all(|requirement| requirement.is_met(&node.labels))
-                && term.match_fields.iter().all(|requirement| requirement.accepts(Some(name)))
-        };
-        let is_tolerated = |taint: &Taint| {
-            taint.effect == "PreferNoSchedule" || self.tolerations.iter().any(|own| own.tolerates(taint))
-        };
-        self.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
-            && (self.terms.is_empty() || self.terms.iter().any(matches))
-            && node.taints.iter().all(is_tolerated)
+    pub fn crosses_namespaces(&self) -> bool {
+        let preferred = self.leanings.iter().map(|(_, term)| term);
+        self.affinity.iter().chain(&self.anti_affinity).chain(preferred).any(PodTerm::crosses_namespaces)
     }
 }

@@ -1,6 +1,6 @@
 use plimsoll_model::{Amount, ContainerRole, Resources};
 
-use super::{Labels, Placement};
+use super::{Counts, Labels, Placement};
 
 #[derive(Debug, Clone, Default)]
 pub struct Pod {
@@ -20,6 +20,12 @@ pub struct Pod {
     pub shape: PodShape,
     /// The last OOM kill of each container, as the pod's status reports it.
     pub oom_kills: Vec<(String, i64)>,
+    /// The annotation that forbids evicting it.
+    pub protection: Option<String>,
+    /// A volume whose data would go with the pod, and that no annotation gives up.
+    pub local_volume: Option<String>,
+    /// The copy of a pod that a kubelet runs from a file.
+    pub is_mirror: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -27,6 +33,8 @@ pub struct PodShape {
     /// Init containers and native sidecars in their start order, then the others.
     pub containers: Vec<Container>,
     pub overhead: Amount,
+    /// What the pod requests of anything but CPU and memory, such as `nvidia.com/gpu`.
+    pub extended: Counts,
     /// `spec.resources`, which overrides the containers' sum.
     pub pod_level: Resources,
     pub runs_to_completion: bool,
@@ -80,6 +88,12 @@ impl PodShape {
         } else {
             Qos::Burstable
         }
+    }
+
+    /// The same pod, with each container given `resources_of` it.
+    pub fn resized(&self, resources_of: impl Fn(&Container) -> Resources) -> Self {
+        let containers = self.containers.iter().map(|own| Container { resources: resources_of(own), ..own.clone() });
+        Self { containers: containers.collect(), ..self.clone() }
     }
 
     pub fn requests(&self) -> Amount {

@@ -109,7 +109,7 @@ impl Quota {
             "BestEffort" => pod.qos() == Qos::BestEffort,
             "NotBestEffort" => pod.qos() != Qos::BestEffort,
             "PriorityClass" => scope.accepts(pod.priority_class.as_deref()),
-            "CrossNamespacePodAffinity" => pod.placement.crosses_namespaces,
+            "CrossNamespacePodAffinity" => pod.placement.crosses_namespaces(),
             _ => true,
         })
     }
@@ -124,23 +124,23 @@ pub struct DisruptionBudget {
 }
 
 /// A label selector, as the API spells it.
-#[derive(Debug, Clone, Default, serde::Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
     match_labels: Labels,
     match_expressions: Vec<Requirement>,
 }
 
-#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, serde::Deserialize)]
 pub struct Requirement {
     #[serde(alias = "scopeName")]
-    key: String,
+    pub key: String,
     operator: Operator,
     #[serde(default)]
     values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Deserialize)]
 enum Operator {
     In,
     NotIn,
@@ -148,11 +148,17 @@ enum Operator {
     DoesNotExist,
     Gt,
     Lt,
+    Gte,
+    Lte,
 }
 
 impl Requirement {
     pub fn exists(key: &str) -> Self {
         Self { key: key.into(), operator: Operator::Exists, values: Vec::new() }
+    }
+
+    pub fn one_of<'a>(key: &str, values: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { key: key.into(), operator: Operator::In, values: values.into_iter().map(str::to_owned).collect() }
     }
 
     pub fn is_met(&self, labels: &Labels) -> bool {
@@ -169,7 +175,15 @@ impl Requirement {
             Operator::DoesNotExist => value.is_none(),
             Operator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
             Operator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
+            Operator::Gte => numbers().is_some_and(|(value, bound)| value >= bound),
+            Operator::Lte => numbers().is_some_and(|(value, bound)| value <= bound),
         }
+    }
+}
+
+impl From<Labels> for Selector {
+    fn from(match_labels: Labels) -> Self {
+        Self { match_labels, match_expressions: Vec::new() }
     }
 }
 

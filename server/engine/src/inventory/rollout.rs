@@ -44,6 +44,10 @@ pub struct Rollout {
     pub replicas: Option<usize>,
     /// How many of a StatefulSet's pods keep the old template.
     pub partition: usize,
+    /// How many pods one run of a Job has at a time.
+    pub parallelism: Option<usize>,
+    /// Whether a CronJob starts a run while the last is still going.
+    pub overlaps: bool,
 }
 
 impl Rollout {

@@ -39,7 +39,7 @@ impl<'a> Room<'a> {
             return Finding::pass("The pod does not grow.");
         }
         let load = |node: &str| self.0.get(node).copied().unwrap_or_default();
-        let size = describe(after);
+        let size = after.describe();
         // What each node would have free once this workload's pod on it has gone.
         let hosts = resize.workload.active_pods().filter_map(|pod| {
             let (name, node) = nodes.get_key_value(pod.node.as_deref()?)?;
@@ -59,13 +59,14 @@ impl<'a> Room<'a> {
             };
         }
 
-        let eligible: Vec<_> = nodes.iter().filter(|(name, node)| resize.after.placement.allows(name, node)).collect();
+        let eligible: Vec<_> =
+            nodes.iter().filter(|(name, node)| resize.after.placement.nodes.allows(name, node)).collect();
         let empty = eligible.iter().map(|(name, node)| node.allocatable - load(name).daemons);
         let Some(largest) = empty.clone().max_by(|a, b| a.bytes.total_cmp(&b.bytes)) else {
             return Finding(Warn, format!("No node that it may run on exists now, so the fit of {size} is unknown."));
         };
         if !empty.into_iter().any(|room| after.fits(room)) {
-            let largest = describe(largest);
+            let largest = largest.describe();
             return Finding(
                 Block,
                 format!("A pod of {size} fits no node that it may run on. The largest has {largest} after DaemonSets."),
@@ -81,8 +82,4 @@ impl<'a> Room<'a> {
             }
         }
     }
-}
-
-fn describe(amount: Amount) -> String {
-    format!("{} and {}", format::cpu(amount.cores), format::bytes(amount.bytes))
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use plimsoll_model::Outcome::{Block, Warn};
-use plimsoll_model::{Resources, format};
+use plimsoll_model::format;
 
 use super::{Finding, Resize};
-use crate::inventory::{PodShape, Quota, Resource};
+use crate::inventory::Quota;
+use crate::quota::Measure;
 
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;
@@ -21,50 +22,6 @@ pub struct Headroom {
     settled: BTreeMap<Key, f64>,
     /// By the rollouts of this wave, which run together: at their peak, and at their end.
     rolling: BTreeMap<Key, (f64, f64)>,
-}
-
-/// What one entry of a quota counts.
-#[derive(Clone, Copy)]
-enum Measure {
-    Pods,
-    Requests(Resource),
-    Limits(Resource),
-}
-
-impl Measure {
-    fn named(entry: &str) -> Option<Self> {
-        Some(match entry {
-            "pods" | "count/pods" => Self::Pods,
-            "cpu" | "requests.cpu" => Self::Requests(Resource::Cpu),
-            "memory" | "requests.memory" => Self::Requests(Resource::Memory),
-            "limits.cpu" => Self::Limits(Resource::Cpu),
-            "limits.memory" => Self::Limits(Resource::Memory),
-            _ => return None,
-        })
-    }
-
-    fn of(self, pod: &PodShape) -> f64 {
-        match self {
-            Self::Pods => 1.0,
-            Self::Requests(resource) => resource.of(pod.requests()),
-            Self::Limits(resource) => resource.of(pod.limits()),
-        }
-    }
-
-    fn is_set(self, resources: &Resources) -> bool {
-        match self {
-            Self::Pods => true,
-            Self::Requests(resource) => resource.request(resources).is_some(),
-            Self::Limits(resource) => resource.limit(resources).is_some(),
-        }
-    }
-
-    fn describe(self, value: f64) -> String {
-        match self {
-            Self::Pods => format::count(value as usize, "pod"),
-            Self::Requests(resource) | Self::Limits(resource) => resource.describe(value),
-        }
-    }
 }
 
 impl Headroom {
@@ -91,9 +48,8 @@ impl Headroom {
 
     fn take_from(&mut self, resize: &Resize, quota: &Quota, entry: &str, measure: Measure) -> Option<Finding> {
         let (workload, name) = (resize.workload, &quota.name);
-        let unset = resize.after.containers.iter().find(|container| !measure.is_set(&container.resources));
-        if let Some(container) = unset.filter(|_| resize.after.pod_level == Resources::default()) {
-            return Some(Finding(Block, format!("Quota {name} refuses pods unless {} sets {entry}.", container.name)));
+        if let Some(container) = measure.unset_in(&resize.after) {
+            return Some(Finding(Block, format!("Quota {name} refuses pods unless {container} sets {entry}.")));
         }
         let key = (quota.namespace.clone(), name.clone(), entry.to_owned());
         let used = quota.used.get(entry).unwrap_or(&0.0) + self.settled.get(&key).unwrap_or(&0.0);

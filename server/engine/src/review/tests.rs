@@ -43,7 +43,7 @@ impl Case {
             template: Some(Template { holder: id.clone(), shape: shape(before), ..Template::default() }),
             id,
             pods: (0..replicas).map(pod).collect(),
-            rollout: Rollout { strategy, replicas: Some(replicas), partition: 0 },
+            rollout: Rollout { strategy, replicas: Some(replicas), ..Rollout::default() },
             ..Workload::default()
         };
         let node = Node { allocatable: Amount { cores: 16.0, bytes: 64.0 * GIB }, ..Node::default() };
@@ -154,7 +154,7 @@ fn a_pod_must_fit_an_eligible_node_beside_its_daemon_sets() {
     case.expect("14/- 1Gi/-", CheckKind::NodeFit, Warn, "free now");
     case.expect("15/- 1Gi/-", CheckKind::NodeFit, Block, "The largest has 14 cores");
     let toleration = Toleration { operator: "Exists".into(), ..Toleration::default() };
-    case.workload.pods.iter_mut().for_each(|pod| pod.shape.placement.tolerations = vec![toleration.clone()]);
+    case.workload.pods.iter_mut().for_each(|pod| pod.shape.placement.nodes.tolerations = vec![toleration.clone()]);
     case.expect("15/- 1Gi/-", CheckKind::NodeFit, Pass, "has room");
 
     case.workload = daemon;

@@ -80,7 +80,7 @@ impl Case {
     fn with_brief<T>(&mut self, decide: impl FnOnce(&Brief, &mut Course, &mut Commons) -> T) -> T {
         let container = self.workload.containers()[0].clone();
         let containers = vec![(container, [(Basis::default(), self.advice.clone())].into())];
-        let assessment = Assessment { containers, rows: BTreeMap::new(), weight: 2.0, newest: BTreeMap::new() };
+        let assessment = Assessment { containers, weight: 2.0, ..Assessment::default() };
         let brief = Brief {
             inventory: &self.inventory,
             workload: &self.workload,

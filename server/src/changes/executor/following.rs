@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use plimsoll_engine::inventory::{Inventory, Template};
 use plimsoll_engine::review::verification::{Progress, progress};
-use plimsoll_model::{Item, ItemState, format};
+use plimsoll_model::{Item, ItemState, Operation, format};
 use serde_json::Value;
 
 use super::Pass;
@@ -22,6 +22,11 @@ impl Pass<'_> {
         }
         if self.change.items.iter().any(|item| item.mandate.is_some()) {
             return self.follow_mandates().await;
+        }
+        match self.change.operation() {
+            Some(Operation::Drain) => return Ok(()),
+            Some(_) => return self.follow_objects().await,
+            None => {}
         }
         let unsettled = self.change.items.iter().filter(|item| matches!(item.state, Rolling | Dormant | Stuck));
         let namespaces: BTreeSet<_> = unsettled.map(|item| item.workload.namespace.as_str()).collect();

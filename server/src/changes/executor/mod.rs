@@ -1,15 +1,17 @@
 //! Carries out approved changes. It keeps nothing in memory: each pass starts from the stored change and the live
 //! objects, so a restart is only a longer pause between two passes.
 
+mod drain;
 mod following;
 mod mandates;
+mod objects;
 mod writing;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Item, ItemState};
+use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Item, ItemState, Operation};
 
 use super::record::Change;
 use super::{ChangeDesk, fields};
@@ -106,7 +108,11 @@ impl ChangeDesk {
         }
         // The intent is durable before anything is written.
         if pass.save().await? {
-            let written = pass.write_wave().await;
+            let written = match pass.change.operation() {
+                Some(Operation::Drain) if pass.change.is_draining() => pass.drain().await,
+                Some(_) => pass.write_objects().await,
+                None => pass.write_wave().await,
+            };
             pass.save().await?;
             written?;
         }
@@ -129,7 +135,7 @@ impl Pass<'_> {
         }
         self.change.save(&mut self.batch, clock, self.revision);
         let is_saved = self.desk.instance.store.commit(&std::mem::take(&mut self.batch)).await?;
-        (self.saved, self.revision) = (self.change.clone(), self.revision + 1);
+        (self.saved, self.revision) = (self.change.clone(), self.revision + i64::from(is_saved));
         Ok(is_saved)
     }
 
@@ -150,7 +156,11 @@ impl Pass<'_> {
             _ => return,
         };
         let item = item.clone();
-        self.announce(&item, action, reason).await;
+        let reason = match item.operation {
+            Some(_) => reason.replace("Resized", "Changed").replace("Resize", "Change"),
+            None => reason.into(),
+        };
+        self.announce(&item, action, &reason).await;
         if matches!(state, ItemState::Stuck | ItemState::Failed | ItemState::Stale)
             || (state, was) == (ItemState::Drifted, ItemState::Rolling)
         {
@@ -160,12 +170,18 @@ impl Pass<'_> {
 
     async fn announce(&mut self, item: &Item, action: &str, reason: &str) {
         let (summary, clock) = (&self.change.summary, self.desk.clock());
-        let id = &item.target.id;
-        let mut entry = audit::entry(clock, &Caller::admin(SYSTEM_NAME), &format!("workload.{action}"), id.to_string());
+        let (id, subject) =
+            if item.operation.is_some() { (&item.workload, "object") } else { (&item.target.id, "workload") };
+        let mut entry =
+            audit::entry(clock, &Caller::admin(SYSTEM_NAME), &format!("{subject}.{action}"), id.to_string());
         let approver = summary.approver.as_deref().unwrap_or_default();
         let detail = if item.state == ItemState::Rolling {
-            (entry.before, entry.after) =
-                (fields::describe(item, |edit| &edit.before), fields::describe(item, |edit| &edit.after));
+            (entry.before, entry.after) = match &item.operation {
+                Some(operation) => super::objects::sides(item, operation)
+                    .map(|side| side.unwrap_or_default()["spec"].to_string())
+                    .into(),
+                None => (fields::describe(item, |edit| &edit.before), fields::describe(item, |edit| &edit.after)),
+            };
             entry.actor = format!("{SYSTEM_NAME}, proposed by {} and approved by {approver}", summary.author);
             format!("{}, was {}", entry.after, entry.before)
         } else {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plimsoll_model::{ChangeState, ChangeSummary, Delivery, ItemState, Trail};
+use plimsoll_model::{ChangeState, ChangeSummary, Delivery, ItemState, Operation, Trail};
 
 use super::Pass;
 use crate::changes::record::{Change, Claim};
@@ -29,6 +29,10 @@ impl Pass<'_> {
         let targets: BTreeSet<_> = self.change.items.iter().map(|item| &item.target.id).collect();
         for other in due.iter().filter(|other| other.id != summary.id && Some(other.id) != summary.undoes) {
             let other = self.desk.instance.store.get::<Change>(&other.id.to_string()).await?;
+            // Two drains would each count on the same free room.
+            if self.change.operation() == Some(&Operation::Drain) && other.as_ref().is_some_and(Change::is_draining) {
+                return Ok(true);
+            }
             let started = other.iter().filter(|other| other.summary.state == ChangeState::Applying);
             let mut busy = started.flat_map(|other| &other.items).filter(|item| item.state <= ItemState::Rolling);
             if busy.any(|item| targets.contains(&item.target.id)) {
@@ -57,6 +61,11 @@ impl Pass<'_> {
         if self.desk.cluster.is_read_only() && !written.is_empty() {
             self.change.halt("Plimsoll runs with --read-only.");
             return Ok(());
+        }
+        match self.change.operation() {
+            Some(Operation::Drain) => return self.begin_drain().await,
+            Some(_) => return self.begin_objects(results).await,
+            None => {}
         }
         let wave = &written[..written.len().min(self.change.wave_size)];
 
@@ -149,7 +158,7 @@ impl Pass<'_> {
     }
 
     /// The live object, or nothing if the API server refuses to show it, which fails the item.
-    async fn look(&mut self, index: usize) -> Result<Option<Option<serde_json::Value>>> {
+    pub(super) async fn look(&mut self, index: usize) -> Result<Option<Option<serde_json::Value>>> {
         match self.desk.cluster.get(&Address::from(&self.change.items[index].target)).await {
             Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
                 self.set(index, ItemState::Failed, format!("It cannot be read: {cause}")).await;

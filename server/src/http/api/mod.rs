@@ -3,6 +3,7 @@
 mod access;
 mod changes;
 mod experiments;
+mod fleet;
 mod records;
 mod workloads;
 
@@ -58,6 +59,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(workloads::routes())
         .merge(changes::routes())
         .merge(experiments::routes())
+        .merge(fleet::routes())
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();

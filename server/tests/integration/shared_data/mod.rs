@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use plimsoll_end2end::run;
+use plimsoll_engine::fleet::catalogue::estimate_allocatable;
 use plimsoll_engine::inventory::{Container, Inventory, Workload};
 use plimsoll_engine::sizing::{Fidelity, Horizon, Subject, advise};
 use plimsoll_engine::time::{days_touched, slot_at, slot_start};
@@ -52,5 +53,17 @@ fn on_real_traces_stored_peaks_fit_every_limit_and_cpu_keeps_its_percentile() {
             let over = samples.iter().filter(|sample| sample.cpu > size.cpu_request_cores).count();
             assert!(over * 20 <= samples.len(), "{name}: CPU is over in {over} of {}", samples.len());
         }
+    }
+}
+
+#[test]
+fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
+    let path = Path::new(&std::env::var("PLIMSOLL_SHARED").unwrap()).join("instance-types/aws-us-east-1.csv");
+    let catalogue =
+        plimsoll::fleet::catalogue::read(&plimsoll::import::read_text(&path).unwrap(), String::new()).unwrap();
+    let unpriced = catalogue.types().iter().filter(|own| own.on_demand.is_none()).count();
+    assert_eq!((catalogue.types().len(), unpriced), (1363, 18));
+    for own in catalogue.types() {
+        assert_eq!(estimate_allocatable(own.size, own.max_pods, &own.arch), own.allocatable, "{}", own.name);
     }
 }

@@ -1,0 +1,64 @@
+use leptos::prelude::*;
+use plimsoll_model::{InstanceType, NodeQuery, format};
+
+use super::header;
+use crate::functions::{ImportCatalogue, get_catalogue};
+use crate::kit::*;
+use crate::live::stored_data;
+use crate::urls::use_parsed;
+
+const EXAMPLE: &str = "name,region,vcpu,memory_gib,on_demand_usd_per_hour,spot_usd_per_hour";
+
+#[component]
+pub fn CataloguePage() -> impl IntoView {
+    let query = use_parsed::<NodeQuery>();
+    let import = server_form::<ImportCatalogue>(view! {
+        <label class="field"><span>"Choose a CSV file"</span> <input type="file" accept=".csv,.tsv,.txt" data-fills="csv" /></label>
+        <label class="field"><span>"Or paste it"</span> <textarea class="quantity" name="csv" rows="3" placeholder=EXAMPLE></textarea></label>
+        <div class="fields">
+            <button class="button primary">"Import"</button>
+            <button class="button" name="reset" value="true">"Use the built-in table"</button>
+        </div>
+    });
+    view! {
+        {header("The instance types and prices that nodes are valued at.")}
+        <Card title="Import">
+            <div class="card-body">
+                <p class="muted">
+                    "An import replaces the whole catalogue, and needs an admin. It takes name, vcpu, memory_mib or memory_gib, and hourly \
+                     on-demand, spot or committed prices. Region, arch, max_pods and gpu_count are optional. An empty price is unknown, not free."
+                </p>
+                {import}
+            </div>
+        </Card>
+        <section class="card" aria-label="Catalogue">
+            <div class="toolbar">{filter_form("/nodes/prices", move || optional_field("Search", "q", "search", query.get().q))}</div>
+            {loaded(stored_data(get_catalogue), table)}
+        </section>
+    }
+}
+
+fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
+    let pager = pager(&catalogue.types, "instance type");
+    let price = |value: Option<f64>| view! { <td class="number">{value.map_or("–".into(), |own| format::decimal(own, 4))}</td> };
+    let row = move |own: InstanceType| {
+        let gpus = (own.gpus > 0).then(|| format!("{} × {}", own.gpus, own.gpu_name));
+        let traits: Vec<_> = [Some(own.arch), Some(own.region).filter(|region| !region.is_empty()), gpus]
+            .into_iter()
+            .flatten()
+            .collect();
+        view! {
+            <tr>
+                <th scope="row">{own.name} <small>{traits.join(" · ")}</small></th>
+                <td>{own.size.describe()} <small>{format!("{} allocatable; {} pods", own.allocatable.describe(), own.max_pods)}</small></td>
+                {[own.on_demand, own.spot, own.committed].map(price).collect_view()}
+            </tr>
+        }
+    };
+    view! {
+        <p class="evidence muted">{format!("In force: {}. Prices are in {} an hour.", catalogue.source, catalogue.currency)}</p>
+        <Table label="Instance types" head=headings(&["Type", "Size", "#On-demand", "#Spot", "#Committed"])>{catalogue.types.items.into_iter().map(row).collect_view()}</Table>
+        {pager}
+    }
+    .into_any()
+}

@@ -1,0 +1,10 @@
+//! Nodes as things that cost money: how idle they are, and what other nodes would do the same work.
+
+pub mod catalogue;
+pub mod idle;
+mod karpenter;
+pub mod mix;
+mod offers;
+#[cfg(test)]
+mod tests;
+pub mod what_if;

@@ -1,0 +1,162 @@
+//! The nodes that a pool could be given.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use plimsoll_model::{Amount, InstanceType};
+
+use super::catalogue::steady_price;
+use super::mix::Size;
+use super::what_if::Question;
+use crate::inventory::{ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, Labels, Node, REGION, Taint, ZONE};
+use crate::placement::{NodeId, PodId, Simulator};
+
+pub const GPU: &str = "nvidia.com/gpu";
+const DISK: &str = "ephemeral-storage";
+/// Labels that describe a machine, and so are not handed on from a pool's old nodes to its new ones.
+const MACHINE_LABELS: [&str; 8] = [
+    "karpenter.k8s.aws/",
+    "beta.kubernetes.io/",
+    "failure-domain.beta.kubernetes.io/",
+    "eks.amazonaws.com/capacityType",
+    "cloud.google.com/gke-spot",
+    "cloud.google.com/gke-preemptible",
+    "kubernetes.azure.com/scalesetpriority",
+    HOSTNAME,
+];
+const PASSING_TAINTS: [&str; 4] = ["node.kubernetes.io/", "karpenter.sh/", "ToBeDeletedBy", "DeletionCandidateOf"];
+
+#[derive(Clone)]
+pub struct Offer<'a> {
+    pub instance: &'a InstanceType,
+    pub price: f64,
+    /// With the room that DaemonSets leave.
+    pub node: Node,
+}
+
+/// What all of a pool's nodes have in common.
+#[derive(Debug, Clone, Default)]
+pub struct PoolTraits {
+    pub labels: Labels,
+    pub taints: Vec<Taint>,
+    pub zones: BTreeSet<String>,
+}
+
+impl PoolTraits {
+    pub fn of(nodes: &[&Node]) -> Self {
+        let (mut labels, mut taints) = (nodes[0].labels.clone(), nodes[0].taints.clone());
+        labels.retain(|key, value| {
+            !MACHINE_LABELS.iter().any(|prefix| key.starts_with(prefix))
+                && nodes.iter().all(|node| node.label(key) == Some(value))
+        });
+        taints.retain(|taint| {
+            !PASSING_TAINTS.iter().any(|prefix| taint.key.starts_with(prefix))
+                && nodes.iter().all(|node| node.taints.contains(taint))
+        });
+        Self { labels, taints, zones: nodes.iter().filter_map(|node| node.labels.get(ZONE)).cloned().collect() }
+    }
+}
+
+pub fn need(simulator: &Simulator, pod: PodId) -> Size {
+    let tenant = &simulator.tenants[pod];
+    [tenant.requests.cores, tenant.requests.bytes, 1.0, tenant.pod.shape.extended.get(GPU).copied().unwrap_or(0.0)]
+}
+
+impl Offer<'_> {
+    pub fn room(&self) -> Size {
+        [
+            self.node.allocatable.cores,
+            self.node.allocatable.bytes,
+            self.node.extended["pods"],
+            self.instance.gpus.into(),
+        ]
+    }
+
+    pub fn zone(&self) -> Option<&str> {
+        self.node.label(ZONE)
+    }
+
+    /// Whether it has the room for all of `pods`, and their rules about nodes allow it.
+    pub fn holds(&self, simulator: &Simulator, pods: &[PodId]) -> bool {
+        let has = |name: &String| self.node.extended.contains_key(name);
+        (0..4).all(|part| pods.iter().map(|&pod| need(simulator, pod)[part]).sum::<f64>() <= self.room()[part] + 1e-9)
+            && pods.iter().all(|&pod| {
+                simulator.would_allow(pod, &self.node) && simulator.tenants[pod].pod.shape.extended.keys().all(has)
+            })
+    }
+
+    pub fn launch(&self, simulator: &mut Simulator) -> NodeId {
+        let (mut node, name) = (self.node.clone(), format!("new node {}", simulator.nodes().len()));
+        node.labels.insert(HOSTNAME.into(), name.clone());
+        simulator.add(name.into(), Cow::Owned(node))
+    }
+}
+
+/// The cheapest first.
+pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits) -> Vec<Offer<'a>> {
+    let Question { inventory, catalogue, options, sizing } = *question;
+    let known = || nodes.iter().filter_map(|node| catalogue.type_of(node));
+    let mut arches: BTreeSet<_> =
+        nodes.iter().filter_map(|node| node.label(ARCH)).chain(known().map(|own| &*own.arch)).collect();
+    arches.extend(arches.is_empty().then_some("amd64"));
+    let (cards, families): (BTreeSet<_>, BTreeSet<_>) = known().map(|own| (&*own.gpu_name, family(own))).unzip();
+    let largest = nodes
+        .iter()
+        .map(|node| node.allocatable.cores.ceil())
+        .fold(f64::from(options.most_cores.unwrap_or(32)), f64::max);
+    let is_offered = |own: &&InstanceType| {
+        // A burstable type cannot keep up its cores.
+        let is_burstable = family(own).ends_with("-flex")
+            || family(own).strip_prefix('t').is_some_and(|rest| rest.starts_with(char::is_numeric));
+        (options.any_arch || arches.contains(&*own.arch))
+            && own.allocatable.cores <= largest
+            && (own.gpu_name.is_empty() || cards.contains(&*own.gpu_name))
+            && (!is_burstable || families.contains(family(own)))
+    };
+    let daemons = inventory.workloads.values().filter(|own| own.is_daemon()).filter_map(|workload| {
+        let requests = workload.shape()?.effective_requests(|container| sizing(workload, container));
+        Some((&workload.template.as_ref()?.shape.placement.nodes, requests))
+    });
+    let daemons: Vec<_> = daemons.collect();
+    let disk = nodes.iter().filter_map(|node| node.extended.get(DISK).copied()).reduce(f64::min);
+    let zones: Vec<_> = if traits.zones.is_empty() { vec![None] } else { traits.zones.iter().map(Some).collect() };
+
+    let mut offers = Vec::new();
+    for instance in catalogue.in_region(nodes[0].label(REGION)).filter(is_offered) {
+        let prices = [
+            ("on-demand", steady_price(instance)),
+            ("spot", instance.spot.filter(|_| options.spot && instance.on_demand.is_some())),
+        ];
+        for (capacity_type, price) in prices.into_iter().filter_map(|(kind, price)| Some((kind, price?))) {
+            for zone in &zones {
+                let mut node = Node { labels: traits.labels.clone(), taints: traits.taints.clone(), ..Node::default() };
+                let own = [
+                    (INSTANCE_TYPE, &*instance.name),
+                    (ARCH, &instance.arch),
+                    (CAPACITY_TYPE, capacity_type),
+                    ("karpenter.k8s.aws/instance-family", family(instance)),
+                ];
+                node.labels.extend(
+                    own.into_iter()
+                        .chain(zone.map(|zone| (ZONE, &**zone)))
+                        .map(|(key, value)| (key.into(), value.into())),
+                );
+                let overhead: Vec<Amount> =
+                    daemons.iter().filter(|own| own.0.allows("", &node)).map(|own| own.1).collect();
+                node.allocatable = instance.allocatable - overhead.iter().copied().sum();
+                let slots = f64::from(instance.max_pods) - overhead.len() as f64;
+                let counts = [("pods", Some(slots)), (GPU, Some(instance.gpus.into())), (DISK, disk)];
+                node.extended = counts.into_iter().filter_map(|(name, count)| Some((name.into(), count?))).collect();
+                if slots > 0.0 && Amount::default().fits(node.allocatable) {
+                    offers.push(Offer { instance, price, node });
+                }
+            }
+        }
+    }
+    offers.sort_by(|a, b| a.price.total_cmp(&b.price));
+    offers
+}
+
+fn family(instance: &InstanceType) -> &str {
+    instance.name.split('.').next().unwrap_or_default()
+}

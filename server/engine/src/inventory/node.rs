@@ -1,0 +1,91 @@
+use plimsoll_model::Amount;
+
+use super::{Counts, Labels, Taint};
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const NODE_POOL: &str = "karpenter.sh/nodepool";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+
+/// The label that names a node's pool, and whose it is.
+const POOL_LABELS: [(&str, &str); 7] = [
+    (NODE_POOL, "Karpenter"),
+    ("eks.amazonaws.com/nodegroup", "EKS"),
+    ("alpha.eksctl.io/nodegroup-name", "EKS"),
+    ("cloud.google.com/gke-nodepool", "GKE"),
+    ("kubernetes.azure.com/agentpool", "AKS"),
+    ("agentpool", "AKS"),
+    (INSTANCE_TYPE, "By instance type"),
+];
+const SPOT_LABELS: [(&str, &str); 5] = [
+    (CAPACITY_TYPE, "spot"),
+    ("eks.amazonaws.com/capacityType", "SPOT"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("cloud.google.com/gke-preemptible", "true"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+];
+
+#[derive(Debug, Clone, Default)]
+pub struct Node {
+    pub labels: Labels,
+    pub allocatable: Amount,
+    /// The rest of what is allocatable, `pods` included.
+    pub extended: Counts,
+    pub taints: Vec<Taint>,
+    pub is_cordoned: bool,
+    pub is_unready: bool,
+    /// The annotation that forbids removing it.
+    pub protection: Option<String>,
+}
+
+impl Node {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    /// Who keeps the pool, and its name.
+    pub fn pool(&self) -> Option<(&'static str, &str)> {
+        POOL_LABELS.iter().find_map(|&(label, platform)| Some((platform, self.label(label)?)))
+    }
+
+    pub fn pool_name(&self) -> &str {
+        self.pool().map_or("other", |(_, name)| name)
+    }
+
+    pub fn is_spot(&self) -> bool {
+        SPOT_LABELS.iter().any(|&(key, value)| self.label(key) == Some(value))
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        ["control-plane", "master"]
+            .iter()
+            .any(|role| self.labels.contains_key(&format!("node-role.kubernetes.io/{role}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_platforms_pools_and_spot_nodes_are_recognised() {
+        for (platform, pool, spot, value) in [
+            ("Karpenter", "karpenter.sh/nodepool", "karpenter.sh/capacity-type", "spot"),
+            ("EKS", "eks.amazonaws.com/nodegroup", "eks.amazonaws.com/capacityType", "SPOT"),
+            ("GKE", "cloud.google.com/gke-nodepool", "cloud.google.com/gke-spot", "true"),
+            ("AKS", "kubernetes.azure.com/agentpool", "kubernetes.azure.com/scalesetpriority", "spot"),
+        ] {
+            let node = |value: &str| {
+                let labels = [(pool, "web"), (spot, value), (INSTANCE_TYPE, "large")];
+                Node { labels: labels.map(|(key, value)| (key.into(), value.into())).into(), ..Node::default() }
+            };
+            assert_eq!(
+                (node(value).pool(), node(value).is_spot(), node("no").is_spot()),
+                (Some((platform, "web")), true, false)
+            );
+        }
+    }
+}

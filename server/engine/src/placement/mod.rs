@@ -1,0 +1,236 @@
+//! Where pods can run, by the scheduler's rules. Node plans, what-ifs and drains all ask this one simulator.
+
+mod choosing;
+pub mod consolidation;
+mod relations;
+mod tenant;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+pub use choosing::{Obstacle, Policy, Refusal};
+use relations::Relations;
+pub use tenant::{Sizing, Tenant, as_they_are};
+
+use crate::inventory::{Inventory, Node, NodeRules, NodeTerm};
+
+pub type NodeId = usize;
+pub type PodId = usize;
+
+const CPU: usize = 0;
+const MEMORY: usize = 1;
+const PODS: usize = 2;
+/// A host port is counted as a resource of which each node has one.
+const PORT: &str = "host port ";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Open,
+    /// It takes no pod, but still counts as a place that pods must spread over.
+    Cordoned,
+    Gone,
+}
+
+/// All that placing pods changes.
+#[derive(Clone, Default)]
+pub struct Layout {
+    at: Vec<Option<NodeId>>,
+    residents: Vec<Vec<PodId>>,
+    /// By node, then by resource.
+    free: Vec<i64>,
+    standing: Vec<Standing>,
+}
+
+/// Pods with the same rules about nodes, and what those rules say of each node so far.
+struct Class {
+    example: PodId,
+    fits: Vec<Fit>,
+}
+
+#[derive(Clone, Copy)]
+struct Fit {
+    is_selected: bool,
+    is_tolerated: bool,
+    has_volumes: bool,
+    liking: i32,
+}
+
+pub struct Simulator<'a> {
+    pub tenants: Vec<Tenant<'a>>,
+    hosts: Vec<(Cow<'a, str>, Cow<'a, Node>)>,
+    resources: Vec<String>,
+    needs: Vec<Vec<(usize, i64)>>,
+    capacity: Vec<i64>,
+    class_of: Vec<usize>,
+    classes: Vec<Class>,
+    relations: Relations<'a>,
+    layout: Layout,
+}
+
+impl<'a> Simulator<'a> {
+    /// The cluster as it stands, with its pods sized by `sizing`.
+    pub fn of(inventory: &'a Inventory, sizing: Sizing) -> Self {
+        Self::new(inventory, Tenant::all(inventory, sizing).collect())
+    }
+
+    /// Each tenant starts on the node that its pod names, if any, whether or not it fits there. A workload's tenants
+    /// must be next to each other.
+    pub fn new(inventory: &'a Inventory, tenants: Vec<Tenant<'a>>) -> Self {
+        let mut resources: Vec<String> = ["CPU", "memory", "pod slots"].map(String::from).into();
+        let mut index_of = |name: String| {
+            resources.iter().position(|own| *own == name).unwrap_or_else(|| {
+                resources.push(name);
+                resources.len() - 1
+            })
+        };
+        let needs = tenants.iter().map(|tenant| {
+            let (requests, shape) = (tenant.requests, &tenant.pod.shape);
+            let mut needs = vec![(CPU, whole(requests.cores * 1000.0)), (MEMORY, whole(requests.bytes)), (PODS, 1)];
+            needs.extend(shape.extended.iter().map(|(name, &count)| (index_of(name.clone()), whole(count))));
+            needs.extend(shape.placement.host_ports.iter().map(|port| (index_of(format!("{PORT}{port}")), 1)));
+            needs.retain(|&(_, amount)| amount > 0);
+            needs
+        });
+        let needs = needs.collect();
+
+        let (mut classes, mut known) = (Vec::new(), HashMap::<(&NodeRules, &[&[NodeTerm]]), usize>::new());
+        let class_of = tenants.iter().enumerate().map(|(example, tenant)| {
+            *known.entry((&tenant.placement().nodes, &tenant.volumes)).or_insert_with(|| {
+                classes.push(Class { example, fits: Vec::new() });
+                classes.len() - 1
+            })
+        });
+        let (class_of, relations) = (class_of.collect(), Relations::new(&tenants));
+        let layout = Layout { at: vec![None; tenants.len()], ..Layout::default() };
+        let (hosts, capacity) = Default::default();
+        let mut simulator = Self { tenants, hosts, resources, needs, capacity, class_of, classes, relations, layout };
+
+        let nodes = inventory.nodes.iter().flatten();
+        let ids: HashMap<_, _> =
+            nodes.map(|(name, node)| (name, simulator.add(name.into(), Cow::Borrowed(node)))).collect();
+        for pod in 0..simulator.tenants.len() {
+            if let Some(&node) = simulator.tenants[pod].pod.node.as_ref().and_then(|name| ids.get(name)) {
+                simulator.put(pod, node);
+            }
+        }
+        simulator
+    }
+
+    pub fn add(&mut self, name: Cow<'a, str>, node: Cow<'a, Node>) -> NodeId {
+        let room = self.resources.iter().enumerate().map(|(index, resource)| match index {
+            CPU => whole(node.allocatable.cores * 1000.0),
+            MEMORY => whole(node.allocatable.bytes),
+            PODS => node.extended.get("pods").map_or(0, |&count| whole(count)),
+            _ if resource.starts_with(PORT) => 1,
+            _ => node.extended.get(resource).map_or(0, |&count| whole(count)),
+        });
+        self.capacity.extend(room.clone());
+        self.layout.free.extend(room);
+        self.layout.residents.push(Vec::new());
+        self.layout.standing.push(if node.is_cordoned || node.is_unready {
+            Standing::Cordoned
+        } else {
+            Standing::Open
+        });
+        self.relations.add(&node);
+        self.hosts.push((name, node));
+        self.hosts.len() - 1
+    }
+
+    /// Takes back the node that was added last, which must be empty.
+    pub fn remove_last(&mut self) {
+        let count = self.hosts.len() - 1;
+        self.hosts.truncate(count);
+        self.capacity.truncate(count * self.resources.len());
+        self.layout.free.truncate(count * self.resources.len());
+        self.layout.residents.truncate(count);
+        self.layout.standing.truncate(count);
+        self.classes.iter_mut().for_each(|class| class.fits.truncate(count));
+        self.relations.truncate(count);
+    }
+
+    pub fn nodes(&self) -> std::ops::Range<NodeId> {
+        0..self.hosts.len()
+    }
+
+    pub fn name(&self, node: NodeId) -> &str {
+        &self.hosts[node].0
+    }
+
+    pub fn node(&self, node: NodeId) -> &Node {
+        &self.hosts[node].1
+    }
+
+    pub fn find(&self, name: &str) -> Option<NodeId> {
+        self.hosts.iter().position(|(own, _)| own == name)
+    }
+
+    pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
+        self.layout.at[pod]
+    }
+
+    pub fn residents(&self, node: NodeId) -> &[PodId] {
+        &self.layout.residents[node]
+    }
+
+    /// The pods that must find another place before the node can go.
+    pub fn movers(&self, node: NodeId) -> Vec<PodId> {
+        self.residents(node).iter().copied().filter(|&pod| !self.tenants[pod].goes_with_its_node()).collect()
+    }
+
+    /// The pods that wait for a node.
+    pub fn pending(&self) -> Vec<PodId> {
+        let waits = |&pod: &PodId| self.tenants[pod].pod.node.is_none() && self.node_of(pod).is_none();
+        (0..self.tenants.len()).filter(waits).collect()
+    }
+
+    /// The same for pods whose rules about nodes are the same.
+    pub fn class(&self, pod: PodId) -> usize {
+        self.class_of[pod]
+    }
+
+    pub fn standing(&self, node: NodeId) -> Standing {
+        self.layout.standing[node]
+    }
+
+    /// Returns what it was.
+    pub fn set_standing(&mut self, node: NodeId, standing: Standing) -> Standing {
+        std::mem::replace(&mut self.layout.standing[node], standing)
+    }
+
+    /// Moves the pod, asking no rule.
+    pub fn put(&mut self, pod: PodId, node: NodeId) {
+        self.lift(pod);
+        self.layout.at[pod] = Some(node);
+        self.layout.residents[node].push(pod);
+        self.book(pod, node, -1);
+    }
+
+    pub fn lift(&mut self, pod: PodId) {
+        if let Some(node) = self.layout.at[pod].take() {
+            self.layout.residents[node].retain(|&own| own != pod);
+            self.book(pod, node, 1);
+        }
+    }
+
+    /// Runs `trial`, and then puts every pod back. It must add no node.
+    pub fn trying<T>(&mut self, trial: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.layout.clone();
+        let outcome = trial(self);
+        self.layout = before;
+        outcome
+    }
+
+    fn book(&mut self, pod: PodId, node: NodeId, sign: i64) {
+        for &(resource, amount) in &self.needs[pod] {
+            self.layout.free[node * self.resources.len() + resource] += sign * amount;
+        }
+    }
+}
+
+/// Capped far above any real amount, so that sums cannot overflow.
+fn whole(amount: f64) -> i64 {
+    amount.round().min(1e15) as i64
+}

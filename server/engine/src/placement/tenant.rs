@@ -1,0 +1,104 @@
+//! A pod as the simulator sees it, and what keeps it from being evicted.
+
+use plimsoll_model::{Amount, Pin, PinKind, Resources};
+
+use crate::inventory::{Container, Inventory, NodeTerm, Placement, Pod, Workload};
+
+/// The size to give each container.
+pub type Sizing<'s> = &'s dyn Fn(&Workload, &Container) -> Resources;
+
+pub fn as_they_are(_: &Workload, container: &Container) -> Resources {
+    container.resources
+}
+
+#[derive(Clone)]
+pub struct Tenant<'a> {
+    pub workload: &'a Workload,
+    pub pod: &'a Pod,
+    pub requests: Amount,
+    /// Where each of its volumes can be attached.
+    pub volumes: Vec<&'a [NodeTerm]>,
+    /// A claim whose volume is not known.
+    unknown_claim: Option<&'a str>,
+}
+
+impl<'a> Tenant<'a> {
+    pub fn new(inventory: &'a Inventory, workload: &'a Workload, pod: &'a Pod, sizing: Sizing) -> Self {
+        let volume = |claim: &String| inventory.volumes.get(&(workload.id.namespace.clone(), claim.clone()));
+        let claims = &pod.shape.placement.claims;
+        Self {
+            workload,
+            pod,
+            requests: pod.shape.effective_requests(|container| sizing(workload, container)),
+            volumes: claims.iter().filter_map(volume).map(Vec::as_slice).collect(),
+            unknown_claim: claims.iter().find(|claim| volume(claim).is_none()).map(String::as_str),
+        }
+    }
+
+    /// A pod that is ending frees its room, except a StatefulSet's, which comes back under the same name.
+    pub fn all(inventory: &'a Inventory, sizing: Sizing) -> impl Iterator<Item = Self> {
+        inventory.workloads.values().flat_map(move |workload| {
+            let staying = workload.active_pods().filter(|pod| !pod.terminating || workload.id.kind == "StatefulSet");
+            staying.map(move |pod| Self::new(inventory, workload, pod, sizing))
+        })
+    }
+
+    pub fn namespace(&self) -> &'a str {
+        &self.workload.id.namespace
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.namespace(), self.pod.name)
+    }
+
+    pub fn placement(&self) -> &'a Placement {
+        &self.pod.shape.placement
+    }
+
+    pub fn goes_with_its_node(&self) -> bool {
+        self.workload.is_daemon() || self.pod.is_mirror
+    }
+
+    /// What it has that the simulator cannot follow.
+    pub fn unmodelled(&self) -> Option<String> {
+        let claim =
+            self.unknown_claim.map(|claim| format!("claim {claim}, whose volume is not bound or cannot be read"));
+        self.placement().unmodelled.clone().or(claim)
+    }
+
+    /// Every reason not to evict it.
+    pub fn pins(&self, inventory: &Inventory) -> Vec<Pin> {
+        let budgets = inventory.budgets.iter().flatten();
+        let budgets = budgets.filter(|own| own.namespace == self.namespace() && own.selector.matches(&self.pod.labels));
+        let budget = match budgets.collect::<Vec<_>>()[..] {
+            [] => None,
+            [only] => (only.disruptions_allowed.unwrap_or(0) == 0)
+                .then(|| format!("is under PodDisruptionBudget {}, which allows no disruption now", only.name)),
+            [first, second, ..] => Some(format!(
+                "is under PodDisruptionBudgets {} and {}, and with two no eviction is accepted",
+                first.name, second.name
+            )),
+        };
+        let is_bare = self.workload.id.kind == "Pod";
+        let pins = [
+            (
+                PinKind::DoNotDisrupt,
+                self.pod.protection.as_ref().map(|annotation| format!("is annotated {annotation}")),
+            ),
+            (PinKind::Budget, budget),
+            (PinKind::BarePod, is_bare.then(|| "is a bare pod, which no controller would create again".into())),
+            (
+                PinKind::LocalStorage,
+                self.pod.local_volume.as_ref().map(|name| format!("keeps data in local storage, in volume {name}")),
+            ),
+            (
+                PinKind::Job,
+                self.workload.runs_to_completion().then(|| "is a running Job, whose work would be lost".into()),
+            ),
+            (PinKind::Unmodelled, self.unmodelled().map(|rule| format!("cannot be simulated: it has {rule}"))),
+        ];
+        let pin =
+            |(kind, why): (_, Option<String>)| Some(Pin { kind, reason: format!("Pod {} {}.", self.name(), why?) });
+        pins.into_iter().filter_map(pin).collect()
+    }
+}

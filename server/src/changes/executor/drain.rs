@@ -1,0 +1,239 @@
+//! Draining nodes. All are cordoned first, so that no pod moves twice; a node that is given up is opened again.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use plimsoll_engine::inventory::{Inventory, Workload};
+use plimsoll_engine::placement::consolidation::pins;
+use plimsoll_engine::placement::{NodeId, Simulator, as_they_are};
+use plimsoll_model::{ItemState, Operation, PinKind, WorkloadId, format};
+
+use super::Pass;
+use crate::changes::{drains, objects};
+use crate::cluster::{Address, ClusterError, Kind, Write};
+
+/// What to do about one node in this pass.
+enum Turn {
+    Done(String),
+    GiveUp(String),
+    Wait(String),
+    /// Pods, each with its workload and how many of that are ready.
+    Evict(Vec<(Address, WorkloadId, usize)>),
+}
+
+fn ready(workload: &Workload) -> usize {
+    workload.active_pods().filter(|pod| pod.ready && !pod.terminating).count()
+}
+
+/// Whether a workload has made up for its last eviction.
+fn has_recovered(workload: &Workload, ready_before: usize) -> bool {
+    ready(workload) >= ready_before.min(workload.replicas()) && workload.active_pods().all(|pod| pod.node.is_some())
+}
+
+impl Pass<'_> {
+    pub(super) async fn begin_drain(&mut self) -> Result<()> {
+        let (inventory, mut fresh) = (self.desk.instance.inventory(), self.change.items.clone());
+        tokio::task::block_in_place(|| drains::rehearse(&self.desk.instance, &inventory, &mut fresh));
+        match fresh.iter().enumerate().find_map(|(index, item)| Some((index, item.blocker()?))) {
+            Some((index, review)) => {
+                self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await
+            }
+            None => self.change.items.iter_mut().for_each(|item| item.state = ItemState::Writing),
+        }
+        Ok(())
+    }
+
+    pub(super) async fn drain(&mut self) -> Result<()> {
+        self.is_in_window();
+        for index in self.indexes(ItemState::Writing) {
+            self.cordon(index).await?;
+        }
+        if self.change.summary.halted.is_none() && self.desk.instance.is_inventory_current() {
+            self.take_turns().await?;
+        }
+        for index in self
+            .indexes(ItemState::Rolling)
+            .into_iter()
+            .filter(|_| self.change.summary.halted.is_some())
+            .collect::<Vec<_>>()
+        {
+            self.give_up(index, ItemState::Skipped, "The drain was stopped.").await?;
+        }
+        Ok(())
+    }
+
+    async fn cordon(&mut self, index: usize) -> Result<()> {
+        let Some(live) = self.look(index).await? else { return Ok(()) };
+        match (objects::staleness(&self.change.items[index], &Operation::Drain, live.as_ref()), live) {
+            (None, Some(node)) if node["spec"]["unschedulable"] == true => self.start_rolling(index, 0).await,
+            _ if self.change.summary.halted.is_some() => self.set(index, ItemState::Skipped, "").await,
+            (None, Some(node)) => {
+                match objects::write(&*self.desk.cluster, &objects::cordon(self.change.summary.id), &node, Write::Real)
+                    .await
+                {
+                    Ok(_) => self.start_rolling(index, 0).await,
+                    Err(error @ (ClusterError::Conflict | ClusterError::Unreachable(_))) => return Err(error.into()),
+                    Err(refusal) => {
+                        self.set(index, ItemState::Failed, format!("It could not be cordoned: {refusal}")).await
+                    }
+                }
+            }
+            _ => self.set(index, ItemState::Verified, "The node is gone.").await,
+        }
+        Ok(())
+    }
+
+    /// Opens the node again, if it was this change that cordoned it.
+    async fn give_up(&mut self, index: usize, state: ItemState, why: &str) -> Result<()> {
+        let live = self.desk.cluster.get(&Address::from(&self.change.items[index].target)).await?;
+        let mut note = why.to_owned();
+        if let Some((operation, live)) =
+            objects::reverse(&Operation::Drain, live.as_ref(), self.change.summary.id).zip(live)
+        {
+            match objects::write(&*self.desk.cluster, &operation, &live, Write::Real).await {
+                Ok(_) => {
+                    note += " The node takes pods again.";
+                    self.change.items[index].trail.written_at = None;
+                }
+                Err(error @ (ClusterError::Conflict | ClusterError::Unreachable(_))) => return Err(error.into()),
+                Err(refusal) => note += &format!(" The node is still cordoned: {refusal}"),
+            }
+        }
+        self.set(index, state, note).await;
+        Ok(())
+    }
+
+    async fn take_turns(&mut self) -> Result<()> {
+        let (desk, rolling, inventory) = (self.desk, self.indexes(ItemState::Rolling), self.desk.instance.inventory());
+        let turns = tokio::task::block_in_place(|| self.decide(&inventory, &rolling));
+        for &index in rolling.iter().filter(|index| !turns.contains_key(index)) {
+            let item = &mut self.change.items[index];
+            (item.note, item.trail.progressed_at) = ("It is cordoned, and waits its turn.".into(), None);
+        }
+        for (index, turn) in turns {
+            let item = &mut self.change.items[index];
+            let waited = desk.clock().since(item.trail.progressed_at.get_or_insert(desk.clock().moment()));
+            let is_late = waited > desk.options.rollout_deadline_seconds.into();
+            match turn {
+                _ if self.change.summary.halted.is_some() => break,
+                Turn::Done(note) => self.set(index, ItemState::Verified, note).await,
+                Turn::GiveUp(why) => self.give_up(index, ItemState::Skipped, &why).await?,
+                _ if is_late => {
+                    let why = format!("Nothing has moved for {}. {}", format::duration(waited), item.note);
+                    self.give_up(index, ItemState::Stuck, &why).await?;
+                }
+                Turn::Wait(note) => item.note = note,
+                Turn::Evict(pods) => {
+                    item.trail.evicted.extend(pods.iter().map(|(_, workload, ready)| (workload.key(), *ready)));
+                    // What to wait for is durable before any pod goes, and a Stop that came meanwhile is seen.
+                    anyhow::ensure!(self.save().await?, "the change was updated meanwhile");
+                    self.evict(index, pods.into_iter().map(|own| own.0).collect()).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn evict(&mut self, index: usize, pods: Vec<Address>) -> Result<()> {
+        for pod in pods {
+            let item = &mut self.change.items[index];
+            match self.desk.cluster.evict(&pod, &item.workload.name).await {
+                Ok(()) | Err(ClusterError::Missing(_) | ClusterError::Conflict) => {
+                    (item.note, item.trail.progressed_at) =
+                        ("Its pods are being evicted.".into(), Some(self.desk.clock().moment()));
+                }
+                // Also what a disruption budget answers.
+                Err(ClusterError::Unreachable(cause)) => {
+                    item.note = format!("Pod {}/{} is not evicted yet: {cause}", pod.namespace, pod.name);
+                    break;
+                }
+                Err(refusal) => {
+                    return self
+                        .give_up(index, ItemState::Failed, &format!("An eviction was refused: {refusal}."))
+                        .await;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The turn of each node that has one. Nothing is evicted unless the rest of the drain still works out on paper.
+    fn decide(&self, inventory: &Inventory, rolling: &[usize]) -> BTreeMap<usize, Turn> {
+        let (items, mut simulator) = (&self.change.items, Simulator::of(inventory, &as_they_are));
+        let (mut turns, mut nodes) = (BTreeMap::new(), Vec::<(usize, NodeId)>::new());
+        for &index in rolling {
+            let name = &items[index].workload.name;
+            // The cache may not show the cordon yet.
+            let is_settled = items[index].trail.written_at.as_ref().is_some_and(|at| self.desk.clock().since(at) > 10);
+            match simulator.find(name) {
+                None => drop(turns.insert(index, Turn::Done("The node is gone.".into()))),
+                Some(node) if simulator.node(node).is_cordoned => nodes.push((index, node)),
+                Some(_) if is_settled => drop(turns.insert(index, Turn::GiveUp("Someone has uncordoned it.".into()))),
+                Some(_) => return turns,
+            }
+        }
+        let order: Vec<_> = nodes.iter().map(|own| own.1).collect();
+        let mut failures = simulator.undrainable(&order);
+        if !failures.is_empty() {
+            turns.extend(
+                nodes.iter().filter_map(|(index, node)| Some((*index, Turn::GiveUp(failures.remove(node)?.reason)))),
+            );
+            return turns;
+        }
+
+        let awaited = |index: usize| {
+            items[index]
+                .trail
+                .evicted
+                .iter()
+                .filter_map(|(key, &before)| Some((inventory.workloads.get(&WorkloadId::from_key(key))?, before)))
+        };
+        let mut busy: BTreeSet<_> = rolling
+            .iter()
+            .flat_map(|&index| awaited(index))
+            .filter(|&(own, before)| !has_recovered(own, before))
+            .map(|(own, _)| &own.id)
+            .collect();
+        for (position, &(index, node)) in nodes.iter().enumerate().take(self.change.wave_size) {
+            let pods = simulator.in_eviction_order(node);
+            // Its pods may not take the room that those of an earlier node need.
+            let ahead: Vec<_> =
+                [node].into_iter().chain(order.iter().copied().filter(|&other| other != node)).collect();
+            let may_go_ahead = position == 0 || pods.is_empty() || simulator.undrainable(&ahead).is_empty();
+            let tenants = pods.iter().map(|&pod| &simulator.tenants[pod]).filter(|own| !own.pod.terminating);
+            let next = tenants
+                .clone()
+                .next()
+                .map(|own| &own.workload.id)
+                .or(awaited(index).map(|(own, _)| &own.id).find(|id| busy.contains(id)));
+            let due = tenants.take_while(|own| may_go_ahead && busy.insert(&own.workload.id)).map(|own| {
+                (
+                    Address { kind: Kind::POD, namespace: own.namespace().into(), name: own.pod.name.clone() },
+                    own.workload.id.clone(),
+                    ready(own.workload),
+                )
+            });
+            let (due, name) = (due.collect::<Vec<_>>(), Some(simulator.name(node)));
+            let mut ending =
+                inventory.workloads.values().filter(|own| !own.is_daemon()).flat_map(Workload::active_pods);
+            let turn = match (
+                pins(inventory, &simulator, node).into_iter().find(|pin| pin.kind != PinKind::Budget),
+                next,
+            ) {
+                (Some(pin), _) => Turn::GiveUp(pin.reason),
+                _ if !may_go_ahead => continue,
+                _ if !due.is_empty() => Turn::Evict(due),
+                (_, Some(workload)) => Turn::Wait(format!("It waits for the pods of {workload} to be ready.")),
+                _ if ending.any(|pod| pod.terminating && pod.node.as_deref() == name) => {
+                    Turn::Wait("Its last pods are ending.".into())
+                }
+                _ => Turn::Done(
+                    "It is empty, and its pods run elsewhere. It stays cordoned, for the autoscaler or you to remove."
+                        .into(),
+                ),
+            };
+            turns.insert(index, turn);
+        }
+        turns
+    }
+}

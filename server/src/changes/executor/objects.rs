@@ -1,0 +1,109 @@
+//! Writing whole objects once, and following them until their controller has taken them up.
+
+use anyhow::Result;
+use plimsoll_model::{Delivery, ItemState, Operation};
+use serde_json::Value;
+
+use super::Pass;
+use crate::changes::objects::{self, is_done, same, staleness};
+use crate::changes::operations::guard;
+use crate::cluster::{Address, ClusterError, Json, Kind, Write};
+use crate::fleet::condition;
+use crate::recommendations::Results;
+
+impl Pass<'_> {
+    fn operation(&self, index: usize) -> Operation {
+        self.change.items[index].operation.clone().expect("a change's items are all of one sort")
+    }
+
+    /// Every object is looked at and checked before any is marked as being written.
+    pub(super) async fn begin_objects(&mut self, results: &Results) -> Result<()> {
+        let inventory = self.desk.instance.inventory();
+        for index in 0..self.change.items.len() {
+            let (Some(live), operation) = (self.look(index).await?, self.operation(index)) else { return Ok(()) };
+            let (item, is_undo) = (&self.change.items[index], self.change.summary.undoes.is_some());
+            let review = guard(item, &operation, live.as_ref().unwrap_or(&Value::Null), &inventory, results, is_undo);
+            let has_arrived = item.delivery == Delivery::Export && is_done(&operation, live.as_ref());
+            if let Some(how) = staleness(item, &operation, live.as_ref()).filter(|_| !has_arrived) {
+                self.set(index, ItemState::Stale, how).await;
+                return Ok(());
+            }
+            if let Some(review) = review.filter(|review| review.outcome == plimsoll_model::Outcome::Block) {
+                self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await;
+                return Ok(());
+            }
+        }
+        for item in &mut self.change.items {
+            item.state = if item.delivery == Delivery::Apply { ItemState::Writing } else { ItemState::AwaitingGit };
+        }
+        Ok(())
+    }
+
+    pub(super) async fn write_objects(&mut self) -> Result<()> {
+        for index in self.indexes(ItemState::Writing) {
+            let (Some(live), operation) = (self.look(index).await?, self.operation(index)) else { continue };
+            let written = match staleness(&self.change.items[index], &operation, live.as_ref()) {
+                _ if is_done(&operation, live.as_ref()) => Ok(live.unwrap_or_default()),
+                Some(how) => Err((ItemState::Stale, how)),
+                None if !self.is_in_window() || self.change.summary.halted.is_some() => {
+                    Err((ItemState::Skipped, String::new()))
+                }
+                None => match objects::write(&*self.desk.cluster, &operation, &live.unwrap_or_default(), Write::Real)
+                    .await
+                {
+                    // The next pass looks again, and keeps to the order.
+                    Err(error @ (ClusterError::Conflict | ClusterError::Unreachable(_))) => return Err(error.into()),
+                    written => {
+                        written.map_err(|refusal| (ItemState::Failed, format!("The write was refused: {refusal}")))
+                    }
+                },
+            };
+            match written {
+                Ok(object) => self.start_rolling(index, object.generation()).await,
+                Err((state, note)) => self.set(index, state, note).await,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn follow_objects(&mut self) -> Result<()> {
+        use ItemState::*;
+        for index in
+            [AwaitingGit, Rolling, Dormant].into_iter().flat_map(|state| self.indexes(state)).collect::<Vec<_>>()
+        {
+            let (operation, address) = (self.operation(index), Address::from(&self.change.items[index].target));
+            let cached = self.desk.instance.cache.read().object(&address);
+            let state = self.change.items[index].state;
+            if !is_done(&operation, cached.as_ref()) {
+                // The cache may be behind.
+                if state != AwaitingGit && !is_done(&operation, self.desk.cluster.get(&address).await?.as_ref()) {
+                    self.set(index, Superseded, "It has been changed again since.").await;
+                }
+            } else if state == AwaitingGit {
+                self.start_rolling(index, cached.as_ref().map_or(0, Json::generation)).await;
+            } else {
+                let (state, note) = cached
+                    .filter(|_| self.desk.instance.is_live())
+                    .map_or((Verified, "It is in force.".into()), |own| uptake(&own));
+                self.set(index, state, note).await;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn uptake(object: &Value) -> (ItemState, String) {
+    let kind = Kind::of(object);
+    let validation =
+        condition(object, "ValidationSucceeded").filter(|own| own["observedGeneration"] == object.generation());
+    let (state, note) = match validation.map(|own| (own["status"].text(), own["message"].text())) {
+        _ if kind == Kind::QUOTA && !same(&object["spec"]["hard"], &object["status"]["hard"]) => {
+            (ItemState::Dormant, "The quota controller has not counted it yet.")
+        }
+        _ if kind != Kind::NODE_POOL => (ItemState::Verified, "It is in force."),
+        Some(("True", _)) => (ItemState::Verified, "Karpenter has validated it."),
+        Some(("False", why)) => return (ItemState::Stuck, format!("Karpenter refuses it: {why}")),
+        _ => (ItemState::Dormant, "Karpenter has not validated it yet."),
+    };
+    (state, note.into())
+}

@@ -1,0 +1,160 @@
+//! Operations on whole objects, as JSON: what they expect, what they write, and their reverse.
+
+use plimsoll_model::{FieldEdit, Item, Operation};
+use serde_json::{Value, json};
+
+use crate::cluster::{Address, Cluster, ClusterResult, Json, Write};
+
+/// Names the change that cordoned a node. Plimsoll opens no node that lacks it.
+const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
+
+/// The field names that lead to a value.
+pub type Path = Vec<String>;
+
+pub fn field<'a>(object: &'a Value, path: &[String]) -> &'a Value {
+    path.iter().fold(object, |value, name| &value[name])
+}
+
+/// Null removes the field.
+pub fn set(object: &mut Value, path: &[String], value: Value) {
+    match path {
+        [] => *object = value,
+        [name] if value.is_null() => drop(object.as_object_mut().map(|fields| fields.remove(name))),
+        [name, ..] if value.is_null() && object.get(name).is_none() => {}
+        [name, rest @ ..] => {
+            if !object.is_object() {
+                *object = json!({});
+            }
+            set(&mut object[name], rest, value);
+        }
+    }
+}
+
+/// Whether `live` has all of `wanted`. The API server fills in defaults and respells quantities.
+fn holds(live: &Value, wanted: &Value) -> bool {
+    match (live, wanted) {
+        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| holds(&live[name], value)),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| holds(a, b)),
+        _ => live == wanted || (live.quantity().is_some() && live.quantity() == wanted.quantity()),
+    }
+}
+
+pub fn same(a: &Value, b: &Value) -> bool {
+    holds(a, b) && holds(b, a)
+}
+
+/// Whether the object is as the operation leaves it.
+pub fn is_done(operation: &Operation, live: Option<&Value>) -> bool {
+    match (operation, live) {
+        (Operation::Create { object }, Some(live)) => holds(&live["spec"], &object["spec"]),
+        (Operation::Edit { fields }, Some(live)) => fields.iter().all(|own| same(field(live, &own.path), &own.after)),
+        (Operation::Delete { .. }, live) => live.is_none_or(|live| live["metadata"].get("deletionTimestamp").is_some()),
+        _ => false,
+    }
+}
+
+/// How the object differs from what was reviewed, if it does.
+pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Option<String> {
+    match (operation, live) {
+        (Operation::Create { .. }, live) => live.map(|_| "An object of this name exists.".into()),
+        (_, None) => Some("It no longer exists.".into()),
+        (_, Some(live)) if live["metadata"]["uid"].text() != item.target.uid => {
+            Some("It was deleted and created again.".into())
+        }
+        (Operation::Edit { fields }, Some(live)) => {
+            let moved = fields.iter().find(|own| !same(field(live, &own.path), &own.before));
+            moved.map(|own| format!("{} has changed since this was proposed.", own.path.join(".")))
+        }
+        (Operation::Delete { object }, Some(live)) => {
+            (!same(&live["spec"], &object["spec"])).then(|| "It has been edited since.".into())
+        }
+        (Operation::Drain, _) => None,
+    }
+}
+
+pub fn edited(live: &Value, fields: &[FieldEdit]) -> Value {
+    let mut object = live.clone();
+    fields.iter().for_each(|own| set(&mut object, &own.path, own.after.clone()));
+    object
+}
+
+/// Returns the object as the API server has it afterwards. An edit takes only if nothing else has since `live` was read.
+pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, how: Write) -> ClusterResult<Value> {
+    match operation {
+        Operation::Create { object } => cluster.create(object.clone(), how).await,
+        Operation::Edit { fields } => {
+            let mut patch = json_patch::diff(live, &edited(live, fields));
+            let version = live["metadata"]
+                .get("resourceVersion")
+                .map(|own| json!({"op": "add", "path": "/metadata/resourceVersion", "value": own}));
+            patch.0.extend(version.map(|own| serde_json::from_value(own).expect("this is a JSON patch operation")));
+            cluster.patch(&Address::of(live), patch, how).await
+        }
+        Operation::Delete { .. } if how == Write::Real => cluster.delete(live).await.map(|()| Value::Null),
+        Operation::Delete { .. } | Operation::Drain => Ok(live.clone()),
+    }
+}
+
+pub fn cordon(change: u64) -> Operation {
+    let edit = |path: &[&str], after| FieldEdit {
+        path: path.iter().map(|&name| name.into()).collect(),
+        before: Value::Null,
+        after,
+    };
+    let mark = edit(&["metadata", "annotations", CORDONED_BY], change.to_string().into());
+    Operation::Edit { fields: vec![mark, edit(&["spec", "unschedulable"], true.into())] }
+}
+
+/// What puts the object back, unless it has moved on from what `change` made of it.
+pub fn reverse(operation: &Operation, live: Option<&Value>, change: u64) -> Option<Operation> {
+    match operation {
+        Operation::Drain => reverse(&cordon(change), live, change),
+        _ if !is_done(operation, live) => None,
+        Operation::Create { .. } => Some(Operation::Delete { object: manifest(live?) }),
+        Operation::Delete { object } => Some(Operation::Create { object: object.clone() }),
+        Operation::Edit { fields } => {
+            let back = |own: &FieldEdit| FieldEdit {
+                path: own.path.clone(),
+                before: own.after.clone(),
+                after: own.before.clone(),
+            };
+            Some(Operation::Edit { fields: fields.iter().map(back).collect() })
+        }
+    }
+}
+
+fn manifest(live: &Value) -> Value {
+    let mut object = named(&Address::of(live));
+    object["spec"] = live["spec"].clone();
+    object
+}
+
+fn named(Address { kind, namespace, name }: &Address) -> Value {
+    let mut object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}});
+    if !namespace.is_empty() {
+        object["metadata"]["namespace"] = namespace.clone().into();
+    }
+    object
+}
+
+/// The object before and after, with only the fields that matter. `None` where it does not exist.
+pub fn sides(item: &Item, operation: &Operation) -> [Option<Value>; 2] {
+    let with = |fields: &[FieldEdit], side: fn(&FieldEdit) -> &Value| {
+        let mut object = named(&Address::from(&item.target));
+        fields.iter().for_each(|own| set(&mut object, &own.path, side(own).clone()));
+        Some(object)
+    };
+    match operation {
+        Operation::Create { object } => [None, Some(object.clone())],
+        Operation::Delete { object } => [Some(object.clone()), None],
+        Operation::Edit { fields } => [with(fields, |own| &own.before), with(fields, |own| &own.after)],
+        Operation::Drain => {
+            let cordon = FieldEdit {
+                path: vec!["spec".into(), "unschedulable".into()],
+                before: Value::Null,
+                after: true.into(),
+            };
+            sides(item, &Operation::Edit { fields: vec![cordon] })
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! `plimsoll nodes` and `plimsoll quotas`.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use plimsoll_model::{Basis, Caller, Capacity, Idle, Profile, Term, format};
+use serde_json::json;
+
+use super::{SourceOptions, collect_once, print, table};
+use crate::clock::Clock;
+use crate::fleet::{FleetOptions, Surveyor};
+use crate::instance::Instance;
+use crate::quotas;
+
+#[derive(clap::Args)]
+pub struct PlanOptions {
+    #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
+    output: Output,
+    /// The term of the recommendations: short, medium or long
+    #[arg(long, env = "PLIMSOLL_TERM", value_parser = Term::from_str, default_value = Term::default().key())]
+    term: Term,
+    /// The profile of the recommendations: cost or performance
+    #[arg(long, env = "PLIMSOLL_PROFILE", value_parser = Profile::from_str, default_value = Profile::default().key())]
+    profile: Profile,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+#[derive(clap::Args)]
+pub struct NodeOptions {
+    #[command(flatten)]
+    plan: PlanOptions,
+    #[command(flatten)]
+    fleet: FleetOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+impl PlanOptions {
+    /// Today's requests need no usage, so a source of usage that fails is only a warning.
+    async fn read(&self) -> Result<(Arc<Instance>, Basis)> {
+        let instance = Arc::new(self.source.open(None, Clock::default()).await?);
+        collect_once(&instance).await?;
+        instance.recompute().await?;
+        if let Err(error) = super::ensure_healthy(&instance) {
+            eprintln!("warning: {error} Without usage, only today's requests count.");
+        }
+        Ok((instance, Basis { term: self.term, profile: self.profile }))
+    }
+}
+
+pub async fn nodes(options: NodeOptions) -> Result<()> {
+    let (instance, basis) = options.plan.read().await?;
+    let survey =
+        Surveyor::open(instance, options.fleet).await?.survey(&Caller::admin(crate::SYSTEM_NAME), basis).await?;
+    let (today, sized, (cluster, pools, nodes)) = (survey.plan(false)?, survey.plan(true)?, survey.capacities());
+    if options.plan.output == Output::Json {
+        let mut all = json!(today);
+        json_patch::merge(&mut all, &json!({"after_sizing": sized, "notes": survey.notes()}));
+        (all["cluster"], all["pools"], all["nodes"]) = (json!(cluster), json!(pools), json!(nodes));
+        return print(&format!("{all:#}\n"));
+    }
+    let row = |name: &str, own: Capacity, plan: String| {
+        let idle = |idle: Option<Idle>| {
+            idle.map_or("?".into(), |own| format!("{} / {}", format::percent(own.cpu), format::percent(own.memory)))
+        };
+        [name.into(), idle(own.idle), idle(Some(own.idle_by_requests)), own.cost.describe(&today.currency), plan]
+    };
+    let groups = [("cluster".to_owned(), cluster)]
+        .into_iter()
+        .chain(pools.into_iter().map(|pool| (format!("pool {}", pool.name), pool.capacity)));
+    let groups = groups.map(|(name, own)| row(&name, own, format::count(own.cost.nodes, "node")));
+    let nodes = nodes.iter().map(|node| {
+        let reason = node.pins.first().map(|pin| format!(". {}", pin.reason)).unwrap_or_default();
+        row(&node.name, node.capacity, format!("{}{reason}", node.fate.map_or("", |fate| fate.label())))
+    });
+    let text = table(["NAME", "IDLE CPU / MEMORY", "BY REQUESTS", "A MONTH", "PLAN"], groups.chain(nodes));
+    let [now, later] = [&today, &sized].map(|plan| {
+        format!("{} ({} a month)", format::count(plan.removable.len(), "node"), plan.saving.describe(&plan.currency))
+    });
+    print(&format!("{text}\n\n{now} can go today, and {later} after right-sizing.\n{}\n", survey.notes().join("\n")))
+}
+
+pub async fn quotas(options: PlanOptions) -> Result<()> {
+    let (instance, basis) = options.read().await?;
+    let results = instance.results()?;
+    let advice = quotas::namespaces(&results).into_iter().map(|name| quotas::advise(&results, name, basis));
+    let advice: Vec<_> = advice.collect::<Result<_, _>>().map_err(|why| anyhow!(why))?;
+    if options.output == Output::Json {
+        return print(&format!("{:#}\n", json!({"namespaces": advice})));
+    }
+    let rows = advice.iter().flat_map(|own| {
+        own.quotas.iter().flat_map(move |quota| {
+            quota.today.iter().zip(&quota.after_sizing).enumerate().map(move |(index, (today, sized))| {
+                let now = quota.current.get(index).map_or("-".into(), |now| now.text.clone());
+                [
+                    own.namespace.clone(),
+                    quota.name.clone(),
+                    today.entry.clone(),
+                    now,
+                    today.quantity.clone(),
+                    sized.quantity.clone(),
+                ]
+            })
+        })
+    });
+    let warnings: String = advice
+        .iter()
+        .flat_map(|own| own.warnings.iter().map(|warning| format!("\n{}: {}", own.namespace, warning.message)))
+        .collect();
+    print(&format!(
+        "{}\n{warnings}\n",
+        table(["NAMESPACE", "QUOTA", "ENTRY", "IN USE", "SUGGESTED", "AFTER RIGHT-SIZING"], rows)
+    ))
+}

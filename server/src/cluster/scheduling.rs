@@ -1,0 +1,131 @@
+//! Nodes, volumes, and what a pod says about where it runs and whether it may be moved.
+
+use std::collections::BTreeMap;
+
+use plimsoll_engine::inventory::{Node, NodeRules, NodeTerm, Placement, PodTerm, Requirement, Selector, ZONE};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Json, Kind, Sections, pods};
+
+const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+pub fn node(object: Value) -> (String, Node) {
+    let (allocatable, conditions) = (&object["status"]["allocatable"], object["status"]["conditions"].items());
+    let node = Node {
+        labels: object.labels(),
+        allocatable: pods::amount(allocatable),
+        extended: pods::counts(allocatable),
+        taints: object["spec"]["taints"].read(),
+        is_cordoned: object["spec"]["unschedulable"] == true || object["metadata"].get("deletionTimestamp").is_some(),
+        is_unready: conditions.iter().any(|own| own["type"] == "Ready" && own["status"] != "True"),
+        protection: protection(&object),
+    };
+    (object.name().to_owned(), node)
+}
+
+pub fn volumes(sections: &Sections) -> BTreeMap<(String, String), Vec<NodeTerm>> {
+    let terms = |volume: Value| {
+        let mut terms: Vec<NodeTerm> = volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].read();
+        // Older volumes name their zones in a label alone.
+        let zones = [ZONE, "failure-domain.beta.kubernetes.io/zone"]
+            .iter()
+            .find_map(|key| volume["metadata"]["labels"][key].as_str());
+        let term = |zones: &str| NodeTerm {
+            match_expressions: vec![Requirement::one_of(ZONE, zones.split("__"))],
+            ..NodeTerm::default()
+        };
+        terms.extend(zones.filter(|_| terms.is_empty()).map(term));
+        (volume.name().to_owned(), terms)
+    };
+    let volumes: BTreeMap<_, _> = sections.objects(&Kind::VOLUME).into_iter().flatten().map(terms).collect();
+    let bound = |claim: Value| {
+        Some((
+            (claim.namespace().into(), claim.name().into()),
+            volumes.get(claim["spec"]["volumeName"].text())?.clone(),
+        ))
+    };
+    sections.objects(&Kind::CLAIM).into_iter().flatten().filter_map(bound).collect()
+}
+
+/// A duration in `do-not-disrupt` counts as for ever.
+pub fn protection(object: &Value) -> Option<String> {
+    let rules = [
+        ("karpenter.sh/do-not-disrupt", "false"),
+        (SAFE_TO_EVICT, "true"),
+        ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "false"),
+    ];
+    rules.into_iter().find_map(|(name, harmless)| {
+        let value = object["metadata"]["annotations"][name].as_str().filter(|value| *value != harmless)?;
+        Some(format!("{name}: {value:?}"))
+    })
+}
+
+/// By Cluster Autoscaler's rule, and with its annotations.
+pub fn local_volume(pod: &Value) -> Option<String> {
+    let annotations = &pod["metadata"]["annotations"];
+    let spared = annotations[format!("{SAFE_TO_EVICT}-local-volumes")].text();
+    let is_local = |volume: &&Value| {
+        volume.get("hostPath").is_some() || volume.get("emptyDir").is_some_and(|own| own["medium"] != "Memory")
+    };
+    let mut names = pod["spec"]["volumes"].items().iter().filter(is_local).map(|volume| volume["name"].text());
+    names
+        .find(|name| annotations[SAFE_TO_EVICT] != "true" && spared.split(',').all(|own| own.trim() != *name))
+        .map(str::to_owned)
+}
+
+/// A rule that cannot be read must not pass for no rule.
+fn strictly<T: DeserializeOwned + Default>(value: &Value, is_unread: &mut bool) -> T {
+    Option::<T>::deserialize(value).inspect_err(|_| *is_unread = true).ok().flatten().unwrap_or_default()
+}
+
+pub fn placement(spec: &Value) -> Placement {
+    let (affinity, unread) = (&spec["affinity"], &mut false);
+    let leanings = [("podAffinity", 1), ("podAntiAffinity", -1)].into_iter().flat_map(|(kind, sign)| {
+        let terms = affinity[kind][PREFERRED].items().iter();
+        terms.map(move |own| (sign * own["weight"].read::<i32>(), own["podAffinityTerm"].read()))
+    });
+    let sidecars = spec["initContainers"].items().iter().filter(|own| own["restartPolicy"] == "Always");
+    let ports = sidecars.chain(spec["containers"].items()).flat_map(|own| own["ports"].items()).filter_map(|port| {
+        Some(format!(
+            "{}/{}",
+            port["protocol"].as_str().unwrap_or("TCP"),
+            port["hostPort"].count().filter(|&own| own > 0)?
+        ))
+    });
+    let claims =
+        spec["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+    let mut placement = Placement {
+        nodes: NodeRules {
+            selector: strictly(&spec["nodeSelector"], unread),
+            terms: strictly(&affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"], unread),
+            preferred: affinity["nodeAffinity"][PREFERRED].read(),
+            tolerations: spec["tolerations"].read(),
+        },
+        affinity: strictly(&affinity["podAffinity"][REQUIRED], unread),
+        anti_affinity: strictly(&affinity["podAntiAffinity"][REQUIRED], unread),
+        leanings: leanings.collect(),
+        spreads: strictly(&spec["topologySpreadConstraints"], unread),
+        host_ports: ports.collect::<std::collections::BTreeSet<_>>().into_iter().collect(),
+        claims: claims.map(str::to_owned).collect(),
+        unmodelled: None,
+    };
+    let selects_namespaces =
+        |term: &PodTerm| term.namespace_selector.as_ref().is_some_and(|own| *own != Selector::default());
+    let scheduler = spec["schedulerName"].as_str().filter(|name| *name != "default-scheduler");
+    let unmodelled = [
+        (*unread, "a scheduling rule that cannot be read"),
+        (!spec["resourceClaims"].items().is_empty(), "a dynamic resource claim"),
+        (!spec["schedulingGates"].items().is_empty(), "a scheduling gate"),
+        (
+            placement.affinity.iter().chain(&placement.anti_affinity).any(selects_namespaces),
+            "an affinity that selects namespaces by label",
+        ),
+    ];
+    let rule = unmodelled.into_iter().find(|own| own.0).map(|own| own.1.to_owned());
+    placement.unmodelled = rule.or(scheduler.map(|name| format!("its own scheduler, {name}")));
+    placement
+}

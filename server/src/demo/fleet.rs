@@ -1,0 +1,72 @@
+//! The demo's Karpenter objects, and the things that pin some of its nodes.
+
+use serde_json::{Value, json};
+
+use super::NOW;
+use crate::clock::rfc3339;
+use crate::cluster::Json;
+
+fn team_of(namespace: &str) -> Option<&'static str> {
+    match namespace {
+        "storefront" | "checkout" | "search" | "staging" => Some("shop"),
+        "payments" | "identity" => Some("trust"),
+        "fulfilment" | "messaging" => Some("logistics"),
+        "analytics" => Some("data"),
+        "platform" | "monitoring" => Some("platform"),
+        _ => None,
+    }
+}
+
+fn ready() -> Value {
+    ["Launched", "Registered", "Initialized", "ValidationSucceeded", "Ready"]
+        .map(|name| json!({"type": name, "status": "True"}))
+        .into()
+}
+
+pub fn node_pool(name: &str, count: usize, cores: u32, gib: u32, instance_type: &str) -> Value {
+    let requirements = json!([
+        {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": [instance_type]},
+        {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
+    ]);
+    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
+    let (cores, gib) = (count as u32 * cores, count as u32 * gib);
+    json!({
+        "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name},
+        "spec": {
+            "template": {"spec": {"nodeClassRef": class, "requirements": requirements, "expireAfter": "720h"}},
+            "limits": {"cpu": (cores + 32).next_multiple_of(64).to_string()},
+            "disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "30m", "budgets": [{"nodes": "10%"}]},
+        },
+        "status": {"nodes": count, "resources": {"cpu": cores.to_string(), "memory": format!("{gib}Gi")}, "conditions": ready()},
+    })
+}
+
+/// Labels the pods with their teams, pins a few, and adds each node's NodeClaim.
+pub fn complete(objects: &mut Vec<Value>) {
+    let mut added = Vec::new();
+    for object in objects.iter_mut() {
+        let (name, app) = (object.name().to_owned(), object["metadata"]["labels"]["app"].text().to_owned());
+        match object["kind"].text() {
+            "Node" => added.push(json!({
+                "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": format!("{name}-claim"), "labels": object.labels()},
+                "status": {"nodeName": name, "conditions": ready()},
+            })),
+            "Pod" => {
+                team_of(object.namespace()).into_iter().for_each(|team| object["metadata"]["labels"]["team"] = team.into());
+                if app == "registry-cache" {
+                    object["spec"]["volumes"] = json!([{"name": "layers", "emptyDir": {}}]);
+                }
+                if app == "sql-notebook" {
+                    object["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
+                    added.push(json!({
+                        "apiVersion": "v1", "kind": "Event", "metadata": {"name": name, "namespace": "default"},
+                        "involvedObject": {"kind": "Node", "name": object["spec"]["nodeName"]}, "reason": "DisruptionBlocked",
+                        "message": format!("Pod {name} may not be disrupted"), "lastTimestamp": rfc3339(NOW - 240),
+                    }));
+                }
+            }
+            _ => {}
+        }
+    }
+    objects.extend(added);
+}

@@ -1,0 +1,171 @@
+//! Nodes: what they cost, how idle they are, which can go, and what could replace them. docs/nodes.md has the rules.
+
+mod autoscalers;
+pub mod catalogue;
+pub mod history;
+mod migration;
+pub mod node_pool;
+mod survey;
+mod views;
+mod what_if;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use autoscalers::condition;
+use catalogue::CatalogueShelf;
+use plimsoll_app::services::{Fleet, Pricing};
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_model::{
+    Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, NodeDetail, NodeOverview, NodePlan,
+    NodePoolProposal, NodeQuery, NodeRow, PlanPage, PoolRow, Role, WhatIf, WhatIfQuery,
+};
+use survey::{Memo, Site};
+pub use survey::{Survey, why_no_plan};
+
+use crate::changes::ChangeDesk;
+use crate::input::require_everywhere;
+use crate::instance::Instance;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Nodes")]
+pub struct FleetOptions {
+    /// A CSV of instance types and their prices, in place of the built-in or imported one
+    #[arg(long, env = "PLIMSOLL_INSTANCE_TYPES", value_name = "FILE")]
+    instance_types: Option<std::path::PathBuf>,
+    /// The label of a pod or workload that names its team
+    #[arg(long, env = "PLIMSOLL_TEAM_LABEL", value_name = "LABEL", default_value = "team")]
+    team_label: String,
+}
+
+/// Reads nodes, and writes nothing to the cluster.
+pub struct Surveyor {
+    pub instance: Arc<Instance>,
+    pub catalogue: CatalogueShelf,
+    team_label: String,
+    surveys: Memo<Basis, Survey>,
+    what_ifs: Memo<WhatIfQuery, what_if::Answer>,
+}
+
+impl Surveyor {
+    pub async fn open(instance: Arc<Instance>, options: FleetOptions) -> anyhow::Result<Self> {
+        let catalogue = CatalogueShelf::open(&instance, options.instance_types.as_deref()).await?;
+        Ok(Self {
+            instance,
+            catalogue,
+            team_label: options.team_label,
+            surveys: Memo::default(),
+            what_ifs: Memo::default(),
+        })
+    }
+
+    /// Nodes hold every namespace's pods, so only those who may see all namespaces see nodes.
+    pub async fn survey(&self, caller: &Caller, basis: Basis) -> AppResult<Arc<Survey>> {
+        require_everywhere(caller, Role::Viewer)?;
+        self.surveys.get(self, basis, |site, &basis| Survey::new(site, basis)).await
+    }
+
+    /// The cluster, each pool and each node, with no plan. `None` for a caller or a view that lacks some namespace.
+    pub fn capacities(&self, caller: &Caller) -> Option<(Capacity, Vec<PoolRow>, Vec<NodeRow>)> {
+        let site = self.site().ok().filter(|site| site.results.inventory.nodes.is_some())?;
+        let survey = Survey { site, plans: Err(String::new()), pending: Vec::new() };
+        (caller.can_everywhere(Role::Viewer) && !self.instance.is_partial).then(|| survey.capacities())
+    }
+
+    fn site(&self) -> AppResult<Site> {
+        Ok(Site {
+            instance: self.instance.clone(),
+            results: self.instance.results()?,
+            catalogue: self.catalogue.current(),
+        })
+    }
+
+    async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<Arc<what_if::Answer>> {
+        require_everywhere(caller, Role::Viewer)?;
+        self.what_ifs.get(self, query.clone(), what_if::answer).await
+    }
+}
+
+pub struct FleetDesk {
+    pub surveyor: Arc<Surveyor>,
+    pub pricing: Arc<dyn Pricing>,
+    pub changes: Arc<ChangeDesk>,
+}
+
+#[async_trait]
+impl Fleet for FleetDesk {
+    async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill> {
+        self.surveyor.survey(caller, basis).await.ok()?.bill().ok()
+    }
+
+    async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview> {
+        let survey = self.surveyor.survey(caller, query.basis()).await?;
+        let label =
+            Some(query.team_label.trim()).filter(|label| !label.is_empty()).unwrap_or(&self.surveyor.team_label);
+        let subject =
+            Some(query.pool.trim()).filter(|pool| !pool.is_empty()).map_or_else(history::cluster, history::pool);
+        let history = history::chart(&self.surveyor.instance, &subject).await?;
+        Ok(NodeOverview { history, ..survey.overview(query, label, &self.pricing.prices()) })
+    }
+
+    async fn node(&self, caller: &Caller, name: &str) -> AppResult<NodeDetail> {
+        let detail = self.surveyor.survey(caller, Basis::default()).await?.detail(name);
+        let detail = detail.ok_or_else(|| AppError::NotFound(format!("There is no node {name}.")))?;
+        Ok(NodeDetail { history: history::chart(&self.surveyor.instance, &history::node(name)).await?, ..detail })
+    }
+
+    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodePlan> {
+        self.surveyor.survey(caller, query.basis()).await?.plan(query.sized)
+    }
+
+    async fn plan_page(&self, caller: &Caller, query: &NodeQuery) -> AppResult<PlanPage> {
+        self.surveyor.survey(caller, query.basis()).await?.plan_page(query)
+    }
+
+    async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<WhatIf> {
+        Ok(self.surveyor.what_if(caller, query).await?.shown.clone())
+    }
+
+    async fn migration(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<String> {
+        Ok(migration::checklist(&self.surveyor.instance.cluster, &*self.surveyor.what_if(caller, query).await?))
+    }
+
+    fn autoscalers(&self, caller: &Caller, page: Option<usize>) -> AppResult<Autoscalers> {
+        require_everywhere(caller, Role::Viewer)?;
+        Ok(autoscalers::read(&self.surveyor.instance.cache.read().clone(), page))
+    }
+
+    fn catalogue(&self, query: &NodeQuery) -> CataloguePage {
+        self.surveyor.catalogue.page(query)
+    }
+
+    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>) -> AppResult<usize> {
+        require_everywhere(caller, Role::Admin)?;
+        self.surveyor.catalogue.import(&self.surveyor.instance, caller, csv).await
+    }
+
+    async fn propose_drain(&self, caller: &Caller, mut proposal: DrainProposal) -> AppResult<u64> {
+        require_everywhere(caller, Role::Proposer)?;
+        if proposal.nodes.is_empty() {
+            proposal.nodes = self.plan(caller, &NodeQuery::default()).await?.removable;
+        }
+        self.changes.propose_drain(caller, proposal).await
+    }
+
+    async fn propose_node_pool(&self, caller: &Caller, name: &str, proposal: NodePoolProposal) -> AppResult<u64> {
+        require_everywhere(caller, Role::Proposer)?;
+        let (object, paths) = match proposal {
+            NodePoolProposal::Settings(settings) => node_pool::with_settings(name, settings)?,
+            NodePoolProposal::Generated(query) => {
+                let generated = self.surveyor.what_if(caller, &query).await?.node_pools.get(name).cloned();
+                let missing = || AppError::NotFound(format!("The what-if has no NodePool for a pool called {name}."));
+                (generated.ok_or_else(missing)?, vec![node_pool::path("requirements")])
+            }
+        };
+        self.changes.propose_node_pool(caller, object, paths).await
+    }
+
+    fn read_settings(&self, yaml: &str) -> AppResult<NodePoolProposal> {
+        node_pool::read_settings(yaml).map(NodePoolProposal::Settings)
+    }
+}

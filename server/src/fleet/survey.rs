@@ -1,0 +1,140 @@
+//! The node plans for one generation of results.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_engine::fleet::catalogue::Catalogue;
+use plimsoll_engine::fleet::idle::{Occupancy, occupancies};
+use plimsoll_engine::inventory::{Inventory, Node};
+use plimsoll_engine::placement::consolidation::{Plan, plan};
+use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
+use plimsoll_engine::quota::as_recommended;
+use plimsoll_model::{Basis, Fact, Prices};
+
+use super::Surveyor;
+use crate::cluster::{Kind, why_unread};
+use crate::instance::Instance;
+use crate::internal;
+use crate::recommendations::Results;
+
+const MOST_EXPLAINED: usize = 50;
+/// An answer is kept for this many times as long as it took, though the cluster has moved on.
+const KEPT_FOR: u32 = 20;
+const MOST_KEPT: usize = 8;
+
+/// What an answer is worked out from.
+#[derive(Clone)]
+pub struct Site {
+    pub instance: Arc<Instance>,
+    pub results: Arc<Results>,
+    pub catalogue: Arc<Catalogue>,
+}
+
+pub struct Survey {
+    pub site: Site,
+    /// Today's and that for after right-sizing, or why there are none.
+    pub(super) plans: Result<[Plan; 2], String>,
+    pub(super) pending: Vec<Fact>,
+}
+
+/// Why pods cannot be safely placed on paper, if they cannot.
+pub fn why_no_plan(instance: &Instance, inventory: &Inventory) -> Option<String> {
+    if instance.is_partial {
+        return Some("Only some namespaces are read, so nodes may hold pods that Plimsoll does not see.".into());
+    }
+    let missing = [(Kind::NODE, inventory.nodes.is_none()), (Kind::PDB, inventory.budgets.is_none())];
+    let (kind, _) = missing.into_iter().find(|(_, is_missing)| *is_missing)?;
+    Some(format!("A node plan needs {}. {}", kind.resource_name(), why_unread(&instance.cache.read(), &kind)))
+}
+
+impl Site {
+    pub fn occupancies(&self) -> std::collections::BTreeMap<&str, Occupancy<'_>> {
+        let assessments = &self.results.assessments;
+        occupancies(&self.results.inventory, &self.catalogue, |workload, pod| {
+            assessments.get(&workload.id)?.recent.get(&pod.name).copied()
+        })
+    }
+}
+
+impl Survey {
+    pub(super) fn new(site: Site, basis: Basis) -> AppResult<Self> {
+        let (inventory, catalogue) = (&*site.results.inventory, &site.catalogue);
+        let Some(nodes) = &inventory.nodes else {
+            return Err(AppError::Failed(format!(
+                "Nodes cannot be read. {}",
+                why_unread(&site.instance.cache.read(), &Kind::NODE)
+            )));
+        };
+        // To weigh nodes against each other, one without a price goes by its size.
+        let by_size = |node: &Node| Prices::default().per_month(node.allocatable) / plimsoll_model::HOURS_PER_MONTH;
+        let worth = |name: &str| catalogue.price(&nodes[name]).unwrap_or(by_size(&nodes[name])).max(1e-6);
+        let mut today = Simulator::of(inventory, &as_they_are);
+        let plans = why_no_plan(&site.instance, inventory).map_or(Ok(()), Err).map(|()| {
+            let mut sized = Simulator::of(inventory, &as_recommended(&site.results.assessments, basis));
+            sized.relieve();
+            [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth))
+        });
+        let pending = today.pending().into_iter().take(MOST_EXPLAINED).map(|pod| {
+            let value = match (today.tenants[pod].unmodelled(), today.place(pod, Policy::Scheduler)) {
+                (Some(rule), _) => format!("It has {rule}."),
+                (None, Some(node)) => {
+                    format!("By what Plimsoll sees it fits on {}, so it should be scheduled soon.", today.name(node))
+                }
+                (None, None) => {
+                    format!("It asks for {}: {}.", today.tenants[pod].requests.describe(), today.explain(pod).reason)
+                }
+            };
+            Fact { name: today.tenants[pod].name(), value }
+        });
+        let pending = pending.collect();
+        Ok(Self { site, plans, pending })
+    }
+}
+
+struct Kept<K, V> {
+    key: K,
+    generation: u64,
+    catalogue: Arc<Catalogue>,
+    until: Instant,
+    value: Arc<V>,
+}
+
+/// Answers that are slow to work out, one at a time and off the request's thread.
+pub struct Memo<K, V>(Arc<tokio::sync::Mutex<Vec<Kept<K, V>>>>);
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<K: PartialEq + Send + 'static, V: Send + Sync + 'static> Memo<K, V> {
+    pub async fn get(&self, surveyor: &Surveyor, key: K, work_out: fn(Site, &K) -> AppResult<V>) -> AppResult<Arc<V>> {
+        let mut kept = self.0.clone().lock_owned().await;
+        let site = surveyor.site()?;
+        let (generation, catalogue, started) = (site.results.generation, site.catalogue.clone(), Instant::now());
+        kept.retain(|own| {
+            Arc::ptr_eq(&own.catalogue, &catalogue) && (own.generation == generation || own.until > started)
+        });
+        if let Some(own) = kept.iter().find(|own| own.key == key) {
+            return Ok(own.value.clone());
+        }
+        let answer = tokio::task::spawn_blocking(move || {
+            let value = Arc::new(work_out(site, &key)?);
+            kept.insert(
+                0,
+                Kept {
+                    key,
+                    generation,
+                    catalogue,
+                    until: started + started.elapsed() * KEPT_FOR,
+                    value: value.clone(),
+                },
+            );
+            kept.truncate(MOST_KEPT);
+            Ok(value)
+        });
+        answer.await.map_err(internal)?
+    }
+}

@@ -8,6 +8,13 @@ const PAGES = [
   "./workloads/storefront/Deployment/image-resizer",
   "./workloads/search/Deployment/vector-api",
   "./namespaces",
+  "./namespaces/checkout",
+  "./nodes",
+  "./nodes/plan",
+  "./nodes/what-if",
+  "./nodes/autoscalers",
+  "./nodes/prices",
+  "./nodes/named/general-14",
   "./experiments",
   "./experiments/bulk",
   "./changes",
@@ -19,6 +26,7 @@ const PAGES = [
 
 for (const colorScheme of ["light", "dark"] as const) {
   test(`every page hydrates, is accessible and fits a phone in ${colorScheme}`, async ({ page }) => {
+    test.slow();
     await page.emulateMedia({ colorScheme });
     for (const path of PAGES) {
       await page.setViewportSize({ width: 1440, height: 900 });

@@ -77,8 +77,11 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
         (why_no_plan(instance, inventory), simulator.undrainable(&ids.iter().flatten().copied().collect::<Vec<_>>()));
     for (item, id) in items.iter_mut().zip(ids).filter_map(|(item, id)| Some((item, id?))) {
         let pods: Vec<_> = simulator.in_eviction_order(id).into_iter().map(|pod| &simulator.tenants[pod]).collect();
-        let single: Vec<_> =
-            pods.iter().filter(|own| own.workload.replicas() < 2).map(|own| own.workload.id.name.as_str()).collect();
+        let single: Vec<_> = pods
+            .iter()
+            .filter(|own| own.workload.ready_pods() <= usize::from(own.pod.ready))
+            .map(|own| own.workload.id.name.as_str())
+            .collect();
         let checks = [
             (
                 CheckKind::NodeFit,
@@ -95,10 +98,10 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
             (
                 CheckKind::Replicas,
                 (!single.is_empty()).then(|| {
-                    format!("These have one replica, and are down until it starts again: {}.", single.join(", "))
+                    format!("These have no other ready pod. One with a single replica is down until it starts again, and the others are waited for: {}.", single.join(", "))
                 }),
                 Warn,
-                "Each workload has other replicas.",
+                "Each workload has another ready pod.",
             ),
         ];
         item.checks.extend(checks.map(|(check, finding, outcome, fine)| {

@@ -1,8 +1,8 @@
 //! Proposing and checking changes to whole objects: quotas, LimitRanges and NodePools.
 
 use plimsoll_app::{AppError, AppResult};
-use plimsoll_engine::inventory::{Inventory, NODE_POOL, Requirement};
-use plimsoll_engine::quota::Namespace;
+use plimsoll_engine::inventory::{Inventory, NODE_POOL, Quota, Requirement, Workload};
+use plimsoll_engine::quota::{Measure, Namespace};
 use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
 use plimsoll_model::{
     Basis, Caller, CheckKind, Delivery, FieldEdit, Item, ItemState, Operation, Review, Target, WorkloadId, format,
@@ -193,14 +193,20 @@ pub fn guard(
             let namespace = Namespace { inventory, assessments: &results.assessments, name: &id.namespace };
             Some(namespace.review(&id.name, &counts(&after?["spec"]["hard"]), is_undo))
         }
-        (kind, Operation::Delete { .. })
-            if kind == Kind::LIMIT_RANGE && inventory.quotas_in(&id.namespace).next().is_some() =>
-        {
-            Some(Review::new(
-                CheckKind::LimitRange,
-                Warn,
-                "Without its defaults, a quota refuses containers that set no requests.",
-            ))
+        (kind, Operation::Delete { .. }) if kind == Kind::LIMIT_RANGE => {
+            let counts_requests = |quota: &&Quota| {
+                quota.hard.keys().any(|entry| matches!(Measure::named(entry), Some(Measure::Requests(_))))
+            };
+            let quota = inventory.quotas_in(&id.namespace).find(counts_requests)?;
+            let relies = |own: &&Workload| {
+                own.id.namespace == id.namespace && own.template.as_ref().is_some_and(|own| own.relies_on_defaults)
+            };
+            let message = format!(
+                "{} relies on its defaults. Without them, quota {} would refuse the pods.",
+                inventory.workloads.values().find(relies)?.id,
+                quota.name
+            );
+            Some(Review::new(CheckKind::LimitRange, Block, message))
         }
         (kind, _) if kind == Kind::NODE_POOL => Some(replacement(&id.name, operation, live, inventory)),
         _ => None,

@@ -59,6 +59,7 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
         }
     }
 
+    scheduling::mark_shared_claims(sections, &mut all_pods);
     let mut workloads: BTreeMap<_, _> = listed.into_iter().map(|id| (id, Workload::default())).collect();
     for (own_id, pod) in all_pods {
         let id = inventory.owners.workload_of(&own_id.namespace, &own_id.name, &Owners::default());
@@ -73,6 +74,7 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
                 generation: 0,
                 path: &["spec"],
                 labels: pod.labels.clone(),
+                relies_on_defaults: false,
                 shape: pod.shape.clone(),
             };
             controllers.entry(id.clone()).or_insert(Controller { template: Some(template), ..Controller::default() });
@@ -92,8 +94,10 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
             }
             None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
         }
-        for container in workload.template.iter_mut().flat_map(|template| &mut template.shape.containers) {
-            container.resources = inventory.admitted(&id.namespace, container.resources);
+        if let Some(Template { shape, relies_on_defaults, .. }) = &mut workload.template {
+            let admitted = shape.resized(|own| inventory.admitted(&id.namespace, own.resources));
+            *relies_on_defaults = admitted.requests() != shape.requests();
+            *shape = admitted;
         }
         workload.owners = inventory.owners.above(&id);
         workload.id = id;
@@ -111,7 +115,10 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
         reference["name"].as_str().map(|name| WorkloadId::new(&id.namespace, reference["kind"].text(), name));
     let template = TEMPLATE_PATHS.into_iter().find_map(|path| {
         let template = path[..path.len() - 1].iter().fold(object, |value, field| &value[field]);
-        let shape = pods::shape(&template["spec"]);
+        let mut shape = pods::shape(&template["spec"]);
+        if !template["spec"]["nodeName"].text().is_empty() {
+            shape.placement.unmodelled = Some("a fixed nodeName".into());
+        }
         let api_version = object["apiVersion"].text().to_owned();
         (!shape.containers.is_empty()).then(|| Template {
             holder: id.clone(),
@@ -119,6 +126,7 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
             generation: object.generation(),
             path,
             labels: template.labels(),
+            relies_on_defaults: false,
             shape,
         })
     });

@@ -36,6 +36,7 @@ pub fn pod(object: &Value) -> Pod {
         oom_kills: oom_kills.collect(),
         protection: scheduling::protection(object),
         local_volume: scheduling::local_volume(object),
+        is_sized_by_vpa: object["metadata"]["annotations"].get("vpaObservedContainers").is_some(),
         is_mirror: object["metadata"]["annotations"].get("kubernetes.io/config.mirror").is_some(),
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::inventory::{Node, NodeRules, NodeTerm, Placement, PodTerm, Requirement, Selector, ZONE};
+use plimsoll_engine::inventory::{Node, NodeRules, NodeTerm, Placement, Pod, PodTerm, Requirement, Selector, ZONE};
+use plimsoll_model::WorkloadId;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -49,6 +50,24 @@ pub fn volumes(sections: &Sections) -> BTreeMap<(String, String), Vec<NodeTerm>>
         ))
     };
     sections.objects(&Kind::CLAIM).into_iter().flatten().filter_map(bound).collect()
+}
+
+/// Pods that share a volume which attaches to one node at a time could only move together.
+pub fn mark_shared_claims(sections: &Sections, pods: &mut [(WorkloadId, Pod)]) {
+    let is_exclusive =
+        |claim: &Value| !claim["spec"]["accessModes"].items().iter().any(|mode| mode.text().ends_with("Many"));
+    let exclusive = sections.objects(&Kind::CLAIM).into_iter().flatten().filter(is_exclusive);
+    let mut users: BTreeMap<_, _> =
+        exclusive.map(|claim| ((claim.namespace().to_owned(), claim.name().to_owned()), Vec::new())).collect();
+    for (index, (id, pod)) in pods.iter().enumerate().filter(|(_, (_, pod))| !pod.finished && !pod.terminating) {
+        for claim in &pod.shape.placement.claims {
+            users.entry((id.namespace.clone(), claim.clone())).and_modify(|users| users.push(index));
+        }
+    }
+    for ((_, claim), users) in users.into_iter().filter(|(_, users)| users.len() > 1) {
+        let rule = format!("claim {claim}, which another pod shares and which attaches to one node at a time");
+        users.into_iter().for_each(|index| pods[index].1.shape.placement.unmodelled = Some(rule.clone()));
+    }
 }
 
 /// A duration in `do-not-disrupt` counts as for ever.

@@ -10,13 +10,14 @@ use super::{Kind, heap};
 /// Where a trimmed container keeps the one fact that was read from its arguments and environment.
 pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
 
-const ANNOTATION_PREFIXES: [&str; 6] = [
+const ANNOTATION_PREFIXES: [&str; 7] = [
     "plimsoll.io/",
     "argocd.argoproj.io/tracking-id",
     "meta.helm.sh/",
     "karpenter.sh/do-not-disrupt",
     "cluster-autoscaler.kubernetes.io/",
     "kubernetes.io/config.mirror",
+    "vpaObservedContainers",
 ];
 
 /// In an outline, `true` keeps a field whole, an object keeps those of its fields, and a string names a rule.
@@ -69,7 +70,7 @@ static CONTROLLER: LazyLock<Value> = LazyLock::new(|| {
 });
 
 static VOLUME: LazyLock<Value> =
-    LazyLock::new(|| outline(&json!({"volumeName": true, "nodeAffinity": true}), &json!({})));
+    LazyLock::new(|| outline(&json!({"volumeName": true, "accessModes": true, "nodeAffinity": true}), &json!({})));
 static KARPENTER: LazyLock<Value> = LazyLock::new(|| {
     let template = json!({"metadata": {"labels": true}, "spec": true});
     let spec = json!({"template": template, "limits": true, "disruption": true, "weight": true, "replicas": true});

@@ -79,8 +79,8 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     requirements.extend((!zones.is_empty()).then(|| one_of(ZONE, zones.iter().map(String::as_str).collect())));
     let plain: String =
         pool.to_lowercase().chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(50).collect();
-    let is_taken = existing.iter().any(|own| own.name() == plain);
-    let mut generated = blank(&format!("{}{}", plain.trim_matches('-'), if is_taken { "-plimsoll" } else { "" }));
+    // Under another name than the old group's, so that the two stay apart while both exist.
+    let mut generated = blank(&format!("{}-karpenter", plain.trim_matches('-')));
 
     let class = existing.first().map(|own| own["spec"]["template"]["spec"]["nodeClassRef"].clone());
     let class = class.unwrap_or(json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}));
@@ -91,11 +91,9 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
         "disruption": {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "5m", "budgets": [{"nodes": "10%"}]},
     });
     // Karpenter and the kubelet set these themselves.
-    let is_own = |key: &String| {
-        key.split_once('/').is_none_or(|(domain, _)| {
-            !["kubernetes.io", "k8s.io", "karpenter.sh", "k8s.aws"].iter().any(|end| domain.ends_with(end))
-        })
-    };
+    let given =
+        ["kubernetes.io/", "node.kubernetes.io/instance-type", "topology.", "karpenter.sh/", "karpenter.k8s.aws/"];
+    let is_own = |key: &String| !given.iter().any(|start| key.starts_with(start));
     let labels: Value = answer.traits.labels.clone().into_iter().filter(|(key, _)| is_own(key)).collect();
     if labels != json!({}) {
         generated["spec"]["template"]["metadata"] = json!({"labels": labels});

@@ -98,19 +98,19 @@ fn a_node_pool_is_generated_edited_with_a_warning_and_shown_with_the_autoscalers
     yard.0.apply(include_str!("autoscalers.yaml"));
     let server = yard.serve("");
     let api = server.anonymous();
-    let propose = |body| api.ok("POST", "/node-pools/main", body);
-    let change = format!("/changes/{}", propose(json!({"generated": {}}))["id"]);
+    let propose = |body| api.ok("POST", "/node-pools/main-karpenter", body);
+    let change = format!("/changes/{}", api.ok("POST", "/node-pools/main", json!({"generated": {}}))["id"]);
     api.act(&change, "approve");
     api.wait_until(&change, "applied");
     assert_eq!(
-        yard.0.get("nodepool main")["spec"]["template"]["metadata"]["labels"],
+        yard.0.get("nodepool main-karpenter")["spec"]["template"]["metadata"]["labels"],
         json!({"eks.amazonaws.com/nodegroup": "main"})
     );
     // What Karpenter would write.
     let valid = json!({"type": "ValidationSucceeded", "status": "True", "reason": "Valid", "message": "", "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z"});
     let status = json!({"status": {"resources": {"cpu": "12"}, "conditions": [valid]}});
-    yard.0.kubectl(&format!("patch nodepool main --subresource=status --type=merge -p {status}"));
-    yard.0.kubectl("label nodes --all karpenter.sh/nodepool=main");
+    yard.0.kubectl(&format!("patch nodepool main-karpenter --subresource=status --type=merge -p {status}"));
+    yard.0.kubectl("label nodes --all karpenter.sh/nodepool=main-karpenter");
     api.wait_until(&change, "verified");
     eventually("the nodes are the pool's", || (api.get("/nodes")["pools"][0]["platform"] == "Karpenter").then_some(()));
 
@@ -125,7 +125,13 @@ fn a_node_pool_is_generated_edited_with_a_warning_and_shown_with_the_autoscalers
     ] {
         assert_check(&propose(json!({"settings": settings})), "drift", outcome, words);
     }
-    api.is_refused("POST", "/node-pools/main", json!({"settings": {"taints": []}}), 400, "limits, requirements");
+    api.is_refused(
+        "POST",
+        "/node-pools/main-karpenter",
+        json!({"settings": {"taints": []}}),
+        400,
+        "limits, requirements",
+    );
     let [first, second] = ["100", "200"]
         .map(|cores| format!("/changes/{}", propose(json!({"settings": {"limits": {"cpu": cores}}}))["id"]));
     api.act(&first, "approve");

@@ -121,6 +121,13 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
     let disk = nodes.iter().filter_map(|node| node.extended.get(DISK).copied()).reduce(f64::min);
     let zones: Vec<_> = if traits.zones.is_empty() { vec![None] } else { traits.zones.iter().map(Some).collect() };
 
+    // Storage drivers repeat the zone under labels of their own, which volumes select.
+    let zone_keys: Vec<_> = nodes[0]
+        .labels
+        .iter()
+        .filter(|(_, value)| Some(value.as_str()) == nodes[0].label(ZONE))
+        .map(|own| own.0.as_str())
+        .collect();
     let mut offers = Vec::new();
     for instance in catalogue.in_region(nodes[0].label(REGION)).filter(is_offered) {
         let prices = [
@@ -138,7 +145,10 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
                 ];
                 node.labels.extend(
                     own.into_iter()
-                        .chain(zone.map(|zone| (ZONE, &**zone)))
+                        .chain(
+                            zone.iter()
+                                .flat_map(|zone| zone_keys.iter().chain([&ZONE]).map(|&key| (key, zone.as_str()))),
+                        )
                         .map(|(key, value)| (key.into(), value.into())),
                 );
                 let overhead: Vec<Amount> =

@@ -81,15 +81,14 @@ impl<'a> Question<'a> {
             pools.entry(node.pool_name()).or_default().extend([(id, node)]);
         }
         let [mut packed, mut consolidated] = [(); 2].map(|()| Simulator::of(self.inventory, self.sizing));
+        let templates =
+            self.inventory.workloads.values().filter_map(|own| Some(&own.template.as_ref()?.shape.placement));
+        let rules = templates.chain(packed.tenants.iter().map(|own| own.placement()));
+        let asked: BTreeSet<_> = rules.flat_map(|own| own.nodes.keys()).collect();
         let answers = pools.into_iter().map(|(name, (ids, nodes))| {
             let traits = PoolTraits::of(&nodes);
             let offers = offers(self, &nodes, &traits);
             let today: Vec<_> = nodes.iter().map(|node| Planned::existing(self.catalogue, node)).collect();
-            let asked: BTreeSet<_> = ids
-                .iter()
-                .flat_map(|&id| packed.movers(id))
-                .flat_map(|pod| packed.tenants[pod].placement().nodes.keys())
-                .collect();
             let labels = traits.labels.clone().into_iter().filter(|(key, _)| asked.contains(key)).collect();
             let nodes = || ids.iter().copied().zip(today.clone()).collect();
             let answer = Repacker { simulator: &mut packed, offers: &offers, launched: Vec::new() }.repack(nodes());

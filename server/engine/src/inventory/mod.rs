@@ -102,12 +102,18 @@ pub struct Template {
     /// The fields that lead from the holder to the pod spec.
     pub path: &'static [&'static str],
     pub labels: Labels,
+    /// Whether a LimitRange supplies one of its requests.
+    pub relies_on_defaults: bool,
     pub shape: PodShape,
 }
 
 impl Workload {
     pub fn active_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| !pod.finished)
+    }
+
+    pub fn ready_pods(&self) -> usize {
+        self.active_pods().filter(|pod| pod.ready && !pod.terminating).count()
     }
 
     /// The pod as it really runs, after admission, or failing that as it is declared.

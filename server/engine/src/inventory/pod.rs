@@ -26,6 +26,8 @@ pub struct Pod {
     pub local_volume: Option<String>,
     /// The copy of a pod that a kubelet runs from a file.
     pub is_mirror: bool,
+    /// Whether VPA's webhook sized it, and so will size its replacement.
+    pub is_sized_by_vpa: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use plimsoll_model::{Amount, Pin, PinKind, Resources};
 
-use crate::inventory::{Container, Inventory, NodeTerm, Placement, Pod, Workload};
+use crate::inventory::{Container, Inventory, Node, NodeTerm, Placement, Pod, Taint, Workload};
 
 /// The size to give each container.
 pub type Sizing<'s> = &'s dyn Fn(&Workload, &Container) -> Resources;
@@ -26,10 +26,15 @@ impl<'a> Tenant<'a> {
     pub fn new(inventory: &'a Inventory, workload: &'a Workload, pod: &'a Pod, sizing: Sizing) -> Self {
         let volume = |claim: &String| inventory.volumes.get(&(workload.id.namespace.clone(), claim.clone()));
         let claims = &pod.shape.placement.claims;
+        // Its replacement comes from the template, which may ask for more.
+        let template = workload.template.as_ref().filter(|_| !pod.is_sized_by_vpa);
+        let next = pod.shape.effective_requests(|own| {
+            sizing(workload, template.and_then(|from| from.shape.container(&own.name)).unwrap_or(own))
+        });
         Self {
             workload,
             pod,
-            requests: pod.shape.effective_requests(|container| sizing(workload, container)),
+            requests: pod.shape.effective_requests(|container| sizing(workload, container)).max(next),
             volumes: claims.iter().filter_map(volume).map(Vec::as_slice).collect(),
             unknown_claim: claims.iter().find(|claim| volume(claim).is_none()).map(String::as_str),
         }
@@ -63,7 +68,8 @@ impl<'a> Tenant<'a> {
     pub fn unmodelled(&self) -> Option<String> {
         let claim =
             self.unknown_claim.map(|claim| format!("claim {claim}, whose volume is not bound or cannot be read"));
-        self.placement().unmodelled.clone().or(claim)
+        let declared = self.workload.template.as_ref().and_then(|own| own.shape.placement.unmodelled.clone());
+        self.placement().unmodelled.clone().or(declared).or(claim)
     }
 
     /// Every reason not to evict it.
@@ -80,6 +86,9 @@ impl<'a> Tenant<'a> {
             )),
         };
         let is_bare = self.workload.id.kind == "Pod";
+        let cordon =
+            Taint { key: "node.kubernetes.io/unschedulable".into(), effect: "NoSchedule".into(), value: String::new() };
+        let returns = self.placement().nodes.tolerates(&Node { taints: vec![cordon], ..Node::default() });
         let pins = [
             (
                 PinKind::DoNotDisrupt,
@@ -96,6 +105,10 @@ impl<'a> Tenant<'a> {
                 self.workload.runs_to_completion().then(|| "is a running Job, whose work would be lost".into()),
             ),
             (PinKind::Unmodelled, self.unmodelled().map(|rule| format!("cannot be simulated: it has {rule}"))),
+            (
+                PinKind::Affinity,
+                returns.then(|| "tolerates a cordon, so its replacement could come straight back".into()),
+            ),
         ];
         let pin =
             |(kind, why): (_, Option<String>)| Some(Pin { kind, reason: format!("Pod {} {}.", self.name(), why?) });

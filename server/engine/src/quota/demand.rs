@@ -41,10 +41,14 @@ impl<'a> Demand<'a> {
             "CronJob" if rollout.overlaps => Some(parallelism.max(most_seen)),
             "CronJob" => Some(parallelism),
             "Job" if workload.pods.is_empty() || !running.is_empty() => Some(parallelism),
-            _ => workload.runs_to_completion().then_some(0),
+            "Job" => Some(0),
+            _ => workload.runs_to_completion().then_some(most_seen),
         };
         let steady = if batch.is_some() { 0 } else { workload.replicas() };
-        let most = inventory.autoscalers_of(workload).map(|hpa| hpa.max_replicas as usize).fold(steady, usize::max);
+        // One that is scaled to nought for now needs its room when it wakes.
+        let awake = if workload.rollout.replicas == Some(0) { most_seen } else { steady };
+        let most =
+            inventory.autoscalers_of(workload).map(|hpa| hpa.max_replicas as usize).max().unwrap_or(awake).max(steady);
         let surge = if workload.id.kind == "Pod" { 0 } else { rollout.pace(most).0 };
         let batch = batch.map_or(0, |pods| pods.max(running.len()));
         Some(Self { workload, next: sized(&next), running, steady, most, surge, batch })

@@ -50,7 +50,7 @@ fn without_margin(line: &QuotaLine) -> f64 {
 
 /// Why a quota with this entry would refuse some workload's pods.
 fn refusal(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure) -> Option<String> {
-    demands.iter().filter(|own| own.has_pods() && quota.counts(&own.next)).find_map(|own| {
+    demands.iter().filter(|own| quota.counts(&own.next)).find_map(|own| {
         Some(format!("Container {} of {} does not set {entry}", measure.unset_in(&own.next)?, own.workload.id))
     })
 }
@@ -99,7 +99,11 @@ impl<'a> Namespace<'a> {
             let lines =
                 |demands, is_sized| measured().map(|(entry, own)| line(demands, quota, entry, own, is_sized)).collect();
             let current = measured().filter(|_| exists).map(|(entry, _)| {
-                Allowance::new(entry, quota.used.get(entry).copied().unwrap_or(0.0), Some(quota.hard[entry]))
+                Allowance::new(
+                    entry,
+                    quota.used.get(entry).copied().unwrap_or(0.0),
+                    Some(quota.hard[entry]).filter(|hard| !hard.is_nan()),
+                )
             });
             QuotaSuggestion {
                 name: quota.name.clone(),
@@ -110,11 +114,17 @@ impl<'a> Namespace<'a> {
                 after_sizing: lines(&sized, true),
             }
         };
+        // Plimsoll's own quota gains the entries that it could not have at first.
+        let completed = |quota: &Quota| {
+            let missing = whole.hard.keys().filter(|_| quota.name == OWN_NAME).map(|entry| (entry.clone(), f64::NAN));
+            Quota { hard: missing.chain(quota.hard.clone()).collect(), ..quota.clone() }
+        };
+        let existing: Vec<_> =
+            self.inventory.quotas_in(self.name).map(|quota| suggest(&completed(quota), true)).collect();
         let whole = suggest(&whole, false);
         let spelled = |lines: &[QuotaLine]| lines.iter().map(|own| (own.entry.clone(), own.quantity.clone())).collect();
         let (hard, hard_after_sizing) = (spelled(&whole.today), spelled(&whole.after_sizing));
-        let existing = self.inventory.quotas_in(self.name).map(|quota| suggest(quota, true));
-        let mut quotas: Vec<_> = existing.filter(|own| !own.today.is_empty()).collect();
+        let mut quotas: Vec<_> = existing.into_iter().filter(|own| !own.today.is_empty()).collect();
         warnings.extend(quotas.iter().flat_map(concerns));
         warnings.sort_by_key(|warning| warning.concern);
         if quotas.iter().all(|own| own.scoped) && !whole.today.is_empty() {

@@ -62,3 +62,11 @@ fn each_existing_quota_keeps_its_spelling_and_scope_and_is_never_set_below_its_u
         assert!(review.outcome == outcome && review.message.contains(words), "{review:?}");
     }
 }
+
+#[test]
+fn plimsolls_own_quota_gains_what_it_lacks() {
+    let hard = [("requests.cpu".into(), 9.7)].into();
+    let inventory = Inventory { quotas: Some(vec![Quota { hard, ..quota(OWN_NAME, 0.0, 0.0) }]), ..shop() };
+    let own = in_shop(&inventory, |own| own.advise(Basis::default())).quotas.remove(0);
+    assert_eq!(own.current.iter().map(|entry| entry.limit).collect::<Vec<_>>(), [Some(9.7), None, None]);
+}

@@ -5,12 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use plimsoll_engine::inventory::{Inventory, Workload};
 use plimsoll_engine::placement::consolidation::pins;
-use plimsoll_engine::placement::{NodeId, Simulator, as_they_are};
+use plimsoll_engine::placement::{NodeId, Simulator, Standing, Tenant, as_they_are};
 use plimsoll_model::{ItemState, Operation, PinKind, WorkloadId, format};
 
 use super::Pass;
 use crate::changes::{drains, objects};
-use crate::cluster::{Address, ClusterError, Kind, Write};
+use crate::clock;
+use crate::cluster::{Address, ClusterError, Kind, SectionState, Write};
+use crate::fleet::why_no_plan;
+
+const CLOCK_SLACK_SECONDS: i64 = 30;
 
 /// What to do about one node in this pass.
 enum Turn {
@@ -21,13 +25,12 @@ enum Turn {
     Evict(Vec<(Address, WorkloadId, usize)>),
 }
 
-fn ready(workload: &Workload) -> usize {
-    workload.active_pods().filter(|pod| pod.ready && !pod.terminating).count()
-}
-
-/// Whether a workload has made up for its last eviction.
-fn has_recovered(workload: &Workload, ready_before: usize) -> bool {
-    ready(workload) >= ready_before.min(workload.replicas()) && workload.active_pods().all(|pod| pod.node.is_some())
+/// Whether a workload has made up for its last eviction. An operator's workload may vanish along with its only pod.
+fn has_recovered(workload: Option<&Workload>, ready_before: usize) -> bool {
+    workload.is_some_and(|own| {
+        own.ready_pods() >= ready_before.min(own.rollout.replicas.unwrap_or(usize::MAX))
+            && own.active_pods().all(|pod| pod.node.is_some())
+    })
 }
 
 impl Pass<'_> {
@@ -38,17 +41,37 @@ impl Pass<'_> {
             Some((index, review)) => {
                 self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await
             }
-            None => self.change.items.iter_mut().for_each(|item| item.state = ItemState::Writing),
+            None => {
+                let now = Some(self.desk.clock().moment());
+                self.change
+                    .items
+                    .iter_mut()
+                    .for_each(|item| (item.state, item.trail.progressed_at) = (ItemState::Writing, now.clone()));
+            }
         }
         Ok(())
     }
 
     pub(super) async fn drain(&mut self) -> Result<()> {
         self.is_in_window();
+        let moved_at = self
+            .change
+            .items
+            .iter()
+            .flat_map(|item| [&item.trail.progressed_at, &item.trail.written_at])
+            .flatten()
+            .max();
+        // A node that has its turn notices sooner; this is for when no turn can be taken at all.
+        if moved_at
+            .is_some_and(|at| self.desk.clock().since(at) > 60 + i64::from(self.desk.options.rollout_deadline_seconds))
+        {
+            self.change.halt("Nothing has moved for too long: the cluster could not be read or written.");
+        }
         for index in self.indexes(ItemState::Writing) {
             self.cordon(index).await?;
         }
-        if self.change.summary.halted.is_none() && self.desk.instance.is_inventory_current() {
+        let has_nodes = self.desk.instance.cache.read().state(&Kind::NODE) == Some(&SectionState::Synced);
+        if self.change.summary.halted.is_none() && self.desk.instance.is_inventory_current() && has_nodes {
             self.take_turns().await?;
         }
         for index in self
@@ -85,8 +108,10 @@ impl Pass<'_> {
 
     /// Opens the node again, if it was this change that cordoned it.
     async fn give_up(&mut self, index: usize, state: ItemState, why: &str) -> Result<()> {
-        let live = self.desk.cluster.get(&Address::from(&self.change.items[index].target)).await?;
-        let mut note = why.to_owned();
+        let (live, mut note) = match self.desk.cluster.get(&Address::from(&self.change.items[index].target)).await {
+            Err(ClusterError::Refused(cause)) => (None, format!("{why} The node may still be cordoned: {cause}")),
+            read => (read?, why.to_owned()),
+        };
         if let Some((operation, live)) =
             objects::reverse(&Operation::Drain, live.as_ref(), self.change.summary.id).zip(live)
         {
@@ -105,6 +130,10 @@ impl Pass<'_> {
 
     async fn take_turns(&mut self) -> Result<()> {
         let (desk, rolling, inventory) = (self.desk, self.indexes(ItemState::Rolling), self.desk.instance.inventory());
+        if let Some(why) = why_no_plan(&desk.instance, &inventory) {
+            self.change.halt(why);
+            return Ok(());
+        }
         let turns = tokio::task::block_in_place(|| self.decide(&inventory, &rolling));
         for &index in rolling.iter().filter(|index| !turns.contains_key(index)) {
             let item = &mut self.change.items[index];
@@ -173,6 +202,13 @@ impl Pass<'_> {
             }
         }
         let order: Vec<_> = nodes.iter().map(|own| own.1).collect();
+        // As if they were open, so that a pending pod that needs one of them is seen to.
+        order
+            .iter()
+            .filter(|&&node| !simulator.node(node).is_unready)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|&node| _ = simulator.set_standing(node, Standing::Open));
         let mut failures = simulator.undrainable(&order);
         if !failures.is_empty() {
             turns.extend(
@@ -181,18 +217,13 @@ impl Pass<'_> {
             return turns;
         }
 
-        let awaited = |index: usize| {
-            items[index]
-                .trail
-                .evicted
-                .iter()
-                .filter_map(|(key, &before)| Some((inventory.workloads.get(&WorkloadId::from_key(key))?, before)))
-        };
-        let mut busy: BTreeSet<_> = rolling
-            .iter()
-            .flat_map(|&index| awaited(index))
-            .filter(|&(own, before)| !has_recovered(own, before))
-            .map(|(own, _)| &own.id)
+        let awaited =
+            |index: usize| items[index].trail.evicted.iter().map(|(key, &before)| (WorkloadId::from_key(key), before));
+        // Nodes that were given up count too.
+        let unrecovered = (0..items.len()).filter(|&index| items[index].state != ItemState::Verified).flat_map(awaited);
+        let mut busy: BTreeSet<_> = unrecovered
+            .filter(|(id, before)| !has_recovered(inventory.workloads.get(id), *before))
+            .map(|own| own.0)
             .collect();
         for (position, &(index, node)) in nodes.iter().enumerate().take(self.change.wave_size) {
             let pods = simulator.in_eviction_order(node);
@@ -204,23 +235,36 @@ impl Pass<'_> {
             let next = tenants
                 .clone()
                 .next()
-                .map(|own| &own.workload.id)
-                .or(awaited(index).map(|(own, _)| &own.id).find(|id| busy.contains(id)));
-            let due = tenants.take_while(|own| may_go_ahead && busy.insert(&own.workload.id)).map(|own| {
-                (
-                    Address { kind: Kind::POD, namespace: own.namespace().into(), name: own.pod.name.clone() },
-                    own.workload.id.clone(),
-                    ready(own.workload),
-                )
-            });
+                .map(|own| own.workload.id.clone())
+                .or(awaited(index).map(|own| own.0).find(|id| busy.contains(id)));
+            let cordoned_at = items[index].trail.written_at.as_ref().map_or(i64::MAX, clock::seconds);
+            let newcomer = tenants
+                .clone()
+                .find(|own| own.pod.created - CLOCK_SLACK_SECONDS > cordoned_at)
+                .map(|own| format!("Pod {} came to it despite the cordon.", own.name()));
+            let is_last_ready =
+                |own: &Tenant| own.pod.ready && own.workload.ready_pods() == 1 && own.workload.replicas() > 1;
+            let due = tenants
+                .take_while(|own| may_go_ahead && !is_last_ready(own) && busy.insert(own.workload.id.clone()))
+                .map(|own| {
+                    (
+                        Address { kind: Kind::POD, namespace: own.namespace().into(), name: own.pod.name.clone() },
+                        own.workload.id.clone(),
+                        own.workload.ready_pods(),
+                    )
+                });
             let (due, name) = (due.collect::<Vec<_>>(), Some(simulator.name(node)));
             let mut ending =
                 inventory.workloads.values().filter(|own| !own.is_daemon()).flat_map(Workload::active_pods);
             let turn = match (
-                pins(inventory, &simulator, node).into_iter().find(|pin| pin.kind != PinKind::Budget),
+                pins(inventory, &simulator, node)
+                    .into_iter()
+                    .find(|pin| pin.kind != PinKind::Budget)
+                    .map(|pin| pin.reason)
+                    .or(newcomer),
                 next,
             ) {
-                (Some(pin), _) => Turn::GiveUp(pin.reason),
+                (Some(why), _) => Turn::GiveUp(why),
                 _ if !may_go_ahead => continue,
                 _ if !due.is_empty() => Turn::Evict(due),
                 (_, Some(workload)) => Turn::Wait(format!("It waits for the pods of {workload} to be ready.")),

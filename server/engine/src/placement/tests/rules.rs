@@ -23,7 +23,7 @@ fn rules(world: &mut World) -> &mut Placement {
 fn each_rule_pins_a_node_and_is_named() {
     assert_eq!(pair().plan().removable, ["node-00"]);
     type Edit = fn(&mut World);
-    let cases: [(Edit, PinKind, &str); 18] = [
+    let cases: [(Edit, PinKind, &str); 20] = [
         (|own| own.node(1).allocatable.cores = 1.9, PinKind::Room, "too little CPU"),
         (|own| own.node(1).extended = [("pods".into(), 1.0)].into(), PinKind::Room, "no pod slot"),
         (
@@ -67,6 +67,22 @@ fn each_rule_pins_a_node_and_is_named() {
         ),
         (|own| rules(own).claims = vec!["data".into()], PinKind::Unmodelled, "claim data"),
         (|own| pod(own, "web").local_volume = Some("scratch".into()), PinKind::LocalStorage, "volume scratch"),
+        (
+            |own| {
+                rules(own).nodes.tolerations = vec![Toleration { operator: "Exists".into(), ..Toleration::default() }]
+            },
+            PinKind::Affinity,
+            "tolerates a cordon",
+        ),
+        (
+            |own| {
+                let mut shape = pod(own, "web").shape.clone();
+                shape.containers[0].resources.cpu_request_cores = Some(3.5);
+                own.0.workloads.values_mut().last().unwrap().template = Some(Template { shape, ..Template::default() });
+            },
+            PinKind::Room,
+            "too little CPU",
+        ),
         (|own| own.budget("web", 0), PinKind::Budget, "allows no disruption"),
         (|own| [1, 1].into_iter().for_each(|allowed| own.budget("web", allowed)), PinKind::Budget, "with two"),
         (|own| own.add("shell", 1, 1, &[0]).id.kind = "Pod".into(), PinKind::BarePod, "shop/shell-0"),

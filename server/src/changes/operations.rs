@@ -1,7 +1,7 @@
 //! Proposing and checking changes to whole objects: quotas, LimitRanges and NodePools.
 
 use plimsoll_app::{AppError, AppResult};
-use plimsoll_engine::inventory::{Inventory, NODE_POOL, Quota, Requirement, Workload};
+use plimsoll_engine::inventory::{Inventory, NODE_POOL, Requirement, Workload};
 use plimsoll_engine::quota::{Measure, Namespace};
 use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
 use plimsoll_model::{
@@ -194,18 +194,20 @@ pub fn guard(
             Some(namespace.review(&id.name, &counts(&after?["spec"]["hard"]), is_undo))
         }
         (kind, Operation::Delete { .. }) if kind == Kind::LIMIT_RANGE => {
-            let counts_requests = |quota: &&Quota| {
-                quota.hard.keys().any(|entry| matches!(Measure::named(entry), Some(Measure::Requests(_))))
-            };
-            let quota = inventory.quotas_in(&id.namespace).find(counts_requests)?;
-            let relies = |own: &&Workload| {
-                own.id.namespace == id.namespace && own.template.as_ref().is_some_and(|own| own.relies_on_defaults)
-            };
-            let message = format!(
-                "{} relies on its defaults. Without them, quota {} would refuse the pods.",
-                inventory.workloads.values().find(relies)?.id,
-                quota.name
-            );
+            let mut entries =
+                inventory.quotas_in(&id.namespace).flat_map(|quota| quota.hard.keys().map(move |entry| (quota, entry)));
+            let message = entries.find_map(|(quota, entry)| {
+                let Measure::Requests(resource) = Measure::named(entry)? else { return None };
+                let relies = |own: &&Workload| {
+                    own.id.namespace == id.namespace
+                        && own.template.as_ref().is_some_and(|own| resource.of(own.defaulted) > 0.0)
+                };
+                let workload = &inventory.workloads.values().find(relies)?.id;
+                Some(format!(
+                    "{workload} relies on its defaults. Without them, quota {} would refuse the pods.",
+                    quota.name
+                ))
+            })?;
             Some(Review::new(CheckKind::LimitRange, Block, message))
         }
         (kind, _) if kind == Kind::NODE_POOL => Some(replacement(&id.name, operation, live, inventory)),

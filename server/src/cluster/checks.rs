@@ -37,6 +37,9 @@ fn check(sections: &Sections, kind: &Kind) -> Check {
     };
     match sections.state(kind) {
         None => check(Verdict::NotRun, "Not in this snapshot.".into()),
+        Some(SectionState::Absent) if bad == Verdict::NotRun => {
+            check(Verdict::Ok, "It is optional, and not installed.".into())
+        }
         Some(SectionState::Absent) => check(bad, "This cluster does not serve it.".into()),
         Some(SectionState::Syncing) => check(Verdict::Pending, "Listing.".into()),
         Some(SectionState::Synced) => {

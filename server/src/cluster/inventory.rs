@@ -74,7 +74,7 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
                 generation: 0,
                 path: &["spec"],
                 labels: pod.labels.clone(),
-                relies_on_defaults: false,
+                defaulted: Default::default(),
                 shape: pod.shape.clone(),
             };
             controllers.entry(id.clone()).or_insert(Controller { template: Some(template), ..Controller::default() });
@@ -94,9 +94,9 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
             }
             None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
         }
-        if let Some(Template { shape, relies_on_defaults, .. }) = &mut workload.template {
+        if let Some(Template { shape, defaulted, .. }) = &mut workload.template {
             let admitted = shape.resized(|own| inventory.admitted(&id.namespace, own.resources));
-            *relies_on_defaults = admitted.requests() != shape.requests();
+            *defaulted = admitted.requests() - shape.requests();
             *shape = admitted;
         }
         workload.owners = inventory.owners.above(&id);
@@ -126,7 +126,7 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
             generation: object.generation(),
             path,
             labels: template.labels(),
-            relies_on_defaults: false,
+            defaulted: Default::default(),
             shape,
         })
     });

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use node::*;
 pub use owners::Owners;
 pub use placement::*;
-use plimsoll_model::{Resources, WorkloadId};
+use plimsoll_model::{Amount, Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
@@ -102,8 +102,8 @@ pub struct Template {
     /// The fields that lead from the holder to the pod spec.
     pub path: &'static [&'static str],
     pub labels: Labels,
-    /// Whether a LimitRange supplies one of its requests.
-    pub relies_on_defaults: bool,
+    /// What LimitRanges add to its requests.
+    pub defaulted: Amount,
     pub shape: PodShape,
 }
 

@@ -45,7 +45,7 @@ impl Case {
         let id = WorkloadId::new("shop", "Deployment", "web");
         let template = Template {
             labels: Default::default(),
-            relies_on_defaults: false,
+            defaulted: Default::default(),
             holder: id.clone(),
             api_version: "apps/v1".into(),
             path: &["spec", "template", "spec"],

@@ -12,11 +12,13 @@ use crate::live::Live;
 use crate::urls::{BasePath, href, link, use_query};
 use crate::{AppResult, pages};
 
-const SECTIONS: [(&str, &str, Icon); 10] = [
+const SECTIONS: [(&str, &str, Icon); 12] = [
     ("/", "Overview", Icon::Gauge),
     ("/workloads", "Workloads", Icon::Boxes),
     ("/namespaces", "Namespaces", Icon::Layers),
     ("/nodes", "Nodes", Icon::Rack),
+    ("/buffers", "Buffers", Icon::Tray),
+    ("/scalers", "Scalers", Icon::Steps),
     ("/experiments", "Experiments", Icon::Flask),
     ("/changes", "Changes", Icon::Diff),
     ("/reports", "Reports", Icon::Page),
@@ -49,6 +51,10 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("/nodes/autoscalers") view=pages::AutoscalersPage />
                     <Route path=path!("/nodes/prices") view=pages::CataloguePage />
                     <Route path=path!("/nodes/named/:name") view=pages::NodePage />
+                    <Route path=path!("/buffers") view=pages::BuffersPage />
+                    <Route path=path!("/buffers/edit") view=pages::BufferFormPage />
+                    <Route path=path!("/buffers/named/:namespace/:name") view=pages::BufferPage />
+                    <Route path=path!("/scalers") view=pages::ScalersPage />
                     <Route path=path!("/experiments") view=pages::ExperimentsPage />
                     <Route path=path!("/experiments/new") view=pages::NewExperimentPage />
                     <Route path=path!("/experiments/bulk") view=pages::BulkPage />

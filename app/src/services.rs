@@ -20,6 +20,8 @@ pub struct Services {
     pub experiments: Arc<dyn Experiments>,
     pub fleet: Arc<dyn Fleet>,
     pub quotas: Arc<dyn Quotas>,
+    pub buffers: Arc<dyn Buffers>,
+    pub scalers: Arc<dyn Scalers>,
 }
 
 #[async_trait]
@@ -120,4 +122,19 @@ pub trait Fleet: Send + Sync {
 pub trait Quotas: Send + Sync {
     fn namespace(&self, caller: &Caller, name: &str, basis: Basis) -> AppResult<NamespaceDetail>;
     async fn propose(&self, caller: &Caller, namespace: &str, proposal: QuotaProposal) -> AppResult<u64>;
+}
+
+#[async_trait]
+pub trait Buffers: Send + Sync {
+    fn list(&self, caller: &Caller, page: Option<usize>) -> BufferList;
+    async fn get(&self, caller: &Caller, namespace: &str, name: &str) -> AppResult<BufferDetail>;
+    async fn preview(&self, caller: &Caller, form: &BufferForm) -> AppResult<BufferPreview>;
+    async fn propose(&self, caller: &Caller, form: &BufferForm) -> AppResult<u64>;
+    async fn propose_deletion(&self, caller: &Caller, namespace: &str, name: &str) -> AppResult<u64>;
+}
+
+#[async_trait]
+pub trait Scalers: Send + Sync {
+    fn list(&self, caller: &Caller, page: Option<usize>) -> ScalerList;
+    async fn convert(&self, caller: &Caller, conversion: Conversion) -> AppResult<u64>;
 }

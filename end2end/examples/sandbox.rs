@@ -3,7 +3,7 @@
 
 use std::process::{Command, ExitCode};
 
-use plimsoll_end2end::{MetricsStore, Process, User, Vpa, shop};
+use plimsoll_end2end::{MetricsStore, Process, User, Vpa, definition, run, shop};
 
 fn main() -> ExitCode {
     let command: Vec<String> = std::env::args().skip(1).collect();
@@ -15,6 +15,8 @@ fn main() -> ExitCode {
     let prometheus = std::thread::spawn(|| MetricsStore::prometheus(&shop::history(shop::anchor())));
     let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
     let _vpa = Vpa::install(&cluster);
+    cluster.apply(&definition("capacitybuffers.yaml", "autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "Namespaced"));
+    cluster.apply(&run(".".as_ref(), &[program, "crds"], "").expect("the command is plimsoll"));
     let kubeconfig = cluster.kubeconfig(User::Admin);
     if let Some(copy) = std::env::var_os("PLIMSOLL_SANDBOX_KUBECONFIG") {
         std::fs::copy(&kubeconfig, copy).expect("the kubeconfig can be copied there");
@@ -25,6 +27,7 @@ fn main() -> ExitCode {
 
     let status = Command::new(program)
         .args(arguments)
+        .env("PLIMSOLL_BUFFERS", "auto")
         .env("KUBECONFIG", kubeconfig)
         .env("PLIMSOLL_PROMETHEUS_URL", &prometheus.url)
         .env("PLIMSOLL_DATABASE", format!("sqlite://{}", scratch.path("plimsoll.db").display()))

@@ -63,5 +63,5 @@ fn started(pod: &DynamicObject) -> Value {
     let containers: Value = pod.data["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|condition| json!({"type": condition, "status": "True", "lastTransitionTime": now}));
-    json!({"status": {"phase": "Running", "startTime": now, "conditions": conditions, "containerStatuses": containers}})
+    json!({"status": {"phase": "Running", "podIP": "127.0.0.1", "startTime": now, "conditions": conditions, "containerStatuses": containers}})
 }

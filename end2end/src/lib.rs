@@ -1,5 +1,5 @@
 //! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics and
-//! PostgreSQL, all on loopback. The kubelet and VPA are stand-ins. A missing program is a panic, never a skip.
+//! PostgreSQL, all on loopback. The kubelet, VPA and Trino are stand-ins. A missing program is a panic, never a skip.
 
 mod cluster;
 mod definitions;
@@ -12,6 +12,7 @@ mod postgres;
 mod process;
 mod receiver;
 pub mod shop;
+mod trino;
 mod vpa;
 
 pub use cluster::{Cluster, User};
@@ -22,4 +23,5 @@ pub use metrics_store::MetricsStore;
 pub use postgres::Postgres;
 pub use process::{Process, eventually, free_port, run};
 pub use receiver::Receiver;
+pub use trino::Trino;
 pub use vpa::{Disruptions, Vpa};

@@ -81,7 +81,19 @@ export function card(page: Page, title: string): Locator {
   return page.locator("section").filter({ has: page.getByRole("heading", { name: title, exact: true }) });
 }
 
-/** `kubectl get` in the test cluster's `shop` namespace. */
+/** kubectl in the test cluster's `shop` namespace. */
+export function kubectlRun(...words: string[]): string {
+  return execFileSync("kubectl", ["--kubeconfig", KUBECONFIG, "-n", "shop", ...words], { encoding: "utf8" });
+}
+
 export function kubectl(...query: string[]): string {
-  return execFileSync("kubectl", ["--kubeconfig", KUBECONFIG, "-n", "shop", "get", ...query], { encoding: "utf8" });
+  return kubectlRun("get", ...query);
+}
+
+/** Signs in as the admin, who may then approve their own changes. */
+export async function signInToApprove(page: Page): Promise<void> {
+  await signIn(page, "admin", "./settings");
+  await page.getByLabel("Authors may approve their own changes").check();
+  await page.getByRole("button", { name: "Save policy" }).click();
+  await expect(page.getByText("Policy saved.")).toBeVisible();
 }

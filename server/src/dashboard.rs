@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use crate::access::{AccessOptions, Gatekeeper};
 use crate::audit::AuditLog;
 use crate::autoscaling::{AutomationOptions, Recommender, VpaSite};
+use crate::buffers::{BufferDesk, BufferOptions};
 use crate::changes::{ChangeDesk, ExecutorOptions};
 use crate::cluster::{Cluster, MemoryCluster};
 use crate::experiments::Laboratory;
@@ -21,6 +22,7 @@ use crate::pricing::{PriceBook, PriceOptions};
 use crate::quotas::QuotaDesk;
 use crate::recommendations::Advisor;
 use crate::reports::ReportShelf;
+use crate::scalers::{ScalerDesk, ScalerOptions};
 
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 
@@ -40,6 +42,10 @@ pub struct ServiceOptions {
     prices: PriceOptions,
     #[command(flatten)]
     fleet: FleetOptions,
+    #[command(flatten)]
+    buffers: BufferOptions,
+    #[command(flatten)]
+    scalers: ScalerOptions,
 }
 
 pub struct Dashboard {
@@ -49,6 +55,8 @@ pub struct Dashboard {
     pub recommender: Arc<Recommender>,
     pub laboratory: Arc<Laboratory>,
     pub(crate) surveyor: Arc<Surveyor>,
+    buffers: Arc<BufferDesk>,
+    scalers: Arc<ScalerDesk>,
     pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
     pub(crate) http: HttpOptions,
@@ -64,7 +72,7 @@ pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster>
 
 impl Dashboard {
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
-        let ServiceOptions { http, access, executor, automation, kruize, prices, fleet } = options;
+        let ServiceOptions { http, access, executor, automation, kruize, prices, fleet, buffers, scalers } = options;
         let (store, clock) = (&instance.store, &instance.clock);
         let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
         let gatekeeper =
@@ -96,7 +104,11 @@ impl Dashboard {
             gatekeeper: gatekeeper.clone(),
         });
         let surveyor = Arc::new(Surveyor::open(instance.clone(), fleet).await?);
+        let buffers = Arc::new(BufferDesk::new(changes.clone(), buffers));
+        let scalers = Arc::new(ScalerDesk { changes: changes.clone(), options: scalers });
         let services = Services {
+            buffers: buffers.clone(),
+            scalers: scalers.clone(),
             fleet: Arc::new(FleetDesk {
                 surveyor: surveyor.clone(),
                 pricing: pricing.clone(),
@@ -112,7 +124,19 @@ impl Dashboard {
             reports: reports.clone(),
             experiments: laboratory.clone(),
         };
-        Ok(Self { instance, gatekeeper, changes, recommender, laboratory, surveyor, reports, services, http })
+        Ok(Self {
+            instance,
+            gatekeeper,
+            changes,
+            recommender,
+            laboratory,
+            surveyor,
+            buffers,
+            scalers,
+            reports,
+            services,
+            http,
+        })
     }
 
     /// The work that goes on between requests. None of it ends but by a panic.
@@ -123,6 +147,8 @@ impl Dashboard {
         tasks.spawn(self.recommender.clone().keep_recommending());
         tasks.spawn(self.laboratory.clone().keep_running_jobs());
         tasks.spawn(self.surveyor.clone().keep_history());
+        tasks.spawn(self.buffers.clone().keep_buffering());
+        tasks.spawn(self.scalers.clone().keep_scaling());
         let instance = self.instance.clone();
         tasks.spawn(async move {
             loop {

@@ -59,3 +59,8 @@ pub fn lifetime(days: u32) -> AppResult<i64> {
         _ => Err(AppError::Invalid("It must expire after 1 to 366 days.".into())),
     }
 }
+
+pub fn yaml(what: &str, typed: &str) -> AppResult<serde_json::Value> {
+    text(what, typed, 64 << 10)?;
+    serde_saphyr::from_str(typed).map_err(|cause| AppError::Invalid(format!("The {what} cannot be read: {cause}")))
+}

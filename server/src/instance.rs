@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use plimsoll_app::AppError;
-use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::inventory::{Inventory, Workload};
 use plimsoll_engine::time::{SLOT_SECONDS, SLOTS_PER_DAY, days_before, slot_at};
 use plimsoll_model::{Check, CheckArea, DataOrigin, Verdict};
 use tokio::sync::watch;
@@ -33,6 +33,8 @@ pub struct Instance {
     pub cache: ObjectCache,
     pub store: Store,
     pub progress: watch::Sender<Progress>,
+    /// The chunks of native buffers, as pods on the nodes that have room for them.
+    pub reserved: watch::Sender<Arc<Vec<Workload>>>,
     /// The newest results, and why the last attempt at newer ones failed, if it did.
     results: watch::Sender<(Option<Arc<Results>>, Option<Check>)>,
 }
@@ -60,7 +62,7 @@ impl Instance {
         cache: ObjectCache,
         store: Store,
     ) -> Self {
-        let (progress, results) = Default::default();
+        let (progress, reserved, results) = Default::default();
         let retention_days = DEFAULT_RETENTION_DAYS.max(long_term_days);
         Self {
             cluster,
@@ -72,6 +74,7 @@ impl Instance {
             cache,
             store,
             progress,
+            reserved,
             results,
         }
     }

@@ -4,6 +4,7 @@
 pub mod access;
 mod audit;
 pub mod autoscaling;
+pub mod buffers;
 pub mod changes;
 mod charting;
 pub mod cli;
@@ -24,6 +25,7 @@ mod pricing;
 mod quotas;
 pub mod recommendations;
 mod reports;
+mod scalers;
 mod snapshot;
 pub mod store;
 

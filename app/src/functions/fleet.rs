@@ -14,7 +14,7 @@ use crate::AppError;
 use crate::kit::Done;
 
 #[cfg(feature = "ssr")]
-fn proposed(change: u64) -> Done {
+pub(super) fn proposed(change: u64) -> Done {
     Done::saying("Proposed. Nothing is written until it is approved.").then_open(format!("/changes/{change}"))
 }
 

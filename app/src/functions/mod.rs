@@ -5,6 +5,7 @@ mod changes;
 mod experiments;
 mod fleet;
 mod records;
+mod scaling;
 mod workloads;
 
 pub use access::*;
@@ -12,6 +13,7 @@ pub use changes::*;
 pub use experiments::*;
 pub use fleet::*;
 pub use records::*;
+pub use scaling::*;
 pub use workloads::*;
 
 /// The services, and who is asking. While a page is rendered these are direct calls, with the page's request.

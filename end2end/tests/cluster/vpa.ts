@@ -1,15 +1,11 @@
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, kubectl, open, signIn, test } from "../support.ts";
+import { card, drawnSeries, expectAccessible, kubectl, open, signIn, signInToApprove, test } from "../support.ts";
 
 const vpaModes = () => kubectl("verticalpodautoscalers", "-o", "jsonpath={.items[*].spec.updatePolicy.updateMode}");
 
 // It resizes `web`, so its file's name puts it after the tests that read `web`'s numbers.
 test("an experiment is created, switched to auto, paused, and switched back", async ({ page }) => {
-  await signIn(page, "admin", "./settings");
-  await page.getByLabel("Authors may approve their own changes").check();
-  await page.getByRole("button", { name: "Save policy" }).click();
-  await expect(page.getByText("Policy saved.")).toBeVisible();
-
+  await signInToApprove(page);
   await open(page, "./workloads/shop/Deployment/web");
   await expect(card(page, "app")).toContainText("896Mi", { timeout: 120_000 });
   await page.getByRole("link", { name: "Automate" }).click();

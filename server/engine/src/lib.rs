@@ -1,6 +1,7 @@
 //! Inventory and usage types, and the arithmetic on them. Nothing here does I/O or reads a clock.
 
 pub mod assessment;
+pub mod buffer;
 pub mod fleet;
 pub mod inventory;
 pub mod kruize;

@@ -5,11 +5,11 @@ use plimsoll_engine::assessment::WorkloadUsage;
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
 use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, Updater, band};
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
-use plimsoll_model::{AuditEntry, Caller, Field, Settings, Step, Target, TimelineEntry, Verdict};
+use plimsoll_model::{AuditEntry, Caller, Field, Settings, Step, TimelineEntry, Verdict};
 
 use super::record::{Helm, Logbook, Observation};
 use super::{Recommender, Vpa, vpa};
-use crate::cluster::{Event, Json};
+use crate::cluster::{Address, Event};
 use crate::recommendations::Results;
 use crate::store::{Batch, StoredBlock};
 use crate::{SYSTEM_NAME, audit};
@@ -76,13 +76,7 @@ impl Recommender {
         self.save(old, &helm, step.clone()).await?;
 
         if let Some((step, message)) = step {
-            let id = plimsoll_model::WorkloadId::new(vpa.0.namespace(), vpa.0["kind"].text(), vpa.name());
-            let about = Target {
-                api_version: vpa.0["apiVersion"].text().into(),
-                id,
-                uid: vpa.0["metadata"]["uid"].text().into(),
-                path: Vec::new(),
-            };
+            let about = Address::target_of(&vpa.0);
             let (at, reason) = (instance.clock.moment(), step.label().split(' ').next().unwrap_or_default());
             Event {
                 about: &about,

@@ -5,7 +5,7 @@ use plimsoll_engine::steering::{Requests, Rule, Rules, Targets, Updater};
 use plimsoll_model::{Mode, WorkloadId, format};
 use serde_json::{Map, Value, json};
 
-use crate::cluster::{Json, Kind};
+use crate::cluster::{Json, Kind, conditional};
 
 /// Names the database whose experiment this is, so that another Plimsoll never takes it for an orphan of its own.
 pub const INSTALLATION: &str = "plimsoll.io/installation";
@@ -86,11 +86,7 @@ impl Vpa {
 
     /// Sets `fields`, by JSON pointer, if the object is still as it was read.
     pub fn patch(&self, fields: impl IntoIterator<Item = (&'static str, Value)>) -> json_patch::Patch {
-        let version =
-            self.0["metadata"].get("resourceVersion").map(|version| ("/metadata/resourceVersion", version.clone()));
-        let operations =
-            version.into_iter().chain(fields).map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
-        serde_json::from_value(operations.collect()).expect("these are JSON patch operations")
+        conditional(&self.0, fields)
     }
 }
 

@@ -46,8 +46,12 @@ impl ChangeDesk {
 
     /// The inner error is why this workload cannot be changed.
     async fn draft_item(&self, results: &Results, id: &WorkloadId, basis: Basis) -> AppResult<Result<Item, String>> {
-        let workload =
-            results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
+        let workload = results
+            .inventory
+            .workloads
+            .get(id)
+            .filter(|_| results.assessments.contains_key(id))
+            .ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
         let template = match (&workload.template, id.kind.as_str()) {
             (_, "Pod" | "Job") => return Ok(Err(format!("A {}'s resources are fixed when it is created.", id.kind))),
             (None, _) => return Ok(Err("It has no pod template that Plimsoll can read.".into())),

@@ -3,6 +3,7 @@
 use plimsoll_model::{FieldEdit, Item, Operation};
 use serde_json::{Value, json};
 
+use crate::buffers::PLAN;
 use crate::cluster::{Address, Cluster, ClusterResult, Json, Write};
 
 /// Names the change that cordoned a node. Plimsoll opens no node that lacks it.
@@ -43,10 +44,19 @@ pub fn same(a: &Value, b: &Value) -> bool {
     holds(a, b) && holds(b, a)
 }
 
+/// What an object says, less a count that a controller moves.
+fn content(object: &Value) -> Value {
+    let mut content = object.get("spec").unwrap_or(&object["template"]).clone();
+    if object["kind"] == "Scaler" || object["metadata"]["annotations"].get(PLAN).is_some() {
+        set(&mut content, &["replicas".into()], Value::Null);
+    }
+    content
+}
+
 /// Whether the object is as the operation leaves it.
 pub fn is_done(operation: &Operation, live: Option<&Value>) -> bool {
     match (operation, live) {
-        (Operation::Create { object }, Some(live)) => holds(&live["spec"], &object["spec"]),
+        (Operation::Create { object }, Some(live)) => holds(&content(live), &content(object)),
         (Operation::Edit { fields }, Some(live)) => fields.iter().all(|own| same(field(live, &own.path), &own.after)),
         (Operation::Delete { .. }, live) => live.is_none_or(|live| live["metadata"].get("deletionTimestamp").is_some()),
         _ => false,
@@ -66,7 +76,7 @@ pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Op
             moved.map(|own| format!("{} has changed since this was proposed.", own.path.join(".")))
         }
         (Operation::Delete { object }, Some(live)) => {
-            (!same(&live["spec"], &object["spec"])).then(|| "It has been edited since.".into())
+            (!same(&content(live), &content(object))).then(|| "It has been edited since.".into())
         }
         (Operation::Drain, _) => None,
     }
@@ -123,9 +133,13 @@ pub fn reverse(operation: &Operation, live: Option<&Value>, change: u64) -> Opti
     }
 }
 
-fn manifest(live: &Value) -> Value {
+/// What would create the object again.
+pub fn manifest(live: &Value) -> Value {
     let mut object = named(&Address::of(live));
-    object["spec"] = live["spec"].clone();
+    for path in [&["spec"][..], &["template"], &["metadata", "labels"], &["metadata", "annotations", PLAN]] {
+        let path: Path = path.iter().map(|&name| name.into()).collect();
+        set(&mut object, &path, field(live, &path).clone());
+    }
     object
 }
 

@@ -1,11 +1,11 @@
-//! Proposing and checking changes to whole objects: quotas, LimitRanges and NodePools.
+//! Proposing and checking changes to whole objects: quotas, NodePools, buffers and the like.
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::inventory::{Inventory, NODE_POOL, Requirement, Workload};
 use plimsoll_engine::quota::{Measure, Namespace};
 use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
 use plimsoll_model::{
-    Basis, Caller, CheckKind, Delivery, FieldEdit, Item, ItemState, Operation, Review, Target, WorkloadId, format,
+    Basis, Caller, CheckKind, Delivery, FieldEdit, Item, ItemState, Operation, Review, WorkloadId, format,
 };
 use serde_json::Value;
 
@@ -19,14 +19,10 @@ use crate::store::Batch;
 
 /// An object without a namespace needs a role in all of them.
 pub fn item_for(object: &Value, operation: Operation) -> Item {
-    let id = WorkloadId::new(object.namespace(), object["kind"].text(), object.name());
-    let workload =
-        WorkloadId { namespace: if id.namespace.is_empty() { "*".into() } else { id.namespace.clone() }, ..id.clone() };
-    let target = Target {
-        api_version: object["apiVersion"].text().into(),
-        id,
-        uid: object["metadata"]["uid"].text().into(),
-        path: Vec::new(),
+    let target = Address::target_of(object);
+    let workload = WorkloadId {
+        namespace: if object.namespace().is_empty() { "*" } else { object.namespace() }.into(),
+        ..target.id.clone()
     };
     Item { operation: Some(operation), ..Item::new(workload, target, Vec::new()) }
 }
@@ -63,6 +59,16 @@ impl ChangeDesk {
         }
         let wave_size = items.len();
         self.propose_items(caller, title, items, wave_size).await
+    }
+
+    pub async fn propose_deletion(&self, caller: &Caller, title: String, live: &Value) -> AppResult<u64> {
+        self.propose_items(
+            caller,
+            title,
+            vec![item_for(live, Operation::Delete { object: objects::manifest(live) })],
+            1,
+        )
+        .await
     }
 
     pub(super) async fn propose_items(

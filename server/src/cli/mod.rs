@@ -48,6 +48,8 @@ enum Command {
     Snapshot(Box<SnapshotOptions>),
     /// Load usage from CSV files, or copy the experiments of a running Kruize
     Import(Box<import::ImportOptions>),
+    /// Print the Scaler CRD, for kubectl apply
+    Crds,
     /// Say which metric, label or permission is missing, and how to mend it
     Doctor(Box<doctor::DoctorOptions>),
 }
@@ -81,6 +83,7 @@ pub async fn run() -> ExitCode {
         Command::Quotas(options) => interruptible(planning::quotas(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
         Command::Import(options) => interruptible(import::run(*options)).await,
+        Command::Crds => print(crate::scalers::DEFINITION),
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
     };
     match outcome {

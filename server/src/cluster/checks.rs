@@ -24,7 +24,11 @@ pub fn checks(sections: &Sections) -> Vec<Check> {
         Some(_) => {}
     }
     let custom = sections.kinds().into_iter().filter(|&kind| !Kind::built_in().any(|known| known == *kind));
-    Kind::built_in().chain(custom.cloned()).map(|kind| check(sections, &kind)).collect()
+    // A kind with two versions is listed once, by the one that is served.
+    let is_spare = |kind: &Kind| {
+        *kind == Kind::BUFFERS[usize::from(sections.state(&Kind::BUFFERS[0]) != Some(&SectionState::Absent))]
+    };
+    Kind::built_in().filter(|kind| !is_spare(kind)).chain(custom.cloned()).map(|kind| check(sections, &kind)).collect()
 }
 
 fn check(sections: &Sections, kind: &Kind) -> Check {
@@ -32,7 +36,7 @@ fn check(sections: &Sections, kind: &Kind) -> Check {
     let check = |verdict, finding: String| Check::new(CheckArea::Kubernetes, &name, verdict, finding);
     let bad = match kind {
         _ if *kind == Kind::POD => Verdict::Failed,
-        _ if Kind::OPTIONAL.contains(kind) => Verdict::NotRun,
+        _ if kind.is_optional() => Verdict::NotRun,
         _ => Verdict::Degraded,
     };
     match sections.state(kind) {
@@ -67,6 +71,8 @@ fn effect(kind: &Kind) -> String {
         "ResourceQuota" => "Quotas are not shown or suggested.".into(),
         "PodDisruptionBudget" => "Disruption budgets are not shown, and no node plan is made.".into(),
         "PersistentVolumeClaim" | "PersistentVolume" => "In node plans, every pod with a volume pins its node.".into(),
+        "CapacityBuffer" | "PodTemplate" => "Buffers are not shown or held.".into(),
+        "Scaler" => "Scalers are not shown or acted on.".into(),
         "NodePool" | "NodeClaim" | "Event" | "ConfigMap" => "The node autoscaler's state is not shown.".into(),
         other => format!("A {other} is known only from its pods, and one with no pods is not listed."),
     }

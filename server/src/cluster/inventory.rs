@@ -6,7 +6,7 @@ use plimsoll_engine::inventory::{Inventory, Owners, Template, Workload};
 use plimsoll_model::WorkloadId;
 use serde_json::Value;
 
-use super::{Json, Kind, SectionState, Sections, pods, policies, rollouts, scheduling};
+use super::{Address, Json, Kind, SectionState, Sections, pods, policies, rollouts, scheduling};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
     [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
@@ -35,6 +35,15 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
         volumes: scheduling::volumes(sections),
         ..Inventory::default()
     };
+
+    // An HPA that drives a Scaler scales that Scaler's target.
+    for hpa in inventory.autoscalers.iter_mut().flatten().filter(|hpa| hpa.target.kind == "Scaler") {
+        let address =
+            Address { kind: Kind::SCALER, namespace: hpa.target.namespace.clone(), name: hpa.target.name.clone() };
+        if let Some(target) = sections.object(&address).map(|mut scaler| scaler["spec"]["targetRef"].take()) {
+            hpa.target = WorkloadId::new(&address.namespace, target["kind"].text(), target["name"].text());
+        }
+    }
 
     let mut controllers = BTreeMap::new();
     let mut listed = BTreeSet::new();

@@ -34,27 +34,56 @@ impl Kind {
     pub const EVENT: Self = kind("v1", "Event");
     /// Only Cluster Autoscaler's status is watched.
     pub const CONFIG_MAP: Self = kind("v1", "ConfigMap");
+    /// The newest version first.
+    pub const BUFFERS: [Self; 2] = [
+        kind("autoscaling.x-k8s.io/v1beta1", "CapacityBuffer"),
+        kind("autoscaling.x-k8s.io/v1alpha1", "CapacityBuffer"),
+    ];
+    pub const POD_TEMPLATE: Self = kind("v1", "PodTemplate");
+    pub const SCALER: Self = kind("plimsoll.io/v1alpha1", "Scaler");
+    /// Never watched.
+    pub const SECRET: Self = kind("v1", "Secret");
+    pub const DEPLOYMENT: Self = kind("apps/v1", "Deployment");
+    pub const CRON_JOB: Self = kind("batch/v1", "CronJob");
+    pub const JOB: Self = kind("batch/v1", "Job");
     pub const CONTROLLERS: [Self; 6] = [
-        kind("apps/v1", "Deployment"),
+        Self::DEPLOYMENT,
         kind("apps/v1", "StatefulSet"),
         kind("apps/v1", "DaemonSet"),
         kind("apps/v1", "ReplicaSet"),
-        kind("batch/v1", "CronJob"),
-        kind("batch/v1", "Job"),
+        Self::CRON_JOB,
+        Self::JOB,
     ];
     const POLICIES: [Self; 5] = [Self::NODE, Self::HPA, Self::QUOTA, Self::LIMIT_RANGE, Self::PDB];
-    /// Only node planning reads these, and it says itself what is missing.
-    pub const OPTIONAL: [Self; 6] =
-        [Self::CLAIM, Self::VOLUME, Self::NODE_POOL, Self::NODE_CLAIM, Self::EVENT, Self::CONFIG_MAP];
+    /// Each is read by one feature, which says itself what is missing.
+    const OPTIONAL: [Self; 8] = [
+        Self::CLAIM,
+        Self::VOLUME,
+        Self::NODE_POOL,
+        Self::NODE_CLAIM,
+        Self::EVENT,
+        Self::CONFIG_MAP,
+        Self::POD_TEMPLATE,
+        Self::SCALER,
+    ];
 
     /// The kinds that are always watched. Other owners are watched once something names them.
     pub fn built_in() -> impl Iterator<Item = Self> {
-        [Self::POD].into_iter().chain(Self::CONTROLLERS).chain(Self::POLICIES).chain(Self::OPTIONAL)
+        [Self::POD]
+            .into_iter()
+            .chain(Self::CONTROLLERS)
+            .chain(Self::POLICIES)
+            .chain(Self::OPTIONAL)
+            .chain(Self::BUFFERS)
     }
 
     /// Whether it neither is a pod nor makes any.
     pub fn is_surrounding(&self) -> bool {
-        Self::POLICIES.contains(self) || Self::OPTIONAL.contains(self)
+        Self::POLICIES.contains(self) || self.is_optional()
+    }
+
+    pub fn is_optional(&self) -> bool {
+        Self::OPTIONAL.contains(self) || Self::BUFFERS.contains(self)
     }
 
     /// The kind of an object or of an owner reference.

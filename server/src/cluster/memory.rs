@@ -33,7 +33,7 @@ impl MemoryCluster {
         match write {
             _ if self.read_only => Err(ClusterError::ReadOnly),
             Write::DryRun => Err(ClusterError::Simulated),
-            Write::Real | Write::Status => Ok(()),
+            Write::Real | Write::Status | Write::Scale => Ok(()),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod checks;
+mod conditions;
 mod events;
 mod heap;
 mod inventory;
@@ -19,12 +20,13 @@ mod writer;
 
 pub use cache::{ObjectCache, SectionKey, SectionState, Sections, Trimmed};
 pub use checks::{checks, unavailable, why_unread};
+pub use conditions::{Condition, conditional};
 pub use events::Event;
 pub use inventory::build_inventory;
 pub use json::Json;
 pub use kinds::Kind;
 pub use memory::MemoryCluster;
 pub use namespaces::NamespaceFilter;
-pub use pods::{counts, quantities};
+pub use pods::{counts, quantities, shape as pod_shape};
 pub use watch::Watches;
 pub use writer::{Address, Cluster, ClusterError, ClusterResult, FIELD_MANAGER, LiveCluster, Write};

@@ -51,7 +51,7 @@ static POD: LazyLock<Value> = LazyLock::new(|| {
     outline(&POD_SPEC, &status)
 });
 static NODE: LazyLock<Value> = LazyLock::new(|| {
-    let status = json!({"allocatable": true, "capacity": true, "conditions": {"type": true, "status": true}});
+    let status = json!({"allocatable": true, "capacity": true, "conditions": {"type": true, "status": true, "lastTransitionTime": true}});
     outline(&json!({"taints": true, "unschedulable": true}), &status)
 });
 static POLICY: LazyLock<Value> = LazyLock::new(|| {
@@ -74,7 +74,7 @@ static VOLUME: LazyLock<Value> =
 static KARPENTER: LazyLock<Value> = LazyLock::new(|| {
     let template = json!({"metadata": {"labels": true}, "spec": true});
     let spec = json!({"template": template, "limits": true, "disruption": true, "weight": true, "replicas": true});
-    let conditions = json!({"type": true, "status": true, "reason": true, "message": true, "observedGeneration": true});
+    let conditions = json!({"type": true, "status": true, "reason": true, "message": true, "observedGeneration": true, "lastTransitionTime": true});
     outline(&spec, &json!({"resources": true, "nodes": true, "nodeName": true, "conditions": conditions}))
 });
 static NOTE: LazyLock<Value> = LazyLock::new(|| {
@@ -83,6 +83,13 @@ static NOTE: LazyLock<Value> = LazyLock::new(|| {
         "involvedObject": {"kind": true, "name": true}, "reason": true, "message": true, "lastTimestamp": true,
     })
 });
+
+static BUFFER: LazyLock<Value> = LazyLock::new(|| outline(&json!(true), &json!(true)));
+/// Its hooks may hold secrets in their addresses and bodies.
+static SCALER: LazyLock<Value> = LazyLock::new(|| outline(&json!({"targetRef": true, "replicas": true}), &json!(true)));
+static POD_TEMPLATE: LazyLock<Value> = LazyLock::new(
+    || json!({"apiVersion": true, "kind": true, "metadata": "metadata", "template": {"spec": *POD_SPEC}}),
+);
 
 fn outline(spec: &Value, status: &Value) -> Value {
     json!({"apiVersion": true, "kind": true, "metadata": "metadata", "spec": spec, "status": status})
@@ -95,6 +102,9 @@ pub fn trim(kind: &Kind, object: &Value) -> Value {
         _ if [Kind::CLAIM, Kind::VOLUME].contains(kind) => &VOLUME,
         _ if [Kind::NODE_POOL, Kind::NODE_CLAIM].contains(kind) => &KARPENTER,
         _ if [Kind::EVENT, Kind::CONFIG_MAP].contains(kind) => &NOTE,
+        _ if Kind::BUFFERS.contains(kind) => &BUFFER,
+        _ if *kind == Kind::SCALER => &SCALER,
+        _ if *kind == Kind::POD_TEMPLATE => &POD_TEMPLATE,
         _ if kind.is_surrounding() => &POLICY,
         _ => &CONTROLLER,
     };

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::discovery::pinned_kind;
 use kube::{Api, Client};
-use plimsoll_model::Target;
+use plimsoll_model::{Target, WorkloadId};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
@@ -29,6 +29,17 @@ pub struct Address {
 impl Address {
     pub fn of(object: &Value) -> Self {
         Self { kind: Kind::of(object), namespace: object.namespace().into(), name: object.name().into() }
+    }
+
+    /// The object as an Event or a change names it.
+    pub fn target_of(object: &Value) -> Target {
+        let id = WorkloadId::new(object.namespace(), object["kind"].text(), object.name());
+        Target {
+            api_version: object["apiVersion"].text().into(),
+            id,
+            uid: object["metadata"]["uid"].text().into(),
+            path: Vec::new(),
+        }
     }
 }
 
@@ -67,6 +78,8 @@ pub enum Write {
     DryRun,
     /// To the status subresource.
     Status,
+    /// To the scale subresource.
+    Scale,
 }
 
 #[async_trait]
@@ -82,6 +95,20 @@ pub trait Cluster: Send + Sync {
     async fn evict(&self, pod: &Address, node: &str) -> ClusterResult<()>;
     /// In `namespace`, or else in those that are watched.
     async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>>;
+
+    /// The object's scale subresource. This and the next two need an API server.
+    async fn scale(&self, _address: &Address) -> ClusterResult<Value> {
+        Err(ClusterError::Simulated)
+    }
+
+    async fn pods(&self, _namespace: &str, _selector: &str) -> ClusterResult<Vec<Value>> {
+        Err(ClusterError::Simulated)
+    }
+
+    /// The kind in its group's preferred version.
+    async fn locate(&self, _group: &str, _kind: &str) -> ClusterResult<Kind> {
+        Err(ClusterError::Simulated)
+    }
 }
 
 pub struct LiveCluster {
@@ -97,6 +124,13 @@ impl LiveCluster {
     }
 
     async fn api(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
+        // Names come from other objects' fields, and go into the request's path as they stand.
+        if [&address.namespace, &address.name]
+            .iter()
+            .any(|name| name.contains(['/', '%', '?', '#', '\\']) || name.starts_with('.'))
+        {
+            return Err(ClusterError::Refused(format!("{:?} is not the name of an object", address.name)));
+        }
         let mut resources = self.resources.lock().await;
         if !resources.contains_key(&address.kind) {
             let (resource, _) = answer(pinned_kind(&self.client, &address.kind.group_version_kind())).await?;
@@ -130,6 +164,7 @@ impl Cluster for LiveCluster {
         let patch = Patch::<()>::Json(patch);
         match write {
             Write::Status => answer(api.patch_status(&address.name, &options, &patch)).await.map(to_json),
+            Write::Scale => answer(api.patch_subresource("scale", &address.name, &options, &patch)).await.map(to_json),
             _ => answer(api.patch(&address.name, &options, &patch)).await.map(to_json),
         }
     }
@@ -143,8 +178,30 @@ impl Cluster for LiveCluster {
 
     async fn delete(&self, object: &Value) -> ClusterResult<()> {
         let [uid, resource_version] = ["uid", "resourceVersion"].map(|field| object["metadata"][field].read());
-        let options = DeleteParams::default().preconditions(Preconditions { uid, resource_version });
+        let options = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
         answer(self.writable(&Address::of(object)).await?.delete(object.name(), &options)).await.map(drop)
+    }
+
+    async fn scale(&self, address: &Address) -> ClusterResult<Value> {
+        answer(self.api(address).await?.get_subresource("scale", &address.name)).await.map(to_json)
+    }
+
+    async fn pods(&self, namespace: &str, selector: &str) -> ClusterResult<Vec<Value>> {
+        let api = self.api(&Address { kind: Kind::POD, namespace: namespace.into(), name: String::new() }).await?;
+        Ok(answer(api.list(&ListParams::default().labels(selector)))
+            .await?
+            .into_iter()
+            .map(|pod| listed(&Kind::POD, pod))
+            .collect())
+    }
+
+    async fn locate(&self, group: &str, kind: &str) -> ClusterResult<Kind> {
+        let found = answer(kube::discovery::group(&self.client, if group == "core" { "" } else { group }))
+            .await?
+            .recommended_kind(kind);
+        let (resource, _) =
+            found.ok_or_else(|| ClusterError::Missing(format!("the group {group:?} has no kind {kind}")))?;
+        Ok(Kind { api_version: resource.api_version.into(), kind: resource.kind.into() })
     }
 
     async fn evict(&self, pod: &Address, node: &str) -> ClusterResult<()> {
@@ -162,12 +219,23 @@ impl Cluster for LiveCluster {
         let mut objects = Vec::new();
         for scope in namespace.map_or_else(|| self.filter.scopes(), |only| vec![Some(only.to_owned())]) {
             let address = Address { kind: kind.clone(), namespace: scope.unwrap_or_default(), name: String::new() };
-            objects
-                .extend(answer(self.api(&address).await?.list(&ListParams::default())).await?.into_iter().map(to_json));
+            objects.extend(
+                answer(self.api(&address).await?.list(&ListParams::default()))
+                    .await?
+                    .into_iter()
+                    .map(|object| listed(kind, object)),
+            );
         }
         objects.retain(|object| namespace.is_some() || self.filter.allows(object.namespace()));
         Ok(objects)
     }
+}
+
+/// The items of a list do not name their kind.
+fn listed(kind: &Kind, object: DynamicObject) -> Value {
+    let mut object = to_json(object);
+    (object["apiVersion"], object["kind"]) = (kind.api_version.clone().into(), kind.kind.clone().into());
+    object
 }
 
 fn to_json(object: DynamicObject) -> Value {

@@ -69,4 +69,28 @@ pub fn complete(objects: &mut Vec<Value>) {
         }
     }
     objects.extend(added);
+    objects.extend(buffer_and_scaler());
+}
+
+fn buffer_and_scaler() -> [Value; 2] {
+    let fits = json!({"type": "Provisioning", "status": "True", "reason": "FitsExistingCapacity"});
+    let buffer = json!({
+        "apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "cart", "namespace": "storefront"},
+        "spec": {"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "cart"}, "replicas": 2},
+        "status": {"replicas": 2, "conditions": [fits]},
+    });
+    let steps = [
+        (900, "Started", "Scaling from 3 to 2."),
+        (420, "HookDone", "Hook drain is done."),
+        (380, "Finished", "The target is at 2."),
+    ];
+    let log =
+        steps.map(|(ago, reason, message)| json!({"at": rfc3339(NOW - ago), "reason": reason, "message": message}));
+    let idle = json!({"type": "Ready", "status": "True", "reason": "Idle", "lastTransitionTime": rfc3339(NOW - 380)});
+    let scaler = json!({
+        "apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": "exporter", "namespace": "analytics"},
+        "spec": {"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "exporter"}, "replicas": 2},
+        "status": {"replicas": 2, "conditions": [idle], "log": log},
+    });
+    [buffer, scaler]
 }

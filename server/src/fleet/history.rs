@@ -69,7 +69,7 @@ impl Surveyor {
         loop {
             let slot = Some(slot_at(instance.now()));
             let is_due = noted != slot && !instance.is_partial && instance.is_inventory_current();
-            if let Some(site) = self.site().ok().filter(|own| is_due && own.results.inventory.nodes.is_some()) {
+            if let Some(site) = self.site().ok().filter(|own| is_due && own.inventory.nodes.is_some()) {
                 noted = slot;
 
                 site.note_levels().await.unwrap_or_else(|error| tracing::warn!("node history has a gap: {error:#}"));
@@ -92,7 +92,7 @@ impl Site {
 
     /// The demo's nodes and pods never changed, so its history follows from its usage.
     async fn replay(&self, levels: &mut Levels, window: Range<Slot>) -> Result<()> {
-        let (inventory, mut usage) = (&self.results.inventory, BTreeMap::new());
+        let (inventory, mut usage) = (&self.inventory, BTreeMap::new());
         for id in inventory.workloads.keys() {
             usage.insert(id, StoredBlock::join(&self.instance.store.blocks(id, &window).await?, &window)?);
         }

@@ -67,17 +67,18 @@ impl Surveyor {
 
     /// The cluster, each pool and each node, with no plan. `None` for a caller or a view that lacks some namespace.
     pub fn capacities(&self, caller: &Caller) -> Option<(Capacity, Vec<PoolRow>, Vec<NodeRow>)> {
-        let site = self.site().ok().filter(|site| site.results.inventory.nodes.is_some())?;
+        let site = self.site().ok().filter(|site| site.inventory.nodes.is_some())?;
         let survey = Survey { site, plans: Err(String::new()), pending: Vec::new() };
         (caller.can_everywhere(Role::Viewer) && !self.instance.is_partial).then(|| survey.capacities())
     }
 
     fn site(&self) -> AppResult<Site> {
-        Ok(Site {
-            instance: self.instance.clone(),
-            results: self.instance.results()?,
-            catalogue: self.catalogue.current(),
-        })
+        let (results, reserved) = (self.instance.results()?, self.instance.reserved.borrow().clone());
+        let mut inventory = results.inventory.clone();
+        if !reserved.is_empty() {
+            Arc::make_mut(&mut inventory).workloads.extend(reserved.iter().map(|own| (own.id.clone(), own.clone())));
+        }
+        Ok(Site { instance: self.instance.clone(), results, inventory, catalogue: self.catalogue.current() })
     }
 
     async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<Arc<what_if::Answer>> {
@@ -166,6 +167,6 @@ impl Fleet for FleetDesk {
     }
 
     fn read_settings(&self, yaml: &str) -> AppResult<NodePoolProposal> {
-        node_pool::read_settings(yaml).map(NodePoolProposal::Settings)
+        crate::input::yaml("settings", yaml).map(NodePoolProposal::Settings)
     }
 }

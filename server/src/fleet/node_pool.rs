@@ -14,7 +14,6 @@ use crate::cluster::{Json, Kind};
 const SETTINGS: [&str; 4] = ["limits", "requirements", "disruption", "expireAfter"];
 /// Karpenter starts replacements before it drains, and workloads grow.
 const LIMIT_FACTOR: f64 = 2.0;
-const MOST_BYTES: usize = 64 << 10;
 
 pub fn path(setting: &str) -> Path {
     let parents: &[_] =
@@ -28,14 +27,6 @@ pub fn settings_of(pool: &Value) -> Value {
         .map(|name| (name, field(pool, &path(name)).clone()))
         .filter(|(_, value)| !value.is_null())
         .collect()
-}
-
-pub fn read_settings(yaml: &str) -> AppResult<Value> {
-    let unreadable = |cause: String| AppError::Invalid(format!("The settings cannot be read: {cause}"));
-    if yaml.len() > MOST_BYTES {
-        return Err(unreadable("they are longer than 64 KiB.".into()));
-    }
-    serde_saphyr::from_str(yaml).map_err(|cause| unreadable(cause.to_string()))
 }
 
 fn blank(name: &str) -> Value {

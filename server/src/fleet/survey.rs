@@ -28,6 +28,8 @@ const MOST_KEPT: usize = 8;
 pub struct Site {
     pub instance: Arc<Instance>,
     pub results: Arc<Results>,
+    /// That of the results, with the chunks of native buffers.
+    pub inventory: Arc<Inventory>,
     pub catalogue: Arc<Catalogue>,
 }
 
@@ -51,7 +53,7 @@ pub fn why_no_plan(instance: &Instance, inventory: &Inventory) -> Option<String>
 impl Site {
     pub fn occupancies(&self) -> std::collections::BTreeMap<&str, Occupancy<'_>> {
         let assessments = &self.results.assessments;
-        occupancies(&self.results.inventory, &self.catalogue, |workload, pod| {
+        occupancies(&self.inventory, &self.catalogue, |workload, pod| {
             assessments.get(&workload.id)?.recent.get(&pod.name).copied()
         })
     }
@@ -59,7 +61,7 @@ impl Site {
 
 impl Survey {
     pub(super) fn new(site: Site, basis: Basis) -> AppResult<Self> {
-        let (inventory, catalogue) = (&*site.results.inventory, &site.catalogue);
+        let (inventory, catalogue) = (&*site.inventory, &site.catalogue);
         let Some(nodes) = &inventory.nodes else {
             return Err(AppError::Failed(format!(
                 "Nodes cannot be read. {}",
@@ -73,7 +75,10 @@ impl Survey {
         let plans = why_no_plan(&site.instance, inventory).map_or(Ok(()), Err).map(|()| {
             let mut sized = Simulator::of(inventory, &as_recommended(&site.results.assessments, basis));
             sized.relieve();
-            [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth))
+            let mut plans = [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth));
+            // A native buffer's chunk needs room but is no pod, and no pod's name has a space.
+            plans.iter_mut().for_each(|own| own.moves.retain(|step| !step.pod.contains(' ')));
+            plans
         });
         let pending = today.pending().into_iter().take(MOST_EXPLAINED).map(|pod| {
             let value = match (today.tenants[pod].unmodelled(), today.place(pod, Policy::Scheduler)) {

@@ -39,14 +39,14 @@ impl Survey {
     }
 
     fn cost_of<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Cost {
-        let node = |name| self.site.results.inventory.nodes.as_ref()?.get(name);
+        let node = |name| self.site.inventory.nodes.as_ref()?.get(name);
         names.into_iter().filter_map(node).map(|node| Cost::hourly(self.site.catalogue.price(node))).sum()
     }
 
     pub fn bill(&self) -> AppResult<Bill> {
         Ok(Bill {
             currency: self.site.catalogue.currency.clone(),
-            cost: self.cost_of(self.site.results.inventory.nodes.iter().flat_map(BTreeMap::keys)),
+            cost: self.cost_of(self.site.inventory.nodes.iter().flat_map(BTreeMap::keys)),
             today: self.cost_of(&self.chosen(false)?.removable),
             after_sizing: self.cost_of(&self.chosen(true)?.removable),
         })

@@ -74,7 +74,7 @@ fn mix(answer: &PoolAnswer) -> Vec<MixRow> {
 }
 
 pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
-    let (inventory, catalogue) = (&*site.results.inventory, &*site.catalogue);
+    let (inventory, catalogue) = (&*site.inventory, &*site.catalogue);
     why_no_plan(&site.instance, inventory).map_or(Ok(()), |why| Err(AppError::Failed(why)))?;
     let recommended = as_recommended(&site.results.assessments, options.basis());
     let sizing: Sizing = if options.sized { &recommended } else { &as_they_are };

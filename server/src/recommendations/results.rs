@@ -4,6 +4,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use plimsoll_engine::assessment::{Assessment, add_usage};
+use plimsoll_engine::fleet::idle::BUFFER_LABEL;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::quota::Namespace;
 use plimsoll_engine::sizing::Horizon;
@@ -53,7 +54,13 @@ impl Results {
                 assessed.await?
             }
         };
-        let workloads: Vec<_> = results.inventory.workloads.keys().cloned().collect();
+        let workloads: Vec<_> = results
+            .inventory
+            .workloads
+            .values()
+            .filter(|own| !own.labels.contains_key(BUFFER_LABEL))
+            .map(|own| own.id.clone())
+            .collect();
         let (mut assessments, mut totals) = (BTreeMap::new(), BTreeMap::<String, [Vec<f64>; 2]>::new());
         let mut assessed = futures::stream::iter(workloads).map(assess).buffer_unordered(IN_FLIGHT);
         while let Some((id, assessment, usage, window)) = assessed.try_next().await? {

@@ -3,6 +3,7 @@
 mod access;
 mod autoscaling;
 mod backends;
+mod buffers;
 mod bulk;
 mod changes;
 mod client;
@@ -17,6 +18,7 @@ mod nodes;
 mod pilot;
 mod quotas;
 mod routes;
+mod scalers;
 mod scan;
 mod server;
 mod shared_data;

@@ -100,6 +100,7 @@ fn every_route_holds_the_scope() {
         ("{namespace}", "payments"),
         ("{node}", "general-01"),
         ("{pool}", "general"),
+        ("{buffer}", "spare"),
     ];
     let fill = |text: &str| values.iter().fold(text.to_owned(), |text, (name, value)| text.replace(name, value));
     let callers =

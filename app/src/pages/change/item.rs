@@ -21,6 +21,8 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         None if item.workload.kind == "Node" && item.operation.is_some() => {
             href(&format!("/nodes/named/{}", item.workload.name))
         }
+        None if matches!(&*item.workload.kind, "CapacityBuffer" | "PodTemplate") => href("/buffers"),
+        None if matches!(&*item.workload.kind, "Scaler" | "HorizontalPodAutoscaler") => href("/scalers"),
         None if item.workload.namespace == "*" => href("/nodes/autoscalers"),
         None if item.operation.is_some() => href(&format!("/namespaces/{}", item.workload.namespace)),
         None => workload_link(&item.workload, Default::default()),

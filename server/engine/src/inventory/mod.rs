@@ -22,7 +22,7 @@ pub type Labels = BTreeMap<String, String>;
 pub type Counts = BTreeMap<String, f64>;
 
 /// A section that is `None` could not be read, which differs from having nothing in it.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Inventory {
     pub workloads: BTreeMap<WorkloadId, Workload>,
     pub owners: Owners,

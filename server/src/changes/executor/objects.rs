@@ -72,13 +72,18 @@ impl Pass<'_> {
             [AwaitingGit, Rolling, Dormant].into_iter().flat_map(|state| self.indexes(state)).collect::<Vec<_>>()
         {
             let (operation, address) = (self.operation(index), Address::from(&self.change.items[index].target));
-            let cached = self.desk.instance.cache.read().object(&address);
-            let state = self.change.items[index].state;
+            let (mut cached, state) =
+                (self.desk.instance.cache.read().object(&address), self.change.items[index].state);
+            // The cache may be behind, and lacks some fields.
             if !is_done(&operation, cached.as_ref()) {
-                // The cache may be behind.
-                if state != AwaitingGit && !is_done(&operation, self.desk.cluster.get(&address).await?.as_ref()) {
-                    self.set(index, Superseded, "It has been changed again since.").await;
-                }
+                cached = self.desk.cluster.get(&address).await?;
+            }
+            let has_values = is_done(&operation, cached.as_ref());
+            if state == AwaitingGit && !has_values {
+                continue;
+            }
+            if !has_values && self.desk.instance.is_live() {
+                self.set(index, Superseded, "It has been changed again since.").await;
             } else if state == AwaitingGit {
                 self.start_rolling(index, cached.as_ref().map_or(0, Json::generation)).await;
             } else {

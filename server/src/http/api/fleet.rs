@@ -27,9 +27,9 @@ pub fn routes() -> Routes {
         .routes(routes!(get_quota, propose_quota))
 }
 
-type Proposed = Answer<(StatusCode, Json<ChangeDetail>)>;
+pub type Proposed = Answer<(StatusCode, Json<ChangeDetail>)>;
 
-async fn proposed(dashboard: &Dashboard, caller: &Caller, id: u64) -> Proposed {
+pub async fn proposed(dashboard: &Dashboard, caller: &Caller, id: u64) -> Proposed {
     Ok((StatusCode::CREATED, Json(dashboard.services.changes.get(caller, id, None).await?)))
 }
 

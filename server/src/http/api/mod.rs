@@ -5,6 +5,7 @@ mod changes;
 mod experiments;
 mod fleet;
 mod records;
+mod scaling;
 mod workloads;
 
 use axum::extract::State;
@@ -60,6 +61,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(changes::routes())
         .merge(experiments::routes())
         .merge(fleet::routes())
+        .merge(scaling::routes())
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();

@@ -1,0 +1,66 @@
+use leptos::prelude::*;
+use leptos::server_fn::codec::GetUrl;
+use plimsoll_model::{BufferDetail, BufferList, BufferPreview, ScalerList};
+#[cfg(feature = "ssr")]
+use {
+    super::{asking, fleet::proposed},
+    crate::urls::{parse, parse_query},
+    plimsoll_model::Conversion,
+};
+
+use crate::AppError;
+use crate::kit::Done;
+
+#[server(prefix = "/fn", endpoint = "buffers/list", input = GetUrl)]
+pub async fn list_buffers(search: String) -> Result<BufferList, AppError> {
+    let (services, caller) = asking()?;
+    Ok(services.buffers.list(&caller, parse_query(&search)?.page))
+}
+
+#[server(prefix = "/fn", endpoint = "buffers/get", input = GetUrl)]
+pub async fn get_buffer(namespace: String, name: String) -> Result<BufferDetail, AppError> {
+    let (services, caller) = asking()?;
+    services.buffers.get(&caller, &namespace, &name).await
+}
+
+/// Nothing while the form is empty. The inner error is what is wrong with it.
+#[server(prefix = "/fn", endpoint = "buffers/preview", input = GetUrl)]
+pub async fn preview_buffer(search: String) -> Result<Option<Result<BufferPreview, String>>, AppError> {
+    let ((services, caller), form) = (asking()?, parse(&search)?);
+    if form == Default::default() {
+        return Ok(None);
+    }
+    match services.buffers.preview(&caller, &form).await {
+        Err(AppError::Invalid(why)) => Ok(Some(Err(why))),
+        previewed => Ok(Some(Ok(previewed?))),
+    }
+}
+
+#[server(prefix = "/fn", endpoint = "buffers/propose")]
+pub async fn propose_buffer(search: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.buffers.propose(&caller, &parse(&search)?).await.map(proposed)
+}
+
+#[server(prefix = "/fn", endpoint = "buffers/delete")]
+pub async fn delete_buffer(namespace: String, name: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.buffers.propose_deletion(&caller, &namespace, &name).await.map(proposed)
+}
+
+#[server(prefix = "/fn", endpoint = "scalers/list", input = GetUrl)]
+pub async fn list_scalers(search: String) -> Result<ScalerList, AppError> {
+    let (services, caller) = asking()?;
+    Ok(services.scalers.list(&caller, parse_query(&search)?.page))
+}
+
+/// `hpa` is `namespace/name`.
+#[server(prefix = "/fn", endpoint = "scalers/convert")]
+pub async fn convert_hpa(hpa: String, hooks: String) -> Result<Done, AppError> {
+    let ((services, caller), (namespace, hpa)) = (asking()?, hpa.split_once('/').unwrap_or_default());
+    services
+        .scalers
+        .convert(&caller, Conversion { namespace: namespace.into(), hpa: hpa.into(), hooks: hooks.into() })
+        .await
+        .map(proposed)
+}

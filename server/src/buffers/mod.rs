@@ -1,0 +1,221 @@
+//! Capacity buffers: their true state, their plain counts, and placeholders where nothing native acts. docs/buffers.md has the rules.
+
+mod assessing;
+pub mod bursts;
+mod form;
+mod placeholders;
+mod resource;
+mod schedule;
+mod views;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use assessing::{Assessed, Assessor};
+use plimsoll_engine::fleet::idle::BUFFER_LABEL;
+use plimsoll_engine::time::{Slot, slot_at};
+use plimsoll_engine::usage::{Column, ContainerId, Usage};
+use plimsoll_model::{Field, Provider, WorkloadId};
+pub use resource::PLAN;
+use tokio::sync::watch;
+
+use crate::changes::ChangeDesk;
+use crate::cluster::{
+    Address, ClusterError, ClusterResult, Json, Kind, SectionState, Sections, Write, build_inventory, conditional,
+    why_unread,
+};
+
+const PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Mode {
+    /// Make placeholder pods while no native controller acts
+    Auto,
+    /// Never make placeholder pods
+    Native,
+    /// Always make them
+    Placeholder,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Buffers")]
+pub struct BufferOptions {
+    /// Who provisions CapacityBuffers
+    #[arg(long, env = "PLIMSOLL_BUFFERS", value_enum, ignore_case = true, default_value_t = Mode::Native)]
+    buffers: Mode,
+    /// Where placeholder pods run
+    #[arg(long, env = "PLIMSOLL_BUFFER_NAMESPACE", value_name = "NAME", default_value = "plimsoll-buffers")]
+    buffer_namespace: String,
+    /// Their image, which should do nothing
+    #[arg(long, env = "PLIMSOLL_BUFFER_IMAGE", value_name = "IMAGE", default_value = "registry.k8s.io/pause:3.10")]
+    buffer_image: String,
+    /// The most placeholder pods of all buffers together
+    #[arg(long, env = "PLIMSOLL_BUFFER_MAX_PODS", value_name = "COUNT", default_value_t = 100)]
+    buffer_max_pods: u32,
+    /// The most CPU that they request
+    #[arg(long, env = "PLIMSOLL_BUFFER_MAX_CPU", value_name = "CORES", default_value = "64", value_parser = |text: &str| cap(Field::CpuLimit, text))]
+    buffer_max_cpu: f64,
+    /// The most memory that they request
+    #[arg(long, env = "PLIMSOLL_BUFFER_MAX_MEMORY", value_name = "BYTES", default_value = "256Gi", value_parser = |text: &str| cap(Field::MemoryLimit, text))]
+    buffer_max_memory: f64,
+    /// The most GPUs and other devices that they request
+    #[arg(long, env = "PLIMSOLL_BUFFER_MAX_GPUS", value_name = "COUNT", default_value_t = 0)]
+    buffer_max_gpus: u32,
+}
+
+fn cap(field: Field, text: &str) -> Result<f64, String> {
+    let spelled = plimsoll_engine::typed::parse(field, text)?.ok_or("a cap cannot be left out")?;
+    plimsoll_engine::quantity::parse(&spelled).map_err(|cause| cause.to_string())
+}
+
+/// What the last pass found.
+struct Standing {
+    provider: Provider,
+    note: String,
+    buffers: Vec<Assessed>,
+}
+
+pub struct BufferDesk {
+    changes: Arc<ChangeDesk>,
+    options: BufferOptions,
+    standing: watch::Sender<Arc<Standing>>,
+}
+
+impl BufferDesk {
+    pub fn new(changes: Arc<ChangeDesk>, options: BufferOptions) -> Self {
+        let standing = Standing {
+            provider: Provider::Nobody,
+            note: "The cluster's buffers have not been read yet.".into(),
+            buffers: Vec::new(),
+        };
+        Self { changes, options, standing: watch::Sender::new(Arc::new(standing)) }
+    }
+
+    pub async fn keep_buffering(self: Arc<Self>) {
+        let (mut recorder, mut noted) = (bursts::Recorder::default(), None);
+        loop {
+            let started = Instant::now();
+            if let Err(error) = self.pass(&mut recorder, &mut noted).await {
+                tracing::warn!("buffers are not being kept current: {error:#}");
+            }
+            tokio::time::sleep(PAUSE + (started.elapsed() * 10).min(PAUSE * 15)).await;
+        }
+    }
+
+    fn provider(&self, sections: &Sections, native: Option<Provider>) -> (Provider, String) {
+        let is_absent = Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
+        let may_act = self.changes.instance.is_live() && !self.changes.cluster.is_read_only();
+        match (self.options.buffers, native) {
+            _ if is_absent => (Provider::Nobody, "The CapacityBuffer CRD is not installed. Install the one from Cluster Autoscaler or Karpenter.".into()),
+            _ if resource::served(sections).is_none() => (Provider::Nobody, why_unread(sections, &Kind::BUFFERS[0])),
+            (Mode::Placeholder, Some(native)) if may_act => (Provider::Plimsoll, format!("{} writes to buffers too, so the room may be bought twice. Use --buffers auto.", native.label())),
+            (Mode::Placeholder | Mode::Auto, None) if may_act => (Provider::Plimsoll, "Low-priority pods hold the room, and any real pod takes it from them.".into()),
+            (_, Some(native)) => (native, "It keeps the room free without pods.".into()),
+            (_, None) => (Provider::Nobody, "None has written a buffer's status. Turn buffers on in your autoscaler, or start Plimsoll with --buffers auto.".into()),
+        }
+    }
+
+    async fn pass(&self, recorder: &mut bursts::Recorder, noted: &mut Option<Slot>) -> Result<()> {
+        let (instance, cluster) = (&self.changes.instance, &self.changes.cluster);
+        let (sections, now) = (instance.cache.settled().await, instance.now());
+        let (inventory, kind) =
+            (tokio::task::block_in_place(|| build_inventory(&sections)), resource::served(&sections));
+        let is_current = instance.is_live() && instance.is_inventory_current();
+        if is_current {
+            recorder.observe(&instance.store, &inventory, &sections, now).await?;
+        }
+        let mut objects: Vec<_> = kind.iter().flat_map(|kind| sections.objects(kind)).flatten().collect();
+        // A write must not rest on a stale object.
+        if let Some(kind) = kind.as_ref().filter(|_| instance.is_live() && !objects.is_empty()) {
+            objects = cluster.list(kind, None).await?;
+        }
+        objects.sort_by_key(|own| (own["metadata"]["creationTimestamp"].time(), own.name().to_owned()));
+        let (provider, note) = self.provider(&sections, resource::native(&objects));
+        let (assessor, mut buffers) =
+            (Assessor { inventory: &inventory, provider, options: &self.options, now }, Vec::new());
+        for object in objects {
+            let chunk = self.resolve(&object, &inventory, &sections).await?;
+            buffers.push(assessor.assess(object, chunk, &buffers));
+        }
+        let reserved = if buffers.is_empty() {
+            Vec::new()
+        } else {
+            tokio::task::block_in_place(|| assessor.place(&mut buffers, &sections, instance.is_partial))
+        };
+        instance.reserved.send_replace(Arc::new(reserved));
+
+        let has_leftovers = inventory
+            .workloads
+            .values()
+            .any(|own| own.id.namespace == self.options.buffer_namespace && own.labels.contains_key(BUFFER_LABEL));
+        let is_known =
+            kind.is_some() || Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
+        let written = match is_current && is_known && !cluster.is_read_only() {
+            true => self.write(&mut buffers, provider, has_leftovers, &kind.unwrap_or(Kind::BUFFERS[0].clone())).await,
+            false => Ok(()),
+        };
+        if is_current && !buffers.is_empty() && noted.replace(slot_at(now)) != Some(slot_at(now)) {
+            instance.store.merge(&levels(&buffers, slot_at(now))).await?;
+        }
+        self.standing.send_replace(Arc::new(Standing { provider, note, buffers }));
+        Ok(written?)
+    }
+
+    /// One buffer's refusal is shown on it, and stops no other.
+    async fn write(
+        &self,
+        buffers: &mut [Assessed],
+        provider: Provider,
+        has_leftovers: bool,
+        kind: &Kind,
+    ) -> ClusterResult<()> {
+        let is_holding = provider == Provider::Plimsoll;
+        let existing =
+            if has_leftovers || self.options.buffers != Mode::Native { self.placeholders().await? } else { Vec::new() };
+        let wanted = |name: &str| {
+            buffers
+                .iter()
+                .find(|own| placeholders::name(&own.object) == name)
+                .map(|own| is_holding && own.chunk.is_ok())
+        };
+        self.release(&existing, wanted, kind).await?;
+        for own in buffers {
+            let old = existing.iter().find(|old| old.name() == placeholders::name(&own.object));
+            let mut outcome = self.keep_count(own).await;
+            if let Some(chunk) = own.chunk.as_ref().ok().filter(|_| is_holding) {
+                outcome = outcome.and(self.hold(own, chunk, old).await);
+            }
+            if let Err(refusal @ (ClusterError::Refused(_) | ClusterError::Missing(_))) = outcome {
+                own.row.reasons.push(format!("A write was refused: {refusal}."));
+            }
+            let held = old.and_then(|old| old["status"]["readyReplicas"].count()).unwrap_or(0) as usize;
+            match if is_holding { self.report(own, held).await } else { Ok(()) } {
+                Ok(()) | Err(ClusterError::Conflict) => {}
+                Err(error) => own.row.reasons.push(format!("Its status cannot be written: {error}.")),
+            }
+        }
+        Ok(())
+    }
+
+    async fn keep_count(&self, own: &mut Assessed) -> ClusterResult<()> {
+        let Some(count) = own.plain.filter(|&count| own.object["spec"]["replicas"] != count) else { return Ok(()) };
+        let (before, patch) =
+            (own.object["spec"]["replicas"].to_string(), conditional(&own.object, [("/spec/replicas", count.into())]));
+        own.object = self.changes.cluster.patch(&Address::of(&own.object), patch, Write::Real).await?;
+        self.record("buffer.counted", (&own.row.namespace, &own.row.name), before, count.to_string()).await;
+        Ok(())
+    }
+}
+
+fn levels(buffers: &[Assessed], slot: Slot) -> std::collections::BTreeMap<ContainerId, Usage> {
+    let of = |Assessed { row, .. }: &Assessed| {
+        let workload = WorkloadId::new(&row.namespace, "CapacityBuffer", &row.name);
+        [("wanted", Some(row.wanted)), ("fitting", row.fitting)].into_iter().filter_map(move |(name, count)| {
+            let mut usage = Usage::unknown(slot..slot + 1);
+            usage.raise(Column::Pods, &(slot..slot + 1), count? as f64);
+            Some((ContainerId { workload: workload.clone(), container: name.into() }, usage))
+        })
+    };
+    buffers.iter().flat_map(of).collect()
+}

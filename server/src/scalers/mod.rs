@@ -1,0 +1,198 @@
+//! The Scaler controller, which passes an autoscaler's count on only after hooks. docs/scalers.md has the rules.
+
+mod hooks;
+mod machine;
+mod resource;
+mod target;
+mod views;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use machine::{Finding, Machine};
+use plimsoll_model::ScalerEntry;
+use resource::{Spec, Status};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use target::Target;
+use tokio::task::{AbortHandle, JoinSet};
+
+use crate::changes::ChangeDesk;
+use crate::cluster::{Address, ClusterError, ClusterResult, Condition, Event, Json, Kind, Write};
+
+pub const DEFINITION: &str = include_str!("crd.yaml");
+const TICK: Duration = Duration::from_secs(1);
+const IDLE_PAUSE: Duration = Duration::from_secs(5);
+const LOG_KEPT: usize = 30;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Scalers")]
+pub struct ScalerOptions {
+    /// A host that any Scaler's HTTP hooks may call, besides the pods of its own target
+    #[arg(long, env = "PLIMSOLL_ALLOW_HOOK_HOST", value_name = "HOST", value_delimiter = ',')]
+    allow_hook_host: Vec<String>,
+}
+
+pub struct ScalerDesk {
+    pub changes: Arc<ChangeDesk>,
+    pub options: ScalerOptions,
+}
+
+impl ScalerDesk {
+    /// Each Scaler has a task of its own, so that one's slow hook holds up no other.
+    pub async fn keep_scaling(self: Arc<Self>) {
+        let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<String, AbortHandle>::new());
+        let is_acting = self.changes.instance.is_live() && !self.changes.cluster.is_read_only();
+        loop {
+            let sections = self.changes.instance.cache.read().clone();
+            let listed = sections.objects(&Kind::SCALER).into_iter().flatten().filter(|_| is_acting);
+            let scalers: BTreeMap<_, _> =
+                listed.map(|own| (own["metadata"]["uid"].text().to_owned(), Address::of(&own))).collect();
+            running
+                .extract_if(.., |uid, task| !scalers.contains_key(uid) || task.is_finished())
+                .for_each(|(_, task)| task.abort());
+            for (uid, address) in scalers {
+                running.entry(uid).or_insert_with(|| tasks.spawn(self.clone().follow(address)));
+            }
+            while tasks.try_join_next().is_some() {}
+            tokio::time::sleep(TICK).await;
+        }
+    }
+
+    async fn follow(self: Arc<Self>, address: Address) {
+        loop {
+            match self.step(&address).await {
+                Ok(None) => {}
+                Ok(Some((scaler, true))) => {
+                    _ = tokio::time::timeout(IDLE_PAUSE, self.wish_changes(&scaler, |_| true)).await
+                }
+                Ok(Some(_)) | Err(ClusterError::Conflict) => tokio::time::sleep(TICK).await,
+                Err(error) => {
+                    tracing::warn!("Scaler {}/{} waits: {error}", address.namespace, address.name);
+                    tokio::time::sleep(IDLE_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    /// Returns once the watch shows a newer Scaler whose count `matters`.
+    async fn wish_changes(&self, scaler: &Value, matters: impl Fn(u32) -> bool) {
+        loop {
+            tokio::time::sleep(TICK / 4).await;
+            let newer = self
+                .changes
+                .instance
+                .cache
+                .read()
+                .object(&Address::of(scaler))
+                .filter(|own| own.generation() > scaler.generation());
+            if newer.and_then(|own| own["spec"]["replicas"].count()).is_some_and(&matters) {
+                return;
+            }
+        }
+    }
+
+    /// `None` if the next step is due at once. Otherwise the Scaler, and whether it is idle.
+    async fn step(&self, address: &Address) -> ClusterResult<Option<(Value, bool)>> {
+        let (cluster, instance) = (&*self.changes.cluster, &self.changes.instance);
+        let scaler = cluster.get(address).await?.ok_or(ClusterError::Conflict)?;
+        let (old, mut news): (Status, _) = (scaler["status"].read(), Vec::new());
+        let mut status = old.clone();
+        let obstacle = match self.prepare(&scaler).await? {
+            Err(finding) => Some(finding),
+            Ok((spec, target)) => {
+                (status.replicas, status.selector) = (target.running(), target.selector().into());
+                let applied = status.applied_replicas.filter(|_| status.operation.is_none());
+                let rival = target.rival(&scaler, applied, &instance.cache.read());
+                Machine {
+                    desk: self,
+                    scaler: &scaler,
+                    spec: &spec,
+                    target: &target,
+                    status: &mut status,
+                    news: &mut news,
+                }
+                .step(rival)
+                .await?
+            }
+        };
+        self.sum_up(&mut status, obstacle, &mut news);
+        if status != old {
+            let operations = json!([{"op": "test", "path": "/metadata/uid", "value": scaler["metadata"]["uid"]}, {"op": "add", "path": "/status", "value": status}]);
+            cluster
+                .patch(address, serde_json::from_value(operations).expect("it is a JSON patch"), Write::Status)
+                .await?;
+        }
+        let about = Address::target_of(&scaler);
+        for (ScalerEntry { at, reason, message }, is_warning) in &news {
+            let occasion = format!("{} {} {message}", about.uid, at.0);
+            Event { about: &about, reason, message: message.clone(), is_warning: *is_warning, at, occasion }
+                .leave(cluster)
+                .await;
+        }
+        let stage = |own: &Status| own.operation.as_ref().map(|own| (own.id, own.phase, own.step.hook));
+        let has_moved_on = status.operation.is_some() && stage(&status) != stage(&old);
+        Ok((!has_moved_on).then(|| (scaler, status.operation.is_none() && old.operation.is_none())))
+    }
+
+    async fn prepare(&self, scaler: &Value) -> ClusterResult<Result<(Spec, Target), Finding>> {
+        let spec = match Spec::deserialize(&scaler["spec"]) {
+            Ok(spec) if spec.target_ref["kind"] == "Scaler" => {
+                return Ok(Err(("InvalidSpec", "A Scaler cannot be a target.".into())));
+            }
+            Ok(spec) => spec,
+            Err(cause) => return Ok(Err(("InvalidSpec", format!("{cause}.")))),
+        };
+        if self.changes.instance.cache.read().objects(&Kind::HPA).is_none() {
+            return Ok(Err((
+                "AutoscalersUnknown",
+                "HPAs cannot be read, so one may be scaling the target directly.".into(),
+            )));
+        }
+        Ok(match Target::read(&*self.changes.cluster, scaler.namespace(), &spec.target_ref).await {
+            Ok(Some(target)) if target.selector().is_empty() => {
+                Err(("NoSelector", "The target's scale subresource gives no selector.".into()))
+            }
+            Ok(Some(target)) => Ok((spec, target)),
+            Ok(None) => Err(("TargetNotFound", "The target does not exist.".into())),
+            Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
+                Err(("TargetUnreadable", format!("The target's scale cannot be read: {cause}.")))
+            }
+            Err(error) => return Err(error),
+        })
+    }
+
+    /// Sets the conditions, and adds the news to the log.
+    fn sum_up(&self, status: &mut Status, obstacle: Option<Finding>, news: &mut Vec<(ScalerEntry, bool)>) {
+        let now = self.changes.instance.clock.moment();
+        let failure = status.failure.as_ref().map(|own| (own.reason.clone(), own.message.clone()));
+        let obstacle = obstacle.map(|(reason, message)| (reason.to_owned(), message));
+        let progress = status.operation.as_ref().map(|own| {
+            (
+                format!("{:?}", own.phase),
+                format!("From {} to {}. {}", own.from, own.to, own.step.waiting).trim().to_owned(),
+            )
+        });
+        let conflict = obstacle.clone().filter(|(reason, _)| reason.starts_with("Another"));
+        if let Some((reason, message)) =
+            obstacle.clone().filter(|(reason, _)| !status.conditions.iter().any(|own| own.reason == *reason))
+        {
+            news.push((ScalerEntry { at: now.clone(), reason, message }, true));
+        }
+        let (trouble, idle) = (obstacle.or(failure.clone()), || ("Idle".to_owned(), String::new()));
+        let findings = [
+            ("Ready", trouble.is_none(), trouble.or(progress.clone()).unwrap_or_else(idle)),
+            ("Progressing", progress.is_some(), progress.unwrap_or_else(idle)),
+            ("Conflict", conflict.is_some(), conflict.unwrap_or(("NoConflict".into(), String::new()))),
+            ("Failed", failure.is_some(), failure.unwrap_or(("NoFailure".into(), String::new()))),
+        ];
+        status.conditions = findings
+            .map(|(name, holds, (reason, message))| {
+                Condition::new(name, holds, &reason, message, &status.conditions, &now)
+            })
+            .into();
+        status.log.extend(news.iter().map(|own| own.0.clone()));
+        status.log.drain(..status.log.len().saturating_sub(LOG_KEPT));
+    }
+}

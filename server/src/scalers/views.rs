@@ -1,0 +1,107 @@
+//! Listing Scalers, and putting one between an HPA and its workload.
+
+use async_trait::async_trait;
+use plimsoll_app::services::Scalers;
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_model::{Caller, Conversion, Convertible, Paged, Role, ScalerList, ScalerRow};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::ScalerDesk;
+use super::resource::{Hooks, Status};
+use crate::cluster::{Address, ClusterError, Json, Kind, SectionState, why_unread};
+use crate::input;
+
+const MOST_OFFERED: usize = 500;
+
+fn named(reference: &Value) -> String {
+    format!("{} {}", reference["kind"].text(), reference["name"].text())
+}
+
+fn row(scaler: Value) -> ScalerRow {
+    let Status { replicas, conditions, log, operation, .. } = scaler["status"].read();
+    let ready = conditions.into_iter().next();
+    ScalerRow {
+        namespace: scaler.namespace().into(),
+        name: scaler.name().into(),
+        target: named(&scaler["spec"]["targetRef"]),
+        wanted: scaler["spec"]["replicas"].count().unwrap_or(0),
+        running: ready.is_some().then_some(replicas),
+        healthy: ready.as_ref().is_none_or(|own| own.status == "True"),
+        busy: operation.is_some(),
+        state: ready.as_ref().map_or("Not taken up yet".into(), |own| own.reason.clone()),
+        message: ready.map(|own| own.message).unwrap_or_default(),
+        log,
+    }
+}
+
+#[async_trait]
+impl Scalers for ScalerDesk {
+    fn list(&self, caller: &Caller, page: Option<usize>) -> ScalerList {
+        let sections = self.changes.instance.cache.read().clone();
+        let visible = |kind: &Kind| {
+            sections.objects(kind).into_iter().flatten().filter(|own| caller.can(Role::Viewer, own.namespace()))
+        };
+        let direct = visible(&Kind::HPA).filter(|hpa| hpa["spec"]["scaleTargetRef"]["kind"] != "Scaler");
+        let offer = |hpa: Value| Convertible {
+            namespace: hpa.namespace().into(),
+            hpa: hpa.name().into(),
+            target: named(&hpa["spec"]["scaleTargetRef"]),
+        };
+        ScalerList {
+            missing: match sections.state(&Kind::SCALER) {
+                Some(SectionState::Synced) => self
+                    .changes
+                    .cluster
+                    .is_read_only()
+                    .then(|| "Plimsoll runs with --read-only, so no Scaler is acted on.".into()),
+                Some(SectionState::Absent) => {
+                    Some("The Scaler CRD is not installed. Run: plimsoll crds | kubectl apply -f -".into())
+                }
+                _ => Some(why_unread(&sections, &Kind::SCALER)),
+            },
+            scalers: Paged::of(visible(&Kind::SCALER).collect::<Vec<_>>().into_iter(), page).map(row),
+            convertible: direct.take(MOST_OFFERED).map(offer).collect(),
+        }
+    }
+
+    async fn convert(&self, caller: &Caller, Conversion { namespace, hpa: name, hooks }: Conversion) -> AppResult<u64> {
+        input::require(caller, Role::Proposer, &namespace)?;
+        let hooks = match hooks {
+            Value::String(yaml) if yaml.trim().is_empty() => json!({}),
+            Value::String(yaml) => input::yaml("hooks", &yaml)?,
+            Value::Null => json!({}),
+            other => other,
+        };
+        Hooks::deserialize(&hooks).map_err(|cause| AppError::Invalid(format!("The hooks cannot be read: {cause}.")))?;
+        let sections = self.changes.instance.cache.read().clone();
+        let hpa = sections.object(&Address { kind: Kind::HPA, namespace: namespace.clone(), name: name.clone() });
+        let mut hpa = hpa.ok_or_else(|| AppError::NotFound(format!("There is no HPA {name} in {namespace}.")))?;
+        let reference = hpa["spec"]["scaleTargetRef"].take();
+        let address =
+            Address { kind: Kind::of(&reference), namespace: namespace.clone(), name: reference["name"].text().into() };
+        let is_taken = sections.object(&Address { kind: Kind::SCALER, ..address.clone() }).is_some();
+        if is_taken || address.kind == Kind::SCALER {
+            return Err(AppError::Conflict(format!("Scaler {} exists already.", address.name)));
+        }
+        if let Some(owner) = hpa.controller() {
+            return Err(AppError::Conflict(format!(
+                "{} owns this HPA. Create the Scaler, and point that at it.",
+                named(owner)
+            )));
+        }
+        let scale = match self.changes.cluster.scale(&address).await {
+            Err(ClusterError::Simulated) => sections.object(&address).unwrap_or_default(),
+            read => read.map_err(|cause| {
+                AppError::Failed(format!("The scale of {} cannot be read: {cause}.", named(&reference)))
+            })?,
+        };
+        let (api_version, metadata) = (Kind::SCALER.api_version, json!({"name": address.name, "namespace": namespace}));
+        let spec =
+            json!({"targetRef": reference, "replicas": scale["spec"]["replicas"].count().unwrap_or(0), "hooks": hooks});
+        hpa["spec"]["scaleTargetRef"] = json!({"apiVersion": api_version, "kind": "Scaler", "name": address.name});
+        let scaler = json!({"apiVersion": api_version, "kind": "Scaler", "metadata": metadata, "spec": spec});
+        let wanted = vec![(scaler, Vec::new()), (hpa, vec![vec!["spec".into(), "scaleTargetRef".into()]])];
+        self.changes.propose_objects(caller, format!("Scale {} through a Scaler", named(&reference)), wanted).await
+    }
+}

@@ -1,0 +1,172 @@
+//! Scalers, against the real HPA, StatefulSet, Deployment and Job controllers.
+
+use plimsoll::cluster::Json;
+use plimsoll_end2end::{Receiver, Trino, eventually};
+use serde_json::{Value, json};
+
+use crate::support::*;
+use crate::team::Team;
+
+/// A namespace with the StatefulSet `name` of three pods, which an operator applies without `replicas`.
+fn team_with(namespace: &'static str, name: &str) -> Team {
+    static INSTALLED: std::sync::Once = std::sync::Once::new();
+    INSTALLED.call_once(|| {
+        CLUSTER.apply(&plimsoll("crds").ok().stdout);
+        CLUSTER.kubectl("wait crd/scalers.plimsoll.io --for=condition=Established");
+    });
+    let team = Team::with(namespace, &[]);
+    operate(&team, name, Value::Null);
+    team.kubectl(&format!("scale statefulset {name} --replicas=3"));
+    CLUSTER.wait_for_pods(namespace, 3);
+    team
+}
+
+fn operate(team: &Team, name: &str, replicas: Value) {
+    let mut set = team.deployment(name);
+    json_patch::merge(
+        &mut set,
+        &json!({"kind": "StatefulSet", "spec": {"replicas": replicas, "podManagementPolicy": "Parallel"}}),
+    );
+    CLUSTER
+        .try_kubectl(
+            &["apply", "--server-side", "--force-conflicts", "--field-manager=operator", "-f", "-"],
+            &set.to_string(),
+        )
+        .unwrap();
+}
+
+fn add_scaler(team: &Team, name: &str, target: &str, replicas: usize, hooks: Value) {
+    let (kind, target) = target.split_once('/').unwrap();
+    let spec = json!({"targetRef": {"apiVersion": "apps/v1", "kind": kind, "name": target}, "replicas": replicas, "hooks": hooks});
+    CLUSTER.apply(&json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": name, "namespace": team.0}, "spec": spec}).to_string());
+}
+
+fn count(team: &Team, object: &str) -> Value {
+    CLUSTER.get(&format!("{object} -n {}", team.0))["spec"]["replicas"].take()
+}
+
+#[track_caller]
+fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
+    let status = || CLUSTER.get(&format!("scaler {scaler} -n {}", team.0))["status"].take();
+    eventually(&format!("{scaler} says {words:?}"), || Some(status()).filter(|own| own.to_string().contains(words)))
+}
+
+#[test]
+fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
+    let (team, hook) = (team_with("scaled", "queue"), Receiver::start(&[503, 202, 202, 202, 202, 202, 202, 202, 202]));
+    team.kubectl("autoscale statefulset queue --cpu=80% --min=1 --max=3");
+    let server = team.serve("--allow-hook-host 127.0.0.1");
+    let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": hook.url, "method": "POST"}, "timeoutSeconds": 200}]});
+    let change = format!(
+        "/changes/{}",
+        server.anonymous().ok("POST", "/scalers", json!({"namespace": team.0, "hpa": "queue", "hooks": hooks}))["id"]
+    );
+    server.anonymous().act(&change, "approve");
+    server.anonymous().wait_until(&change, "verified");
+    assert_eq!(wait_for_status(&team, "queue", "Idle")["selector"], "app=queue");
+
+    team.kubectl(r#"patch hpa queue -p {"spec":{"maxReplicas":1}}"#);
+    eventually("the hook is asked again", || (hook.calls().len() >= 3).then_some(()));
+    drop(server);
+    assert_eq!((count(&team, "scaler queue"), count(&team, "statefulset queue")), (json!(1), json!(3)));
+    let _server = team.serve("--allow-hook-host 127.0.0.1");
+    eventually("the StatefulSet shrinks", || (count(&team, "statefulset queue") == 1).then_some(()));
+    let calls = hook.calls();
+    assert!(calls.len() >= 10 && calls.iter().all(|own| own == &calls[0]), "{calls:?}");
+    assert_eq!(calls[0].1["pods"], json!(["queue-1", "queue-2"]));
+    assert_eq!(wait_for_status(&team, "queue", "Finished")["operations"], 1);
+    eventually("each step has left an Event", || {
+        ["Started", "HookRetrying", "HookDone", "Scaled", "Finished"]
+            .iter()
+            .all(|own| team.events().contains(&own.to_string()))
+            .then_some(())
+    });
+}
+
+#[test]
+fn the_trino_example_drains_with_credentials_over_a_private_ca_and_aborts() {
+    let (team, trino) = (team_with("trino", "trino-worker"), Trino::start("trino"));
+    let secret = json!({"username": "admin", "password": "sesame", "ca.crt": trino.authority});
+    CLUSTER.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "trino-admin", "namespace": "trino"}, "stringData": secret}).to_string());
+    let apply =
+        |manifests: &str, flag| CLUSTER.try_kubectl(&["apply", "-n=trino", flag, "-f", "-"], manifests).unwrap();
+    apply(
+        &include_str!("../../../docs/examples/trino.yaml").replace("8443", &trino.port.to_string()),
+        "--dry-run=none",
+    );
+    assert_contains(apply(include_str!("../../../docs/examples/nifi.yaml"), "--dry-run=server"), "nifi-reconnect");
+    assert_contains(apply(include_str!("../../../docs/examples/hdfs.yaml"), "--dry-run=server"), "hdfs-include");
+    let _server = team.serve("");
+    let wait_for_worker = |state: &str| eventually(state, || (trino.state("trino-worker-2")? == state).then_some(()));
+
+    team.kubectl("scale scaler trino-worker --replicas=2");
+    wait_for_status(&team, "trino-worker", "there is no Secret trino-admin labelled");
+    team.kubectl("label secret trino-admin plimsoll.io/scaler-hooks=true");
+    wait_for_worker("DRAINING");
+    team.kubectl("scale scaler trino-worker --replicas=3");
+    wait_for_worker("ACTIVE");
+    wait_for_status(&team, "trino-worker", "Aborted");
+
+    team.kubectl("scale scaler trino-worker --replicas=2");
+    wait_for_worker("DRAINING");
+    assert_eq!(count(&team, "statefulset trino-worker"), 3);
+    trino.finish_tasks();
+    assert!(!wait_for_status(&team, "trino-worker", "Finished").to_string().contains("sesame"));
+    assert_eq!((count(&team, "statefulset trino-worker"), trino.state("trino-worker-1")), (json!(2), None));
+}
+
+#[test]
+fn a_failed_drain_holds_up_no_scale_up_and_rivals_are_named() {
+    let (team, hook) = (team_with("rivals", "db"), Receiver::start(&[]));
+    let _server = team.serve("");
+    add_scaler(
+        &team,
+        "db",
+        "StatefulSet/db",
+        2,
+        json!({"preScaleDown": [{"name": "drain", "retries": 0, "http": {"url": hook.url}}]}),
+    );
+    let status = wait_for_status(&team, "db", "Aborted");
+    assert_contains(
+        &find(&status["conditions"], json!({"type": "Ready", "status": "False"}))["message"],
+        "is not in --allow-hook-host",
+    );
+    team.kubectl("scale scaler db --replicas=4");
+    wait_for_status(&team, "db", "The target is at 4");
+    assert_eq!(hook.calls(), []);
+
+    add_scaler(&team, "second", "StatefulSet/db", 1, json!({}));
+    wait_for_status(&team, "second", "AnotherScaler");
+    team.kubectl("autoscale statefulset db --cpu=80% --min=1 --max=9");
+    wait_for_status(&team, "db", "AnotherAutoscaler");
+    team.kubectl("delete hpa db");
+    operate(&team, "db", json!(2));
+    wait_for_status(&team, "db", "operator sets the target's replicas");
+    assert_eq!(count(&team, "statefulset db"), 2);
+}
+
+#[test]
+fn a_deployment_loses_the_pods_that_its_job_drained_and_a_failed_post_hook_runs_again() {
+    let (team, hook) = (team_with("jobbing", "unused"), Receiver::start(&[500]));
+    CLUSTER.apply(&team.deployment("web").to_string());
+    team.kubectl("scale deployment web --replicas=5");
+    CLUSTER.wait_for_pods(team.0, 8);
+    team.kubectl("create cronjob drain --image=drain --schedule=@yearly");
+    team.kubectl("label cronjob drain plimsoll.io/scaler-hooks=true");
+    let hooks = json!({"preScaleDown": [{"name": "drain", "job": {"cronJobName": "drain"}}], "postScaleDown": [{"name": "tell", "retries": 0, "http": {"url": hook.url}}]});
+    add_scaler(&team, "web", "Deployment/web", 2, hooks);
+    team.kubectl(r#"patch scaler web --type=merge -p {"spec":{"retryAfterSeconds":2}}"#);
+    let _server = team.serve("--allow-hook-host 127.0.0.1");
+    assert_contains(wait_for_status(&team, "web", "Finished"), "it answered 500");
+
+    let jobs = CLUSTER.get("jobs -n jobbing")["items"].take();
+    let drained =
+        find(&jobs[0]["spec"]["template"]["spec"]["containers"][0]["env"], json!({"name": "SCALER_PODS"}))["value"]
+            .take();
+    let left = CLUSTER.get("pods -n jobbing -l app=web")["items"].take();
+    assert_eq!(
+        (jobs.items().len(), drained.text().split(',').count(), left.items().len(), hook.calls().len()),
+        (1, 3, 2, 2)
+    );
+    assert!(left.items().iter().all(|pod| !drained.text().contains(pod.name())));
+}

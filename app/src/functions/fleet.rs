@@ -84,10 +84,10 @@ pub async fn get_catalogue(search: String) -> Result<CataloguePage, AppError> {
 #[server(prefix = "/fn", endpoint = "catalogue/import")]
 pub async fn import_catalogue(
     #[server(default)] csv: String,
-    #[server(default)] reset: bool,
+    #[server(default)] built_in: bool,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let rows = services.fleet.import_catalogue(&caller, (!reset).then_some(&csv)).await?;
+    let rows = services.fleet.import_catalogue(&caller, (!built_in).then_some(&csv)).await?;
     Ok(Done::saying(format!("The catalogue has {}.", format::count(rows, "row"))))
 }
 

@@ -4,27 +4,18 @@ use std::collections::BTreeMap;
 
 use plimsoll_engine::buffer::{Rule, quota_room, times};
 use plimsoll_engine::fleet::idle::BUFFER_LABEL;
-use plimsoll_engine::inventory::{Inventory, NODE_POOL, Placement, Pod, PodShape, Workload};
+use plimsoll_engine::inventory::{Inventory, NODE_POOL, Pod, Workload};
 use plimsoll_engine::placement::{Policy, Simulator, Tenant, as_they_are};
 use plimsoll_model::{Amount, BufferRow, Provider, WorkloadId, format};
 use serde_json::Value;
 
+use super::chunk::{Chunk, workload_of};
 use super::resource::{self, ACTIVE, Plan};
-use super::{BufferDesk, BufferOptions, placeholders};
-use crate::cluster::{Address, ClusterError, Json, Kind, Sections, counts, pod_shape};
+use super::{BufferOptions, placeholders};
+use crate::cluster::{Json, Kind, Sections, counts};
 
 /// More chunks than this are not looked for room for.
 const MOST_SIMULATED: usize = 2_000;
-
-/// A chunk, as a pod spec and as the engine sees it.
-#[derive(Clone)]
-pub struct Chunk {
-    pub spec: Value,
-    pub shape: PodShape,
-    pub replicas: Option<usize>,
-    /// The generation of its PodTemplate.
-    pub generation: Option<i64>,
-}
 
 #[derive(Clone)]
 pub struct Assessed {
@@ -34,84 +25,8 @@ pub struct Assessed {
     /// What `spec.replicas` should be, where Plimsoll keeps it.
     pub plain: Option<usize>,
     pub is_limited_by_quota: bool,
-}
-
-pub fn workload_of(buffer: &Value) -> Option<WorkloadId> {
-    let reference = buffer["spec"].get("scalableRef")?;
-    Some(WorkloadId::new(buffer.namespace(), reference["kind"].text(), reference["name"].text()))
-}
-
-impl Chunk {
-    pub fn new(spec: &Value, replicas: Option<usize>, generation: Option<i64>) -> Self {
-        let mut shape = pod_shape(spec);
-        // A chunk stands for a pod to come: it has no volume yet, and nothing selects it.
-        shape.placement = Placement { nodes: shape.placement.nodes, ..Placement::default() };
-        Self { spec: spec.clone(), shape, replicas, generation }
-    }
-
-    pub fn gpus(&self) -> f64 {
-        self.shape.extended.iter().filter(|(name, _)| name.contains('/')).map(|own| own.1).sum()
-    }
-}
-
-impl BufferDesk {
-    /// The newest pod of a workload, which has what VPA and webhooks gave it, or else its template. An outer error
-    /// means that the cluster did not answer.
-    pub(super) async fn resolve(
-        &self,
-        buffer: &Value,
-        inventory: &Inventory,
-        sections: &Sections,
-    ) -> Result<Result<Chunk, String>, ClusterError> {
-        let (namespace, cluster) = (buffer.namespace(), &self.changes.cluster);
-        let at = |kind: Kind, name: &str| Address { kind, namespace: namespace.into(), name: name.into() };
-        if let Some(name) = buffer["spec"]["podTemplateRef"]["name"].as_str() {
-            let template = sections
-                .object(&at(Kind::POD_TEMPLATE, name))
-                .ok_or(format!("PodTemplate {name} does not exist, or cannot be read."));
-            return Ok(template.map(|own| Chunk::new(&own["template"]["spec"], None, Some(own.generation()))));
-        }
-        let Some(id) = workload_of(buffer) else {
-            return Ok(Err("It names neither a workload nor a PodTemplate.".into()));
-        };
-        if let Some(workload) = inventory.workloads.get(&id).filter(|own| own.rollout.replicas.is_some()) {
-            let newest = workload
-                .active_pods()
-                .max_by_key(|pod| pod.created)
-                .and_then(|pod| sections.object(&at(Kind::POD, &pod.name)));
-            let declared = workload.template.as_ref().and_then(|own| {
-                let kind = Kind { api_version: own.api_version.clone().into(), kind: own.holder.kind.clone().into() };
-                Some(
-                    crate::changes::objects::field(
-                        &sections.object(&at(kind, &own.holder.name))?,
-                        &own.path.iter().map(|&name| name.into()).collect::<Vec<_>>(),
-                    )
-                    .clone(),
-                )
-            });
-            if let Some(spec) = newest.map(|mut pod| pod["spec"].take()).or(declared) {
-                return Ok(Ok(Chunk::new(&spec, workload.rollout.replicas, None)));
-            }
-        }
-        let read = async {
-            let kind = cluster.locate(buffer["spec"]["scalableRef"]["apiGroup"].text(), &id.kind).await?;
-            let scale = cluster.scale(&at(kind, &id.name)).await?;
-            let selector = scale["status"]["selector"]
-                .as_str()
-                .ok_or(ClusterError::Refused("its scale gives no selector".into()))?;
-            let newest = cluster
-                .pods(namespace, selector)
-                .await?
-                .into_iter()
-                .max_by_key(|pod| pod["metadata"]["creationTimestamp"].time());
-            let newest = newest.ok_or(ClusterError::Refused("it has no pod to copy".into()))?;
-            Ok(Chunk::new(&newest["spec"], Some(scale["spec"]["replicas"].count().unwrap_or(0) as usize), None))
-        };
-        match read.await {
-            Err(error @ ClusterError::Unreachable(_)) => Err(error),
-            read => Ok(read.map_err(|cause| format!("{} {} cannot be resolved: {cause}.", id.kind, id.name))),
-        }
-    }
+    /// The cluster did not answer about its shape, so its placeholders stay as they are.
+    pub is_unsure: bool,
 }
 
 /// Buffers are served oldest first, from their namespace's quota and from the caps.
@@ -136,7 +51,7 @@ impl Assessor<'_> {
             nodes: Vec::new(),
             reasons: Vec::new(),
         };
-        let mut own = Assessed { object, chunk, row, plain: None, is_limited_by_quota: false };
+        let mut own = Assessed { object, chunk, row, plain: None, is_limited_by_quota: false, is_unsure: false };
         if let Err(why) = self.count(&mut own, earlier) {
             own.row.reasons.push(why.clone());
             own.chunk = Err(why);
@@ -146,18 +61,18 @@ impl Assessor<'_> {
 
     fn count(
         &self,
-        Assessed { object, chunk, row, plain, is_limited_by_quota }: &mut Assessed,
+        Assessed { object, chunk, row, plain, is_limited_by_quota, .. }: &mut Assessed,
         earlier: &[Assessed],
     ) -> Result<(), String> {
         let (chunk, mut size) = (chunk.as_ref().map_err(String::clone)?, resource::size(object));
         *plain = Plan::of(object)?.map(|plan| plan.count(chunk.replicas, self.now)).transpose()?;
         size.replicas = plain.or(size.replicas);
-        row.wanted = size.count(Rule::Documented, chunk.replicas, &chunk.shape)?;
+        let by_rule = size.count(resource::rule(self.provider), chunk.replicas, &chunk.shape)?;
+        row.wanted = size.count(Rule::Documented, chunk.replicas, &chunk.shape).unwrap_or(by_rule);
         let strategy = object["spec"]["provisioningStrategy"].as_str().unwrap_or(ACTIVE);
         if strategy != ACTIVE && self.provider != Provider::Karpenter {
             return Err(format!("The strategy {strategy} is unknown here."));
         }
-        let by_rule = size.count(resource::rule(self.provider), chunk.replicas, &chunk.shape)?;
         // A later Cluster Autoscaler follows the documented rule, and shows that in the status.
         row.count = if self.provider == Provider::ClusterAutoscaler && object["status"]["replicas"] == row.wanted {
             row.wanted
@@ -187,7 +102,7 @@ impl Assessor<'_> {
             let caps: [(f64, Part, &str); 4] = [
                 (buffer_max_pods.into(), |_| 1.0, "--buffer-max-pods"),
                 (buffer_max_cpu, |own| own.shape.requests().cores, "--buffer-max-cpu"),
-                (buffer_max_memory, |own| own.shape.requests().bytes, "--buffer-max-memory"),
+                (buffer_max_memory, Chunk::bytes, "--buffer-max-memory"),
                 (buffer_max_gpus.into(), Chunk::gpus, "--buffer-max-gpus"),
             ];
             let taken = |of: Part| others().map(|(own, chunk)| of(chunk) * own.row.count as f64).sum::<f64>();

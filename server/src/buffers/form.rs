@@ -5,7 +5,7 @@ use plimsoll_engine::typed;
 use plimsoll_model::{BufferForm, Field};
 use serde_json::{Value, json};
 
-use super::assessing::workload_of;
+use super::chunk::workload_of;
 use super::resource::{PLAN, Plan};
 use super::schedule;
 use crate::changes::objects::{Path, set};

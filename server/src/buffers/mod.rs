@@ -2,6 +2,7 @@
 
 mod assessing;
 pub mod bursts;
+mod chunk;
 mod form;
 mod placeholders;
 mod resource;
@@ -134,9 +135,21 @@ impl BufferDesk {
         let (provider, note) = self.provider(&sections, resource::native(&objects));
         let (assessor, mut buffers) =
             (Assessor { inventory: &inventory, provider, options: &self.options, now }, Vec::new());
+        let standing = self.standing.borrow().clone();
         for object in objects {
-            let chunk = self.resolve(&object, &inventory, &sections).await?;
-            buffers.push(assessor.assess(object, chunk, &buffers));
+            let previous =
+                standing.buffers.iter().find(|own| own.object["metadata"]["uid"] == object["metadata"]["uid"]);
+            let previous = previous.filter(|_| standing.provider == provider).and_then(|own| own.chunk.as_ref().ok());
+            let read = match self.resolve(&object, &inventory, &sections).await {
+                Ok(Ok(chunk)) if provider == Provider::Plimsoll => {
+                    self.admit(object.namespace(), chunk, previous).await
+                }
+                read => read,
+            };
+            let is_unsure = read.is_err();
+            let chunk =
+                read.unwrap_or_else(|cause| previous.cloned().ok_or(format!("Its shape cannot be read: {cause}.")));
+            buffers.push(Assessed { is_unsure, ..assessor.assess(object, chunk, &buffers) });
         }
         let reserved = if buffers.is_empty() {
             Vec::new()
@@ -177,7 +190,7 @@ impl BufferDesk {
             buffers
                 .iter()
                 .find(|own| placeholders::name(&own.object) == name)
-                .map(|own| is_holding && own.chunk.is_ok())
+                .map(|own| is_holding && (own.chunk.is_ok() || own.is_unsure))
         };
         self.release(&existing, wanted, kind).await?;
         for own in buffers {

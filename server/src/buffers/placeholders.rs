@@ -5,7 +5,8 @@ use plimsoll_model::{AuditEntry, Caller, format};
 use serde_json::{Value, json};
 
 use super::BufferDesk;
-use super::assessing::{Assessed, Chunk};
+use super::assessing::Assessed;
+use super::chunk::Chunk;
 use super::resource::ACTIVE;
 use crate::access::secrets::digest;
 use crate::cluster::{Address, ClusterError, ClusterResult, Condition, Json, Kind, Write, conditional};
@@ -24,6 +25,14 @@ pub fn name(buffer: &Value) -> String {
 }
 
 impl BufferDesk {
+    pub(super) fn pause(&self, resources: Value) -> Value {
+        let security = json!({
+            "runAsNonRoot": true, "runAsUser": 65535, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        json!({"name": "pause", "image": self.options.buffer_image, "resources": resources, "securityContext": security})
+    }
+
     /// None of the workload's labels are copied, so that no Service, budget or HPA selects a placeholder.
     fn manifest(&self, own: &Assessed, chunk: &Chunk) -> Value {
         let (name, requests) = (name(&own.object), chunk.shape.requests());
@@ -32,11 +41,7 @@ impl BufferDesk {
         let mut all = extended.clone();
         (all["cpu"], all["memory"]) =
             (format::cpu_quantity(requests.cores).into(), format::memory_quantity(requests.bytes as u64).into());
-        let security = json!({
-            "runAsNonRoot": true, "runAsUser": 65535, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
-            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-        });
-        let container = json!({"name": "pause", "image": self.options.buffer_image, "resources": {"requests": all, "limits": extended}, "securityContext": security});
+        let container = self.pause(json!({"requests": all, "limits": extended}));
         let labels = json!({BUFFER_LABEL: name});
         let template = json!({
             "metadata": {"labels": labels, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},

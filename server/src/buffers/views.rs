@@ -12,7 +12,8 @@ use plimsoll_model::{
 };
 use serde_json::Value;
 
-use super::assessing::{Assessed, Assessor, Chunk, workload_of};
+use super::assessing::{Assessed, Assessor};
+use super::chunk::{Chunk, workload_of};
 use super::{BufferDesk, bursts, form, resource};
 use crate::charting::{Unit, finish, line, thinned, time_frame};
 use crate::cluster::{Json, Kind};

@@ -4,7 +4,7 @@ use plimsoll_model::{FieldEdit, Item, Operation};
 use serde_json::{Value, json};
 
 use crate::buffers::PLAN;
-use crate::cluster::{Address, Cluster, ClusterResult, Json, Write};
+use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
 
 /// Names the change that cordoned a node. Plimsoll opens no node that lacks it.
 const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
@@ -91,6 +91,9 @@ pub fn edited(live: &Value, fields: &[FieldEdit]) -> Value {
 /// Returns the object as the API server has it afterwards. An edit takes only if nothing else has since `live` was read.
 pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, how: Write) -> ClusterResult<Value> {
     match operation {
+        Operation::Create { object } if object["kind"] == "Scaler" => {
+            cluster.create(at_current_count(cluster, object.clone()).await?, how).await
+        }
         Operation::Create { object } => cluster.create(object.clone(), how).await,
         Operation::Edit { fields } => {
             let mut patch = json_patch::diff(live, &edited(live, fields));
@@ -103,6 +106,21 @@ pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, h
         Operation::Delete { .. } if how == Write::Real => cluster.delete(live).await.map(|()| Value::Null),
         Operation::Delete { .. } | Operation::Drain => Ok(live.clone()),
     }
+}
+
+/// The target may have been scaled since the review, and a new Scaler must not take that back.
+async fn at_current_count(cluster: &dyn Cluster, mut scaler: Value) -> ClusterResult<Value> {
+    let reference = &scaler["spec"]["targetRef"];
+    let target = Address {
+        kind: Kind::of(reference),
+        namespace: scaler.namespace().into(),
+        name: reference["name"].text().into(),
+    };
+    match cluster.scale(&target).await {
+        Err(ClusterError::Simulated) => {}
+        scale => scaler["spec"]["replicas"] = scale?["spec"]["replicas"].count().unwrap_or(0).into(),
+    }
+    Ok(scaler)
 }
 
 pub fn cordon(change: u64) -> Operation {

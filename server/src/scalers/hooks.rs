@@ -191,7 +191,12 @@ impl Call<'_> {
 
     async fn run_job(&self) -> Result<bool, String> {
         let (address, source) = (self.job_address(), self.hook.job.as_ref().ok_or("it has neither http nor job")?);
-        if let Some(job) = self.cluster.get(&address).await.map_err(|cause| cause.to_string())? {
+        let job = match self.cluster.get(&address).await {
+            // Another attempt would run beside this one.
+            Err(ClusterError::Unreachable(_)) => return Ok(false),
+            read => read.map_err(|cause| cause.to_string())?,
+        };
+        if let Some(job) = job {
             let is = |name: &str| {
                 job["status"]["conditions"].items().iter().any(|own| own["type"] == name && own["status"] == "True")
             };
@@ -225,7 +230,7 @@ impl Call<'_> {
             .create(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}), Write::Real)
             .await
         {
-            Ok(_) | Err(ClusterError::Conflict) => Ok(false),
+            Ok(_) | Err(ClusterError::Conflict | ClusterError::Unreachable(_)) => Ok(false),
             Err(cause) => Err(cause.to_string()),
         }
     }

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::ScalerDesk;
 use super::hooks::Call;
-use super::resource::{Failure, Hook, Operation, Phase, Spec, Status, Step};
+use super::resource::{Failure, Hook, Member, Operation, Phase, Spec, Status, Step};
 use super::target::{DELETION_COST, Target, is_ready, member};
+use crate::access::secrets::digest;
 use crate::changes::objects;
 use crate::clock::Clock;
 use crate::cluster::{ClusterError, ClusterResult, Json, Write};
@@ -18,6 +19,7 @@ const SCALE_SECONDS: i64 = 600;
 const RETRY_AFTER_SECONDS: i64 = 300;
 /// The most that a hook of a scale-down may hold up a scale-up.
 const HURRIED_SECONDS: i64 = 30;
+const MOST_OWED: usize = 8;
 
 /// A condition's reason and message.
 pub type Finding = (&'static str, String);
@@ -57,7 +59,7 @@ impl<'a> Machine<'a> {
         match self.status.operation.clone() {
             None if rival.is_some() => return Ok(rival),
             None => return Ok(self.begin()),
-            Some(operation) if operation.phase == Phase::Scaling => self.scale(operation).await?,
+            Some(operation) if operation.phase == Phase::Scaling => self.scale(operation, rival.as_ref()).await?,
             Some(operation) => self.run_hooks(operation, rival.as_ref()).await?,
         }
         Ok(rival)
@@ -71,29 +73,20 @@ impl<'a> Machine<'a> {
         let (from, to, pause) =
             (self.target.count(), self.spec.replicas, self.spec.retry_after_seconds.unwrap_or(RETRY_AFTER_SECONDS));
         self.status.applied_replicas = Some(from);
-        match self.status.failure.clone() {
-            // Hooks that are still owed run again, unless a new wish comes first.
-            Some(Failure { at, operation, .. })
-                if to == from && operation.to == from && operation.phase == Phase::PostScale =>
-            {
-                if self.clock().since(&at) >= pause {
-                    self.status.operations += 1;
-                    let step = Step::new(operation.step.hook, self.clock().moment());
-                    self.status.operation = Some(Operation { id: self.status.operations, step, ..operation });
-                }
-                return None;
-            }
-            // A failure holds up only another try in the same direction.
-            Some(Failure { at, operation, .. }) if self.clock().since(&at) < pause => {
-                if operation.phase == Phase::PreScale && to != from && operation.is_down() == (to < from) {
-                    return None;
-                }
-            }
-            _ if to == from => self.status.failure = None,
-            _ => {}
-        }
-        if to == from {
+        let recent = self.status.failure.as_ref().filter(|own| self.clock().since(&own.at) < pause);
+        // A failure holds up only another try in the same direction.
+        let holds_up = |Failure { operation, .. }: &Failure| {
+            matches!(operation.phase, Phase::PreScale | Phase::Aborting) && operation.is_down() == (to < from)
+        };
+        if to == from && recent.is_none() {
+            self.status.failure = None;
+            self.resume();
             return None;
+        } else if to == from || recent.is_some_and(holds_up) {
+            return None;
+        }
+        if let Some(why) = self.target.absentee(to).filter(|_| self.has_hooks(true)) {
+            return Some(("WaitingForTarget", why));
         }
         let pods = match self.target.beyond(to) {
             Ok(pods) if to < from => pods,
@@ -102,9 +95,12 @@ impl<'a> Machine<'a> {
             _ if to > from && self.target.picks_pods() => self.target.staying().map(member).collect(),
             _ => Vec::new(),
         };
+        // What a scale-down still owes would hit the pods that now come back.
+        self.status.owed.retain(|own| to < from || !own.is_down() || own.phase == Phase::Aborting);
         self.status.operations += 1;
         let operation = Operation {
             id: self.status.operations,
+            hooks: self.hooks_digest(),
             from,
             to,
             phase: Phase::PreScale,
@@ -119,6 +115,41 @@ impl<'a> Machine<'a> {
         self.say("Started", format!("Scaling from {from} to {to}{leaving}."), false);
         self.status.operation = Some(operation);
         None
+    }
+
+    fn hooks_digest(&self) -> String {
+        digest(&self.scaler["spec"]["hooks"].to_string())[..16].into()
+    }
+
+    /// Keeps the operation's remaining hooks for when the Scaler is idle.
+    fn owe(&mut self, operation: &Operation) {
+        let phase = if operation.phase == Phase::Scaling { Phase::PostScale } else { operation.phase };
+        let owed = &mut self.status.owed;
+        if !self.spec.hooks.of(phase, operation.is_down()).is_empty() && owed.iter().all(|own| own.id != operation.id) {
+            owed.push(operation.clone());
+            owed.drain(..owed.len().saturating_sub(MOST_OWED));
+        }
+    }
+
+    fn resume(&mut self) {
+        if self.status.owed.is_empty() {
+            return;
+        }
+        let mut operation = self.status.owed.remove(0);
+        if operation.phase == Phase::Scaling && operation.to != self.target.count() {
+            (operation.pods, operation.phase) = (self.target.moved_by(&operation), Phase::PostScale);
+        }
+        let is_for_present_pods =
+            operation.phase == Phase::Aborting || (operation.phase == Phase::PostScale && !operation.is_down());
+        if is_for_present_pods && !operation.pods.is_empty() {
+            operation.pods.retain(|own| self.target.pod(own).is_some());
+            if operation.pods.is_empty() {
+                return;
+            }
+        }
+        self.status.operations += 1;
+        let step = Step::new(operation.step.hook, self.clock().moment());
+        self.status.operation = Some(Operation { id: self.status.operations, step, ..operation });
     }
 
     fn call<'c>(&self, operation: &'c Operation, hook: &'c Hook) -> Call<'c>
@@ -136,20 +167,24 @@ impl<'a> Machine<'a> {
         }
     }
 
+    fn lost_drain(&self, operation: &Operation) -> Option<String> {
+        let is_renewed = |own: &&Member| self.target.pod(own).is_none_or(|pod| member(pod) != **own);
+        let pod = operation.pods.iter().filter(|_| operation.is_down() && self.has_hooks(true)).find(is_renewed)?;
+        Some(format!("Pod {} was restarted or replaced, so it is no longer drained.", pod.name))
+    }
+
     /// Why an operation that has not scaled yet must not.
     fn reason_to_abort(&self, operation: &Operation, rival: Option<&Finding>) -> Option<String> {
-        let is_renewed = |own: &&super::resource::Member| self.target.pod(own).is_none_or(|pod| member(pod) != **own);
-        let renewed = operation.pods.iter().filter(|_| operation.is_down() && self.has_hooks(true)).find(is_renewed);
-        match (renewed, rival) {
+        match rival {
             _ if operation.is_reversed_by(self.spec.replicas) => {
                 Some(format!("The wish is now {}.", self.spec.replicas))
             }
-            (_, Some((_, why))) => Some(why.clone()),
+            Some((_, why)) => Some(why.clone()),
             _ if self.target.count() != operation.from => {
                 Some(format!("Someone scaled the target to {}.", self.target.count()))
             }
-            (Some(pod), _) => Some(format!("Pod {} was restarted or replaced, so it is no longer drained.", pod.name)),
-            _ => None,
+            _ if operation.hooks != self.hooks_digest() => Some("The hooks were edited.".into()),
+            _ => self.lost_drain(operation),
         }
     }
 
@@ -159,7 +194,11 @@ impl<'a> Machine<'a> {
             if let Some(hook) = hook {
                 self.call(&operation, hook).cancel().await?;
             }
-            self.say("Aborting", why, false);
+            match self.lost_drain(&operation) {
+                // A pod that keeps crashing would otherwise be drained again at once.
+                Some(lost) => self.fail(&operation, ("DrainLost", lost)),
+                None => self.say("Aborting", why, false),
+            }
             self.enter(operation, Phase::Aborting);
             return Ok(());
         }
@@ -203,13 +242,13 @@ impl<'a> Machine<'a> {
                     self.say("HookIgnored", message, true);
                 } else {
                     self.fail(&operation, ("HookFailed", message));
+                    if operation.phase != Phase::PreScale {
+                        self.owe(&operation);
+                    }
                     match operation.phase {
                         Phase::PreScale => self.enter(operation, Phase::Aborting),
-                        // The other abort hooks still get their turn, and a new drain waits as after any failure.
-                        Phase::Aborting => {
-                            self.status.failure.iter_mut().for_each(|own| own.operation.phase = Phase::PreScale);
-                            self.status.operation = Some(Operation { step: next, ..operation });
-                        }
+                        // The other abort hooks still get their turn.
+                        Phase::Aborting => self.status.operation = Some(Operation { step: next, ..operation }),
                         _ => {}
                     }
                     return Ok(());
@@ -233,44 +272,21 @@ impl<'a> Machine<'a> {
         }
     }
 
-    async fn scale(&mut self, mut operation: Operation) -> ClusterResult<()> {
-        let (target, Operation { from, to, .. }) = (self.target, &operation);
-        let (from, to, is_drain) = (*from, *to, operation.is_down() && self.has_hooks(true));
-        let is_late =
-            self.clock().since(&operation.step.since) > self.spec.scale_timeout_seconds.unwrap_or(SCALE_SECONDS);
+    async fn scale(&mut self, mut operation: Operation, rival: Option<&Finding>) -> ClusterResult<()> {
+        let (target, to, is_drain) = (self.target, operation.to, operation.is_down() && self.has_hooks(true));
+        let waited = self.clock().since(&operation.step.since);
+        let is_late = waited > self.spec.scale_timeout_seconds.unwrap_or(SCALE_SECONDS);
         if target.count() != to {
-            let (doubt, change) =
-                (target.doubt(to, &operation.pods).filter(|_| is_drain), self.reason_to_abort(&operation, None));
-            let refusal = match doubt {
-                _ if change.is_some() => change,
-                Some(why) => Some(why),
-                None => match self.write_count(&operation, is_drain).await {
-                    Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
-                        Some(format!("The write was refused: {cause}."))
-                    }
-                    written => return written,
-                },
-            };
-            operation.step.waiting = refusal.unwrap_or_default();
-            self.status.operation = Some(operation.clone());
-            if is_late || self.reason_to_abort(&operation, None).is_some() {
-                self.fail(
-                    &Operation { phase: Phase::PreScale, ..operation.clone() },
-                    ("NotScaled", operation.step.waiting.clone()),
-                );
-                self.enter(operation, Phase::Aborting);
-            }
-            return Ok(());
+            return self.set_count(operation, rival, is_drain, is_late).await;
         }
-        if self.status.applied_replicas.replace(to) != Some(to) {
-            self.say("Scaled", format!("The target's count went from {from} to {to}."), false);
-        }
+        self.note_count(&operation);
         let ready = target.pods.iter().filter(|pod| is_ready(pod)).count() as u32;
         let is_there = if operation.is_down() { target.pods.len() as u32 <= to } else { ready >= to };
         let survivors: Vec<_> =
             operation.pods.iter().filter(|own| is_drain && target.pod(own).is_some()).cloned().collect();
         let is_overtaken =
             self.spec.replicas != to && self.spec.hooks.of(Phase::PostScale, operation.is_down()).is_empty();
+        let is_hurried = self.spec.replicas > to && waited >= HURRIED_SECONDS;
         if is_there && !survivors.is_empty() {
             operation.pods = survivors;
             self.fail(
@@ -278,25 +294,57 @@ impl<'a> Machine<'a> {
                 ("WrongPodsLeft", format!("Other pods went in place of {}.", operation.pod_names().join(", "))),
             );
             self.enter(operation, Phase::Aborting);
-        } else if is_there || is_overtaken {
-            if !operation.is_down() {
-                let is_new = |pod: &&Value| {
-                    target.ordinal(pod).map_or(!operation.pod_names().contains(&pod.name()), |own| own >= from)
-                };
-                operation.pods = target.staying().filter(is_new).map(member).collect();
-            }
+        } else if is_there || is_overtaken || (is_hurried && operation.is_down()) {
+            operation.pods = target.moved_by(&operation);
             self.enter(operation, Phase::PostScale);
+        } else if is_hurried {
+            self.owe(&operation);
+            self.status.operation = None;
         } else if is_late {
-            self.fail(
-                &operation,
-                (
-                    "ScaleTimedOut",
-                    format!("The target has {} pods, {ready} of them ready, and not {to}.", target.pods.len()),
-                ),
-            );
+            let message = format!("The target has {} pods, {ready} of them ready, and not {to}.", target.pods.len());
+            self.fail(&operation, ("ScaleTimedOut", message));
+            self.owe(&operation);
         } else {
             operation.step.waiting = format!("{ready} of {} pods are ready.", target.pods.len());
             self.status.operation = Some(operation);
+        }
+        Ok(())
+    }
+
+    fn note_count(&mut self, &Operation { from, to, .. }: &Operation) {
+        if self.status.applied_replicas.replace(to) != Some(to) {
+            self.say("Scaled", format!("The target's count went from {from} to {to}."), false);
+        }
+    }
+
+    /// The count is written once. Whoever puts it back wins.
+    async fn set_count(
+        &mut self,
+        mut operation: Operation,
+        rival: Option<&Finding>,
+        is_drain: bool,
+        is_late: bool,
+    ) -> ClusterResult<()> {
+        let is_undone = self.status.applied_replicas == Some(operation.to);
+        let change = match is_undone {
+            true => Some(format!("Someone changed the count to {} after it was set.", self.target.count())),
+            false => self.reason_to_abort(&operation, rival),
+        };
+        let doubt = self.target.doubt(operation.to, &operation.pods).filter(|_| is_drain);
+        operation.step.waiting = match change.clone().or(doubt) {
+            Some(why) => why,
+            None => match self.write_count(&operation, is_drain).await {
+                Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
+                    format!("The write was refused: {cause}.")
+                }
+                written => return written,
+            },
+        };
+        self.status.operation = Some(operation.clone());
+        if is_late || change.is_some() {
+            let message = operation.step.waiting.clone();
+            self.fail(&Operation { phase: Phase::PreScale, ..operation.clone() }, ("NotScaled", message));
+            self.enter(operation, Phase::Aborting);
         }
         Ok(())
     }
@@ -323,6 +371,10 @@ impl<'a> Machine<'a> {
                 is_marked = false;
             }
         }
-        if is_marked { self.target.set_count(cluster, operation.to).await } else { Ok(()) }
+        if is_marked {
+            self.target.set_count(cluster, operation.to).await?;
+            self.note_count(operation);
+        }
+        Ok(())
     }
 }

@@ -83,6 +83,8 @@ pub struct Status {
     pub operations: u64,
     pub operation: Option<Operation>,
     pub failure: Option<Failure>,
+    /// Operations whose post or abort hooks have not finished, oldest first.
+    pub owed: Vec<Operation>,
     pub conditions: Vec<Condition>,
     pub log: Vec<ScalerEntry>,
 }
@@ -99,6 +101,8 @@ pub enum Phase {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
     pub id: u64,
+    /// A digest of the hooks that it started with.
+    pub hooks: String,
     pub from: u32,
     pub to: u32,
     pub phase: Phase,

@@ -1,8 +1,10 @@
 //! The workload that a Scaler scales: its count, its pods, which of them go, and who else writes the count.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
-use super::resource::Member;
+use super::resource::{Member, Operation};
 use crate::cluster::{Address, Cluster, ClusterResult, FIELD_MANAGER, Json, Kind, Sections, Write, conditional};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -74,9 +76,13 @@ impl Target {
         matches!(&*self.address.kind.kind, "Deployment" | "ReplicaSet")
     }
 
-    pub fn ordinal(&self, pod: &Value) -> Option<u32> {
+    fn first_ordinal(&self) -> u32 {
+        self.object["spec"]["ordinals"]["start"].count().unwrap_or(0)
+    }
+
+    fn ordinal(&self, pod: &Value) -> Option<u32> {
         let number: u32 = pod.name().strip_prefix(&self.address.name)?.strip_prefix('-')?.parse().ok()?;
-        number.checked_sub(self.object["spec"]["ordinals"]["start"].count().unwrap_or(0)).filter(|_| !self.picks_pods())
+        number.checked_sub(self.first_ordinal()).filter(|_| !self.picks_pods())
     }
 
     /// The pods beyond the first `count`, or why they cannot be told.
@@ -88,8 +94,8 @@ impl Target {
                 .ok_or("Its pods are not numbered NAME-0, NAME-1 and so on, so it is unknown which would go.")?;
             return Ok(ordinals.into_iter().filter(|own| own.0 >= count).map(|own| own.1).collect());
         }
-        if pods.iter().any(|pod| pod.controller() != pods[0].controller()) || pods.len() != self.count() as usize {
-            return Err("It is in the middle of a rollout, or is missing pods.".into());
+        if pods.iter().any(|pod| pod.controller() != pods[0].controller()) || pods.len() > self.count() as usize {
+            return Err("It is in the middle of a rollout.".into());
         }
         // In the order in which a ReplicaSet keeps them.
         pods.sort_by_key(|pod| {
@@ -104,10 +110,33 @@ impl Target {
         Ok(pods.into_iter().skip(count as usize).map(member).collect())
     }
 
+    /// A numbered pod that would go but is not running. Its volume may hold data, and it cannot be asked to give that up.
+    pub fn absentee(&self, count: u32) -> Option<String> {
+        let running = self.staying().filter(|pod| pod["status"]["phase"] == "Running");
+        let present: BTreeSet<_> = running.filter_map(|pod| self.ordinal(pod)).collect();
+        let is_numbered = !self.picks_pods() && self.staying().all(|pod| self.ordinal(pod).is_some());
+        let ordinal = (count..self.count()).find(|own| is_numbered && !present.contains(own))?;
+        Some(format!(
+            "Pod {}-{} is not running, so it cannot be drained.",
+            self.address.name,
+            ordinal + self.first_ordinal()
+        ))
+    }
+
+    /// The pods that left or came, once the count is set.
+    pub fn moved_by(&self, operation: &Operation) -> Vec<Member> {
+        let is_new = |pod: &&Value| match self.ordinal(pod) {
+            Some(own) => (operation.from..operation.to).contains(&own),
+            None => !operation.pod_names().contains(&pod.name()),
+        };
+        if operation.is_down() { operation.pods.clone() } else { self.staying().filter(is_new).map(member).collect() }
+    }
+
     /// Why scaling to `count` now might take other pods than `drained`.
     pub fn doubt(&self, count: u32, drained: &[Member]) -> Option<String> {
         match self.beyond(count) {
             Err(why) => Some(why),
+            Ok(leaving) if leaving.len() > drained.len() => Some("More pods would go than were drained.".into()),
             Ok(_) if self.picks_pods() => {
                 let unready = self.staying().find(|pod| !is_ready(pod) && !drained.contains(&member(pod)));
                 unready.map(|pod| format!("Pod {} is not ready, and would go before the drained ones.", pod.name()))

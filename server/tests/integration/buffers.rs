@@ -122,6 +122,14 @@ fn buffers_are_created_kept_current_and_deleted_as_changes_on_v1alpha1() {
         .kubectl(r#"patch capacitybuffer set --type=merge -p {"spec":{"provisioningStrategy":"example.com/standby"}}"#);
     wait_for_row(&server, "set", "example.com/standby is unknown");
 
+    yard.0.kubectl("create priorityclass patient --value=5 --preemption-policy=Never");
+    let template = yard.0.get("capacitybuffer ci")["spec"]["podTemplateRef"]["name"].take();
+    for (class, words) in [("absent", "would be refused"), ("patient", "cannot preempt")] {
+        let patch = json!({"template": {"spec": {"priorityClassName": class}}});
+        yard.0.kubectl(&format!("patch podtemplate {} -p {patch}", template.text()));
+        wait_for_row(&server, "ci", words);
+    }
+
     apply(&server, "DELETE", "/buffers/default/ci", Value::Null);
     yard.0.kubectl("delete capacitybuffers --all");
     eventually("nothing is left", || yard.0.kubectl(&format!("get all -n {HOME} -o name")).is_empty().then_some(()));

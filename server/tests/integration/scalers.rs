@@ -54,6 +54,7 @@ fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
 #[test]
 fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
     let (team, hook) = (team_with("scaled", "queue"), Receiver::start(&[503, 202, 202, 202, 202, 202, 202, 202, 202]));
+    team.kubectl("scale statefulset queue --replicas=2");
     team.kubectl("autoscale statefulset queue --cpu=80% --min=1 --max=3");
     let server = team.serve("--allow-hook-host 127.0.0.1");
     let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": hook.url, "method": "POST"}, "timeoutSeconds": 200}]});
@@ -61,8 +62,10 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
         "/changes/{}",
         server.anonymous().ok("POST", "/scalers", json!({"namespace": team.0, "hpa": "queue", "hooks": hooks}))["id"]
     );
+    team.kubectl("scale statefulset queue --replicas=3");
     server.anonymous().act(&change, "approve");
     server.anonymous().wait_until(&change, "verified");
+    assert_eq!(count(&team, "scaler queue"), 3, "the count is that of the approval, not of the proposal");
     assert_eq!(wait_for_status(&team, "queue", "Idle")["selector"], "app=queue");
 
     team.kubectl(r#"patch hpa queue -p {"spec":{"maxReplicas":1}}"#);
@@ -169,4 +172,39 @@ fn a_deployment_loses_the_pods_that_its_job_drained_and_a_failed_post_hook_runs_
         (1, 3, 2, 2)
     );
     assert!(left.items().iter().all(|pod| !drained.text().contains(pod.name())));
+}
+
+#[test]
+fn a_failed_abort_is_owed_after_a_scale_up_and_edited_hooks_start_afresh() {
+    let (team, drain, abort) = (team_with("owing", "db"), Receiver::start(&[202; 500]), Receiver::start(&[500]));
+    let _server = team.serve("--allow-hook-host 127.0.0.1");
+    let hooks = |name: &str| json!({"preScaleDown": [{"name": name, "http": {"url": drain.url}}], "abort": [{"name": "back", "retries": 0, "http": {"url": abort.url}}]});
+    add_scaler(&team, "db", "StatefulSet/db", 2, hooks("drain"));
+    wait_for_status(&team, "db", "PreScale");
+    team.kubectl("scale scaler db --replicas=4");
+    eventually("the abort is made up for", || (abort.calls().len() == 2).then_some(()));
+    assert_eq!((count(&team, "statefulset db"), &abort.calls()[1].1["pods"]), (json!(4), &json!(["db-2"])));
+
+    team.kubectl("scale scaler db --replicas=3");
+    wait_for_status(&team, "db", "without db-3");
+    add_scaler(&team, "db", "StatefulSet/db", 3, hooks("other"));
+    wait_for_status(&team, "db", "The hooks were edited");
+    assert_eq!(count(&team, "statefulset db"), 4);
+}
+
+#[test]
+fn a_pod_that_is_not_running_is_not_dropped_undrained() {
+    let (team, hook) = (team_with("absent", "db"), Receiver::start(&[]));
+    team.kubectl("create quota full --hard=pods=3");
+    team.kubectl("scale statefulset db --replicas=4");
+    let _server = team.serve("--allow-hook-host 127.0.0.1");
+    add_scaler(
+        &team,
+        "db",
+        "StatefulSet/db",
+        2,
+        json!({"preScaleDown": [{"name": "drain", "http": {"url": hook.url}}]}),
+    );
+    wait_for_status(&team, "db", "Pod db-3 is not running");
+    assert_eq!((count(&team, "statefulset db"), hook.calls().len()), (json!(4), 0));
 }

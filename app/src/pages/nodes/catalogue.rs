@@ -17,7 +17,7 @@ pub fn CataloguePage() -> impl IntoView {
         <label class="field"><span>"Or paste it"</span> <textarea class="quantity" name="csv" rows="3" placeholder=EXAMPLE></textarea></label>
         <div class="fields">
             <button class="button primary">"Import"</button>
-            <button class="button" name="reset" value="true">"Use the built-in table"</button>
+            <button class="button" name="built_in" value="true">"Use the built-in table"</button>
         </div>
     });
     view! {

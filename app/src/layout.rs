@@ -12,13 +12,14 @@ use crate::live::Live;
 use crate::urls::{BasePath, href, link, use_query};
 use crate::{AppResult, pages};
 
-const SECTIONS: [(&str, &str, Icon); 12] = [
+const SECTIONS: [(&str, &str, Icon); 13] = [
     ("/", "Overview", Icon::Gauge),
     ("/workloads", "Workloads", Icon::Boxes),
     ("/namespaces", "Namespaces", Icon::Layers),
     ("/nodes", "Nodes", Icon::Rack),
     ("/buffers", "Buffers", Icon::Tray),
     ("/scalers", "Scalers", Icon::Steps),
+    ("/gpus", "GPUs", Icon::Chip),
     ("/experiments", "Experiments", Icon::Flask),
     ("/changes", "Changes", Icon::Diff),
     ("/reports", "Reports", Icon::Page),
@@ -55,6 +56,9 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("/buffers/edit") view=pages::BufferFormPage />
                     <Route path=path!("/buffers/named/:namespace/:name") view=pages::BufferPage />
                     <Route path=path!("/scalers") view=pages::ScalersPage />
+                    <Route path=path!("/gpus") view=pages::GpusPage />
+                    <Route path=path!("/gpus/plan") view=pages::GpuPlanPage />
+                    <Route path=path!("/gpus/named/:namespace/:kind/:name") view=pages::GpuWorkloadPage />
                     <Route path=path!("/experiments") view=pages::ExperimentsPage />
                     <Route path=path!("/experiments/new") view=pages::NewExperimentPage />
                     <Route path=path!("/experiments/bulk") view=pages::BulkPage />

@@ -22,6 +22,7 @@ pub struct Services {
     pub quotas: Arc<dyn Quotas>,
     pub buffers: Arc<dyn Buffers>,
     pub scalers: Arc<dyn Scalers>,
+    pub gpus: Arc<dyn Gpus>,
 }
 
 #[async_trait]
@@ -137,4 +138,12 @@ pub trait Buffers: Send + Sync {
 pub trait Scalers: Send + Sync {
     fn list(&self, caller: &Caller, page: Option<usize>) -> ScalerList;
     async fn convert(&self, caller: &Caller, conversion: Conversion) -> AppResult<u64>;
+}
+
+#[async_trait]
+pub trait Gpus: Send + Sync {
+    async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<GpuOverview>;
+    async fn workload(&self, caller: &Caller, id: &WorkloadId, query: &NodeQuery) -> AppResult<Vec<GpuDetail>>;
+    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<GpuPlan>;
+    async fn propose(&self, caller: &Caller, proposal: GpuProposal) -> AppResult<u64>;
 }

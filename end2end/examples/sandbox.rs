@@ -3,7 +3,7 @@
 
 use std::process::{Command, ExitCode};
 
-use plimsoll_end2end::{MetricsStore, Process, User, Vpa, definition, run, shop};
+use plimsoll_end2end::{MetricsStore, Process, User, Vpa, definition, mig, run, shop};
 
 fn main() -> ExitCode {
     let command: Vec<String> = std::env::args().skip(1).collect();
@@ -12,9 +12,13 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     eprintln!("Starting the test cluster and Prometheus");
-    let prometheus = std::thread::spawn(|| MetricsStore::prometheus(&shop::history(shop::anchor())));
+    let prometheus = std::thread::spawn(|| {
+        let mut history = shop::history(shop::anchor());
+        mig::add_history(&mut history, "embed", 6.0, shop::anchor());
+        MetricsStore::prometheus(&history)
+    });
     let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
-    let _vpa = Vpa::install(&cluster);
+    let _stand_ins = (Vpa::install(&cluster), mig::MigManager::install(&cluster));
     cluster.apply(&definition("capacitybuffers.yaml", "autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "Namespaced"));
     cluster.apply(&run(".".as_ref(), &[program, "crds"], "").expect("the command is plimsoll"));
     let kubeconfig = cluster.kubeconfig(User::Admin);

@@ -1,5 +1,6 @@
 //! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics and
-//! PostgreSQL, all on loopback. The kubelet, VPA and Trino are stand-ins. A missing program is a panic, never a skip.
+//! PostgreSQL, all on loopback. The kubelet, VPA, mig-manager and Trino are stand-ins.
+//! A missing program is a panic, never a skip.
 
 mod cluster;
 mod definitions;
@@ -8,6 +9,7 @@ mod history;
 pub mod kruize_samples;
 mod kubelet;
 mod metrics_store;
+pub mod mig;
 mod postgres;
 mod process;
 mod receiver;

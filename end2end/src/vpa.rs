@@ -55,7 +55,7 @@ impl Vpa {
     }
 }
 
-fn api(client: &Client, (group, kind): (&str, &str), namespace: Option<&str>) -> Api<DynamicObject> {
+pub(crate) fn api(client: &Client, (group, kind): (&str, &str), namespace: Option<&str>) -> Api<DynamicObject> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
     namespace.map_or_else(
         || Api::all_with(client.clone(), &resource),
@@ -63,11 +63,11 @@ fn api(client: &Client, (group, kind): (&str, &str), namespace: Option<&str>) ->
     )
 }
 
-async fn list(api: &Api<DynamicObject>) -> kube::Result<Vec<Value>> {
+pub(crate) async fn list(api: &Api<DynamicObject>) -> kube::Result<Vec<Value>> {
     Ok(api.list(&ListParams::default()).await?.into_iter().map(|object| json!(object)).collect())
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 

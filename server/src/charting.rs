@@ -101,6 +101,17 @@ pub fn box_plot(
     levels: &[Level],
     unit: Unit,
 ) -> Chart {
+    labelled_box_plot(resource.label(), &|value| resource.describe(value), long_term_days, terms, levels, unit)
+}
+
+pub fn labelled_box_plot(
+    label: &str,
+    describe: &dyn Fn(f64) -> String,
+    long_term_days: u32,
+    terms: &[(Term, BoxStats)],
+    levels: &[Level],
+    unit: Unit,
+) -> Chart {
     let days = |term: Term| format::count(term.days(long_term_days) as usize, "day");
     let boxes = terms.iter().map(|(_, s)| [s.min, s.q1, s.median, s.q3, s.max].map(|value| unit.scale(value)).to_vec());
     let style = ItemStyle::new().color("var(--used-tint)").border_color("var(--used)").border_width(1.5);
@@ -113,13 +124,9 @@ pub fn box_plot(
     for level in levels {
         chart = chart.series(level_line(level, unit, [0, 1].into_iter()).x_axis_index(1));
     }
-    let describe = |value| resource.describe(value);
     let summaries = terms
         .iter()
         .map(|&(term, s)| format!("{}: median {}, highest {}", days(term), describe(s.median), describe(s.max)));
     let marks = levels.iter().map(|level| format!("{} {}", level.name, describe(level.value)));
-    finish(
-        &chart,
-        format!("Box plot of {}. {}.", resource.label(), summaries.chain(marks).collect::<Vec<_>>().join(". ")),
-    )
+    finish(&chart, format!("Box plot of {label}. {}.", summaries.chain(marks).collect::<Vec<_>>().join(". ")))
 }

@@ -15,6 +15,7 @@ use crate::changes::{ChangeDesk, ExecutorOptions};
 use crate::cluster::{Cluster, MemoryCluster};
 use crate::experiments::Laboratory;
 use crate::fleet::{FleetDesk, FleetOptions, Surveyor};
+use crate::gpus::{GpuDesk, GpuOptions, GpuSurveyor};
 use crate::http::HttpOptions;
 use crate::instance::{Instance, Source};
 use crate::kruize::KruizeOptions;
@@ -46,6 +47,8 @@ pub struct ServiceOptions {
     buffers: BufferOptions,
     #[command(flatten)]
     scalers: ScalerOptions,
+    #[command(flatten)]
+    gpus: GpuOptions,
 }
 
 pub struct Dashboard {
@@ -57,6 +60,7 @@ pub struct Dashboard {
     pub(crate) surveyor: Arc<Surveyor>,
     buffers: Arc<BufferDesk>,
     scalers: Arc<ScalerDesk>,
+    gpus: Arc<GpuDesk>,
     pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
     pub(crate) http: HttpOptions,
@@ -72,7 +76,8 @@ pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster>
 
 impl Dashboard {
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
-        let ServiceOptions { http, access, executor, automation, kruize, prices, fleet, buffers, scalers } = options;
+        let ServiceOptions { http, access, executor, automation, kruize, prices, fleet, buffers, scalers, gpus } =
+            options;
         let (store, clock) = (&instance.store, &instance.clock);
         let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
         let gatekeeper =
@@ -106,7 +111,13 @@ impl Dashboard {
         let surveyor = Arc::new(Surveyor::open(instance.clone(), fleet).await?);
         let buffers = Arc::new(BufferDesk::new(changes.clone(), buffers));
         let scalers = Arc::new(ScalerDesk { changes: changes.clone(), options: scalers });
+        let gpus = Arc::new(GpuDesk {
+            surveyor: GpuSurveyor::new(instance.clone(), gpus),
+            fleet: surveyor.clone(),
+            changes: changes.clone(),
+        });
         let services = Services {
+            gpus: gpus.clone(),
             buffers: buffers.clone(),
             scalers: scalers.clone(),
             fleet: Arc::new(FleetDesk {
@@ -133,6 +144,7 @@ impl Dashboard {
             surveyor,
             buffers,
             scalers,
+            gpus,
             reports,
             services,
             http,
@@ -149,6 +161,7 @@ impl Dashboard {
         tasks.spawn(self.surveyor.clone().keep_history());
         tasks.spawn(self.buffers.clone().keep_buffering());
         tasks.spawn(self.scalers.clone().keep_scaling());
+        tasks.spawn(self.gpus.clone().keep_following());
         let instance = self.instance.clone();
         tasks.spawn(async move {
             loop {

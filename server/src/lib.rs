@@ -15,6 +15,7 @@ pub mod dashboard;
 mod demo;
 pub mod experiments;
 pub mod fleet;
+mod gpus;
 mod health;
 pub mod http;
 pub mod import;

@@ -73,6 +73,18 @@ keyed_enum! {
         Manager = ("manager", "Other managers"),
         Eviction = ("eviction", "Eviction"),
         Drift = ("drift", "Node replacement"),
+        Gpu = ("gpu", "GPU"),
+    }
+}
+
+keyed_enum! {
+    /// How far a node's repartitioning has come.
+    CutStage {
+        Evicting = ("evicting", "Evicting"),
+        Cutting = ("cutting", "Repartitioning"),
+        Restoring = ("restoring", "Restoring"),
+        /// It is over, and the node is kept from its autoscaler until the change is too.
+        Guarded = ("guarded", "Guarded"),
     }
 }
 
@@ -166,7 +178,7 @@ records! {
         /// Set where the item is about a whole object or a node, and edits no container.
         #[serde(default)]
         pub operation: Option<Operation>,
-        /// For a mandate, what it sets up.
+        /// For a mandate, what it sets up. For a GPU swap, the server flag that must change with it.
         #[serde(default)]
         pub manifest: String,
     }
@@ -184,6 +196,7 @@ records! {
     #[derive(Default)]
     pub struct Trail {
         /// The object's generation before the write while `writing`, and afterwards the one that holds the values.
+        /// For a node that is being cut, 1 once it is relabelled.
         pub generation: i64,
         /// When the values reached the object.
         pub written_at: Option<Moment>,
@@ -193,6 +206,8 @@ records! {
         /// The workloads that a drain has evicted pods of, with how many were ready before.
         #[serde(default)]
         pub evicted: BTreeMap<String, usize>,
+        #[serde(default)]
+        pub stage: Option<CutStage>,
     }
 
     pub struct LeftOut {
@@ -307,6 +322,15 @@ impl Item {
     /// The containers that change.
     pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
         self.containers.iter().filter(|edit| edit.touched().next().is_some())
+    }
+
+    /// Whether it changes the GPU in a pod template.
+    pub fn is_swap(&self) -> bool {
+        self.operation.is_some() && !self.target.path.is_empty()
+    }
+
+    pub fn is_cut(&self) -> bool {
+        matches!(self.operation, Some(Operation::Partition { .. }))
     }
 
     pub fn blocker(&self) -> Option<&Review> {

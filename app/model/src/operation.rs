@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{Profile, Term, WhatIfQuery, records};
 
 records! {
-    /// One field of an object, by the names that lead to it. Null is "not set".
+    /// One field of an object, by the names that lead to it. `[name]` picks a list's member by name. Null is "not set".
     pub struct FieldEdit {
         pub path: Vec<String>,
         #[cfg_attr(feature = "openapi", schema(value_type = Object))]
@@ -30,6 +30,8 @@ records! {
         },
         /// Cordons the node and evicts its pods.
         Drain,
+        /// Evicts the node's GPU pods, and has its mig-manager cut the cards anew.
+        Partition { before: crate::NodeLayout, after: crate::NodeLayout },
     }
 
     #[derive(Default)]

@@ -137,6 +137,7 @@ pub struct Chart {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct BoxStats {
     pub min: f64,
     pub q1: f64,

@@ -24,6 +24,7 @@ pub enum Icon {
     Flask,
     Rack,
     Steps,
+    Chip,
 }
 
 /// Decorative: the text beside an icon carries its meaning.
@@ -49,6 +50,7 @@ pub fn icon(icon: Icon) -> AnyView {
         Icon::Share => "M12 15V4M8 8l4-4 4 4M5 13v7h14v-7",
         Icon::Flask => "M9 4h6M10 4v6l-5 10h14l-5-10V4M8 15h8",
         Icon::Rack => "M4 5h16v6H4zM4 13h16v6H4zM7 8h1M7 16h1",
+        Icon::Chip => "M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4",
         Icon::Steps => "M3 6h6v6h6v6h6",
         Icon::Tray => "M3 13l3-8h12l3 8v6H3zM3 13h5l1 3h6l1-3h5",
     };

@@ -33,11 +33,12 @@ test("a buffer for CI jobs is previewed, approved, held by placeholders and dele
   await expect.poll(status).toBe("");
 });
 
-test("an HPA is converted, and its Scaler's operation is followed live", async ({ page }) => {
+test("an HPA is converted, and its Scaler's operation is followed live", async ({ page, faults }) => {
   await page.getByRole("link", { name: "Scalers" }).click();
   await page.getByLabel("Hooks").fill("preScaleUp: [{name: warm, htp: {}}]");
   await page.getByRole("button", { name: "Propose the conversion" }).click();
   await expect(page.getByRole("alert")).toContainText("unknown field `htp`");
+  expect(faults.splice(0)).toEqual([expect.stringContaining("status of 400")]);
   await page.getByLabel("Hooks").fill("");
   await page.getByRole("button", { name: "Propose the conversion" }).click();
   await page.getByRole("button", { name: "Approve" }).click();

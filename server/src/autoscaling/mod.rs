@@ -59,7 +59,11 @@ fn recommender_name(text: &str) -> Result<String, String> {
 }
 
 impl AutomationOptions {
-    fn pace(&self) -> Pace {
+    pub fn pause(&self) -> Duration {
+        Duration::from_secs(self.automation_seconds.into())
+    }
+
+    pub fn pace(&self) -> Pace {
         Pace {
             step: f64::from(self.reduction_percent) / 100.0,
             cool_down_seconds: i64::from(self.cool_down_hours) * 3600,
@@ -88,7 +92,7 @@ impl Recommender {
             if let Err(error) = self.pass().await {
                 tracing::warn!("VPAs are not being kept current: {error:#}");
             }
-            let pause = std::time::Duration::from_secs(self.site.options.automation_seconds.into());
+            let pause = self.site.options.pause();
             let is_starting = self.instance.results().is_err();
             _ = tokio::time::timeout(
                 if is_starting { pause.min(Duration::from_secs(2)) } else { pause },

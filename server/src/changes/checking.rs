@@ -23,6 +23,7 @@ impl ChangeDesk {
             return self.check_mandates(change, &inventory).await;
         }
         match change.operation() {
+            _ if change.is_of_gpus() => return self.check_slicing(change, &inventory, &results).await,
             Some(Operation::Drain) => return self.check_drain(change, &inventory).await,
             Some(_) => return self.check_objects(change, &inventory, &results).await,
             None => {}

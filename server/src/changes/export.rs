@@ -11,9 +11,24 @@ use crate::cluster::{Address, Json, Kind, Sections, quantities};
 
 const VALUES_PATH: &str = "plimsoll.io/helm-values-path";
 
+/// As a patch, a manifest must name the old GPU resource to remove it.
+fn mark_removed(before: &Value, after: &mut Value) {
+    match (before, after) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.iter().for_each(|(name, value)| mark_removed(value, new.entry(name).or_insert(Value::Null)))
+        }
+        (Value::Array(old), Value::Array(new)) => old.iter().zip(new).for_each(|(old, new)| mark_removed(old, new)),
+        _ => {}
+    }
+}
+
 pub fn export(items: &[Item], format: ExportFormat, objects: &Sections) -> GitExport {
     let operated = |item: &Item| {
-        let [_, after] = super::objects::sides(item, item.operation.as_ref().filter(|own| **own != Operation::Drain)?);
+        let operation = item.operation.as_ref().filter(|own| **own != Operation::Drain && !item.is_cut())?;
+        let [before, mut after] = super::objects::sides(item, operation);
+        if let (true, Some(before), Some(after)) = (item.is_swap(), before, &mut after) {
+            mark_removed(&before, after);
+        }
         Some((
             path_of(&WorkloadId {
                 namespace: item.workload.namespace.replace('*', "cluster"),

@@ -1,8 +1,10 @@
 //! An item as pieces of YAML.
 
-use plimsoll_model::{ContainerEdit, Item, Quantities};
+use plimsoll_model::{ContainerEdit, Item, Operation, Quantities};
 use serde_json::{Map, Value, json};
 use similar::TextDiff;
+
+use crate::gpus::mig_config;
 
 pub fn yaml(value: &impl serde::Serialize) -> String {
     serde_saphyr::to_string(value).expect("JSON is YAML")
@@ -51,6 +53,12 @@ pub fn diff(item: &Item) -> String {
         None => [object(item, |edit| whole(&edit.before)), object(item, |edit| whole(&edit.after))].map(Some),
     };
     let [before, after] = sides.map(|side| side.as_ref().map(yaml).unwrap_or_default());
+    let after = match &item.operation {
+        Some(Operation::Partition { after: layout, .. }) if !layout.cards.is_empty() => {
+            format!("{after}---\n{}", yaml(&json!({"mig-configs": {&layout.config: mig_config::entry(&layout.cards)}})))
+        }
+        _ => after,
+    };
     TextDiff::from_lines(&before, &after)
         .iter_all_changes()
         .map(|line| format!("{}{}", line.tag(), line.value()))

@@ -14,12 +14,15 @@ pub mod objects;
 mod operations;
 mod proposing;
 mod record;
+pub mod slicing;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use executor::ExecutorOptions;
+pub use managers::reconciler;
 pub use manifest::yaml;
+pub use operations::item_for;
 use plimsoll_app::services::{Changes, Pricing};
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{

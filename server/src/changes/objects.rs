@@ -4,7 +4,8 @@ use plimsoll_model::{FieldEdit, Item, Operation};
 use serde_json::{Value, json};
 
 use crate::buffers::PLAN;
-use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
+use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
+use crate::gpus::mig_config::CONFIG;
 
 /// Names the change that cordoned a node. Plimsoll opens no node that lacks it.
 const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
@@ -13,11 +14,25 @@ const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
 pub type Path = Vec<String>;
 
 pub fn field<'a>(object: &'a Value, path: &[String]) -> &'a Value {
-    path.iter().fold(object, |value, name| &value[name])
+    path.iter().fold(object, |value, name| match member(name) {
+        Some(name) => value.items().iter().find(|own| own["name"] == name).unwrap_or(&Value::Null),
+        None => &value[name],
+    })
+}
+
+fn member(name: &str) -> Option<&str> {
+    name.strip_prefix('[')?.strip_suffix(']')
 }
 
 /// Null removes the field.
 pub fn set(object: &mut Value, path: &[String], value: Value) {
+    if let Some(name) = path.first().and_then(|own| member(own)) {
+        let mut list: Vec<Value> = object.read();
+        let at = list.iter().position(|own| own["name"] == name).unwrap_or(list.len());
+        list.extend((at == list.len()).then(|| json!({"name": name})));
+        set(&mut list[at], &path[1..], value);
+        return *object = list.into();
+    }
     match path {
         [] => *object = value,
         [name] if value.is_null() => drop(object.as_object_mut().map(|fields| fields.remove(name))),
@@ -59,6 +74,7 @@ pub fn is_done(operation: &Operation, live: Option<&Value>) -> bool {
         (Operation::Create { object }, Some(live)) => holds(&content(live), &content(object)),
         (Operation::Edit { fields }, Some(live)) => fields.iter().all(|own| same(field(live, &own.path), &own.after)),
         (Operation::Delete { .. }, live) => live.is_none_or(|live| live["metadata"].get("deletionTimestamp").is_some()),
+        (Operation::Partition { after, .. }, Some(live)) => live["metadata"]["labels"][CONFIG] == after.config,
         _ => false,
     }
 }
@@ -78,6 +94,8 @@ pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Op
         (Operation::Delete { object }, Some(live)) => {
             (!same(&content(live), &content(object))).then(|| "It has been edited since.".into())
         }
+        (Operation::Partition { before, .. }, Some(live)) => (live["metadata"]["labels"][CONFIG] != before.config)
+            .then(|| "Its layout has changed since this was proposed.".into()),
         (Operation::Drain, _) => None,
     }
 }
@@ -102,6 +120,10 @@ pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, h
                 .map(|own| json!({"op": "add", "path": "/metadata/resourceVersion", "value": own}));
             patch.0.extend(version.map(|own| serde_json::from_value(own).expect("this is a JSON patch operation")));
             cluster.patch(&Address::of(live), patch, how).await
+        }
+        Operation::Partition { after, .. } => {
+            let label = conditional(live, [("/metadata/labels/nvidia.com~1mig.config", after.config.clone().into())]);
+            cluster.patch(&Address::of(live), label, how).await
         }
         Operation::Delete { .. } if how == Write::Real => cluster.delete(live).await.map(|()| Value::Null),
         Operation::Delete { .. } | Operation::Drain => Ok(live.clone()),
@@ -138,6 +160,9 @@ pub fn reverse(operation: &Operation, live: Option<&Value>, change: u64) -> Opti
     match operation {
         Operation::Drain => reverse(&cordon(change), live, change),
         _ if !is_done(operation, live) => None,
+        Operation::Partition { before, after } => {
+            Some(Operation::Partition { before: after.clone(), after: before.clone() })
+        }
         Operation::Create { .. } => Some(Operation::Delete { object: manifest(live?) }),
         Operation::Delete { object } => Some(Operation::Create { object: object.clone() }),
         Operation::Edit { fields } => {
@@ -180,6 +205,12 @@ pub fn sides(item: &Item, operation: &Operation) -> [Option<Value>; 2] {
         Operation::Create { object } => [None, Some(object.clone())],
         Operation::Delete { object } => [Some(object.clone()), None],
         Operation::Edit { fields } => [with(fields, |own| &own.before), with(fields, |own| &own.after)],
+        Operation::Partition { before, after } => [before, after].map(|layout| {
+            let mut node = named(&Address::from(&item.target));
+            (node["metadata"]["labels"], node["status"]["allocatable"]) =
+                (json!({CONFIG: layout.config}), json!(layout.offers));
+            Some(node)
+        }),
         Operation::Drain => {
             let cordon = FieldEdit {
                 path: vec!["spec".into(), "unschedulable".into()],

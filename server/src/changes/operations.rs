@@ -71,7 +71,7 @@ impl ChangeDesk {
         .await
     }
 
-    pub(super) async fn propose_items(
+    pub async fn propose_items(
         &self,
         caller: &Caller,
         title: String,
@@ -88,7 +88,7 @@ impl ChangeDesk {
     }
 
     /// `None` also where its kind is not installed, which the dry run then says.
-    pub(super) async fn live(&self, address: &Address) -> AppResult<Option<Value>> {
+    pub async fn live(&self, address: &Address) -> AppResult<Option<Value>> {
         match self.cluster.get(address).await {
             Err(ClusterError::Missing(_)) => Ok(None),
             read => read.map_err(unreachable),
@@ -252,6 +252,12 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                 _ if touches("expireAfter") => {
                     (Warn, format!("This replaces every node: a new expireAfter marks the pool's {all} as drifted."))
                 }
+                _ if fields.iter().any(|own| own.path.iter().any(|name| name == "labels")) => (
+                    Warn,
+                    format!(
+                        "This replaces every node: a new label marks the pool's {all} as drifted, and each new one gets it."
+                    ),
+                ),
                 _ if unmatched == nodes.len() => {
                     (Warn, format!("This replaces every node: none of the pool's {all} meets the new requirements."))
                 }

@@ -75,13 +75,20 @@ impl Change {
         self.items.iter().any(|item| states.contains(&item.state))
     }
 
-    /// Its first item's. A change edits containers, turns automation on, writes objects or drains, and never mixes these.
+    /// Its first item's. A change edits containers, turns automation on, writes objects, drains or changes GPUs,
+    /// and never mixes these.
     pub fn operation(&self) -> Option<&Operation> {
         self.items.first()?.operation.as_ref()
     }
 
+    pub fn is_of_gpus(&self) -> bool {
+        self.items.iter().any(|item| item.is_swap() || item.is_cut())
+    }
+
+    /// Whether it is in the middle of emptying a node.
     pub fn is_draining(&self) -> bool {
-        self.operation() == Some(&Operation::Drain) && self.any(&[ItemState::Writing, ItemState::Rolling])
+        let mut busy = self.items.iter().filter(|item| matches!(item.state, ItemState::Writing | ItemState::Rolling));
+        busy.any(|item| item.operation == Some(Operation::Drain) || item.is_cut())
     }
 
     /// Whether it sets what a namespace may use, which is not for that namespace's own people to approve.

@@ -44,6 +44,8 @@ enum Command {
     Nodes(Box<planning::NodeOptions>),
     /// Print the ResourceQuota that each namespace needs
     Quotas(Box<planning::PlanOptions>),
+    /// Print the MIG profile that each GPU container needs
+    Gpus(Box<planning::GpuCommandOptions>),
     /// Save the inventory and usage to a file that every command reads with --snapshot
     Snapshot(Box<SnapshotOptions>),
     /// Load usage from CSV files, or copy the experiments of a running Kruize
@@ -81,6 +83,7 @@ pub async fn run() -> ExitCode {
         Command::Scan(options) => interruptible(scan::run(*options)).await,
         Command::Nodes(options) => interruptible(planning::nodes(*options)).await,
         Command::Quotas(options) => interruptible(planning::quotas(*options)).await,
+        Command::Gpus(options) => interruptible(planning::gpus(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
         Command::Import(options) => interruptible(import::run(*options)).await,
         Command::Crds => print(crate::scalers::DEFINITION),

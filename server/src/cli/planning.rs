@@ -1,4 +1,4 @@
-//! `plimsoll nodes` and `plimsoll quotas`.
+//! `plimsoll nodes`, `plimsoll quotas` and `plimsoll gpus`.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{SourceOptions, collect_once, print, table};
 use crate::clock::Clock;
 use crate::fleet::{FleetOptions, Surveyor};
+use crate::gpus::{GpuOptions, GpuSurveyor};
 use crate::instance::Instance;
 use crate::quotas;
 
@@ -33,6 +34,14 @@ pub struct NodeOptions {
     plan: PlanOptions,
     #[command(flatten)]
     fleet: FleetOptions,
+}
+
+#[derive(clap::Args)]
+pub struct GpuCommandOptions {
+    #[command(flatten)]
+    plan: PlanOptions,
+    #[command(flatten)]
+    gpus: GpuOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -117,4 +126,19 @@ pub async fn quotas(options: PlanOptions) -> Result<()> {
         "{}\n{warnings}\n",
         table(["NAMESPACE", "QUOTA", "ENTRY", "IN USE", "SUGGESTED", "AFTER RIGHT-SIZING"], rows)
     ))
+}
+
+pub async fn gpus(options: GpuCommandOptions) -> Result<()> {
+    let (instance, basis) = options.plan.read().await?;
+    let survey = GpuSurveyor::new(instance, options.gpus).survey(basis).await?;
+    let rows: Vec<_> = survey.sized.iter().map(|own| own.row.clone()).collect();
+    if options.plan.output == Output::Json {
+        return print(&format!("{:#}\n", json!({"workloads": rows})));
+    }
+    let rows = rows.into_iter().map(|own| {
+        let ([card, profile], flag) =
+            ([own.card, own.profile].map(|text| text.unwrap_or("-".into())), own.server_flag.unwrap_or_default());
+        [own.namespace, own.workload, own.container, card, own.current, profile, format!("{} {flag}", own.reason)]
+    });
+    print(&format!("{}\n", table(["NAMESPACE", "WORKLOAD", "CONTAINER", "CARD", "HOLDS", "PROFILE", "WHY"], rows)))
 }

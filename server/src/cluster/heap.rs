@@ -5,10 +5,7 @@ use super::Json;
 
 /// Finds a JVM's heap setting in a container's command, arguments and literal environment values.
 pub fn of_container(container: &Value) -> Option<Heap> {
-    let environment = container["env"].items().iter().map(|variable| &variable["value"]);
-    let texts = container["command"].items().iter().chain(container["args"].items()).chain(environment);
-    let words: Vec<&str> =
-        texts.flat_map(|text| text.text().split(|c: char| c.is_whitespace() || "\"';,".contains(c))).collect();
+    let words = words(container);
     let values = |flag: &'static str| words.iter().filter_map(move |word| Some(word.split_once(flag)?.1));
 
     // Which of several settings wins depends on the start script, so take the largest.
@@ -17,6 +14,12 @@ pub fn of_container(container: &Value) -> Option<Heap> {
     fixed
         .map(Heap::Bytes)
         .or(percent.filter(|percent| (0.0..=100.0).contains(percent)).reduce(f64::max).map(Heap::Percent))
+}
+
+pub fn words(container: &Value) -> Vec<&str> {
+    let environment = container["env"].items().iter().map(|variable| &variable["value"]);
+    let texts = container["command"].items().iter().chain(container["args"].items()).chain(environment);
+    texts.flat_map(|text| text.text().split(|c: char| c.is_whitespace() || "\"';,".contains(c))).collect()
 }
 
 fn bytes(size: &str) -> Option<u64> {

@@ -41,6 +41,11 @@ impl Kind {
     ];
     pub const POD_TEMPLATE: Self = kind("v1", "PodTemplate");
     pub const SCALER: Self = kind("plimsoll.io/v1alpha1", "Scaler");
+    pub const GPU_POLICY: Self = kind("nvidia.com/v1", "ClusterPolicy");
+    pub const INSTASLICES: [Self; 2] =
+        [kind("inference.redhat.com/v1alpha1", "Instaslice"), kind("inference.codeflare.dev/v1alpha1", "Instaslice")];
+    pub const ACCELERATOR: Self = kind("inference.redhat.com/v1alpha1", "NodeAccelerator");
+    pub const SLICE_CLAIM: Self = kind("inference.redhat.com/v1alpha1", "AllocationClaim");
     /// Never watched.
     pub const SECRET: Self = kind("v1", "Secret");
     pub const DEPLOYMENT: Self = kind("apps/v1", "Deployment");
@@ -75,6 +80,8 @@ impl Kind {
             .chain(Self::POLICIES)
             .chain(Self::OPTIONAL)
             .chain(Self::BUFFERS)
+            .chain(Self::slicers())
+            .chain([Self::GPU_POLICY])
     }
 
     /// Whether it neither is a pod nor makes any.
@@ -83,7 +90,16 @@ impl Kind {
     }
 
     pub fn is_optional(&self) -> bool {
-        Self::OPTIONAL.contains(self) || Self::BUFFERS.contains(self)
+        Self::OPTIONAL.contains(self) || Self::BUFFERS.contains(self) || self.is_of_gpus()
+    }
+
+    /// The kinds of InstaSlice and DAS.
+    pub fn slicers() -> impl Iterator<Item = Self> {
+        Self::INSTASLICES.into_iter().chain([Self::ACCELERATOR, Self::SLICE_CLAIM])
+    }
+
+    pub fn is_of_gpus(&self) -> bool {
+        *self == Self::GPU_POLICY || Self::slicers().any(|own| own == *self)
     }
 
     /// The kind of an object or of an owner reference.

@@ -4,6 +4,7 @@ mod cache;
 mod checks;
 mod conditions;
 mod events;
+mod gpu_server;
 mod heap;
 mod inventory;
 mod json;

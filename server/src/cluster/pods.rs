@@ -1,12 +1,13 @@
 //! Pods and pod specs as the engine sees them.
 
 use plimsoll_engine::inventory::{Container, Counts, Heap, Pod, PodShape};
+use plimsoll_engine::mig::{GpuClaim, Server, is_gpu_resource};
 use plimsoll_engine::review::resources_of;
 use plimsoll_model::{Amount, ContainerRole, Field, Quantities, Resources};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::trim::HEAP_FIELD;
+use super::trim::{HEAP_FIELD, SERVER_FIELD};
 use super::{Json, scheduling};
 
 pub fn pod(object: &Value) -> Pod {
@@ -61,8 +62,22 @@ pub fn shape(spec: &Value) -> PodShape {
         has_deadline: spec.get("activeDeadlineSeconds").is_some(),
         priority_class: spec["priorityClassName"].as_str().map(str::to_owned),
         extended: extended(spec),
+        gpus: gpus(spec),
         placement: scheduling::placement(spec),
     }
+}
+
+fn gpus(spec: &Value) -> Vec<GpuClaim> {
+    let claims = spec["initContainers"].items().iter().chain(spec["containers"].items()).flat_map(|container| {
+        let limits = counts(&container["resources"]["limits"]).into_iter();
+        limits.filter(|(name, count)| is_gpu_resource(name) && *count > 0.0).map(|(resource, count)| GpuClaim {
+            container: container["name"].text().into(),
+            resource,
+            count: (count as usize).min(1024),
+            server: Server::deserialize(&container[SERVER_FIELD]).ok(),
+        })
+    });
+    claims.collect()
 }
 
 /// Counted like CPU and memory: the most that the containers need at one time. A limit alone is also the request.

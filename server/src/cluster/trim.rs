@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
 
-use super::{Kind, heap};
+use super::{Kind, gpu_server, heap};
 
-/// Where a trimmed container keeps the one fact that was read from its arguments and environment.
+/// Where a trimmed container keeps the facts that were read from its image, arguments and environment.
 pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
+pub const SERVER_FIELD: &str = "plimsoll.io/gpu-server";
 
 const ANNOTATION_PREFIXES: [&str; 7] = [
     "plimsoll.io/",
@@ -33,7 +34,7 @@ static POD_SPEC: LazyLock<Value> = LazyLock::new(|| {
 });
 static CONTAINER: LazyLock<Value> = LazyLock::new(|| {
     json!({
-        "name": true, "resources": true, "restartPolicy": true, "resizePolicy": true, HEAP_FIELD: true,
+        "name": true, "resources": true, "restartPolicy": true, "resizePolicy": true, HEAP_FIELD: true, SERVER_FIELD: true,
         "ports": {"hostPort": true, "hostIP": true, "protocol": true},
     })
 });
@@ -91,6 +92,14 @@ static POD_TEMPLATE: LazyLock<Value> = LazyLock::new(
     || json!({"apiVersion": true, "kind": true, "metadata": "metadata", "template": {"spec": *POD_SPEC}}),
 );
 
+static SLICING: LazyLock<Value> = LazyLock::new(|| {
+    let spec = json!({
+        "migManager": {"enabled": true, "config": {"name": true}}, "MigGPUUUID": true, "migplacement": true,
+        "podAllocationRequests": true, "profile": true, "podRef": true, "gpuUUID": true, "nodename": true, "migPlacement": true,
+    });
+    outline(&spec, &json!({"namespace": true, "state": true, "nodeResources": true, "podAllocationResults": true}))
+});
+
 fn outline(spec: &Value, status: &Value) -> Value {
     json!({"apiVersion": true, "kind": true, "metadata": "metadata", "spec": spec, "status": status})
 }
@@ -105,6 +114,7 @@ pub fn trim(kind: &Kind, object: &Value) -> Value {
         _ if Kind::BUFFERS.contains(kind) => &BUFFER,
         _ if *kind == Kind::SCALER => &SCALER,
         _ if *kind == Kind::POD_TEMPLATE => &POD_TEMPLATE,
+        _ if kind.is_of_gpus() => &SLICING,
         _ if kind.is_surrounding() => &POLICY,
         _ => &CONTROLLER,
     };
@@ -125,6 +135,9 @@ fn keep(value: &Value, outline: &Value) -> Option<Value> {
                 let mut container = keep(value, &CONTAINER)?;
                 if let Some(heap) = heap::of_container(value) {
                     container[HEAP_FIELD] = json!(heap);
+                }
+                if let Some(server) = gpu_server::of_container(value) {
+                    container[SERVER_FIELD] = json!(server);
                 }
                 Some(container)
             }

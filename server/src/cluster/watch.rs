@@ -51,6 +51,7 @@ impl Shared {
             // Events about nodes are kept there.
             "Event" => vec![Some("default".into())],
             _ if [Kind::NODE, Kind::VOLUME, Kind::NODE_POOL, Kind::NODE_CLAIM].contains(&kind) => vec![None],
+            _ if kind.is_of_gpus() => vec![None],
             _ => self.filter.scopes(),
         };
         for namespace in scopes {
@@ -123,7 +124,8 @@ impl Shared {
     /// Trims an object that the filter allows, and starts to watch its controller's kind.
     fn admit(self: &Arc<Self>, key: &SectionKey, object: DynamicObject) -> Option<Trimmed> {
         let mut object: Value = serde_json::to_value(object).expect("it was JSON a moment ago");
-        if !self.filter.allows(object.namespace()) && ![Kind::EVENT, Kind::CONFIG_MAP].contains(&key.kind) {
+        let is_about_nodes = [Kind::EVENT, Kind::CONFIG_MAP].contains(&key.kind) || key.kind.is_of_gpus();
+        if !self.filter.allows(object.namespace()) && !is_about_nodes {
             return None;
         }
         // The items of a list do not name their kind.

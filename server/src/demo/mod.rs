@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod fleet;
+mod gpus;
 mod objects;
 mod usage;
 
@@ -29,7 +30,7 @@ pub fn generate() -> (Header, impl Iterator<Item = Record>) {
     let placements: Vec<_> = services.iter().map(|service| cluster.add(service, &mut random)).collect();
 
     let mut sections: BTreeMap<Kind, Vec<Record>> = Kind::built_in().map(|kind| (kind, Vec::new())).collect();
-    for object in cluster.finish() {
+    for object in cluster.finish().into_iter().chain(gpus::objects()) {
         sections.entry(Kind::of(&object)).or_default().push(Record::Object(object));
     }
     let objects = sections.into_iter().flat_map(|(kind, objects)| {
@@ -37,7 +38,9 @@ pub fn generate() -> (Header, impl Iterator<Item = Record>) {
         [Record::Section { key, state: SectionState::Synced, listed: true }].into_iter().chain(objects)
     });
     let span = Span { slots: window.clone(), source: "generated".into(), fidelity: Fidelity::Full };
-    let namespaces: BTreeSet<_> = services.iter().map(|service| service.id.namespace.clone()).collect();
+    let namespaces: BTreeSet<_> =
+        services.iter().map(|service| service.id.namespace.clone()).chain([gpus::NAMESPACE.into()]).collect();
+    let gpus = gpus::blocks(&window);
     let spans = namespaces.into_iter().map(move |namespace| Record::Span { namespace, span: span.clone() });
     let blocks = services
         .into_iter()
@@ -53,5 +56,5 @@ pub fn generate() -> (Header, impl Iterator<Item = Record>) {
         origin: DataOrigin::Demo,
         partial: false,
     };
-    (header, objects.chain(spans).chain(blocks).chain([Record::Check(check), Record::End]))
+    (header, objects.chain(spans).chain(blocks).chain(gpus).chain([Record::Check(check), Record::End]))
 }

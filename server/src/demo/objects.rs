@@ -40,12 +40,12 @@ pub fn suffix(random: &mut Rng, length: usize) -> String {
     (0..length).map(|_| char::from(ALPHABET[random.usize(..ALPHABET.len())])).collect()
 }
 
-fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
+pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
     let metadata = json!({"name": name, "namespace": namespace, "creationTimestamp": rfc3339(NOW - 90 * 86_400)});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
-fn controlled_by(owner: &Value) -> Value {
+pub fn controlled_by(owner: &Value) -> Value {
     json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "controller": true}])
 }
 

@@ -12,6 +12,7 @@ mod diagnostics;
 mod drains;
 mod executor;
 mod git_export;
+mod gpus;
 mod kruize;
 mod labels;
 mod nodes;

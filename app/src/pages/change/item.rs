@@ -18,6 +18,8 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
     let page = match &item.mandate {
         Some(Mandate::Experiment { name, .. }) => href(&experiment_path(name)),
         Some(Mandate::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
+        None if item.is_swap() => href(&format!("/gpus/named/{}", item.workload.key())),
+        None if item.is_cut() => href("/gpus"),
         None if item.workload.kind == "Node" && item.operation.is_some() => {
             href(&format!("/nodes/named/{}", item.workload.name))
         }
@@ -28,6 +30,7 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         None => workload_link(&item.workload, Default::default()),
     };
     let is_draining = item.operation == Some(Operation::Drain) && item.state == ItemState::Rolling;
+    let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|own| own.label());
     let Item { workload, containers, delivery, checks, disruption, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
@@ -47,7 +50,7 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
                 </div>
                 <div class="actions">
                     {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
-                    {(state != ItemState::Pending).then(|| badge(tone, if is_draining { "Draining" } else { state.label() }))}
+                    {(state != ItemState::Pending).then(|| badge(tone, if is_draining { "Draining" } else { stage.unwrap_or(state.label()) }))}
                 </div>
             </div>
             {(!note.is_empty()).then(|| view! { <div class="card-body"><p class=format!("banner {}", tone.class())>{note}</p></div> })}

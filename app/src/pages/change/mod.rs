@@ -76,6 +76,7 @@ pub fn frozen(detail: ChangeDetail) -> AnyView {
 /// What its items are.
 fn noun(detail: &ChangeDetail) -> &'static str {
     match detail.items.items.first().map(|own| (own.item.operation.is_some(), own.item.workload.kind.as_str())) {
+        _ if detail.items.items.iter().any(|own| own.item.is_cut() || own.item.is_swap()) => "step",
         Some((true, "Node")) => "node",
         Some((true, _)) => "object",
         _ => "workload",

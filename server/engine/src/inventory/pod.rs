@@ -37,6 +37,7 @@ pub struct PodShape {
     pub overhead: Amount,
     /// What the pod requests of anything but CPU and memory, such as `nvidia.com/gpu`.
     pub extended: Counts,
+    pub gpus: Vec<crate::mig::GpuClaim>,
     /// `spec.resources`, which overrides the containers' sum.
     pub pod_level: Resources,
     pub runs_to_completion: bool,

@@ -4,7 +4,8 @@ mod formulas;
 #[cfg(test)]
 mod tests;
 
-use formulas::{Gpu, Load};
+use formulas::Load;
+pub use formulas::{Gpu, gpu};
 use plimsoll_model::{Basis, Profile, Resources, Term, WorkloadId};
 use serde::{Deserialize, Serialize};
 

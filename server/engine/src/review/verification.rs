@@ -20,18 +20,25 @@ pub enum Progress {
     },
 }
 
-/// Looks at the `touched` settings only, since a VPA may set the others. Kills before `since` are not their doing.
+/// Looks at the `touched` settings only, since a VPA may set the others. With none, it looks at the GPU.
+/// Kills before `since` are not their doing.
 pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> Progress {
     let is_updated = |pod: &&Pod| {
-        touched.iter().all(|&(name, field)| {
-            let value = |shape: &PodShape| shape.container(name)?.resources.quantities().remove(&field);
-            workload.template.as_ref().and_then(|template| value(&template.shape)) == value(&pod.shape)
-        })
+        let has_device = workload.template.as_ref().is_some_and(|own| own.shape.devices() == pod.shape.devices());
+        (has_device || !touched.is_empty())
+            && touched.iter().all(|&(name, field)| {
+                let value = |shape: &PodShape| shape.container(name)?.resources.quantities().remove(&field);
+                workload.template.as_ref().and_then(|template| value(&template.shape)) == value(&pod.shape)
+            })
     };
     let updated = || workload.pods.iter().filter(is_updated);
     for pod in updated() {
         if let Some((container, _)) = pod.oom_kills.iter().find(|&&(_, at)| at >= since) {
             return Progress::Harmed(format!("{container} was OOM-killed in pod {}.", pod.name));
+        }
+        // A process that outgrows its slice fails by itself, and no kill is reported.
+        if touched.is_empty() && pod.restarted_at >= Some(since) {
+            return Progress::Harmed(format!("Pod {} has crashed on its new device.", pod.name));
         }
     }
     if workload.runs_to_completion() {

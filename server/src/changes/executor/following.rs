@@ -100,7 +100,7 @@ impl Pass<'_> {
         Ok(successor)
     }
 
-    async fn follow_pods(&mut self, index: usize, inventory: &Inventory) {
+    pub(super) async fn follow_pods(&mut self, index: usize, inventory: &Inventory) {
         let (desk, item) = (self.desk, &mut self.change.items[index]);
         let is_current = |template: &Template| {
             // A generation starts again when an object is created again.

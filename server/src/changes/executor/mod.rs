@@ -1,6 +1,7 @@
 //! Carries out approved changes. It keeps nothing in memory: each pass starts from the stored change and the live
 //! objects, so a restart is only a longer pause between two passes.
 
+mod cutting;
 mod drain;
 mod following;
 mod mandates;
@@ -36,6 +37,9 @@ pub struct ExecutorOptions {
     /// How long a rollout may go without one more ready pod before it counts as stuck
     #[arg(long, env = "PLIMSOLL_ROLLOUT_DEADLINE_SECONDS", value_name = "SECONDS", default_value_t = 900)]
     pub rollout_deadline_seconds: u32,
+    /// How long a new MIG layout is given to reach a node's mig-manager
+    #[arg(long, env = "PLIMSOLL_MIG_CONFIG_DELAY_SECONDS", value_name = "SECONDS", default_value_t = 120)]
+    pub mig_config_delay_seconds: u32,
 }
 
 /// One change, between its loading and its saving.
@@ -109,6 +113,7 @@ impl ChangeDesk {
         // The intent is durable before anything is written.
         if pass.save().await? {
             let written = match pass.change.operation() {
+                _ if pass.change.is_of_gpus() => pass.take_gpu_step().await,
                 Some(Operation::Drain) if pass.change.is_draining() => pass.drain().await,
                 Some(_) => pass.write_objects().await,
                 None => pass.write_wave().await,
@@ -178,7 +183,7 @@ impl Pass<'_> {
         let detail = if item.state == ItemState::Rolling {
             (entry.before, entry.after) = match &item.operation {
                 Some(operation) => super::objects::sides(item, operation)
-                    .map(|side| side.unwrap_or_default()["spec"].to_string())
+                    .map(|side| side.unwrap_or_default()[if item.is_cut() { "status" } else { "spec" }].to_string())
                     .into(),
                 None => (fields::describe(item, |edit| &edit.before), fields::describe(item, |edit| &edit.after)),
             };

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Pass;
 use crate::changes::objects::{self, is_done, same, staleness};
 use crate::changes::operations::guard;
-use crate::cluster::{Address, ClusterError, Json, Kind, Write};
+use crate::cluster::{Address, ClusterError, Json, Kind, Write, build_inventory};
 use crate::fleet::condition;
 use crate::recommendations::Results;
 
@@ -71,6 +71,9 @@ impl Pass<'_> {
         for index in
             [AwaitingGit, Rolling, Dormant].into_iter().flat_map(|state| self.indexes(state)).collect::<Vec<_>>()
         {
+            if self.change.items[index].is_cut() {
+                continue;
+            }
             let (operation, address) = (self.operation(index), Address::from(&self.change.items[index].target));
             let (mut cached, state) =
                 (self.desk.instance.cache.read().object(&address), self.change.items[index].state);
@@ -86,6 +89,9 @@ impl Pass<'_> {
                 self.set(index, Superseded, "It has been changed again since.").await;
             } else if state == AwaitingGit {
                 self.start_rolling(index, cached.as_ref().map_or(0, Json::generation)).await;
+            } else if self.change.items[index].is_swap() && self.desk.instance.is_live() {
+                let sections = self.desk.instance.cache.read().within(&[&*address.namespace].into());
+                self.follow_pods(index, &tokio::task::block_in_place(|| build_inventory(&sections))).await;
             } else {
                 let (state, note) = cached
                     .filter(|_| self.desk.instance.is_live())

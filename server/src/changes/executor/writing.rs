@@ -29,8 +29,11 @@ impl Pass<'_> {
         let targets: BTreeSet<_> = self.change.items.iter().map(|item| &item.target.id).collect();
         for other in due.iter().filter(|other| other.id != summary.id && Some(other.id) != summary.undoes) {
             let other = self.desk.instance.store.get::<Change>(&other.id.to_string()).await?;
-            // Two drains would each count on the same free room.
-            if self.change.operation() == Some(&Operation::Drain) && other.as_ref().is_some_and(Change::is_draining) {
+            // Both would count on the same free room.
+            let takes_room = |own: &Change| own.operation() == Some(&Operation::Drain) || own.is_of_gpus();
+            if takes_room(&self.change)
+                && other.as_ref().is_some_and(|own| takes_room(own) && own.summary.state == ChangeState::Applying)
+            {
                 return Ok(true);
             }
             let started = other.iter().filter(|other| other.summary.state == ChangeState::Applying);
@@ -63,6 +66,7 @@ impl Pass<'_> {
             return Ok(());
         }
         match self.change.operation() {
+            _ if self.change.is_of_gpus() => return self.begin_gpu_step().await,
             Some(Operation::Drain) => return self.begin_drain().await,
             Some(_) => return self.begin_objects(results).await,
             None => {}

@@ -1,6 +1,7 @@
 //! Reads usage from anything that speaks the Prometheus query API.
 
 mod client;
+mod gpus;
 mod kills;
 mod options;
 mod ownership;
@@ -163,6 +164,10 @@ impl Collector for Prometheus {
                     break;
                 }
             }
+        }
+        if let Some((check, devices)) = gpus::devices(&self.client, &self.options.prometheus_matcher, pass).await {
+            pass.store.merge(&devices).await?;
+            checks.push(check);
         }
         Ok(checks)
     }

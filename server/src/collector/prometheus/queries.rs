@@ -120,7 +120,7 @@ impl Queries<'_> {
         self.select(metric, &self.schema.state, matchers)
     }
 
-    fn select(&self, metric: &str, identity: &Identity, matchers: &[Matcher]) -> String {
+    pub fn select(&self, metric: &str, identity: &Identity, matchers: &[Matcher]) -> String {
         let namespaces = Matcher::one_of(&identity.namespace, self.namespaces);
         selector(metric, self.matchers.iter().chain([&namespaces]).chain(matchers))
     }
@@ -165,7 +165,10 @@ impl Queries<'_> {
         Ok(table)
     }
 
-    fn split<'s>(&'s self, query: &'s (dyn Fn(&Self) -> (String, When) + Sync)) -> BoxFuture<'s, Answer<Vec<Series>>> {
+    pub fn split<'s>(
+        &'s self,
+        query: &'s (dyn Fn(&Self) -> (String, When) + Sync),
+    ) -> BoxFuture<'s, Answer<Vec<Series>>> {
         async move {
             let (expression, when) = query(self);
             match (self.client.query(&expression, when, self.resolution).await, self.halves()) {

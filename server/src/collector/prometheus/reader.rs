@@ -60,7 +60,9 @@ async fn read_with(
     if queries.resolution == Resolution::Raw {
         add_startups(queries, &mut readings).await?;
     }
-    Ok(group(readings, &ownership, slots, inventory))
+    let mut usage = group(readings, &ownership, slots, inventory);
+    usage.extend(super::gpus::read(queries, &ownership, slots, inventory).await?);
+    Ok(usage)
 }
 
 fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {

@@ -4,6 +4,7 @@ mod access;
 mod changes;
 mod experiments;
 mod fleet;
+mod gpus;
 mod records;
 mod scaling;
 mod workloads;
@@ -62,6 +63,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(experiments::routes())
         .merge(fleet::routes())
         .merge(scaling::routes())
+        .merge(gpus::routes())
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();

@@ -1,5 +1,6 @@
 //! Checks on real traces, which `./dev test --shared` finds through `PLIMSOLL_SHARED`.
 
+mod gpus;
 mod kruize;
 
 use std::collections::BTreeMap;

@@ -75,6 +75,17 @@ impl MigCard {
         })
     }
 
+    /// Names vary with the driver, so this is the profile with the same compute and the nearest memory.
+    pub fn shape_named(&self, name: &str) -> Option<usize> {
+        let numbers = |name: &str| {
+            let (compute, rest) = name.rsplit("c.").next()?.split_once("g.")?;
+            Some((compute.parse::<u8>().ok()?, rest.split_once("gb")?.0.parse::<u32>().ok()?))
+        };
+        let (compute, gb) = numbers(name)?;
+        let alike = self.profiles().enumerate().filter(|own| own.1.compute_slices == compute);
+        alike.min_by_key(|own| numbers(own.1.name).map(|own| own.1.abs_diff(gb))).map(|own| own.0)
+    }
+
     /// The smallest profile that has these shares of the card's slices.
     pub fn covering(&self, compute: f64, memory: f64) -> Option<MigProfile> {
         let whole = self.profiles().next_back()?;

@@ -1,0 +1,172 @@
+//! A change's steps on paper: which GPU pods would wait for a device, and which would never get one.
+
+use std::collections::BTreeSet;
+
+use plimsoll_model::WorkloadId;
+
+use super::{PRODUCT, advertised, is_gpu_resource};
+use crate::inventory::{Counts, Inventory, Node, Pod, PodShape, Workload};
+use crate::placement::{Policy, Simulator, as_they_are};
+
+pub enum Step {
+    /// The node comes to advertise these, under this product label.
+    Cut { node: String, offers: Counts, product: String },
+    /// The container comes to ask for this resource, on nodes of this product where one is given.
+    Swap { workload: WorkloadId, container: String, resource: String, product: Option<Option<String>> },
+}
+
+#[derive(Clone)]
+pub struct Rehearsal(Inventory);
+
+fn holds_gpu(pod: &Pod) -> bool {
+    !pod.finished && !pod.shape.gpus.is_empty()
+}
+
+fn swap(shape: &mut PodShape, container: &str, resource: &str, product: &Option<Option<String>>) {
+    for claim in shape.gpus.iter_mut().filter(|own| own.container == container) {
+        let count = shape.extended.remove(&claim.resource).unwrap_or(1.0);
+        claim.resource = resource.into();
+        shape.extended.insert(resource.into(), count);
+    }
+    if let Some(product) = product {
+        shape.placement.nodes.selector.remove(PRODUCT);
+        shape.placement.nodes.selector.extend(product.clone().map(|own| (PRODUCT.into(), own)));
+    }
+}
+
+impl Rehearsal {
+    /// Keeps only the GPU nodes and what runs or waits for them.
+    pub fn new(inventory: &Inventory) -> Self {
+        let mut own = inventory.clone();
+        own.nodes.iter_mut().for_each(|all| {
+            all.retain(|_, node| node.label(PRODUCT).is_some() || !advertised(&node.extended).is_empty())
+        });
+        let is_near = |pod: &Pod| {
+            holds_gpu(pod) || own.nodes.iter().any(|all| pod.node.as_ref().is_some_and(|name| all.contains_key(name)))
+        };
+        own.workloads.retain(|_, workload| {
+            workload.pods.retain(|pod| !pod.finished && !pod.terminating && is_near(pod));
+            !workload.pods.is_empty() || workload.shape().is_some_and(|shape| !shape.gpus.is_empty())
+        });
+        Self(own)
+    }
+
+    /// The pods that hold a GPU on the node.
+    pub fn holders<'a>(inventory: &'a Inventory, node: &'a str) -> impl Iterator<Item = (&'a Workload, &'a Pod)> {
+        let pods = inventory.workloads.values().flat_map(|own| own.pods.iter().map(move |pod| (own, pod)));
+        pods.filter(move |(_, pod)| holds_gpu(pod) && pod.node.as_deref() == Some(node))
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.0
+    }
+
+    fn node(&mut self, name: &str) -> Option<&mut Node> {
+        self.0.nodes.as_mut()?.get_mut(name)
+    }
+
+    fn schedule(&mut self) {
+        let mut simulator = Simulator::of(&self.0, &as_they_are);
+        let pending = simulator.pending();
+        let place = |pod| {
+            let node = simulator.place(pod, Policy::Scheduler)?;
+            let tenant = &simulator.tenants[pod];
+            Some((tenant.workload.id.clone(), tenant.pod.name.clone(), simulator.name(node).to_owned()))
+        };
+        for (id, name, node) in pending.into_iter().filter_map(place).collect::<Vec<_>>() {
+            let mut pods = self.0.workloads.get_mut(&id).into_iter().flat_map(|own| &mut own.pods);
+            pods.find(|pod| pod.name == name).into_iter().for_each(|pod| pod.node = Some(node.clone()));
+        }
+    }
+
+    /// The workloads with a pod that has no node, or with no pod and no node that offers its device.
+    pub fn homeless(&self) -> BTreeSet<WorkloadId> {
+        let is_offered = |shape: &PodShape| {
+            self.0.nodes.iter().flatten().any(|(name, node)| {
+                let has = |resource: &String| node.extended.get(resource) > Some(&0.0);
+                shape.placement.nodes.allows(name, node) && shape.gpus.iter().all(|own| has(&own.resource))
+            })
+        };
+        let lacks = |own: &&Workload| match own.pods.is_empty() {
+            true => !own.shape().is_some_and(is_offered),
+            false => own.pods.iter().any(|pod| pod.node.is_none()),
+        };
+        self.0.workloads.values().filter(lacks).map(|own| own.id.clone()).collect()
+    }
+
+    /// Returns the workloads whose evicted pods have nowhere to go while a node is being cut.
+    pub fn take(&mut self, step: &Step) -> BTreeSet<WorkloadId> {
+        let mut waiting = BTreeSet::new();
+        match step {
+            Step::Cut { node, offers, product } => {
+                let mut evicted = BTreeSet::new();
+                for workload in self.0.workloads.values_mut() {
+                    let is_here = |pod: &Pod| holds_gpu(pod) && pod.node.as_ref() == Some(node);
+                    if workload.runs_to_completion() {
+                        workload.pods.retain(|pod| !is_here(pod));
+                    }
+                    for pod in workload.pods.iter_mut().filter(|pod| is_here(pod)) {
+                        pod.node = None;
+                        evicted.insert(workload.id.clone());
+                    }
+                }
+                self.node(node).into_iter().for_each(|own| own.extended.retain(|name, _| !is_gpu_resource(name)));
+                self.schedule();
+                waiting = &self.homeless() & &evicted;
+                if let Some(own) = self.node(node) {
+                    own.extended.extend(offers.clone());
+                    own.labels.insert(PRODUCT.into(), product.clone());
+                }
+            }
+            Step::Swap { workload, container, resource, product } => {
+                let Some(own) = self.0.workloads.get_mut(workload) else { return waiting };
+                if own.runs_to_completion() {
+                    own.pods.clear();
+                }
+                own.template.iter_mut().for_each(|template| swap(&mut template.shape, container, resource, product));
+                for pod in &mut own.pods {
+                    pod.node = None;
+                    swap(&mut pod.shape, container, resource, product);
+                }
+            }
+        }
+        self.schedule();
+        waiting
+    }
+
+    /// Whether enough of what a swap asks for is free now, by counting alone.
+    fn is_ripe(&self, step: &Step) -> bool {
+        let Step::Swap { workload, resource, product, .. } = step else { return false };
+        let product = product.clone().flatten();
+        let nodes = self.0.nodes.iter().flatten().filter(|(_, own)| {
+            !own.is_cordoned && product.as_deref().is_none_or(|name| own.label(PRODUCT) == Some(name))
+        });
+        let nodes: std::collections::BTreeMap<_, _> =
+            nodes.filter_map(|(name, own)| Some((name, own.extended.get(resource)?))).collect();
+        let pods = self
+            .0
+            .workloads
+            .values()
+            .flat_map(|own| &own.pods)
+            .filter(|pod| pod.node.as_ref().is_some_and(|name| nodes.contains_key(name)));
+        let free =
+            nodes.values().copied().sum::<f64>() - pods.filter_map(|pod| pod.shape.extended.get(resource)).sum::<f64>();
+        free >= self.0.workloads.get(workload).map_or(0, |own| own.pods.len()).max(1) as f64
+    }
+
+    /// Each swap as soon as its slices are there, and meanwhile the emptiest node.
+    pub fn order(mut self, steps: &[Step]) -> Vec<usize> {
+        let (mut left, mut order): (Vec<_>, Vec<_>) = ((0..steps.len()).collect(), Vec::new());
+        while !left.is_empty() {
+            let load = |at: &usize| match &steps[left[*at]] {
+                Step::Cut { node, .. } => Self::holders(&self.0, node).count(),
+                Step::Swap { .. } => usize::MAX,
+            };
+            let next =
+                left.iter().position(|&step| self.is_ripe(&steps[step])).or_else(|| (0..left.len()).min_by_key(load));
+            order.push(left.remove(next.unwrap_or(0)));
+            self.take(&steps[order[order.len() - 1]]);
+        }
+        order
+    }
+}

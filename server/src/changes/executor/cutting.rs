@@ -1,0 +1,332 @@
+//! Carrying out a change to GPUs, one step at a time. A node's cards are cut by its mig-manager, which neither
+//! cordons nor evicts, and whose `success` may be an old one.
+
+use anyhow::Result;
+use plimsoll_engine::inventory::{Inventory, Pod, Workload};
+use plimsoll_engine::mig::rehearsal::Rehearsal;
+use plimsoll_engine::mig::{PRODUCT, is_gpu_resource};
+use plimsoll_model::{CutStage, Delivery, FieldEdit, Item, ItemState, NodeLayout, Operation, Outcome, Review, format};
+use serde_json::Value;
+
+use super::Pass;
+use crate::changes::objects::{self, field};
+use crate::changes::slicing::{immovable, rehearse};
+use crate::cluster::{Address, ClusterError, Json, Kind, Write};
+use crate::gpus::mig_config::{self, CONFIG, STATE, is_reached};
+
+/// The change's number, and then the annotations that Plimsoll added.
+const GUARDED_BY: &str = "plimsoll.io/guarded-by";
+const GUARDS: [&str; 2] = ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
+
+fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> FieldEdit {
+    let path: Vec<_> = path.iter().map(|&name| name.into()).collect();
+    FieldEdit { before: field(node, &path).clone(), path, after: after.into() }
+}
+
+fn pod_address(workload: &Workload, pod: &Pod) -> Address {
+    Address { kind: Kind::POD, namespace: workload.id.namespace.clone(), name: pod.name.clone() }
+}
+
+/// Whether it has made up for its last eviction as far as it can. A pod that has nowhere to go is not waited for.
+fn is_steady(workload: &Workload) -> bool {
+    let is_settled = |pod: &Pod| !pod.terminating && (pod.ready || pod.obstacle.is_some());
+    workload.active_pods().all(is_settled) && workload.active_pods().count() >= workload.replicas()
+}
+
+impl Pass<'_> {
+    /// Checks the next step once more. A later step's trouble must not hold up pods that wait for this one.
+    pub(super) async fn begin_gpu_step(&mut self) -> Result<()> {
+        let (pending, is_undo) = (self.indexes(ItemState::Pending), self.change.summary.undoes.is_some());
+        let is_first = pending.len() == self.change.items.len();
+        // Before the first write every object is looked at, so that a stale change writes nothing at all.
+        for &index in if is_first { &pending[..] } else { &pending[..1] } {
+            let Some(live) = self.look(index).await? else { return Ok(()) };
+            let item = &self.change.items[index];
+            if let Some(how) = item
+                .operation
+                .as_ref()
+                .filter(|_| item.delivery == Delivery::Apply)
+                .and_then(|own| objects::staleness(item, own, live.as_ref()))
+            {
+                self.set(index, ItemState::Stale, how).await;
+                return Ok(());
+            }
+        }
+        let (index, inventory) = (pending[0], self.desk.instance.inventory());
+        let mut fresh: Vec<_> =
+            pending.iter().map(|&own| Item { checks: Vec::new(), ..self.change.items[own].clone() }).collect();
+        tokio::task::block_in_place(|| rehearse(&self.desk.instance, &inventory, &mut fresh, is_undo));
+        let item = &self.change.items[index];
+        let is_unreviewed = |new: &&Review| {
+            let seen = item.checks.iter().find(|old| old.check == new.check).map_or(Outcome::Pass, |old| old.outcome);
+            new.outcome == Outcome::Block
+                || (item.is_cut() && new.check == plimsoll_model::CheckKind::NodeFit && new.outcome > seen)
+        };
+        match fresh[0].checks.iter().find(is_unreviewed) {
+            Some(review) => {
+                self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await
+            }
+            None if item.delivery == Delivery::Export => self.change.items[index].state = ItemState::AwaitingGit,
+            None => self.change.items[index].state = ItemState::Writing,
+        }
+        Ok(())
+    }
+
+    pub(super) async fn take_gpu_step(&mut self) -> Result<()> {
+        let is_busy = |own: &Item| matches!(own.state, ItemState::Writing | ItemState::Rolling);
+        let Some(index) = self.change.items.iter().position(is_busy) else { return self.lift_guards().await };
+        let Some(Operation::Partition { before, after }) = self.change.items[index].operation.clone() else {
+            self.write_objects().await?;
+            return self.reschedule_in_memory().await;
+        };
+        let Some(node) = self.look(index).await? else { return Ok(()) };
+        let Some(node) = node.filter(|own| own["metadata"]["uid"].text() == self.change.items[index].target.uid) else {
+            self.change.items[index].trail = Default::default();
+            self.set(index, ItemState::Failed, "The node is gone.").await;
+            return Ok(());
+        };
+        let outcome = match self.change.items[index].trail.stage {
+            _ if !self.desk.instance.is_live() => self.cut_in_memory(index, &node, &after).await,
+            None => self.close(index, &node, &after).await,
+            Some(CutStage::Evicting) => self.empty(index, &node, &before).await,
+            Some(CutStage::Cutting) => self.await_cut(index, &node, [&before, &after]).await,
+            Some(_) => self.await_restoration(index, &node, [&before, &after]).await,
+        };
+        match outcome.map_err(anyhow::Error::downcast) {
+            Err(Ok(refusal @ (ClusterError::Refused(_) | ClusterError::Missing(_)))) => {
+                let why = format!("A write was refused: {refusal}.");
+                match self.change.items[index].trail.stage {
+                    None | Some(CutStage::Evicting) => self.reopen(index, &node, ItemState::Failed, &why).await,
+                    // The node is half-way, so the write is tried until it takes.
+                    _ => Err(refusal.into()),
+                }
+            }
+            Err(Ok(error)) => Err(error.into()),
+            Err(Err(error)) => Err(error),
+            Ok(()) => Ok(()),
+        }
+    }
+
+    async fn edit_node(&self, node: &Value, fields: Vec<FieldEdit>) -> Result<()> {
+        objects::write(&*self.desk.cluster, &Operation::Edit { fields }, node, Write::Real).await?;
+        Ok(())
+    }
+
+    fn enter(&mut self, index: usize, stage: CutStage, note: String) {
+        let item = &mut self.change.items[index];
+        (item.trail.stage, item.trail.progressed_at, item.note) = (Some(stage), Some(self.desk.clock().moment()), note);
+    }
+
+    fn is_late(&self, index: usize) -> bool {
+        let since = self.change.items[index].trail.progressed_at.as_ref();
+        since.is_some_and(|at| self.desk.clock().since(at) > self.desk.options.rollout_deadline_seconds.into())
+    }
+
+    /// Writes the entry, cordons the node, and keeps autoscalers from removing it.
+    async fn close(&mut self, index: usize, node: &Value, after: &NodeLayout) -> Result<()> {
+        let (cordon, id) = (objects::cordon(self.change.summary.id), self.change.summary.id);
+        if let (false, Operation::Edit { mut fields }) = (objects::is_done(&cordon, Some(node)), cordon.clone()) {
+            if self.change.summary.halted.is_some() || node["spec"]["unschedulable"] == true {
+                self.set(index, ItemState::Failed, "It was stopped, or someone else has cordoned the node.").await;
+                return Ok(());
+            }
+            let sections = self.desk.instance.cache.read().clone();
+            mig_config::provide(&*self.desk.cluster, &sections, after, Write::Real).await?;
+            let annotations = &node["metadata"]["annotations"];
+            let own: Vec<_> = GUARDS
+                .into_iter()
+                .filter(|name| annotations.get(name).is_none() || annotations[GUARDED_BY].text().contains(name))
+                .collect();
+            fields.extend(own.iter().map(|name| edit(node, &["metadata", "annotations", name], "true")));
+            fields.push(edit(node, &["metadata", "annotations", GUARDED_BY], format!("{id} {}", own.join(" "))));
+            self.edit_node(node, fields).await?;
+        }
+        self.start_rolling(index, 0).await;
+        self.enter(index, CutStage::Evicting, "It is cordoned. The layout is on its way to its mig-manager.".into());
+        Ok(())
+    }
+
+    /// Ends a step that left the layout as it was.
+    async fn reopen(&mut self, index: usize, node: &Value, state: ItemState, why: &str) -> Result<()> {
+        self.uncordon(node).await?;
+        self.change.items[index].trail.written_at = None;
+        self.enter(index, CutStage::Guarded, String::new());
+        self.set(index, state, format!("{why} The node has its earlier layout, and takes pods.")).await;
+        self.change.halt(format!("{}: {why}", self.change.items[index].workload));
+        Ok(())
+    }
+
+    async fn uncordon(&self, node: &Value) -> Result<()> {
+        match objects::reverse(&Operation::Drain, Some(node), self.change.summary.id) {
+            Some(Operation::Edit { fields }) => self.edit_node(node, fields).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn empty(&mut self, index: usize, node: &Value, before: &NodeLayout) -> Result<()> {
+        let (desk, name) = (self.desk, node.name());
+        self.is_in_window();
+        if self.change.summary.halted.is_some() {
+            return self.reopen(index, node, ItemState::Skipped, "It was stopped.").await;
+        }
+        if node["spec"]["unschedulable"] != true || node["metadata"]["labels"][CONFIG] != before.config {
+            return self.reopen(index, node, ItemState::Failed, "Someone has uncordoned or relabelled it.").await;
+        }
+        // The wait comes before any eviction, so that no pod is down for it.
+        let waited = self.change.items[index].trail.written_at.as_ref().map_or(0, |at| desk.clock().since(at));
+        let inventory = desk.instance.inventory();
+        let is_seen = inventory.nodes.iter().any(|all| all.get(name).is_some_and(|own| own.is_cordoned));
+        if waited < desk.options.mig_config_delay_seconds.into() || !is_seen || !desk.instance.is_inventory_current() {
+            self.change.items[index].trail.progressed_at = Some(desk.clock().moment());
+            return Ok(());
+        }
+        let holders: Vec<_> = Rehearsal::holders(&inventory, name).collect();
+        let pinned = immovable(&inventory, name);
+        match (holders.iter().find(|own| own.0.runs_to_completion()), pinned) {
+            (_, Some(why)) => return self.reopen(index, node, ItemState::Failed, &why).await,
+            (Some((job, _)), _) => self.enter(index, CutStage::Evicting, format!("It waits for {} to finish.", job.id)),
+            _ if holders.is_empty() => {
+                self.enter(index, CutStage::Cutting, "Its mig-manager is cutting the cards.".into())
+            }
+            _ if self.is_late(index) => {
+                let why = format!("Its GPU pods could not be evicted in time. {}", self.change.items[index].note);
+                return self.reopen(index, node, ItemState::Stuck, &why).await;
+            }
+            _ => self.evict_holders(index, &inventory, name).await?,
+        }
+        Ok(())
+    }
+
+    /// One pod of each workload at a time, and a pause for the watch to show each round.
+    async fn evict_holders(&mut self, index: usize, inventory: &Inventory, node: &str) -> Result<()> {
+        let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|own| is_steady(own.0)).collect();
+        due.dedup_by_key(|own| &own.0.id);
+        let since = self.change.items[index].trail.progressed_at.as_ref().map_or(0, |at| self.desk.clock().since(at));
+        due.retain(|_| since >= 2);
+        for (workload, pod) in due {
+            match self.desk.cluster.evict(&pod_address(workload, pod), node).await {
+                Ok(()) | Err(ClusterError::Missing(_) | ClusterError::Conflict) => {
+                    self.enter(index, CutStage::Evicting, "Its GPU pods are being evicted.".into())
+                }
+                // Also what a disruption budget answers.
+                Err(ClusterError::Unreachable(cause)) => {
+                    self.change.items[index].note = format!("Pod {} is not evicted yet: {cause}", pod.name)
+                }
+                Err(refusal) => return Err(refusal.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// The old state goes with the old label, so that any state is an answer to the new one.
+    async fn relabel(&self, node: &Value, layout: &NodeLayout) -> Result<()> {
+        let labels = [(CONFIG, layout.config.clone().into()), (STATE, Value::Null)];
+        self.edit_node(node, labels.map(|(name, value)| edit(node, &["metadata", "labels", name], value)).into()).await
+    }
+
+    async fn await_cut(&mut self, index: usize, node: &Value, [before, after]: [&NodeLayout; 2]) -> Result<()> {
+        let (config, state) = (node["metadata"]["labels"][CONFIG].text(), node["metadata"]["labels"][STATE].text());
+        if config == before.config && self.change.items[index].trail.generation == 0 {
+            self.relabel(node, after).await?;
+            self.change.items[index].trail.generation = 1;
+        } else if config != after.config {
+            self.abandon(index, format!("Someone has set its layout to {config}.")).await;
+        } else if is_reached(node, after) {
+            self.uncordon(node).await?;
+            // The next step is checked against the cache.
+            let cached = self.desk.instance.cache.read().object(&Address::of(node));
+            if cached.is_some_and(|own| {
+                own["spec"]["unschedulable"] == node["spec"]["unschedulable"] && is_reached(&own, after)
+            }) && objects::reverse(&Operation::Drain, Some(node), self.change.summary.id).is_none()
+            {
+                self.enter(index, CutStage::Guarded, String::new());
+                self.set(index, ItemState::Verified, "The node advertises the new layout, and takes pods.").await;
+            }
+        } else if state == "failed" {
+            self.enter(index, CutStage::Restoring, "Its mig-manager failed; the log of its pod says why.".into());
+        } else if self.is_late(index) {
+            let waited = format::duration(self.desk.options.rollout_deadline_seconds.into());
+            self.enter(
+                index,
+                CutStage::Restoring,
+                format!("After {waited} its state was {state:?}, and it did not advertise the new layout."),
+            );
+        }
+        Ok(())
+    }
+
+    async fn await_restoration(&mut self, index: usize, node: &Value, [before, after]: [&NodeLayout; 2]) -> Result<()> {
+        let (labels, why) = (&node["metadata"]["labels"], self.change.items[index].note.clone());
+        if labels[CONFIG] == after.config {
+            self.relabel(node, before).await?;
+        } else if labels[CONFIG] == before.config && is_reached(node, before) {
+            self.reopen(index, node, ItemState::Failed, &why).await?;
+        } else if labels[STATE] == "failed" || self.is_late(index) {
+            self.abandon(index, format!("{why} The earlier layout could not be restored either.")).await;
+        }
+        Ok(())
+    }
+
+    /// Its guards are lifted like any other's, so that an autoscaler may replace it.
+    async fn abandon(&mut self, index: usize, why: String) {
+        self.change.items[index].trail.written_at = None;
+        self.enter(index, CutStage::Guarded, String::new());
+        self.set(index, ItemState::Stuck, format!("{why} The node stays cordoned, for you to look at.")).await;
+    }
+
+    /// A node that has been cut is empty until the later steps fill it, so it is guarded until they are over.
+    async fn lift_guards(&mut self) -> Result<()> {
+        for index in 0..self.change.items.len() {
+            let item = &self.change.items[index];
+            if item.trail.stage != Some(CutStage::Guarded) || self.change.any(&[ItemState::Pending]) {
+                continue;
+            }
+            let node = self.desk.cluster.get(&Address::from(&item.target)).await?.unwrap_or_default();
+            let mut words = node["metadata"]["annotations"][GUARDED_BY].text().split_whitespace();
+            if words.next() == Some(&self.change.summary.id.to_string()) {
+                let own = words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]);
+                let fields = own.map(|name| edit(&node, &["metadata", "annotations", name], Value::Null)).collect();
+                self.edit_node(&node, fields).await?;
+            }
+            self.change.items[index].trail.stage = None;
+        }
+        Ok(())
+    }
+
+    /// A snapshot has no mig-manager.
+    async fn cut_in_memory(&mut self, index: usize, node: &Value, after: &NodeLayout) -> Result<()> {
+        let old = node["status"]["allocatable"]
+            .as_object()
+            .into_iter()
+            .flat_map(|own| own.keys())
+            .filter(|name| is_gpu_resource(name));
+        let offers = old
+            .map(|name| (name, Value::Null))
+            .chain(after.offers.iter().map(|(name, count)| (name, count.to_string().into())));
+        let labels = [(CONFIG, &after.config), (PRODUCT, &after.product)]
+            .map(|(name, value)| edit(node, &["metadata", "labels", name], value.clone()));
+        let fields =
+            offers.map(|(name, value)| edit(node, &["status", "allocatable", name], value)).chain(labels).collect();
+        self.edit_node(node, fields).await?;
+        self.reschedule_in_memory().await?;
+        self.start_rolling(index, 0).await;
+        self.set(index, ItemState::Verified, "The node advertises the new layout.").await;
+        Ok(())
+    }
+
+    /// Nor has it a scheduler, to move the pods whose node lacks their device.
+    async fn reschedule_in_memory(&self) -> Result<()> {
+        let Some(inventory) = (!self.desk.instance.is_live()).then(|| self.desk.instance.inventory()) else {
+            return Ok(());
+        };
+        let pods: Vec<_> =
+            inventory.workloads.values().flat_map(|own| own.active_pods().map(move |pod| (own, pod))).collect();
+        for (workload, pod) in pods {
+            let node = inventory.nodes.as_ref().zip(pod.node.as_ref()).and_then(|(all, name)| all.get(name));
+            if pod.shape.gpus.iter().any(|claim| node.is_none_or(|own| !own.extended.contains_key(&claim.resource))) {
+                self.desk.cluster.evict(&pod_address(workload, pod), "").await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,262 @@
+//! Ordering and checking the steps of a change to GPUs: nodes that are cut anew, and templates that swap their device.
+
+use std::collections::BTreeSet;
+
+use plimsoll_app::AppResult;
+use plimsoll_engine::buffer::quota_room;
+use plimsoll_engine::inventory::{Inventory, PodShape, Strategy, Workload};
+use plimsoll_engine::mig::rehearsal::{Rehearsal, Step};
+use plimsoll_engine::mig::{GPU, Hardware, PRODUCT};
+use plimsoll_engine::placement::{Tenant, as_they_are};
+use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
+use plimsoll_model::{CheckKind, Delivery, Disruption, Item, Operation, Pin, PinKind, Review, WorkloadId, format};
+
+use super::record::Change;
+use super::{ChangeDesk, unreachable};
+use crate::cluster::{ClusterError, Write};
+use crate::fleet::why_no_plan;
+use crate::gpus::mig_config::{self, STATE};
+use crate::gpus::slicers;
+use crate::instance::Instance;
+use crate::recommendations::Results;
+
+const PODS_NAMED: usize = 12;
+
+fn step(item: &Item) -> Step {
+    let fields = match &item.operation {
+        Some(Operation::Partition { after, .. }) => {
+            let offers = after.offers.iter().map(|(name, &count)| (name.clone(), count.into())).collect();
+            return Step::Cut { node: item.workload.name.clone(), offers, product: after.product.clone() };
+        }
+        Some(Operation::Edit { fields }) => &fields[..],
+        _ => &[],
+    };
+    let (selector, limits): (Vec<_>, Vec<_>) =
+        fields.iter().partition(|own| own.path.last().is_some_and(|name| name == PRODUCT));
+    let added = limits.into_iter().find(|own| !own.after.is_null()).map(|own| &own.path);
+    Step::Swap {
+        workload: item.workload.clone(),
+        container: added
+            .and_then(|path| path.iter().find_map(|own| own.strip_prefix('[')?.strip_suffix(']')))
+            .unwrap_or_default()
+            .into(),
+        resource: added.and_then(|path| path.last()).map_or(GPU, String::as_str).into(),
+        product: selector.first().map(|own| own.after.as_str().map(String::from)),
+    }
+}
+
+fn pins(inventory: &Inventory, node: &str) -> Vec<Pin> {
+    let of_pod = |(workload, pod): (&Workload, _)| {
+        let tenant = Tenant::new(inventory, workload, pod, &as_they_are);
+        let stays = Pin {
+            kind: PinKind::Affinity,
+            reason: format!("Pod {} belongs to this node, and cannot be evicted.", tenant.name()),
+        };
+        tenant
+            .pins(inventory)
+            .into_iter()
+            .chain(tenant.goes_with_its_node().then_some(stays))
+            .filter(|own| own.kind == PinKind::Job || !workload.runs_to_completion())
+            .collect::<Vec<_>>()
+    };
+    Rehearsal::holders(inventory, node).flat_map(of_pod).collect()
+}
+
+/// Why the node's GPU pods may not be evicted. A budget or a Job is only waited for.
+pub fn immovable(inventory: &Inventory, node: &str) -> Option<String> {
+    pins(inventory, node)
+        .into_iter()
+        .find(|own| !matches!(own.kind, PinKind::Budget | PinKind::Job))
+        .map(|own| own.reason)
+}
+
+fn listed<'a>(ids: impl IntoIterator<Item = &'a WorkloadId>) -> Option<String> {
+    Some(ids.into_iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+}
+
+fn disruption(summary: String, pods: Vec<String>) -> Disruption {
+    Disruption { summary, count: pods.len(), pods: pods.into_iter().take(PODS_NAMED).collect() }
+}
+
+/// What is known of a node before it is cut.
+fn review_cut(instance: &Instance, inventory: &Inventory, item: &mut Item, swapped: &BTreeSet<WorkloadId>) {
+    let (Step::Cut { node: name, product, .. }, sections) = (step(item), instance.cache.read().clone()) else { return };
+    let node = inventory.nodes.as_ref().and_then(|all| all.get(&name));
+    // Under `single` a slice is called nvidia.com/gpu too, so only a selector keeps a pod off it.
+    let mut sliced = node.cloned().unwrap_or_default();
+    sliced.labels.insert(PRODUCT.into(), product.clone());
+    let strays =
+        inventory.workloads.values().filter(|own| product.contains("-MIG-") && !swapped.contains(&own.id)).filter(
+            |own| {
+                own.shape().is_some_and(|shape| {
+                    !shape.gpus.is_empty()
+                        && !shape.placement.nodes.keys().any(|key| key == PRODUCT)
+                        && shape.placement.nodes.allows(&name, &sliced)
+                })
+            },
+        );
+    let obstacle = match node.filter(|own| Hardware::of(own).is_some()) {
+        None => Some("The node is gone.".into()),
+        Some(own) if own.is_cordoned || own.is_unready => Some("The node is cordoned or not ready.".into()),
+        Some(own) if matches!(own.label(STATE), Some("pending" | "rebooting")) => {
+            Some("Its mig-manager is at work already.".into())
+        }
+        Some(_) => why_no_plan(instance, inventory).or(mig_config::policy(&sections).err()),
+    };
+    let stray = listed(strays.map(|own| &own.id)).map(|names| {
+        format!("These could be given a slice in place of a card. Select {PRODUCT} in them first: {names}.")
+    });
+    item.checks.push(match obstacle.or(stray) {
+        Some(why) => Review::new(CheckKind::Gpu, Block, why),
+        None => Review::new(CheckKind::Gpu, Pass, "GPU Operator's mig-manager sets this node's layout."),
+    });
+    item.checks.push(match (immovable(inventory, &name), pins(inventory, &name).first()) {
+        (Some(why), _) => Review::new(CheckKind::Eviction, Block, why),
+        (_, Some(pin)) => Review::new(CheckKind::Eviction, Warn, format!("{} It is waited for.", pin.reason)),
+        _ => Review::new(CheckKind::Eviction, Pass, "Nothing forbids evicting its GPU pods."),
+    });
+    let evicted = Rehearsal::holders(inventory, &name).filter(|own| !own.0.runs_to_completion());
+    let pods: Vec<_> = evicted.map(|(workload, pod)| format!("{}/{}", workload.id.namespace, pod.name)).collect();
+    item.disruption = disruption(
+        format!(
+            "The node is cordoned and offers no GPU for some minutes, and {} evicted.",
+            format::count(pods.len(), "GPU pod")
+        ),
+        pods,
+    );
+}
+
+fn review_swap(inventory: &Inventory, item: &mut Item) {
+    let (Step::Swap { resource, product, .. }, Some(workload)) = (step(item), inventory.workloads.get(&item.workload))
+    else {
+        return item.checks.push(Review::new(CheckKind::Gpu, Block, "Plimsoll no longer sees this workload."));
+    };
+    let needed = workload.replicas().max(1);
+    let shape = PodShape {
+        containers: Vec::new(),
+        extended: [(resource, 1.0)].into(),
+        ..workload.shape().cloned().unwrap_or_default()
+    };
+    item.checks.push(
+        match quota_room(inventory, &item.workload.namespace, &shape, &[])
+            .filter(|own| product.is_none() && own.0 < needed)
+        {
+            Some((room, entry)) => {
+                Review::new(CheckKind::Quota, Block, format!("{needed} are needed, and {entry} has room for {room}."))
+            }
+            None => Review::new(CheckKind::Quota, Pass, "No quota stands in the way."),
+        },
+    );
+    item.checks.extend((!item.manifest.is_empty()).then(|| {
+        Review::new(CheckKind::Gpu, Warn, format!("Plimsoll does not change the server's flags. {}", item.manifest))
+    }));
+    let is_dormant = workload.runs_to_completion() || workload.rollout.strategy == Strategy::NewPodsOnly;
+    let pods: Vec<_> = workload.active_pods().filter(|_| !is_dormant).map(|own| own.name.clone()).collect();
+    if !pods.is_empty() && workload.pace().1 >= pods.len() {
+        item.checks.push(Review::new(CheckKind::Replicas, Warn, "All its pods stop before a new one is ready."));
+    }
+    let summary = if is_dormant {
+        "Running pods are left alone. The next ones get the slice.".into()
+    } else {
+        format!("Its controller replaces {}.", format::count(pods.len(), "pod"))
+    };
+    item.disruption = disruption(summary, pods);
+}
+
+/// Adds the checks that need no API server, with the items carried out in this order.
+pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], is_undo: bool) {
+    let (mut rehearsal, slicer) = (Rehearsal::new(inventory), slicers::installed(&instance.cache.read()));
+    let swapped: BTreeSet<_> = items
+        .iter()
+        .filter(|own| own.is_swap() && own.delivery == Delivery::Apply)
+        .map(|own| own.workload.clone())
+        .collect();
+    let mut displaced = Vec::new();
+    for (index, item) in items.iter_mut().enumerate() {
+        if item.is_cut() {
+            review_cut(instance, rehearsal.inventory(), item, &swapped);
+            let (before, waiting) = (rehearsal.homeless(), rehearsal.take(&step(item)));
+            displaced.push((index, &rehearsal.homeless() - &before, waiting));
+            continue;
+        }
+        review_swap(inventory, item);
+        let mut after = rehearsal.clone();
+        after.take(&step(item));
+        item.checks.push(match (slicer, after.homeless().contains(&item.workload)) {
+            (Some(name), _) => {
+                Review::new(CheckKind::NodeFit, NotRun, format!("{name} cuts a slice when a pod asks for it."))
+            }
+            (_, true) => Review::new(
+                CheckKind::NodeFit,
+                Block,
+                "Its pods would not all find such a device free. Apply a layout plan, which makes the slices first.",
+            ),
+            (_, false) => Review::new(CheckKind::NodeFit, Pass, "Each of its pods has such a device by then."),
+        });
+        item.checks.iter_mut().filter(|_| is_undo).for_each(|own| own.outcome = own.outcome.min(Warn));
+        if item.delivery == Delivery::Apply {
+            rehearsal = after;
+        }
+    }
+    let at_the_end = rehearsal.homeless();
+    for (index, lost, waiting) in displaced {
+        // A StatefulSet does not replace a pod that never started.
+        let stuck = lost.iter().filter(|id| at_the_end.contains(id) || id.kind == "StatefulSet");
+        items[index].checks.push(match (listed(stuck), listed(&waiting)) {
+            (Some(names), _) => {
+                Review::new(CheckKind::NodeFit, Block, format!("These would be left without a GPU: {names}."))
+            }
+            (_, Some(names)) => Review::new(
+                CheckKind::NodeFit,
+                Warn,
+                format!(
+                    "No other node has room for the pods of {names}. They are down until the new slices are there."
+                ),
+            ),
+            _ => Review::new(CheckKind::NodeFit, Pass, "Each evicted pod has another node."),
+        });
+    }
+}
+
+impl ChangeDesk {
+    pub(super) async fn check_slicing(
+        &self,
+        change: &mut Change,
+        inventory: &Inventory,
+        results: &Results,
+    ) -> AppResult<()> {
+        // The order is part of what is reviewed, so it is settled once.
+        if change.summary.id == 0 {
+            change.items.sort_by_key(|own| own.delivery);
+            let written = change.items.iter().filter(|own| own.delivery == Delivery::Apply);
+            let steps: Vec<_> = written.map(step).collect();
+            let order = tokio::task::block_in_place(|| Rehearsal::new(inventory).order(&steps));
+            change.items = order
+                .into_iter()
+                .chain(steps.len()..change.items.len())
+                .map(|index| change.items[index].clone())
+                .collect();
+        }
+        self.check_objects(change, inventory, results).await?;
+        let sections = self.instance.cache.read().clone();
+        for item in &mut change.items {
+            let is_due = self.instance.is_live() && item.blocker().is_none();
+            let (Some(Operation::Partition { after, .. }), true) = (&item.operation, is_due) else { continue };
+            match mig_config::provide(&*self.cluster, &sections, after, Write::DryRun).await {
+                Ok(()) | Err(ClusterError::Conflict) => {}
+                Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),
+                Err(cause) => {
+                    item.checks[0] = Review::new(
+                        CheckKind::DryRun,
+                        Block,
+                        format!("The layout cannot be stored: {}.", cause.to_string().trim_end_matches('.')),
+                    )
+                }
+            }
+        }
+        tokio::task::block_in_place(|| {
+            rehearse(&self.instance, inventory, &mut change.items, change.summary.undoes.is_some())
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! In an `auto` or `recreate` experiment, the profile follows usage onto slices that exist.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use plimsoll_app::services::Changes;
+use plimsoll_engine::inventory::Workload;
+use plimsoll_engine::time::slot_start;
+use plimsoll_model::{
+    Brake, Caller, ChangeAction, Decision, Delivery, Experiment, Item, ItemState, Mode, Outcome, Term,
+};
+use serde::{Deserialize, Serialize};
+
+use super::GpuDesk;
+use crate::SYSTEM_NAME;
+use crate::changes::slicing::rehearse;
+use crate::store::{Batch, Document};
+
+const FRESH_SECONDS: i64 = 1800;
+
+/// An experiment's last move.
+#[derive(Default, Serialize, Deserialize)]
+struct Course {
+    experiment: i64,
+    at: i64,
+    /// The change, while it is watched for crashes, and its profile.
+    watched: Option<(u64, String)>,
+    /// The profiles that it crashed on, which are not tried again.
+    refused: Vec<String>,
+}
+
+impl Document for Course {
+    const COLLECTION: &str = "gpu-courses";
+
+    fn name(&self) -> String {
+        self.experiment.to_string()
+    }
+}
+
+fn is_clear(item: &Item) -> bool {
+    item.delivery == Delivery::Apply && item.checks.iter().all(|own| own.outcome <= Outcome::NotRun)
+}
+
+impl GpuDesk {
+    pub async fn keep_following(self: Arc<Self>) {
+        loop {
+            if let Err(error) = self.follow().await {
+                tracing::warn!("GPU profiles are not following usage: {error:#}");
+            }
+            tokio::time::sleep(self.changes.vpa.options.pause()).await;
+        }
+    }
+
+    async fn follow(&self) -> Result<()> {
+        let instance = &self.changes.instance;
+        let Some(results) = instance.results().ok().filter(|_| instance.is_inventory_current()) else { return Ok(()) };
+        let has_gpu = |own: &&Workload| own.shape().is_some_and(|shape| !shape.gpus.is_empty());
+        if !results.inventory.workloads.values().any(|own| has_gpu(&own)) {
+            return Ok(());
+        }
+        for experiment in instance.store.all::<Experiment>().await?.iter().filter(|own| own.mode != Mode::Monitor) {
+            let Some(workload) = results.inventory.workloads.get(&experiment.subject).filter(has_gpu) else { continue };
+            let course = instance
+                .store
+                .get(&experiment.id.to_string())
+                .await?
+                .unwrap_or(Course { experiment: experiment.id, ..Course::default() });
+            let outcome = match instance.clock.now() - course.at < self.changes.vpa.options.pace().cool_down_seconds {
+                true => self.watch(experiment, workload, course).await,
+                false => self.steer(experiment, course).await,
+            };
+            outcome.unwrap_or_else(|error| tracing::warn!("the GPU of {} is not steered: {error:#}", workload.id));
+        }
+        Ok(())
+    }
+
+    async fn watch(&self, experiment: &Experiment, workload: &Workload, mut course: Course) -> Result<()> {
+        let (Some((id, profile)), caller) = (course.watched.take(), approver(experiment)) else { return Ok(()) };
+        let change = self.changes.get(&caller, id, None).await?;
+        let device = workload.template.as_ref().map(|own| own.shape.devices());
+        let has_crashed =
+            workload.pods.iter().any(|pod| Some(pod.shape.devices()) == device && pod.restarted_at >= Some(course.at));
+        if (has_crashed || change.items.items[0].item.state == ItemState::Stuck)
+            && change.actions.contains(&ChangeAction::Undo)
+        {
+            if change.summary.undone_by.is_none() {
+                let decision = Decision {
+                    comment: format!("Its pods crashed or did not start on {profile}."),
+                    ..Decision::default()
+                };
+                self.changes.act(&caller, id, ChangeAction::Undo, decision).await?;
+            }
+            course.refused.push(profile);
+            self.changes.instance.store.commit(Batch::default().put(&course)).await?;
+        }
+        Ok(())
+    }
+
+    async fn steer(&self, experiment: &Experiment, mut course: Course) -> Result<()> {
+        let (instance, survey) = (&self.changes.instance, self.surveyor.survey(experiment.settings.basis()).await?);
+        let Ok(sized) = survey.changing(&experiment.subject) else { return Ok(()) };
+        let profile = sized.row.profile.clone().unwrap_or_default();
+        let age = instance.now() - slot_start(survey.results.horizon(&sized.row.namespace).window(Term::Long).end);
+        let is_paused = instance.store.get::<Brake>("").await?.unwrap_or_default().is_on(&instance.clock.moment());
+        if is_paused
+            || age > FRESH_SECONDS
+            || course.refused.contains(&profile)
+            || !experiment.settings.covers(&sized.row.container)
+        {
+            return Ok(());
+        }
+        let item = self.swap(&survey, sized).await?;
+        let (mut tried, inventory) = ([item.clone()], instance.inventory());
+        tokio::task::block_in_place(|| rehearse(instance, &inventory, &mut tried, false));
+        if !is_clear(&tried[0]) {
+            return Ok(());
+        }
+        let title = format!("Move {} to {profile}, for experiment {}", experiment.subject, experiment.name);
+        let id = self.changes.propose_items(&Caller::admin(SYSTEM_NAME), title, vec![item], 1).await?;
+        (course.at, course.watched) = (instance.clock.now(), Some((id, profile)));
+        instance.store.commit(Batch::default().put(&course)).await?;
+        // Anything but a clean review waits for a person.
+        if is_clear(&self.changes.get(&approver(experiment), id, None).await?.items.items[0].item) {
+            self.changes.act(&approver(experiment), id, ChangeAction::Approve, Decision::default()).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Its approved mode is the standing approval.
+fn approver(experiment: &Experiment) -> Caller {
+    Caller::admin(&format!("experiment {}", experiment.name))
+}

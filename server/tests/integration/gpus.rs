@@ -1,0 +1,274 @@
+//! GPUs, with dcgm-exporter's series in the real Prometheus and a stand-in mig-manager.
+
+use std::sync::LazyLock;
+
+use plimsoll::cluster::Json;
+use plimsoll_end2end::mig::{MANIFESTS, MigManager, add_history};
+use plimsoll_end2end::{Cluster, History, MetricsStore, Series, User, Vpa, custom_kind, definition, eventually};
+use serde_json::{Value, json};
+
+use crate::support::*;
+use crate::team::ready;
+
+const OTHERS: [&str; 4] = ["honoured", "legacy", "chat", "sliced"];
+
+static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
+    let mut history = History::default();
+    for (name, gib) in ["embed"].into_iter().chain(OTHERS).zip([6.0, 15.0, 30.0, 72.0, 6.0]) {
+        add_history(&mut history, name, gib, *ANCHOR);
+    }
+    let renamed = |series: Series, names: [&str; 3]| {
+        let pairs = ["exported_namespace", "exported_pod", "exported_container"].into_iter().zip(names);
+        pairs.fold(series, |series, (old, new)| series.renaming(old, new))
+    };
+    MetricsStore::prometheus(&history.map(|series| {
+        let name =
+            series.labels.get("exported_pod").and_then(|own| own.split('-').next()).unwrap_or_default().to_owned();
+        match &*name {
+            "honoured" => vec![renamed(series, ["namespace", "pod", "container"]).renaming("Hostname", "hostname")],
+            "legacy" => vec![renamed(series, ["pod_namespace", "pod_name", "container_name"])],
+            "sliced" => vec![series.with("GPU_I_PROFILE", "3g.40gb").with("GPU_I_ID", "1")],
+            "chat" if series.metric.ends_with("ACTIVE") => {
+                let cache = Series { metric: "vllm:kv_cache_usage_perc".into(), ..series.clone() };
+                vec![renamed(cache, ["namespace", "pod", "container"]), series]
+            }
+            _ => vec![series],
+        }
+    }))
+});
+
+struct Site {
+    _manager: MigManager,
+    cluster: Cluster,
+    folder: tempfile::TempDir,
+}
+
+impl Site {
+    fn new(manifests: &str) -> Self {
+        let cluster = Cluster::start();
+        let _manager = MigManager::install(&cluster);
+        cluster.apply(manifests);
+        cluster.wait_for_pods("ml", 2);
+        Self { _manager, cluster, folder: tempfile::tempdir().unwrap() }
+    }
+
+    fn source(&self) -> String {
+        format!("--kubeconfig={} --prometheus-url {}", self.cluster.kubeconfig(User::Admin).display(), USAGE.url)
+    }
+
+    fn serve(&self) -> Server {
+        let flags =
+            "--settle-seconds 1 --mig-config-delay-seconds 4 --rollout-deadline-seconds 40 --automation-seconds 1";
+        let server = ready(Server::start(&format!(
+            "serve {} {flags} --database sqlite://{}/db",
+            self.source(),
+            self.folder.path().display()
+        )));
+        server.wait_for("/api/v1/gpus", r#""profile":"1g.10gb""#);
+        server
+    }
+
+    fn add_model(&self, name: &str, replicas: usize, resource: &str) {
+        let mut spec = self.cluster.get("deployment embed -n ml")["spec"].take();
+        (spec["replicas"], spec["selector"]["matchLabels"]["app"], spec["template"]["metadata"]["labels"]["app"]) =
+            (replicas.into(), name.into(), name.into());
+        spec["template"]["spec"]["containers"][0] =
+            json!({"name": "server", "image": name.replace("chat", "vllm"), "resources": {"limits": {resource: 1}}});
+        self.cluster.apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "ml"}, "spec": spec}).to_string());
+    }
+
+    fn template(&self) -> Value {
+        self.cluster.get("deployment embed -n ml")["spec"]["template"]["spec"].take()
+    }
+
+    /// No cordon or guard is left, and the sliced nodes are these many.
+    fn wait_until_tidy(&self, sliced: usize) {
+        eventually("the nodes are tidy", || {
+            let nodes = self.cluster.get("nodes")["items"].take();
+            let cut =
+                nodes.items().iter().filter(|own| own["metadata"]["labels"]["nvidia.com/mig.config"] != "all-disabled");
+            let text = nodes.to_string();
+            (cut.count() == sliced
+                && ["unschedulable", "plimsoll.io/", "do-not-disrupt"].iter().all(|own| !text.contains(own)))
+            .then_some(())
+        });
+    }
+}
+
+fn propose_plan(server: &Server) -> (String, Value) {
+    let group = server.anonymous().get("/gpu-plan")["groups"][0]["name"].take();
+    let change = server.anonymous().ok("POST", "/gpus", json!({"group": group}));
+    (format!("/changes/{}", change["id"]), change)
+}
+
+#[test]
+fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
+    let site = Site::new(MANIFESTS);
+    site.cluster.kubectl("label node gpu-c nvidia.com/mig.config=all-1g.10gb --overwrite");
+    OTHERS[..3].iter().for_each(|name| site.add_model(name, 0, "nvidia.com/gpu"));
+    let advice = || plimsoll(&format!("gpus --output json {}", site.source())).ok().json()["workloads"].take();
+    let profile = |all: &Value, name: &str| {
+        find(all, json!({"workload": name, "container": "server", "card": "NVIDIA H100 80GB HBM3"}))["profile"].take()
+    };
+    let first = advice();
+    assert_eq!(
+        json!(["embed", "honoured", "legacy", "chat"].map(|name| profile(&first, name))),
+        json!(["1g.10gb", "1g.20gb", "3g.40gb", null])
+    );
+    assert_contains(&find(&first, json!({"workload": "chat"}))["reason"], "vLLM takes memory ahead of use");
+
+    site.cluster.kubectl("annotate deployment chat -n ml plimsoll.io/gpu-weights=8Gi");
+    site.add_model("sliced", 0, "nvidia.com/mig-3g.40gb");
+    for (file, kind) in [("nodeaccelerators", "NodeAccelerator"), ("allocationclaims", "AllocationClaim")] {
+        site.cluster.apply(&definition(
+            &format!("../crds-gpu/das/{file}.yaml"),
+            "inference.redhat.com/v1alpha1",
+            kind,
+            "Namespaced",
+        ));
+        site.cluster.kubectl(&format!("wait crd/{file}.inference.redhat.com --for=condition=Established"));
+    }
+    let create = |kind: &str, name: &str, spec: Value, status: Value| {
+        site.cluster.apply(&json!({"apiVersion": "inference.redhat.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string());
+        site.cluster.kubectl(&format!(
+            "patch {kind} {name} --subresource=status --type=merge -p {}",
+            json!({"status": status})
+        ));
+    };
+    create(
+        "NodeAccelerator",
+        "gpu-c",
+        json!({}),
+        json!({"nodeResources": {"nodeGpus": [{"gpuUuid": "first"}, {"gpuUuid": "second"}]}}),
+    );
+    for (state, start) in [("inUse", 4), ("staged", 0)] {
+        let claim = json!({"profile": "3g.40gb", "gpuUUID": "second", "nodename": "gpu-c", "migPlacement": {"start": start, "size": 4}});
+        create("AllocationClaim", &state.to_lowercase(), claim, json!({"state": state}));
+    }
+    let server = site.serve();
+    let overview = server.anonymous().get("/gpus");
+    let (all, card) = (
+        &overview["workloads"]["items"],
+        &find(&overview["fleet"]["nodes"]["items"], json!({"name": "gpu-c"}))["cards"][1],
+    );
+    assert_eq!([profile(all, "chat"), profile(all, "sliced")], ["1g.20gb", "1g.10gb"]);
+    assert_contains(&find(all, json!({"workload": "chat"}))["server_flag"], "--gpu-memory-utilization");
+    assert_eq!(
+        (&card[0]["state"], &card[1]["name"], &card[1]["start"]),
+        (&json!("uncut"), &json!("3g.40gb"), &json!(4))
+    );
+    assert_contains(&server.anonymous().get("/gpu-plan")["notes"], "DAS cuts the slices here");
+    let change = server.anonymous().ok(
+        "POST",
+        "/gpus",
+        json!({"workload": {"namespace": "ml", "kind": "Deployment", "name": "honoured"}}),
+    );
+    assert_eq!(change["blocked"], 0, "{change}");
+}
+
+#[test]
+fn a_layout_survives_a_kill_keeps_other_entries_and_is_undone() {
+    let site = Site::new(MANIFESTS);
+    let mut pools = custom_kind("karpenter.sh/v1", "NodePool");
+    pools["spec"]["scope"] = "Cluster".into();
+    site.cluster.apply(&pools.to_string());
+    site.cluster.kubectl("annotate nodes --all stand-in/fault=slow");
+    let (server, before) = (site.serve(), site.template());
+    let (change, review) = propose_plan(&server);
+    server.anonymous().act(&change, "approve");
+    let node = format!("node {}", review["items"]["items"][0]["workload"]["name"].text());
+    let cutting = eventually("it is being cut", || {
+        Some(site.cluster.get(&node))
+            .filter(|own| own["metadata"]["labels"]["nvidia.com/mig.config.state"] == "pending")
+    });
+    drop(server);
+    assert_eq!(
+        (&cutting["spec"]["unschedulable"], cutting["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"].text()),
+        (&json!(true), "true")
+    );
+
+    let server = site.serve();
+    server.anonymous().wait_until(&change, "verified");
+    site.wait_until_tidy(1);
+    assert_eq!(site.template()["containers"][0]["resources"]["limits"], json!({"nvidia.com/mig-1g.10gb": "1"}));
+    assert_contains(site.cluster.get("configmap plimsoll-mig-parted-config -n gpu-operator"), "all-1g.10gb");
+    site.cluster.apply(
+        &json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "gpu"}, "spec": {}})
+            .to_string(),
+    );
+    assert_contains(
+        server.anonymous().ok("POST", "/gpus", json!({"node_pool_from": &node[5..]})),
+        "This replaces every node",
+    );
+
+    let undo = format!("/changes/{}", server.anonymous().act(&change, "undo")["id"]);
+    server.anonymous().wait_until(&undo, "verified");
+    site.wait_until_tidy(0);
+    assert_eq!(site.template(), before);
+}
+
+#[test]
+fn a_failure_or_a_stale_success_restores_the_layout_and_moves_no_workload() {
+    let site = Site::new(MANIFESTS);
+    let (server, before) = (site.serve(), site.template());
+    for (fault, words) in [("fail", "Its mig-manager failed"), ("stale", "did not advertise the new layout")] {
+        site.cluster.kubectl(&format!("annotate nodes --all --overwrite stand-in/fault={fault}"));
+        server.wait_for("/api/v1/gpu-plan", r#""notes":[]}"#);
+        let (change, _) = propose_plan(&server);
+        server.anonymous().act(&change, "approve");
+        let stopped = server.anonymous().wait_until(&change, "stopped");
+        assert_contains(&stopped["halted"], words);
+        assert_contains(&stopped["halted"], "has its earlier layout");
+        site.wait_until_tidy(0);
+        assert_eq!(site.template(), before);
+    }
+}
+
+#[test]
+fn under_single_a_busy_node_is_emptied_within_its_budget_and_the_selector_changes() {
+    let only_one: Vec<_> = MANIFESTS.lines().filter(|line| !line.contains("labels: *labels")).collect();
+    let site = Site::new(&only_one.join("\n").replace("strategy: mixed", "strategy: single"));
+    site.cluster.kubectl("create pdb embed -n ml --selector=app=embed --max-unavailable=0");
+    site.add_model("legacy", 0, "nvidia.com/gpu");
+    site.cluster.kubectl("annotate deployment legacy -n ml plimsoll.io/gpu-memory=70Gi");
+    let server = site.serve();
+    assert_contains(server.anonymous().get("/gpu-plan"), "cannot hold what is recommended");
+    site.cluster.kubectl("delete deployment legacy -n ml");
+    server.wait_for("/api/v1/gpu-plan", r#""cards_after":1"#);
+
+    let (change, review) = propose_plan(&server);
+    assert_contains(&review, "They are down until the new slices are there");
+    server.anonymous().act(&change, "approve");
+    server.wait_for(&format!("/api/v1{change}"), "is not evicted yet");
+    assert_eq!(site.cluster.running_pods("ml").len(), 2);
+    site.cluster.kubectl("delete pdb embed -n ml");
+    server.anonymous().wait_until(&change, "verified");
+    site.wait_until_tidy(1);
+    assert_eq!(site.template()["nodeSelector"], json!({"nvidia.com/gpu.product": "NVIDIA-H100-80GB-HBM3-MIG-1g.10gb"}));
+}
+
+#[test]
+fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
+    let site = Site::new(MANIFESTS);
+    let (_vpa, before) = (Vpa::install(&site.cluster), site.template());
+    let server = site.serve();
+    let experiment =
+        json!({"name": "embed", "namespace": "ml", "kind": "Deployment", "workload": "embed", "mode": "recreate"});
+    let mandate = format!("/changes/{}", server.anonymous().ok("POST", "/experiments", experiment)["proposed"]);
+    server.anonymous().act(&mandate, "approve");
+    let busy = site.cluster.running_pods("ml");
+    let empty = ["gpu-a", "gpu-b", "gpu-c"]
+        .into_iter()
+        .find(|&name| busy.iter().all(|pod| pod["spec"]["nodeName"] != name))
+        .unwrap();
+    site.cluster.kubectl(&format!("label node {empty} nvidia.com/mig.config=all-1g.10gb --overwrite"));
+    server.wait_for("/api/v1/changes?q=experiment+move&state=verified", "Move");
+
+    let crash = json!([{"op": "add", "path": "/status/containerStatuses/0/lastState", "value": {"terminated": {"exitCode": 1, "finishedAt": jiff::Timestamp::now().strftime("%FT%TZ").to_string()}}}]);
+    site.cluster.kubectl(&format!(
+        "patch pod {} -n ml --subresource=status --type=json -p {crash}",
+        site.cluster.wait_for_pods("ml", 2)[0].name()
+    ));
+    server.wait_for("/api/v1/changes?q=undo&state=verified", "Undo");
+    assert_eq!(site.template(), before);
+}

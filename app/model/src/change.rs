@@ -80,6 +80,7 @@ keyed_enum! {
 keyed_enum! {
     /// How far a node's repartitioning has come.
     CutStage {
+        Waiting = ("waiting", "Cordoned"),
         Evicting = ("evicting", "Evicting"),
         Cutting = ("cutting", "Repartitioning"),
         Restoring = ("restoring", "Restoring"),
@@ -203,7 +204,8 @@ records! {
         pub ready_pods: usize,
         pub progressed_at: Option<Moment>,
         pub all_ready_at: Option<Moment>,
-        /// The workloads that a drain has evicted pods of, with how many were ready before.
+        /// The workloads that a drain has evicted pods of, with how many were ready before. For a node that is
+        /// cut, those that wait for their swap.
         #[serde(default)]
         pub evicted: BTreeMap<String, usize>,
         #[serde(default)]

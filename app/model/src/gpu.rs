@@ -92,7 +92,7 @@ records! {
         pub cards_after: usize,
         /// Negative where more cards are needed.
         pub monthly_saving: Option<f64>,
-        /// Pods that move though their profile stays.
+        /// The pods that are evicted from those nodes that are cut.
         pub disturbed: usize,
         pub nodes: Vec<Recut>,
         pub workloads: Vec<GpuWorkload>,

@@ -5,7 +5,6 @@ import { card, drawnSeries, expectAccessible, open, test } from "../support.ts";
 test("a node that can go is drained from the plan", async ({ page }) => {
   await open(page, "./");
   await page.getByRole("link", { name: "a month, from" }).first().click();
-  await page.getByRole("link", { name: "Today's requests" }).click();
   const row = page
     .getByRole("row")
     .filter({ has: page.getByRole("checkbox") })

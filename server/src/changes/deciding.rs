@@ -236,7 +236,10 @@ impl ChangeDesk {
             undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");
         }
         undo.save(batch, self.clock(), 0);
-        if change.any(&[ItemState::Pending]) && permit(change, caller, ChangeAction::Stop, false).is_ok() {
+        let may_stop =
+            permit(change, caller, ChangeAction::Stop, false).is_ok() || (is_approver && change.is_of_gpus());
+        if change.any(&[ItemState::Pending]) && may_stop {
+            change.items.iter_mut().filter(|own| own.is_cut()).for_each(|own| own.trail.evicted.clear());
             change.halt(format!("{} asked for it to be undone.", caller.name));
         }
         change.summary.undone_by = Some(undo.summary.id);

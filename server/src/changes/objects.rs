@@ -169,7 +169,11 @@ pub fn reverse(operation: &Operation, live: Option<&Value>, change: u64) -> Opti
             let back = |own: &FieldEdit| FieldEdit {
                 path: own.path.clone(),
                 before: own.after.clone(),
-                after: own.before.clone(),
+                // Under `single`, a pod with no selector could be given a slice again.
+                after: match own.after.text().split_once("-MIG-") {
+                    Some((whole, _)) if own.before.is_null() => whole.into(),
+                    _ => own.before.clone(),
+                },
             };
             Some(Operation::Edit { fields: fields.iter().map(back).collect() })
         }

@@ -106,9 +106,17 @@ impl Change {
     /// Stops further writes. What has been written stays, and is still followed.
     pub fn halt(&mut self, reason: impl Into<String>) {
         self.summary.halted.get_or_insert(reason.into());
-        for item in self.items.iter_mut().filter(|item| item.state == ItemState::Pending) {
-            item.state = ItemState::Skipped;
+        for index in 0..self.items.len() {
+            if self.items[index].state == ItemState::Pending && !self.is_owed(index) {
+                self.items[index].state = ItemState::Skipped;
+            }
         }
+    }
+
+    /// Whether it is the swap of a workload whose pods a cut has left without a device. That goes ahead after a halt.
+    pub fn is_owed(&self, index: usize) -> bool {
+        let item = &self.items[index];
+        item.is_swap() && self.items.iter().any(|own| own.trail.evicted.contains_key(&item.workload.key()))
     }
 
     /// Records an event on the change, and in the audit log of each of its namespaces.

@@ -1,6 +1,6 @@
 //! Ordering and checking the steps of a change to GPUs: nodes that are cut anew, and templates that swap their device.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_app::AppResult;
 use plimsoll_engine::buffer::quota_room;
@@ -78,25 +78,32 @@ fn disruption(summary: String, pods: Vec<String>) -> Disruption {
     Disruption { summary, count: pods.len(), pods: pods.into_iter().take(PODS_NAMED).collect() }
 }
 
-/// What is known of a node before it is cut.
-fn review_cut(instance: &Instance, inventory: &Inventory, item: &mut Item, swapped: &BTreeSet<WorkloadId>) {
+/// `swapped` has the product that the change has each workload select.
+fn review_cut(instance: &Instance, inventory: &Inventory, item: &mut Item, swapped: &BTreeMap<WorkloadId, String>) {
     let (Step::Cut { node: name, product, .. }, sections) = (step(item), instance.cache.read().clone()) else { return };
     let node = inventory.nodes.as_ref().and_then(|all| all.get(&name));
     // Under `single` a slice is called nvidia.com/gpu too, so only a selector keeps a pod off it.
     let mut sliced = node.cloned().unwrap_or_default();
     sliced.labels.insert(PRODUCT.into(), product.clone());
-    let strays =
-        inventory.workloads.values().filter(|own| product.contains("-MIG-") && !swapped.contains(&own.id)).filter(
-            |own| {
-                own.shape().is_some_and(|shape| {
-                    !shape.gpus.is_empty()
-                        && !shape.placement.nodes.keys().any(|key| key == PRODUCT)
-                        && shape.placement.nodes.allows(&name, &sliced)
-                })
-            },
-        );
+    let strays = inventory
+        .workloads
+        .values()
+        .filter(|own| product.contains("-MIG-") && swapped.get(&own.id) != Some(&product))
+        .filter(|own| {
+            own.shape().is_some_and(|shape| {
+                !shape.gpus.is_empty()
+                    && !shape.placement.nodes.keys().any(|key| key == PRODUCT)
+                    && shape.placement.nodes.allows(&name, &sliced)
+            })
+        });
     let obstacle = match node.filter(|own| Hardware::of(own).is_some()) {
         None => Some("The node is gone.".into()),
+        _ if matches!(&item.operation, Some(Operation::Partition { before, after }) if before.config == after.config) => {
+            Some(
+                "It is labelled with this layout already, and the same label is no retry. Restart its mig-manager."
+                    .into(),
+            )
+        }
         Some(own) if own.is_cordoned || own.is_unready => Some("The node is cordoned or not ready.".into()),
         Some(own) if matches!(own.label(STATE), Some("pending" | "rebooting")) => {
             Some("Its mig-manager is at work already.".into())
@@ -126,7 +133,8 @@ fn review_cut(instance: &Instance, inventory: &Inventory, item: &mut Item, swapp
     );
 }
 
-fn review_swap(inventory: &Inventory, item: &mut Item) {
+/// `taken` is what the earlier swaps ask of their namespaces' quotas.
+fn review_swap(inventory: &Inventory, item: &mut Item, taken: &mut Vec<(String, PodShape, usize)>) {
     let (Step::Swap { resource, product, .. }, Some(workload)) = (step(item), inventory.workloads.get(&item.workload))
     else {
         return item.checks.push(Review::new(CheckKind::Gpu, Block, "Plimsoll no longer sees this workload."));
@@ -137,8 +145,10 @@ fn review_swap(inventory: &Inventory, item: &mut Item) {
         extended: [(resource, 1.0)].into(),
         ..workload.shape().cloned().unwrap_or_default()
     };
+    let earlier: Vec<_> =
+        taken.iter().filter(|own| own.0 == item.workload.namespace).map(|own| (&own.1, own.2)).collect();
     item.checks.push(
-        match quota_room(inventory, &item.workload.namespace, &shape, &[])
+        match quota_room(inventory, &item.workload.namespace, &shape, &earlier)
             .filter(|own| product.is_none() && own.0 < needed)
         {
             Some((room, entry)) => {
@@ -147,6 +157,7 @@ fn review_swap(inventory: &Inventory, item: &mut Item) {
             None => Review::new(CheckKind::Quota, Pass, "No quota stands in the way."),
         },
     );
+    taken.push((item.workload.namespace.clone(), shape, needed));
     item.checks.extend((!item.manifest.is_empty()).then(|| {
         Review::new(CheckKind::Gpu, Warn, format!("Plimsoll does not change the server's flags. {}", item.manifest))
     }));
@@ -163,46 +174,65 @@ fn review_swap(inventory: &Inventory, item: &mut Item) {
     item.disruption = disruption(summary, pods);
 }
 
-/// Adds the checks that need no API server, with the items carried out in this order.
-pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], is_undo: bool) {
-    let (mut rehearsal, slicer) = (Rehearsal::new(inventory), slicers::installed(&instance.cache.read()));
-    let swapped: BTreeSet<_> = items
-        .iter()
-        .filter(|own| own.is_swap() && own.delivery == Delivery::Apply)
-        .map(|own| own.workload.clone())
-        .collect();
-    let mut displaced = Vec::new();
+fn review_room(instance: &Instance, before: &Rehearsal, after: &Rehearsal, item: &Item) -> Review {
+    let (slicer, inventory) = (slicers::installed(&instance.cache.read()), before.inventory());
+    let workload = inventory.workloads.get(&item.workload);
+    let is_managed = || {
+        inventory.nodes.iter().flatten().any(|(_, node)| node.label("instaslice.redhat.com/managed") == Some("true"))
+    };
+    let must_surge = workload.is_some_and(|own| own.pace().0 > 0 && own.pace().1 == 0 && own.ready_pods() > 0);
+    let (outcome, message) = match slicer {
+        Some("InstaSlice") if workload.is_some_and(|own| own.containers().len() > 1) || !is_managed() => (
+            Block,
+            "InstaSlice serves only pods of one container, on nodes labelled instaslice.redhat.com/managed=true."
+                .into(),
+        ),
+        Some(name) => (NotRun, format!("{name} cuts a slice when a pod asks for it.")),
+        None if after.homeless().contains_key(&item.workload) => (
+            Block,
+            "Its pods would not all find such a device free. Apply a layout plan, which makes the slices first.".into(),
+        ),
+        None if must_surge && before.free_for(&step(item)) == 0 => {
+            (Block, "No such device is free for the surge pod, so the rollout would stall.".into())
+        }
+        None if instance.is_partial => {
+            (Warn, "Pods in namespaces that are not read may hold the devices that look free.".into())
+        }
+        None => (Pass, "Each of its pods has such a device by then.".into()),
+    };
+    Review::new(CheckKind::NodeFit, outcome, message)
+}
+
+/// Adds the checks that need no API server, with the items carried out in this order. Returns the workloads that the
+/// first node to be cut leaves waiting for their swap.
+pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], is_undo: bool) -> BTreeSet<WorkloadId> {
+    let selected = |own: &Item| match step(own) {
+        Step::Swap { workload, product, .. } if own.delivery == Delivery::Apply => Some((workload, product??)),
+        _ => None,
+    };
+    let (mut rehearsal, swapped) = (Rehearsal::new(inventory), items.iter().filter_map(selected).collect());
+    let (at_the_start, mut displaced, mut taken) = (rehearsal.homeless(), Vec::new(), Vec::new());
     for (index, item) in items.iter_mut().enumerate() {
         if item.is_cut() {
             review_cut(instance, rehearsal.inventory(), item, &swapped);
             let (before, waiting) = (rehearsal.homeless(), rehearsal.take(&step(item)));
-            displaced.push((index, &rehearsal.homeless() - &before, waiting));
+            displaced.push((index, rehearsal.worse_off(&before), waiting));
             continue;
         }
-        review_swap(inventory, item);
+        review_swap(inventory, item, &mut taken);
         let mut after = rehearsal.clone();
         after.take(&step(item));
-        item.checks.push(match (slicer, after.homeless().contains(&item.workload)) {
-            (Some(name), _) => {
-                Review::new(CheckKind::NodeFit, NotRun, format!("{name} cuts a slice when a pod asks for it."))
-            }
-            (_, true) => Review::new(
-                CheckKind::NodeFit,
-                Block,
-                "Its pods would not all find such a device free. Apply a layout plan, which makes the slices first.",
-            ),
-            (_, false) => Review::new(CheckKind::NodeFit, Pass, "Each of its pods has such a device by then."),
-        });
+        item.checks.push(review_room(instance, &rehearsal, &after, item));
         item.checks.iter_mut().filter(|_| is_undo).for_each(|own| own.outcome = own.outcome.min(Warn));
         if item.delivery == Delivery::Apply {
             rehearsal = after;
         }
     }
-    let at_the_end = rehearsal.homeless();
-    for (index, lost, waiting) in displaced {
+    let at_the_end = rehearsal.worse_off(&at_the_start);
+    for (index, lost, waiting) in &displaced {
         // A StatefulSet does not replace a pod that never started.
         let stuck = lost.iter().filter(|id| at_the_end.contains(id) || id.kind == "StatefulSet");
-        items[index].checks.push(match (listed(stuck), listed(&waiting)) {
+        items[*index].checks.push(match (listed(stuck), listed(waiting)) {
             (Some(names), _) => {
                 Review::new(CheckKind::NodeFit, Block, format!("These would be left without a GPU: {names}."))
             }
@@ -210,12 +240,13 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
                 CheckKind::NodeFit,
                 Warn,
                 format!(
-                    "No other node has room for the pods of {names}. They are down until the new slices are there."
+                    "No other node has room for some pods of {names}. They are down until the new slices are there."
                 ),
             ),
             _ => Review::new(CheckKind::NodeFit, Pass, "Each evicted pod has another node."),
         });
     }
+    displaced.into_iter().next().map(|own| own.1).unwrap_or_default()
 }
 
 impl ChangeDesk {
@@ -241,9 +272,12 @@ impl ChangeDesk {
         let sections = self.instance.cache.read().clone();
         for item in &mut change.items {
             let is_due = self.instance.is_live() && item.blocker().is_none();
-            let (Some(Operation::Partition { after, .. }), true) = (&item.operation, is_due) else { continue };
-            match mig_config::provide(&*self.cluster, &sections, after, Write::DryRun).await {
-                Ok(()) | Err(ClusterError::Conflict) => {}
+            let (Some(Operation::Partition { before, after }), true) = (&item.operation, is_due) else { continue };
+            match mig_config::provide(&*self.cluster, &sections, [before, after], Write::DryRun).await {
+                Ok(true) => item.checks.push(Review::new(CheckKind::Manager, Warn, format!(
+                    "The ClusterPolicy is pointed at ConfigMap {}, which keeps the present entries. That restarts every mig-manager, and an undo leaves it so.", mig_config::OWN
+                ))),
+                Ok(false) | Err(ClusterError::Conflict) => {}
                 Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),
                 Err(cause) => {
                     item.checks[0] = Review::new(

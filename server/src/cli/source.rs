@@ -81,12 +81,12 @@ impl SourceOptions {
         let source = match config {
             None => Source::Absent,
             Some(config) => {
-                let client = Client::try_from(config).context("the kubeconfig cannot be used")?;
+                let client = Client::try_from(config.clone()).context("the kubeconfig cannot be used")?;
                 let collector: Box<dyn Collector> = match &self.prometheus.prometheus_url {
                     Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus)?),
                     None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),
                 };
-                Source::Live { collector, watches: Watches::start(client, cache.clone(), self.filter.clone()) }
+                Source::Live { collector, watches: Watches::start(config, cache.clone(), self.filter.clone())? }
             }
         };
         let mut instance = Instance::new(cluster, source, clock, long_term_days, cache, store);

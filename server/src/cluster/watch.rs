@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use kube::api::{ApiResource, DynamicObject};
 use kube::discovery::{Scope, pinned_kind};
 use kube::runtime::watcher::{self, Event, watcher};
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 use serde_json::Value;
 use tokio::task::JoinSet;
 
@@ -20,6 +20,7 @@ pub struct Watches(Arc<Shared>);
 
 struct Shared {
     client: Client,
+    evictor: Client,
     cache: ObjectCache,
     filter: NamespaceFilter,
     tasks: Mutex<JoinSet<()>>,
@@ -28,13 +29,16 @@ struct Shared {
 impl Watches {
     /// The same cluster and namespaces, to write to.
     pub fn cluster(&self, read_only: bool) -> LiveCluster {
-        LiveCluster::new(self.0.client.clone(), self.0.filter.clone(), read_only)
+        LiveCluster::new(self.0.client.clone(), self.0.evictor.clone(), self.0.filter.clone(), read_only)
     }
 
-    pub fn start(client: Client, cache: ObjectCache, filter: NamespaceFilter) -> Self {
-        let shared = Arc::new(Shared { client, cache, filter, tasks: Mutex::default() });
+    pub fn start(mut config: Config, cache: ObjectCache, filter: NamespaceFilter) -> kube::Result<Self> {
+        let client = Client::try_from(config.clone())?;
+        config.default_retry = false;
+        let evictor = Client::try_from(config)?;
+        let shared = Arc::new(Shared { client, evictor, cache, filter, tasks: Mutex::default() });
         Kind::built_in().for_each(|kind| shared.follow(kind));
-        Self(shared)
+        Ok(Self(shared))
     }
 }
 

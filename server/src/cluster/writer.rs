@@ -113,14 +113,16 @@ pub trait Cluster: Send + Sync {
 
 pub struct LiveCluster {
     client: Client,
+    /// Does not retry, since for an eviction 429 is a disruption budget's answer.
+    evictor: Client,
     filter: NamespaceFilter,
     read_only: bool,
     resources: Mutex<HashMap<Kind, ApiResource>>,
 }
 
 impl LiveCluster {
-    pub fn new(client: Client, filter: NamespaceFilter, read_only: bool) -> Self {
-        Self { client, filter, read_only, resources: Mutex::default() }
+    pub fn new(client: Client, evictor: Client, filter: NamespaceFilter, read_only: bool) -> Self {
+        Self { client, evictor, filter, read_only, resources: Mutex::default() }
     }
 
     async fn api(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
@@ -211,7 +213,12 @@ impl Cluster for LiveCluster {
             "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": {"preconditions": {"uid": live["metadata"]["uid"]}},
         });
-        let (api, options) = (self.writable(pod).await?, PostParams::default());
+        self.writable(pod).await?;
+        let resource = ApiResource::from_gvk(&Kind::POD.group_version_kind());
+        let (api, options) = (
+            Api::<DynamicObject>::namespaced_with(self.evictor.clone(), &pod.namespace, &resource),
+            PostParams::default(),
+        );
         answer(api.create_subresource::<_, Value>("eviction", &pod.name, &options, &eviction)).await.map(drop)
     }
 

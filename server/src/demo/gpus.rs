@@ -88,7 +88,7 @@ impl Model {
             json!({"replicas": self.pods, "template": {"metadata": metadata, "spec": spec}}),
         );
         if self.image.contains("vllm") {
-            workload["metadata"]["annotations"] = json!({"plimsoll.io/gpu-memory": "17Gi"});
+            workload["metadata"]["annotations"] = json!({"plimsoll.io/gpu-memory": "16Gi"});
         }
         let pod = |name: String| {
             let mut pod = object("v1", "Pod", NAMESPACE, &name, spec.clone());

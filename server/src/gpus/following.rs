@@ -60,26 +60,36 @@ impl GpuDesk {
         }
         for experiment in instance.store.all::<Experiment>().await?.iter().filter(|own| own.mode != Mode::Monitor) {
             let Some(workload) = results.inventory.workloads.get(&experiment.subject).filter(has_gpu) else { continue };
-            let course = instance
+            let mut course = instance
                 .store
                 .get(&experiment.id.to_string())
                 .await?
                 .unwrap_or(Course { experiment: experiment.id, ..Course::default() });
-            let outcome = match instance.clock.now() - course.at < self.changes.vpa.options.pace().cool_down_seconds {
-                true => self.watch(experiment, workload, course).await,
-                false => self.steer(experiment, course).await,
+            let is_cooling = instance.clock.now() - course.at < self.changes.vpa.options.pace().cool_down_seconds;
+            let outcome = match self.watch(experiment, workload, &mut course, is_cooling).await {
+                Ok(()) if !is_cooling => self.steer(experiment, course).await,
+                watched => watched,
             };
             outcome.unwrap_or_else(|error| tracing::warn!("the GPU of {} is not steered: {error:#}", workload.id));
         }
         Ok(())
     }
 
-    async fn watch(&self, experiment: &Experiment, workload: &Workload, mut course: Course) -> Result<()> {
-        let (Some((id, profile)), caller) = (course.watched.take(), approver(experiment)) else { return Ok(()) };
+    /// A CronJob's first run may come after the cool-down, and then leaves the change stuck.
+    async fn watch(
+        &self,
+        experiment: &Experiment,
+        workload: &Workload,
+        course: &mut Course,
+        is_cooling: bool,
+    ) -> Result<()> {
+        let (Some((id, profile)), caller) = (course.watched.clone(), approver(experiment)) else { return Ok(()) };
         let change = self.changes.get(&caller, id, None).await?;
         let device = workload.template.as_ref().map(|own| own.shape.devices());
-        let has_crashed =
-            workload.pods.iter().any(|pod| Some(pod.shape.devices()) == device && pod.restarted_at >= Some(course.at));
+        let has_crashed = workload
+            .pods
+            .iter()
+            .any(|pod| Some(pod.shape.devices()) == device && is_cooling && pod.has_crashed_since(course.at));
         if (has_crashed || change.items.items[0].item.state == ItemState::Stuck)
             && change.actions.contains(&ChangeAction::Undo)
         {
@@ -91,7 +101,8 @@ impl GpuDesk {
                 self.changes.act(&caller, id, ChangeAction::Undo, decision).await?;
             }
             course.refused.push(profile);
-            self.changes.instance.store.commit(Batch::default().put(&course)).await?;
+            course.watched = None;
+            self.changes.instance.store.commit(Batch::default().put(course)).await?;
         }
         Ok(())
     }

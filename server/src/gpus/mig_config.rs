@@ -17,7 +17,7 @@ pub const CONFIG: &str = "nvidia.com/mig.config";
 pub const STATE: &str = "nvidia.com/mig.config.state";
 pub const OWN_PREFIX: &str = "plimsoll-";
 const STOCK: &str = "default-mig-parted-config";
-const OWN: &str = "plimsoll-mig-parted-config";
+pub const OWN: &str = "plimsoll-mig-parted-config";
 const KEY: &str = "config.yaml";
 
 /// Only a new label value makes a manager act, so the name follows the content.
@@ -70,8 +70,14 @@ async fn config_map(cluster: &dyn Cluster, namespace: &str, name: &str) -> Clust
     cluster.get(&Address { kind: Kind::CONFIG_MAP, namespace: namespace.into(), name: name.into() }).await
 }
 
-/// Sees to it that the managers have the layout's entry, and every entry that they had.
-pub async fn provide(cluster: &dyn Cluster, sections: &Sections, layout: &NodeLayout, how: Write) -> ClusterResult<()> {
+/// Sees to it that the managers have the layout's entry, and every entry that they had. Returns whether the ClusterPolicy
+/// is pointed at a new ConfigMap for that.
+pub async fn provide(
+    cluster: &dyn Cluster,
+    sections: &Sections,
+    [earlier, layout]: [&NodeLayout; 2],
+    how: Write,
+) -> ClusterResult<bool> {
     let policy = cluster
         .get(&Address::of(&policy(sections).map_err(ClusterError::Refused)?))
         .await?
@@ -111,8 +117,12 @@ pub async fn provide(cluster: &dyn Cluster, sections: &Sections, layout: &NodeLa
         }
     }
     entries.extend((!layout.cards.is_empty()).then(|| (layout.config.clone(), entry(&layout.cards))));
-    let needed: BTreeSet<_> =
-        labelled.iter().map(|own| &own.1).filter(|_| custom.is_none()).chain([&layout.config]).collect();
+    let needed: BTreeSet<_> = labelled
+        .iter()
+        .map(|own| &own.1)
+        .filter(|_| custom.is_none())
+        .chain([&earlier.config, &layout.config])
+        .collect();
     if let Some(name) = needed.into_iter().find(|name| !entries.contains_key(*name)) {
         return Err(ClusterError::Refused(format!(
             "no ConfigMap in {namespace} has the entry {name}, which a node needs"
@@ -149,5 +159,5 @@ pub async fn provide(cluster: &dyn Cluster, sections: &Sections, layout: &NodeLa
         manager["config"]["name"] = OWN.into();
         cluster.patch(&Address::of(&policy), conditional(&policy, [("/spec/migManager", manager)]), how).await?;
     }
-    Ok(())
+    Ok(custom.is_none())
 }

@@ -126,8 +126,13 @@ impl Survey {
                 "Its pods hold several GPUs, and slices cannot work together.".into()
             }
             () if homes.iter().any(|own| own.1.is_shared) => "Its card is shared, so the usage is not its own.".into(),
-            () if homes.iter().any(|own| own.1.card != first.card || own.1.is_single != first.is_single) => {
-                "It runs on several kinds of card. Select one.".into()
+            () if homes.iter().any(|own| {
+                own.1.card != first.card
+                    || own.1.is_single != first.is_single
+                    || own.1.granted(&shape.gpus[0]) != first.granted(&shape.gpus[0])
+            }) =>
+            {
+                "It runs on several kinds of card or slice. Select one.".into()
             }
             () if first.card.is_none() => "Its card has no MIG.".into(),
             () if first.granted(&shape.gpus[0]).is_some_and(|name| !name.ends_with("gb")) => {

@@ -132,7 +132,7 @@ impl Gpus for GpuDesk {
                     (Term::ALL.iter().filter_map(boxed).collect(), levels.into_iter().flatten().collect());
                 let (label, describe, unit): (_, fn(f64) -> String, _) = match column {
                     MEMORY => ("GPU memory", format::bytes, Unit("GiB", GIB)),
-                    _ => ("GPU compute", format::percent, Unit("% of a card", 0.01)),
+                    _ => ("GPU compute", format::percent, Unit("%", 0.01)),
                 };
                 (!terms.is_empty())
                     .then(|| labelled_box_plot(label, &describe, horizon.long_term_days, &terms, &levels, unit))

@@ -98,7 +98,16 @@ impl Client<'_> {
 
     #[track_caller]
     pub fn wait_until(&self, change: &str, state: &str) -> Value {
-        eventually(&format!("{change} is {state}"), || Some(self.get(change)).filter(|change| change["state"] == state))
+        let mut last = Value::Null;
+        eventually(&format!("{change} is {state}"), || {
+            let now = self.get(change);
+            let progress = json!([now["state"], column(&now["items"], "note")]);
+            if progress != last {
+                println!("{change}: {progress}");
+                last = progress;
+            }
+            Some(now).filter(|change| change["state"] == state)
+        })
     }
 }
 

@@ -95,6 +95,10 @@ impl Site {
     }
 }
 
+fn one_node() -> String {
+    MANIFESTS.lines().filter(|line| !line.contains("labels: *labels")).collect::<Vec<_>>().join("\n")
+}
+
 fn propose_plan(server: &Server) -> (String, Value) {
     let group = server.anonymous().get("/gpu-plan")["groups"][0]["name"].take();
     let change = server.anonymous().ok("POST", "/gpus", json!({"group": group}));
@@ -226,8 +230,7 @@ fn a_failure_or_a_stale_success_restores_the_layout_and_moves_no_workload() {
 
 #[test]
 fn under_single_a_busy_node_is_emptied_within_its_budget_and_the_selector_changes() {
-    let only_one: Vec<_> = MANIFESTS.lines().filter(|line| !line.contains("labels: *labels")).collect();
-    let site = Site::new(&only_one.join("\n").replace("strategy: mixed", "strategy: single"));
+    let site = Site::new(&one_node().replace("strategy: mixed", "strategy: single"));
     site.cluster.kubectl("create pdb embed -n ml --selector=app=embed --max-unavailable=0");
     site.add_model("legacy", 0, "nvidia.com/gpu");
     site.cluster.kubectl("annotate deployment legacy -n ml plimsoll.io/gpu-memory=70Gi");
@@ -239,7 +242,7 @@ fn under_single_a_busy_node_is_emptied_within_its_budget_and_the_selector_change
     let (change, review) = propose_plan(&server);
     assert_contains(&review, "They are down until the new slices are there");
     server.anonymous().act(&change, "approve");
-    server.wait_for(&format!("/api/v1{change}"), "is not evicted yet");
+    server.wait_for(&format!("/api/v1{change}"), "would violate the pod's disruption budget");
     assert_eq!(site.cluster.running_pods("ml").len(), 2);
     site.cluster.kubectl("delete pdb embed -n ml");
     server.anonymous().wait_until(&change, "verified");
@@ -250,6 +253,7 @@ fn under_single_a_busy_node_is_emptied_within_its_budget_and_the_selector_change
 #[test]
 fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
     let site = Site::new(MANIFESTS);
+    site.cluster.add_node("system", "system", 4, 16);
     let (_vpa, before) = (Vpa::install(&site.cluster), site.template());
     let server = site.serve();
     let experiment =
@@ -271,4 +275,21 @@ fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
     ));
     server.wait_for("/api/v1/changes?q=undo&state=verified", "Undo");
     assert_eq!(site.template(), before);
+}
+
+#[test]
+fn a_stop_during_the_cut_still_moves_the_pods_that_it_left_without_a_card() {
+    let site = Site::new(&one_node());
+    site.cluster.kubectl("annotate nodes --all stand-in/fault=slow");
+    site.add_model("honoured", 0, "nvidia.com/gpu");
+    let server = site.serve();
+    server.wait_for("/api/v1/gpus", r#""profile":"1g.20gb""#);
+    let (change, _) = propose_plan(&server);
+    server.anonymous().act(&change, "approve");
+    server.wait_for(&format!("/api/v1{change}"), "is cutting the cards");
+    server.anonymous().act(&change, "stop");
+    server.anonymous().wait_until(&change, "stopped");
+    assert_contains(site.template(), "mig-1g.10gb");
+    site.cluster.wait_for_pods("ml", 2);
+    assert_contains(site.cluster.get("deployment honoured -n ml")["spec"].take(), "nvidia.com/gpu\":\"1");
 }

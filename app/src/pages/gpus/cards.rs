@@ -27,13 +27,14 @@ fn slice(GpuSlice { name, size, state, holders, busy, full, .. }: GpuSlice) -> A
         .chain(words)
         .collect::<Vec<_>>()
         .join(", ");
+    let pod = holder.split_once('/').map_or(&*holder, |own| own.1).to_owned();
     let meter = |(class, word, share): (&'static str, &str, f64)| {
         view! { <svg class="bar" role="img" aria-label=format!("{} {word}", format::percent(share))>{bar("allocatable", 1.0, 1.0)} {bar(class, share, 1.0)}</svg> }
     };
     view! {
         <li class=format!("{} eighths-{size}", state.key()) title=title>
             <strong>{name}</strong>
-            <small>{holder}</small>
+            <small>{pod}</small>
             {shares.into_iter().map(meter).collect_view()}
         </li>
     }

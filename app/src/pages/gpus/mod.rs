@@ -20,6 +20,7 @@ fn on_this_basis(path: &str) -> String {
 
 fn propose(label: String, field: &'static str, value: String, is_primary: bool) -> AnyView {
     let button = view! { <button class="button" class:primary=is_primary>{label}</button> };
+    let button = view! { <div class="fields">{button}</div> };
     server_form::<ProposeGpus>((hidden(field, value), hidden("search", use_location().search.get_untracked()), button))
 }
 
@@ -135,6 +136,11 @@ pub fn GpuWorkloadPage() -> impl IntoView {
 fn detail(GpuDetail { container: own, charts }: GpuDetail) -> AnyView {
     let (verdict, action) =
         (verdict(&own), own.changes.then(|| propose("Propose this slice".into(), "workload", own.id().key(), true)));
+    let titled = |own: plimsoll_model::Chart| {
+        let title =
+            if own.description.contains("GPU memory") { "GPU memory" } else { "Compute, as a share of a whole card" };
+        view! { <div><h3>{title}</h3> {chart(own)}</div> }
+    };
     let holds = format!(
         "Each pod holds {}{}. {}",
         own.current,
@@ -146,7 +152,7 @@ fn detail(GpuDetail { container: own, charts }: GpuDetail) -> AnyView {
             <div class="card-body">
                 <p>{holds}</p>
                 {own.server_flag.map(|flag| view! { <p class="banner warning">{flag}</p> })}
-                <div class="columns">{charts.into_iter().map(chart).collect_view()}</div>
+                <div class="columns">{charts.into_iter().map(titled).collect_view()}</div>
                 {action}
             </div>
         </Card>
@@ -185,7 +191,7 @@ fn group(
         <div class="tiles">
             {tile(Tone::Neutral, "Cards in use", format!("{cards_before} → {cards_after}"), format!("{} to repartition", format::count(nodes.len(), "node")))}
             {tile(Tone::Neutral, if cards_after > cards_before { "Cards added" } else { "Cards freed" }, money, "a month; the bill falls when a node goes")}
-            {tile(Tone::Neutral, "Other pods that move", disturbed.to_string(), "besides those that change their slice")}
+            {tile(Tone::Neutral, "Pods evicted", disturbed.to_string(), "from the nodes that are repartitioned")}
         </div>
     };
     let recut = |Recut { before, after }| {

@@ -70,6 +70,13 @@ pub enum Heap {
     Percent(f64),
 }
 
+impl Pod {
+    pub fn has_crashed_since(&self, time: i64) -> bool {
+        self.restarted_at >= Some(time)
+            || (self.finished && !self.succeeded && self.shape.runs_to_completion && self.created >= time)
+    }
+}
+
 impl PodShape {
     pub fn container(&self, name: &str) -> Option<&Container> {
         self.containers.iter().find(|container| container.name == name)

@@ -118,7 +118,8 @@ pub fn gpu(intervals: &[Interval], subject: &str, profile: Profile) -> Gpu {
     if !["A100", "H100", "H200"].iter().any(|family| model.contains(family)) {
         return Gpu::Unsupported;
     }
-    let Some(card) = MigCard::named(&model) else { return Gpu::Unused };
+    // Kruize knows a card only by a size in its name.
+    let Some(card) = MigCard::named(&model).filter(|own| !own.words.contains(&"PCIE")) else { return Gpu::Unused };
     let (mut compute, mut memory) = (Vec::new(), Vec::new());
     for (series, peak) in
         measures.into_iter().filter_map(|(series, own)| Some((series, own.max.filter(|&max| max > 0.0)?)))

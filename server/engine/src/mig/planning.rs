@@ -24,7 +24,7 @@ pub struct Plan {
     /// For each host, its cards' new shapes, or `None` where it is kept.
     pub layouts: Vec<Option<Vec<Vec<Shape>>>>,
     pub cards: usize,
-    /// Pods that must move though their profile stays.
+    /// The pods that are evicted from the hosts that are cut.
     pub disturbed: usize,
 }
 
@@ -97,7 +97,7 @@ impl Fleet<'_> {
         (owed == Tally::default()).then_some(shapes)
     }
 
-    /// Lower is better: cards, pods disturbed, hosts cut, and the pods on those. `None` if there is no room.
+    /// Lower is better: cards, pods evicted, those of them that need no new profile, and hosts cut. `None` if there is no room.
     fn score(&self, kept: &[bool]) -> Option<[usize; 4]> {
         let ((used, rest), cut) =
             (self.remainder(kept), || self.hosts.iter().zip(kept).filter(|own| !own.1).map(|own| own.0));
@@ -107,7 +107,7 @@ impl Fleet<'_> {
             false => needed <= cut().map(|own| own.cards.len()).sum(),
         };
         has_room
-            .then(|| [used + needed, cut().map(Host::staying).sum(), cut().count(), cut().map(|own| own.pods).sum()])
+            .then(|| [used + needed, cut().map(|own| own.pods).sum(), cut().map(Host::staying).sum(), cut().count()])
     }
 
     fn choose(&self) -> Vec<bool> {
@@ -130,7 +130,7 @@ impl Fleet<'_> {
                 .sum::<usize>()
         };
         free.sort_by_key(|&host| {
-            Reverse((self.hosts[host].staying(), useful(&self.hosts[host]), self.hosts[host].pods))
+            Reverse((self.hosts[host].pods, self.hosts[host].staying(), useful(&self.hosts[host])))
         });
         let mut best = score(&kept);
         for host in free {
@@ -155,7 +155,7 @@ impl Fleet<'_> {
     /// `None` if the hosts cannot hold the demand. A cut host's unused cards get MIG off.
     pub fn plan(&self) -> Option<Plan> {
         let kept = self.choose();
-        let ([cards, disturbed, ..], (_, rest), open) = (self.score(&kept)?, self.remainder(&kept), self.open(&kept));
+        let ([cards, ..], (_, rest), open) = (self.score(&kept)?, self.remainder(&kept), self.open(&kept));
         let mut layouts = vec![None; self.hosts.len()];
         if self.is_single {
             for (&host, shape) in open.iter().zip(self.share_out(&rest, &open)?) {
@@ -175,6 +175,7 @@ impl Fleet<'_> {
                     == std::array::from_fn(|shape| host.cards.iter().map(|own| own.0[shape]).sum::<usize>())
             });
         }
+        let disturbed = self.hosts.iter().zip(&layouts).filter(|own| own.1.is_some()).map(|own| own.0.pods).sum();
         Some(Plan { layouts, cards, disturbed })
     }
 }

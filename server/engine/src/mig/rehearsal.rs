@@ -1,6 +1,6 @@
 //! A change's steps on paper: which GPU pods would wait for a device, and which would never get one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_model::WorkloadId;
 
@@ -46,7 +46,8 @@ impl Rehearsal {
         };
         own.workloads.retain(|_, workload| {
             workload.pods.retain(|pod| !pod.finished && !pod.terminating && is_near(pod));
-            !workload.pods.is_empty() || workload.shape().is_some_and(|shape| !shape.gpus.is_empty())
+            let may_run_again = !matches!(&*workload.id.kind, "Job" | "Pod");
+            !workload.pods.is_empty() || (may_run_again && workload.shape().is_some_and(|shape| !shape.gpus.is_empty()))
         });
         Self(own)
     }
@@ -79,19 +80,24 @@ impl Rehearsal {
         }
     }
 
-    /// The workloads with a pod that has no node, or with no pod and no node that offers its device.
-    pub fn homeless(&self) -> BTreeSet<WorkloadId> {
+    /// How many of each workload's pods have no node. One without pods counts once if no node offers its device.
+    pub fn homeless(&self) -> BTreeMap<WorkloadId, usize> {
         let is_offered = |shape: &PodShape| {
             self.0.nodes.iter().flatten().any(|(name, node)| {
                 let has = |resource: &String| node.extended.get(resource) > Some(&0.0);
                 shape.placement.nodes.allows(name, node) && shape.gpus.iter().all(|own| has(&own.resource))
             })
         };
-        let lacks = |own: &&Workload| match own.pods.is_empty() {
-            true => !own.shape().is_some_and(is_offered),
-            false => own.pods.iter().any(|pod| pod.node.is_none()),
+        let count = |own: &Workload| match own.pods.is_empty() {
+            true => usize::from(own.id.kind != "Job" && !own.shape().is_some_and(is_offered)),
+            false => own.pods.iter().filter(|pod| pod.node.is_none()).count(),
         };
-        self.0.workloads.values().filter(lacks).map(|own| own.id.clone()).collect()
+        self.0.workloads.values().map(|own| (own.id.clone(), count(own))).filter(|own| own.1 > 0).collect()
+    }
+
+    /// The workloads that have more pods without a node than `before`.
+    pub fn worse_off(&self, before: &BTreeMap<WorkloadId, usize>) -> BTreeSet<WorkloadId> {
+        self.homeless().into_iter().filter(|(id, count)| before.get(id) < Some(count)).map(|own| own.0).collect()
     }
 
     /// Returns the workloads whose evicted pods have nowhere to go while a node is being cut.
@@ -99,7 +105,7 @@ impl Rehearsal {
         let mut waiting = BTreeSet::new();
         match step {
             Step::Cut { node, offers, product } => {
-                let mut evicted = BTreeSet::new();
+                let (mut evicted, before) = (BTreeSet::new(), self.homeless());
                 for workload in self.0.workloads.values_mut() {
                     let is_here = |pod: &Pod| holds_gpu(pod) && pod.node.as_ref() == Some(node);
                     if workload.runs_to_completion() {
@@ -112,7 +118,7 @@ impl Rehearsal {
                 }
                 self.node(node).into_iter().for_each(|own| own.extended.retain(|name, _| !is_gpu_resource(name)));
                 self.schedule();
-                waiting = &self.homeless() & &evicted;
+                waiting = &self.worse_off(&before) & &evicted;
                 if let Some(own) = self.node(node) {
                     own.extended.extend(offers.clone());
                     own.labels.insert(PRODUCT.into(), product.clone());
@@ -134,15 +140,14 @@ impl Rehearsal {
         waiting
     }
 
-    /// Whether enough of what a swap asks for is free now, by counting alone.
-    fn is_ripe(&self, step: &Step) -> bool {
-        let Step::Swap { workload, resource, product, .. } = step else { return false };
+    /// How many of what a swap asks for are free now, by counting alone.
+    pub fn free_for(&self, step: &Step) -> usize {
+        let Step::Swap { resource, product, .. } = step else { return 0 };
         let product = product.clone().flatten();
         let nodes = self.0.nodes.iter().flatten().filter(|(_, own)| {
             !own.is_cordoned && product.as_deref().is_none_or(|name| own.label(PRODUCT) == Some(name))
         });
-        let nodes: std::collections::BTreeMap<_, _> =
-            nodes.filter_map(|(name, own)| Some((name, own.extended.get(resource)?))).collect();
+        let nodes: BTreeMap<_, _> = nodes.filter_map(|(name, own)| Some((name, own.extended.get(resource)?))).collect();
         let pods = self
             .0
             .workloads
@@ -151,7 +156,12 @@ impl Rehearsal {
             .filter(|pod| pod.node.as_ref().is_some_and(|name| nodes.contains_key(name)));
         let free =
             nodes.values().copied().sum::<f64>() - pods.filter_map(|pod| pod.shape.extended.get(resource)).sum::<f64>();
-        free >= self.0.workloads.get(workload).map_or(0, |own| own.pods.len()).max(1) as f64
+        free as usize
+    }
+
+    fn is_ripe(&self, step: &Step) -> bool {
+        let Step::Swap { workload, .. } = step else { return false };
+        self.free_for(step) >= self.0.workloads.get(workload).map_or(0, |own| own.pods.len()).max(1)
     }
 
     /// Each swap as soon as its slices are there, and meanwhile the emptiest node.

@@ -16,7 +16,7 @@ pub const MEMORY: Column = Column::MemoryMax;
 /// The share of vLLM's cache that was in use.
 pub const CACHE: Column = Column::CpuMean;
 
-pub const DEFAULT_MARGIN_PERCENT: u8 = 5;
+pub const DEFAULT_MARGIN_PERCENT: u8 = 10;
 /// A slice that is busier than this is saturated.
 const FULLEST: f64 = 0.9;
 pub const DECLARED_NEED: &str = "plimsoll.io/gpu-memory";

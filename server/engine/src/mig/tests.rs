@@ -137,6 +137,7 @@ fn the_smallest_profile_goes_by_usable_memory_and_says_what_decided() {
         ("H200", WHOLE, [14.0, 0.05], "1g.18gb Memory decides"),
         ("H200", WHOLE, [15.0, 0.05], "1g.35gb Memory decides"),
         ("A100 40GB", WHOLE, [4.0, 0.3], "3g.20gb Compute decides"),
+        ("NVIDIA-H100-PCIe", WHOLE, [6.0, 0.1], "1g.10gb Memory"),
         ("A30", WHOLE, [6.0, 0.1], "2g.12gb Memory"),
         ("H100 80GB", WHOLE, [36.0, 0.1], "whole Memory"),
         ("H100 80GB", 0, [4.0, 0.95 / 7.0], "2g.20gb Compute decides: the slice is saturated"),

@@ -37,7 +37,7 @@ pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> P
             return Progress::Harmed(format!("{container} was OOM-killed in pod {}.", pod.name));
         }
         // A process that outgrows its slice fails by itself, and no kill is reported.
-        if touched.is_empty() && pod.restarted_at >= Some(since) {
+        if touched.is_empty() && pod.has_crashed_since(since) {
             return Progress::Harmed(format!("Pod {} has crashed on its new device.", pod.name));
         }
     }

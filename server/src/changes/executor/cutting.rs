@@ -4,74 +4,36 @@
 use anyhow::Result;
 use plimsoll_engine::inventory::{Inventory, Pod, Workload};
 use plimsoll_engine::mig::rehearsal::Rehearsal;
-use plimsoll_engine::mig::{PRODUCT, is_gpu_resource};
-use plimsoll_model::{CutStage, Delivery, FieldEdit, Item, ItemState, NodeLayout, Operation, Outcome, Review, format};
+use plimsoll_model::{AuditEntry, Caller, CutStage, FieldEdit, Item, ItemState, NodeLayout, Operation, format};
 use serde_json::Value;
 
 use super::Pass;
 use crate::changes::objects::{self, field};
-use crate::changes::slicing::{immovable, rehearse};
+use crate::changes::slicing::immovable;
 use crate::cluster::{Address, ClusterError, Json, Kind, Write};
 use crate::gpus::mig_config::{self, CONFIG, STATE, is_reached};
+use crate::{SYSTEM_NAME, audit};
 
 /// The change's number, and then the annotations that Plimsoll added.
 const GUARDED_BY: &str = "plimsoll.io/guarded-by";
 const GUARDS: [&str; 2] = ["karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled"];
 
-fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> FieldEdit {
+pub(super) fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> FieldEdit {
     let path: Vec<_> = path.iter().map(|&name| name.into()).collect();
     FieldEdit { before: field(node, &path).clone(), path, after: after.into() }
 }
 
-fn pod_address(workload: &Workload, pod: &Pod) -> Address {
+pub(super) fn pod_address(workload: &Workload, pod: &Pod) -> Address {
     Address { kind: Kind::POD, namespace: workload.id.namespace.clone(), name: pod.name.clone() }
 }
 
 /// Whether it has made up for its last eviction as far as it can. A pod that has nowhere to go is not waited for.
 fn is_steady(workload: &Workload) -> bool {
-    let is_settled = |pod: &Pod| !pod.terminating && (pod.ready || pod.obstacle.is_some());
+    let is_settled = |pod: &Pod| !pod.terminating && (pod.ready || (pod.node.is_none() && pod.obstacle.is_some()));
     workload.active_pods().all(is_settled) && workload.active_pods().count() >= workload.replicas()
 }
 
 impl Pass<'_> {
-    /// Checks the next step once more. A later step's trouble must not hold up pods that wait for this one.
-    pub(super) async fn begin_gpu_step(&mut self) -> Result<()> {
-        let (pending, is_undo) = (self.indexes(ItemState::Pending), self.change.summary.undoes.is_some());
-        let is_first = pending.len() == self.change.items.len();
-        // Before the first write every object is looked at, so that a stale change writes nothing at all.
-        for &index in if is_first { &pending[..] } else { &pending[..1] } {
-            let Some(live) = self.look(index).await? else { return Ok(()) };
-            let item = &self.change.items[index];
-            if let Some(how) = item
-                .operation
-                .as_ref()
-                .filter(|_| item.delivery == Delivery::Apply)
-                .and_then(|own| objects::staleness(item, own, live.as_ref()))
-            {
-                self.set(index, ItemState::Stale, how).await;
-                return Ok(());
-            }
-        }
-        let (index, inventory) = (pending[0], self.desk.instance.inventory());
-        let mut fresh: Vec<_> =
-            pending.iter().map(|&own| Item { checks: Vec::new(), ..self.change.items[own].clone() }).collect();
-        tokio::task::block_in_place(|| rehearse(&self.desk.instance, &inventory, &mut fresh, is_undo));
-        let item = &self.change.items[index];
-        let is_unreviewed = |new: &&Review| {
-            let seen = item.checks.iter().find(|old| old.check == new.check).map_or(Outcome::Pass, |old| old.outcome);
-            new.outcome == Outcome::Block
-                || (item.is_cut() && new.check == plimsoll_model::CheckKind::NodeFit && new.outcome > seen)
-        };
-        match fresh[0].checks.iter().find(is_unreviewed) {
-            Some(review) => {
-                self.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await
-            }
-            None if item.delivery == Delivery::Export => self.change.items[index].state = ItemState::AwaitingGit,
-            None => self.change.items[index].state = ItemState::Writing,
-        }
-        Ok(())
-    }
-
     pub(super) async fn take_gpu_step(&mut self) -> Result<()> {
         let is_busy = |own: &Item| matches!(own.state, ItemState::Writing | ItemState::Rolling);
         let Some(index) = self.change.items.iter().position(is_busy) else { return self.lift_guards().await };
@@ -87,16 +49,18 @@ impl Pass<'_> {
         };
         let outcome = match self.change.items[index].trail.stage {
             _ if !self.desk.instance.is_live() => self.cut_in_memory(index, &node, &after).await,
-            None => self.close(index, &node, &after).await,
-            Some(CutStage::Evicting) => self.empty(index, &node, &before).await,
+            None => self.close(index, &node, [&before, &after]).await,
+            Some(CutStage::Waiting | CutStage::Evicting) => self.empty(index, &node, [&before, &after]).await,
             Some(CutStage::Cutting) => self.await_cut(index, &node, [&before, &after]).await,
             Some(_) => self.await_restoration(index, &node, [&before, &after]).await,
         };
         match outcome.map_err(anyhow::Error::downcast) {
             Err(Ok(refusal @ (ClusterError::Refused(_) | ClusterError::Missing(_)))) => {
                 let why = format!("A write was refused: {refusal}.");
-                match self.change.items[index].trail.stage {
-                    None | Some(CutStage::Evicting) => self.reopen(index, &node, ItemState::Failed, &why).await,
+                match self.change.items[index].trail.generation {
+                    0 if node["metadata"]["labels"][CONFIG] != after.config => {
+                        self.reopen(index, &node, ItemState::Failed, &why).await
+                    }
                     // The node is half-way, so the write is tried until it takes.
                     _ => Err(refusal.into()),
                 }
@@ -107,7 +71,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn edit_node(&self, node: &Value, fields: Vec<FieldEdit>) -> Result<()> {
+    pub(super) async fn edit_node(&self, node: &Value, fields: Vec<FieldEdit>) -> Result<()> {
         objects::write(&*self.desk.cluster, &Operation::Edit { fields }, node, Write::Real).await?;
         Ok(())
     }
@@ -123,7 +87,7 @@ impl Pass<'_> {
     }
 
     /// Writes the entry, cordons the node, and keeps autoscalers from removing it.
-    async fn close(&mut self, index: usize, node: &Value, after: &NodeLayout) -> Result<()> {
+    async fn close(&mut self, index: usize, node: &Value, layouts: [&NodeLayout; 2]) -> Result<()> {
         let (cordon, id) = (objects::cordon(self.change.summary.id), self.change.summary.id);
         if let (false, Operation::Edit { mut fields }) = (objects::is_done(&cordon, Some(node)), cordon.clone()) {
             if self.change.summary.halted.is_some() || node["spec"]["unschedulable"] == true {
@@ -131,7 +95,20 @@ impl Pass<'_> {
                 return Ok(());
             }
             let sections = self.desk.instance.cache.read().clone();
-            mig_config::provide(&*self.desk.cluster, &sections, after, Write::Real).await?;
+            if mig_config::provide(&*self.desk.cluster, &sections, layouts, Write::Real).await? {
+                let entry = audit::entry(
+                    self.desk.clock(),
+                    &Caller::admin(SYSTEM_NAME),
+                    "object.written",
+                    "ClusterPolicy".to_owned(),
+                );
+                self.batch.audit(AuditEntry {
+                    namespace: "*".into(),
+                    change: Some(id),
+                    after: format!("migManager.config.name: {}", mig_config::OWN),
+                    ..entry
+                });
+            }
             let annotations = &node["metadata"]["annotations"];
             let own: Vec<_> = GUARDS
                 .into_iter()
@@ -142,14 +119,14 @@ impl Pass<'_> {
             self.edit_node(node, fields).await?;
         }
         self.start_rolling(index, 0).await;
-        self.enter(index, CutStage::Evicting, "It is cordoned. The layout is on its way to its mig-manager.".into());
+        self.enter(index, CutStage::Waiting, "It is cordoned. The layout is on its way to its mig-manager.".into());
         Ok(())
     }
 
     /// Ends a step that left the layout as it was.
     async fn reopen(&mut self, index: usize, node: &Value, state: ItemState, why: &str) -> Result<()> {
         self.uncordon(node).await?;
-        self.change.items[index].trail.written_at = None;
+        self.change.items[index].trail = Default::default();
         self.enter(index, CutStage::Guarded, String::new());
         self.set(index, state, format!("{why} The node has its earlier layout, and takes pods.")).await;
         self.change.halt(format!("{}: {why}", self.change.items[index].workload));
@@ -163,7 +140,7 @@ impl Pass<'_> {
         }
     }
 
-    async fn empty(&mut self, index: usize, node: &Value, before: &NodeLayout) -> Result<()> {
+    async fn empty(&mut self, index: usize, node: &Value, [before, after]: [&NodeLayout; 2]) -> Result<()> {
         let (desk, name) = (self.desk, node.name());
         self.is_in_window();
         if self.change.summary.halted.is_some() {
@@ -174,19 +151,34 @@ impl Pass<'_> {
         }
         // The wait comes before any eviction, so that no pod is down for it.
         let waited = self.change.items[index].trail.written_at.as_ref().map_or(0, |at| desk.clock().since(at));
-        let inventory = desk.instance.inventory();
+        let mut inventory = desk.instance.inventory();
         let is_seen = inventory.nodes.iter().any(|all| all.get(name).is_some_and(|own| own.is_cordoned));
         if waited < desk.options.mig_config_delay_seconds.into() || !is_seen || !desk.instance.is_inventory_current() {
             self.change.items[index].trail.progressed_at = Some(desk.clock().moment());
             return Ok(());
         }
+        // Later checks would otherwise object to this step's own cordon.
+        inventory.nodes.iter_mut().filter_map(|all| all.get_mut(name)).for_each(|own| own.is_cordoned = false);
         let holders: Vec<_> = Rehearsal::holders(&inventory, name).collect();
         let pinned = immovable(&inventory, name);
         match (holders.iter().find(|own| own.0.runs_to_completion()), pinned) {
             (_, Some(why)) => return self.reopen(index, node, ItemState::Failed, &why).await,
-            (Some((job, _)), _) => self.enter(index, CutStage::Evicting, format!("It waits for {} to finish.", job.id)),
+            (Some((job, _)), _) => self.enter(index, CutStage::Waiting, format!("It waits for {} to finish.", job.id)),
+            // A Job may have taken hours, in which the other nodes have filled up.
+            _ if self.change.items[index].trail.stage == Some(CutStage::Waiting) => {
+                match self.recheck(&[vec![index], self.indexes(ItemState::Pending)].concat(), &inventory) {
+                    Err(why) => return self.reopen(index, node, ItemState::Failed, &why).await,
+                    Ok(waiting) => {
+                        self.change.items[index].trail.evicted.extend(waiting.iter().map(|id| (id.key(), 0)))
+                    }
+                }
+                self.enter(index, CutStage::Evicting, "Its GPU pods are being evicted.".into());
+            }
             _ if holders.is_empty() => {
-                self.enter(index, CutStage::Cutting, "Its mig-manager is cutting the cards.".into())
+                self.enter(index, CutStage::Cutting, "Its mig-manager is cutting the cards.".into());
+                anyhow::ensure!(self.save().await?, "the change was updated meanwhile");
+                self.relabel(node, after).await?;
+                self.change.items[index].trail.generation = 1;
             }
             _ if self.is_late(index) => {
                 let why = format!("Its GPU pods could not be evicted in time. {}", self.change.items[index].note);
@@ -227,8 +219,8 @@ impl Pass<'_> {
     async fn await_cut(&mut self, index: usize, node: &Value, [before, after]: [&NodeLayout; 2]) -> Result<()> {
         let (config, state) = (node["metadata"]["labels"][CONFIG].text(), node["metadata"]["labels"][STATE].text());
         if config == before.config && self.change.items[index].trail.generation == 0 {
-            self.relabel(node, after).await?;
-            self.change.items[index].trail.generation = 1;
+            // The label was never written, and the node may have changed since it was found empty.
+            self.enter(index, CutStage::Evicting, String::new());
         } else if config != after.config {
             self.abandon(index, format!("Someone has set its layout to {config}.")).await;
         } else if is_reached(node, after) {
@@ -261,7 +253,8 @@ impl Pass<'_> {
             self.relabel(node, before).await?;
         } else if labels[CONFIG] == before.config && is_reached(node, before) {
             self.reopen(index, node, ItemState::Failed, &why).await?;
-        } else if labels[STATE] == "failed" || self.is_late(index) {
+        } else if self.is_late(index) {
+            // A `failed` before then may still be the answer to the new layout.
             self.abandon(index, format!("{why} The earlier layout could not be restored either.")).await;
         }
         Ok(())
@@ -269,7 +262,7 @@ impl Pass<'_> {
 
     /// Its guards are lifted like any other's, so that an autoscaler may replace it.
     async fn abandon(&mut self, index: usize, why: String) {
-        self.change.items[index].trail.written_at = None;
+        self.change.items[index].trail = Default::default();
         self.enter(index, CutStage::Guarded, String::new());
         self.set(index, ItemState::Stuck, format!("{why} The node stays cordoned, for you to look at.")).await;
     }
@@ -289,43 +282,6 @@ impl Pass<'_> {
                 self.edit_node(&node, fields).await?;
             }
             self.change.items[index].trail.stage = None;
-        }
-        Ok(())
-    }
-
-    /// A snapshot has no mig-manager.
-    async fn cut_in_memory(&mut self, index: usize, node: &Value, after: &NodeLayout) -> Result<()> {
-        let old = node["status"]["allocatable"]
-            .as_object()
-            .into_iter()
-            .flat_map(|own| own.keys())
-            .filter(|name| is_gpu_resource(name));
-        let offers = old
-            .map(|name| (name, Value::Null))
-            .chain(after.offers.iter().map(|(name, count)| (name, count.to_string().into())));
-        let labels = [(CONFIG, &after.config), (PRODUCT, &after.product)]
-            .map(|(name, value)| edit(node, &["metadata", "labels", name], value.clone()));
-        let fields =
-            offers.map(|(name, value)| edit(node, &["status", "allocatable", name], value)).chain(labels).collect();
-        self.edit_node(node, fields).await?;
-        self.reschedule_in_memory().await?;
-        self.start_rolling(index, 0).await;
-        self.set(index, ItemState::Verified, "The node advertises the new layout.").await;
-        Ok(())
-    }
-
-    /// Nor has it a scheduler, to move the pods whose node lacks their device.
-    async fn reschedule_in_memory(&self) -> Result<()> {
-        let Some(inventory) = (!self.desk.instance.is_live()).then(|| self.desk.instance.inventory()) else {
-            return Ok(());
-        };
-        let pods: Vec<_> =
-            inventory.workloads.values().flat_map(|own| own.active_pods().map(move |pod| (own, pod))).collect();
-        for (workload, pod) in pods {
-            let node = inventory.nodes.as_ref().zip(pod.node.as_ref()).and_then(|(all, name)| all.get(name));
-            if pod.shape.gpus.iter().any(|claim| node.is_none_or(|own| !own.extended.contains_key(&claim.resource))) {
-                self.desk.cluster.evict(&pod_address(workload, pod), "").await?;
-            }
         }
         Ok(())
     }

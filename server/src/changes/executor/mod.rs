@@ -4,6 +4,8 @@
 mod cutting;
 mod drain;
 mod following;
+mod gpu_checks;
+mod gpu_copy;
 mod mandates;
 mod objects;
 mod writing;

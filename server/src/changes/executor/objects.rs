@@ -45,7 +45,9 @@ impl Pass<'_> {
             let written = match staleness(&self.change.items[index], &operation, live.as_ref()) {
                 _ if is_done(&operation, live.as_ref()) => Ok(live.unwrap_or_default()),
                 Some(how) => Err((ItemState::Stale, how)),
-                None if !self.is_in_window() || self.change.summary.halted.is_some() => {
+                None if (!self.is_in_window() || self.change.summary.halted.is_some())
+                    && !self.change.is_owed(index) =>
+                {
                     Err((ItemState::Skipped, String::new()))
                 }
                 None => match objects::write(&*self.desk.cluster, &operation, &live.unwrap_or_default(), Write::Real)

@@ -50,7 +50,7 @@ impl Pass<'_> {
         let pending = self.indexes(ItemState::Pending);
         let is_first = pending.len() == self.change.items.len();
 
-        if !self.is_in_window()
+        if !(self.is_in_window() || pending.iter().any(|&index| self.change.is_owed(index)))
             || !self.desk.instance.is_inventory_current()
             || (is_first && self.must_wait_its_turn(due).await?)
         {

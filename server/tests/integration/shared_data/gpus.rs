@@ -99,8 +99,7 @@ fn on_the_genai_trace_the_default_overruns_less_than_kruize_on_fewer_than_72_car
         (cards, overruns)
     };
     assert_eq!(score("whole cards", &|_| WHOLE), (72, 0));
-    let margins =
-        [0, 5, 10, 20].map(|margin| (margin, score(&format!("{margin}% margin"), &|rows| ours(rows, margin))));
+    let margins = [0, 10, 20].map(|margin| (margin, score(&format!("{margin}% margin"), &|rows| ours(rows, margin))));
     let (default, kruize) = (BTreeMap::from(margins)[&DEFAULT_MARGIN_PERCENT], score("Kruize", &kruizes));
     assert!(default.0 < 72 && default.1 < kruize.1, "{default:?} against {kruize:?}");
 }

@@ -67,7 +67,8 @@ need_test_cluster() {
   from_conda helm kubernetes-helm helm
   have initdb postgres pg_isready || from_conda postgresql postgresql initdb postgres pg_isready
   PATH=$PATH:$cache/debian/usr/bin
-  have prometheus promtool victoria-metrics || from_debian prometheus victoria-metrics
+  have prometheus promtool prometheus-alertmanager victoria-metrics ||
+    from_debian prometheus prometheus-alertmanager victoria-metrics
 }
 
 need_node_modules() {

@@ -12,9 +12,10 @@ use crate::live::Live;
 use crate::urls::{BasePath, href, link, use_query};
 use crate::{AppResult, pages};
 
-const SECTIONS: [(&str, &str, Icon); 13] = [
+const SECTIONS: [(&str, &str, Icon); 15] = [
     ("/", "Overview", Icon::Gauge),
     ("/workloads", "Workloads", Icon::Boxes),
+    ("/idle", "Idle", Icon::Clock),
     ("/namespaces", "Namespaces", Icon::Layers),
     ("/nodes", "Nodes", Icon::Rack),
     ("/buffers", "Buffers", Icon::Tray),
@@ -22,6 +23,7 @@ const SECTIONS: [(&str, &str, Icon); 13] = [
     ("/gpus", "GPUs", Icon::Chip),
     ("/experiments", "Experiments", Icon::Flask),
     ("/changes", "Changes", Icon::Diff),
+    ("/notifications", "Notifications", Icon::Alert),
     ("/reports", "Reports", Icon::Page),
     ("/audit", "Audit log", Icon::List),
     ("/diagnostics", "Diagnostics", Icon::Pulse),
@@ -56,6 +58,8 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("/buffers/edit") view=pages::BufferFormPage />
                     <Route path=path!("/buffers/named/:namespace/:name") view=pages::BufferPage />
                     <Route path=path!("/scalers") view=pages::ScalersPage />
+                    <Route path=path!("/idle") view=pages::IdlePage />
+                    <Route path=path!("/notifications") view=pages::NotificationsPage />
                     <Route path=path!("/gpus") view=pages::GpusPage />
                     <Route path=path!("/gpus/plan") view=pages::GpuPlanPage />
                     <Route path=path!("/gpus/named/:namespace/:kind/:name") view=pages::GpuWorkloadPage />

@@ -23,6 +23,8 @@ pub struct Services {
     pub buffers: Arc<dyn Buffers>,
     pub scalers: Arc<dyn Scalers>,
     pub gpus: Arc<dyn Gpus>,
+    pub idleness: Arc<dyn Idleness>,
+    pub notifications: Arc<dyn Notifications>,
 }
 
 #[async_trait]
@@ -146,4 +148,20 @@ pub trait Gpus: Send + Sync {
     async fn workload(&self, caller: &Caller, id: &WorkloadId, query: &NodeQuery) -> AppResult<Vec<GpuDetail>>;
     async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<GpuPlan>;
     async fn propose(&self, caller: &Caller, proposal: GpuProposal) -> AppResult<u64>;
+}
+
+#[async_trait]
+pub trait Idleness: Send + Sync {
+    async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList>;
+    async fn propose_shutdown(&self, caller: &Caller, proposal: ShutdownProposal) -> AppResult<u64>;
+    async fn wake(&self, caller: &Caller, id: &WorkloadId) -> AppResult<u64>;
+    async fn save_settings(&self, caller: &Caller, settings: IdleSettings) -> AppResult<IdleSettings>;
+}
+
+#[async_trait]
+pub trait Notifications: Send + Sync {
+    async fn list(&self, caller: &Caller, query: &NotificationQuery) -> AppResult<Paged<Notification>>;
+    async fn destinations(&self, caller: &Caller) -> AppResult<Vec<DestinationRow>>;
+    async fn save_destination(&self, caller: &Caller, destination: Destination) -> AppResult<Destination>;
+    async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()>;
 }

@@ -3,7 +3,7 @@
 
 use std::process::{Command, ExitCode};
 
-use plimsoll_end2end::{MetricsStore, Process, User, Vpa, definition, mig, run, shop};
+use plimsoll_end2end::{MetricsStore, Process, User, Vpa, definition, mig, run, shop, staging};
 
 fn main() -> ExitCode {
     let command: Vec<String> = std::env::args().skip(1).collect();
@@ -15,6 +15,7 @@ fn main() -> ExitCode {
     let prometheus = std::thread::spawn(|| {
         let mut history = shop::history(shop::anchor());
         mig::add_history(&mut history, "embed", 6.0, shop::anchor());
+        staging::add_history(&mut history, shop::anchor());
         MetricsStore::prometheus(&history)
     });
     let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
@@ -22,7 +23,8 @@ fn main() -> ExitCode {
     cluster.apply(&definition("capacitybuffers.yaml", "autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "Namespaced"));
     cluster.apply(&run(".".as_ref(), &[program, "crds"], "").expect("the command is plimsoll"));
     let kubeconfig = cluster.kubeconfig(User::Admin);
-    if let Some(copy) = std::env::var_os("PLIMSOLL_SANDBOX_KUBECONFIG") {
+    if let Ok(copy) = std::env::var("PLIMSOLL_SANDBOX_KUBECONFIG") {
+        std::fs::write(format!("{copy}.staging.json"), staging::manifests()).expect("a file can be written there");
         std::fs::copy(&kubeconfig, copy).expect("the kubeconfig can be copied there");
     }
     // An idle process, for a folder that goes however the sandbox ends.

@@ -143,6 +143,16 @@ impl PodHistory<'_> {
         self.counter("container_cpu_cfs_throttled_periods_total", container, self.times.clone(), |_| 10.0 * share)
     }
 
+    /// Half of `bytes` a second come in, and half go out.
+    pub fn traffic(&mut self, bytes: impl Fn(i64) -> f64) -> &mut Self {
+        for way in ["receive", "transmit"] {
+            self.counter(&format!("container_network_{way}_bytes_total"), "", self.times.clone(), |time| {
+                bytes(time) / 2.0
+            });
+        }
+        self
+    }
+
     /// A kube-state-metrics series of the pod, absent where `value` is `None`.
     pub fn state(&mut self, metric: &str, labels: &[(&str, &str)], value: impl Fn(i64) -> Option<f64>) -> &mut Self {
         let own =

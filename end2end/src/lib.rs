@@ -14,6 +14,7 @@ mod postgres;
 mod process;
 mod receiver;
 pub mod shop;
+pub mod staging;
 mod trino;
 mod vpa;
 

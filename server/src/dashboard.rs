@@ -17,8 +17,10 @@ use crate::experiments::Laboratory;
 use crate::fleet::{FleetDesk, FleetOptions, Surveyor};
 use crate::gpus::{GpuDesk, GpuOptions, GpuSurveyor};
 use crate::http::HttpOptions;
+use crate::idle::IdleDesk;
 use crate::instance::{Instance, Source};
 use crate::kruize::KruizeOptions;
+use crate::notifications::Notifier;
 use crate::pricing::{PriceBook, PriceOptions};
 use crate::quotas::QuotaDesk;
 use crate::recommendations::Advisor;
@@ -61,6 +63,7 @@ pub struct Dashboard {
     buffers: Arc<BufferDesk>,
     scalers: Arc<ScalerDesk>,
     gpus: Arc<GpuDesk>,
+    pub notifier: Arc<Notifier>,
     pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
     pub(crate) http: HttpOptions,
@@ -116,7 +119,11 @@ impl Dashboard {
             fleet: surveyor.clone(),
             changes: changes.clone(),
         });
+        let idle = Arc::new(IdleDesk::new(changes.clone()));
+        let notifier = Arc::new(Notifier::new(idle.clone(), buffers.clone(), reports.clone())?);
         let services = Services {
+            idleness: idle,
+            notifications: notifier.clone(),
             gpus: gpus.clone(),
             buffers: buffers.clone(),
             scalers: scalers.clone(),
@@ -145,21 +152,29 @@ impl Dashboard {
             buffers,
             scalers,
             gpus,
+            notifier,
             reports,
             services,
             http,
         })
     }
 
-    /// The work that goes on between requests. None of it ends but by a panic.
-    pub fn start(&self) -> JoinSet<()> {
+    /// The part of `start` that answers need.
+    pub fn start_reading(&self) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
         tasks.spawn(self.instance.clone().keep_current());
+        tasks.spawn(self.buffers.clone().keep_buffering());
+        tasks
+    }
+
+    /// The work that goes on between requests. None of it ends but by a panic.
+    pub fn start(&self) -> JoinSet<()> {
+        let mut tasks = self.start_reading();
+        tasks.spawn(self.notifier.clone().keep_notifying());
         tasks.spawn(self.changes.clone().keep_executing());
         tasks.spawn(self.recommender.clone().keep_recommending());
         tasks.spawn(self.laboratory.clone().keep_running_jobs());
         tasks.spawn(self.surveyor.clone().keep_history());
-        tasks.spawn(self.buffers.clone().keep_buffering());
         tasks.spawn(self.scalers.clone().keep_scaling());
         tasks.spawn(self.gpus.clone().keep_following());
         let instance = self.instance.clone();

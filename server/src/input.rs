@@ -52,6 +52,19 @@ pub fn title(title: Option<&str>) -> AppResult<Option<String>> {
     Ok(Some(words).filter(|words| !words.is_empty()))
 }
 
+/// Namespaces, and prefixes that end in `*`, however they are separated.
+pub fn patterns(typed: &[String]) -> AppResult<Vec<String>> {
+    let joined = text("list of namespaces", &typed.join(" "), 4_000)?.to_lowercase();
+    let names: Vec<String> =
+        joined.split([' ', ',', ';', '\n', '\r', '\t']).filter(|own| !own.is_empty()).map(String::from).collect();
+    let is_odd =
+        |name: &&String| !name.strip_suffix('*').unwrap_or(name).chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    match names.iter().find(is_odd) {
+        Some(name) => Err(AppError::Invalid(format!("{name:?} is neither a namespace nor a prefix that ends in *."))),
+        None => Ok(names),
+    }
+}
+
 /// How long a token or a report lasts, in seconds.
 pub fn lifetime(days: u32) -> AppResult<i64> {
     match days {

@@ -74,6 +74,7 @@ keyed_enum! {
         Eviction = ("eviction", "Eviction"),
         Drift = ("drift", "Node replacement"),
         Gpu = ("gpu", "GPU"),
+        Idle = ("idle", "Idleness"),
     }
 }
 

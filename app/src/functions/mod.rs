@@ -1,6 +1,7 @@
 //! Server functions. Those that read use GET and take the page's query string as it stands.
 
 mod access;
+mod attention;
 mod changes;
 mod experiments;
 mod fleet;
@@ -10,6 +11,7 @@ mod scaling;
 mod workloads;
 
 pub use access::*;
+pub use attention::*;
 pub use changes::*;
 pub use experiments::*;
 pub use fleet::*;

@@ -28,6 +28,10 @@ impl Done {
         Self { message: message.into(), next_page: None }
     }
 
+    pub fn reworded(self, message: &str) -> Self {
+        Self { message: message.into(), ..self }
+    }
+
     pub fn then_open(self, path: impl Into<String>) -> Self {
         let path = path.into();
         let accepts = with_context(|request: &http::request::Parts| request.headers.get("accept").cloned()).flatten();

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { card, drawnSeries, expectAccessible, kubectl, kubectlRun, open, signInToApprove, test } from "../support.ts";
 
-// This adds nodes, so the file's name puts it last.
+// This adds nodes, so the file's name puts it after the tests that count them.
 test("from GPU advice to a verified layout", async ({ page }) => {
   test.setTimeout(360_000);
   kubectlRun("--namespace=", "apply", "-f", join(import.meta.dirname, "../../manifests/gpus.yaml"));

@@ -18,6 +18,8 @@ const PAGES = [
   "./buffers",
   "./buffers/named/storefront/cart",
   "./scalers",
+  "./idle",
+  "./notifications",
   "./gpus",
   "./gpus/plan",
   "./gpus/named/inference/Deployment/chat",

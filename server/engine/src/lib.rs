@@ -3,6 +3,7 @@
 pub mod assessment;
 pub mod buffer;
 pub mod fleet;
+pub mod idleness;
 pub mod inventory;
 pub mod kruize;
 pub mod mig;

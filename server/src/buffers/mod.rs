@@ -93,6 +93,10 @@ impl BufferDesk {
         Self { changes, options, standing: watch::Sender::new(Arc::new(standing)) }
     }
 
+    pub fn rows(&self) -> Vec<plimsoll_model::BufferRow> {
+        self.standing.borrow().buffers.iter().map(|own| own.row.clone()).collect()
+    }
+
     pub async fn keep_buffering(self: Arc<Self>) {
         let (mut recorder, mut noted) = (bursts::Recorder::default(), None);
         loop {

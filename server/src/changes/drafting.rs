@@ -18,7 +18,6 @@ use super::{ChangeDesk, IN_FLIGHT, fields, managers, unreachable};
 use crate::cluster::{Address, ClusterError, Json, quantities};
 use crate::internal;
 use crate::recommendations::Results;
-use crate::store::StoredBlock;
 
 impl ChangeDesk {
     /// Two Rollouts may borrow one template; only the first gets to change it.
@@ -72,8 +71,7 @@ impl ChangeDesk {
         target.uid = object["metadata"]["uid"].text().into();
 
         let window = results.horizon(&id.namespace).window(Term::Long);
-        let blocks = self.instance.store.blocks(id, &window).await.map_err(internal)?;
-        let usage = StoredBlock::join(&blocks, &window).map_err(internal)?;
+        let usage = self.instance.store.usage(id, &window).await.map_err(internal)?;
         let containers = results.assessments[id].on(basis).filter_map(|(container, advice)| {
             let peaks = usage.get(&container.name).map(|usage| usage.within(Column::MemoryMax, &window));
             let mut edit = blank_edit(container, advice, peaks.and_then(|peaks| known(peaks).reduce(f64::max)));

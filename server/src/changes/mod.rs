@@ -15,6 +15,7 @@ mod operations;
 mod proposing;
 mod record;
 pub mod slicing;
+mod switching;
 
 use std::sync::Arc;
 

@@ -137,6 +137,8 @@ impl ChangeDesk {
                 ),
             }));
             item.disruption.summary = "Plimsoll restarts no pod.".into();
+            let idleness = self.review_shutdown(item, inventory, results).await.map_err(crate::internal)?;
+            item.checks.extend(idleness);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod doctor;
 mod import;
+mod mcp;
 mod planning;
 mod scan;
 mod serve;
@@ -50,6 +51,8 @@ enum Command {
     Snapshot(Box<SnapshotOptions>),
     /// Load usage from CSV files, or copy the experiments of a running Kruize
     Import(Box<import::ImportOptions>),
+    /// Serve the MCP tools over standard input and output
+    Mcp(Box<mcp::McpOptions>),
     /// Print the Scaler CRD, for kubectl apply
     Crds,
     /// Say which metric, label or permission is missing, and how to mend it
@@ -86,6 +89,7 @@ pub async fn run() -> ExitCode {
         Command::Gpus(options) => interruptible(planning::gpus(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
         Command::Import(options) => interruptible(import::run(*options)).await,
+        Command::Mcp(options) => mcp::run(*options).await,
         Command::Crds => print(crate::scalers::DEFINITION),
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
     };

@@ -65,6 +65,7 @@ static CONTROLLER: LazyLock<Value> = LazyLock::new(|| {
         "template": template, "jobTemplate": {"spec": {"parallelism": true, "template": template}},
         "workloadRef": {"apiVersion": true, "kind": true, "name": true}, "replicas": "scalar", "paused": "scalar",
         "selector": {"matchLabels": true, "matchExpressions": true}, "strategy": rolling, "updateStrategy": rolling,
+        "persistentVolumeClaimRetentionPolicy": {"whenScaled": "scalar"},
         "schedule": "scalar", "suspend": "scalar", "concurrencyPolicy": "scalar", "parallelism": "scalar",
     });
     outline(&spec, &json!({"observedGeneration": "scalar", "conditions": {"type": true, "status": true}}))

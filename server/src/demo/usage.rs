@@ -4,12 +4,14 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use fastrand::Rng;
+use plimsoll_engine::idleness::TRAFFIC;
 use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot, day_of, days_touched, overlap, slots_of};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::MIB;
 
 use super::catalogue::{Part, Pattern, Service};
 use super::objects::{Placement, suffix};
+use crate::idle::ledger::traffic_of;
 use crate::snapshot::Record;
 
 /// One pod's life.
@@ -42,6 +44,13 @@ pub fn blocks(service: &Service, pods: &[Placement], window: &Range<Slot>, rando
             });
         }
     }
+    let mut traffic = Usage::unknown(window.clone());
+    let is_idle = service.parts[0].pattern == Pattern::Idle;
+    let last_visit = window.end - (service.id.name.len() as Slot * 5 % 16) * SLOTS_PER_DAY;
+    traffic.raise(TRAFFIC, window, 400.0);
+    traffic.raise(TRAFFIC, &(window.start..if is_idle { last_visit } else { window.end }), 80_000.0);
+    let id = ContainerId { workload: traffic_of(&service.id), container: String::new() };
+    blocks.extend(days_touched(window).map(|day| Record::Block { id: id.clone(), day, bytes: traffic.encode(day) }));
     blocks
 }
 

@@ -5,7 +5,7 @@ pub mod editing;
 pub mod jobs;
 mod pushing;
 pub mod selection;
-mod webhook;
+pub mod webhook;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,11 +1,9 @@
 //! Every GPU node's board and every GPU container's advice, for one generation of results.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
-use plimsoll_engine::assessment::WorkloadUsage;
 use plimsoll_engine::inventory::{Pod, Workload};
 use plimsoll_engine::mig::sizing::{COMPUTE, DECLARED_NEED, DECLARED_WEIGHTS, MEMORY, Subject};
 use plimsoll_engine::mig::{GpuClaim, Hardware, Shape, WHOLE};
@@ -13,7 +11,7 @@ use plimsoll_engine::stats::{Sorted, known};
 use plimsoll_engine::time::{SLOT_SECONDS, Slot, slot_at};
 use plimsoll_engine::typed;
 use plimsoll_engine::usage::Usage;
-use plimsoll_model::{Basis, Field, GIB, GpuWorkload, Term, WorkloadId, format};
+use plimsoll_model::{Basis, Field, GIB, GpuWorkload, Term, format};
 
 use super::board::Board;
 use super::{GpuOptions, slicers, subjects};
@@ -21,7 +19,6 @@ use crate::changes::objects::field;
 use crate::cluster::{Address, Kind, Sections};
 use crate::instance::Instance;
 use crate::recommendations::Results;
-use crate::store::{Store, StoredBlock};
 
 /// Most of a daily cycle.
 const MIN_OBSERVED_SECONDS: i64 = 20 * 3600;
@@ -45,10 +42,6 @@ pub struct Survey {
     pub sized: Vec<Sized>,
     /// The operator that cuts slices on demand, if one is installed.
     pub slicer: Option<&'static str>,
-}
-
-pub async fn stored(store: &Store, subject: &WorkloadId, window: &Range<Slot>) -> Result<WorkloadUsage> {
-    StoredBlock::join(&store.blocks(subject, window).await?, window)
 }
 
 /// An annotation of the workload, or of its pod template, in bytes.
@@ -80,7 +73,7 @@ impl Survey {
         for (name, hardware) in
             inventory.nodes.iter().flatten().filter_map(|(name, node)| Some((name, Hardware::of(node)?)))
         {
-            let readings = stored(&instance.store, &subjects::of_node(name), &(now - FRESH_SLOTS..now + 2)).await?;
+            let readings = instance.store.usage(&subjects::of_node(name), &(now - FRESH_SLOTS..now + 2)).await?;
             let allocated =
                 slicer.and(hardware.card).map(|_| allocations.iter().filter(|own| own.node == *name).collect());
             let board = Board::new(hardware, &readings, allocated, holders.get(&**name).map_or(&[], Vec::as_slice));
@@ -90,7 +83,7 @@ impl Survey {
             let is_over = workload.active_pods().next().is_none() && matches!(&*workload.id.kind, "Job" | "Pod");
             let Some(shape) = workload.shape().filter(|own| !own.gpus.is_empty() && !is_over) else { continue };
             let window = survey.results.horizon(&workload.id.namespace).window(Term::Long);
-            let usage = stored(&instance.store, &subjects::of_workload(&workload.id), &window).await?;
+            let usage = instance.store.usage(&subjects::of_workload(&workload.id), &window).await?;
             let unknown = Usage::unknown(window);
             let size = |claim: &GpuClaim| {
                 survey.size(workload, claim, usage.get(&claim.container).unwrap_or(&unknown), &sections, options)

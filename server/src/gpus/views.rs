@@ -14,7 +14,7 @@ use plimsoll_model::{
 
 use super::board::Piece;
 use super::groups::Group;
-use super::survey::{Survey, stored};
+use super::survey::Survey;
 use super::{GpuDesk, mig_config, subjects};
 use crate::charting::{Level, Unit, labelled_box_plot};
 use crate::fleet::why_no_plan;
@@ -102,7 +102,11 @@ impl Gpus for GpuDesk {
         input::require(caller, Role::Viewer, &id.namespace)?;
         let survey = self.surveyor.survey(query.basis()).await?;
         let horizon = survey.results.horizon(&id.namespace);
-        let usage = stored(&self.changes.instance.store, &subjects::of_workload(id), &horizon.window(Term::Long))
+        let usage = self
+            .changes
+            .instance
+            .store
+            .usage(&subjects::of_workload(id), &horizon.window(Term::Long))
             .await
             .map_err(internal)?;
         let details = survey.sized.iter().filter(|own| own.row.id() == *id).map(|own| {

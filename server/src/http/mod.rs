@@ -67,6 +67,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
     let calls = Router::new()
         .route("/fn/{*name}", functions.layer(middleware::map_response(responses::true_status)))
         .nest("/api/v1", api::router(dashboard.clone()))
+        .merge(crate::mcp::router(dashboard.clone()))
         .merge(access::routes::signed_in(gatekeeper.clone()));
     let private = Router::new()
         // Leptos matches the whole path, so pages are not nested.

@@ -8,6 +8,7 @@ pub mod profiles;
 mod recommendations;
 mod registration;
 pub mod results;
+pub mod tools;
 pub mod wire;
 
 use std::net::SocketAddr;

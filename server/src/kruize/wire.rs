@@ -76,6 +76,7 @@ pub fn time(text: &str) -> Reply<i64> {
     }
 }
 
+#[derive(Default)]
 pub struct Parameters(BTreeMap<String, String>);
 
 impl<S: Send + Sync> FromRequestParts<S> for Parameters {

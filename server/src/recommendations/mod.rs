@@ -34,6 +34,16 @@ impl Advisor {
     pub fn export(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<export::Export> {
         self.view(caller, |view| export::Export::new(&self.instance, &view, &view.matching(query), query.basis()))
     }
+
+    /// The same for one page of workloads.
+    pub fn export_page(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<serde_json::Value> {
+        self.view(caller, |view| {
+            let rows = plimsoll_model::Paged::of(view.matching(query).into_iter(), query.page);
+            let mut own = serde_json::json!(export::Export::new(&self.instance, &view, &rows.items, query.basis()));
+            (own["page"], own["pages"], own["total"]) = (rows.page.into(), rows.pages.into(), rows.total.into());
+            own
+        })
+    }
 }
 
 #[async_trait]

@@ -48,6 +48,10 @@ impl StoredBlock {
 }
 
 impl Store {
+    pub async fn usage(&self, subject: &WorkloadId, window: &Range<Slot>) -> Result<WorkloadUsage> {
+        StoredBlock::join(&self.blocks(subject, window).await?, window)
+    }
+
     pub async fn spans(&self) -> Result<BTreeMap<String, Span>> {
         let rows: Vec<(String, String, String, Slot, Slot)> = sqlx::query_as(
             "SELECT namespace, source, fidelity, start_slot, end_slot FROM collected_spans WHERE cluster = $1",

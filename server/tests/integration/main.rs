@@ -1,6 +1,7 @@
 //! Tests of the `plimsoll` binary against the real services of `end2end/`.
 
 mod access;
+mod attention;
 mod autoscaling;
 mod backends;
 mod buffers;

@@ -19,6 +19,9 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         Some(Mandate::Experiment { name, .. }) => href(&experiment_path(name)),
         Some(Mandate::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
         None if item.is_swap() => href(&format!("/gpus/named/{}", item.workload.key())),
+        None if matches!(&*item.workload.kind, "Deployment" | "StatefulSet" | "CronJob") => {
+            workload_link(&item.workload, Default::default())
+        }
         None if item.is_cut() => href("/gpus"),
         None if item.workload.kind == "Node" && item.operation.is_some() => {
             href(&format!("/nodes/named/{}", item.workload.name))

@@ -1,7 +1,8 @@
 //! Writing whole objects once, and following them until their controller has taken them up.
 
 use anyhow::Result;
-use plimsoll_model::{Delivery, ItemState, Operation};
+use plimsoll_engine::inventory::Workload;
+use plimsoll_model::{Delivery, ItemState, Operation, format};
 use serde_json::Value;
 
 use super::Pass;
@@ -9,6 +10,7 @@ use crate::changes::objects::{self, is_done, same, staleness};
 use crate::changes::operations::guard;
 use crate::cluster::{Address, ClusterError, Json, Kind, Write, build_inventory};
 use crate::fleet::condition;
+use crate::idle::switch::turns_off;
 use crate::recommendations::Results;
 
 impl Pass<'_> {
@@ -23,6 +25,7 @@ impl Pass<'_> {
             let (Some(live), operation) = (self.look(index).await?, self.operation(index)) else { return Ok(()) };
             let (item, is_undo) = (&self.change.items[index], self.change.summary.undoes.is_some());
             let review = guard(item, &operation, live.as_ref().unwrap_or(&Value::Null), &inventory, results, is_undo);
+            let review = review.or(self.desk.review_shutdown(&mut item.clone(), &inventory, results).await?);
             let has_arrived = item.delivery == Delivery::Export && is_done(&operation, live.as_ref());
             if let Some(how) = staleness(item, &operation, live.as_ref()).filter(|_| !has_arrived) {
                 self.set(index, ItemState::Stale, how).await;
@@ -91,6 +94,11 @@ impl Pass<'_> {
                 self.set(index, Superseded, "It has been changed again since.").await;
             } else if state == AwaitingGit {
                 self.start_rolling(index, cached.as_ref().map_or(0, Json::generation)).await;
+            } else if let Some(is_off) = turns_off(&self.change.items[index]).filter(|_| self.desk.instance.is_live()) {
+                let sections = self.desk.instance.cache.read().within(&[&*address.namespace].into());
+                let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+                let (state, note) = switched(inventory.workloads.get(&self.change.items[index].workload), is_off);
+                self.set(index, state, note).await;
             } else if self.change.items[index].is_swap() && self.desk.instance.is_live() {
                 let sections = self.desk.instance.cache.read().within(&[&*address.namespace].into());
                 self.follow_pods(index, &tokio::task::block_in_place(|| build_inventory(&sections))).await;
@@ -102,6 +110,20 @@ impl Pass<'_> {
             }
         }
         Ok(())
+    }
+}
+
+fn switched(workload: Option<&Workload>, is_off: bool) -> (ItemState, String) {
+    let Some(own) = workload.filter(|own| !own.runs_to_completion()) else {
+        return (ItemState::Verified, "It is in force.".into());
+    };
+    match (is_off, own.active_pods().count(), own.ready_pods()) {
+        (true, 0, _) => (ItemState::Verified, "Its pods are gone.".into()),
+        (true, left, _) => (ItemState::Dormant, format!("{} still to stop.", format::count(left, "pod"))),
+        (_, _, ready) if ready >= own.replicas().max(1) => {
+            (ItemState::Verified, format!("Seen on {}.", format::count(ready, "ready pod")))
+        }
+        (_, _, ready) => (ItemState::Dormant, format!("{ready} of its pods are ready.")),
     }
 }
 

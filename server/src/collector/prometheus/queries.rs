@@ -54,6 +54,22 @@ impl Queries<'_> {
         self.usage(&|part| format!("{} / {}", part.rate(THROTTLED_PERIODS), part.rate(PERIODS))).await
     }
 
+    /// A pod's bytes a second, in and out. The series are its sandbox's, so they name no real container.
+    pub async fn traffic(&self) -> Answer<Table> {
+        let identity = &self.schema.cadvisor;
+        self.usage(&|part| {
+            let rate = |way| {
+                let counter = part.select(&format!("container_network_{way}_bytes_total"), identity, &[]);
+                format!(
+                    "max by ({}, {}) (rate({counter}[{}]))",
+                    identity.namespace, identity.pod, self.schema.rate_window
+                )
+            };
+            ["receive", "transmit"].map(rate).join(" + ")
+        })
+        .await
+    }
+
     /// The highest CPU between any two scrapes. It is costly, so it is asked only of pods that started.
     pub async fn bursts(&self, pods: &[&str]) -> Answer<Table> {
         let mut table = Table::new();

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use plimsoll_engine::idleness::TRAFFIC;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, STARTUP_SLOTS, Usage};
@@ -12,6 +13,7 @@ use super::kills::Signals;
 use super::ownership::Ownership;
 use super::promql::Matcher;
 use super::queries::{PodContainer, Points, Queries, Table};
+use crate::idle::ledger::traffic_of;
 
 /// Slots read before the range, to tell what began in it from what was already so.
 const LEAD_IN: Slot = 3;
@@ -61,6 +63,13 @@ async fn read_with(
         add_startups(queries, &mut readings).await?;
     }
     let mut usage = group(readings, &ownership, slots, inventory);
+    for (PodContainer { namespace, pod, .. }, points) in queries.traffic().await? {
+        let Some(id) = ownership.workload(&(namespace, pod), inventory) else { continue };
+        let own = usage
+            .entry(ContainerId { workload: traffic_of(&id), container: String::new() })
+            .or_insert_with(|| Usage::unknown(slots.clone()));
+        points.into_iter().for_each(|(slot, bytes)| own.raise(TRAFFIC, &(slot..slot + 1), bytes));
+    }
     usage.extend(super::gpus::read(queries, &ownership, slots, inventory).await?);
     Ok(usage)
 }

@@ -1,6 +1,7 @@
 //! `/api/v1`: thin callers of the services, and the OpenAPI description that is generated from them.
 
 mod access;
+mod attention;
 mod changes;
 mod experiments;
 mod fleet;
@@ -64,6 +65,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(fleet::routes())
         .merge(scaling::routes())
         .merge(gpus::routes())
+        .merge(attention::routes())
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();

@@ -1,0 +1,78 @@
+//! What needs someone's attention, and where that is sent.
+
+use crate::{Moment, Severity, keyed_enum, records};
+
+keyed_enum! {
+    Topic {
+        Idle = ("idle", "Idle"),
+        OomKill = ("oom-kill", "OOM kill"),
+        Throttling = ("throttling", "Throttling"),
+        UnderProvisioned = ("under-provisioned", "Under-provisioned"),
+        OverProvisioned = ("over-provisioned", "Over-provisioned"),
+        QuotaNearlyFull = ("quota-nearly-full", "Quota nearly full"),
+        BufferShort = ("buffer-short", "Buffer short"),
+        HookFailed = ("hook-failed", "Failed hook"),
+        Reverted = ("reverted", "Automatic revert"),
+        AwaitingReview = ("awaiting-review", "Awaiting review"),
+        CollectionFailing = ("collection-failing", "Collection failing"),
+    }
+}
+
+keyed_enum! {
+    Channel {
+        Webhook = ("webhook", "Signed webhook"),
+        Slack = ("slack", "Slack-compatible"),
+        Alertmanager = ("alertmanager", "Alertmanager"),
+    }
+}
+
+records! {
+    pub struct Notification {
+        pub id: String,
+        pub topic: Topic,
+        pub severity: Severity,
+        /// `*` where it is about the cluster.
+        pub namespaces: Vec<String>,
+        pub subject: String,
+        pub message: String,
+        /// The page that says more.
+        pub path: String,
+        pub opened_at: Moment,
+        pub resolved_at: Option<Moment>,
+    }
+
+    #[derive(Default)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+    pub struct NotificationQuery {
+        pub namespace: String,
+        pub include_resolved: bool,
+        pub page: Option<usize>,
+    }
+
+    #[serde(deny_unknown_fields)]
+    pub struct Destination {
+        pub name: String,
+        pub channel: Channel,
+        /// It may be a secret, so only its origin is ever shown.
+        pub url: String,
+        /// A webhook's signing key. It is never shown.
+        #[serde(default)]
+        pub secret: String,
+        /// Empty is all of them, and the cluster. A name may end in `*`.
+        #[serde(default)]
+        pub namespaces: Vec<String>,
+        /// The least that is sent. The default is `warning`.
+        pub severity: Option<Severity>,
+        #[serde(default)]
+        pub weekly_digest: bool,
+    }
+
+    pub struct DestinationRow {
+        #[serde(flatten)]
+        pub destination: Destination,
+        /// Messages in the outbox.
+        pub waiting: usize,
+        pub last_error: Option<String>,
+    }
+}

@@ -1,0 +1,113 @@
+use std::collections::BTreeMap;
+
+use leptos::prelude::*;
+use leptos::server_fn::codec::GetUrl;
+use plimsoll_model::{Channel, DestinationRow, IdleList, Notification, Paged, Severity};
+#[cfg(feature = "ssr")]
+use {
+    super::{asking, fleet::proposed, whole_number},
+    crate::urls::parse,
+    plimsoll_model::{Destination, IdleQuery, IdleSettings, Role, ShutdownProposal, WorkloadId},
+};
+
+use crate::AppError;
+use crate::kit::Done;
+
+#[server(prefix = "/fn", endpoint = "idle/list", input = GetUrl)]
+pub async fn list_idle(search: String) -> Result<IdleList, AppError> {
+    let (services, caller) = asking()?;
+    services.idleness.list(&caller, &parse(&search)?).await
+}
+
+/// `all` takes everything that `search` matches.
+#[server(prefix = "/fn", endpoint = "idle/shut-down")]
+pub async fn propose_shutdown(
+    #[server(default)] search: String,
+    #[server(default)] selected: BTreeMap<String, String>,
+    #[server(default)] all: bool,
+    #[server(default)] suspend_cron_jobs: bool,
+) -> Result<Done, AppError> {
+    let ((services, caller), IdleQuery { namespace, min_days, .. }) = (asking()?, parse(&search)?);
+    if selected.is_empty() && !all {
+        return Err(AppError::Invalid("Tick the workloads to shut down.".into()));
+    }
+    let workloads = selected.values().filter(|_| !all).map(|key| WorkloadId::from_key(key)).collect();
+    services
+        .idleness
+        .propose_shutdown(&caller, ShutdownProposal { namespace, min_days, workloads, suspend_cron_jobs })
+        .await
+        .map(proposed)
+}
+
+#[server(prefix = "/fn", endpoint = "idle/wake")]
+pub async fn wake(workload: String) -> Result<Done, AppError> {
+    let ((services, caller), id) = (asking()?, WorkloadId::from_key(&workload));
+    let done = proposed(services.idleness.wake(&caller, &id).await?);
+    Ok(if caller.can(Role::Approver, &id.namespace) { done.reworded("It is waking.") } else { done })
+}
+
+#[server(prefix = "/fn", endpoint = "idle/settings")]
+pub async fn save_idle_settings(
+    millicores: String,
+    bytes: String,
+    gpu: String,
+    days: String,
+    protected: String,
+) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let number = |what, text: &str| Ok::<_, AppError>(whole_number::<u32>(what, text)?.unwrap_or(0));
+    let settings = IdleSettings {
+        cpu_cores: f64::from(number("The millicores", millicores.trim().trim_end_matches('m'))?) / 1000.0,
+        network_bytes_per_second: number("The bytes a second", &bytes)?.into(),
+        gpu_percent: number("The GPU percentage", gpu.trim().trim_end_matches('%'))?.into(),
+        notify_days: number("The days", &days)?,
+        protected_namespaces: vec![protected],
+    };
+    services.idleness.save_settings(&caller, settings).await.map(|_| Done::saying("Saved."))
+}
+
+#[server(prefix = "/fn", endpoint = "notifications/list", input = GetUrl)]
+pub async fn list_notifications(search: String) -> Result<Paged<Notification>, AppError> {
+    let (services, caller) = asking()?;
+    services.notifications.list(&caller, &parse(&search)?).await
+}
+
+/// `None` for anyone but an admin.
+#[server(prefix = "/fn", endpoint = "destinations/list", input = GetUrl)]
+pub async fn list_destinations() -> Result<Option<Vec<DestinationRow>>, AppError> {
+    let (services, caller) = asking()?;
+    Ok(if caller.can_everywhere(Role::Admin) {
+        Some(services.notifications.destinations(&caller).await?)
+    } else {
+        None
+    })
+}
+
+#[server(prefix = "/fn", endpoint = "destinations/save")]
+pub async fn save_destination(
+    name: String,
+    channel: Channel,
+    url: String,
+    secret: String,
+    namespaces: String,
+    severity: Severity,
+    #[server(default)] weekly_digest: bool,
+) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let destination = Destination {
+        name,
+        channel,
+        url,
+        secret,
+        namespaces: vec![namespaces],
+        severity: Some(severity),
+        weekly_digest,
+    };
+    services.notifications.save_destination(&caller, destination).await.map(|_| Done::saying("Destination saved."))
+}
+
+#[server(prefix = "/fn", endpoint = "destinations/delete")]
+pub async fn delete_destination(name: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.notifications.delete_destination(&caller, &name).await.map(|()| Done::saying("Destination deleted."))
+}

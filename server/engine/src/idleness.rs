@@ -1,0 +1,116 @@
+//! Since when a workload has done nothing, for any thresholds, from a record that outlives the usage itself.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::{SLOTS_PER_HOUR, Slot};
+use crate::usage::Column;
+
+/// A pod's bytes a second, in and out. It is a subject of its own, in the one column that counts single bytes.
+pub const TRAFFIC: Column = Column::MemoryLimit;
+/// After a longer time without readings the count starts again.
+pub const LONGEST_GAP: Slot = 3 * SLOTS_PER_HOUR;
+const MOST_PEAKS: usize = 24;
+
+/// Cores, bytes a second, and the share of a GPU.
+pub type Signals<T> = [T; 3];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The first slot that it has not taken in.
+    pub until: Slot,
+    /// The newest run of slots in which every signal was known.
+    measured: Option<Range<Slot>>,
+    /// Each reading that no later one has reached, so the values fall.
+    peaks: Signals<Vec<(Slot, f64)>>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Quiet {
+    pub slots: Range<Slot>,
+    /// The highest readings in that time.
+    pub peaks: Signals<f64>,
+}
+
+impl Record {
+    pub fn advance(&mut self, slots: Range<Slot>, read: impl Fn(Slot) -> Signals<Option<f64>>) {
+        for slot in slots.start.max(self.until)..slots.end {
+            let values = read(slot);
+            for (peaks, value) in self.peaks.iter_mut().zip(values).filter_map(|(peaks, value)| Some((peaks, value?))) {
+                peaks.truncate(peaks.partition_point(|own| own.1 > value));
+                peaks.push((slot, value));
+                // Two neighbours become the higher value at the later time, which can only shorten the quiet.
+                let closest = (1..peaks.len())
+                    .filter(|_| peaks.len() > MOST_PEAKS)
+                    .min_by_key(|&at| peaks[at].0 - peaks[at - 1].0);
+                closest.into_iter().for_each(|at| peaks[at - 1].0 = peaks.remove(at).0);
+            }
+            if values.iter().all(Option::is_some) {
+                let start =
+                    self.measured.take().filter(|own| slot - own.end <= LONGEST_GAP).map_or(slot, |own| own.start);
+                self.measured = Some(start..slot + 1);
+            }
+        }
+        self.until = self.until.max(slots.end);
+    }
+
+    /// `None` unless it was measured, and under every threshold, until shortly before `now`.
+    pub fn quiet(&self, thresholds: Signals<f64>, now: Slot) -> Option<Quiet> {
+        let measured = self.measured.clone().filter(|own| now - own.end <= LONGEST_GAP)?;
+        let active =
+            self.peaks.iter().zip(thresholds).filter_map(|(peaks, most)| peaks.iter().rfind(|own| own.1 > most));
+        let start = active.map(|own| own.0 + 1).fold(measured.start, Slot::max);
+        let peaks = self.peaks.each_ref().map(|peaks| peaks.iter().find(|own| own.0 >= start).map_or(0.0, |own| own.1));
+        (start < measured.end).then_some(Quiet { slots: start..measured.end, peaks })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::sizing::tests::seeded;
+
+    const LIMITS: Signals<f64> = [0.01, 2048.0, 0.01];
+
+    fn start(read: impl Fn(Slot) -> Signals<Option<f64>>, now: Slot) -> Option<Slot> {
+        let mut record = Record::default();
+        (0..10).for_each(|part| record.advance(0..(part + 1) * 100, &read));
+        record.quiet(LIMITS, now).map(|own| own.slots.start)
+    }
+
+    #[test]
+    fn probes_are_tolerated_but_any_signal_or_a_gap_ends_the_quiet() {
+        let probed = [Some(0.004), Some(600.0), Some(0.0)];
+        assert_eq!((start(|_| probed, 1000), start(|_| probed, 1100)), (Some(0), None));
+        for signal in 0..3 {
+            let with = |slots: Range<Slot>, value| {
+                start(
+                    |slot| {
+                        std::array::from_fn(
+                            |own| if own == signal && slots.contains(&slot) { value } else { probed[own] },
+                        )
+                    },
+                    1000,
+                )
+            };
+            assert_eq!(
+                [with(300..301, Some(1e4)), with(300..310, None), with(300..400, None), with(0..1000, None)],
+                [Some(301), Some(0), Some(400), None]
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_quiet_never_starts_before_the_last_activity(noise in prop::collection::vec(0.0..0.002, 1000), slope in 0.0..0.00005) {
+            let cores = |slot: Slot| noise[slot as usize] + slope * (1000 - slot) as f64;
+            let last = (0..1000).rfind(|&slot| cores(slot) > LIMITS[0]);
+            prop_assert!(start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|own| Some(own) > last));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The field that turns a workload off, and why some workloads have none.
+
+use plimsoll_engine::inventory::Workload;
+use plimsoll_model::{FieldEdit, IdleSettings, Item, Operation, WorkloadId};
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use crate::changes::objects::field;
+use crate::cluster::{Address, Json, Kind, Sections};
+
+/// Holds what waking restores.
+const SHUT_DOWN: &str = "plimsoll.io/shut-down-from";
+
+fn is_aimed_at(reference: &Value, kind: &str, name: &str) -> bool {
+    reference["kind"] == kind && reference["name"] == name
+}
+
+/// The objects that may stand between a workload and its count.
+pub struct Switchboard {
+    scalers: Vec<Value>,
+    autoscalers: Vec<Value>,
+}
+
+impl Switchboard {
+    pub fn new(sections: &Sections) -> Self {
+        let [scalers, autoscalers] =
+            [Kind::SCALER, Kind::HPA].map(|kind| sections.objects(&kind).into_iter().flatten().collect());
+        Self { scalers, autoscalers }
+    }
+
+    /// Its Scaler, so that hooks run, or else itself.
+    pub fn address(&self, workload: &Workload) -> Address {
+        let WorkloadId { namespace, kind, name } = workload.id.clone();
+        let scaler = self
+            .scalers
+            .iter()
+            .find(|own| own.namespace() == namespace && is_aimed_at(&own["spec"]["targetRef"], &kind, &name));
+        scaler.map_or(
+            Address {
+                kind: Kind { api_version: workload.api_version.clone().into(), kind: kind.into() },
+                namespace,
+                name,
+            },
+            Address::of,
+        )
+    }
+
+    /// An ordinary HPA is no obstacle: it rests while its target is at nought.
+    pub fn obstacle(&self, workload: &Workload, settings: &IdleSettings) -> Option<String> {
+        let (id, switch) = (&workload.id, self.address(workload));
+        let hpa = self.autoscalers.iter().find(|own| {
+            own.namespace() == id.namespace
+                && is_aimed_at(&own["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)
+        });
+        let waker = hpa.filter(|own| own.controller().is_some() || own["spec"]["minReplicas"] == 0);
+        Some(match (waker, workload.owners.last().filter(|_| switch.kind != Kind::SCALER)) {
+            _ if settings.protected_namespaces.iter().any(|own| WildMatch::new(own).matches(&id.namespace)) => {
+                "Its namespace is protected.".into()
+            }
+            _ if workload.opted_out => "It is annotated plimsoll.io/opt-out.".into(),
+            (Some(hpa), _) => format!("HPA {} or its owner would scale it up again. Pause it there.", hpa.name()),
+            (_, Some(owner)) => {
+                format!("{} {} owns it and would scale it up again. Stop it there.", owner.kind, owner.name)
+            }
+            _ if workload.rollout.replicas.is_none() && id.kind != "CronJob" => {
+                "It has no replica count, and nothing is deleted.".into()
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn mark() -> Vec<String> {
+    ["metadata", "annotations", SHUT_DOWN].map(String::from).into()
+}
+
+fn setting(object: &Value) -> (Vec<String>, Value) {
+    let (name, off) = if object["kind"] == "CronJob" { ("suspend", true.into()) } else { ("replicas", 0.into()) };
+    (vec!["spec".into(), name.into()], off)
+}
+
+pub fn is_shut_down(object: &Value) -> bool {
+    let (path, off) = setting(object);
+    !field(object, &mark()).is_null() && *field(object, &path) == off
+}
+
+fn edit(object: &Value, value: Value, marked: Value) -> Operation {
+    let edit = |(path, after): (Vec<String>, _)| FieldEdit { before: field(object, &path).clone(), path, after };
+    Operation::Edit { fields: [(setting(object).0, value), (mark(), marked)].map(edit).into() }
+}
+
+/// `None` if it is off already.
+pub fn turn_off(object: &Value) -> Option<Operation> {
+    let (path, off) = setting(object);
+    let now = Some(field(object, &path).clone()).filter(|own| !own.is_null()).unwrap_or(if off == true {
+        false.into()
+    } else {
+        1.into()
+    });
+    (now != off).then(|| edit(object, off, now.to_string().into()))
+}
+
+pub fn turn_on(object: &Value) -> Option<Operation> {
+    let earlier: Value = field(object, &mark()).text().parse().ok()?;
+    (is_shut_down(object) && (earlier == false || earlier.count().is_some()))
+        .then(|| edit(object, earlier, Value::Null))
+}
+
+/// Whether the item shuts its workload down, or else wakes it. `None` for any other item.
+pub fn turns_off(item: &Item) -> Option<bool> {
+    let Some(Operation::Edit { fields }) = &item.operation else { return None };
+    fields.iter().any(|own| own.path == mark()).then(|| fields[0].after == 0 || fields[0].after == true)
+}

@@ -1,0 +1,234 @@
+//! Notifications open and resolve once each, and are queued in the commit that records them. docs/notifications.md has the rules.
+
+mod destinations;
+mod findings;
+mod outbox;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use outbox::{Message, News};
+use plimsoll_app::services::{Recommendations, Reports};
+use plimsoll_model::{Basis, Caller, Destination, Grant, Notification, ReportRequest, Role, Severity, Topic, format};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use crate::access::secrets;
+use crate::buffers::BufferDesk;
+use crate::changes::ChangeDesk;
+use crate::clock::{self, DAY_SECONDS};
+use crate::idle::IdleDesk;
+use crate::reports::ReportShelf;
+use crate::store::{Batch, Document, Stored};
+
+const KEPT_SECONDS: i64 = 30 * DAY_SECONDS;
+const REPEAT_SECONDS: i64 = 60;
+
+#[derive(Serialize, Deserialize)]
+struct Occurrence {
+    notification: Notification,
+    /// The destinations that its opening was queued for.
+    told: Vec<String>,
+}
+
+impl Document for Occurrence {
+    const COLLECTION: &str = "notifications";
+
+    fn name(&self) -> String {
+        self.notification.id.clone()
+    }
+
+    fn expires_at(&self) -> i64 {
+        self.notification.resolved_at.as_ref().map_or(i64::MAX, |at| clock::seconds(at) + KEPT_SECONDS)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Route {
+    destination: Destination,
+    digested_at: i64,
+}
+
+impl Document for Route {
+    const COLLECTION: &str = "destinations";
+
+    fn name(&self) -> String {
+        self.destination.name.clone()
+    }
+}
+
+impl Route {
+    /// What it is sent is what such a viewer could see.
+    fn reader(&self) -> Caller {
+        let scope = Grant { role: Role::Viewer, namespaces: self.destination.namespaces.clone() };
+        Caller {
+            grants: vec![if scope.namespaces.is_empty() { Grant::everywhere(Role::Viewer) } else { scope }],
+            ..Caller::admin(crate::SYSTEM_NAME)
+        }
+    }
+
+    fn takes(&self, own: &Notification) -> bool {
+        own.severity >= self.destination.severity.unwrap_or(Severity::Warning)
+            && self.reader().can_in_all(Role::Viewer, &own.namespaces)
+    }
+}
+
+type Key = (Topic, String);
+
+/// Since when each finding has differed from what is recorded, and when alerts were last repeated.
+#[derive(Default)]
+struct Doubts(BTreeMap<Key, i64>, i64);
+
+/// How long a finding must hold before it opens, and be gone before it resolves.
+fn patience(topic: Topic) -> [i64; 2] {
+    match topic {
+        Topic::AwaitingReview => [0, 0],
+        Topic::BufferShort => [600, 600],
+        Topic::CollectionFailing => [120, 600],
+        _ => [0, 600],
+    }
+}
+
+pub struct Notifier {
+    changes: Arc<ChangeDesk>,
+    idle: Arc<IdleDesk>,
+    buffers: Arc<BufferDesk>,
+    reports: Arc<ReportShelf>,
+    client: reqwest::Client,
+    doubts: Mutex<Doubts>,
+}
+
+impl Notifier {
+    pub fn new(idle: Arc<IdleDesk>, buffers: Arc<BufferDesk>, reports: Arc<ReportShelf>) -> Result<Self> {
+        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
+        Ok(Self { changes: reports.changes.clone(), idle, buffers, reports, client, doubts: Mutex::default() })
+    }
+
+    pub async fn keep_notifying(self: Arc<Self>) {
+        let noticing = async {
+            loop {
+                let started = std::time::Instant::now();
+                self.notice().await.unwrap_or_else(|error| tracing::warn!("notifications are not current: {error:#}"));
+                tokio::time::sleep(Duration::from_secs(10) + started.elapsed().min(Duration::from_secs(3)) * 10).await;
+            }
+        };
+        let delivering = async {
+            loop {
+                self.deliver().await.unwrap_or_else(|error| tracing::warn!("notifications are not sent: {error:#}"));
+                tokio::time::sleep(Duration::from_secs(2)).await;
+            }
+        };
+        tokio::join!(noticing, delivering);
+    }
+
+    pub async fn notice(&self) -> Result<()> {
+        let (instance, mut doubts) = (&self.changes.instance, self.doubts.lock().await);
+        let key = |own: &Notification| (own.topic, own.subject.clone());
+        let stored =
+            instance.store.all::<Occurrence>().await?.into_iter().filter(|own| own.notification.resolved_at.is_none());
+        let mut open: BTreeMap<_, _> = stored.map(|own| (key(&own.notification), own)).collect();
+        let (mut found, is_known) =
+            self.findings(&|topic, subject| open.contains_key(&(topic, subject.into()))).await?;
+        // The gravest of a subject's findings stands for them all.
+        found.sort_by_key(|own| own.severity);
+        let mut found: BTreeMap<_, _> = found.into_iter().map(|own| (key(&own), own)).collect();
+        let (routes, now, mut batch) =
+            (instance.store.all_stored::<Route>().await?, instance.clock.now(), Batch::default());
+
+        let may_resolve = |topic| is_known || matches!(topic, Topic::AwaitingReview | Topic::CollectionFailing);
+        let (new, gone) = (
+            found.keys().filter(|own| !open.contains_key(own)),
+            open.keys().filter(|own| !found.contains_key(own) && may_resolve(own.0)),
+        );
+        let differing: BTreeSet<_> = new.chain(gone).cloned().collect();
+        doubts.0.retain(|own, _| differing.contains(own));
+        for own in differing {
+            if now - *doubts.0.entry(own.clone()).or_insert(now) < patience(own.0)[usize::from(open.contains_key(&own))]
+            {
+                continue;
+            }
+            doubts.0.remove(&own);
+            if let Some(mut ended) = open.remove(&own) {
+                ended.notification.resolved_at = Some(instance.clock.moment());
+                for route in routes.iter().filter(|route| ended.told.contains(&route.value.destination.name)) {
+                    batch.put(&Message::new(
+                        &route.value.destination.name,
+                        News::Resolved { notification: ended.notification.clone() },
+                        now,
+                    ));
+                }
+                batch.put(&ended);
+            } else if let Some(new) = found.remove(&own) {
+                let opened = Occurrence {
+                    notification: Notification { id: secrets::random(), opened_at: instance.clock.moment(), ..new },
+                    told: Vec::new(),
+                };
+                batch.put(&opened);
+                open.insert(own, opened);
+            }
+        }
+        for (own, route) in open.values_mut().flat_map(|own| {
+            let untold: Vec<_> = routes
+                .iter()
+                .map(|route| &route.value)
+                .filter(|route| route.takes(&own.notification) && !own.told.contains(&route.destination.name))
+                .collect();
+            (!untold.is_empty()).then_some((own, untold))
+        }) {
+            for Route { destination, .. } in route {
+                batch.put(&Message::new(
+                    &destination.name,
+                    News::Opened { notification: own.notification.clone() },
+                    now,
+                ));
+                own.told.push(destination.name.clone());
+            }
+            batch.put(own);
+        }
+        instance.store.commit(&batch).await?;
+
+        let is_repeat_due = now - doubts.1 >= REPEAT_SECONDS;
+        doubts.1 = if is_repeat_due { now } else { doubts.1 };
+        for route in routes {
+            if is_repeat_due {
+                let alerts = open.values().map(|own| &own.notification).filter(|own| route.value.takes(own)).collect();
+                self.repeat_alerts(&route.value, alerts).await;
+            }
+            if route.value.destination.weekly_digest
+                && now - route.value.digested_at >= 7 * DAY_SECONDS
+                && instance.results().is_ok()
+            {
+                let reader = route.value.reader();
+                let count =
+                    open.values().filter(|own| reader.can_in_all(Role::Viewer, &own.notification.namespaces)).count();
+                self.digest(route, count).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn digest(&self, Stored { value: route, revision }: Stored<Route>, open: usize) -> Result<()> {
+        let (reader, instance) = (route.reader(), &self.changes.instance);
+        let overview = self.reports.advisor.overview(&reader, Basis::default())?;
+        let (idle, _) = self.idle.rows(&reader, "", Some(7.0)).await?;
+        let request =
+            ReportRequest { view: "/".into(), title: Some("Weekly digest".into()), days: None, public: false };
+        let message = format!(
+            "This week right-sizing would free {} a month, {} idle all week, and {} open.",
+            overview.prices.monthly(overview.summary.totals.freed()),
+            format::count(idle.len(), "workload"),
+            format::count(open, "notification"),
+        );
+        let news = News::Digest { message, report_url: self.reports.create(&reader, request).await?.url };
+        let message = Message::new(&route.destination.name, news, instance.clock.now());
+        instance
+            .store
+            .commit(
+                Batch::default().put(&message).swap(&Route { digested_at: instance.clock.now(), ..route }, revision),
+            )
+            .await?;
+        Ok(())
+    }
+}

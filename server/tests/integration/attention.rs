@@ -1,0 +1,229 @@
+//! Idle workloads, notifications and the MCP tools. The official client's test is among the browser tests.
+
+use plimsoll::clock::Clock;
+use plimsoll::cluster::Json;
+use plimsoll_end2end::{History, MetricsStore, Process, Receiver, eventually, free_port, run, staging};
+use plimsoll_model::{Caller, NotificationQuery};
+use serde_json::{Value, json};
+
+use crate::access::demo_dashboard;
+use crate::client::column;
+use crate::support::*;
+use crate::team::ready;
+use crate::yard::Yard;
+
+const SECRET: &str = "a secret of some length";
+
+#[test]
+fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected() {
+    let (yard, mut history, folder) = (Yard::with_nodes(1), History::default(), tempfile::tempdir().unwrap());
+    staging::add_history(&mut history, *ANCHOR);
+    let prometheus = MetricsStore::prometheus(&history);
+    yard.0.apply(&(plimsoll("crds").ok().stdout));
+    yard.0.apply(&staging::manifests());
+    for command in [
+        "autoscale deployment abandoned --cpu=80% --min=2 --max=4",
+        "annotate deployment weekend plimsoll.io/opt-out=true",
+        "create cronjob nightly --image=x --schedule=@yearly",
+    ] {
+        yard.0.kubectl(&format!("{command} -n staging"));
+    }
+    let spec =
+        json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "forgotten"}, "replicas": 2});
+    yard.0.apply(&json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": "front", "namespace": "staging"}, "spec": spec}).to_string());
+    yard.0.wait_for_pods("staging", 10);
+    let flags = format!(
+        "serve {} --prometheus-url {} --database sqlite://{}/db",
+        yard.source(),
+        prometheus.url,
+        folder.path().display()
+    );
+    ready(Server::start(&flags)).wait_for("/api/v1/idle", "abandoned");
+
+    // The record outlives the usage that it came from.
+    let server = ready(Server::start(&format!("{flags} --long-term-days 8")));
+    let (client, mut wish) =
+        (server.anonymous(), json!({"namespace": "staging", "min_days": 2, "suspend_cron_jobs": true}));
+    let list = client.get("/idle?namespace=Staging");
+    let days = |name: &str| find(&list["items"], json!({"name": name}))["idle_days"].as_f64().unwrap().round();
+    assert_eq!(
+        (["abandoned", "forgotten", "weekend"].map(days), &list["total"], &list["unmeasured"]),
+        ([12.0, 11.0, 3.0], &json!(3), &json!(1))
+    );
+    client.ok("PUT", "/idle-settings", json!({"protected_namespaces": ["stag*"]}));
+    client.is_refused("POST", "/shutdowns", wish.clone(), 400, "namespace is protected");
+    client.ok("PUT", "/idle-settings", json!({}));
+
+    let review = client.ok("POST", "/shutdowns", wish.clone());
+    assert_contains(&review["left_out"], "opt-out");
+    let change = format!("/changes/{}", review["id"]);
+    client.ok("PUT", "/idle-settings", json!({"cpu_cores": 0.001}));
+    client.is_refused("POST", &format!("{change}/approve"), json!({}), 409, "active in the last day");
+    client.ok("PUT", "/idle-settings", json!({}));
+    client.act(&change, "approve");
+    client.wait_until(&change, "verified");
+    let spec = |object: &str| yard.0.get(&format!("{object} -n staging"))["spec"].take();
+    assert_eq!(
+        (yard.0.running_pods("staging").len(), &spec("scaler front")["replicas"], &spec("cronjob nightly")["suspend"]),
+        (6, &json!(0), &json!(true))
+    );
+
+    client.wait_until(&format!("/changes/{}", client.act(&change, "undo")["id"]), "verified");
+    assert_eq!((yard.0.running_pods("staging").len(), &spec("cronjob nightly")["suspend"]), (10, &json!(false)));
+    wish["workloads"] = json!([{"namespace": "staging", "kind": "Deployment", "name": "proxy"}]);
+    wish["suspend_cron_jobs"] = false.into();
+    client.is_refused("POST", "/shutdowns", wish, 400, "not known to have been idle");
+}
+
+#[test]
+fn what_is_raised_while_alertmanager_is_down_arrives_after_a_kill_and_resolves() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
+    let yard = Yard::with_nodes(1);
+    yard.deploy("web", 1, 100, json!({}));
+    let flags = format!("--database sqlite://{}/db", folder.path().display());
+    let server = yard.serve(&flags);
+    server.anonymous().ok(
+        "POST",
+        "/destinations",
+        json!({"name": "pager", "channel": "alertmanager", "url": format!("http://{address}/")}),
+    );
+    let edit = json!({"workload": {"namespace": "default", "kind": "Deployment", "name": "web"}, "values": {"app": {"requests.cpu": "50m"}}});
+    let change = server.anonymous().propose(json!({"workloads": [edit]}));
+    server.wait_for("/api/v1/destinations", "Connection refused");
+    drop(server);
+
+    let process = Process::prepare("alertmanager");
+    process.write("alertmanager.yml", "{route: {receiver: nobody}, receivers: [{name: nobody}]}");
+    let listen = format!("--web.listen-address={address}");
+    let _alertmanager = process.start([
+        "prometheus-alertmanager",
+        "--config.file=alertmanager.yml",
+        "--storage.path=data",
+        "--cluster.listen-address=",
+        &listen,
+    ]);
+    let server = yard.serve(&flags);
+    let alerts = || {
+        reqwest::blocking::get(format!("http://{address}/api/v2/alerts?filter=namespace=default"))
+            .ok()?
+            .json::<Value>()
+            .ok()
+    };
+    let alert = eventually("the alert arrives", || alerts()?.get(0).cloned());
+    assert_eq!(
+        (alert["labels"]["alertname"].text(), alert["labels"]["subject"].text()),
+        ("PlimsollAwaitingReview", "Change 1")
+    );
+    server.anonymous().act(&change, "withdraw");
+    eventually("it resolves", || alerts().filter(|all| all.items().is_empty()));
+}
+
+#[test]
+fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
+    let (clock, admin) = (Clock::default(), Caller::admin("tester"));
+    let (dashboard, hook, slack, moved) =
+        (demo_dashboard(&[], &clock), Receiver::start(&[503]), Receiver::start(&[]), Receiver::start(&[307; 9]));
+    let notifications = &dashboard.services.notifications;
+    for destination in [
+        json!({"name": "hook", "channel": "webhook", "url": hook.url, "secret": SECRET, "severity": "critical"}),
+        json!({"name": "chat", "channel": "slack", "url": format!("{}/hidden", slack.url), "namespaces": ["pay*"], "weekly_digest": true}),
+        json!({"name": "moved", "channel": "slack", "url": moved.url}),
+    ] {
+        RUNTIME.block_on(notifications.save_destination(&admin, serde_json::from_value(destination).unwrap())).unwrap();
+    }
+    let pass = |seconds| {
+        clock.advance(seconds);
+        RUNTIME.block_on(async {
+            (dashboard.notifier.notice().await.unwrap(), dashboard.notifier.deliver().await.unwrap())
+        })
+    };
+    let proposal = json!({"title": "<!channel>", "filter": {"namespace": "payments", "q": "ledger"}});
+    RUNTIME.block_on(dashboard.services.changes.propose(&admin, serde_json::from_value(proposal).unwrap())).unwrap();
+    [0, 10, 700, 700].into_iter().for_each(|seconds| _ = pass(seconds));
+
+    let page = |page| {
+        json!(
+            RUNTIME
+                .block_on(notifications.list(&admin, &NotificationQuery { page: Some(page), ..Default::default() }))
+                .unwrap()
+        )
+    };
+    let topics: Vec<_> = (1..=6).flat_map(|number| column(&page(number), "topic")).collect();
+    for topic in ["idle", "oom-kill", "throttling", "under-provisioned", "over-provisioned", "awaiting-review"] {
+        assert!(topics.contains(&topic.into()), "{topic}");
+    }
+    let (calls, critical) =
+        (hook.calls(), column(&page(1), "severity").iter().filter(|own| *own == "critical").count());
+    assert_eq!((calls.len(), &calls[0]), (critical + 1, &calls[1]));
+    let (signature, body) = hook.last_signed();
+    let (time, digest) = signature.trim_start_matches("t=").split_once(",sha256=").unwrap();
+    assert_contains(
+        run(".".as_ref(), &["openssl", "dgst", "-sha256", "-hmac", SECRET], &format!("{time}.{body}")).unwrap(),
+        digest,
+    );
+    let texts = || slack.calls().iter().map(|own| own.1["text"].text().to_owned()).collect::<Vec<_>>();
+    assert!(
+        texts().iter().any(|own| own.contains("&lt;!channel&gt;"))
+            && texts().iter().all(|own| own.contains("payments/") || own.contains("Change 1")),
+        "{:?}",
+        texts()
+    );
+    let listed = json!(RUNTIME.block_on(notifications.destinations(&admin)).unwrap()).to_string();
+    assert!(
+        listed.contains("redirects are not followed") && !listed.contains(SECRET) && !listed.contains("hidden"),
+        "{listed}"
+    );
+
+    let before = texts().len();
+    [7 * 86_400, 10].into_iter().for_each(|seconds| _ = pass(seconds));
+    assert_eq!(texts().len(), before + 1);
+    assert_contains(&texts()[before], "/r/");
+}
+
+#[test]
+fn every_tool_answers_within_its_tokens_scope() {
+    let server = Server::with_accounts("demo");
+    let (admin, viewer) = (server.sign_in("admin"), server.person("viewer", "viewer:payments"));
+    admin.ok(
+        "POST",
+        "/experiments",
+        json!({"name": "ledger", "namespace": "payments", "kind": "Deployment", "workload": "ledger"}),
+    );
+    assert_eq!(answer(admin.request("POST", "/generateRecommendations?experiment_name=ledger")).0, 201);
+    let call = |client: &crate::client::Client, name: &str, arguments: Value| {
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}});
+        let (_, text) =
+            answer(client.request("POST", "/mcp/").header("accept", "application/json, text/event-stream").json(&body));
+        serde_json::from_str::<Value>(&text).unwrap_or_else(|_| panic!("{text}"))["result"].take()
+    };
+    for tool in ["recommendations", "idle_workloads", "quotas", "buffers", "gpus", "notifications", "changes"] {
+        let result = call(&viewer, &format!("list_{tool}"), json!({}));
+        assert!(
+            result["structuredContent"].is_object() && !result.to_string().contains("storefront"),
+            "{tool}: {result}"
+        );
+    }
+    assert_eq!([&viewer, &admin].map(|own| call(own, "list_nodes", json!({}))["isError"].take()), [true, false]);
+    assert_eq!(call(&admin, "list_recommendations", json!({"page": 2}))["structuredContent"]["page"], 2);
+    let right_size = |client| call(client, "propose_right_sizing", json!({"namespace": "payments", "q": "ledger"}));
+    assert_eq!(
+        (&right_size(&viewer)["isError"], &right_size(&admin)["structuredContent"]["state"]),
+        (&json!(true), &json!("proposed"))
+    );
+
+    let items = |name: &str, arguments| call(&viewer, name, arguments)["structuredContent"]["items"].take();
+    assert_eq!(items("listAllExperiments", json!({}))[0]["experiment_name"], "ledger");
+    let container =
+        items("listAllRecommendations", json!({}))[0]["kubernetes_objects"][0]["containers"][0]["container_name"]
+            .take();
+    for (tool, list) in [
+        ("getCostOptimizedRecommendations", "costRecommendations"),
+        ("getPerformanceRecommendations", "performanceRecommendations"),
+    ] {
+        assert!(
+            items(tool, json!({"containerName": container}))[0][list][0]["config"]["requests"]["cpu"]["amount"]
+                .is_number()
+        );
+    }
+    assert_eq!(items("getIdleWorkloads", json!({})), json!([]));
+}

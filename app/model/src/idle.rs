@@ -4,7 +4,7 @@ use crate::{Amount, Moment, Paged, Prices, WorkloadId, records};
 
 records! {
     /// A workload is idle while its busiest pod stays at or under all three, in every five minutes.
-    #[serde(default, deny_unknown_fields)]
+    #[serde(deny_unknown_fields)]
     pub struct IdleSettings {
         pub cpu_cores: f64,
         pub network_bytes_per_second: f64,
@@ -58,7 +58,7 @@ records! {
         pub namespace: String,
         pub min_days: Option<f64>,
         /// Only these, of those that match.
-        pub workloads: Vec<WorkloadId>,
+        pub workloads: Option<Vec<WorkloadId>>,
         /// Also suspends the CronJobs of `namespace`, which never count as idle.
         pub suspend_cron_jobs: bool,
     }

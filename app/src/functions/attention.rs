@@ -28,10 +28,7 @@ pub async fn propose_shutdown(
     #[server(default)] suspend_cron_jobs: bool,
 ) -> Result<Done, AppError> {
     let ((services, caller), IdleQuery { namespace, min_days, .. }) = (asking()?, parse(&search)?);
-    if selected.is_empty() && !all {
-        return Err(AppError::Invalid("Tick the workloads to shut down.".into()));
-    }
-    let workloads = selected.values().filter(|_| !all).map(|key| WorkloadId::from_key(key)).collect();
+    let workloads = (!all).then(|| selected.values().map(|key| WorkloadId::from_key(key)).collect());
     services
         .idleness
         .propose_shutdown(&caller, ShutdownProposal { namespace, min_days, workloads, suspend_cron_jobs })

@@ -231,7 +231,8 @@ impl ChangeDesk {
         undo.summary.state = ChangeState::Proposed;
         undo.log(batch, self.clock(), caller, "proposed", "");
         let is_approver = permit(&undo, caller, ChangeAction::Approve, true).is_ok();
-        if is_approver && change.summary.undoes.is_none() && undo.summary.blocked == 0 {
+        let is_shutdown = undo.items.iter().any(|own| crate::idle::switch::turns_off(own) == Some(true));
+        if is_approver && !is_shutdown && change.summary.undoes.is_none() && undo.summary.blocked == 0 {
             undo.summary.approver = Some(caller.name.clone());
             undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");
         }

@@ -137,9 +137,9 @@ impl ChangeDesk {
                 ),
             }));
             item.disruption.summary = "Plimsoll restarts no pod.".into();
-            let idleness = self.review_shutdown(item, inventory, results).await.map_err(crate::internal)?;
-            item.checks.extend(idleness);
         }
+        let idleness = self.review_shutdowns(change, inventory, results).await.map_err(crate::internal)?;
+        change.items.iter_mut().zip(idleness).for_each(|(item, review)| item.checks.extend(review));
         Ok(())
     }
 

@@ -3,15 +3,20 @@
 use anyhow::Result;
 use plimsoll_app::AppResult;
 use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::time::slot_start;
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{Basis, Caller, CheckKind, Disruption, IdleSettings, Item, LeftOut, Review, Role, format};
 
 use super::ChangeDesk;
 use super::record::Change;
+use crate::clock::{self, DAY_SECONDS};
+use crate::cluster::Json;
 use crate::idle::ledger::{Entry, days, evidence};
-use crate::idle::switch::{Switchboard, turns_off};
+use crate::idle::switch::{Switchboard, address_of, turns_off};
 use crate::recommendations::Results;
 use crate::store::Batch;
+
+const FRESH_SECONDS: i64 = 20 * 60;
 
 impl ChangeDesk {
     /// An approver's waking needs no second review, since it restores what was there.
@@ -42,50 +47,77 @@ impl ChangeDesk {
         Ok(id)
     }
 
-    /// By the newest usage, since the list may be an hour old and the approval days.
-    pub(super) async fn review_shutdown(
+    /// By the newest usage, since the list may be an hour old and the approval days. One for each item that shuts down.
+    pub(super) async fn review_shutdowns(
         &self,
-        item: &mut Item,
+        change: &mut Change,
         inventory: &Inventory,
         results: &Results,
-    ) -> Result<Option<Review>> {
-        let (store, Some(true)) = (&self.instance.store, turns_off(item)) else { return Ok(None) };
-        let Some(workload) = inventory.workloads.get(&item.workload) else {
-            return Ok(Some(Review::new(CheckKind::Idle, Block, "Plimsoll no longer sees this workload.")));
-        };
-        let (settings, mut entry) =
-            (store.get::<IdleSettings>("").await?.unwrap_or_default(), Entry::load(store, &item.workload).await?);
-        entry.advance(store, results, workload).await?;
-        let obstacle = Switchboard::new(&self.instance.cache.read()).obstacle(workload, &settings);
-        let (outcome, message) =
-            match (obstacle, entry.quiet(&settings, self.instance.now()).filter(|own| days(own) >= 1.0)) {
+    ) -> Result<Vec<Option<Review>>> {
+        if change.items.iter().all(|own| turns_off(own) != Some(true)) {
+            return Ok(vec![None; change.items.len()]);
+        }
+        let (store, sections, now) = (&self.instance.store, self.instance.cache.read().clone(), self.instance.now());
+        let (settings, board) = (store.get::<IdleSettings>("").await?.unwrap_or_default(), Switchboard::new(&sections));
+        let proposed_at = if self.instance.is_live() { clock::seconds(&change.summary.created_at) } else { now };
+        let mut reviews = Vec::new();
+        for item in &mut change.items {
+            let (Some(true), Some(workload)) = (turns_off(item), inventory.workloads.get(&item.workload)) else {
+                reviews.push(
+                    turns_off(item)
+                        .filter(|&own| own)
+                        .map(|_| Review::new(CheckKind::Idle, Block, "Plimsoll no longer sees this workload.")),
+                );
+                continue;
+            };
+            let mut entry = Entry::load(store, &item.workload).await?;
+            entry.advance(store, results, workload).await?;
+            let quiet =
+                entry.quiet(&settings, now).filter(|own| slot_start(own.slots.start) <= proposed_at - DAY_SECONDS);
+            let (object, pods) = (
+                sections.object(&address_of(workload)).unwrap_or_default(),
+                workload.active_pods().filter(|_| !workload.runs_to_completion()).collect::<Vec<_>>(),
+            );
+            let ephemeral =
+                object["spec"]["template"]["spec"]["volumes"].items().iter().find(|own| own.get("ephemeral").is_some());
+            let volume =
+                pods.iter().find_map(|pod| pod.local_volume.as_deref()).or(ephemeral.map(|own| own["name"].text()));
+            let (outcome, message) = match (board.obstacle(workload, &settings), quiet) {
                 (Some(why), _) => (Block, why),
+                _ if object.is_null() => (Block, "It cannot be read.".into()),
+                _ if object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" => {
+                    (Block, "Its claims are deleted when it is scaled down.".into())
+                }
                 _ if workload.runs_to_completion() => {
                     (Warn, "A CronJob is never known to be idle. Its runs stop until it is woken.".into())
                 }
-                (_, Some(quiet)) => (
-                    Pass,
-                    format!(
+                (_, None) => (
+                    Block,
+                    "It has been active since the day before this was proposed, or its usage is missing.".into(),
+                ),
+                (_, Some(quiet)) if now - slot_start(quiet.slots.end) > FRESH_SECONDS => {
+                    (Block, "Its usage of the last 20 minutes is missing.".into())
+                }
+                (_, Some(quiet)) => {
+                    let message = format!(
                         "It has been idle for {}. {}",
                         format::count(days(&quiet) as usize, "day"),
                         evidence(&quiet)
-                    ),
-                ),
-                _ => (Block, "It has been active in the last day, or its usage is missing.".into()),
+                    );
+                    volume.map_or((Pass, message.clone()), |name| {
+                        (Warn, format!("{message} What is in volume {name} goes with the pods."))
+                    })
+                }
             };
-        let claims = self.instance.cache.read().object(&(&item.target).into()).unwrap_or_default();
-        let loses_data = claims["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete";
-        let pods: Vec<_> = workload.active_pods().filter(|_| !workload.runs_to_completion()).collect();
-        item.freed = pods.iter().map(|pod| pod.shape.requests()).sum();
-        let summary = format!("{} to stop. No object or claim is deleted.", format::count(pods.len(), "pod"));
-        item.disruption =
-            Disruption { summary, count: pods.len(), pods: pods.iter().take(12).map(|pod| pod.name.clone()).collect() };
-        Ok(Some(match pods.iter().find_map(|pod| pod.local_volume.as_ref()) {
-            _ if loses_data => Review::new(CheckKind::Idle, Block, "Its claims are deleted when it is scaled down."),
-            Some(volume) if outcome == Pass => {
-                Review::new(CheckKind::Idle, Warn, format!("{message} What is in volume {volume} goes with the pods."))
-            }
-            _ => Review::new(CheckKind::Idle, outcome, message),
-        }))
+            reviews.push(Some(Review::new(CheckKind::Idle, outcome, message)));
+            item.freed = pods.iter().map(|pod| pod.shape.requests()).sum();
+            let summary = format!("{} to stop.", format::count(pods.len(), "pod"));
+            item.disruption = Disruption {
+                summary,
+                count: pods.len(),
+                pods: pods.iter().take(12).map(|pod| pod.name.clone()).collect(),
+            };
+        }
+        Ok(reviews)
     }
 }

@@ -139,6 +139,10 @@ impl Idleness for IdleDesk {
             "" => input::require_somewhere(caller, Role::Proposer)?,
             name => input::require(caller, Role::Proposer, &name.to_lowercase())?,
         }
+        if workloads.as_ref().is_some_and(Vec::is_empty) {
+            return Err(AppError::Invalid("No workload is selected.".into()));
+        }
+        let workloads = workloads.unwrap_or_default();
         workloads.iter().try_for_each(|id| input::require(caller, Role::Proposer, &id.namespace))?;
         let ((rows, _), settings, results) =
             (self.rows(caller, &namespace, min_days).await?, self.settings().await?, self.changes.instance.results()?);

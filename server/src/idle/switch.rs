@@ -15,6 +15,11 @@ fn is_aimed_at(reference: &Value, kind: &str, name: &str) -> bool {
     reference["kind"] == kind && reference["name"] == name
 }
 
+pub fn address_of(workload: &Workload) -> Address {
+    let WorkloadId { namespace, kind, name } = workload.id.clone();
+    Address { kind: Kind { api_version: workload.api_version.clone().into(), kind: kind.into() }, namespace, name }
+}
+
 /// The objects that may stand between a workload and its count.
 pub struct Switchboard {
     scalers: Vec<Value>,
@@ -30,19 +35,12 @@ impl Switchboard {
 
     /// Its Scaler, so that hooks run, or else itself.
     pub fn address(&self, workload: &Workload) -> Address {
-        let WorkloadId { namespace, kind, name } = workload.id.clone();
+        let WorkloadId { namespace, kind, name } = &workload.id;
         let scaler = self
             .scalers
             .iter()
-            .find(|own| own.namespace() == namespace && is_aimed_at(&own["spec"]["targetRef"], &kind, &name));
-        scaler.map_or(
-            Address {
-                kind: Kind { api_version: workload.api_version.clone().into(), kind: kind.into() },
-                namespace,
-                name,
-            },
-            Address::of,
-        )
+            .find(|own| own.namespace() == namespace && is_aimed_at(&own["spec"]["targetRef"], kind, name));
+        scaler.map_or(address_of(workload), Address::of)
     }
 
     /// An ordinary HPA is no obstacle: it rests while its target is at nought.
@@ -62,8 +60,8 @@ impl Switchboard {
             (_, Some(owner)) => {
                 format!("{} {} owns it and would scale it up again. Stop it there.", owner.kind, owner.name)
             }
-            _ if workload.rollout.replicas.is_none() && id.kind != "CronJob" => {
-                "It has no replica count, and nothing is deleted.".into()
+            _ if !Kind::CONTROLLERS.contains(&address_of(workload).kind) && id.kind != "Rollout" => {
+                format!("Plimsoll knows no way to stop a {} that deletes nothing.", id.kind)
             }
             _ => return None,
         })

@@ -82,6 +82,9 @@ impl Tools {
             Self::Alone(_) if catalogue::writes(name) => {
                 return Err(AppError::Forbidden("A change needs a dashboard to be reviewed in. Pass --url.".into()));
             }
+            Self::Alone(_) if name == "list_notifications" => {
+                return Err(AppError::Invalid("Only a dashboard keeps notifications. Pass --url.".into()));
+            }
             Self::Alone(dashboard) => (dashboard, Caller::admin("mcp")),
             Self::Served(dashboard) => {
                 (dashboard, caller.ok_or_else(|| AppError::Unauthenticated("Send an API token as a bearer.".into()))?)

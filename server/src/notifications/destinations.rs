@@ -10,6 +10,7 @@ use url::Url;
 
 use super::outbox::Message;
 use super::{Notifier, Occurrence, Route};
+use crate::access::secrets;
 use crate::experiments::webhook;
 use crate::store::Batch;
 use crate::{audit, input, internal};
@@ -76,8 +77,8 @@ impl Notifications for Notifier {
         input::require_everywhere(caller, Role::Admin)?;
         let store = &self.changes.instance.store;
         let waiting = store.all::<Message>().await.map_err(internal)?;
-        let row = |Route { destination, .. }| {
-            let own = || waiting.iter().filter(|own| own.destination == destination.name);
+        let row = |Route { destination, id, .. }| {
+            let own = || waiting.iter().filter(|own| own.route == id);
             DestinationRow {
                 waiting: own().count(),
                 last_error: own().find_map(|own| own.error.clone()),
@@ -93,6 +94,13 @@ impl Notifications for Notifier {
         if others.iter().filter(|own| own.destination.name != destination.name).count() >= MOST_DESTINATIONS {
             return Err(AppError::Invalid(format!("There can be {MOST_DESTINATIONS} destinations.")));
         }
+        let old = instance
+            .store
+            .get::<Route>(&destination.name)
+            .await
+            .map_err(internal)?
+            .filter(|own| own.destination.namespaces == destination.namespaces);
+        let (id, digested_at) = old.map_or((secrets::random(), instance.clock.now()), |own| (own.id, own.digested_at));
         let shown = masked(destination.clone());
         let entry = AuditEntry {
             after: serde_json::json!(shown).to_string(),
@@ -100,7 +108,7 @@ impl Notifications for Notifier {
         };
         instance
             .store
-            .commit(Batch::default().put(&Route { destination, digested_at: instance.clock.now() }).audit(entry))
+            .commit(Batch::default().put(&Route { id, destination, digested_at }).audit(entry))
             .await
             .map_err(internal)?;
         Ok(shown)
@@ -110,10 +118,6 @@ impl Notifications for Notifier {
         let (instance, mut batch) = (&self.changes.instance, Batch::default());
         if self.destinations(caller).await?.iter().all(|own| own.destination.name != name) {
             return Err(AppError::NotFound(format!("There is no destination {name}.")));
-        }
-        for own in instance.store.all::<Message>().await.map_err(internal)?.iter().filter(|own| own.destination == name)
-        {
-            batch.delete::<Message>(&crate::store::Document::name(own));
         }
         batch.delete::<Route>(name).audit(audit::entry(&instance.clock, caller, "destination.deleted", name));
         instance.store.commit(&batch).await.map(drop).map_err(internal)

@@ -29,7 +29,7 @@ const REPEAT_SECONDS: i64 = 60;
 #[derive(Serialize, Deserialize)]
 struct Occurrence {
     notification: Notification,
-    /// The destinations that its opening was queued for.
+    /// The routes that its opening was queued for.
     told: Vec<String>,
 }
 
@@ -47,6 +47,8 @@ impl Document for Occurrence {
 
 #[derive(Serialize, Deserialize)]
 struct Route {
+    /// A new one whenever its namespaces change, so that it gets nothing that was meant for the old ones.
+    id: String,
     destination: Destination,
     digested_at: i64,
 }
@@ -137,6 +139,14 @@ impl Notifier {
         let (routes, now, mut batch) =
             (instance.store.all_stored::<Route>().await?, instance.clock.now(), Batch::default());
 
+        // One that has grown graver is told again, since a pager may only now take it.
+        for (own, new) in open.iter_mut().filter_map(|(key, own)| Some((own, found.get(key)?))) {
+            if new.severity > own.notification.severity {
+                (own.notification.severity, own.notification.message, own.told) =
+                    (new.severity, new.message.clone(), Vec::new());
+                batch.put(own);
+            }
+        }
         let may_resolve = |topic| is_known || matches!(topic, Topic::AwaitingReview | Topic::CollectionFailing);
         let (new, gone) = (
             found.keys().filter(|own| !open.contains_key(own)),
@@ -152,9 +162,9 @@ impl Notifier {
             doubts.0.remove(&own);
             if let Some(mut ended) = open.remove(&own) {
                 ended.notification.resolved_at = Some(instance.clock.moment());
-                for route in routes.iter().filter(|route| ended.told.contains(&route.value.destination.name)) {
+                for route in routes.iter().filter(|route| ended.told.contains(&route.value.id)) {
                     batch.put(&Message::new(
-                        &route.value.destination.name,
+                        &route.value.id,
                         News::Resolved { notification: ended.notification.clone() },
                         now,
                     ));
@@ -173,17 +183,13 @@ impl Notifier {
             let untold: Vec<_> = routes
                 .iter()
                 .map(|route| &route.value)
-                .filter(|route| route.takes(&own.notification) && !own.told.contains(&route.destination.name))
+                .filter(|route| route.takes(&own.notification) && !own.told.contains(&route.id))
                 .collect();
             (!untold.is_empty()).then_some((own, untold))
         }) {
-            for Route { destination, .. } in route {
-                batch.put(&Message::new(
-                    &destination.name,
-                    News::Opened { notification: own.notification.clone() },
-                    now,
-                ));
-                own.told.push(destination.name.clone());
+            for Route { id, .. } in route {
+                batch.put(&Message::new(id, News::Opened { notification: own.notification.clone() }, now));
+                own.told.push(id.clone());
             }
             batch.put(own);
         }
@@ -222,7 +228,7 @@ impl Notifier {
             format::count(open, "notification"),
         );
         let news = News::Digest { message, report_url: self.reports.create(&reader, request).await?.url };
-        let message = Message::new(&route.destination.name, news, instance.clock.now());
+        let message = Message::new(&route.id, news, instance.clock.now());
         instance
             .store
             .commit(

@@ -1,6 +1,6 @@
 //! Messages wait here until their destination has taken them: in order, and at least once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hmac::{Hmac, Mac};
@@ -16,7 +16,8 @@ use crate::store::{Batch, Document};
 const KEPT_SECONDS: i64 = 7 * DAY_SECONDS;
 /// A message that is refused outright this often is dropped, so that it does not hold up the rest.
 const MOST_REFUSALS: u32 = 12;
-const SENT_IN_A_PASS: usize = 50;
+/// No new message is started after this, so that a slow destination holds up the others only briefly.
+const TURN: Duration = Duration::from_secs(3);
 /// Alertmanager ends an alert that is not told again within this.
 const ALERT_SECONDS: i64 = 3600;
 
@@ -31,7 +32,7 @@ pub enum News {
 #[derive(Serialize, Deserialize)]
 pub struct Message {
     key: String,
-    pub destination: String,
+    pub route: String,
     /// A time, and then a place among the messages of that time.
     queued: (i64, usize),
     news: News,
@@ -54,11 +55,11 @@ impl Document for Message {
 }
 
 impl Message {
-    pub fn new(destination: &str, news: News, now: i64) -> Self {
+    pub fn new(route: &str, news: News, now: i64) -> Self {
         let queued = (now, usize::from(matches!(news, News::Resolved { .. })));
         Self {
             key: secrets::random(),
-            destination: destination.into(),
+            route: route.into(),
             queued,
             news,
             attempts: 0,
@@ -130,17 +131,17 @@ impl Notifier {
         match request.body(body).send().await.map(|own| own.status().as_u16()) {
             Ok(200..300) => Ok(()),
             Ok(status @ 300..400) => {
-                Err(Failure(format!("It answered {status}, and redirects are not followed."), true))
+                Err(Failure(format!("It answered {status}, and redirects are not followed."), false))
             }
-            Ok(status) => Err(Failure(format!("It answered {status}."), status < 500 && ![408, 429].contains(&status))),
+            Ok(status) => Err(Failure(format!("It answered {status}."), [400, 413, 422].contains(&status))),
             Err(cause) => Err(Failure(format!("{}.", crate::with_causes(&cause.without_url())), false)),
         }
     }
 
     async fn send_to(&self, Route { destination, .. }: &Route, queue: Vec<Message>) -> Result<()> {
-        let instance = &self.changes.instance;
-        for mut message in queue.into_iter().take(SENT_IN_A_PASS) {
-            if message.due_at > instance.clock.now() {
+        let (instance, started) = (&self.changes.instance, Instant::now());
+        for mut message in queue {
+            if message.due_at > instance.clock.now() || started.elapsed() > TURN {
                 break;
             }
             if let Err(Failure(why, is_refusal)) =
@@ -160,16 +161,13 @@ impl Notifier {
         Ok(())
     }
 
-    /// One destination's trouble holds up no other.
     pub async fn deliver(&self) -> Result<()> {
         let store = &self.changes.instance.store;
         let (mut waiting, routes) = (store.all::<Message>().await?, store.all::<Route>().await?);
         waiting.sort_by_key(|own| own.queued);
         let mut sending = Vec::new();
         for route in &routes {
-            sending.push(
-                self.send_to(route, waiting.extract_if(.., |own| own.destination == route.destination.name).collect()),
-            );
+            sending.push(self.send_to(route, waiting.extract_if(.., |own| own.route == route.id).collect()));
         }
         futures::future::join_all(sending).await.into_iter().collect()
     }

@@ -18,6 +18,10 @@ const SECRET: &str = "a secret of some length";
 fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected() {
     let (yard, mut history, folder) = (Yard::with_nodes(1), History::default(), tempfile::tempdir().unwrap());
     staging::add_history(&mut history, *ANCHOR);
+    history
+        .pod("staging", "db-0", &["StatefulSet/db"], "node-0", *ANCHOR - 3 * 86_400..*ANCHOR + 86_400)
+        .container("app", |_| 0.001, |_| 40.0)
+        .traffic(|_| 10.0);
     let prometheus = MetricsStore::prometheus(&history);
     yard.0.apply(&(plimsoll("crds").ok().stdout));
     yard.0.apply(&staging::manifests());
@@ -50,16 +54,21 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
         (["abandoned", "forgotten", "weekend"].map(days), &list["total"], &list["unmeasured"]),
         ([12.0, 11.0, 3.0], &json!(3), &json!(1))
     );
-    client.ok("PUT", "/idle-settings", json!({"protected_namespaces": ["stag*"]}));
+    let set = |edit: Value| {
+        let mut settings = list["settings"].clone();
+        json_patch::merge(&mut settings, &edit);
+        client.ok("PUT", "/idle-settings", settings)
+    };
+    set(json!({"protected_namespaces": ["stag*"]}));
     client.is_refused("POST", "/shutdowns", wish.clone(), 400, "namespace is protected");
-    client.ok("PUT", "/idle-settings", json!({}));
+    set(json!({}));
 
     let review = client.ok("POST", "/shutdowns", wish.clone());
     assert_contains(&review["left_out"], "opt-out");
     let change = format!("/changes/{}", review["id"]);
-    client.ok("PUT", "/idle-settings", json!({"cpu_cores": 0.001}));
-    client.is_refused("POST", &format!("{change}/approve"), json!({}), 409, "active in the last day");
-    client.ok("PUT", "/idle-settings", json!({}));
+    set(json!({"cpu_cores": 0.001}));
+    client.is_refused("POST", &format!("{change}/approve"), json!({}), 409, "active since the day before");
+    set(json!({}));
     client.act(&change, "approve");
     client.wait_until(&change, "verified");
     let spec = |object: &str| yard.0.get(&format!("{object} -n staging"))["spec"].take();
@@ -72,6 +81,9 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     assert_eq!((yard.0.running_pods("staging").len(), &spec("cronjob nightly")["suspend"]), (10, &json!(false)));
     wish["workloads"] = json!([{"namespace": "staging", "kind": "Deployment", "name": "proxy"}]);
     wish["suspend_cron_jobs"] = false.into();
+    client.is_refused("POST", "/shutdowns", json!({"workloads": []}), 400, "No workload is selected");
+    let stateful = json!({"workloads": [{"namespace": "staging", "kind": "StatefulSet", "name": "db"}]});
+    client.is_refused("POST", "/shutdowns", stateful, 400, "Its claims are deleted");
     client.is_refused("POST", "/shutdowns", wish, 400, "not known to have been idle");
 }
 

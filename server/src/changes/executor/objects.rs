@@ -1,7 +1,7 @@
 //! Writing whole objects once, and following them until their controller has taken them up.
 
 use anyhow::Result;
-use plimsoll_engine::inventory::Workload;
+use plimsoll_engine::inventory::{Inventory, Workload};
 use plimsoll_model::{Delivery, ItemState, Operation, format};
 use serde_json::Value;
 
@@ -21,11 +21,12 @@ impl Pass<'_> {
     /// Every object is looked at and checked before any is marked as being written.
     pub(super) async fn begin_objects(&mut self, results: &Results) -> Result<()> {
         let inventory = self.desk.instance.inventory();
-        for index in 0..self.change.items.len() {
+        let reviews = self.desk.review_shutdowns(&mut self.change.clone(), &inventory, results).await?;
+        for (index, idleness) in reviews.into_iter().enumerate() {
             let (Some(live), operation) = (self.look(index).await?, self.operation(index)) else { return Ok(()) };
             let (item, is_undo) = (&self.change.items[index], self.change.summary.undoes.is_some());
             let review = guard(item, &operation, live.as_ref().unwrap_or(&Value::Null), &inventory, results, is_undo);
-            let review = review.or(self.desk.review_shutdown(&mut item.clone(), &inventory, results).await?);
+            let review = review.or(idleness);
             let has_arrived = item.delivery == Delivery::Export && is_done(&operation, live.as_ref());
             if let Some(how) = staleness(item, &operation, live.as_ref()).filter(|_| !has_arrived) {
                 self.set(index, ItemState::Stale, how).await;
@@ -71,8 +72,20 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// Of the change's namespaces alone.
+    fn own_inventory(&self) -> Inventory {
+        let sections = self
+            .desk
+            .instance
+            .cache
+            .read()
+            .within(&self.change.summary.namespaces.iter().map(String::as_str).collect());
+        tokio::task::block_in_place(|| build_inventory(&sections))
+    }
+
     pub(super) async fn follow_objects(&mut self) -> Result<()> {
         use ItemState::*;
+        let mut inventory = None;
         for index in
             [AwaitingGit, Rolling, Dormant].into_iter().flat_map(|state| self.indexes(state)).collect::<Vec<_>>()
         {
@@ -95,13 +108,12 @@ impl Pass<'_> {
             } else if state == AwaitingGit {
                 self.start_rolling(index, cached.as_ref().map_or(0, Json::generation)).await;
             } else if let Some(is_off) = turns_off(&self.change.items[index]).filter(|_| self.desk.instance.is_live()) {
-                let sections = self.desk.instance.cache.read().within(&[&*address.namespace].into());
-                let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+                let inventory = inventory.get_or_insert_with(|| self.own_inventory());
                 let (state, note) = switched(inventory.workloads.get(&self.change.items[index].workload), is_off);
                 self.set(index, state, note).await;
             } else if self.change.items[index].is_swap() && self.desk.instance.is_live() {
-                let sections = self.desk.instance.cache.read().within(&[&*address.namespace].into());
-                self.follow_pods(index, &tokio::task::block_in_place(|| build_inventory(&sections))).await;
+                let inventory = inventory.get_or_insert_with(|| self.own_inventory());
+                self.follow_pods(index, inventory).await;
             } else {
                 let (state, note) = cached
                     .filter(|_| self.desk.instance.is_live())

@@ -35,7 +35,11 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     let spec =
         json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "forgotten"}, "replicas": 2});
     yard.0.apply(&json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": "front", "namespace": "staging"}, "spec": spec}).to_string());
-    yard.0.wait_for_pods("staging", 10);
+    let template =
+        json!({"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "app", "image": "db"}]}});
+    let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "template": template, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+    yard.0.apply(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "staging"}, "spec": spec}).to_string());
+    yard.0.wait_for_pods("staging", 11);
     let flags = format!(
         "serve {} --prometheus-url {} --database sqlite://{}/db",
         yard.source(),
@@ -52,7 +56,7 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     let days = |name: &str| find(&list["items"], json!({"name": name}))["idle_days"].as_f64().unwrap().round();
     assert_eq!(
         (["abandoned", "forgotten", "weekend"].map(days), &list["total"], &list["unmeasured"]),
-        ([12.0, 11.0, 3.0], &json!(3), &json!(1))
+        ([12.0, 11.0, 3.0], &json!(4), &json!(1))
     );
     let set = |edit: Value| {
         let mut settings = list["settings"].clone();
@@ -74,11 +78,11 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     let spec = |object: &str| yard.0.get(&format!("{object} -n staging"))["spec"].take();
     assert_eq!(
         (yard.0.running_pods("staging").len(), &spec("scaler front")["replicas"], &spec("cronjob nightly")["suspend"]),
-        (6, &json!(0), &json!(true))
+        (7, &json!(0), &json!(true))
     );
 
     client.wait_until(&format!("/changes/{}", client.act(&change, "undo")["id"]), "verified");
-    assert_eq!((yard.0.running_pods("staging").len(), &spec("cronjob nightly")["suspend"]), (10, &json!(false)));
+    assert_eq!((yard.0.running_pods("staging").len(), &spec("cronjob nightly")["suspend"]), (11, &json!(false)));
     wish["workloads"] = json!([{"namespace": "staging", "kind": "Deployment", "name": "proxy"}]);
     wish["suspend_cron_jobs"] = false.into();
     client.is_refused("POST", "/shutdowns", json!({"workloads": []}), 400, "No workload is selected");
@@ -107,13 +111,12 @@ fn what_is_raised_while_alertmanager_is_down_arrives_after_a_kill_and_resolves()
     let process = Process::prepare("alertmanager");
     process.write("alertmanager.yml", "{route: {receiver: nobody}, receivers: [{name: nobody}]}");
     let listen = format!("--web.listen-address={address}");
-    let _alertmanager = process.start([
-        "prometheus-alertmanager",
-        "--config.file=alertmanager.yml",
-        "--storage.path=data",
-        "--cluster.listen-address=",
-        &listen,
-    ]);
+    // Debian's build wants its templates in /usr/share, so it gets a view of its own in which they are.
+    let in_place = r#"mount --bind "$(dirname "$(command -v "$0")")/../share" /usr/share && exec "$0" "$@""#;
+    let own_view = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", in_place, "prometheus-alertmanager"];
+    let settings = ["--config.file=alertmanager.yml", "--storage.path=data", "--cluster.listen-address=", &listen];
+    let alertmanager = process.start([&own_view[..], &settings].concat());
+    alertmanager.wait_for_http(&format!("http://{address}/-/ready"));
     let server = yard.serve(&flags);
     let alerts = || {
         reqwest::blocking::get(format!("http://{address}/api/v2/alerts?filter=namespace=default"))

@@ -16,13 +16,14 @@ fn idle_ratios_add_up_reach_grafana_within_scope_and_outlive_a_snapshot() {
         eventually("the history is there", || Some(admin.get("/nodes")).filter(|own| !own["history"].is_null()));
     let (cluster, cores) = (&nodes["cluster"], |amount: &Value| amount["cores"].as_f64().unwrap());
     let idle = cluster["idle"]["cpu"].as_f64().unwrap();
-    assert!((idle - (1.0 - cores(&cluster["used"]) / cores(&cluster["allocatable"]))).abs() < 1e-9);
+    let taken = cores(&cluster["used"]) + cores(&cluster["split"]["buffer"]);
+    assert!((idle - (1.0 - taken / cores(&cluster["allocatable"]))).abs() < 1e-9);
     assert!(
         (cluster["split"].as_object().unwrap().values().map(cores).sum::<f64>() - cores(&cluster["allocatable"])).abs()
             < 1e-6
     );
     let by_team: f64 = nodes["teams"].items().iter().map(|team| team["monthly"].as_f64().unwrap()).sum();
-    assert!((by_team - (26.0 * 0.384 + 8.0 * 0.504 + 6.0 * 0.68) * 730.0).abs() < 1e-6, "{by_team}");
+    assert!((by_team - (26.0 * 0.384 + 8.0 * 0.504 + 6.0 * 0.68 + 2.0 * 21.957642) * 730.0).abs() < 1e-6, "{by_team}");
     assert!(nodes["bill"]["after_sizing"]["monthly"].as_f64() > nodes["bill"]["today"]["monthly"].as_f64());
 
     let metrics = admin.page("/metrics").1;
@@ -60,7 +61,7 @@ fn an_imported_catalogue_is_kept_and_what_it_lacks_is_unknown() {
     let bill = server.anonymous().get("/nodes")["bill"].take();
     assert_eq!(
         (&bill["currency"], &bill["cost"]),
-        (&json!("EUR"), &json!({"nodes": 40, "monthly": 26.0 * 365.0, "unpriced": 14}))
+        (&json!("EUR"), &json!({"nodes": 42, "monthly": 26.0 * 365.0, "unpriced": 16}))
     );
     assert_contains(server.get("/").1, "over €9,490");
     let general = find(&server.anonymous().get("/what-if?spot=true")["pools"], json!({"pool": "general"}));

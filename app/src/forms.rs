@@ -1,6 +1,6 @@
 //! Forms whose fields are plain text, and what they mean.
 
-use plimsoll_model::{Controlled, ControlledValues, Mode, Profile, Settings, Term};
+use plimsoll_model::{Controlled, ControlledValues, Mode, Profile, Settings, SizingModel, Term};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -10,6 +10,7 @@ pub struct SettingsForm {
     pub containers: String,
     pub term: Term,
     pub profile: Profile,
+    pub model: SizingModel,
     pub threshold: String,
     pub min_cpu: String,
     pub max_cpu: String,
@@ -28,7 +29,7 @@ impl Default for SettingsForm {
 
 impl SettingsForm {
     pub fn of(mode: Mode, settings: &Settings) -> Self {
-        let Settings { containers, term, profile, threshold_percent, min, max, resources, values, adopt } =
+        let Settings { containers, term, profile, model, threshold_percent, min, max, resources, values, adopt } =
             settings.clone();
         let [min_cpu, max_cpu, min_memory, max_memory] = [min.cpu, max.cpu, min.memory, max.memory]
             .map(|bound| bound.map(|typed| typed.to_string()).unwrap_or_default());
@@ -38,6 +39,7 @@ impl SettingsForm {
             containers,
             term,
             profile,
+            model,
             threshold,
             min_cpu,
             max_cpu,
@@ -89,6 +91,7 @@ mod meaning {
                 containers: list(&self.containers),
                 term: self.term,
                 profile: self.profile,
+                model: self.model,
                 threshold_percent: threshold
                     .map_err(|_| AppError::Invalid("The threshold is a percentage, such as 10.".into()))?,
                 min: allowed(self.min_cpu, self.min_memory),

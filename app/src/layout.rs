@@ -46,6 +46,7 @@ pub fn App(base: String) -> impl IntoView {
                     <Route path=path!("") view=pages::OverviewPage />
                     <Route path=path!("/workloads") view=pages::WorkloadsPage />
                     <Route path=path!("/workloads/:namespace/:kind/:name") view=pages::WorkloadPage />
+                    <Route path=path!("/workloads/:namespace/:kind/:name/backtest") view=pages::BacktestPage />
                     <Route path=path!("/namespaces") view=pages::NamespacesPage />
                     <Route path=path!("/namespaces/:name") view=pages::NamespacePage />
                     <Route path=path!("/nodes") view=pages::NodesPage />

@@ -33,6 +33,7 @@ pub trait Recommendations: Send + Sync {
     fn workloads(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<WorkloadList>;
     fn namespaces(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<NamespaceList>;
     async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail>;
+    async fn backtest(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>>;
 }
 
 pub trait Health: Send + Sync {

@@ -39,9 +39,13 @@ pub(crate) fn link(path: &str, query: &WorkloadQuery) -> String {
     href(&with_query(path, query))
 }
 
-pub(crate) fn workload_link(id: &WorkloadId, basis: Basis) -> String {
+pub(crate) fn workload_path(id: &WorkloadId) -> String {
     let segments = [&id.namespace, &id.kind, &id.name].map(|part| leptos_router::location::Url::escape(part));
-    link(&format!("/workloads/{}", segments.join("/")), &WorkloadQuery::on(basis))
+    format!("/workloads/{}", segments.join("/"))
+}
+
+pub(crate) fn workload_link(id: &WorkloadId, basis: Basis) -> String {
+    link(&workload_path(id), &WorkloadQuery::on(basis))
 }
 
 pub(crate) fn experiment_path(name: &str) -> String {

@@ -14,8 +14,8 @@ pub enum User<'a> {
 
 /// A Kubernetes control plane. Fields drop in order, clients before what they talk to.
 pub struct Cluster {
-    _kubelet: Option<Kubelet>,
-    _controllers: Vec<Process>,
+    kubelet: Option<Kubelet>,
+    controllers: Vec<Process>,
     api_server: Process,
     _etcd: Process,
     url: String,
@@ -46,7 +46,7 @@ impl Cluster {
              --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"
         )));
         let url = format!("https://127.0.0.1:{port}");
-        let mut cluster = Self { _kubelet: None, _controllers: Vec::new(), api_server, _etcd: etcd, url };
+        let mut cluster = Self { kubelet: None, controllers: Vec::new(), api_server, _etcd: etcd, url };
         cluster.api_server.wait_until(|| cluster.try_kubectl(&["get", "--raw=/readyz"], "").is_ok());
 
         let kubeconfig = cluster.kubeconfig(User::Admin);
@@ -54,8 +54,8 @@ impl Cluster {
         // With no real kubelet to renew node leases, the node lifecycle controller would evict everything.
         let manager = "kube-controller-manager --controllers=*,-node-lifecycle-controller --kube-api-qps=100";
         let start = |command| Process::prepare(command).start(words(command).chain(words(&common)));
-        cluster._controllers = vec![start("kube-scheduler"), start(manager)];
-        cluster._kubelet = Some(Kubelet::start(kubeconfig));
+        cluster.controllers = vec![start("kube-scheduler"), start(manager)];
+        cluster.kubelet = Some(Kubelet::start(kubeconfig));
         cluster
     }
 
@@ -104,12 +104,21 @@ impl Cluster {
         });
     }
 
+    /// Leaves the API server alone, so that a benchmark has the machine.
+    pub fn stand_still(&mut self) {
+        (self.kubelet, self.controllers) = (None, Vec::new());
+    }
+
     pub fn add_node(&self, name: &str, pool: &str, cores: u32, gib: u32) {
+        self.apply(&Self::node(name, pool, cores, gib).to_string());
+    }
+
+    pub fn node(name: &str, pool: &str, cores: u32, gib: u32) -> Value {
         let room = json!({"cpu": cores.to_string(), "memory": format!("{gib}Gi"), "pods": "110"});
         let labels = json!({"kubernetes.io/hostname": name, "karpenter.sh/nodepool": pool});
         let status =
             json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
-        self.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}).to_string());
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status})
     }
 
     /// A pod that is admitted before a new quota is first counted is missed until the next full count, minutes later.

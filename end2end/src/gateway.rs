@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::Form;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::routing::any;
 
 use crate::process::Background;
 
@@ -27,7 +28,7 @@ impl Call {
         self.parameters.get(name).map_or("", String::as_str)
     }
 
-    /// The start and end of a range query.
+    /// The start and end of a range query, or of a listing of series.
     pub fn range(&self) -> Option<(i64, i64)> {
         self.parameter("start").parse().ok().zip(self.parameter("end").parse().ok())
     }
@@ -82,7 +83,9 @@ impl Gateway {
             shared.lock().unwrap().in_flight -= 1;
             (StatusCode::from_u16(status).unwrap(), body)
         };
-        let (url, running) = Background::serve(axum::Router::new().fallback(handle));
+        // Like Thanos Query, it has no remote read.
+        let routes = axum::Router::new().route("/api/v1/read", any(StatusCode::NOT_FOUND)).fallback(handle);
+        let (url, running) = Background::serve(routes);
         Self { url, record, _running: running }
     }
 

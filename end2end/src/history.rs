@@ -1,7 +1,7 @@
 //! Samples as cAdvisor and kube-state-metrics would have produced them.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
+use std::io::Write;
 use std::ops::Range;
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -86,8 +86,7 @@ impl History {
     }
 
     /// One sample a line, with its time in seconds times `time_scale`.
-    pub(crate) fn exposition(&self, time_scale: i64) -> String {
-        let mut text = String::new();
+    pub(crate) fn expose(&self, time_scale: i64, text: &mut impl Write) {
         for series in &self.0 {
             let labels = series
                 .labels
@@ -100,7 +99,6 @@ impl History {
                 .iter()
                 .for_each(|(time, value)| writeln!(text, "{name} {value} {}", time * time_scale).unwrap());
         }
-        text
     }
 }
 

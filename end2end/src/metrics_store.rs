@@ -1,3 +1,5 @@
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use crate::history::History;
@@ -6,7 +8,7 @@ use crate::process::{Process, free_port, run};
 /// A real Prometheus or VictoriaMetrics, backfilled with a history.
 pub struct MetricsStore {
     pub url: String,
-    process: Process,
+    pub process: Process,
 }
 
 impl MetricsStore {
@@ -37,10 +39,13 @@ impl MetricsStore {
 
     fn start_prometheus(process: Process, scheme: &str, history: &History, flags: &[&str]) -> Self {
         process.write("prometheus.yml", "global: {}");
-        process.write("history.txt", &(history.exposition(1) + "# EOF\n"));
+        let mut file = BufWriter::new(File::create(process.path("history.txt")).unwrap());
+        history.expose(1, &mut file);
+        file.write_all(b"# EOF\n").and_then(|()| file.flush()).unwrap();
         let backfill =
             "promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=1500h history.txt data";
         run(&process.path(""), &backfill.split(' ').collect::<Vec<_>>(), "").unwrap();
+        std::fs::remove_file(process.path("history.txt")).unwrap();
         let address = format!("127.0.0.1:{}", free_port());
         let listen = format!("--web.listen-address={address}");
         let common = [
@@ -67,8 +72,9 @@ impl MetricsStore {
         let get = |path: &str| {
             client.get(format!("{}/{path}", store.url)).send().and_then(|response| response.text()).unwrap()
         };
-        let text = history.exposition(1000);
-        let added = format!("vm_rows_added_to_storage_total {}\n", text.lines().count());
+        let mut text = Vec::new();
+        history.expose(1000, &mut text);
+        let added = format!("vm_rows_added_to_storage_total {}\n", text.split_inclusive(|&byte| byte == b'\n').count());
         client
             .post(format!("{}/api/v1/import/prometheus", store.url))
             .body(text)

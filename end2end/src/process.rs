@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Runs the program until its standard input closes, so that it ends even if the test process is killed.
-const SUPERVISOR: &str = r#"signal=$1; shift; "$@" & read -r _; kill -s "$signal" $! 2>/dev/null; wait; rm -rf "$PWD""#;
+const SUPERVISOR: &str =
+    r#"signal=$1; shift; "$@" & echo $! >pid; read -r _; kill -s "$signal" $! 2>/dev/null; wait; rm -rf "$PWD""#;
 
 /// A server in a temporary folder of its own. Both go when this is dropped.
 pub struct Process {
@@ -53,6 +54,24 @@ impl Process {
 
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.path("log")).unwrap_or_default()
+    }
+
+    fn proc_file(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", std::fs::read_to_string(self.path("pid")).expect("it was started").trim())
+    }
+
+    /// Linux alone, as is the next.
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = std::fs::read_to_string(self.proc_file("stat")).expect("it runs");
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().expect("a count") / 100.0).sum()
+    }
+
+    /// The most that was resident since this was last asked.
+    pub fn take_peak_mib(&self) -> usize {
+        let status = std::fs::read_to_string(self.proc_file("status")).expect("it runs");
+        let kib = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse::<usize>().ok());
+        std::fs::write(self.proc_file("clear_refs"), "5").expect("the process is ours");
+        kib.expect("Linux counts it") / 1024
     }
 
     /// Waits until `url` answers with anything but a server error.

@@ -42,6 +42,15 @@ keyed_enum! {
     }
 }
 
+keyed_enum! {
+    #[derive(Default)]
+    SizingModel {
+        #[default]
+        Steady = ("steady", "Steady: at most once a day"),
+        Follow = ("follow", "Follow: CPU by the hour (Auto only)"),
+    }
+}
+
 records! {
     /// Bounds on each container's requests, as quantities.
     #[derive(Default)]
@@ -57,6 +66,8 @@ records! {
         pub containers: Vec<String>,
         pub term: Term,
         pub profile: Profile,
+        /// `follow` counts only in `auto`, and only where VPA resizes in place.
+        pub model: SizingModel,
         /// The recommendation moves only when it is off by more than this.
         pub threshold_percent: f64,
         pub min: Allowed,
@@ -163,6 +174,7 @@ impl Default for Settings {
             containers: Vec::new(),
             term: Term::default(),
             profile: Profile::default(),
+            model: SizingModel::default(),
             threshold_percent: 10.0,
             min: Allowed::default(),
             max: Allowed::default(),
@@ -189,7 +201,8 @@ impl Settings {
         });
         let containers = if self.containers.is_empty() { "all containers".into() } else { self.containers.join(", ") };
         format!(
-            "{containers}: {} term, {} profile, threshold {}%, {}, {}{}",
+            "{containers}: {} model, {} term, {} profile, threshold {}%, {}, {}{}",
+            self.model.key(),
             self.term.key(),
             self.profile.key(),
             self.threshold_percent,

@@ -1,6 +1,8 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{Check, NamespaceList, Overview, Prices, Status, WorkloadDetail, WorkloadId, WorkloadList};
+use plimsoll_model::{
+    Backtest, Check, NamespaceList, Overview, Prices, Status, WorkloadDetail, WorkloadId, WorkloadList,
+};
 #[cfg(feature = "ssr")]
 use {super::asking, crate::urls::parse_query};
 
@@ -45,6 +47,12 @@ pub async fn list_workloads(search: String) -> Result<WorkloadList, AppError> {
 pub async fn get_workload(id: WorkloadId, search: String) -> Result<WorkloadDetail, AppError> {
     let (services, caller) = asking()?;
     services.recommendations.workload(&caller, &id, parse_query(&search)?.basis()).await
+}
+
+#[server(prefix = "/fn", endpoint = "workloads/backtest", input = GetUrl)]
+pub async fn get_backtest(id: WorkloadId, search: String) -> Result<Vec<Backtest>, AppError> {
+    let (services, caller) = asking()?;
+    services.recommendations.backtest(&caller, &id, parse_query(&search)?.basis()).await
 }
 
 #[server(prefix = "/fn", endpoint = "prices/get", input = GetUrl)]

@@ -62,10 +62,11 @@ pub fn headings(names: &[&'static str]) -> AnyView {
 
 /// Nothing where there are no rows.
 pub fn text_table(label: &'static str, head: &[&'static str], rows: Vec<Vec<String>>) -> Option<AnyView> {
-    let row = |cells: Vec<String>| view! { <tr>{cells.into_iter().map(|cell| view! { <td>{cell}</td> }).collect_view()}</tr> };
+    let cell = |(text, heading): (String, &&str)| view! { <td class:number=heading.starts_with('#')>{text}</td> };
+    let row = |cells: Vec<String>| view! { <tr>{cells.into_iter().zip(head).map(cell).collect_view()}</tr> };
+    let rows: Vec<_> = rows.into_iter().map(row).collect();
     let head = headings(head);
-    (!rows.is_empty())
-        .then(|| view! { <Table label head>{rows.into_iter().map(row).collect_view()}</Table> }.into_any())
+    (!rows.is_empty()).then(|| view! { <Table label head>{rows}</Table> }.into_any())
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -36,7 +36,7 @@ pub use overview::OverviewPage;
 pub use reports::ReportsPage;
 pub use scalers::ScalersPage;
 pub use settings::SettingsPage;
-pub use workload::WorkloadPage;
+pub use workload::{BacktestPage, WorkloadPage};
 pub use workloads::WorkloadsPage;
 
 use crate::AppError;

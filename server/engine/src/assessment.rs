@@ -8,7 +8,7 @@ use plimsoll_model::{
 };
 
 use crate::inventory::{Container, Inventory, PodShape, Workload};
-use crate::sizing::{Horizon, Subject, advise};
+use crate::sizing::{Horizon, Sizer, Subject};
 use crate::stats::{known, mean, peak};
 use crate::time::{SLOTS_PER_HOUR, Slot};
 use crate::usage::{Column, PodSummary, Usage};
@@ -19,6 +19,8 @@ pub type WorkloadUsage = BTreeMap<String, Usage>;
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
     pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
+    /// The `follow` model's CPU request of each container, with its reason.
+    pub coming_hour: BTreeMap<String, (f64, String)>,
     pub rows: BTreeMap<Basis, WorkloadRow>,
     /// How many pods a saving counts for, over the long term.
     pub weight: f64,
@@ -33,16 +35,22 @@ pub struct Assessment {
 impl Assessment {
     pub fn new(inventory: &Inventory, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
         let unknown = Usage::unknown(horizon.window(Term::Long));
+        let mut coming_hour = BTreeMap::new();
         let containers = workload.containers().iter().map(|container| {
             let usage = usage.get(&container.name).unwrap_or(&unknown);
-            (container.clone(), advise(&Subject { inventory, workload, container, usage, horizon }))
+            let subject = Subject { inventory, workload, container, usage, horizon };
+            let sizer = Sizer::new(&subject);
+            coming_hour.extend(sizer.coming_hour().map(|request| (container.name.clone(), request)));
+            (container.clone(), sizer.advise_on_every_basis())
         });
+        let containers = containers.collect();
         let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
         let newest =
             usage.iter().filter_map(|(name, own)| Some((name.clone(), own.points(Column::MemoryMax).next_back()?.0)));
         let read_until = horizon.window(Term::Long).end;
         let mut assessment = Self {
-            containers: containers.collect(),
+            containers,
+            coming_hour,
             rows: BTreeMap::new(),
             weight,
             newest: newest.collect(),

@@ -1,6 +1,7 @@
 //! Inventory and usage types, and the arithmetic on them. Nothing here does I/O or reads a clock.
 
 pub mod assessment;
+pub mod backtest;
 pub mod buffer;
 pub mod fleet;
 pub mod idleness;
@@ -14,6 +15,7 @@ pub mod pushed;
 pub mod quantity;
 pub mod quota;
 pub mod review;
+pub mod scrapes;
 pub mod sizing;
 pub mod spread;
 pub mod stats;

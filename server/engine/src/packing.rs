@@ -1,10 +1,19 @@
 //! The envelope of everything that is stored as bytes: a format version, then zstd over postcard.
 
+use std::cell::RefCell;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use zstd::bulk::{Compressor, Decompressor};
 
 const VERSION: u8 = 1;
 const MAX_DECOMPRESSED_BYTES: usize = 64 << 20;
+
+// Setting one up costs more than a block does.
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum BlockError {
@@ -20,7 +29,7 @@ pub(crate) fn damaged(cause: impl ToString) -> BlockError {
 
 pub fn pack(value: &impl Serialize) -> Vec<u8> {
     let plain = postcard::to_stdvec(value).expect("plain data serialises");
-    let compressed = zstd::bulk::compress(&plain, 3).expect("compressing in memory succeeds");
+    let compressed = COMPRESSOR.with_borrow_mut(|own| own.compress(&plain)).expect("compressing in memory succeeds");
     [&[VERSION], compressed.as_slice()].concat()
 }
 
@@ -32,6 +41,6 @@ pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BlockError> {
     };
     let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
     let size = size.filter(|&size| size <= MAX_DECOMPRESSED_BYTES as u64).ok_or_else(|| damaged("bad size"))?;
-    let plain = zstd::bulk::decompress(compressed, size as usize).map_err(damaged)?;
+    let plain = DECOMPRESSOR.with_borrow_mut(|own| own.decompress(compressed, size as usize)).map_err(damaged)?;
     postcard::from_bytes(&plain).map_err(damaged)
 }

@@ -24,15 +24,22 @@ impl Sorted {
         self.0.last().copied()
     }
 
-    pub fn share_above(&self, threshold: f64) -> f64 {
-        let above = self.0.len() - self.0.partition_point(|&value| value <= threshold);
-        above as f64 / self.0.len().max(1) as f64
-    }
-
     pub fn box_stats(&self) -> Option<BoxStats> {
         let at = |percent| self.percentile(percent);
         Some(BoxStats { min: at(0)?, q1: at(25)?, median: at(50)?, q3: at(75)?, max: at(100)? })
     }
+}
+
+/// The same percentile as [`Sorted`]'s, without the cost of sorting.
+pub fn percentile(values: &[f64], percent: usize) -> Option<f64> {
+    let mut known: Vec<u64> = known(values).map(|value| value.abs().to_bits()).collect();
+    let rank = (known.len() * percent).div_ceil(100).saturating_sub(1);
+    // Usage is never negative, so its bits are in its order, and they compare faster.
+    (!known.is_empty()).then(|| f64::from_bits(*known.select_nth_unstable(rank).1))
+}
+
+pub fn share_above(values: &[f64], threshold: f64) -> f64 {
+    values.iter().filter(|&&value| value > threshold).count() as f64 / known(values).count().max(1) as f64
 }
 
 pub fn known(values: &[f64]) -> impl Iterator<Item = f64> {
@@ -40,7 +47,13 @@ pub fn known(values: &[f64]) -> impl Iterator<Item = f64> {
 }
 
 pub fn peak(values: &[f64]) -> Option<f64> {
-    known(values).reduce(f64::max)
+    // No comparison with NaN holds, and lanes let the compiler take several values at once.
+    let (mut lanes, higher) = ([f64::NEG_INFINITY; 8], |top: f64, value: f64| if value > top { value } else { top });
+    let (chunks, rest) = values.as_chunks::<8>();
+    for chunk in chunks {
+        lanes = std::array::from_fn(|lane| higher(lanes[lane], chunk[lane]));
+    }
+    Some(lanes.iter().chain(rest).copied().fold(f64::NEG_INFINITY, higher)).filter(|&top| top > f64::NEG_INFINITY)
 }
 
 pub fn mean(values: &[f64]) -> Option<f64> {
@@ -62,7 +75,12 @@ mod tests {
         let sorted = Sorted::new((1..=20).rev().map(f64::from).chain([f64::NAN, f64::INFINITY]));
         assert_eq!(sorted.box_stats(), Some(BoxStats { min: 1.0, q1: 5.0, median: 10.0, q3: 15.0, max: 20.0 }));
         assert_eq!((sorted.percentile(95), sorted.percentile(96)), (Some(19.0), Some(20.0)));
-        assert_eq!(sorted.share_above(19.0), 0.05);
+        let values = [3.0, f64::NAN, 0.0, 10.0, 0.5];
+        assert_eq!(
+            (percentile(&values, 50), percentile(&values, 51), percentile(&[], 50)),
+            (Some(0.5), Some(3.0), None)
+        );
+        assert_eq!(share_above(&values, 3.0), 0.25);
         assert_eq!(Sorted::new([f64::NAN]).percentile(50), None);
     }
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use plimsoll_engine::assessment::WorkloadUsage;
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
-use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, Updater, band};
+use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, Updater};
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
-use plimsoll_model::{AuditEntry, Caller, Field, Settings, Step, TimelineEntry, Verdict};
+use plimsoll_model::{AuditEntry, Caller, Field, Settings, SizingModel, Step, TimelineEntry, Verdict};
 
 use super::record::{Helm, Logbook, Observation};
 use super::{Recommender, Vpa, vpa};
@@ -53,6 +53,10 @@ impl Recommender {
             assessment: round.results.assessments.get(&workload.id),
             usage: &usage,
             basis: settings.basis(),
+            // Under a namespace filter a node's free room is unknown.
+            wants_to_follow: settings.model == SizingModel::Follow
+                && vpa.update_mode() == vpa::IN_PLACE
+                && !instance.is_partial,
             rules,
             threshold: settings.threshold_percent / 100.0,
             bounds_are_hard: helm.served.is_some(),
@@ -92,7 +96,7 @@ impl Recommender {
         // A user's VPA cannot be set to Initial, so during a pause it holds nothing that a pod could differ from.
         let recommendation = match round.is_paused && helm.served.is_some() && !brief.updater.is_advisory {
             true => vpa::recommendation(&helm.course.targets, None).filter(|_| helm.is_in_force),
-            false => vpa::recommendation(&helm.course.targets, Some(band(brief.threshold, brief.pace))),
+            false => vpa::recommendation(&helm.course.targets, Some(helm.course.band(&brief))),
         };
         Ok(self.publish(vpa, recommendation, &helm.situation).await?)
     }

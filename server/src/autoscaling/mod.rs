@@ -287,10 +287,10 @@ impl Recommender {
 }
 
 fn helm_for(experiment: &Experiment, old: &Helm) -> Helm {
-    Helm {
-        key: experiment.id.to_string(),
-        target: experiment.subject.clone(),
-        version: experiment.version,
-        ..old.clone()
+    let (key, target) = (experiment.id.to_string(), experiment.subject.clone());
+    let mut helm = Helm { key, target, version: experiment.version, ..old.clone() };
+    if old.version != experiment.version {
+        helm.course.following.try_again();
     }
+    helm
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod backtest;
 mod doctor;
 mod import;
 mod mcp;
@@ -47,6 +48,8 @@ enum Command {
     Quotas(Box<planning::PlanOptions>),
     /// Print the MIG profile that each GPU container needs
     Gpus(Box<planning::GpuCommandOptions>),
+    /// Replay a trace, or the usage of a cluster, through Plimsoll and its rivals
+    Backtest(Box<backtest::BacktestOptions>),
     /// Save the inventory and usage to a file that every command reads with --snapshot
     Snapshot(Box<SnapshotOptions>),
     /// Load usage from CSV files, or copy the experiments of a running Kruize
@@ -87,6 +90,7 @@ pub async fn run() -> ExitCode {
         Command::Nodes(options) => interruptible(planning::nodes(*options)).await,
         Command::Quotas(options) => interruptible(planning::quotas(*options)).await,
         Command::Gpus(options) => interruptible(planning::gpus(*options)).await,
+        Command::Backtest(options) => interruptible(backtest::run(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
         Command::Import(options) => interruptible(import::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,

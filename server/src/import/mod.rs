@@ -1,6 +1,7 @@
 //! `plimsoll import`: usage from files, and experiments from a running Kruize. Importing twice adds nothing.
 
 pub mod sheet;
+mod trace;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use plimsoll_model::{Caller, Experiment, Mode, NewExperiment, UsageSource, Workl
 use serde::Deserialize;
 use serde_json::Value;
 pub use sheet::read_text;
+pub use trace::read as read_trace;
 pub use usage::{Imported, read as read_usage};
 
 use crate::clock;

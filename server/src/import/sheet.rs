@@ -157,6 +157,18 @@ impl Row<'_> {
         Ok(name)
     }
 
+    /// A name that none of `known` spells in another case, which could be the same thing or not.
+    pub fn new_name<'k>(&self, column: usize, mut known: impl Iterator<Item = &'k String>) -> Result<&str> {
+        let name = self.name(column)?;
+        match known.find(|other| other.eq_ignore_ascii_case(name)) {
+            Some(other) => bail!(
+                "line {}: {name:?} is spelled {other:?} further up; use one spelling, or another name",
+                self.line()
+            ),
+            None => Ok(name),
+        }
+    }
+
     pub fn number(&self, column: Option<usize>) -> Result<Option<f64>> {
         let (Some(column), cell) = (column, self.text(column)) else { return Ok(None) };
         if ["", "-", "n/a", "#n/a", "na", "nan", "null"].iter().any(|blank| cell.eq_ignore_ascii_case(blank)) {
@@ -180,6 +192,9 @@ impl Row<'_> {
     /// Unix milliseconds, from a date, a spreadsheet's day number, or Unix seconds or milliseconds.
     pub fn time(&self, column: usize) -> Result<i64> {
         let cell = self.name(column)?;
+        if let Ok(seconds @ 100_000_000..100_000_000_000) = cell.parse::<i64>() {
+            return Ok(seconds * 1000);
+        }
         ensure!(
             !cell.to_uppercase().contains("E+"),
             "{} has lost digits; save the column as a whole number",

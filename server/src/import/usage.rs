@@ -67,7 +67,7 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
     let (mut all, mut known) = (BTreeMap::<String, Imported>::new(), Vec::<Arc<Series>>::new());
     for row in sheet.rows() {
         let row = row?;
-        let name = row.name(name)?;
+        let name = if all.contains_key(row.name(name)?) { row.name(name)? } else { row.new_name(name, all.keys())? };
         let (subject, container) = match identity.iter().map(|&column| row.name(column)).collect::<Result<Vec<_>>>()?[..]
         {
             [namespace, kind, workload, container] => {
@@ -76,11 +76,6 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
             [namespace] => (WorkloadId::new(namespace, "", ""), ""),
             _ => (WorkloadId::new("imported", "Deployment", name), "app"),
         };
-        if !all.contains_key(name)
-            && let Some(other) = all.keys().find(|other| other.eq_ignore_ascii_case(name))
-        {
-            bail!("line {}: {name:?} is spelled {other:?} further up; use one spelling, or another name", row.line());
-        }
         let imported =
             all.entry(name.into()).or_insert_with(|| Imported { subject: subject.clone(), intervals: BTreeMap::new() });
         ensure!(

@@ -4,8 +4,10 @@ use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::assessment::{Assessment, WorkloadUsage};
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
 use plimsoll_engine::sizing::Horizon;
-use plimsoll_engine::{patch, spread};
-use plimsoll_model::{Basis, ContainerDetail, Fact, Prices, Term, WorkloadDetail, WorkloadId, format};
+use plimsoll_engine::{backtest, patch, spread};
+use plimsoll_model::{
+    Backtest, Basis, ContainerDetail, ContainerRole, Fact, Prices, Term, WorkloadDetail, WorkloadId, format,
+};
 
 use super::Results;
 use super::charts::Plot;
@@ -26,6 +28,23 @@ pub async fn of(
     let usage = StoredBlock::join(&store.blocks(id, &window).await.map_err(internal)?, &window).map_err(internal)?;
     Ok(Subject { inventory: &results.inventory, workload, assessment, usage: &usage, horizon: &horizon }
         .detail(basis, prices))
+}
+
+/// Each long-running container's scores over the long term.
+pub async fn backtest(store: &Store, results: &Results, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>> {
+    // One at a time, so that replays leave a core to the pages.
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let workload =
+        results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
+    let _turn = TURN.lock().await;
+    let mut usage = store.usage(id, &results.horizon(&id.namespace).window(Term::Long)).await.map_err(internal)?;
+    let mut containers: Vec<_> = workload.containers().iter().filter(|own| own.role != ContainerRole::Init).collect();
+    containers.retain(|_| !workload.runs_to_completion());
+    containers.sort_by_key(|own| own.role);
+    let series: Vec<_> = containers.iter().filter_map(|own| usage.remove_entry(&own.name)).collect();
+    let scored = move |(container, usage)| Backtest { container, scores: backtest::compare(&usage, basis.profile) };
+    let replay = move || series.into_iter().map(scored).filter(|own| !own.scores.is_empty()).collect();
+    tokio::task::spawn_blocking(replay).await.map_err(internal)
 }
 
 pub struct Subject<'a> {

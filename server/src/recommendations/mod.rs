@@ -14,7 +14,7 @@ pub use listing::View;
 use plimsoll_app::AppResult;
 use plimsoll_app::services::{Pricing, Recommendations};
 use plimsoll_model::{
-    Basis, Caller, NamespaceList, Overview, Role, WorkloadDetail, WorkloadId, WorkloadList, WorkloadQuery,
+    Backtest, Basis, Caller, NamespaceList, Overview, Role, WorkloadDetail, WorkloadId, WorkloadList, WorkloadQuery,
 };
 pub use results::Results;
 
@@ -63,5 +63,10 @@ impl Recommendations for Advisor {
     async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail> {
         crate::input::require(caller, Role::Viewer, &id.namespace)?;
         detail::of(&self.instance.store, &*self.instance.results()?, id, basis, self.pricing.prices()).await
+    }
+
+    async fn backtest(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>> {
+        crate::input::require(caller, Role::Viewer, &id.namespace)?;
+        detail::backtest(&self.instance.store, &*self.instance.results()?, id, basis).await
     }
 }

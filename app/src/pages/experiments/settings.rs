@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_query_map;
-use plimsoll_model::{Controlled, ControlledValues, Mode, Profile, Term, UsageSource};
+use plimsoll_model::{Controlled, ControlledValues, Mode, Profile, SizingModel, Term, UsageSource};
 
 use crate::forms::SettingsForm;
 use crate::functions::CreateExperiment;
@@ -24,6 +24,7 @@ pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: boo
             {select!("Mode", name("mode"), Mode, form.mode)}
             {select!("Term", name("term"), Term, form.term)}
             {select!("Profile", name("profile"), Profile, form.profile)}
+            {select!("Model", name("model"), SizingModel, form.model)}
             {select!("Resources", name("resources"), Controlled, form.resources)}
             {select!("VPA sets", name("values"), ControlledValues, form.values)}
             {with_containers.then(|| text("Containers (empty for all)", "containers", form.containers))}
@@ -36,7 +37,7 @@ pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: boo
             {text("Maximum memory", "max_memory", form.max_memory)}
             {checkbox("Adopt a VPA of Kruize's", name("adopt"), form.adopt)}
         </div>
-        <p class="muted">"Monitor writes nothing. Auto resizes pods in place where it can, and Recreate evicts them; both need approval."</p>
+        <p class="muted">"Monitor writes nothing. Auto resizes pods in place where it can, and Recreate evicts them; both need approval. Steady changes at most once a day; Follow, for Auto alone, moves CPU with the hour."</p>
     }
     .into_any()
 }

@@ -1,6 +1,8 @@
+mod backtest;
 pub mod container;
 mod usage;
 
+pub use backtest::BacktestPage;
 use leptos::prelude::*;
 use leptos_router::hooks::use_params_map;
 use plimsoll_model::{Basis, WorkloadDetail, WorkloadId, WorkloadQuery, format};
@@ -12,13 +14,17 @@ use crate::kit::*;
 use crate::live::page_data;
 use crate::urls::{href, link, use_query};
 
-#[component]
-pub fn WorkloadPage() -> impl IntoView {
-    let (params, query) = (use_params_map(), use_query());
-    let id = Memo::new(move |_| {
+fn use_workload() -> Memo<WorkloadId> {
+    let params = use_params_map();
+    Memo::new(move |_| {
         let part = |name| params.read().get(name).unwrap_or_default();
         WorkloadId { namespace: part("namespace"), kind: part("kind"), name: part("name") }
-    });
+    })
+}
+
+#[component]
+pub fn WorkloadPage() -> impl IntoView {
+    let (id, query) = (use_workload(), use_query());
     let detail = page_data(move |search| get_workload(id.get_untracked(), search));
     let listed = move |namespace: String| {
         link("/workloads", &WorkloadQuery { namespace, ..WorkloadQuery::on(query.get().basis()) })
@@ -40,6 +46,7 @@ pub fn WorkloadPage() -> impl IntoView {
         </nav>
         {header}
         {loaded(detail, move |detail| body(detail, query.get_untracked().basis()))}
+        {backtest::card(id)}
     }
 }
 

@@ -32,6 +32,12 @@ impl<'a> Room<'a> {
         Self(loads)
     }
 
+    /// Nothing, on a node that is not known.
+    pub fn free(&self, inventory: &Inventory, node: &str) -> Amount {
+        let allocatable = inventory.nodes.as_ref().and_then(|nodes| nodes.get(node)).map(|node| node.allocatable);
+        allocatable.unwrap_or_default() - self.0.get(node).map(|load| load.all).unwrap_or_default()
+    }
+
     pub(super) fn fit(&self, resize: &Resize) -> Finding {
         let Some(nodes) = &resize.inventory.nodes else { return Finding::unknown("Nodes") };
         let (before, after) = (resize.before.requests(), resize.after.requests());

@@ -1,14 +1,14 @@
 //! A recommendation while rules are still moving it. Each value carries the rule that set it last.
 
-use plimsoll_model::{GIB, MIB, Reasons, Resources};
+use plimsoll_model::{MIB, Reasons, Resources};
 
 use crate::inventory::Resource;
 
 /// Rounds up to a value a person would type, and to at least the smallest one worth setting.
 pub fn round_up(resource: Resource, value: f64) -> f64 {
     // (up to, step), in millicores or MiB.
-    const CPU: [(f64, f64); 6] = [(100., 5.), (250., 10.), (1e3, 50.), (4e3, 100.), (16e3, 500.), (f64::MAX, 1e3)];
-    const MEMORY: [(f64, f64); 5] = [(256., 16.), (1024., 32.), (4096., 128.), (16384., 512.), (f64::MAX, GIB / MIB)];
+    const CPU: [(f64, f64); 5] = [(100., 5.), (1e3, 10.), (4e3, 50.), (16e3, 100.), (f64::MAX, 500.)];
+    const MEMORY: [(f64, f64); 4] = [(1024., 16.), (4096., 32.), (16384., 128.), (f64::MAX, 512.)];
     let onto = |steps: &[(f64, f64)], value: f64| {
         let step = steps.iter().find(|&&(up_to, _)| value <= up_to).map_or(1.0, |&(_, step)| step);
         (value / step - 1e-9).ceil() * step

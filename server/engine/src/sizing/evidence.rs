@@ -1,5 +1,8 @@
 //! What a container's usage says, before any rule is applied.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
 use plimsoll_model::{Coverage, Term};
 
 use super::Subject;
@@ -13,9 +16,9 @@ pub const THROTTLED_PERIODS: f64 = 0.1;
 const THROTTLED_SLOTS: f64 = 0.02;
 const GROWTH_PER_DAY: f64 = 0.03;
 
-pub struct TermEvidence {
+pub struct TermEvidence<'a> {
     /// The busiest pod in each slot, or each run's peak.
-    pub cpu: Sorted,
+    pub cpu: Cow<'a, [f64]>,
     pub memory_peak: Option<f64>,
     pub coverage: Coverage,
     /// Runs that ended before they were measured twice.
@@ -23,8 +26,9 @@ pub struct TermEvidence {
 }
 
 /// What holds for the whole long term. Safety rules read this whichever term was asked for.
-pub struct History {
-    terms: [TermEvidence; 3],
+pub struct History<'a> {
+    subject: &'a Subject<'a>,
+    terms: [OnceCell<TermEvidence<'a>>; 3],
     /// Slots from the first usage to the end of the window.
     pub observed_span: Option<Slot>,
     pub startup_cpu: Option<f64>,
@@ -47,11 +51,12 @@ pub struct Kills {
     pub limit: Option<f64>,
 }
 
-impl History {
-    pub fn of(subject: &Subject) -> Self {
+impl<'a> History<'a> {
+    pub fn of(subject: &'a Subject<'a>) -> Self {
         let usage = subject.usage;
         Self {
-            terms: [Term::Short, Term::Medium, Term::Long].map(|term| TermEvidence::of(subject, term)),
+            subject,
+            terms: Default::default(),
             observed_span: usage.points(Column::MemoryMax).next().map(|(first, _)| usage.slots().end - first),
             startup_cpu: peak(usage.column(Column::CpuStartup)),
             throttling: throttling(subject),
@@ -60,22 +65,22 @@ impl History {
         }
     }
 
-    pub fn term(&self, term: Term) -> &TermEvidence {
-        &self.terms[term as usize]
+    pub fn term(&self, term: Term) -> &TermEvidence<'a> {
+        self.terms[term as usize].get_or_init(|| TermEvidence::of(self.subject, term))
     }
 
     pub fn was_killed_recently(&self) -> bool {
         self.kills.as_ref().is_some_and(|kills| kills.slots_since_last < OOM_HOLD_DAYS * SLOTS_PER_DAY)
     }
 
-    /// Whether a weekly peak could still be unseen.
-    pub fn is_under_a_week(&self) -> bool {
-        self.observed_span.is_none_or(|span| span < 7 * SLOTS_PER_DAY)
+    /// The share of a week that is still unseen, and that a weekly peak could lie in.
+    pub fn unseen_week(&self) -> f64 {
+        (1.0 - self.observed_span.unwrap_or(0) as f64 / (7 * SLOTS_PER_DAY) as f64).max(0.0)
     }
 }
 
-impl TermEvidence {
-    fn of(subject: &Subject, term: Term) -> Self {
+impl<'a> TermEvidence<'a> {
+    fn of(subject: &Subject<'a>, term: Term) -> Self {
         let (usage, window) = (subject.usage, subject.horizon.window(term));
         let (cpu, memory) = (usage.within(Column::CpuMax, &window), usage.within(Column::MemoryMax, &window));
         let mut coverage = Coverage {
@@ -88,12 +93,12 @@ impl TermEvidence {
             // A CPU figure takes two samples, so it also shows that the memory peak is more than one glimpse.
             let peaks: Vec<_> =
                 usage.pods_since(window.start).map(|(_, run)| run.memory_peak.and(run.cpu_peak)).collect();
-            let seen = Sorted::new(peaks.iter().flatten().copied());
-            coverage.runs = Some(seen.count() as u32);
-            unseen_runs = peaks.len() - seen.count();
-            seen
+            let seen: Vec<_> = peaks.iter().flatten().copied().collect();
+            coverage.runs = Some(seen.len() as u32);
+            unseen_runs = peaks.len() - seen.len();
+            seen.into()
         } else {
-            Sorted::new(known(cpu))
+            cpu.into()
         };
         Self { cpu, memory_peak: peak(memory), coverage, unseen_runs }
     }
@@ -105,7 +110,7 @@ fn throttling(subject: &Subject) -> Option<Throttling> {
     let throttled = usage.points(Column::Throttled).filter(|&(slot, share)| {
         share >= THROTTLED_PERIODS && usage.at(Column::CpuLimit, slot).is_none_or(|then| then >= limit - 1e-6)
     });
-    let share_of_time = throttled.count() as f64 / usage.points(Column::Throttled).count().max(1) as f64;
+    let share_of_time = throttled.count() as f64 / known(usage.column(Column::Throttled)).count().max(1) as f64;
     (share_of_time >= THROTTLED_SLOTS).then_some(Throttling { share_of_time, limit })
 }
 

@@ -5,18 +5,18 @@ use plimsoll_model::{ContainerRole, MIB, Notice, NoticeCode, Resources, Severity
 use super::Subject;
 use super::evidence::History;
 use crate::inventory::Heap;
-use crate::stats::{known, mean};
+use crate::stats::{known, mean, percentile, share_above};
 use crate::time::SLOT_SECONDS;
 use crate::usage::Column;
 
-const NEAR_LIMIT: f64 = 0.9;
+/// Above any share that a recommended limit leaves.
+const NEAR_LIMIT: f64 = 0.93;
 
 pub fn all(subject: &Subject, history: &History) -> Vec<Notice> {
     let current = &subject.container.resources;
-    let long = history.term(Term::Long);
     [
         oom_kills(current, history),
-        long.memory_peak.and_then(|peak| memory_pressure(current, peak)),
+        near_limit(current, history).or_else(|| memory_over_request(current, history)),
         memory_growth(current, history),
         throttling(history),
         cpu_over_request(subject, history),
@@ -50,16 +50,29 @@ fn oom_kills(current: &Resources, history: &History) -> Option<Notice> {
     Some(Notice { code: NoticeCode::OomKilled, severity, message })
 }
 
-fn memory_pressure(current: &Resources, peak: f64) -> Option<Notice> {
-    let peaked = format!("Memory peaked at {}", format::bytes(peak));
-    if let Some(limit) = current.memory_limit().filter(|&limit| limit > 0.0 && peak >= limit * NEAR_LIMIT) {
-        let message = format!("{peaked}, {} of its {} limit.", format::percent(peak / limit), format::bytes(limit));
-        return Some(Notice::warning(NoticeCode::MemoryNearLimit, message));
-    }
-    let request = current.memory_request().filter(|&request| peak > request)?;
-    let message =
-        format!("{peaked}, over its {} request: a node short of memory evicts it early.", format::bytes(request));
-    Some(Notice::warning(NoticeCode::MemoryOverRequest, message))
+fn near_limit(current: &Resources, history: &History) -> Option<Notice> {
+    let (peak, limit) = history.term(Term::Long).memory_peak.zip(current.memory_limit())?;
+    (limit > 0.0 && peak >= limit * NEAR_LIMIT).then(|| {
+        let message = format!(
+            "Memory peaked at {}, {} of its {} limit.",
+            format::bytes(peak),
+            format::percent(peak / limit),
+            format::bytes(limit)
+        );
+        Notice::warning(NoticeCode::MemoryNearLimit, message)
+    })
+}
+
+fn memory_over_request(current: &Resources, history: &History) -> Option<Notice> {
+    let (peak, request) = history.term(Term::Short).memory_peak.zip(current.memory_request())?;
+    (peak > request).then(|| {
+        let message = format!(
+            "Memory peaked at {} in the last day, over its {} request: a node short of memory evicts it early.",
+            format::bytes(peak),
+            format::bytes(request)
+        );
+        Notice::warning(NoticeCode::MemoryOverRequest, message)
+    })
 }
 
 fn memory_growth(current: &Resources, history: &History) -> Option<Notice> {
@@ -85,13 +98,15 @@ fn throttling(history: &History) -> Option<Notice> {
 
 fn cpu_over_request(subject: &Subject, history: &History) -> Option<Notice> {
     let request = subject.container.resources.cpu_request_cores?;
-    let share = history.term(Term::Long).cpu.share_above(request);
-    (share > 0.1 && subject.container.role != ContainerRole::Init).then(|| {
-        let of = if subject.is_sized_by_run() { "runs" } else { "the time" };
-        let message =
-            format!("CPU is over its request of {} for {} of {of}.", format::cpu(request), format::percent(share));
-        Notice::warning(NoticeCode::CpuOverRequest, message)
-    })
+    let [share, lately] = [Term::Long, Term::Short].map(|term| share_above(&history.term(term).cpu, request));
+    (share > 0.1 && (lately > 0.1 || subject.is_sized_by_run()) && subject.container.role != ContainerRole::Init).then(
+        || {
+            let of = if subject.is_sized_by_run() { "runs" } else { "the time" };
+            let message =
+                format!("CPU is over its request of {} for {} of {of}.", format::cpu(request), format::percent(share));
+            Notice::warning(NoticeCode::CpuOverRequest, message)
+        },
+    )
 }
 
 fn missing_requests(subject: &Subject) -> Option<Notice> {
@@ -114,7 +129,7 @@ fn restarts(subject: &Subject, history: &History) -> Option<Notice> {
 }
 
 fn startup(subject: &Subject, history: &History) -> Option<Notice> {
-    let (startup, steady) = history.startup_cpu.zip(history.term(Term::Long).cpu.percentile(95))?;
+    let (startup, steady) = (history.startup_cpu?, percentile(&history.term(Term::Long).cpu, 95)?);
     (!subject.is_sized_by_run() && startup >= 0.25 && startup >= 2.0 * steady).then(|| {
         let message = format!(
             "Start-up takes up to {}, against {} when steady. The request is for steady running; no limit should be \

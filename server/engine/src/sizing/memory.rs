@@ -9,33 +9,48 @@ use crate::stats::larger;
 
 /// Added for each reason to think that the true peak was not seen.
 const DOUBT_MARGIN: f64 = 0.15;
-const MIN_RAISE_AFTER_KILL: f64 = 64.0 * MIB;
+/// A small container's peaks vary by more than any share of it.
+const REQUEST_CUSHION: f64 = 64.0 * MIB;
+const LIMIT_CUSHION: f64 = 64.0 * MIB;
+const RAISE_AFTER_KILL: f64 = 0.25;
 const GROWTH_DAYS_COVERED: f64 = 7.0;
 
 pub fn size(subject: &Subject, history: &History, evidence: &TermEvidence, margins: &Margins) -> Option<Pair> {
     let current = subject.container.resources;
     let sampled = subject.horizon.fidelity == Fidelity::Sampled;
-    let doubt = DOUBT_MARGIN * f64::from(u8::from(history.is_under_a_week()) + u8::from(sampled));
+    let doubt = DOUBT_MARGIN * f64::from(u8::from(sampled));
     let killed_at = history.kills.as_ref().and_then(|kills| kills.limit);
-    let above = |peak: Option<f64>, days: u32, margin: f64| {
+    let above = |(peak, what): (Option<f64>, String), margin: f64, cushion: f64| {
         let demand = larger(peak, killed_at)?;
         let basis = match killed_at {
             Some(limit) if limit >= demand => format!("A limit of {} was too small", format::bytes(limit)),
-            _ => format!("The {days}-day peak is {}", format::bytes(demand)),
+            _ => format!("{what} is {}", format::bytes(demand)),
         };
-        let reason = format!("{basis}; plus {}, rounded up.", format::percent(margin + doubt));
-        Some(Setting::new(Some(round_up(Memory, demand * (1.0 + margin + doubt))), reason))
+        let reason = format!("{basis}; plus {} and {}, rounded up.", format::percent(margin), format::bytes(cushion));
+        Some(Setting::new(Some(round_up(Memory, demand * (1.0 + margin) + cushion)), reason))
+    };
+    let peak_of = |term: &TermEvidence| (term.memory_peak, format!("The {}-day peak", term.coverage.window_days));
+    let usual = match evidence.memory_peak.zip(history.term(Term::Short).memory_peak) {
+        Some((term, day)) if day < term && margins.memory_reach < 1.0 && !subject.is_sized_by_run() => (
+            Some(day + (term - day) * margins.memory_reach),
+            format!("Halfway between the last day's peak and the {}-day peak", evidence.coverage.window_days),
+        ),
+        _ => peak_of(evidence),
     };
     // Passing the limit kills, so it covers every peak that is known, whichever term was chosen.
     let long = history.term(Term::Long);
     let mut pair = Pair {
-        request: above(evidence.memory_peak, evidence.coverage.window_days, margins.memory_request)?,
-        limit: above(long.memory_peak, long.coverage.window_days, margins.memory_limit)?,
+        request: above(usual, margins.memory_request + doubt, REQUEST_CUSHION)?,
+        limit: above(
+            peak_of(long),
+            margins.memory_limit + doubt + DOUBT_MARGIN * history.unseen_week(),
+            LIMIT_CUSHION,
+        )?,
     };
 
     pair.limit.at_least(
-        killed_at.map(|limit| round_up(Memory, limit + MIN_RAISE_AFTER_KILL)),
-        format!("At least {} above the limit that was too small.", format::bytes(MIN_RAISE_AFTER_KILL)),
+        killed_at.map(|limit| round_up(Memory, limit * (1.0 + RAISE_AFTER_KILL))),
+        "A quarter above the limit that was too small.",
     );
     if let Some((growth, peak)) = history.memory_growth.zip(long.memory_peak) {
         pair.limit.at_least(

@@ -5,6 +5,7 @@ mod cpu;
 mod draft;
 mod evidence;
 mod findings;
+mod forecast;
 mod memory;
 mod readiness;
 #[cfg(test)]
@@ -14,13 +15,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub use draft::round_up;
-use draft::{Draft, Pair};
+use draft::{Draft, Pair, Setting};
 pub use evidence::THROTTLED_PERIODS;
 use evidence::{History, TermEvidence};
 use plimsoll_model::{Advice, Basis, Notice, Profile, Replay, Resources, Term};
 use readiness::Readiness;
 
 use crate::inventory::{Container, Inventory, Workload};
+use crate::stats::share_above;
 use crate::time::{SLOTS_PER_DAY, Slot, days_before, slot_at};
 use crate::usage::{Column, Usage};
 
@@ -74,6 +76,8 @@ impl Subject<'_> {
 struct Margins {
     cpu_percentile: usize,
     cpu: f64,
+    /// How far the memory request lies from the last day's peak towards the term's.
+    memory_reach: f64,
     memory_request: f64,
     memory_limit: f64,
 }
@@ -81,30 +85,62 @@ struct Margins {
 impl Margins {
     fn of(profile: Profile) -> Self {
         match profile {
-            Profile::Cost => Self { cpu_percentile: 95, cpu: 0.10, memory_request: 0.10, memory_limit: 0.25 },
-            Profile::Performance => Self { cpu_percentile: 99, cpu: 0.25, memory_request: 0.25, memory_limit: 0.50 },
+            Profile::Cost => {
+                Self { cpu_percentile: 90, cpu: 0.0, memory_reach: 0.5, memory_request: 0.08, memory_limit: 0.08 }
+            }
+            Profile::Performance => {
+                Self { cpu_percentile: 99, cpu: 0.20, memory_reach: 1.0, memory_request: 0.25, memory_limit: 0.50 }
+            }
         }
     }
 }
 
-pub fn advise(subject: &Subject) -> BTreeMap<Basis, Advice> {
-    let history = History::of(subject);
-    let findings = findings::all(subject, &history);
-    let advice = |basis: Basis| {
-        let evidence = history.term(basis.term);
-        let mut notices = findings.clone();
-        let draft = draft(subject, &history, evidence, &Margins::of(basis.profile), &mut notices);
+/// A container's usage, read once for all the advice that is asked of it.
+pub struct Sizer<'a> {
+    subject: &'a Subject<'a>,
+    history: History<'a>,
+    findings: Vec<Notice>,
+}
+
+impl<'a> Sizer<'a> {
+    pub fn new(subject: &'a Subject<'a>) -> Self {
+        let history = History::of(subject);
+        Self { subject, findings: findings::all(subject, &history), history }
+    }
+
+    /// The `steady` model's advice, without its replay.
+    pub fn advise(&self, basis: Basis) -> Advice {
+        let (evidence, mut notices) = (self.history.term(basis.term), self.findings.clone());
+        let margins = Margins::of(basis.profile);
+        let cpu = cpu::steady(self.subject, &self.history, evidence, &margins);
+        let draft = draft(self.subject, &self.history, evidence, &margins, cpu, &mut notices);
         notices.sort_by_key(Notice::rank);
         let recommended = draft.as_ref().map(Draft::resources);
         Advice {
             recommended,
             reasons: draft.map(Draft::into_reasons),
             coverage: evidence.coverage,
-            replay: recommended.and_then(|resources| replay(subject, &history, &resources)),
+            replay: None,
             notices,
         }
-    };
-    Basis::all().map(|basis| (basis, advice(basis))).collect()
+    }
+
+    pub fn advise_on_every_basis(&self) -> BTreeMap<Basis, Advice> {
+        let replayed = |advice: Advice| Advice {
+            replay: advice.recommended.and_then(|resources| replay(self.subject, &self.history, &resources)),
+            ..advice
+        };
+        Basis::all().map(|basis| (basis, replayed(self.advise(basis)))).collect()
+    }
+
+    /// The `follow` model's CPU request and its reason, under the same rules as any other.
+    pub fn coming_hour(&self) -> Option<(f64, String)> {
+        let (request, margins) = (forecast::coming_hour(self.subject)?, Margins::of(Profile::Cost));
+        let draft =
+            draft(self.subject, &self.history, self.history.term(Term::Long), &margins, Some(request), &mut Vec::new());
+        let Setting { value, reason } = draft?.cpu.request;
+        Some((value?, reason))
+    }
 }
 
 fn draft(
@@ -112,11 +148,12 @@ fn draft(
     history: &History,
     evidence: &TermEvidence,
     margins: &Margins,
+    cpu_request: Option<Setting>,
     notices: &mut Vec<Notice>,
 ) -> Option<Draft> {
     let mut draft = match readiness::of(subject, evidence) {
         Readiness::Ready => Draft {
-            cpu: cpu::size(subject, history, evidence, margins)?,
+            cpu: cpu::guarded(subject, history, cpu_request?),
             memory: memory::size(subject, history, evidence, margins)?,
         },
         // A pod that keeps being killed yields little usage, and must not wait for more.
@@ -139,12 +176,12 @@ fn draft(
 
 fn replay(subject: &Subject, history: &History, resources: &Resources) -> Option<Replay> {
     let intervals_over = |bound: Option<f64>| {
-        subject.usage.points(Column::MemoryMax).filter(|&(_, peak)| bound.is_some_and(|bound| peak > bound)).count()
+        bound.map_or(0, |bound| subject.usage.column(Column::MemoryMax).iter().filter(|&&peak| peak > bound).count())
     };
     let cpu = &history.term(Term::Long).cpu;
     Some(Replay {
         days: (history.observed_span? as u64).div_ceil(SLOTS_PER_DAY as u64) as u32,
-        cpu_over_request_share: cpu.share_above(resources.cpu_request_cores?),
+        cpu_over_request_share: share_above(cpu, resources.cpu_request_cores?),
         memory_over_request_intervals: intervals_over(resources.memory_request()) as u32,
         memory_over_limit_intervals: intervals_over(resources.memory_limit()) as u32,
         memory_was_capped: history.kills.is_some(),

@@ -69,7 +69,7 @@ pub fn of(subject: &Subject, evidence: &TermEvidence) -> Readiness {
 pub fn caveats(subject: &Subject, history: &History, evidence: &TermEvidence) -> Vec<Notice> {
     let mut notices = Vec::new();
     let coverage = evidence.coverage;
-    if history.is_under_a_week() {
+    if history.unseen_week() > 0.0 {
         let message = "History is under a week long and may lack a weekly peak, so memory has a wider margin.";
         notices.push(Notice::warning(NoticeCode::ShortHistory, message));
     } else if coverage.runs.is_none() && coverage.observed_seconds < i64::from(coverage.window_days) * 86_400 * 4 / 5 {

@@ -1,5 +1,6 @@
 //! What to publish to a VPA, and when. docs/autoscaling.md states the rules.
 
+mod following;
 mod harm;
 mod rules;
 #[cfg(test)]
@@ -8,10 +9,11 @@ mod wish;
 
 use std::collections::BTreeMap;
 
+use following::Following;
 use plimsoll_model::{Basis, Situation, Standing, Step, format};
 pub use rules::*;
 use serde::{Deserialize, Serialize};
-use wish::Move;
+use wish::{Move, Need};
 
 use crate::assessment::{Assessment, WorkloadUsage};
 use crate::inventory::{Inventory, Pod, Resource, Workload};
@@ -29,6 +31,10 @@ pub struct Pace {
     pub step: f64,
     /// How long a reduction is watched, and so the least time between two.
     pub cool_down_seconds: i64,
+}
+
+impl Pace {
+    pub const USUAL: Self = Self { step: 0.2, cool_down_seconds: 24 * HOUR };
 }
 
 /// What VPA's updater will do with a recommendation.
@@ -55,6 +61,8 @@ pub struct Brief<'a> {
     /// Since a day before the reduction that is being watched, if one is.
     pub usage: &'a WorkloadUsage,
     pub basis: Basis,
+    /// Whether `follow` is chosen, and the VPA resizes in place.
+    pub wants_to_follow: bool,
     pub rules: &'a Rules,
     /// A share of the present value.
     pub threshold: f64,
@@ -80,6 +88,7 @@ pub struct Course {
     hold: Option<(i64, String)>,
     /// How many pods the last move disrupted, and until when they count against the budget.
     charge: Option<(usize, i64)>,
+    pub following: Following,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -99,6 +108,8 @@ pub struct Watch {
 pub struct Commons<'a> {
     room: Room<'a>,
     headroom: Headroom,
+    /// The CPU that `follow` has promised on each node, and that its pods do not have yet.
+    promised: BTreeMap<String, f64>,
     /// Pods an hour.
     allowance: usize,
     spent: usize,
@@ -112,6 +123,7 @@ impl<'a> Commons<'a> {
         Self {
             room: Room::new(inventory),
             headroom: Headroom::default(),
+            promised: BTreeMap::new(),
             allowance: ((pods as f64 * share) as usize).max(1),
             spent,
         }
@@ -127,12 +139,6 @@ impl<'a> Commons<'a> {
         self.spent += pods;
         (pods, now + HOUR * pods.div_ceil(self.allowance).max(1) as i64)
     }
-}
-
-/// The share of a target that its bounds lie from it. Pods at the target are inside them and pods at the one before
-/// are outside, so each move disrupts a pod once.
-pub fn band(threshold: f64, pace: Pace) -> f64 {
-    (threshold.min(pace.step) / 2.0).min(0.05)
 }
 
 pub struct Turn {
@@ -153,10 +159,18 @@ impl Course {
         self.watch.as_ref().is_some_and(|watch| watch.in_force_at.is_none())
     }
 
+    /// The share of a target that its bounds lie from it. Pods at the target are inside them and pods at the one before
+    /// are outside, so each move reaches a pod, and only once.
+    pub fn band(&self, brief: &Brief) -> f64 {
+        let least_move = if self.is_following(brief) { following::RAISE_THRESHOLD } else { 0.1 };
+        brief.threshold.min(brief.pace.step).min(least_move) / 2.0
+    }
+
     pub fn steer(&mut self, brief: &Brief, commons: &mut Commons) -> Turn {
         self.keep_to(brief.rules);
         self.hold.take_if(|(until, _)| *until <= brief.now);
         let reverted = self.watch_over(brief, commons);
+        let reverted = reverted.or_else(|| self.following.notice_eviction(brief));
         let awaited = self.awaits_pods();
         // Reductions that queue up behind a dead updater would all hit when it returns.
         if let Some((_, until)) = self.charge.as_mut().filter(|_| brief.updater.is_down && awaited) {
@@ -164,7 +178,10 @@ impl Course {
         }
         let staleness = brief.staleness();
         let (step, delay) = match reverted {
-            None if !brief.is_paused && staleness.is_none() => self.advance(brief, commons),
+            None if !brief.is_paused && staleness.is_none() => {
+                let (step, delay) = self.advance(brief, commons);
+                (step.or_else(|| self.follow(brief, commons)), delay)
+            }
             reverted => (reverted, None),
         };
         let lack = || {
@@ -198,6 +215,10 @@ impl Course {
                 (Standing::Steady, "The pods have the recommendation, and usage is within the threshold of it.".into())
             }
         };
+        let reason = match self.obstacle_to_following(brief).filter(|_| brief.wants_to_follow) {
+            Some(why) => format!("{reason} CPU is steady, and does not follow the hour: {why}"),
+            None => reason,
+        };
         Turn { situation: Situation { standing, reason }, step }
     }
 
@@ -213,7 +234,7 @@ impl Course {
     }
 
     pub fn is_in_force(&self, brief: &Brief) -> bool {
-        let band = band(brief.threshold, brief.pace);
+        let band = self.band(brief);
         let has_targets = |pod: &Pod| {
             self.targets.iter().all(|(name, target)| {
                 let own = pod.shape.container(name).map(|container| container.resources).unwrap_or_default();
@@ -254,9 +275,9 @@ impl Course {
     }
 
     fn advance(&mut self, brief: &Brief, commons: &mut Commons) -> Advance {
-        let mut moves = brief.moves(&self.targets);
-        let is_cooling =
-            self.watch.is_some() || self.moved_at.is_some_and(|at| brief.now - at < brief.pace.cool_down_seconds);
+        let mut moves = brief.moves(&self.targets, self.is_following(brief));
+        let has_just_moved = self.moved_at.is_some_and(|at| brief.now - at < brief.pace.cool_down_seconds);
+        let is_cooling = self.watch.is_some() || has_just_moved;
         let wait = if (self.hold.is_some() || is_cooling) && !brief.updater.is_advisory {
             Some(format!(
                 "The next reduction comes {} after the last move reached the pods.",
@@ -267,17 +288,29 @@ impl Course {
             (!commons.admits(brief.disrupted()))
                 .then(|| format!("A reduction waits its turn: the cluster's budget is {allowance} an hour."))
         };
-        let mut delay = wait.filter(|_| moves.iter().any(Move::is_reduction)).map(|why| (Standing::Steady, why));
-        if delay.is_some() {
+        let is_due = |moves: &[Move], is_reduction| {
+            moves.iter().any(|own| own.need > Need::Slight && own.is_reduction() == is_reduction)
+        };
+        let mut delay = wait.clone().filter(|_| is_due(&moves, true)).map(|why| (Standing::Steady, why));
+        if wait.is_some() {
             let is_forced = |step: &Move| {
                 brief.bounds_are_hard
                     && step.from.map(|from| brief.rules[&step.container].clamp(step.resource, from)) != step.from
             };
             moves.retain(|step| !step.is_reduction() || is_forced(step));
         }
+        let least_need = if has_just_moved && !brief.updater.is_advisory { Need::Urgent } else { Need::Due };
+        if is_due(&moves, false) && moves.iter().all(|own| own.need < least_need) {
+            let why = format!(
+                "A raise waits until the last move is {} old, unless pods are killed or throttled.",
+                format::duration(brief.pace.cool_down_seconds)
+            );
+            delay = Some((Standing::Steady, why));
+        }
         // Neither kind of move holds up the other when the cluster has no room for it.
         let (reductions, raises) = moves.iter().cloned().partition(Move::is_reduction);
-        let mut options = [moves, raises, reductions].into_iter().filter(|moves| !moves.is_empty());
+        let mut options =
+            [moves, raises, reductions].into_iter().filter(|moves| moves.iter().any(|own| own.need >= least_need));
         let moves = options.find(|moves| {
             let refusal = brief.refusal(&self.targets, moves, &commons.room, &mut commons.headroom);
             refusal.map(|why| delay = Some((Standing::Blocked, why))).is_none()
@@ -295,9 +328,7 @@ impl Course {
             }
         }
         let before = self.targets.clone();
-        for step in &moves {
-            *self.targets.entry(step.container.clone()).or_default().slot(step.resource) = Some(step.to);
-        }
+        self.take(&moves);
         if moves.is_empty() {
             let reason = match brief.disrupted() {
                 _ if self.targets == published => return (None, delay),
@@ -320,6 +351,17 @@ impl Course {
             return (Some((Step::Published, reason.into())), delay);
         }
         (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
+        (Some(self.record(brief, &moves, before)), delay)
+    }
+
+    fn take(&mut self, moves: &[Move]) {
+        for step in moves {
+            *self.targets.entry(step.container.clone()).or_default().slot(step.resource) = Some(step.to);
+        }
+    }
+
+    /// Starts to watch for harm, if `moves` lower anything.
+    fn record(&mut self, brief: &Brief, moves: &[Move], before: Targets) -> (Step, String) {
         let is_reduction = moves.iter().any(Move::is_reduction);
         if is_reduction && !brief.updater.is_advisory {
             self.watch.get_or_insert(Watch {
@@ -331,7 +373,7 @@ impl Course {
             });
         }
         let reasons = moves.iter().map(Move::describe).collect::<Vec<_>>().join("\n");
-        (Some((if is_reduction { Step::Lowered } else { Step::Raised }, reasons)), delay)
+        (if is_reduction { Step::Lowered } else { Step::Raised }, reasons)
     }
 }
 

@@ -10,7 +10,6 @@ use crate::time::slot_at;
 use crate::usage::{PodReadings, Reading, Usage};
 
 const DAY: i64 = 24 * HOUR;
-const PACE: Pace = Pace { step: 0.2, cool_down_seconds: DAY };
 
 fn resources(cores: f64, mib: u64, limit_mib: Option<u64>) -> Resources {
     Resources {
@@ -29,6 +28,8 @@ struct Case {
     course: Course,
     others: Vec<Course>,
     advice: Advice,
+    /// The CPU for the coming hour, where it is followed.
+    hourly: Option<f64>,
     usage: WorkloadUsage,
     now: i64,
     is_paused: bool,
@@ -60,6 +61,7 @@ impl Case {
             course,
             others,
             advice,
+            hourly: None,
             usage,
             now: 100 * DAY,
             is_paused: false,
@@ -80,17 +82,19 @@ impl Case {
     fn with_brief<T>(&mut self, decide: impl FnOnce(&Brief, &mut Course, &mut Commons) -> T) -> T {
         let container = self.workload.containers()[0].clone();
         let containers = vec![(container, [(Basis::default(), self.advice.clone())].into())];
-        let assessment = Assessment { containers, weight: 2.0, ..Assessment::default() };
+        let coming_hour = self.hourly.map(|cores| ("app".into(), (cores, String::new()))).into_iter().collect();
+        let assessment = Assessment { containers, coming_hour, weight: 2.0, ..Assessment::default() };
         let brief = Brief {
             inventory: &self.inventory,
             workload: &self.workload,
             assessment: Some(&assessment),
             usage: &self.usage,
             basis: Basis::default(),
+            wants_to_follow: self.hourly.is_some(),
             rules: &rules_of(&self.inventory, &self.workload, &self.settings),
             threshold: 0.1,
             bounds_are_hard: false,
-            pace: PACE,
+            pace: Pace::USUAL,
             updater: self.updater,
             now: self.now,
             data_time: self.now,

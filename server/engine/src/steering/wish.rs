@@ -1,8 +1,10 @@
 //! Where each request should move next, before cool-downs and budgets are asked.
 
-use plimsoll_model::{Advice, CheckKind, ContainerEdit, Field, MIB, NoticeCode, Outcome, Quantities, Resources};
+use plimsoll_model::{
+    Advice, CheckKind, ContainerEdit, Field, MIB, NoticeCode, Outcome, Quantities, Resources, Severity,
+};
 
-use super::{Brief, Rule, Targets};
+use super::{Brief, Targets};
 use crate::inventory::{Resource, Strategy, Workload};
 use crate::review::{Headroom, Resize, Room};
 use crate::time::slot_start;
@@ -18,6 +20,16 @@ pub struct Move {
     pub from: Option<f64>,
     pub to: f64,
     pub reason: String,
+    pub need: Need,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Need {
+    /// Within the threshold: it goes along if the pods are replaced anyway.
+    Slight,
+    Due,
+    /// It does not wait for the last move to cool down.
+    Urgent,
 }
 
 impl Move {
@@ -37,8 +49,15 @@ impl Move {
     }
 }
 
+fn signs_of_pressure(resource: Resource) -> &'static [NoticeCode] {
+    match resource {
+        Resource::Cpu => &[NoticeCode::CpuThrottled],
+        Resource::Memory => &[NoticeCode::OomKilled, NoticeCode::MemoryNearLimit],
+    }
+}
+
 /// Whole millicores and MiB, rounded up.
-fn whole(resource: Resource, value: f64) -> f64 {
+pub fn whole(resource: Resource, value: f64) -> f64 {
     match resource {
         Resource::Cpu => (value * 1000.0 - 1e-6).ceil() / 1000.0,
         Resource::Memory => (value / MIB - 1e-9).ceil() * MIB,
@@ -78,51 +97,60 @@ impl Brief<'_> {
         self.source_fault.clone().or_else(|| self.rules.keys().find_map(doubt))
     }
 
-    /// Every request that is off by more than the threshold.
-    pub(super) fn moves(&self, targets: &Targets) -> Vec<Move> {
+    /// Every request that the `steady` model would move.
+    pub(super) fn moves(&self, targets: &Targets, is_following: bool) -> Vec<Move> {
         let pairs = self
             .rules
             .iter()
             .flat_map(|(name, rule)| rule.resources.iter().map(move |&resource| (name, rule, resource)));
-        let moves = pairs.filter_map(|(name, rule, resource)| {
-            let advice = self.advice(name)?;
-            let (wanted, reason) = self.wanted(name, rule, resource, advice)?;
-            let from = targets.get(name).and_then(|target| target.get(resource)).or(self.running(name, resource));
-            let is_thin = advice.notices.iter().any(|notice| notice.code == NoticeCode::InsufficientData);
-            let (to, reason) = match from {
-                Some(from) if self.bounds_are_hard && rule.clamp(resource, from) != from => {
-                    (rule.clamp(resource, from), "The VPA's own policy bounds it.".to_owned())
-                }
-                Some(from)
-                    if (wanted - from).abs() <= from * self.threshold + 1e-9 && rule.clamp(resource, from) == from =>
-                {
-                    return None;
-                }
-                Some(from) if wanted < from && is_thin => return None,
-                Some(from) if !self.updater.is_advisory => match whole(resource, from * (1.0 - self.pace.step)) {
-                    floor if floor > wanted => {
-                        (floor.min(from), format!("One step towards {}. {reason}", resource.describe(wanted)))
+        let moves = pairs.filter(|&(.., resource)| !(is_following && resource == Resource::Cpu)).filter_map(
+            |(name, rule, resource)| {
+                let advice = self.advice(name)?;
+                let reasons = advice.reasons.as_ref()?;
+                let reason = if resource == Resource::Cpu { &reasons.cpu_request } else { &reasons.memory_request };
+                let (wanted, reason) =
+                    self.wanted(name, resource, (resource.request(&advice.recommended?)?, reason.clone()))?;
+                let from = targets.get(name).and_then(|target| target.get(resource)).or(self.running(name, resource));
+                let is_thin = advice.notices.iter().any(|notice| notice.code == NoticeCode::InsufficientData);
+                let (to, reason) = match from {
+                    Some(from) if self.bounds_are_hard && rule.clamp(resource, from) != from => {
+                        (rule.clamp(resource, from), "The VPA's own policy bounds it.".to_owned())
                     }
+
+                    Some(from) if wanted < from && is_thin => return None,
+                    Some(from) if !self.updater.is_advisory => match whole(resource, from * (1.0 - self.pace.step)) {
+                        floor if floor > wanted => {
+                            (floor.min(from), format!("One step towards {}. {reason}", resource.describe(wanted)))
+                        }
+                        _ => (wanted, reason),
+                    },
                     _ => (wanted, reason),
-                },
-                _ => (wanted, reason),
-            };
-            (Some(to) != from).then(|| Move { container: name.clone(), resource, from, to, reason })
-        });
+                };
+                let is_pressed = advice.notices.iter().any(|notice| {
+                    notice.severity > Severity::Info && signs_of_pressure(resource).contains(&notice.code)
+                });
+                let need = match from {
+                    Some(from) if rule.clamp(resource, from) != from => Need::Urgent,
+                    Some(from) if (wanted - from).abs() <= from * self.threshold + 1e-9 => Need::Slight,
+                    Some(_) if !is_pressed => Need::Due,
+                    _ => Need::Urgent,
+                };
+                (Some(to) != from).then(|| Move { container: name.clone(), resource, from, to, reason, need })
+            },
+        );
         moves.collect()
     }
 
-    fn wanted(&self, name: &str, rule: &Rule, resource: Resource, advice: &Advice) -> Option<(f64, String)> {
-        let (recommended, reasons, declared) = (advice.recommended?, advice.reasons.as_ref()?, self.declared(name));
-        let reason = if resource == Resource::Cpu { &reasons.cpu_request } else { &reasons.memory_request };
-        let mut wanted = (resource.request(&recommended)?, reason.clone());
+    /// The advised request and its reason, within the container's bounds and limit.
+    pub(super) fn wanted(&self, name: &str, resource: Resource, mut wanted: (f64, String)) -> Option<(f64, String)> {
+        let (rule, recommended, declared) = (&self.rules[name], self.advice(name)?.recommended?, self.declared(name));
+        let mut value = wanted.0;
         let mut bound = |value: f64, reason: &str| {
             if value != wanted.0 {
                 wanted = (value, reason.to_owned());
             }
             value
         };
-        let mut value = resource.request(&recommended)?;
         let limits = resource.limit(&declared).zip(resource.request(&declared));
         if let Some(((limit, request), needed)) =
             limits.zip(resource.limit(&recommended)).filter(|_| rule.scales_limits)
@@ -206,12 +234,9 @@ impl Brief<'_> {
             rule.resources.iter().filter_map(move |&resource| {
                 let (advice, limit) = (self.advice(name)?, resource.limit(&self.declared(name))?);
                 let recommended = advice.recommended?;
-                let (field, codes) = match resource {
-                    Resource::Cpu => (Field::CpuLimit, &[NoticeCode::CpuThrottled][..]),
-                    Resource::Memory => (Field::MemoryLimit, &[NoticeCode::OomKilled, NoticeCode::MemoryNearLimit][..]),
-                };
+                let field = if resource == Resource::Cpu { Field::CpuLimit } else { Field::MemoryLimit };
                 let is_pressed = resource.request(&recommended)? > limit
-                    || advice.notices.iter().any(|notice| codes.contains(&notice.code));
+                    || advice.notices.iter().any(|notice| signs_of_pressure(resource).contains(&notice.code));
                 (is_pressed && resource.limit(&recommended)? > limit)
                     .then(|| (name.clone(), field, recommended.quantities()[&field].clone()))
             })

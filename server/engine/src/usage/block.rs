@@ -65,7 +65,7 @@ impl Usage {
         let mut usage = Self { pods: block.pods, ..Self::unknown(slots_of(day)) };
         for (name, differences) in block.columns {
             let Some(column) = Column::ALL.into_iter().find(|column| column.stored().0 == name) else { continue };
-            let values = &mut usage.columns[column as usize];
+            let values = usage.column_mut(column);
             if differences.len() != values.len() {
                 return Err(damaged(format_args!("column {name} has {} slots", differences.len())));
             }

@@ -87,14 +87,14 @@ impl PodSummary {
 #[derive(Debug, Clone)]
 pub struct Usage {
     slots: Range<Slot>,
+    /// A column of which nothing is known is empty.
     columns: [Vec<f64>; Column::ALL.len()],
     pods: BTreeMap<String, PodSummary>,
 }
 
 impl Usage {
     pub fn unknown(slots: Range<Slot>) -> Self {
-        let length = slots.clone().count();
-        Self { slots, columns: std::array::from_fn(|_| vec![f64::NAN; length]), pods: BTreeMap::new() }
+        Self { slots, columns: Default::default(), pods: BTreeMap::new() }
     }
 
     pub fn slots(&self) -> Range<Slot> {
@@ -105,9 +105,15 @@ impl Usage {
         &self.columns[column as usize]
     }
 
+    fn column_mut(&mut self, column: Column) -> &mut [f64] {
+        let values = &mut self.columns[column as usize];
+        values.resize(self.slots.clone().count(), f64::NAN);
+        values
+    }
+
     /// The part of a column that lies in `slots`.
     pub fn within(&self, column: Column, slots: &Range<Slot>) -> &[f64] {
-        &self.column(column)[self.indices(slots)]
+        self.column(column).get(self.indices(slots)).unwrap_or_default()
     }
 
     /// The known values of a column, oldest first.
@@ -128,8 +134,8 @@ impl Usage {
     /// nothing, and a later, poorer answer cannot lower a peak.
     pub fn absorb(&mut self, other: &Self) {
         let (ours, theirs) = (self.indices(&other.slots), other.indices(&self.slots));
-        for (column, incoming) in self.columns.iter_mut().zip(&other.columns) {
-            for (value, &new) in column[ours.clone()].iter_mut().zip(&incoming[theirs.clone()]) {
+        for (column, incoming) in Column::ALL.into_iter().zip(&other.columns).filter(|(_, own)| !own.is_empty()) {
+            for (value, &new) in self.column_mut(column)[ours.clone()].iter_mut().zip(&incoming[theirs.clone()]) {
                 *value = value.max(new);
             }
         }
@@ -141,7 +147,7 @@ impl Usage {
     /// Sets a column to at least `value` during `slots`.
     pub fn raise(&mut self, column: Column, slots: &Range<Slot>, value: f64) {
         let indices = self.indices(slots);
-        self.columns[column as usize][indices].iter_mut().for_each(|known| *known = known.max(value));
+        self.column_mut(column)[indices].iter_mut().for_each(|known| *known = known.max(value));
     }
 
     fn indices(&self, slots: &Range<Slot>) -> Range<usize> {

@@ -75,8 +75,8 @@ impl Usage {
             }
         }
         for (index, readings) in by_slot.iter().enumerate() {
-            for (column, value) in columns_of(readings) {
-                usage.columns[column as usize][index] = value.unwrap_or(f64::NAN);
+            for (column, value) in columns_of(readings).into_iter().filter_map(|(column, own)| Some((column, own?))) {
+                usage.column_mut(column)[index] = value;
             }
         }
         usage

@@ -9,7 +9,7 @@ use backon::{ExponentialBuilder, Retryable};
 use plimsoll_engine::time::SLOT_SECONDS;
 use reqwest::{Certificate, RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::PrometheusOptions;
 use crate::with_causes;
@@ -51,6 +51,11 @@ pub enum When {
     At(i64),
     /// From one time to another, both included, a slot apart.
     Every {
+        start: i64,
+        end: i64,
+    },
+    /// The series that the index lists for about this time, without any points.
+    Listed {
         start: i64,
         end: i64,
     },
@@ -123,16 +128,19 @@ impl Client {
                 "api/v1/query_range",
                 vec![("start", start.to_string()), ("end", end.to_string()), ("step", SLOT_SECONDS.to_string())],
             ),
+            When::Listed { start, end } => {
+                ("api/v1/series", vec![("start", start.to_string()), ("end", end.to_string())])
+            }
         };
+        let is_listing = matches!(when, When::Listed { .. });
+        let question = (if is_listing { "match[]" } else { "query" }, expression);
         let resolution = if resolution == Resolution::Raw { "0s" } else { "1h" };
         let fixed =
             [("partial_response", "false"), ("deny_partial_response", "1"), ("max_source_resolution", resolution)];
-        parameters
-            .extend(fixed.into_iter().chain([("query", expression)]).map(|(name, value)| (name, value.to_owned())));
+        parameters.extend(fixed.into_iter().chain([question]).map(|(name, value)| (name, value.to_owned())));
         let fail = |fault, what: String| QueryError { fault, message: format!("{}{endpoint} {what}", self.address()) };
 
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}{endpoint}", self.base.path()));
+        let url = self.url(endpoint);
         let request = match self.options.prometheus_get {
             true => self.http.get(url).query(&parameters),
             false => self.http.post(url).form(&parameters),
@@ -152,7 +160,34 @@ impl Client {
                 return Err(fail(Fault::TooLarge, format!("sent more than {} MiB", MAX_REPLY_BYTES >> 20)));
             }
         }
-        read_reply(response.status(), &body).map_err(|(fault, what)| fail(fault, what))
+        let read = if is_listing { read_listing } else { read_answer };
+        tokio::task::spawn_blocking(move || read(response.status(), &body))
+            .await
+            .expect("reading a reply does not panic")
+            .map_err(|(fault, what)| fail(fault, what))
+    }
+
+    /// The permit is to be kept while the answer is read.
+    pub async fn remote_read(&self, body: Vec<u8>) -> anyhow::Result<(reqwest::Response, SemaphorePermit<'_>)> {
+        let request = self.http.post(self.url("api/v1/read")).body(body);
+        let request = request
+            .header("content-type", "application/x-protobuf")
+            .header("content-encoding", "snappy")
+            .header("accept-encoding", "identity")
+            .header("x-prometheus-remote-read-version", "0.1.0");
+        let request = self.authenticate(request).await.map_err(anyhow::Error::msg)?;
+        let permit = self.permits.acquire().await?;
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        anyhow::ensure!(response.status().is_success(), "it is answered with {}", response.status());
+        let kind = response.headers().get("content-type").map(|own| own.as_bytes()).unwrap_or_default();
+        anyhow::ensure!(kind.starts_with(b"application/x-streamed-protobuf"), "its answer is not streamed");
+        Ok((response, permit))
+    }
+
+    fn url(&self, endpoint: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}{endpoint}", self.base.path()));
+        url
     }
 
     async fn authenticate(&self, request: RequestBuilder) -> Result<RequestBuilder, String> {
@@ -170,10 +205,9 @@ impl Client {
 }
 
 #[derive(Deserialize)]
-struct Reply<'a> {
+struct Reply<'a, D> {
     status: &'a str,
-    #[serde(borrow)]
-    data: Option<Data<'a>>,
+    data: Option<D>,
     error: Option<String>,
     warnings: Option<Vec<String>>,
     #[serde(default, rename = "isPartial")]
@@ -195,25 +229,29 @@ struct Entry<'a> {
     values: Vec<(f64, &'a str)>,
 }
 
-fn read_reply(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, (Fault, String)> {
-    let reply = serde_json::from_slice::<Reply>(body).ok();
+fn read_answer(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, (Fault, String)> {
+    let all = read_reply::<Data>(status, body)?.result.iter().map(series).collect::<Option<_>>();
+    all.ok_or((Fault::Unavailable, "sent a sample that is no number".into()))
+}
+
+fn read_listing(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, (Fault, String)> {
+    Ok(read_reply::<Vec<_>>(status, body)?.into_iter().map(|labels| Series { labels, points: Vec::new() }).collect())
+}
+
+fn read_reply<'a, D: Deserialize<'a>>(status: StatusCode, body: &'a [u8]) -> Result<D, (Fault, String)> {
+    let reply = serde_json::from_slice::<Reply<D>>(body).ok();
+    let error = reply.as_ref().and_then(|reply| reply.error.clone()).unwrap_or_default();
     if let Some(Reply { status: "success", data: Some(data), warnings, is_partial, .. }) =
-        reply.as_ref().filter(|_| status.is_success())
+        reply.filter(|_| status.is_success())
     {
         // Remarks on the expression are harmless; any other warning means that data is missing.
         let warning = warnings.iter().flatten().find(|warning| !warning.starts_with("PromQL "));
-        if *is_partial || warning.is_some() {
+        if is_partial || warning.is_some() {
             let warning = warning.map_or("a storage node is down".into(), |warning| shortened(warning));
             return Err((Fault::Partial, format!("gave a partial answer, which was discarded: {warning}")));
         }
-        return data
-            .result
-            .iter()
-            .map(series)
-            .collect::<Option<_>>()
-            .ok_or((Fault::Unavailable, "sent a sample that is no number".into()));
+        return Ok(data);
     }
-    let error = reply.and_then(|reply| reply.error).unwrap_or_default();
     let fault = match status.as_u16() {
         300..=399 | 401 | 403 => Fault::Unauthorized,
         429 => Fault::Unavailable,
@@ -248,7 +286,7 @@ mod tests {
     use super::*;
 
     fn read(status: u16, body: &str) -> Result<Vec<Series>, Fault> {
-        read_reply(StatusCode::from_u16(status).unwrap(), body.as_bytes()).map_err(|(fault, _)| fault)
+        read_answer(StatusCode::from_u16(status).unwrap(), body.as_bytes()).map_err(|(fault, _)| fault)
     }
 
     #[test]

@@ -10,6 +10,8 @@ mod probe;
 mod promql;
 mod queries;
 mod reader;
+mod remote;
+mod streamed;
 
 use std::collections::BTreeMap;
 
@@ -63,8 +65,8 @@ impl Prometheus {
             Verdict::Ok,
             format!("{} answers.", self.client.address()),
         )];
-        let probe = Probe { client: &self.client, matchers: &self.options.prometheus_matcher, now, lookback: "15m" };
-        let findings = match probe.run(self.options.prometheus_labels.as_ref(), &mut checks).await {
+        let probe = Probe { client: &self.client, matchers: &self.options.prometheus_matcher, now, lookback: 900 };
+        let findings = match probe.run(&self.options, &mut checks).await {
             Ok(schema) => Findings { at: now, schema, checks },
             Err(error) => Findings { at: now, schema: None, checks: vec![failure(&error)] },
         };

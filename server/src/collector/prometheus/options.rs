@@ -32,12 +32,21 @@ pub struct PrometheusOptions {
     /// Query with GET, for gateways that refuse POST
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_GET")]
     pub prometheus_get: bool,
+    /// auto streams raw samples where remote read works; range keeps to range queries
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_READ", value_name = "HOW", value_enum, ignore_case = true, default_value_t = Reading::Auto)]
+    pub prometheus_read: Reading,
     /// cAdvisor's labels for namespace, pod and container, where detection gets them wrong
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_LABELS", value_name = "NAMESPACE,POD,CONTAINER")]
     pub prometheus_labels: Option<Identity>,
     /// The most queries in flight at once
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_CONCURRENCY", value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=16))]
     pub prometheus_concurrency: u8,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Reading {
+    Auto,
+    Range,
 }
 
 /// Takes the address as people copy it: with or without a scheme, a final slash or the API's own path.

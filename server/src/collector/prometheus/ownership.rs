@@ -8,7 +8,7 @@ use plimsoll_model::WorkloadId;
 
 use super::client::QueryError;
 use super::promql::Matcher;
-use super::queries::Queries;
+use super::queries::{PodContainer, Queries, Table};
 
 /// A pod's namespace and name.
 pub type PodName = (String, String);
@@ -21,8 +21,24 @@ pub struct Ownership {
 }
 
 impl Ownership {
-    pub async fn read(queries: &Queries<'_>) -> Result<Self, QueryError> {
+    /// Some stores' index knows only recent series, so it counts only if it has every pod that was `measured`.
+    pub async fn read(queries: &Queries<'_>, measured: &Table) -> Result<Self, QueryError> {
+        let is_whole = |own: &Self| {
+            let knows = |one: &PodContainer| own.pods.contains_key(&(one.namespace.clone(), one.pod.clone()));
+            !own.pods.is_empty() && measured.iter().all(|(one, points)| points.is_empty() || knows(one))
+        };
+        match Self::gather(queries, true).await {
+            Ok(listed) if is_whole(&listed) => Ok(listed),
+            _ => Self::gather(queries, false).await,
+        }
+    }
+
+    async fn gather(queries: &Queries<'_>, from_index: bool) -> Result<Self, QueryError> {
         let state = &queries.schema.state;
+        let find = async |metric: &str, matchers: &[Matcher], labels: &str| match from_index {
+            true => queries.listed(metric, matchers).await,
+            false => queries.ever(metric, matchers, labels).await,
+        };
         let links = [
             ("Pod", "kube_pod_owner", state.pod.as_str()),
             ("ReplicaSet", "kube_replicaset_owner", "replicaset"),
@@ -31,11 +47,10 @@ impl Ownership {
         ];
         let answers = links.map(async |(_, metric, label)| {
             let controllers = [Matcher::is_not("owner_is_controller", "false")];
-            queries.ever(metric, &controllers, &format!("{label}, owner_kind, owner_name")).await
+            find(metric, &controllers, &format!("{label}, owner_kind, owner_name")).await
         });
         let placed = format!("{}, node, exported_node", state.pod);
-        let (answers, placements) =
-            futures::try_join!(try_join_all(answers), queries.ever("kube_pod_info", &[], &placed))?;
+        let (answers, placements) = futures::try_join!(try_join_all(answers), find("kube_pod_info", &[], &placed))?;
 
         let mut ownership = Self::default();
         for ((kind, _, label), answer) in links.into_iter().zip(answers) {

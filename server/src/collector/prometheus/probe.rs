@@ -1,11 +1,17 @@
 //! Finds out what a Prometheus holds and how it labels it.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use futures::future::try_join_all;
+use plimsoll_engine::scrapes::Windows;
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_model::{Check, CheckArea, Verdict};
 
 use super::client::{Client, QueryError, Resolution, Series, When};
+use super::options::{PrometheusOptions, Reading};
 use super::promql::{CPU, Identity, MEMORY, Matcher, THROTTLED_PERIODS, selector};
+use super::streamed;
 
 const POD_OWNER: &str = "kube_pod_owner";
 const CLUSTER_LABELS: [&str; 5] = ["cluster", "cluster_name", "cluster_id", "k8s_cluster_name", "kubernetes_cluster"];
@@ -37,7 +43,10 @@ const OPTIONAL: [(&str, &str, &str); 7] = [
 pub struct Schema {
     pub cadvisor: Identity,
     pub state: Identity,
-    pub rate_window: &'static str,
+    pub rate_seconds: i64,
+    /// Set where streamed remote read works.
+    pub streaming: Option<Windows>,
+    pub stream_failed: Arc<AtomicBool>,
     pub fidelity: Fidelity,
 }
 
@@ -45,19 +54,19 @@ pub struct Probe<'a> {
     pub client: &'a Client,
     pub matchers: &'a [Matcher],
     pub now: i64,
-    /// How far back a series may have been last seen.
-    pub lookback: &'static str,
+    /// How far back a series may have been last seen, in seconds.
+    pub lookback: i64,
 }
 
 impl Probe<'_> {
     /// Adds what it finds to `checks`. There is no schema if usage cannot be read safely.
     pub async fn run(
         mut self,
-        labels: Option<&Identity>,
+        options: &PrometheusOptions,
         checks: &mut Vec<Check>,
     ) -> Result<Option<Schema>, QueryError> {
         if self.count(MEMORY, &[]).await? == 0.0 {
-            self.lookback = "1d";
+            self.lookback = 86_400;
         }
         for metric in [CPU, MEMORY] {
             let fix = match self.matchers {
@@ -70,7 +79,7 @@ impl Probe<'_> {
         if has_failure(checks) {
             return Ok(None);
         }
-        let cadvisor = match labels {
+        let cadvisor = match &options.prometheus_labels {
             Some(labels) => labels.clone(),
             None => self.identity(MEMORY, MEMORY).await?,
         };
@@ -81,15 +90,45 @@ impl Probe<'_> {
 
         let cpu = selector(CPU, self.matchers);
         let samples_per_slot =
-            self.number(&format!("max(max_over_time(count_over_time({cpu}[5m])[{}:5m]))", self.lookback)).await?;
+            self.number(&format!("max(max_over_time(count_over_time({cpu}[5m])[{}s:5m]))", self.lookback)).await?;
         let has_owners = checks.iter().any(|check| check.name == POD_OWNER && check.verdict == Verdict::Ok);
+        let streaming = self.streaming(options).await;
+        checks.push(Check::new(
+            CheckArea::Usage,
+            "Reading",
+            Verdict::Ok,
+            match &streaming {
+                Ok(_) => "Raw samples are streamed by remote read.".into(),
+                Err(why) => format!("Range queries are used, not remote read: {why:#}."),
+            },
+        ));
         Ok((!has_failure(checks)).then_some(Schema {
             cadvisor,
             state,
             // A rate needs two samples in its window.
-            rate_window: if samples_per_slot >= 3.0 { "5m" } else { "11m" },
+            rate_seconds: if samples_per_slot >= 3.0 { 300 } else { 660 },
+            streaming: streaming.ok(),
+            stream_failed: Arc::default(),
             fidelity: if has_owners { Fidelity::Full } else { Fidelity::LivePodsOnly },
         }))
+    }
+
+    /// Remote read is trusted only if it finds the series that PromQL does: a gateway may route the two apart, and it
+    /// treats a matcher on an external label differently.
+    async fn streaming(&self, options: &PrometheusOptions) -> anyhow::Result<Windows> {
+        anyhow::ensure!(options.prometheus_read == Reading::Auto, "--prometheus-read says so");
+        anyhow::ensure!(!options.prometheus_get, "it needs POST");
+        // Where no scrape is still under way.
+        let settled = Probe { now: (self.now - 60) / 300 * 300, ..*self };
+        let streamed =
+            streamed::count(self.client, MEMORY, self.matchers, settled.now - self.lookback..=settled.now).await?;
+        let queried = settled.count(MEMORY, &[]).await?;
+        anyhow::ensure!(
+            streamed > 0 && streamed as f64 == queried,
+            "it finds {streamed} series where PromQL finds {queried}"
+        );
+        let points_in_a_window = settled.number("count_over_time(vector(1)[5m:5m])").await?;
+        Ok(if points_in_a_window > 1.0 { Windows::Closed } else { Windows::LeftOpen })
     }
 
     async fn presence(&self, metric: &str, if_absent: Verdict, effect: &str, fix: &str) -> Result<Check, QueryError> {
@@ -174,7 +213,7 @@ impl Probe<'_> {
     }
 
     fn recent(&self, metric: &str, matchers: &[Matcher]) -> String {
-        format!("count_over_time({}[{}])", selector(metric, self.matchers.iter().chain(matchers)), self.lookback)
+        format!("count_over_time({}[{}s])", selector(metric, self.matchers.iter().chain(matchers)), self.lookback)
     }
 
     async fn count(&self, metric: &str, matchers: &[Matcher]) -> Result<f64, QueryError> {

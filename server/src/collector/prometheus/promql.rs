@@ -10,9 +10,9 @@ pub const PERIODS: &str = "container_cpu_cfs_periods_total";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Matcher {
-    label: String,
-    operator: &'static str,
-    value: String,
+    pub(super) label: String,
+    pub(super) operator: &'static str,
+    pub(super) value: String,
 }
 
 impl Matcher {
@@ -63,6 +63,17 @@ fn label_name(text: &str) -> Result<String, String> {
 
 pub fn selector<'a>(metric: &str, matchers: impl IntoIterator<Item = &'a Matcher>) -> String {
     format!("{metric}{{{}}}", matchers.into_iter().map(Matcher::to_string).collect::<Vec<_>>().join(","))
+}
+
+pub struct Selector {
+    pub metric: String,
+    pub matchers: Vec<Matcher>,
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&selector(&self.metric, &self.matchers))
+    }
 }
 
 /// The labels that name a container. No other label is relied on.

@@ -1,15 +1,16 @@
 //! The bulk queries, each over many namespaces, and halved whenever the server finds one too large.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use plimsoll_engine::scrapes::Function;
 use plimsoll_engine::time::{SLOT_SECONDS, Slot, slot_at, slot_start};
 
 use super::client::{Client, Fault, QueryError, Resolution, Series, When};
 use super::probe::Schema;
-use super::promql::{CPU, Identity, MEMORY, Matcher, PERIODS, THROTTLED_PERIODS, selector};
+use super::promql::{CPU, Identity, MEMORY, Matcher, PERIODS, Selector, THROTTLED_PERIODS};
 
 /// Keeps a query that names pods under VictoriaMetrics' 16 KiB.
 const PODS_PER_QUERY: usize = 100;
@@ -23,10 +24,29 @@ pub struct PodContainer {
     pub container: String,
 }
 
+impl PodContainer {
+    pub fn named<'a>(identity: &Identity, label: impl Fn(&str) -> &'a str) -> Self {
+        let [namespace, pod, container] =
+            [&identity.namespace, &identity.pod, &identity.container].map(|name| label(name).to_owned());
+        Self { namespace, pod, container }
+    }
+}
+
 pub type Points = BTreeMap<Slot, f64>;
 /// One series for each container of each pod. Where the store has several, their maximum.
 pub type Table = BTreeMap<PodContainer, Points>;
 type Answer<T> = Result<T, QueryError>;
+
+/// Keeps the higher value for each slot, and leaves out what no measurement can be.
+pub fn raise(table: &mut Table, container: PodContainer, points: impl Iterator<Item = (Slot, f64)>) {
+    let (known, points) =
+        (table.entry(container).or_default(), points.filter(|own| (0.0..f64::INFINITY).contains(&own.1)));
+    if known.is_empty() {
+        *known = points.collect();
+    } else {
+        points.for_each(|(slot, value)| _ = known.entry(slot).and_modify(|own| *own = own.max(value)).or_insert(value));
+    }
+}
 
 /// A set of namespaces during a range of slots.
 #[derive(Clone)]
@@ -43,43 +63,41 @@ pub struct Queries<'a> {
 
 impl Queries<'_> {
     pub async fn memory(&self) -> Answer<Table> {
-        self.usage(&|part| format!("max_over_time({}[5m]) > 0", part.cadvisor(MEMORY, &[]))).await
+        self.peaks(&self.schema.cadvisor, &|part| part.cadvisor(MEMORY, &[])).await
     }
 
     pub async fn cpu(&self) -> Answer<Table> {
-        self.usage(&|part| part.rate(CPU)).await
+        let streamed = self.streamed_usage(Function::Rate(self.schema.rate_seconds), &self.cadvisor(CPU, &[])).await;
+        self.usage(streamed, &|part| part.rate(&part.cadvisor(CPU, &[]))).await
     }
 
     pub async fn throttled(&self) -> Answer<Table> {
-        self.usage(&|part| format!("{} / {}", part.rate(THROTTLED_PERIODS), part.rate(PERIODS))).await
+        let counters = |part: &Self| [THROTTLED_PERIODS, PERIODS].map(|counter| part.cadvisor(counter, &[]));
+        let streamed = self.streamed_ratio(&counters(self)).await;
+        self.usage(streamed, &|part| counters(part).map(|counter| part.rate(&counter)).join(" / ")).await
     }
 
     /// A pod's bytes a second, in and out. The series are its sandbox's, so they name no real container.
     pub async fn traffic(&self) -> Answer<Table> {
-        let identity = &self.schema.cadvisor;
-        self.usage(&|part| {
-            let rate = |way| {
-                let counter = part.select(&format!("container_network_{way}_bytes_total"), identity, &[]);
-                format!(
-                    "max by ({}, {}) (rate({counter}[{}]))",
-                    identity.namespace, identity.pod, self.schema.rate_window
-                )
-            };
-            ["receive", "transmit"].map(rate).join(" + ")
-        })
-        .await
+        let identity @ Identity { namespace, pod, .. } = &self.schema.cadvisor;
+        let counters = |part: &Self| {
+            ["receive", "transmit"]
+                .map(|way| part.select(&format!("container_network_{way}_bytes_total"), identity, &[]))
+        };
+        let streamed = self.streamed_sum(&counters(self)).await;
+        let busiest = |counter| format!("max by ({namespace}, {pod}) ({})", self.rate(&counter));
+        self.usage(streamed, &|part| counters(part).map(busiest).join(" + ")).await
     }
 
     /// The highest CPU between any two scrapes. It is costly, so it is asked only of pods that started.
     pub async fn bursts(&self, pods: &[&str]) -> Answer<Table> {
-        let mut table = Table::new();
+        let (mut table, seconds) = (Table::new(), self.schema.rate_seconds);
         for pods in pods.chunks(PODS_PER_QUERY) {
             let only = [Matcher::one_of(&self.schema.cadvisor.pod, pods)];
-            let window = self.schema.rate_window;
-            table.extend(
-                self.usage(&|part| format!("max_over_time(irate({}[{window}])[5m:30s])", part.cadvisor(CPU, &only)))
-                    .await?,
-            );
+            let streamed = self.streamed_usage(Function::Burst(seconds), &self.cadvisor(CPU, &only)).await;
+            let query =
+                |part: &Self| format!("max_over_time(irate({}[{seconds}s])[5m:30s])", part.cadvisor(CPU, &only));
+            table.extend(self.usage(streamed, &query).await?);
         }
         Ok(table)
     }
@@ -87,18 +105,42 @@ impl Queries<'_> {
     /// How far the restart counter rose in each slot. Unlike `increase`, this neither extrapolates nor loses a
     /// restart between two slots; `uid` keeps a recreated StatefulSet pod apart from its namesake.
     pub async fn restarts(&self) -> Answer<Table> {
-        let by = format!("by ({}, uid)", self.schema.state);
-        self.container_state("status_restarts_total", &[], &|counter| {
-            let before =
-                format!("max {by} (max_over_time({counter}[1h] offset 5m)) or min {by} (min_over_time({counter}[5m]))");
-            format!("(max {by} (max_over_time({counter}[5m])) - ({before})) > 0")
-        })
-        .await
+        let (mut table, state) = (Table::new(), &self.schema.state);
+        let by = format!("by ({state}, uid)");
+        for metric in self.container_metrics("status_restarts_total") {
+            for pods in self.restarted(&metric).await?.chunks(PODS_PER_QUERY) {
+                let rise = |part: &Self| {
+                    let counter = part.state(&metric, &[Matcher::one_of(&state.pod, pods)]);
+                    let before = format!(
+                        "max {by} (max_over_time({counter}[1h] offset 5m)) or min {by} (min_over_time({counter}[5m]))"
+                    );
+                    format!("(max {by} (max_over_time({counter}[5m])) - ({before})) > 0")
+                };
+                table.extend(self.table(state, &rise).await?);
+            }
+        }
+        Ok(table)
+    }
+
+    /// The pods that may have restarted. Most never do, and this finds the others in one pass.
+    async fn restarted(&self, counter: &str) -> Answer<Vec<String>> {
+        let seconds = slot_start(self.slots.start) - 3600..=slot_start(self.slots.end);
+        if let Some(pods) = self.streamed_movers(&self.state(counter, &[]), seconds).await {
+            return Ok(pods);
+        }
+        let pod = &self.schema.state.pod;
+        let all = self.ever(counter, &[], pod).await?;
+        let restarted = all.iter().filter(|series| series.points.iter().any(|&(_, count)| count > 0.0));
+        Ok(Vec::from_iter(BTreeSet::from_iter(restarted.map(|series| series.label(pod).to_owned()))))
     }
 
     /// The highest positive value in each slot of `kube_pod_container_<gauge>`.
     pub async fn gauge(&self, gauge: &str, matchers: &[Matcher]) -> Answer<Table> {
-        self.container_state(gauge, matchers, &|series| format!("max_over_time({series}[5m]) > 0")).await
+        let mut table = Table::new();
+        for metric in self.container_metrics(gauge) {
+            table.extend(self.peaks(&self.schema.state, &|part| part.state(&metric, matchers)).await?);
+        }
+        Ok(table)
     }
 
     pub async fn gauge_of_pods(&self, gauge: &str, matchers: &[Matcher], pods: &[&str]) -> Answer<Table> {
@@ -123,43 +165,47 @@ impl Queries<'_> {
         .await
     }
 
-    fn rate(&self, counter: &str) -> String {
-        format!("rate({}[{}])", self.cadvisor(counter, &[]), self.schema.rate_window)
+    /// The same series from the index alone, which is far cheaper, and may add some from a little outside the range.
+    pub async fn listed(&self, metric: &str, matchers: &[Matcher]) -> Answer<Vec<Series>> {
+        let when = When::Listed { start: slot_start(self.slots.start), end: slot_start(self.slots.end) };
+        self.client.query(&self.state(metric, matchers).to_string(), when, self.resolution).await
     }
 
-    fn cadvisor(&self, metric: &str, matchers: &[Matcher]) -> String {
+    fn rate(&self, counter: &Selector) -> String {
+        format!("rate({counter}[{}s])", self.schema.rate_seconds)
+    }
+
+    fn cadvisor(&self, metric: &str, matchers: &[Matcher]) -> Selector {
         let identity = &self.schema.cadvisor;
         self.select(metric, identity, &[matchers, &identity.real_containers()].concat())
     }
 
-    fn state(&self, metric: &str, matchers: &[Matcher]) -> String {
+    fn state(&self, metric: &str, matchers: &[Matcher]) -> Selector {
         self.select(metric, &self.schema.state, matchers)
     }
 
-    pub fn select(&self, metric: &str, identity: &Identity, matchers: &[Matcher]) -> String {
+    pub fn select(&self, metric: &str, identity: &Identity, matchers: &[Matcher]) -> Selector {
         let namespaces = Matcher::one_of(&identity.namespace, self.namespaces);
-        selector(metric, self.matchers.iter().chain([&namespaces]).chain(matchers))
+        Selector { metric: metric.into(), matchers: [self.matchers, &[namespaces], matchers].concat() }
     }
 
-    async fn usage(&self, expression: &(dyn Fn(&Self) -> String + Sync)) -> Answer<Table> {
-        self.table(&self.schema.cadvisor, expression).await
+    fn container_metrics(&self, suffix: &str) -> Vec<String> {
+        let prefixes = &["kube_pod_container", "kube_pod_init_container"][..=usize::from(self.has_init_containers)];
+        prefixes.iter().map(|prefix| format!("{prefix}_{suffix}")).collect()
     }
 
-    async fn container_state(
-        &self,
-        suffix: &str,
-        matchers: &[Matcher],
-        expression: &(dyn Fn(String) -> String + Sync),
-    ) -> Answer<Table> {
-        let mut table = Table::new();
-        for prefix in ["kube_pod_container", "kube_pod_init_container"]
-            .into_iter()
-            .take(1 + usize::from(self.has_init_containers))
-        {
-            let metric = format!("{prefix}_{suffix}");
-            table.extend(self.table(&self.schema.state, &|part| expression(part.state(&metric, matchers))).await?);
+    async fn usage(&self, streamed: Option<Table>, expression: &(dyn Fn(&Self) -> String + Sync)) -> Answer<Table> {
+        match streamed {
+            Some(table) => Ok(table),
+            None => self.table(&self.schema.cadvisor, expression).await,
         }
-        Ok(table)
+    }
+
+    async fn peaks(&self, identity: &Identity, gauge: &(dyn Fn(&Self) -> Selector + Sync)) -> Answer<Table> {
+        match self.streamed_peaks(identity, &gauge(self)).await {
+            Some(table) => Ok(table),
+            None => self.table(identity, &|part| format!("max_over_time({}[5m]) > 0", gauge(part))).await,
+        }
     }
 
     /// Replicas, second scrape jobs and a restarted container's old series differ only in other labels, so the
@@ -171,12 +217,8 @@ impl Queries<'_> {
         };
         let mut table = Table::new();
         for series in self.split(&query).await? {
-            let [namespace, pod, container] =
-                [&identity.namespace, &identity.pod, &identity.container].map(|label| series.label(label).to_owned());
-            let points = table.entry(PodContainer { namespace, pod, container }).or_default();
-            for (time, value) in series.points.into_iter().filter(|&(_, value)| value >= 0.0) {
-                points.entry(slot_at(time)).and_modify(|known| *known = known.max(value)).or_insert(value);
-            }
+            let points = series.points.iter().map(|&(time, value)| (slot_at(time), value));
+            raise(&mut table, PodContainer::named(identity, |name| series.label(name)), points);
         }
         Ok(table)
     }

@@ -49,7 +49,7 @@ async fn read_with(
     inventory: &Inventory,
 ) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
     let (cpu, throttled, restarts, ownership) =
-        futures::try_join!(queries.cpu(), queries.throttled(), queries.restarts(), Ownership::read(queries))?;
+        futures::try_join!(queries.cpu(), queries.throttled(), queries.restarts(), Ownership::read(queries, &memory))?;
     let mut readings = Readings::new();
     fill(&mut readings, &memory, |reading, bytes| reading.memory = Some(bytes));
     fill(&mut readings, &cpu, |reading, cores| reading.cpu = Some(cores));

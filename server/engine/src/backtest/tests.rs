@@ -1,0 +1,128 @@
+use plimsoll_model::{GIB, MIB};
+use proptest::prelude::*;
+
+use super::*;
+use crate::sizing::tests::seeded;
+
+const START: i64 = 20_000 * DAY;
+
+fn series(days: i64, used: impl Fn(i64) -> (f64, f64)) -> Vec<Sample> {
+    let sample = |second| Sample { time: START + second, cores: used(second).0, bytes: used(second).1 };
+    (0..days * DAY).step_by(300).map(sample).collect()
+}
+
+fn last(contender: Contender, samples: &[Sample]) -> Amount {
+    replay(contender, Profile::Cost, samples).last().unwrap().request
+}
+
+fn score(contender: Contender, samples: &[Sample]) -> plimsoll_model::Score {
+    let mut tally = Tally::default();
+    tally.add(samples, &replay(contender, Profile::Cost, samples));
+    tally.score(contender).unwrap()
+}
+
+#[test]
+fn vpa_gives_its_known_values_for_constant_usage() {
+    for (used, target) in [
+        ((0.001, 100.0 * MIB), (0.025, 262_144_000.0)),
+        ((0.1, 512.0 * MIB), (0.126, 628_694_953.0)),
+        ((0.5, GIB), (0.587, 1_238_659_775.0)),
+        ((1.0, GIB), (1.168, 1_238_659_775.0)),
+    ] {
+        let Amount { cores, bytes } = last(Contender::Vpa, &series(3, |_| used));
+        assert_eq!((cores, bytes), target);
+    }
+}
+
+#[test]
+fn vpa_forgets_by_halves_and_krr_after_a_fortnight() {
+    let falling = |days| series(days, |second| if second < 2 * DAY { (1.0, GIB) } else { (0.001, MIB) });
+    // Three days on, the first two hold 9.7% of the weight.
+    assert_eq!([5, 6].map(|days| last(Contender::Vpa, &falling(days)).cores), [1.168, 0.025]);
+    assert_eq!(last(Contender::Krr, &falling(16)), Amount { cores: 1.0, bytes: (1.15 * GIB).ceil() });
+    assert_eq!(last(Contender::Krr, &falling(17)), Amount { cores: 0.01, bytes: 100.0 * MIB });
+}
+
+#[test]
+fn kruize_takes_the_peak_under_a_core_and_the_60th_percentile_over_it() {
+    let rising = |most: f64| series(2, |second| (most * (second % DAY / 900 + 1) as f64 / 96.0, GIB));
+    assert_eq!(last(Contender::Kruize, &rising(0.5)), Amount { cores: 0.5, bytes: GIB });
+    assert_eq!(last(Contender::Kruize, &rising(96.0)).cores, 58.0);
+}
+
+#[test]
+fn a_score_starts_on_the_fifth_day_and_skips_what_was_not_measured() {
+    let sample = |day: i64, hour: i64, cores, bytes| Sample { time: START + day * DAY + hour * HOUR, cores, bytes };
+    let samples = [
+        sample(0, 0, 9.0, 99.0),
+        sample(4, 0, 1.0, 10.0),
+        sample(4, 1, 3.0, 25.0),
+        sample(5, 0, 2.0, f64::NAN),
+        sample(6, 0, f64::NAN, 10.0),
+    ];
+    let decision = |day: i64, cores| Decision {
+        time: START + day * DAY,
+        request: Amount { cores, bytes: 20.0 },
+        memory_limit: 30.0,
+    };
+    let mut tally = Tally::default();
+    (0..2).for_each(|_| tally.add(&samples, &[decision(1, 2.0), decision(5, 4.0)]));
+    let own = tally.score(Contender::Steady).unwrap();
+    assert_eq!(
+        [own.cpu_slack_cores, own.cpu_overrun, own.cpu_shortfall, own.changes_a_day],
+        [2.0, 1.0 / 3.0, 1.0 / 6.0, 0.5]
+    );
+    assert_eq!(
+        [
+            own.memory_request_slack_bytes,
+            own.memory_days_over_request,
+            own.memory_limit_slack_bytes,
+            own.memory_days_over_limit
+        ],
+        [40.0 / 3.0, 0.5, 30.0, 0.0]
+    );
+}
+
+#[test]
+fn follow_rises_ahead_of_the_working_day_and_rests_at_night() {
+    let office = series(10, |second| (if (9..17).contains(&(second % DAY / HOUR)) { 4.0 } else { 0.5 }, GIB));
+    let [follow, steady] = [Contender::Follow, Contender::Steady].map(|model| score(model, &office));
+    assert_eq!((follow.cpu_overrun, steady.cpu_overrun), (0.0, 0.0));
+    assert!(follow.cpu_slack_cores < steady.cpu_slack_cores / 2.0, "{follow:?} {steady:?}");
+}
+
+fn jumpy(levels: &[(f64, f64)]) -> Vec<Sample> {
+    series(levels.len() as i64 / 8, |second| levels[(second / (3 * HOUR)) as usize])
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 12, ..seeded() })]
+
+    #[test]
+    fn no_decision_depends_on_a_sample_from_its_own_time_on(
+        levels in prop::collection::vec((0.0..8.0, MIB..GIB), 64),
+        hour in 24..190i64,
+        factor in 0.0..20.0,
+    ) {
+        let (samples, cut) = (jumpy(&levels), START + hour * HOUR);
+        let altered = |own: &Sample| if own.time < cut { *own } else { Sample { cores: own.cores * factor, bytes: own.bytes * factor, ..*own } };
+        let other_future: Vec<_> = samples.iter().map(altered).collect();
+        for &contender in Contender::ALL {
+            let [one, other] = [&samples, &other_future].map(|samples| {
+                replay(contender, Profile::Cost, samples).into_iter().filter(|own| own.time <= cut).collect::<Vec<_>>()
+            });
+            prop_assert!(!one.is_empty());
+            prop_assert_eq!(one, other);
+        }
+    }
+
+    #[test]
+    fn steady_changes_at_most_daily_and_follow_six_times_on_average(levels in prop::collection::vec((0.0..8.0, MIB..GIB), 160)) {
+        let samples = jumpy(&levels);
+        for pair in replay(Contender::Steady, Profile::Cost, &samples).windows(2) {
+            prop_assert!(pair[1].time - pair[0].time >= DAY && pair[1].request.cores >= pair[0].request.cores * 0.8 - 1e-9);
+            prop_assert!(pair[1].memory_limit >= pair[1].request.bytes);
+        }
+        prop_assert!(score(Contender::Follow, &samples).changes_a_day <= 6.0);
+    }
+}

@@ -1,0 +1,136 @@
+//! The `follow` model's moves: CPU alone, at most hourly, and only where a resize in place will work.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_model::Step;
+use serde::{Deserialize, Serialize};
+
+use super::wish::{Move, Need};
+use super::{Brief, Commons, Course, HOUR};
+use crate::inventory::Pod;
+use crate::inventory::Resource::Cpu;
+
+pub const RAISE_THRESHOLD: f64 = 0.03;
+const REDUCTION_THRESHOLD: f64 = 0.15;
+/// Each move is paid off in this time, which makes five a day and leaves the sixth to memory.
+const SECONDS_A_MOVE: i64 = 24 * HOUR / 5;
+/// How many moves may be unpaid. A reduction leaves some for the raises that undo it.
+const MOST_OWED_BY_A_RAISE: i64 = 12;
+const MOST_OWED_BY_A_REDUCTION: i64 = 6;
+/// The updater gives up on a resize, and evicts, within this time.
+const FALLBACK_SECONDS: i64 = HOUR + 600;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Following {
+    looked_at: i64,
+    paid_off_at: i64,
+    resizing: Option<Resizing>,
+    /// The pod whose eviction ended it.
+    evicted: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct Resizing {
+    since: i64,
+    /// A rollout or a new replica count also ends pods, and both raise this.
+    generation: Option<i64>,
+    /// With the time of their creation, since a StatefulSet's names come back.
+    pods: BTreeSet<(String, i64)>,
+}
+
+impl Brief<'_> {
+    fn present_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.workload.active_pods().filter(|pod| !pod.terminating && pod.node.is_some())
+    }
+
+    fn resizing(&self) -> Resizing {
+        Resizing {
+            since: self.now,
+            generation: self.workload.template.as_ref().map(|template| template.generation),
+            pods: self.present_pods().map(|pod| (pod.name.clone(), pod.created)).collect(),
+        }
+    }
+}
+
+impl Following {
+    pub fn try_again(&mut self) {
+        self.evicted = None;
+    }
+
+    pub(super) fn notice_eviction(&mut self, brief: &Brief) -> Option<(Step, String)> {
+        self.resizing.as_ref()?;
+        let now = brief.resizing();
+        self.resizing.take_if(|then| then.generation != now.generation || now.since - then.since > FALLBACK_SECONDS);
+        let (pod, _) = self.resizing.as_ref()?.pods.difference(&now.pods).next()?.clone();
+        let reason = format!("Pod {pod} was evicted instead of resized, so the model drops from follow to steady.");
+        (self.resizing, self.evicted) = (None, Some(pod));
+        Some((Step::Reverted, reason))
+    }
+}
+
+impl Course {
+    pub(super) fn obstacle_to_following(&self, brief: &Brief) -> Option<String> {
+        match &self.following.evicted {
+            Some(pod) => Some(format!("pod {pod} was evicted instead of resized. Edit the experiment to try again.")),
+            None if brief.disrupted() == 0 => Some("VPA resizes no single replica and no Job.".into()),
+            None => brief.inventory.nodes.is_none().then(|| "the nodes' free room is unknown.".into()),
+        }
+    }
+
+    pub(super) fn is_following(&self, brief: &Brief) -> bool {
+        brief.wants_to_follow && self.obstacle_to_following(brief).is_none()
+    }
+
+    pub(super) fn follow(&mut self, brief: &Brief, commons: &mut Commons) -> Option<(Step, String)> {
+        if !self.is_following(brief) || self.targets.is_empty() || (brief.now - self.following.looked_at).abs() < HOUR {
+            return None;
+        }
+        self.following.looked_at = brief.now;
+        let owed = (self.following.paid_off_at - brief.now).max(0) / SECONDS_A_MOVE;
+        let may_lower = self.hold.is_none() && owed < MOST_OWED_BY_A_REDUCTION;
+        let mut pods_on = BTreeMap::<&str, f64>::new();
+        brief
+            .present_pods()
+            .filter_map(|pod| pod.node.as_deref())
+            .for_each(|node| *pods_on.entry(node).or_default() += 1.0);
+        let room_on = |(node, pods): (&&str, &f64)| {
+            (commons.room.free(brief.inventory, node).cores - commons.promised.get(*node).unwrap_or(&0.0)) / pods
+        };
+        let mut room = pods_on.iter().map(room_on).reduce(f64::min)?.max(0.0);
+
+        let (mut moves, mut taken) = (Vec::new(), 0.0);
+        for name in brief.rules.keys().filter(|name| brief.rules[*name].resources.contains(&Cpu)) {
+            let advised = brief.assessment?.coming_hour.get(name);
+            let Some((wanted, mut reason)) = advised.and_then(|own| brief.wanted(name, Cpu, own.clone())) else {
+                continue;
+            };
+            let from = self.targets.get(name).and_then(|target| target.cpu);
+            let requests = brief
+                .present_pods()
+                .map(|pod| pod.shape.container(name).and_then(|own| own.resources.cpu_request_cores));
+            let least = requests.map(Option::unwrap_or_default).reduce(f64::min)?;
+            let to = wanted.min(((least + room) * 1000.0 + 1e-6).floor() / 1000.0);
+            if to < wanted {
+                reason += " A node has no room for more.";
+            }
+            let now = from.unwrap_or(0.0);
+            let is_raise = to > now * (1.0 + RAISE_THRESHOLD) && owed < MOST_OWED_BY_A_RAISE;
+            if is_raise || (may_lower && to == wanted && to < now * (1.0 - REDUCTION_THRESHOLD)) {
+                (room, taken) = (room - (to - least).max(0.0), taken + (to - least).max(0.0));
+                moves.push(Move { container: name.clone(), resource: Cpu, from, to, reason, need: Need::Due });
+            }
+        }
+        if moves.is_empty() || brief.refusal(&self.targets, &moves, &commons.room, &mut commons.headroom).is_some() {
+            return None;
+        }
+        for (node, pods) in pods_on {
+            *commons.promised.entry(node.into()).or_default() += taken * pods;
+        }
+        let before = self.targets.clone();
+        self.take(&moves);
+        self.following.paid_off_at = self.following.paid_off_at.max(brief.now) + SECONDS_A_MOVE;
+        self.following.resizing = Some(brief.resizing());
+        Some(self.record(brief, &moves, before))
+    }
+}

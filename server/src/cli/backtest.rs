@@ -1,0 +1,124 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use plimsoll_engine::backtest::{Decision, Sample, Tally, replay, samples_of};
+use plimsoll_engine::time::{days_before, slot_at};
+use plimsoll_model::{Contender, Profile, Score, format};
+use rayon::prelude::*;
+
+use super::{SourceOptions, collect_once, ensure_healthy, print, table};
+use crate::clock::Clock;
+use crate::import::{read_text, read_trace};
+use crate::recommendations::export::to_csv;
+
+#[derive(clap::Args)]
+pub struct BacktestOptions {
+    /// A trace: CSV, plain or .gz, with the columns series, timestamp, cpu_cores and memory_bytes. Without one, the
+    /// source's usage is replayed
+    #[arg(conflicts_with_all = ["snapshot", "demo"])]
+    file: Option<PathBuf>,
+    /// steady, follow, vpa, vpa-hourly, krr or kruize [default: all]
+    #[arg(long, env = "PLIMSOLL_MODEL", value_name = "NAME", value_delimiter = ',', value_parser = Contender::from_str)]
+    model: Vec<Contender>,
+    /// Write each change of value to this CSV file. It takes one model [default: steady]
+    #[arg(long, env = "PLIMSOLL_DECISIONS", value_name = "FILE")]
+    decisions: Option<PathBuf>,
+    /// cost, or performance for more headroom
+    #[arg(long, env = "PLIMSOLL_PROFILE", value_parser = Profile::from_str, default_value = Profile::default().key())]
+    profile: Profile,
+    #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
+    output: Output,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Table,
+    Json,
+}
+
+struct Race {
+    profile: Profile,
+    tallies: Vec<(Contender, Tally)>,
+    /// The first model's decisions for each series, where they are asked for.
+    decisions: Option<Vec<(String, Vec<Decision>)>>,
+}
+
+impl Race {
+    fn run(&mut self, series: &BTreeMap<String, Vec<Sample>>) {
+        for (model, tally) in &mut self.tallies {
+            let replayed = series.par_iter().map(|(name, own)| (name.clone(), replay(*model, self.profile, own)));
+            let replayed: Vec<_> = tokio::task::block_in_place(|| replayed.collect());
+            replayed.iter().for_each(|(name, decisions)| tally.add(&series[name], decisions));
+            if let Some(kept) = &mut self.decisions {
+                kept.extend(replayed);
+            }
+        }
+    }
+
+    /// All the usage that is kept, a workload at a time. Jobs are sized by their runs, which a series does not show.
+    async fn run_on_source(&mut self, source: &SourceOptions) -> Result<()> {
+        let instance = source.open(None, Clock::default()).await?;
+        collect_once(&instance).await?;
+        ensure_healthy(&instance)?;
+        let kept = days_before(slot_at(instance.now()) + 1, instance.retention_days + 1);
+        for workload in instance.inventory().workloads.values().filter(|own| !own.runs_to_completion()) {
+            let usage = instance.store.usage(&workload.id, &kept).await?;
+            let series = usage.iter().map(|(name, own)| (format!("{}/{name}", workload.id.key()), samples_of(own)));
+            self.run(&series.collect());
+        }
+        Ok(())
+    }
+}
+
+pub async fn run(options: BacktestOptions) -> Result<()> {
+    let models = match (&options.model[..], &options.decisions) {
+        ([], Some(_)) => &[Contender::Steady],
+        ([], None) => Contender::ALL,
+        (named, _) => named,
+    };
+    ensure!(options.decisions.is_none() || models.len() == 1, "--decisions takes one --model");
+    let real = |path: &Option<PathBuf>| path.as_ref()?.canonicalize().ok();
+    ensure!(
+        real(&options.file).is_none_or(|file| Some(file) != real(&options.decisions)),
+        "--decisions would overwrite the trace"
+    );
+    let tallies = models.iter().map(|&model| (model, Tally::default())).collect();
+    let mut race =
+        Race { profile: options.profile, tallies, decisions: options.decisions.as_ref().map(|_| Vec::new()) };
+    match &options.file {
+        Some(path) => {
+            race.run(&read_text(path).and_then(|text| read_trace(&text)).with_context(|| {
+                format!("{} cannot be read as a trace (a snapshot needs --snapshot)", path.display())
+            })?)
+        }
+        None => race.run_on_source(&options.source).await?,
+    }
+    if let Some((path, decisions)) = options.decisions.zip(race.decisions) {
+        std::fs::write(&path, csv(&decisions)).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let scores: Vec<_> = race.tallies.iter().filter_map(|(model, tally)| tally.score(*model)).collect();
+    print(&match (options.output, scores.first()) {
+        (Output::Json, _) => format!("{:#}\n", serde_json::json!({ "scores": scores })),
+        (Output::Table, None) => "Nothing is scored: scoring starts on the fifth day of a series.\n".into(),
+        (Output::Table, Some(first)) => format!(
+            "{}\n\nOver {} series, each from its fifth day.\n",
+            table(Score::HEADINGS.map(|own| own.trim_start_matches('#')), scores.iter().map(Score::cells)),
+            format::grouped(first.series as u64)
+        ),
+    })
+}
+
+fn csv(decisions: &[(String, Vec<Decision>)]) -> String {
+    let header = ["series", "timestamp", "cpu_request_cores", "memory_request_bytes", "memory_limit_bytes"];
+    let rows = decisions.iter().flat_map(|(name, own)| {
+        own.iter().map(move |&Decision { time, request, memory_limit }| {
+            let cell = |value: f64| if value.is_finite() { value.to_string() } else { String::new() };
+            vec![name.clone(), time.to_string(), cell(request.cores), cell(request.bytes), cell(memory_limit)]
+        })
+    });
+    to_csv(header.map(String::from).into(), rows)
+}

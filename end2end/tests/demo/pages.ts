@@ -50,7 +50,7 @@ for (const colorScheme of ["light", "dark"] as const) {
 test("the list keeps search, filter, sort and page in the URL, and exports what it shows", async ({ page }) => {
   await open(page, "./workloads");
   await page.getByRole("link", { name: "Next" }).click();
-  await expect(page.getByText("page 2 of 6")).toBeVisible();
+  await expect(page.getByText("page 2 of 7")).toBeVisible();
   await page.keyboard.press("/");
   await page.keyboard.type("orders");
   await expect(page.getByRole("rowheader")).toHaveCount(4);

@@ -65,7 +65,7 @@ need_test_cluster() {
   from_conda kubernetes "kubernetes-server=1.34 kubernetes-client=1.34 etcd" \
     kube-apiserver kube-controller-manager kube-scheduler kubectl etcd
   from_conda helm kubernetes-helm helm
-  have initdb postgres pg_isready || from_conda postgresql postgresql initdb postgres pg_isready
+  have initdb postgres pg_isready createdb || from_conda postgresql postgresql initdb postgres pg_isready createdb
   PATH=$PATH:$cache/debian/usr/bin
   have prometheus promtool prometheus-alertmanager victoria-metrics ||
     from_debian prometheus prometheus-alertmanager victoria-metrics
@@ -93,5 +93,6 @@ need_browser() {
 
 need_linters() {
   need_node_modules
+  from_conda helm kubernetes-helm helm
   have shellcheck || from_conda shellcheck shellcheck shellcheck
 }

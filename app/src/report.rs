@@ -1,7 +1,7 @@
 //! A report: the pages' own pieces, rendered once, with no link into the dashboard.
 
 use leptos::prelude::*;
-use plimsoll_model::{Fact, Report, ReportContent};
+use plimsoll_model::{Fact, Report, ReportContent, ReportTable};
 
 use crate::kit::*;
 use crate::pages::{change, namespaces, overview, workload, workloads};
@@ -24,6 +24,8 @@ pub fn render(report: &Report, mut facts: Vec<Fact>, content: ReportContent) -> 
             }
             ReportContent::Workload { basis, detail } => workload::body(*detail, basis),
             ReportContent::Change(detail) => change::frozen(*detail),
+            // The longest table is the first, and the summaries belong above it.
+            ReportContent::Tables(tables) => tables.into_iter().rev().map(table).collect_view().into_any(),
         };
         view! {
             <header class="report-head">
@@ -35,6 +37,11 @@ pub fn render(report: &Report, mut facts: Vec<Fact>, content: ReportContent) -> 
         }
         .to_html()
     })
+}
+
+fn table(ReportTable { title, headings, rows }: ReportTable) -> AnyView {
+    let rows = text_table("Rows", &headings, rows).unwrap_or_else(|| empty_state("None", ""));
+    view! { <Card title>{rows}</Card> }.into_any()
 }
 
 pub struct Embedded<'a> {

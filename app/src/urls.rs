@@ -56,7 +56,7 @@ pub fn parse_query(search: &str) -> AppResult<WorkloadQuery> {
     parse(search)
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(search: &str) -> AppResult<T> {
+pub fn parse<T: DeserializeOwned>(search: &str) -> AppResult<T> {
     serde_urlencoded::from_str(search)
         .map_err(|cause| AppError::Invalid(format!("The address has a bad parameter: {cause}.")))
 }

@@ -10,19 +10,34 @@ pub enum User<'a> {
     Admin,
     /// May do only what a test grants this name.
     Named(&'a str),
+    /// With a token of its own.
+    ServiceAccount {
+        namespace: &'a str,
+        name: &'a str,
+    },
 }
 
 /// A Kubernetes control plane. Fields drop in order, clients before what they talk to.
 pub struct Cluster {
     kubelet: Option<Kubelet>,
     controllers: Vec<Process>,
-    api_server: Process,
+    pub api_server: Process,
     _etcd: Process,
-    url: String,
+    pub(crate) url: String,
 }
 
 fn words(command: &str) -> impl Iterator<Item = &str> {
     command.split_whitespace()
+}
+
+pub(crate) fn kubeconfig(server: &str, credentials: Value, namespace: &str) -> String {
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "sandbox",
+        "clusters": [{"name": "sandbox", "cluster": {"server": server, "insecure-skip-tls-verify": true}}],
+        "users": [{"name": "tester", "user": credentials}],
+        "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "tester", "namespace": namespace}}],
+    });
+    config.to_string()
 }
 
 impl Cluster {
@@ -60,21 +75,27 @@ impl Cluster {
     }
 
     pub fn kubeconfig(&self, user: User) -> PathBuf {
-        let (name, credentials) = match user {
-            User::Admin => ("admin", json!({"token": "admin-token"})),
-            User::Named(name) => (name, json!({"token": "admin-token", "as": name})),
+        let (file, namespace) = match user {
+            User::Admin => ("admin.kubeconfig".into(), "default"),
+            User::Named(name) => (format!("{name}.kubeconfig"), "default"),
+            User::ServiceAccount { namespace, name } => (format!("{name}.{namespace}.kubeconfig"), namespace),
         };
-        let file = format!("{name}.kubeconfig");
         if self.api_server.path(&file).exists() {
             return self.api_server.path(&file);
         }
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "sandbox",
-            "clusters": [{"name": "sandbox", "cluster": {"server": self.url, "insecure-skip-tls-verify": true}}],
-            "users": [{"name": name, "user": credentials}],
-            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": name}}],
-        });
-        self.api_server.write(&file, &config.to_string())
+        let credentials = match user {
+            User::Admin => json!({"token": "admin-token"}),
+            User::Named(name) => json!({"token": "admin-token", "as": name}),
+            User::ServiceAccount { name, .. } => {
+                json!({"token": self.kubectl(&format!("create token {name} -n {namespace}")).trim()})
+            }
+        };
+        self.api_server.write(&file, &kubeconfig(&self.url, credentials, namespace))
+    }
+
+    pub fn resume_api_server(&self) {
+        self.api_server.resume();
+        self.api_server.wait_until(|| self.try_kubectl(&["get", "--raw=/readyz"], "").is_ok());
     }
 
     pub fn try_kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {

@@ -2,6 +2,7 @@
 //! PostgreSQL, all on loopback. The kubelet, VPA, mig-manager and Trino are stand-ins.
 //! A missing program is a panic, never a skip.
 
+mod api_proxy;
 mod cluster;
 mod definitions;
 mod gateway;
@@ -18,6 +19,7 @@ pub mod staging;
 mod trino;
 mod vpa;
 
+pub use api_proxy::{ApiProxy, Fault};
 pub use cluster::{Cluster, User};
 pub use definitions::{custom_kind, definition};
 pub use gateway::{Call, Gateway, Reply};

@@ -17,7 +17,12 @@ impl MetricsStore {
     }
 
     pub fn prometheus_with(history: &History, flags: &[&str]) -> Self {
-        Self::start_prometheus(Process::prepare("prometheus"), "http", history, flags)
+        Self::prometheus_of(&[history], flags, "global: {}")
+    }
+
+    /// Each history gets blocks of its own, so they may overlap.
+    pub fn prometheus_of(histories: &[&History], flags: &[&str], configuration: &str) -> Self {
+        Self::start_prometheus(Process::prepare("prometheus"), "http", histories, flags, configuration)
     }
 
     /// Serves HTTPS with a certificate from a private CA, whose PEM file comes back too.
@@ -34,17 +39,25 @@ impl MetricsStore {
         }
         process.write("web.yml", "tls_server_config: {cert_file: tls.pem, key_file: tls.key}");
         let authority = process.path("ca.pem");
-        (Self::start_prometheus(process, "https", history, &["--web.config.file=web.yml"]), authority)
+        (Self::start_prometheus(process, "https", &[history], &["--web.config.file=web.yml"], "global: {}"), authority)
     }
 
-    fn start_prometheus(process: Process, scheme: &str, history: &History, flags: &[&str]) -> Self {
-        process.write("prometheus.yml", "global: {}");
-        let mut file = BufWriter::new(File::create(process.path("history.txt")).unwrap());
-        history.expose(1, &mut file);
-        file.write_all(b"# EOF\n").and_then(|()| file.flush()).unwrap();
-        let backfill =
-            "promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=1500h history.txt data";
-        run(&process.path(""), &backfill.split(' ').collect::<Vec<_>>(), "").unwrap();
+    fn start_prometheus(
+        process: Process,
+        scheme: &str,
+        histories: &[&History],
+        flags: &[&str],
+        configuration: &str,
+    ) -> Self {
+        process.write("prometheus.yml", configuration);
+        for history in histories {
+            let mut file = BufWriter::new(File::create(process.path("history.txt")).unwrap());
+            history.expose(1, &mut file);
+            file.write_all(b"# EOF\n").and_then(|()| file.flush()).unwrap();
+            let backfill =
+                "promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=1500h history.txt data";
+            run(&process.path(""), &backfill.split(' ').collect::<Vec<_>>(), "").unwrap();
+        }
         std::fs::remove_file(process.path("history.txt")).unwrap();
         let address = format!("127.0.0.1:{}", free_port());
         let listen = format!("--web.listen-address={address}");

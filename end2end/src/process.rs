@@ -10,9 +10,14 @@ use std::time::{Duration, Instant};
 /// Generous, for a busy two-core machine. Nothing waits this long unless it is failing.
 const PATIENCE: Duration = Duration::from_secs(180);
 
-/// Runs the program until its standard input closes, so that it ends even if the test process is killed.
-const SUPERVISOR: &str =
-    r#"signal=$1; shift; "$@" & echo $! >pid; read -r _; kill -s "$signal" $! 2>/dev/null; wait; rm -rf "$PWD""#;
+/// Runs the program until its standard input closes, so that it ends even if the test process is killed. A line there
+/// has it wait for the program's end, and the next has it start the program again.
+const SUPERVISOR: &str = r#"signal=$1; shift
+"$@" & echo $! >pid
+while read -r _; do
+  if [ -e status ]; then "$@" & echo $! >pid; rm status; else wait $!; echo $? >status; fi
+done
+[ -e status ] || kill -s "$signal" $! 2>/dev/null; wait; rm -rf "$PWD""#;
 
 /// A server in a temporary folder of its own. Both go when this is dropped.
 pub struct Process {
@@ -56,8 +61,36 @@ impl Process {
         std::fs::read_to_string(self.path("log")).unwrap_or_default()
     }
 
-    fn proc_file(&self, name: &str) -> String {
-        format!("/proc/{}/{name}", std::fs::read_to_string(self.path("pid")).expect("it was started").trim())
+    fn pid(&self) -> String {
+        eventually("it has started", || {
+            Some(std::fs::read_to_string(self.path("pid")).ok()?.strip_suffix('\n')?.to_owned())
+        })
+    }
+
+    fn tell_supervisor(&self) {
+        writeln!(self.supervisor.as_ref().and_then(|own| own.stdin.as_ref()).expect("it was started"))
+            .expect("it listens");
+    }
+
+    pub fn signal(&self, name: &str) {
+        run(&self.folder, &["sh", "-c", r#"kill -s "$0" "$1""#, name, &self.pid()], "").expect("it runs");
+    }
+
+    /// Returns its exit status. Its folder stays.
+    pub fn stop(&self, signal: &str) -> i32 {
+        self.signal(signal);
+        self.tell_supervisor();
+        eventually("it has ended", || std::fs::read_to_string(self.path("status")).ok()?.trim().parse().ok())
+    }
+
+    /// Starts it again after `stop`.
+    pub fn resume(&self) {
+        self.tell_supervisor();
+        eventually("it has started again", || (!self.path("status").exists()).then_some(()));
+    }
+
+    pub fn proc_file(&self, name: &str) -> String {
+        format!("/proc/{}/{name}", self.pid())
     }
 
     /// Linux alone, as is the next.
@@ -122,7 +155,7 @@ pub fn run(folder: &Path, command: &[&str], input: &str) -> Result<String, Strin
 /// A port below the range that the kernel hands to clients, and never the same one twice.
 pub fn free_port() -> u16 {
     static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let first = 12_000 + (std::process::id() % 36) as u16 * 500;
+    let first = 12_000 + (std::process::id() % 16) as u16 * 1000;
     let candidates = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
     candidates.take(1000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).expect("a free port")
 }

@@ -49,9 +49,9 @@ pub fn cluster() -> Cluster {
     cluster
 }
 
-/// The hour of the day, counted so that an hour includes its last second.
-fn hour(time: i64) -> f64 {
-    ((time - 1).rem_euclid(DAY) / HOUR) as f64
+/// The hour of a day whose tenth begins at the anchor, counted so that an hour includes its last second.
+fn hour(anchor: i64, time: i64) -> f64 {
+    ((time - 1 - anchor + 10 * HOUR).rem_euclid(DAY) / HOUR) as f64
 }
 
 /// When `web`'s memory touched 700 MiB, for one sample in the middle of a five-minute interval.
@@ -67,9 +67,9 @@ pub fn web_history(anchor: i64) -> History {
     for (replica_set, times) in [("web-5d4c3b2a1", start..rollout), ("web-7f6e5d4c3", rollout..end)] {
         for (suffix, node, share) in [("aaaaa", "large-1", 1.0), ("bbbbb", "small-1", 0.8)] {
             let (name, owner) = (format!("{replica_set}-{suffix}"), format!("ReplicaSet/{replica_set}"));
-            let mib = |time| if time == web_spike(anchor) { 700.0 } else { 300.0 + 2.0 * hour(time) };
+            let mib = |time| if time == web_spike(anchor) { 700.0 } else { 300.0 + 2.0 * hour(anchor, time) };
             let mut pod = history.pod("shop", &name, &[&owner, "Deployment/web"], node, times.clone());
-            pod.container("app", |time| share * (0.05 + 0.01 * hour(time)), |time| share * mib(time));
+            pod.container("app", |time| share * (0.05 + 0.01 * hour(anchor, time)), |time| share * mib(time));
         }
     }
     history

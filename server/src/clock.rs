@@ -1,5 +1,6 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
@@ -18,6 +19,13 @@ impl Clock {
     /// Unix seconds.
     pub fn now(&self) -> i64 {
         Timestamp::now().as_second() + self.offset_seconds.load(Ordering::Relaxed)
+    }
+
+    /// The time to delete by. It runs at most a day ahead of the time that has really passed, so that a clock that
+    /// jumps expires nothing early.
+    pub fn cautious_now(&self) -> i64 {
+        static FIRST_ASKED: LazyLock<(i64, Instant)> = LazyLock::new(|| (Timestamp::now().as_second(), Instant::now()));
+        self.now().min(FIRST_ASKED.0 + FIRST_ASKED.1.elapsed().as_secs() as i64 + DAY_SECONDS)
     }
 
     pub fn moment(&self) -> Moment {

@@ -24,9 +24,13 @@ use crate::notifications::Notifier;
 use crate::pricing::{PriceBook, PriceOptions};
 use crate::quotas::QuotaDesk;
 use crate::recommendations::Advisor;
-use crate::reports::ReportShelf;
+use crate::replicas::{Election, Reign, ReplicaOptions};
+use crate::reports::{ReportShelf, Subjects};
 use crate::scalers::{ScalerDesk, ScalerOptions};
+use crate::telemetry::reconciled;
 
+/// How long the executor may go on after a signal to stop.
+const LAST_PASS: Duration = Duration::from_secs(5);
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(clap::Parser)]
@@ -51,6 +55,8 @@ pub struct ServiceOptions {
     scalers: ScalerOptions,
     #[command(flatten)]
     gpus: GpuOptions,
+    #[command(flatten)]
+    replicas: ReplicaOptions,
 }
 
 pub struct Dashboard {
@@ -67,20 +73,33 @@ pub struct Dashboard {
     pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
     pub(crate) http: HttpOptions,
+    pub(crate) pricing: Arc<PriceBook>,
+    pub(crate) election: Option<Election>,
 }
 
 /// The API server, or else the in-memory copy.
 pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster> {
     match &instance.source {
-        Source::Live { watches, .. } => Arc::new(watches.cluster(read_only)),
+        Source::Live { watches, .. } => Arc::new(watches.cluster(read_only, instance.tenure.clone())),
         _ => Arc::new(MemoryCluster::new(instance.clone(), read_only)),
     }
 }
 
 impl Dashboard {
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
-        let ServiceOptions { http, access, executor, automation, kruize, prices, fleet, buffers, scalers, gpus } =
-            options;
+        let ServiceOptions {
+            http,
+            access,
+            executor,
+            automation,
+            kruize,
+            prices,
+            fleet,
+            buffers,
+            scalers,
+            gpus,
+            replicas,
+        } = options;
         let (store, clock) = (&instance.store, &instance.clock);
         let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
         let gatekeeper =
@@ -106,11 +125,6 @@ impl Dashboard {
             job_added: Default::default(),
             kruize,
         });
-        let reports = Arc::new(ReportShelf {
-            advisor: advisor.clone(),
-            changes: changes.clone(),
-            gatekeeper: gatekeeper.clone(),
-        });
         let surveyor = Arc::new(Surveyor::open(instance.clone(), fleet).await?);
         let buffers = Arc::new(BufferDesk::new(changes.clone(), buffers));
         let scalers = Arc::new(ScalerDesk { changes: changes.clone(), options: scalers });
@@ -120,6 +134,25 @@ impl Dashboard {
             changes: changes.clone(),
         });
         let idle = Arc::new(IdleDesk::new(changes.clone()));
+        let fleet =
+            Arc::new(FleetDesk { surveyor: surveyor.clone(), pricing: pricing.clone(), changes: changes.clone() });
+        let quotas = Arc::new(QuotaDesk { changes: changes.clone(), pricing: pricing.clone() });
+        let subjects = Subjects {
+            fleet: fleet.clone(),
+            quotas: quotas.clone(),
+            buffers: buffers.clone(),
+            scalers: scalers.clone(),
+            gpus: gpus.clone(),
+            idleness: idle.clone(),
+            experiments: laboratory.clone(),
+        };
+        let reports = Arc::new(ReportShelf {
+            advisor: advisor.clone(),
+            changes: changes.clone(),
+            gatekeeper: gatekeeper.clone(),
+            subjects,
+        });
+        let election = Election::open(&instance, replicas, executor.read_only).await?;
         let notifier = Arc::new(Notifier::new(idle.clone(), buffers.clone(), reports.clone())?);
         let services = Services {
             idleness: idle,
@@ -127,15 +160,11 @@ impl Dashboard {
             gpus: gpus.clone(),
             buffers: buffers.clone(),
             scalers: scalers.clone(),
-            fleet: Arc::new(FleetDesk {
-                surveyor: surveyor.clone(),
-                pricing: pricing.clone(),
-                changes: changes.clone(),
-            }),
-            quotas: Arc::new(QuotaDesk { changes: changes.clone(), pricing: pricing.clone() }),
+            fleet,
+            quotas,
             recommendations: advisor,
             health: instance.clone(),
-            pricing,
+            pricing: pricing.clone(),
             access: gatekeeper.clone(),
             changes: changes.clone(),
             audit: Arc::new(AuditLog(store.clone())),
@@ -156,20 +185,42 @@ impl Dashboard {
             reports,
             services,
             http,
+            pricing,
+            election,
         })
     }
 
-    /// The part of `start` that answers need.
-    pub fn start_reading(&self) -> JoinSet<()> {
+    /// What every answer needs.
+    fn readers_work(&self) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
-        tasks.spawn(self.instance.clone().keep_current());
+        tasks.spawn(self.instance.clone().keep_recomputing());
         tasks.spawn(self.buffers.clone().keep_buffering());
         tasks
     }
 
+    /// For a process that answers questions and acts on nothing.
+    pub fn start_reading(&self) -> JoinSet<()> {
+        let mut tasks = self.readers_work();
+        tasks.spawn(self.instance.clone().keep_collecting());
+        tasks
+    }
+
     /// The work that goes on between requests. None of it ends but by a panic.
-    pub fn start(&self) -> JoinSet<()> {
-        let mut tasks = self.start_reading();
+    pub fn start(self: &Arc<Self>) -> JoinSet<()> {
+        let (mut tasks, own) = (self.readers_work(), self.clone());
+        tasks.spawn(self.clone().keep_in_step());
+        tasks.spawn(self.clone().keep_leading());
+        tasks.spawn(async move {
+            if let Some(election) = &own.election {
+                election.keep_standing(&own.instance).await;
+            }
+        });
+        tasks
+    }
+
+    pub(crate) fn leaders_work(&self) -> JoinSet<()> {
+        let (mut tasks, instance) = (JoinSet::new(), self.instance.clone());
+        tasks.spawn(instance.clone().keep_collecting());
         tasks.spawn(self.notifier.clone().keep_notifying());
         tasks.spawn(self.changes.clone().keep_executing());
         tasks.spawn(self.recommender.clone().keep_recommending());
@@ -177,15 +228,23 @@ impl Dashboard {
         tasks.spawn(self.surveyor.clone().keep_history());
         tasks.spawn(self.scalers.clone().keep_scaling());
         tasks.spawn(self.gpus.clone().keep_following());
-        let instance = self.instance.clone();
         tasks.spawn(async move {
             loop {
-                if let Err(error) = instance.store.delete_expired(instance.clock.now()).await {
-                    tracing::warn!("expired sessions and reports stay for now: {error:#}");
-                }
+                let tidied = instance.store.delete_expired(instance.clock.cautious_now()).await;
+                reconciled("expiry", "expired sessions and reports stay for now", tidied);
                 tokio::time::sleep(TIDY_EVERY).await;
             }
         });
         tasks
+    }
+
+    /// Lets the executor finish its pass, ends `tasks`, and only then hands the Lease on.
+    pub async fn stop(&self, mut tasks: JoinSet<()>) {
+        let _between_passes = tokio::time::timeout(LAST_PASS, self.changes.executing.lock()).await;
+        tasks.shutdown().await;
+        self.instance.tenure.set(Reign::Following);
+        if let Some(election) = &self.election {
+            _ = tokio::time::timeout(LAST_PASS, election.resign()).await;
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! One cluster, its usage and the results computed from them: what every command works on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,9 @@ use crate::clock::Clock;
 use crate::cluster::{self, Kind, ObjectCache, SectionState, Watches, build_inventory};
 use crate::collector::{Collector, Pass, Progress};
 use crate::recommendations::Results;
+use crate::replicas::Tenure;
 use crate::store::Store;
+use crate::telemetry::reconciled;
 
 /// A slot is read this long after it ends, when its last scrapes have arrived.
 const SETTLE_SECONDS: i64 = 60;
@@ -35,6 +38,9 @@ pub struct Instance {
     pub progress: watch::Sender<Progress>,
     /// The chunks of native buffers, as pods on the nodes that have room for them.
     pub reserved: watch::Sender<Arc<Vec<Workload>>>,
+    pub tenure: Tenure,
+    /// What the background work has found of the Lease and the database, by name.
+    reported: watch::Sender<BTreeMap<String, Check>>,
     /// The newest results, and why the last attempt at newer ones failed, if it did.
     results: watch::Sender<(Option<Arc<Results>>, Option<Check>)>,
 }
@@ -62,7 +68,7 @@ impl Instance {
         cache: ObjectCache,
         store: Store,
     ) -> Self {
-        let (progress, reserved, results) = Default::default();
+        let (progress, reserved, tenure, reported, results) = Default::default();
         let retention_days = DEFAULT_RETENTION_DAYS.max(long_term_days);
         Self {
             cluster,
@@ -75,6 +81,8 @@ impl Instance {
             store,
             progress,
             reserved,
+            tenure,
+            reported,
             results,
         }
     }
@@ -127,7 +135,16 @@ impl Instance {
         let mut checks = cluster::checks(&self.cache.read());
         checks.extend(usage);
         checks.extend(self.results.borrow().1.clone());
+        for own in self.reported.borrow().values() {
+            if checks.iter().all(|other| other.name != own.name) {
+                checks.push(own.clone());
+            }
+        }
         checks
+    }
+
+    pub fn report(&self, check: Check) {
+        self.reported.send_modify(|all| _ = all.insert(check.name.clone(), check));
     }
 
     /// Fills in the checks without collecting anything.
@@ -149,8 +166,11 @@ impl Instance {
         let pass = Pass { store: &self.store, inventory: &inventory, now, window, progress: &self.progress };
         let collected = async {
             let checks = collector.collect(&pass).await?;
-            // A day of grace, so that frozen advice keeps its whole window.
-            self.store.prune(slot_at(now) - i64::from(self.retention_days + 1) * SLOTS_PER_DAY).await?;
+            // Frozen advice keeps its whole window.
+            if checks.iter().all(|check| check.verdict != Verdict::Failed) {
+                let kept = i64::from(self.retention_days + 1) * SLOTS_PER_DAY;
+                self.store.prune(slot_at(self.clock.cautious_now()) - kept).await?;
+            }
             anyhow::Ok(checks)
         };
         let checks = collected.await.unwrap_or_else(|error| vec![store_failure("Usage cannot be stored", &error)]);
@@ -174,18 +194,11 @@ impl Instance {
         computed
     }
 
-    /// Collects and recomputes until dropped.
-    pub async fn keep_current(self: Arc<Self>) {
-        tokio::join!(self.keep_collecting(), self.keep_recomputing());
-    }
-
-    async fn keep_recomputing(&self) {
+    pub async fn keep_recomputing(self: Arc<Self>) {
         let (mut objects, mut progress) = (self.cache.subscribe(), self.progress.subscribe());
         loop {
             let started = Instant::now();
-            if let Err(error) = self.recompute().await {
-                tracing::warn!("no new recommendations: {error:#}");
-            }
+            reconciled("recommendations", "no new recommendations", self.recompute().await);
             // In a large cluster some pod always changes; this keeps recomputing to a fifth of the time.
             tokio::time::sleep(MIN_RECOMPUTE_PAUSE.max(started.elapsed().min(COLLECT_EVERY) * 4)).await;
             tokio::select! {
@@ -198,18 +211,17 @@ impl Instance {
         }
     }
 
-    async fn keep_collecting(&self) {
+    pub async fn keep_collecting(self: Arc<Self>) {
         loop {
             self.collect().await;
-            for check in self.progress.borrow().checks.iter().filter(|check| check.verdict == Verdict::Failed) {
-                tracing::warn!("usage is not being collected: {}", check.finding);
-            }
+            let failure = self.progress.borrow().checks.iter().find(|check| check.verdict == Verdict::Failed).cloned();
+            reconciled("collection", "usage is not being collected", failure.map_or(Ok(()), |own| Err(own.finding)));
             tokio::time::sleep(COLLECT_EVERY).await;
         }
     }
 }
 
-fn store_failure(what: &str, error: &anyhow::Error) -> Check {
+pub fn store_failure(what: &str, error: &anyhow::Error) -> Check {
     Check::new(
         CheckArea::Usage,
         "Database",

@@ -2,6 +2,7 @@
 #![recursion_limit = "256"]
 
 pub mod access;
+mod archive;
 mod audit;
 pub mod autoscaling;
 pub mod buffers;
@@ -15,6 +16,8 @@ pub mod dashboard;
 mod demo;
 pub mod experiments;
 pub mod fleet;
+#[cfg(test)]
+mod fuzz;
 mod gpus;
 mod health;
 pub mod http;
@@ -28,10 +31,12 @@ mod notifications;
 mod pricing;
 mod quotas;
 pub mod recommendations;
+pub mod replicas;
 mod reports;
 mod scalers;
 mod snapshot;
 pub mod store;
+mod telemetry;
 
 use plimsoll_app::AppError;
 

@@ -50,6 +50,20 @@ impl PriceBook {
         };
         Ok(Self { store: store.clone(), clock: clock.clone(), prices: watch::Sender::new(prices) })
     }
+
+    pub async fn reload(&self) -> anyhow::Result<()> {
+        if self.prices().origin != PriceOrigin::Flags {
+            let before = self.prices();
+            let stored = self.store.get("").await?.unwrap_or_default();
+            // Prices that were saved here meanwhile are newer.
+            self.prices.send_modify(|own| {
+                if *own == before {
+                    *own = stored
+                }
+            });
+        }
+        Ok(())
+    }
 }
 
 #[async_trait]

@@ -1,11 +1,9 @@
-use serde::{Deserialize, Serialize};
-
 use crate::{Basis, ChangeDetail, Moment, Overview, Summary, WorkloadDetail, WorkloadRow, records};
 
 records! {
     #[serde(deny_unknown_fields)]
     pub struct ReportRequest {
-        /// The page to freeze, with its query: `/`, `/namespaces`, `/workloads?namespace=shop`, a workload or a change.
+        /// The page to freeze, with its query: any that has a Share button, such as `/workloads?namespace=shop`.
         pub view: String,
         pub title: Option<String>,
         /// From 1 to 366. The default is 30.
@@ -30,10 +28,16 @@ records! {
 }
 
 /// What a report shows.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub enum ReportContent {
     Workloads { basis: Basis, overview: Box<Overview>, namespaces: Vec<(String, Summary)>, rows: Vec<WorkloadRow> },
     Workload { basis: Basis, detail: Box<WorkloadDetail> },
     Change(Box<ChangeDetail>),
+    Tables(Vec<ReportTable>),
+}
+
+pub struct ReportTable {
+    pub title: String,
+    /// Those that start with `#` are over numbers.
+    pub headings: Vec<&'static str>,
+    pub rows: Vec<Vec<String>>,
 }

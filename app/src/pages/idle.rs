@@ -29,7 +29,7 @@ pub fn IdlePage() -> impl IntoView {
     };
     let list = page_data(list_idle);
     view! {
-        <PageHeader title="Idle workloads" subtitle="Shutting one down scales it to zero after review. Nothing is deleted, and waking brings it back." />
+        <PageHeader title="Idle workloads" subtitle="Shutting one down scales it to zero after review. Nothing is deleted, and waking brings it back."><ShareLink /></PageHeader>
         <section class="card" aria-label="Idle workloads">
             <div class="toolbar">{filter_form("/idle", filters)} {named_form::<ProposeShutdown>(Some(FORM), actions)}</div>
             {loaded(list, table)}

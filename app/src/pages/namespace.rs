@@ -23,6 +23,7 @@ pub fn NamespacePage() -> impl IntoView {
         <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/namespaces")>"Namespaces"</a></nav>
         {move || view! {
             <PageHeader title=name() subtitle="What the namespace uses, and the quota that blocks no rollout.">
+            <ShareLink />
                 <BasisSwitch />
                 <a class="button" href=workloads>"Workloads"</a>
             </PageHeader>

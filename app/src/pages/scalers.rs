@@ -19,7 +19,7 @@ pub fn ScalersPage() -> impl IntoView {
     let (list, offers) = (stored_data(list_scalers), stored_data(list_scalers));
     every_tick(move || list.refetch());
     view! {
-        <PageHeader title="Scalers" subtitle="An autoscaler's count reaches the workload only once its hooks have finished." />
+        <PageHeader title="Scalers" subtitle="An autoscaler's count reaches the workload only once its hooks have finished."><ShareLink /></PageHeader>
         {loaded(list, scalers)}
         {loaded(offers, |list| conversion(list.convertible))}
     }

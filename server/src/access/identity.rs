@@ -59,7 +59,7 @@ impl Gatekeeper {
     }
 
     /// The nearest address that is not a trusted proxy's.
-    pub(super) fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+    pub fn client_address(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         let forwarded = values(headers, "x-forwarded-for").flat_map(|list| list.split(',')).rev();
         let mut hops = [peer].into_iter().chain(forwarded.map_while(|hop| hop.trim().parse().ok()));
         hops.find(|&hop| !self.options.trusts(hop)).unwrap_or(peer)

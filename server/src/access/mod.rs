@@ -81,7 +81,11 @@ impl Gatekeeper {
         };
         if mode == AuthMode::Local && gatekeeper.stored_accounts().await?.is_empty() {
             match &gatekeeper.options.admin_password_file {
-                Some(path) => drop(gatekeeper.create_first_admin("admin", &read_secret(path)?).await?),
+                Some(path) => match gatekeeper.create_first_admin("admin", &read_secret(path)?).await {
+                    // Another replica was first.
+                    Ok(_) | Err(AppError::Conflict(_)) => {}
+                    Err(refusal) => return Err(refusal.into()),
+                },
                 None => gatekeeper.setup_code = Some(secrets::random()),
             }
         }

@@ -18,12 +18,13 @@ use plimsoll_engine::steering::{Commons, Pace, obstacle, rules, rules_of};
 use plimsoll_model::{Brake, Experiment, Mode, Outcome, Settings, Situation, Standing, WorkloadId};
 use record::{Helm, Logbook};
 pub use survey::VpaSite;
-pub use vpa::Vpa;
+pub use vpa::{INSTALLATION, Vpa};
 
 use crate::changes::ChangeDesk;
 use crate::cluster::{ClusterError, Json};
 use crate::instance::Instance;
 use crate::store::Batch;
+use crate::telemetry::reconciled;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Automation")]
@@ -89,9 +90,7 @@ fn unread(helm: Helm, why: &str) -> Helm {
 impl Recommender {
     pub async fn keep_recommending(self: Arc<Self>) {
         loop {
-            if let Err(error) = self.pass().await {
-                tracing::warn!("VPAs are not being kept current: {error:#}");
-            }
+            reconciled("vpas", "VPAs are not being kept current", self.pass().await);
             let pause = self.site.options.pause();
             let is_starting = self.instance.results().is_err();
             _ = tokio::time::timeout(

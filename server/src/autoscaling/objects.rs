@@ -46,7 +46,7 @@ impl Recommender {
         let mut annotations =
             existing.and_then(|vpa| vpa.0["metadata"].get("annotations").cloned()).unwrap_or(json!({}));
         (annotations[INSTALLATION], annotations[EXPERIMENT]) =
-            (json!(self.site.installation), json!(experiment.id.to_string()));
+            (json!(self.site.installation()), json!(experiment.id.to_string()));
         let Some(existing) = existing else {
             wanted["metadata"]["annotations"] = annotations;
             wanted["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "plimsoll"});

@@ -9,6 +9,7 @@ use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
 use plimsoll_model::{CheckKind, Mode, Review, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::watch;
 
 use super::vpa::{self, EXPERIMENT, IN_PLACE, INSTALLATION};
 use super::{AutomationOptions, Vpa};
@@ -34,14 +35,24 @@ impl Document for Installation {
 pub struct VpaSite {
     pub cluster: Arc<dyn Cluster>,
     pub options: AutomationOptions,
-    pub installation: String,
+    installation: watch::Sender<String>,
 }
 
 impl VpaSite {
     pub async fn open(store: &Store, cluster: Arc<dyn Cluster>, options: AutomationOptions) -> Result<Self> {
         store.commit(Batch::default().insert(&Installation(secrets::random()[..16].into()))).await?;
-        let installation = store.get::<Installation>("").await?.map(|own| own.0).unwrap_or_default();
-        Ok(Self { cluster, options, installation })
+        let site = Self { cluster, options, installation: watch::Sender::default() };
+        site.reload(store).await.map(|()| site)
+    }
+
+    /// A restore brings the backup's.
+    pub async fn reload(&self, store: &Store) -> Result<()> {
+        store.get::<Installation>("").await?.into_iter().for_each(|own| _ = self.installation.send_replace(own.0));
+        Ok(())
+    }
+
+    pub fn installation(&self) -> String {
+        self.installation.borrow().clone()
     }
 
     pub async fn list(&self) -> ClusterResult<Vec<Vpa>> {
@@ -50,7 +61,7 @@ impl VpaSite {
 
     /// The experiment of this database that the VPA was made for.
     pub fn experiment_of(&self, vpa: &Vpa) -> Option<i64> {
-        vpa.annotation(EXPERIMENT).filter(|_| vpa.annotation(INSTALLATION) == Some(&self.installation))?.parse().ok()
+        vpa.annotation(EXPERIMENT).filter(|_| vpa.annotation(INSTALLATION) == Some(&self.installation()))?.parse().ok()
     }
 
     /// Why an experiment may not have a VPA beside `others`, which are those on its target.
@@ -61,7 +72,7 @@ impl VpaSite {
         others.into_iter().find(is_rival).map(|vpa| {
             let hint = match vpa.annotation(INSTALLATION) {
                 _ if vpa.is_kruizes() => "It is Kruize's: stop Kruize, and set this experiment to adopt it.",
-                Some(installation) if installation != self.installation => {
+                Some(installation) if installation != self.installation() => {
                     "It belongs to a Plimsoll with another database."
                 }
                 _ => "Two on one target would compete.",

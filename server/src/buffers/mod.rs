@@ -6,7 +6,7 @@ mod chunk;
 mod form;
 mod placeholders;
 mod resource;
-mod schedule;
+pub(crate) mod schedule;
 mod views;
 
 use std::sync::Arc;
@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use assessing::{Assessed, Assessor};
+pub use placeholders::is_placeholder;
 use plimsoll_engine::fleet::idle::BUFFER_LABEL;
 use plimsoll_engine::time::{Slot, slot_at};
 use plimsoll_engine::usage::{Column, ContainerId, Usage};
@@ -26,6 +27,7 @@ use crate::cluster::{
     Address, ClusterError, ClusterResult, Json, Kind, SectionState, Sections, Write, build_inventory, conditional,
     why_unread,
 };
+use crate::telemetry::reconciled;
 
 const PAUSE: Duration = Duration::from_secs(2);
 
@@ -101,9 +103,7 @@ impl BufferDesk {
         let (mut recorder, mut noted) = (bursts::Recorder::default(), None);
         loop {
             let started = Instant::now();
-            if let Err(error) = self.pass(&mut recorder, &mut noted).await {
-                tracing::warn!("buffers are not being kept current: {error:#}");
-            }
+            reconciled("buffers", "buffers are not being kept current", self.pass(&mut recorder, &mut noted).await);
             tokio::time::sleep(PAUSE + (started.elapsed() * 10).min(PAUSE * 15)).await;
         }
     }
@@ -126,9 +126,12 @@ impl BufferDesk {
         let (sections, now) = (instance.cache.settled().await, instance.now());
         let (inventory, kind) =
             (tokio::task::block_in_place(|| build_inventory(&sections)), resource::served(&sections));
-        let is_current = instance.is_live() && instance.is_inventory_current();
-        if is_current {
-            recorder.observe(&instance.store, &inventory, &sections, now).await?;
+        // Every replica assesses, for its own pages.
+        let is_acting = instance.is_live() && instance.is_inventory_current() && instance.tenure.is_held();
+        match is_acting {
+            true => recorder.observe(&instance.store, &inventory, &sections, now).await?,
+            false if !instance.tenure.is_held() => *recorder = bursts::Recorder::default(),
+            false => {}
         }
         let mut objects: Vec<_> = kind.iter().flat_map(|kind| sections.objects(kind)).flatten().collect();
         // A write must not rest on a stale object.
@@ -168,11 +171,11 @@ impl BufferDesk {
             .any(|own| own.id.namespace == self.options.buffer_namespace && own.labels.contains_key(BUFFER_LABEL));
         let is_known =
             kind.is_some() || Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
-        let written = match is_current && is_known && !cluster.is_read_only() {
+        let written = match is_acting && is_known && !cluster.is_read_only() {
             true => self.write(&mut buffers, provider, has_leftovers, &kind.unwrap_or(Kind::BUFFERS[0].clone())).await,
             false => Ok(()),
         };
-        if is_current && !buffers.is_empty() && noted.replace(slot_at(now)) != Some(slot_at(now)) {
+        if is_acting && !buffers.is_empty() && noted.replace(slot_at(now)) != Some(slot_at(now)) {
             instance.store.merge(&levels(&buffers, slot_at(now))).await?;
         }
         self.standing.send_replace(Arc::new(Standing { provider, note, buffers }));

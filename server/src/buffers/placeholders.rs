@@ -24,6 +24,10 @@ pub fn name(buffer: &Value) -> String {
     format!("{}-{}", plain.trim_end_matches('-'), &digest(&format!("{}/{}", buffer.namespace(), buffer.name()))[..10])
 }
 
+pub fn is_placeholder(deployment: &Value) -> bool {
+    deployment["metadata"]["annotations"].get(OWNER).is_some()
+}
+
 impl BufferDesk {
     pub(super) fn pause(&self, resources: Value) -> Value {
         let security = json!({
@@ -62,7 +66,7 @@ impl BufferDesk {
 
     pub(super) async fn placeholders(&self) -> ClusterResult<Vec<Value>> {
         let mut all = self.changes.cluster.list(&Kind::DEPLOYMENT, Some(&self.options.buffer_namespace)).await?;
-        all.retain(|own| own["metadata"]["annotations"].get(OWNER).is_some());
+        all.retain(is_placeholder);
         Ok(all)
     }
 

@@ -20,7 +20,7 @@ mod switching;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use executor::ExecutorOptions;
+pub use executor::{ExecutorOptions, unguarding};
 pub use managers::reconciler;
 pub use manifest::yaml;
 pub use operations::item_for;
@@ -31,6 +31,7 @@ use plimsoll_model::{
     ExportFormat, GitExport, Item, ItemDetail, ItemState, Paged, Proposal, Role,
 };
 use record::Change;
+pub use record::stop_restored;
 
 use crate::access::Gatekeeper;
 use crate::clock::Clock;

@@ -8,7 +8,7 @@ use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, 
 use crate::gpus::mig_config::CONFIG;
 
 /// Names the change that cordoned a node. Plimsoll opens no node that lacks it.
-const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
+pub const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
 
 /// The field names that lead to a value.
 pub type Path = Vec<String>;

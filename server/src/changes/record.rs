@@ -70,6 +70,18 @@ impl Document for Claim {
     }
 }
 
+/// The cluster may have moved on since a backup, so what was under way then makes no further write.
+pub fn stop_restored(collection: &str, body: &mut String) -> anyhow::Result<()> {
+    if collection == Change::COLLECTION {
+        let mut change: Change = serde_json::from_str(body)?;
+        if matches!(change.summary.state, ChangeState::Approved | ChangeState::Applying) {
+            change.halt("The database was restored from a backup while this was under way.");
+            *body = serde_json::to_string(&change)?;
+        }
+    }
+    Ok(())
+}
+
 impl Change {
     pub fn any(&self, states: &[ItemState]) -> bool {
         self.items.iter().any(|item| states.contains(&item.state))

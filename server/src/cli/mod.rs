@@ -1,6 +1,8 @@
 //! The command line.
 
 mod backtest;
+mod cleanup;
+mod database;
 mod doctor;
 mod import;
 mod mcp;
@@ -9,7 +11,7 @@ mod scan;
 mod serve;
 mod source;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -19,17 +21,20 @@ use indicatif::{ProgressBar, ProgressStyle};
 use plimsoll_model::Verdict;
 pub use serve::address;
 pub use source::{LONG_TERM_DAYS, SourceOptions};
-use tracing_subscriber::EnvFilter;
 
 use crate::clock::Clock;
 use crate::instance::{Instance, Source};
 use crate::snapshot;
+use crate::telemetry::{self, LogFormat};
 
 const DEFAULT_DATABASE: &str = "sqlite://plimsoll.db";
 
 #[derive(Parser)]
 #[command(name = "plimsoll", version, about)]
-struct Cli {
+pub struct Cli {
+    /// How the log is written to standard error. PLIMSOLL_LOG sets its level
+    #[arg(long, global = true, env = "PLIMSOLL_LOG_FORMAT", value_name = "FORMAT", value_enum, ignore_case = true, default_value_t = LogFormat::Text)]
+    log_format: LogFormat,
     #[command(subcommand)]
     command: Command,
 }
@@ -54,6 +59,12 @@ enum Command {
     Snapshot(Box<SnapshotOptions>),
     /// Load usage from CSV files, or copy the experiments of a running Kruize
     Import(Box<import::ImportOptions>),
+    /// Save the whole database to a file, while it is in use
+    Backup(database::BackupOptions),
+    /// Fill a database of either kind from a backup
+    Restore(database::RestoreOptions),
+    /// Remove Plimsoll's VPAs, placeholder pods and cordons, before uninstalling it
+    Cleanup(Box<cleanup::CleanupOptions>),
     /// Serve the MCP tools over standard input and output
     Mcp(Box<mcp::McpOptions>),
     /// Print the Scaler CRD, for kubectl apply
@@ -75,14 +86,8 @@ struct SnapshotOptions {
 }
 
 pub async fn run() -> ExitCode {
-    let command = Cli::parse().command;
-    let filter =
-        EnvFilter::try_from_env("PLIMSOLL_LOG").unwrap_or_else(|_| "warn,plimsoll=info,kube=off,sqlx=error".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+    let Cli { log_format, command } = Cli::parse();
+    telemetry::start_log(log_format);
     let outcome = match command {
         Command::Demo(options) => serve::demo(*options).await,
         Command::Serve(options) => serve::run(*options).await,
@@ -93,6 +98,9 @@ pub async fn run() -> ExitCode {
         Command::Backtest(options) => interruptible(backtest::run(*options)).await,
         Command::Snapshot(options) => interruptible(save_snapshot(*options)).await,
         Command::Import(options) => interruptible(import::run(*options)).await,
+        Command::Backup(options) => interruptible(database::backup(options)).await,
+        Command::Restore(options) => interruptible(database::restore(options)).await,
+        Command::Cleanup(options) => interruptible(cleanup::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,
         Command::Crds => print(crate::scalers::DEFINITION),
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
@@ -100,7 +108,7 @@ pub async fn run() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", crate::with_causes(error.as_ref()));
+            telemetry::say(tracing::Level::ERROR, &format!("error: {}", crate::with_causes(error.as_ref())));
             ExitCode::FAILURE
         }
     }
@@ -114,13 +122,16 @@ async fn interruptible(command: impl Future<Output = Result<()>>) -> Result<()> 
     }
 }
 
-async fn stop_signal() {
+/// Listens from the call on, not from the first poll.
+fn stop_signal() -> impl Future<Output = ()> {
     use tokio::signal::unix::{SignalKind, signal};
     let [mut interrupt, mut terminate] = [SignalKind::interrupt(), SignalKind::terminate()]
         .map(|kind| signal(kind).expect("these signals can be caught"));
-    tokio::select! {
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+    async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
     }
 }
 

@@ -1,15 +1,24 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use futures::FutureExt;
+use futures::future::try_join_all;
 use tokio::net::TcpListener;
+use tokio::task::{JoinError, JoinSet};
+use tracing::Level;
 
 use super::{SourceOptions, stop_signal};
 use crate::clock::Clock;
 use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use crate::http;
 use crate::instance::Instance;
+use crate::telemetry::say;
+
+/// How long requests that are under way may take after a signal to stop.
+const LAST_REQUESTS: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub struct DashboardOptions {
@@ -60,32 +69,42 @@ async fn bind(address: &SocketAddr) -> Result<TcpListener> {
 }
 
 async fn serve(listener: TcpListener, instance: Instance, options: DashboardOptions) -> Result<()> {
-    let instance = Arc::new(instance);
+    let (instance, local) = (Arc::new(instance), format!("http://{}", listener.local_addr()?));
     if !instance.is_live() {
         instance.recompute().await?;
     }
     let cluster = cluster_of(&instance, options.services.executor.read_only);
     let dashboard = Arc::new(Dashboard::open(instance, cluster, options.services).await?);
-    let mut background = dashboard.start();
-
-    if let Some(address) = &dashboard.laboratory.kruize.kruize_listen {
-        let served = axum::serve(bind(address).await?, http::open_router(&dashboard));
-        eprintln!("Kruize's routes are open to anyone at http://{address}/");
-        background.spawn(async { drop(served.await) });
-    }
-    let origin = match dashboard.gatekeeper.options.origin() {
-        public if public.is_empty() => format!("http://{}", listener.local_addr()?),
-        public => public,
+    let (mut background, stopping) = (dashboard.start(), stop_signal().shared());
+    let serve = |listener, routes: axum::Router| {
+        let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
+        axum::serve(listener, routes).with_graceful_shutdown(stopping.clone()).into_future()
     };
-    if let Some(path) = dashboard.gatekeeper.setup_path() {
-        eprintln!("There is no account yet. Create the first admin at {origin}{path}");
+    let mut listeners = vec![serve(listener, http::router(dashboard.clone()))];
+    if let Some(address) = &dashboard.laboratory.kruize.kruize_listen {
+        listeners.push(serve(bind(address).await?, http::open_router(&dashboard)));
+        say(Level::INFO, &format!("Kruize's routes are open to anyone at http://{address}/"));
     }
-    eprintln!("Plimsoll is at {origin}{}/", dashboard.gatekeeper.base);
-    let routes = http::router(dashboard).into_make_service_with_connect_info::<SocketAddr>();
-    let served = axum::serve(listener, routes).with_graceful_shutdown(stop_signal());
-    tokio::select! {
-        outcome = served => Ok(outcome?),
+    let origin = Some(dashboard.gatekeeper.options.origin()).filter(|public| !public.is_empty()).unwrap_or(local);
+    if let Some(path) = dashboard.gatekeeper.setup_path() {
+        say(Level::INFO, &format!("There is no account yet. Create the first admin at {origin}{path}"));
+    }
+    say(Level::INFO, &format!("Plimsoll is at {origin}{}/", dashboard.gatekeeper.base));
+    let out_of_time = stopping.clone().then(|()| tokio::time::sleep(LAST_REQUESTS));
+    let outcome = tokio::select! {
+        outcome = try_join_all(listeners) => outcome.map(drop).map_err(anyhow::Error::from),
+        () = out_of_time => Ok(()),
         // Serving on with advice that is never updated would mislead.
-        Some(Err(fault)) = background.join_next() => Err(fault).context("a background task stopped"),
+        fault = first_panic(&mut background) => Err(fault).context("a background task stopped"),
+    };
+    dashboard.stop(background).await;
+    outcome
+}
+
+async fn first_panic(tasks: &mut JoinSet<()>) -> JoinError {
+    loop {
+        if let Err(fault) = tasks.join_next().await.expect("some tasks never end") {
+            return fault;
+        }
     }
 }

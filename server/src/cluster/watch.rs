@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 
 use super::{Json, Kind, LiveCluster, NamespaceFilter, ObjectCache, SectionKey, SectionState, Trimmed};
+use crate::replicas::Tenure;
 use crate::with_causes;
 
 /// The running watches. Dropping this stops them.
@@ -28,8 +29,13 @@ struct Shared {
 
 impl Watches {
     /// The same cluster and namespaces, to write to.
-    pub fn cluster(&self, read_only: bool) -> LiveCluster {
-        LiveCluster::new(self.0.client.clone(), self.0.evictor.clone(), self.0.filter.clone(), read_only)
+    pub fn cluster(&self, read_only: bool, tenure: Tenure) -> LiveCluster {
+        LiveCluster::new(self.0.client.clone(), self.0.evictor.clone(), self.0.filter.clone(), read_only, tenure)
+    }
+
+    /// The namespace of the pod, or of the kubeconfig's context.
+    pub fn home(&self) -> &str {
+        self.0.client.default_namespace()
     }
 
     pub fn start(mut config: Config, cache: ObjectCache, filter: NamespaceFilter) -> kube::Result<Self> {

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::{Json, Kind, NamespaceFilter};
-use crate::with_causes;
+use crate::replicas::Tenure;
+use crate::{telemetry, with_causes};
 
 pub const FIELD_MANAGER: &str = "plimsoll";
 /// Longer than the 30 seconds that an admission webhook may take.
@@ -117,12 +118,13 @@ pub struct LiveCluster {
     evictor: Client,
     filter: NamespaceFilter,
     read_only: bool,
+    tenure: Tenure,
     resources: Mutex<HashMap<Kind, ApiResource>>,
 }
 
 impl LiveCluster {
-    pub fn new(client: Client, evictor: Client, filter: NamespaceFilter, read_only: bool) -> Self {
-        Self { client, evictor, filter, read_only, resources: Mutex::default() }
+    pub fn new(client: Client, evictor: Client, filter: NamespaceFilter, read_only: bool, tenure: Tenure) -> Self {
+        Self { client, evictor, filter, read_only, tenure, resources: Mutex::default() }
     }
 
     async fn api(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
@@ -147,6 +149,24 @@ impl LiveCluster {
     async fn writable(&self, address: &Address) -> ClusterResult<Api<DynamicObject>> {
         if self.read_only { Err(ClusterError::ReadOnly) } else { self.api(address).await }
     }
+
+    /// Any replica may try a write out. Only the leader makes one, and it checks that at the last moment.
+    async fn send<T>(
+        &self,
+        verb: &'static str,
+        write: Write,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> ClusterResult<T> {
+        if write == Write::DryRun {
+            return answer(request).await;
+        }
+        if !self.tenure.is_held() {
+            return Err(ClusterError::Unreachable("this replica does not hold the Lease".into()));
+        }
+        let outcome = answer(request).await;
+        telemetry::wrote(verb, outcome.is_ok());
+        outcome
+    }
 }
 
 #[async_trait]
@@ -164,24 +184,28 @@ impl Cluster for LiveCluster {
         let options = PatchParams { dry_run: write == Write::DryRun, field_manager, ..PatchParams::default() };
         let api = self.writable(address).await?;
         let patch = Patch::<()>::Json(patch);
-        match write {
-            Write::Status => answer(api.patch_status(&address.name, &options, &patch)).await.map(to_json),
-            Write::Scale => answer(api.patch_subresource("scale", &address.name, &options, &patch)).await.map(to_json),
-            _ => answer(api.patch(&address.name, &options, &patch)).await.map(to_json),
-        }
+        let request = async {
+            match write {
+                Write::Status => api.patch_status(&address.name, &options, &patch).await,
+                Write::Scale => api.patch_subresource("scale", &address.name, &options, &patch).await,
+                _ => api.patch(&address.name, &options, &patch).await,
+            }
+        };
+        self.send("patch", write, request).await.map(to_json)
     }
 
     async fn create(&self, object: Value, write: Write) -> ClusterResult<Value> {
         let api = self.writable(&Address::of(&object)).await?;
         let options = PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: write == Write::DryRun };
         let object = serde_json::from_value(object).expect("Plimsoll's own objects have metadata");
-        answer(api.create(&options, &object)).await.map(to_json)
+        self.send("create", write, api.create(&options, &object)).await.map(to_json)
     }
 
     async fn delete(&self, object: &Value) -> ClusterResult<()> {
         let [uid, resource_version] = ["uid", "resourceVersion"].map(|field| object["metadata"][field].read());
         let options = DeleteParams::background().preconditions(Preconditions { uid, resource_version });
-        answer(self.writable(&Address::of(object)).await?.delete(object.name(), &options)).await.map(drop)
+        let api = self.writable(&Address::of(object)).await?;
+        self.send("delete", Write::Real, api.delete(object.name(), &options)).await.map(drop)
     }
 
     async fn scale(&self, address: &Address) -> ClusterResult<Value> {
@@ -219,7 +243,9 @@ impl Cluster for LiveCluster {
             Api::<DynamicObject>::namespaced_with(self.evictor.clone(), &pod.namespace, &resource),
             PostParams::default(),
         );
-        answer(api.create_subresource::<_, Value>("eviction", &pod.name, &options, &eviction)).await.map(drop)
+        self.send("evict", Write::Real, api.create_subresource::<_, Value>("eviction", &pod.name, &options, &eviction))
+            .await
+            .map(drop)
     }
 
     async fn list(&self, kind: &Kind, namespace: Option<&str>) -> ClusterResult<Vec<Value>> {

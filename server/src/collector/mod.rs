@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use crate::store::Store;
 
 /// What collection has found and how far it has come.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Progress {
     pub checks: Vec<Check>,
     /// The share done, while more than the newest slots are being read.

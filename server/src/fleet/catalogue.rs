@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::fleet::catalogue::{Catalogue, estimate_allocatable};
 use plimsoll_model::{Amount, AuditEntry, Caller, CataloguePage, GIB, InstanceType, MIB, NodeQuery, Paged, Prices};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use crate::import::sheet::{Row, Sheet};
 use crate::instance::Instance;
-use crate::store::{Batch, Document};
+use crate::store::{Batch, Document, Store};
 use crate::{audit, internal};
 
 const BUILT_IN: &str = "AWS on-demand list prices for us-east-1 of 20 July 2026, built in";
@@ -31,6 +31,8 @@ impl Document for Catalogue {
 pub struct CatalogueShelf {
     current: watch::Sender<Arc<Catalogue>>,
     is_from_flag: bool,
+    /// That of the stored catalogue that was last loaded.
+    version: Mutex<(i64, i64)>,
 }
 
 fn built_in() -> Catalogue {
@@ -45,7 +47,21 @@ impl CatalogueShelf {
                 .with_context(|| format!("{} cannot be loaded", path.display()))?,
             None => instance.store.get("").await?.unwrap_or_else(built_in),
         };
-        Ok(Self { current: watch::Sender::new(Arc::new(catalogue)), is_from_flag: file.is_some() })
+        Ok(Self {
+            current: watch::Sender::new(Arc::new(catalogue)),
+            is_from_flag: file.is_some(),
+            version: Mutex::default(),
+        })
+    }
+
+    pub async fn reload(&self, store: &Store) -> Result<()> {
+        let mut loaded = self.version.lock().await;
+        let stored = store.version::<Catalogue>("").await?;
+        if stored != *loaded && !self.is_from_flag {
+            self.current.send_replace(Arc::new(store.get("").await?.unwrap_or_else(built_in)));
+        }
+        *loaded = stored;
+        Ok(())
     }
 
     pub fn current(&self) -> Arc<Catalogue> {
@@ -76,6 +92,7 @@ impl CatalogueShelf {
         let entry = audit::entry(&instance.clock, caller, "catalogue.replaced", "instance types");
         batch.audit(AuditEntry { before: self.current().source.clone(), after: catalogue.source.clone(), ..entry });
         let batch = if csv.is_some() { batch.put(&catalogue) } else { batch.delete::<Catalogue>("") };
+        let _no_reload = self.version.lock().await;
         instance.store.commit(batch).await.map_err(internal)?;
         let rows = catalogue.types().len();
         self.current.send_replace(Arc::new(catalogue));

@@ -10,7 +10,6 @@ use charming::element::{LineStyle, LineStyleType, Symbol};
 use plimsoll_app::AppResult;
 use plimsoll_engine::assessment::by_pod;
 use plimsoll_engine::fleet::idle::{capacity, occupancies};
-use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::stats::mean;
 use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot, days_before, slot_at};
 use plimsoll_engine::usage::{Column, ContainerId, Usage};
@@ -23,6 +22,7 @@ use crate::charting::{Unit, finish, line, thinned, time_frame};
 use crate::instance::Instance;
 use crate::internal;
 use crate::store::StoredBlock;
+use crate::telemetry::reconciled;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
@@ -38,11 +38,6 @@ pub fn pool(name: &str) -> WorkloadId {
 
 pub fn node(name: &str) -> WorkloadId {
     WorkloadId::new("", "Node", name)
-}
-
-/// Everything that has a history now.
-pub fn subjects(inventory: &Inventory) -> std::collections::BTreeSet<WorkloadId> {
-    inventory.nodes.iter().flatten().flat_map(|(name, own)| [cluster(), pool(own.pool_name()), node(name)]).collect()
 }
 
 /// Notes that the nodes were like this during `slots`, within levels that cover `window`.
@@ -71,8 +66,7 @@ impl Surveyor {
             let is_due = noted != slot && !instance.is_partial && instance.is_inventory_current();
             if let Some(site) = self.site().ok().filter(|own| is_due && own.inventory.nodes.is_some()) {
                 noted = slot;
-
-                site.note_levels().await.unwrap_or_else(|error| tracing::warn!("node history has a gap: {error:#}"));
+                reconciled("node-history", "node history has a gap", site.note_levels().await);
             }
             tokio::time::sleep(if noted.is_none() { LOOK_EVERY / 10 } else { LOOK_EVERY }).await;
         }

@@ -15,6 +15,7 @@ use super::GpuDesk;
 use crate::SYSTEM_NAME;
 use crate::changes::slicing::rehearse;
 use crate::store::{Batch, Document};
+use crate::telemetry::reconciled;
 
 const FRESH_SECONDS: i64 = 1800;
 
@@ -44,9 +45,7 @@ fn is_clear(item: &Item) -> bool {
 impl GpuDesk {
     pub async fn keep_following(self: Arc<Self>) {
         loop {
-            if let Err(error) = self.follow().await {
-                tracing::warn!("GPU profiles are not following usage: {error:#}");
-            }
+            reconciled("gpus", "GPU profiles are not following usage", self.follow().await);
             tokio::time::sleep(self.changes.vpa.options.pause()).await;
         }
     }

@@ -9,14 +9,14 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use plimsoll_app::services::Health;
-use plimsoll_model::{Basis, Caller, Capacity, Role, Verdict};
+use plimsoll_model::{Basis, Caller, Capacity, ChangeState, ChangeSummary, Role, Verdict};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use crate::fleet::Surveyor;
+use crate::dashboard::Dashboard;
 use crate::instance::Instance;
-use crate::recommendations::Results;
+use crate::recommendations::{Results, View};
 
 type Series = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
 
@@ -74,9 +74,9 @@ impl Gauges {
     }
 }
 
-pub async fn metrics(State(surveyor): State<Arc<Surveyor>>, caller: Option<Extension<Caller>>) -> impl IntoResponse {
+pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Extension<Caller>>) -> impl IntoResponse {
     let (instance, mut gauges, mut registry) =
-        (&surveyor.instance, Gauges::default(), Registry::with_prefix("plimsoll"));
+        (&dashboard.instance, Gauges::default(), Registry::with_prefix("plimsoll"));
     let status = instance.status(&Caller::admin(crate::SYSTEM_NAME));
     let failed = Instance::checks(instance).iter().filter(|check| check.verdict == Verdict::Failed).count();
     let mut plain = vec![
@@ -86,12 +86,33 @@ pub async fn metrics(State(surveyor): State<Arc<Surveyor>>, caller: Option<Exten
             status.usage_until.map(|until| (status.now - until) as f64),
         ),
         ("failed_checks", "Diagnostics that fail", Some(failed as f64)),
+        ("leader", "Whether this replica collects and writes", Some(instance.tenure.is_held().into())),
     ];
+    if let Ok(changes) = instance.store.all::<ChangeSummary>().await {
+        for state in ChangeState::ALL {
+            let count = changes.iter().filter(|own| own.state == *state).count();
+            gauges.set("changes", "Changes in each state", &[("state", state.key())], Some(count as f64));
+        }
+    }
+    crate::telemetry::register(&mut registry);
     if let Some((Extension(caller), results)) = caller.zip(instance.results().ok()) {
         let workloads = results.assessments.keys().filter(|id| caller.can(Role::Viewer, &id.namespace)).count();
         plain.push(("workloads", "Workloads in the inventory", Some(workloads as f64)));
         gauges.recommendations(&results, &caller);
-        if let Some((cluster, pools, nodes)) = surveyor.capacities(&caller) {
+        let view = View { caller: &caller, results: &results, prices: dashboard.services.pricing.prices() };
+        for (namespace, summary) in view.by_namespace(&view.rows(Basis::default()).collect::<Vec<_>>()) {
+            let (labels, saving) = (
+                [("namespace", &*namespace), ("currency", &view.prices.currency)],
+                view.prices.per_month(summary.totals.freed()),
+            );
+            gauges.set(
+                "monthly_savings",
+                "The worth of the requests that right-sizing would free",
+                &labels,
+                Some(saving),
+            );
+        }
+        if let Some((cluster, pools, nodes)) = dashboard.surveyor.capacities(&caller) {
             gauges.idle("cluster_idle_ratio", &[], cluster);
             pools.iter().for_each(|pool| gauges.idle("pool_idle_ratio", &[("pool", &pool.name)], pool.capacity));
             nodes.iter().for_each(|node| {

@@ -5,6 +5,7 @@ mod assets;
 mod guard;
 mod metrics;
 mod probes;
+mod rate;
 mod responses;
 
 use std::sync::Arc;
@@ -37,6 +38,9 @@ pub struct HttpOptions {
     /// Answer to this host name too. Without sign-in, only localhost and IP addresses are answered
     #[arg(long, env = "PLIMSOLL_ALLOW_HOST", value_name = "HOST", value_delimiter = ',')]
     allow_host: Vec<String>,
+    /// The most requests a second from one address
+    #[arg(long, env = "PLIMSOLL_RATE_LIMIT", value_name = "COUNT", default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..))]
+    rate_limit: u32,
 }
 
 fn base_path(text: &str) -> Result<String, String> {
@@ -94,6 +98,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         .merge(metrics)
         .layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::identify))
         .layer(gatekeeper.session_layer())
+        .layer(middleware::from_fn_with_state(meter(&dashboard), rate::limit))
         .merge(under_base(assets::router()))
         .layer(middleware::from_fn_with_state(origins, guard::same_site))
         .merge(under_base(probes.clone()));
@@ -106,16 +111,21 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
 }
 
 /// Kruize's routes alone, for clients that cannot send a token.
-pub fn open_router(dashboard: &Dashboard) -> Router {
+pub fn open_router(dashboard: &Arc<Dashboard>) -> Router {
     let origins = Arc::new(guard::Origins { hosts: None, public: String::new() });
     let routes = kruize::router(dashboard.laboratory.clone(), Door::Open)
-        .merge(probes::router(dashboard.instance.clone()))
-        .merge(metrics_router(dashboard));
+        .merge(metrics_router(dashboard))
+        .layer(middleware::from_fn_with_state(meter(dashboard), rate::limit))
+        .merge(probes::router(dashboard.instance.clone()));
     finished(routes.layer(middleware::from_fn_with_state(origins, guard::same_site)))
 }
 
-fn metrics_router(dashboard: &Dashboard) -> Router {
-    Router::new().route("/metrics", get(metrics::metrics)).with_state(dashboard.surveyor.clone())
+fn meter(dashboard: &Dashboard) -> Arc<rate::Meter> {
+    rate::Meter::new(dashboard.gatekeeper.clone(), dashboard.http.rate_limit)
+}
+
+fn metrics_router(dashboard: &Arc<Dashboard>) -> Router {
+    Router::new().route("/metrics", get(metrics::metrics)).with_state(dashboard.clone())
 }
 
 fn finished(routes: Router) -> Router {

@@ -22,6 +22,7 @@ use crate::clock::{self, DAY_SECONDS};
 use crate::idle::IdleDesk;
 use crate::reports::ReportShelf;
 use crate::store::{Batch, Document, Stored};
+use crate::telemetry::reconciled;
 
 const KEPT_SECONDS: i64 = 30 * DAY_SECONDS;
 const REPEAT_SECONDS: i64 = 60;
@@ -112,13 +113,13 @@ impl Notifier {
         let noticing = async {
             loop {
                 let started = std::time::Instant::now();
-                self.notice().await.unwrap_or_else(|error| tracing::warn!("notifications are not current: {error:#}"));
+                reconciled("notifications", "notifications are not current", self.notice().await);
                 tokio::time::sleep(Duration::from_secs(10) + started.elapsed().min(Duration::from_secs(3)) * 10).await;
             }
         };
         let delivering = async {
             loop {
-                self.deliver().await.unwrap_or_else(|error| tracing::warn!("notifications are not sent: {error:#}"));
+                reconciled("outbox", "notifications are not sent", self.deliver().await);
                 tokio::time::sleep(Duration::from_secs(2)).await;
             }
         };

@@ -107,11 +107,7 @@ impl ReportShelf {
                 frozen.facts.extend(is_filtered.then(|| fact("Filter", parts.collect::<Vec<_>>().join(", "))));
                 frozen
             }
-            _ => {
-                return Err(AppError::Invalid(format!(
-                    "{page:?} is not the overview, a list, a workload or a change."
-                )));
-            }
+            ref other => self.subjects.freeze(caller, other, search).await?,
         };
         let origin = match instance.origin() {
             DataOrigin::Live => "",

@@ -2,6 +2,7 @@
 
 mod content;
 pub mod routes;
+mod subjects;
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use plimsoll_app::services::Reports;
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{AuditEntry, Caller, Report, ReportRequest, Role};
 use serde::{Deserialize, Serialize};
+pub use subjects::Subjects;
 
 use crate::access::{Gatekeeper, secrets};
 use crate::changes::ChangeDesk;
@@ -23,6 +25,7 @@ pub struct ReportShelf {
     pub advisor: Arc<Advisor>,
     pub changes: Arc<ChangeDesk>,
     pub gatekeeper: Arc<Gatekeeper>,
+    pub subjects: Subjects,
 }
 
 impl Document for Report {

@@ -20,8 +20,9 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::changes::ChangeDesk;
 use crate::cluster::{Address, ClusterError, ClusterResult, Condition, Event, Json, Kind, Write};
+use crate::telemetry::reconciled;
 
-pub const DEFINITION: &str = include_str!("crd.yaml");
+pub const DEFINITION: &str = include_str!("../../../deploy/chart/files/scaler-crd.yaml");
 const TICK: Duration = Duration::from_secs(1);
 const IDLE_PAUSE: Duration = Duration::from_secs(5);
 const LOG_KEPT: usize = 30;
@@ -62,16 +63,17 @@ impl ScalerDesk {
 
     async fn follow(self: Arc<Self>, address: Address) {
         loop {
-            match self.step(&address).await {
-                Ok(None) => {}
-                Ok(Some((scaler, true))) => {
+            let stepped = match self.step(&address).await {
+                Err(ClusterError::Conflict) => Ok(Some((Value::Null, false))),
+                stepped => stepped,
+            };
+            match reconciled("scalers", &format!("Scaler {}/{} waits", address.namespace, address.name), stepped) {
+                Some(None) => {}
+                Some(Some((scaler, true))) => {
                     _ = tokio::time::timeout(IDLE_PAUSE, self.wish_changes(&scaler, |_| true)).await
                 }
-                Ok(Some(_)) | Err(ClusterError::Conflict) => tokio::time::sleep(TICK).await,
-                Err(error) => {
-                    tracing::warn!("Scaler {}/{} waits: {error}", address.namespace, address.name);
-                    tokio::time::sleep(IDLE_PAUSE).await;
-                }
+                Some(Some(_)) => tokio::time::sleep(TICK).await,
+                None => tokio::time::sleep(IDLE_PAUSE).await,
             }
         }
     }

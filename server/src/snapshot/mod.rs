@@ -1,22 +1,23 @@
 //! A cluster's inventory and usage in one file. docs/storage.md describes the format.
 
-mod file;
-
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-pub use file::read;
-use plimsoll_engine::time::Day;
+use plimsoll_engine::time::{Day, Slot, slot_at};
 use plimsoll_engine::usage::ContainerId;
 use plimsoll_model::{Check, DataOrigin, Term};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::archive::{Format, base64_bytes};
+use crate::cli::LONG_TERM_DAYS;
 use crate::clock::Clock;
 use crate::cluster::{Json, NamespaceFilter, ObjectCache, SectionKey, SectionState, Trimmed};
 use crate::instance::{Instance, Source};
 use crate::store::{Span, Store, StoredBlock};
 
+const FORMAT: Format = Format { name: "snapshot", version: 1, most_line_bytes: 16 << 20, most_bytes: 16 << 30 };
 const BLOCKS_PER_TRANSACTION: usize = 500;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ pub enum Record {
     Block {
         id: ContainerId,
         day: Day,
-        #[serde(with = "file::base64_bytes")]
+        #[serde(with = "base64_bytes")]
         bytes: Vec<u8>,
     },
     Check(Check),
@@ -66,7 +67,7 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
         origin,
         partial: instance.is_partial,
     };
-    let mut writer = file::Writer::create(path, header)?;
+    let mut writer = FORMAT.create(path, header)?;
 
     for (key, section) in instance.cache.settled().await.iter() {
         let objects = section.objects();
@@ -80,7 +81,9 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
             writer.add(&Record::Span { namespace, span })?;
         }
     }
-    for workload in results.assessments.keys().chain(&crate::fleet::history::subjects(&results.inventory)) {
+    // Nodes, GPUs, traffic and buffers have subjects of their own.
+    let namespaces: BTreeSet<_> = results.assessments.keys().map(|id| id.namespace.as_str()).chain([""]).collect();
+    for workload in instance.store.subjects().await?.iter().filter(|id| namespaces.contains(id.namespace.as_str())) {
         let window = results.horizon(&workload.namespace).window(Term::Long);
         for StoredBlock { id, day, bytes } in instance.store.blocks(workload, &window).await? {
             writer.add(&Record::Block { id, day, bytes })?;
@@ -89,6 +92,20 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
     let checks = instance.progress.borrow().checks.clone();
     checks.into_iter().try_for_each(|check| writer.add(&Record::Check(check)))?;
     writer.finish()
+}
+
+/// Before the year 3000, which keeps arithmetic on times from overflowing.
+fn is_plausible(slot: Slot) -> bool {
+    (0..108_000_000).contains(&slot)
+}
+
+pub fn read(path: &Path) -> Result<(Header, impl Iterator<Item = Result<Record>> + use<>)> {
+    let (header, records) = FORMAT.read::<Header, Record>(path)?;
+    let is_sound = LONG_TERM_DAYS.contains(&header.long_term_days.into())
+        && header.taken_at > 0
+        && is_plausible(slot_at(header.taken_at));
+    ensure!(is_sound, "the snapshot's header is damaged: its time or term is out of range");
+    Ok((header, records))
 }
 
 /// Loads records into `store` and a cache of their own.
@@ -123,10 +140,7 @@ pub async fn restore(
             }
             Record::Object(_) | Record::Block { .. } => {}
             Record::Span { namespace, span } => {
-                ensure!(
-                    file::is_plausible(span.slots.end),
-                    "the snapshot is damaged: usage of {namespace} has no real time"
-                );
+                ensure!(is_plausible(span.slots.end), "the snapshot is damaged: usage of {namespace} has no real time");
                 store.record(&Default::default(), &[namespace], &span).await?;
             }
             Record::Check(check) => checks.push(check),

@@ -123,6 +123,13 @@ impl Store {
         row.fetch_optional(&self.reader).await?.map(decode).transpose()
     }
 
+    /// The revision and the length, which tell cheaply that a large document has changed. Noughts if there is none.
+    pub async fn version<T: Document>(&self, name: &str) -> Result<(i64, i64)> {
+        let sql = "SELECT revision, CAST(LENGTH(body) AS BIGINT) FROM documents WHERE cluster = $1 AND collection = $2 AND name = $3";
+        let row = sqlx::query_as(sql).bind(&self.cluster).bind(T::COLLECTION).bind(name);
+        Ok(row.fetch_optional(&self.reader).await?.unwrap_or_default())
+    }
+
     /// Those of `names` that exist, by name.
     pub async fn some<T: Document>(&self, names: &[&str]) -> Result<BTreeMap<String, T>> {
         let mut found = BTreeMap::new();

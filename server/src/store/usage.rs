@@ -1,6 +1,6 @@
 //! Usage blocks, and the record of which time has been collected.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::{Context, Result};
@@ -65,6 +65,13 @@ impl Store {
         rows.into_iter().map(span).collect()
     }
 
+    /// Everything that has a block.
+    pub async fn subjects(&self) -> Result<BTreeSet<WorkloadId>> {
+        let query = sqlx::query_as("SELECT DISTINCT namespace, kind, workload FROM usage_blocks WHERE cluster = $1");
+        let rows = query.bind(&self.cluster).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(namespace, kind, name)| WorkloadId { namespace, kind, name }).collect())
+    }
+
     pub async fn blocks(&self, workload: &WorkloadId, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
         let days = days_touched(window);
         let rows: Vec<(String, Day, Vec<u8>)> = sqlx::query_as(
@@ -90,7 +97,7 @@ impl Store {
 
     /// Merges new usage in and moves the namespaces' span, together or not at all.
     pub async fn record(&self, usage: &BTreeMap<ContainerId, Usage>, namespaces: &[String], span: &Span) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin_writing().await?;
         self.absorb(&mut transaction, usage).await?;
         for namespace in namespaces {
             sqlx::query(
@@ -113,7 +120,7 @@ impl Store {
 
     /// Merges in what belongs to no namespace.
     pub async fn merge(&self, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
-        let mut transaction = self.writer.begin().await?;
+        let mut transaction = self.begin_writing().await?;
         self.absorb(&mut transaction, usage).await?;
         Ok(transaction.commit().await?)
     }

@@ -93,10 +93,10 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
 
 #[test]
 fn what_is_raised_while_alertmanager_is_down_arrives_after_a_kill_and_resolves() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
+    let (database, address) = (Database::new(), format!("127.0.0.1:{}", free_port()));
     let yard = Yard::with_nodes(1);
     yard.deploy("web", 1, 100, json!({}));
-    let flags = format!("--database sqlite://{}/db", folder.path().display());
+    let flags = format!("--database {} --lease-seconds=6", database.url);
     let server = yard.serve(&flags);
     server.anonymous().ok(
         "POST",

@@ -65,12 +65,12 @@ fn every_transition_between_modes() {
 #[test]
 fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
     let mut pilot = Pilot::new("steps");
-    pilot.used(FORTNIGHT, 54.0, 170.0);
+    pilot.used(FORTNIGHT, 32.0, 118.0);
     let created = pilot.create("web", "recreate", json!({}));
     let change = created.proposed;
     pilot.approve(created);
-    // CPU should be 60m. Memory should be 192 MiB, which is within the threshold of 200.
-    assert_eq!(pilot.target(), json!({"cpu": "80m", "memory": "200Mi"}));
+    // CPU should be 60m. Memory should be 192 MiB, which is within the threshold and only goes along.
+    assert_eq!(pilot.target(), json!({"cpu": "80m", "memory": "192Mi"}));
     assert_eq!(pilot.change(change)["state"], "applied");
     pilot.restart();
     pilot.until(Standing::Watching);
@@ -82,7 +82,7 @@ fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
         (version, json!("verified"))
     );
 
-    pilot.later(23, 54.0, 170.0);
+    pilot.later(23, 28.0, 118.0);
     pilot.pass();
     assert_eq!(pilot.target()["cpu"], "80m");
     pilot.clock.advance(2 * HOUR);
@@ -90,24 +90,28 @@ fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
         (pilot.until(Standing::Frozen).row.experiment.mode, &pilot.target()["cpu"]),
         (Mode::Recreate, &json!("80m"))
     );
-    pilot.used(3, 54.0, 170.0);
+    pilot.used(3, 28.0, 118.0);
     pilot.pass();
     assert_eq!(pilot.target()["cpu"], "64m");
     pilot.until(Standing::Watching);
 
-    pilot.later(48, 54.0, 170.0);
+    pilot.later(48, 32.0, 118.0);
     let detail = pilot.until(Standing::Steady);
     pilot.let_the_updater_run();
     assert_eq!((pilot.target()["cpu"].take(), VPA.disruptions("steps").evicted), (json!("64m"), 4));
-    // Two pods at 20m less for 25 hours and at 36m less for 48, at 0.032 a core-hour.
-    assert!((detail.realised - (0.04 * 25.0 + 0.072 * 48.0) * 0.032).abs() < 0.001, "{}", detail.realised);
+    // Two pods at 20m less for 25 hours and at 36m less for 48, at 0.032 a core-hour, and 8 MiB less throughout.
+    assert!(
+        (detail.realised - (0.04 * 25.0 + 0.072 * 48.0) * 0.032 - 73.0 / 64.0 * 0.004).abs() < 0.001,
+        "{}",
+        detail.realised
+    );
     assert_eq!(detail.timeline.iter().filter(|entry| entry.step == Step::Lowered).count(), 2);
 }
 
 #[test]
 fn an_oom_kill_after_a_reduction_restores_holds_and_asks_for_a_higher_limit() {
     let pilot = Pilot::new("harm");
-    pilot.used(FORTNIGHT, 54.0, 100.0);
+    pilot.used(FORTNIGHT, 28.0, 60.0);
     pilot.approve(pilot.create("web", "auto", json!({})));
     pilot.until(Standing::Watching);
     assert_eq!(
@@ -139,15 +143,44 @@ fn an_oom_kill_after_a_reduction_restores_holds_and_asks_for_a_higher_limit() {
         proposed["items"]["items"][0]["containers"][0]["after"],
         json!({"requests.cpu": "100m", "requests.memory": "200Mi", "limits.memory": "512Mi"})
     );
-    pilot.later(48, 54.0, 100.0);
+    pilot.later(48, 28.0, 60.0);
     pilot.let_the_updater_run();
     assert_eq!((pilot.target()["cpu"].take(), pilot.detail("web").open_changes), (json!("100m"), vec![change]));
 }
 
 #[test]
+fn follow_resizes_by_the_hour_and_drops_to_steady_after_an_eviction() {
+    let pilot = Pilot::new("followed");
+    pilot.used(FORTNIGHT, 50.0, 118.0);
+    pilot.approve(pilot.create("web", "auto", json!({"model": "follow", "resources": "cpu"})));
+    let reaches_the_pods = |cpu: &str| {
+        eventually(&format!("the pods request {cpu}"), || {
+            pilot.pass();
+            let requested = |pod: &Value| pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == cpu;
+            CLUSTER.running_pods("followed").iter().all(requested).then_some(())
+        })
+    };
+    // 6% and 2m over the last hour, which is far more than a fifth off.
+    reaches_the_pods("55m");
+    pilot.later(1, 53.0, 118.0);
+    reaches_the_pods("60m");
+    assert_eq!(VPA.disruptions("followed"), Disruptions { evicted: 0, resized: 4 });
+
+    pilot
+        .team
+        .kubectl(&format!("delete pod {}", CLUSTER.running_pods("followed")[0]["metadata"]["name"].as_str().unwrap()));
+    eventually("it drops to steady", || {
+        pilot.pass();
+        pilot.detail("web").row.situation.reason.contains("was evicted instead of resized").then_some(())
+    });
+    // The steady model's 53m, 23m and 10m.
+    reaches_the_pods("90m");
+}
+
+#[test]
 fn no_eviction_follows_a_pause_or_a_freeze() {
     let pilot = Pilot::new("paused");
-    pilot.used(FORTNIGHT, 54.0, 170.0);
+    pilot.used(FORTNIGHT, 28.0, 118.0);
     pilot.approve(pilot.create("web", "recreate", json!({})));
     pilot.until(Standing::Watching);
     let set =
@@ -158,7 +191,7 @@ fn no_eviction_follows_a_pause_or_a_freeze() {
     let pod = CLUSTER.running_pods("paused")[0]["metadata"]["name"].take();
     let patch = json!({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "10m"}}}]}});
     pilot.team.kubectl(&format!("patch pod {} --subresource=resize -p {patch}", pod.as_str().unwrap()));
-    pilot.later(48, 270.0, 170.0);
+    pilot.later(48, 240.0, 120.0);
     pilot.let_the_updater_run();
     assert_eq!(
         (mode(&pilot), pilot.target()["cpu"].take(), VPA.disruptions("paused").evicted),
@@ -172,14 +205,14 @@ fn no_eviction_follows_a_pause_or_a_freeze() {
     for expected in ["Recreate", "Initial", "Recreate"] {
         pilot.pass();
         assert_eq!((mode(&pilot), pilot.target()["cpu"].take()), (json!(expected), json!("300m")));
-        pilot.later(1, 270.0, 170.0);
+        pilot.later(1, 240.0, 120.0);
     }
 }
 
 #[test]
 fn a_users_vpa_is_served_by_its_own_policy_and_no_other_is_touched() {
     let pilot = Pilot::new("served");
-    pilot.used(FORTNIGHT, 270.0, 170.0);
+    pilot.used(FORTNIGHT, 240.0, 120.0);
     pilot.apply_vpa("foreign", json!({"updatePolicy": {"updateMode": "Initial"}}));
     let policy = json!({"containerName": "*", "controlledResources": ["cpu"], "maxAllowed": {"cpu": "250m"}});
     pilot.apply_vpa("own", json!({"recommenders": [{"name": "plimsoll"}], "updatePolicy": {"updateMode": "Initial"}, "resourcePolicy": {"containerPolicies": [policy]}}));

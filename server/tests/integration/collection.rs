@@ -64,7 +64,7 @@ fn advice_freezes_while_prometheus_is_down() {
 fn pages_never_query_prometheus() {
     let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
     let server = Server::start(&format!("serve {}", source(&gateway.url)));
-    server.wait_for("/workloads/shop/Deployment/web", "896Mi");
+    server.wait_for("/workloads/shop/Deployment/web", "832Mi");
     gateway.take_calls();
     for page in
         ["/", "/workloads", "/workloads/shop/Deployment/web?term=short", "/diagnostics", "/api/v1/recommendations.json"]
@@ -106,7 +106,7 @@ fn without_prometheus_the_metrics_api_is_sampled() {
         clock.advance(300);
     }
     let advice = advice(&instance, &WorkloadId::new("sampled", "Pod", "app"));
-    // 500 MiB plus the usual margins, and 15% each for a short history and for sampling.
-    assert_eq!(json!(advice.recommended), resources(0.3, None, 704, Some(800)));
+    // 500 MiB plus the usual margins, 15% for sampling, and on the limit 15% for a short history.
+    assert_eq!(json!(advice.recommended), resources(0.31, None, 688, Some(768)));
     assert!(advice.notices.iter().any(|notice| notice.code == NoticeCode::SampledUsage));
 }

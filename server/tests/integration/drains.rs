@@ -78,8 +78,8 @@ fn kubectl_can_drain_every_node_that_the_plan_frees() {
 
 #[test]
 fn a_drain_survives_a_kill_leaves_no_pod_pending_and_is_undone() {
-    let (yard, folder) = (Yard::with_nodes(12), tempfile::tempdir().unwrap());
-    let (pods, database) = (fill(&yard), format!("--database sqlite://{}/plimsoll.db", folder.path().display()));
+    let (yard, kept) = (Yard::with_nodes(12), Database::new());
+    let (pods, database) = (fill(&yard), format!("--database {} --lease-seconds=6", kept.url));
     let server = yard.serve(&database);
     let proposed = server.anonymous().ok("POST", "/drains", json!({}));
     let change = format!("/changes/{}", proposed["id"]);

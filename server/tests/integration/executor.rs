@@ -210,7 +210,7 @@ fn racing_approvals_and_real_kills_apply_a_change_once() {
     let (team, round) = (Team::with("raced", &names), AtomicUsize::new(1));
     on_both_databases(|url| {
         let round = round.fetch_add(1, Ordering::SeqCst) + 1;
-        let serve = || team.serve(&format!("--database {url}"));
+        let serve = || team.serve(&format!("--database {url} --leader-election=false"));
         let mut server = serve();
         let edits = names.map(|name| team.edit(name, json!({"requests.cpu": format!("{round}m")})));
         let change = server.anonymous().propose(json!({"wave_size": 1, "workloads": edits}));

@@ -40,7 +40,7 @@ static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
 struct Site {
     _manager: MigManager,
     cluster: Cluster,
-    folder: tempfile::TempDir,
+    database: Database,
 }
 
 impl Site {
@@ -49,7 +49,7 @@ impl Site {
         let _manager = MigManager::install(&cluster);
         cluster.apply(manifests);
         cluster.wait_for_pods("ml", 2);
-        Self { _manager, cluster, folder: tempfile::tempdir().unwrap() }
+        Self { _manager, cluster, database: Database::new() }
     }
 
     fn source(&self) -> String {
@@ -59,11 +59,7 @@ impl Site {
     fn serve(&self) -> Server {
         let flags =
             "--settle-seconds 1 --mig-config-delay-seconds 4 --rollout-deadline-seconds 40 --automation-seconds 1";
-        let server = ready(Server::start(&format!(
-            "serve {} {flags} --database sqlite://{}/db",
-            self.source(),
-            self.folder.path().display()
-        )));
+        let server = ready(Server::start(&format!("serve {} {flags} --database {}", self.source(), self.database.url)));
         server.wait_for("/api/v1/gpus", r#""profile":"1g.10gb""#);
         server
     }

@@ -24,20 +24,17 @@ pub struct Pilot {
     pub dashboard: Dashboard,
     pub clock: Clock,
     pub admin: Caller,
-    folder: tempfile::TempDir,
+    database: Database,
 }
 
-fn open(team: &Team, folder: &tempfile::TempDir, clock: &Clock) -> Dashboard {
-    let instance = Arc::new(instance(
-        &format!("{} --database sqlite://{}/plimsoll.db", team.source(), folder.path().display()),
-        clock,
-    ));
+fn open(team: &Team, database: &Database, clock: &Clock) -> Dashboard {
+    let instance = Arc::new(instance(&format!("{} --database {}", team.source(), database.url), clock));
     RUNTIME.block_on(instance.recompute()).unwrap();
     RUNTIME
         .block_on(Dashboard::open(
             instance.clone(),
             cluster_of(&instance, false),
-            ServiceOptions::parse_from(["plimsoll"]),
+            ServiceOptions::parse_from(["plimsoll", "--leader-election=false"]),
         ))
         .unwrap()
 }
@@ -46,18 +43,18 @@ impl Pilot {
     /// One Deployment, `web`, of two pods that request 100m and 200 MiB with a limit of 400 MiB.
     pub fn new(namespace: &'static str) -> Self {
         LazyLock::force(&VPA);
-        let (team, folder, clock) = (Team::with(namespace, &[]), tempfile::tempdir().unwrap(), Clock::default());
+        let (team, database, clock) = (Team::with(namespace, &[]), Database::new(), Clock::default());
         let mut web = team.deployment("web");
         web["spec"]["template"]["spec"]["containers"][0]["resources"] =
             json!({"requests": {"cpu": "100m", "memory": "200Mi"}, "limits": {"memory": "400Mi"}});
         CLUSTER.apply(&web.to_string());
         CLUSTER.wait_for_pods(namespace, 2);
-        Self { dashboard: open(&team, &folder, &clock), team, clock, admin: Caller::admin("tester"), folder }
+        Self { dashboard: open(&team, &database, &clock), team, clock, admin: Caller::admin("tester"), database }
     }
 
     /// Everything but the database is lost.
     pub fn restart(&mut self) {
-        self.dashboard = open(&self.team, &self.folder, &self.clock);
+        self.dashboard = open(&self.team, &self.database, &self.clock);
     }
 
     /// Records that `web` has used this much for the last `hours`.

@@ -9,7 +9,7 @@ use crate::support::*;
 #[test]
 fn the_dashboard_gives_the_answers_of_scan() {
     let server = Server::start(&format!("serve {}", source(&PROMETHEUS.url)));
-    let page = server.wait_for("/workloads/shop/Deployment/web", "cpu: 300m # was 1");
+    let page = server.wait_for("/workloads/shop/Deployment/web", "cpu: 330m # was 1");
     assert!(!page.contains("- name: proxy") && !page.contains("hunter2"));
     assert_contains(server.get("/workloads/backoffice/Rollout/canary").1, "manifest of Deployment canary-template");
 
@@ -51,7 +51,7 @@ fn progress_shows_while_history_is_read() {
     assert_contains(server.wait_for("/", "Reading history"), "<progress");
     server.wait_for("/workloads", "History not read");
     drop(release);
-    server.wait_for("/workloads/shop/Deployment/web", "896Mi");
+    server.wait_for("/workloads/shop/Deployment/web", "832Mi");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use clap::Parser;
 use plimsoll::cli::SourceOptions;
 use plimsoll::clock::Clock;
 use plimsoll::instance::Instance;
-use plimsoll_end2end::{Cluster, History, MetricsStore, Process, User, eventually, free_port, shop};
+use plimsoll_end2end::{Cluster, History, MetricsStore, Postgres, Process, User, eventually, free_port, shop};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -21,10 +21,11 @@ pub fn web_history() -> History {
     shop::web_history(*ANCHOR)
 }
 
-/// `web`'s answer, by hand. CPU: each hour of the day is a 24th of the samples, so the 95th percentile is hour 22's
-/// 270m, and 10% more rounds up to 300m. Memory: the 700 MiB spike plus 10% and 25% rounds up to 800 and 896 MiB.
+/// `web`'s answer, by hand. CPU: each hour of the day is a 24th of the samples, so the 90th percentile is hour 21's
+/// 260m, and 51m and 10m more round up to 330m. Memory: the limit is the 700 MiB spike plus 8% and 64 MiB, and the
+/// request the same of 523 MiB, halfway to the last day's 346.
 pub fn web_answer() -> Value {
-    resources(0.3, None, 800, Some(896))
+    resources(0.33, None, 640, Some(832))
 }
 
 pub fn resources(cpu_request: f64, cpu_limit: Option<f64>, request_mib: u64, limit_mib: Option<u64>) -> Value {
@@ -121,21 +122,52 @@ pub fn instance(flags: &str, clock: &Clock) -> Instance {
     RUNTIME.block_on(options.open(None, clock.clone())).unwrap()
 }
 
+/// An empty database: SQLite, or with `PLIMSOLL_TEST_POSTGRES` set, PostgreSQL.
+pub struct Database {
+    pub url: String,
+    _folder: tempfile::TempDir,
+}
+
+impl Database {
+    pub fn new() -> Self {
+        static POSTGRES: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        let folder = tempfile::tempdir().unwrap();
+        let url = match std::env::var_os("PLIMSOLL_TEST_POSTGRES") {
+            Some(_) => POSTGRES.add_database(),
+            None => format!("sqlite://{}/plimsoll.db", folder.path().display()),
+        };
+        Self { url, _folder: folder }
+    }
+}
+
 /// A running dashboard.
 pub struct Server {
     pub url: String,
     client: Client,
-    process: Process,
+    pub process: Process,
+    _database: Database,
 }
 
 impl Server {
     pub fn start(arguments: &str) -> Self {
-        let address = format!("127.0.0.1:{}", free_port());
-        let command = ["env", "-i", "HOME=.", "TMPDIR=.", BINARY].into_iter().chain(arguments.split_whitespace());
+        Self::start_within(&[], arguments)
+    }
+
+    /// `wrapper` is a command that ends by running its arguments.
+    pub fn start_within(wrapper: &[&str], arguments: &str) -> Self {
+        let (address, database) = (format!("127.0.0.1:{}", free_port()), Database::new());
+        let unless_named = format!("PLIMSOLL_DATABASE={}", database.url);
+        let bare = ["env", "-i", "PATH=/usr/bin:/bin", "HOME=.", "TMPDIR=.", &unless_named];
+        let command = [&bare, wrapper, &[BINARY]].concat().into_iter().chain(arguments.split_whitespace());
         let process = Process::prepare("plimsoll").start(command.chain(["--listen", &address]));
         let url = format!("http://{address}");
         process.wait_for_http(&format!("{url}/healthz"));
-        Self { url, client: Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(), process }
+        Self {
+            url,
+            client: Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(),
+            process,
+            _database: database,
+        }
     }
 
     pub fn log(&self) -> String {

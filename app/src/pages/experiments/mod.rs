@@ -26,6 +26,7 @@ pub fn ExperimentsPage() -> impl IntoView {
     };
     view! {
         <PageHeader title="Experiments" subtitle="Watch a workload, or let VPA resize it by Plimsoll's advice.">
+            <ShareLink />
             <a class="button" href=href("/experiments/bulk")>"Enrol in bulk"</a>
             <a class="button primary" href=href("/experiments/new")>"New experiment"</a>
         </PageHeader>

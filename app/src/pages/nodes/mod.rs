@@ -37,7 +37,7 @@ fn header(subtitle: &'static str) -> AnyView {
         let is_current = move || (pathname.get().trim_end_matches('/') == own).then_some("page");
         view! { <a href=move || link(path, &WorkloadQuery::on(query.get().basis())) aria-current=is_current>{label}</a> }
     };
-    view! { <PageHeader title="Nodes" subtitle><nav class="switch" aria-label="Node views">{TABS.map(tab).collect_view()}</nav></PageHeader> }.into_any()
+    view! { <PageHeader title="Nodes" subtitle><nav class="switch" aria-label="Node views">{TABS.map(tab).collect_view()}</nav><ShareLink /></PageHeader> }.into_any()
 }
 
 fn node_link(name: &str) -> String {

@@ -1,31 +1,45 @@
 //! The `follow` model: the CPU that the coming hour needs.
 
+use std::ops::Range;
+
 use plimsoll_model::format;
 
 use super::Subject;
 use super::draft::Setting;
-use crate::stats::{larger, peak, percentile};
-use crate::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR};
+use crate::stats::{peak, percentile};
+use crate::time::SLOTS_PER_HOUR;
 use crate::usage::Column;
 
 const LAST_HOUR_MARGIN: f64 = 1.06;
+const USUAL_MARGIN: f64 = 1.025;
+/// The weight of the next three hours beside the next one, since a move has to last.
+const LATER_WEIGHT: f64 = 0.4;
+/// How much of the last hour's shortfall against its usual peak is expected to go on.
+const QUIET_CARRY: f64 = 0.6;
 /// The share of the last six hours' median that a lull keeps.
-const LULL_FLOOR: f64 = 0.8;
+const LULL_FLOOR: f64 = 0.85;
 /// How far the request reaches towards the last day's bursts, so that the margin follows how bursty a pod is.
-const BURST_REACH: f64 = 0.2;
-const LEAST_MARGIN: f64 = 0.005;
-const HOURS_AHEAD: i64 = 2;
+const BURST_REACH: f64 = 0.16;
+const LEAST_MARGIN: f64 = 0.002;
 
 pub fn coming_hour(subject: &Subject) -> Option<Setting> {
     let end = subject.usage.slots().end;
-    let cpu = |from: i64, hours: i64| subject.usage.within(Column::CpuMax, &(from..from + hours * SLOTS_PER_HOUR));
-    let last = |hours: i64, percent| percentile(cpu(end - hours * SLOTS_PER_HOUR, hours), percent);
-    let lately = last(1, 90).filter(|_| !subject.is_sized_by_run())?;
-    let peaks: Vec<_> = (1..=7).filter_map(|days| peak(cpu(end - days * SLOTS_PER_DAY, HOURS_AHEAD))).collect();
-    let usually = percentile(&peaks, 50);
-    let demand = larger(usually, last(6, 50).map(|median| median * LULL_FLOOR))?.max(lately * LAST_HOUR_MARGIN);
-    let cores = demand + BURST_REACH * (last(24, 99)? - demand).max(0.0) + LEAST_MARGIN;
-    let usually = usually.map(|cores| format!(", and the next two usually peak at {}", format::cpu(cores)));
+    let cpu = |hours: Range<i64>| {
+        subject.usage.within(Column::CpuMax, &(end + hours.start * SLOTS_PER_HOUR..end + hours.end * SLOTS_PER_HOUR))
+    };
+    let usual_peak = |hours: Range<i64>| {
+        let peaks: Vec<_> =
+            (1..=7).filter_map(|days| peak(cpu(hours.start - 24 * days..hours.end - 24 * days))).collect();
+        percentile(&peaks, 50)
+    };
+    let last_peak = peak(cpu(-1..0)).filter(|_| !subject.is_sized_by_run())?;
+    let lately = last_peak.midpoint(percentile(cpu(-1..0), 90)?);
+    let quiet = usual_peak(-1..0).map_or(0.0, |usual| (usual - last_peak).max(0.0));
+    let usually = usual_peak(0..1).zip(usual_peak(0..3)).map(|(next, later)| next + LATER_WEIGHT * (later - next));
+    let expected = usually.map_or(0.0, |cores| (cores - QUIET_CARRY * quiet) * USUAL_MARGIN);
+    let demand = expected.max(lately * LAST_HOUR_MARGIN).max(percentile(cpu(-6..0), 50)? * LULL_FLOOR);
+    let cores = demand + BURST_REACH * (percentile(cpu(-24..0), 99)? - demand).max(0.0) + LEAST_MARGIN;
+    let usually = usually.map(|cores| format!(", and the next usually peak at {}", format::cpu(cores)));
     let reason = format!("The last hour took {}{}.", format::cpu(lately), usually.unwrap_or_default());
     Some(Setting::new(Some((cores * 1000.0).ceil().max(10.0) / 1000.0), reason))
 }

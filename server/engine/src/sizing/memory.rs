@@ -7,8 +7,10 @@ use crate::inventory::Heap;
 use crate::inventory::Resource::Memory;
 use crate::stats::larger;
 
-/// Added for each reason to think that the true peak was not seen.
+/// Sampling misses peaks.
 const DOUBT_MARGIN: f64 = 0.15;
+/// The first days of a week show most of what it holds, so this fades with the square of what is unseen.
+const UNSEEN_WEEK_MARGIN: f64 = 0.2;
 /// A small container's peaks vary by more than any share of it.
 const REQUEST_CUSHION: f64 = 64.0 * MIB;
 const LIMIT_CUSHION: f64 = 64.0 * MIB;
@@ -38,14 +40,10 @@ pub fn size(subject: &Subject, history: &History, evidence: &TermEvidence, margi
         _ => peak_of(evidence),
     };
     // Passing the limit kills, so it covers every peak that is known, whichever term was chosen.
-    let long = history.term(Term::Long);
+    let (long, short_history) = (history.term(Term::Long), UNSEEN_WEEK_MARGIN * history.unseen_week().powi(2));
     let mut pair = Pair {
         request: above(usual, margins.memory_request + doubt, REQUEST_CUSHION)?,
-        limit: above(
-            peak_of(long),
-            margins.memory_limit + doubt + DOUBT_MARGIN * history.unseen_week(),
-            LIMIT_CUSHION,
-        )?,
+        limit: above(peak_of(long), margins.memory_limit + doubt + short_history, LIMIT_CUSHION)?,
     };
 
     pair.limit.at_least(

@@ -5,18 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_model::Step;
 use serde::{Deserialize, Serialize};
 
-use super::wish::{Move, Need};
+use super::wish::{Move, Need, whole};
 use super::{Brief, Commons, Course, HOUR};
 use crate::inventory::Pod;
 use crate::inventory::Resource::Cpu;
 
 pub const RAISE_THRESHOLD: f64 = 0.03;
-const REDUCTION_THRESHOLD: f64 = 0.15;
-/// Each move is paid off in this time, which makes five a day and leaves the sixth to memory.
-const SECONDS_A_MOVE: i64 = 24 * HOUR / 5;
+const REDUCTION_THRESHOLD: f64 = 0.04;
+/// Each move is paid off in this time, which makes five and a half a day.
+const SECONDS_A_MOVE: i64 = 48 * HOUR / 11;
 /// How many moves may be unpaid. A reduction leaves some for the raises that undo it.
-const MOST_OWED_BY_A_RAISE: i64 = 12;
-const MOST_OWED_BY_A_REDUCTION: i64 = 6;
+const MOST_OWED_BY_A_RAISE: f64 = 12.0;
+const MOST_OWED_BY_A_REDUCTION: f64 = 9.0;
+/// For each unpaid move, a reduction has to be larger and a request gets more headroom, so that moves grow rarer.
+const THRESHOLD_PER_OWED: f64 = 0.03;
+const HEADROOM_PER_OWED: f64 = 0.005;
 /// The updater gives up on a resize, and evicts, within this time.
 const FALLBACK_SECONDS: i64 = HOUR + 600;
 
@@ -58,6 +61,11 @@ impl Following {
         self.evicted = None;
     }
 
+    /// Memory's moves count too.
+    pub(super) fn note_move(&mut self, brief: &Brief) {
+        (self.paid_off_at, self.resizing) = (self.paid_off_at.max(brief.now) + SECONDS_A_MOVE, Some(brief.resizing()));
+    }
+
     pub(super) fn notice_eviction(&mut self, brief: &Brief) -> Option<(Step, String)> {
         self.resizing.as_ref()?;
         let now = brief.resizing();
@@ -87,7 +95,7 @@ impl Course {
             return None;
         }
         self.following.looked_at = brief.now;
-        let owed = (self.following.paid_off_at - brief.now).max(0) / SECONDS_A_MOVE;
+        let owed = (self.following.paid_off_at - brief.now).max(0) as f64 / SECONDS_A_MOVE as f64;
         let may_lower = self.hold.is_none() && owed < MOST_OWED_BY_A_REDUCTION;
         let mut pods_on = BTreeMap::<&str, f64>::new();
         brief
@@ -101,10 +109,9 @@ impl Course {
 
         let (mut moves, mut taken) = (Vec::new(), 0.0);
         for name in brief.rules.keys().filter(|name| brief.rules[*name].resources.contains(&Cpu)) {
-            let advised = brief.assessment?.coming_hour.get(name);
-            let Some((wanted, mut reason)) = advised.and_then(|own| brief.wanted(name, Cpu, own.clone())) else {
-                continue;
-            };
+            let Some((cores, reason)) = brief.assessment?.coming_hour.get(name).cloned() else { continue };
+            let roomy = whole(Cpu, cores * (1.0 + HEADROOM_PER_OWED * owed));
+            let Some((wanted, mut reason)) = brief.wanted(name, Cpu, (roomy, reason)) else { continue };
             let from = self.targets.get(name).and_then(|target| target.cpu);
             let requests = brief
                 .present_pods()
@@ -115,8 +122,11 @@ impl Course {
                 reason += " A node has no room for more.";
             }
             let now = from.unwrap_or(0.0);
-            let is_raise = to > now * (1.0 + RAISE_THRESHOLD) && owed < MOST_OWED_BY_A_RAISE;
-            if is_raise || (may_lower && to == wanted && to < now * (1.0 - REDUCTION_THRESHOLD)) {
+            let is_raise =
+                to.min(wanted - (roomy - cores)) > now * (1.0 + RAISE_THRESHOLD) && owed < MOST_OWED_BY_A_RAISE;
+            if is_raise
+                || (may_lower && to == wanted && to < now * (1.0 - REDUCTION_THRESHOLD - THRESHOLD_PER_OWED * owed))
+            {
                 (room, taken) = (room - (to - least).max(0.0), taken + (to - least).max(0.0));
                 moves.push(Move { container: name.clone(), resource: Cpu, from, to, reason, need: Need::Due });
             }
@@ -129,8 +139,6 @@ impl Course {
         }
         let before = self.targets.clone();
         self.take(&moves);
-        self.following.paid_off_at = self.following.paid_off_at.max(brief.now) + SECONDS_A_MOVE;
-        self.following.resizing = Some(brief.resizing());
         Some(self.record(brief, &moves, before))
     }
 }

@@ -170,7 +170,10 @@ impl Course {
         self.keep_to(brief.rules);
         self.hold.take_if(|(until, _)| *until <= brief.now);
         let reverted = self.watch_over(brief, commons);
-        let reverted = reverted.or_else(|| self.following.notice_eviction(brief));
+        let reverted = reverted.or_else(|| {
+            // The hour's CPU must not stand for a day.
+            self.following.notice_eviction(brief).inspect(|_| self.moved_at = None)
+        });
         let awaited = self.awaits_pods();
         // Reductions that queue up behind a dead updater would all hit when it returns.
         if let Some((_, until)) = self.charge.as_mut().filter(|_| brief.updater.is_down && awaited) {
@@ -363,6 +366,9 @@ impl Course {
     /// Starts to watch for harm, if `moves` lower anything.
     fn record(&mut self, brief: &Brief, moves: &[Move], before: Targets) -> (Step, String) {
         let is_reduction = moves.iter().any(Move::is_reduction);
+        if self.is_following(brief) {
+            self.following.note_move(brief);
+        }
         if is_reduction && !brief.updater.is_advisory {
             self.watch.get_or_insert(Watch {
                 since: brief.now,

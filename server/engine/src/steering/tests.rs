@@ -149,11 +149,13 @@ fn a_reduction_takes_a_fifth_a_day_and_only_once_the_pods_have_the_last_one() {
 }
 
 #[test]
-fn nothing_moves_within_the_threshold_and_a_raise_does_not_wait() {
+fn nothing_moves_within_the_threshold_and_only_an_urgent_raise_skips_the_day() {
     let mut case = Case::advised(1.1, 900);
     assert_eq!((case.after(0).step.unwrap().0, case.target()), (Step::Published, (1.0, 1000.0)));
     let mut case = Case::reduced();
     case.advise(3.0, 500);
+    assert!(case.after(60).step.is_none());
+    case.advice.notices = vec![Notice::warning(NoticeCode::CpuThrottled, "")];
     assert_eq!((case.after(60).step.unwrap().0, case.target()), (Step::Raised, (3.0, 800.0)));
 }
 
@@ -280,6 +282,29 @@ fn a_lowered_limit_blocks_no_raise_and_pods_that_vpa_made_guaranteed_keep_their_
     let guaranteed = Resources { cpu_limit_cores: Some(0.4), ..resources(0.4, 2000, Some(2000)) };
     case.workload.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = guaranteed);
     assert!(!Rule::of(&case.settings, &case.workload).scales_limits);
+}
+
+#[test]
+fn follow_raises_within_the_nodes_room_and_a_rollout_is_no_eviction() {
+    let mut case = Case::advised(1.0, 1000);
+    for (pod, name) in case.workload.pods.iter_mut().zip(["web-1", "web-2"]) {
+        (pod.name, pod.node) = (name.into(), Some("a".into()));
+    }
+    let node = Node { allocatable: plimsoll_model::Amount { cores: 3.0, bytes: 8.0 * GIB }, ..Node::default() };
+    case.inventory.nodes = Some([("a".into(), node)].into());
+    case.inventory.workloads.insert(case.workload.id.clone(), case.workload.clone());
+    case.hourly = Some(2.0);
+    case.after(0);
+    assert!(case.after(0).step.unwrap().1.contains("no room for more") && case.target().0 == 1.5);
+
+    case.workload.template.as_mut().unwrap().generation += 1;
+    case.workload.pods[0].name = "web-3".into();
+    case.hourly = Some(0.2);
+    assert!(case.after(HOUR - 1).step.is_none());
+    assert_eq!((case.after(1).step.unwrap().0, case.target().0), (Step::Lowered, 0.201));
+    case.workload.pods[1].name = "web-4".into();
+    assert!(case.after(60).step.unwrap().1.contains("drops from follow to steady"));
+    assert_eq!((case.after(HOUR).step.unwrap().0, case.target().0), (Step::Raised, 1.0));
 }
 
 proptest! {

@@ -23,6 +23,13 @@ pub(super) fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> Fiel
     FieldEdit { before: field(node, &path).clone(), path, after: after.into() }
 }
 
+/// The change that guards a node, and the edits that lift its guards.
+pub fn unguarding(node: &Value) -> Option<(u64, Vec<FieldEdit>)> {
+    let mut words = node["metadata"]["annotations"][GUARDED_BY].text().split_whitespace();
+    let (change, own) = (words.next()?.parse().ok()?, words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]));
+    Some((change, own.map(|name| edit(node, &["metadata", "annotations", name], Value::Null)).collect()))
+}
+
 pub(super) fn pod_address(workload: &Workload, pod: &Pod) -> Address {
     Address { kind: Kind::POD, namespace: workload.id.namespace.clone(), name: pod.name.clone() }
 }
@@ -275,10 +282,7 @@ impl Pass<'_> {
                 continue;
             }
             let node = self.desk.cluster.get(&Address::from(&item.target)).await?.unwrap_or_default();
-            let mut words = node["metadata"]["annotations"][GUARDED_BY].text().split_whitespace();
-            if words.next() == Some(&self.change.summary.id.to_string()) {
-                let own = words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]);
-                let fields = own.map(|name| edit(&node, &["metadata", "annotations", name], Value::Null)).collect();
+            if let Some((_, fields)) = unguarding(&node).filter(|(change, _)| *change == self.change.summary.id) {
                 self.edit_node(&node, fields).await?;
             }
             self.change.items[index].trail.stage = None;

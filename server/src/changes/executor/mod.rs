@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+pub use cutting::unguarding;
 use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Item, ItemState, Operation};
 
 use super::record::Change;
@@ -21,6 +22,7 @@ use super::{ChangeDesk, fields};
 use crate::clock::DAY_SECONDS;
 use crate::cluster::Event;
 use crate::store::{Batch, Stored};
+use crate::telemetry::reconciled;
 use crate::{SYSTEM_NAME, audit};
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -95,9 +97,7 @@ impl ChangeDesk {
         due.retain(is_due);
         due.sort_by_key(|summary| summary.id);
         for summary in &due {
-            if let Err(error) = self.pass(summary.id, &due).await {
-                tracing::warn!("change {} waits: {error:#}", summary.id);
-            }
+            reconciled("changes", &format!("change {} waits", summary.id), self.pass(summary.id, &due).await);
         }
     }
 

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::PrometheusOptions;
-use crate::with_causes;
+use crate::{telemetry, with_causes};
 
 const TIMEOUT: Duration = Duration::from_secs(130);
 const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -48,6 +48,8 @@ pub struct QueryError {
 
 #[derive(Debug, Clone, Copy)]
 pub enum When {
+    /// By the server's own clock.
+    Now,
     At(i64),
     /// From one time to another, both included, a slot apart.
     Every {
@@ -115,7 +117,7 @@ impl Client {
 
     pub async fn query(&self, expression: &str, when: When, resolution: Resolution) -> Result<Vec<Series>, QueryError> {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
-        (|| self.attempt(expression, when, resolution))
+        (|| telemetry::query("promql", self.attempt(expression, when, resolution)))
             .retry(backoff)
             .when(|error| matches!(error.fault, Fault::Unavailable | Fault::Partial))
             .await
@@ -123,6 +125,7 @@ impl Client {
 
     async fn attempt(&self, expression: &str, when: When, resolution: Resolution) -> Result<Vec<Series>, QueryError> {
         let (endpoint, mut parameters) = match when {
+            When::Now => ("api/v1/query", Vec::new()),
             When::At(time) => ("api/v1/query", vec![("time", time.to_string())]),
             When::Every { start, end } => (
                 "api/v1/query_range",

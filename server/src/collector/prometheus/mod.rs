@@ -24,6 +24,7 @@ use plan::Batch;
 use plimsoll_engine::time::SLOTS_PER_HOUR;
 use plimsoll_model::{Check, CheckArea, ContainerRole, Verdict};
 use probe::{Probe, Schema};
+pub use promql::Matcher;
 use queries::Queries;
 use tokio::sync::Mutex;
 
@@ -140,6 +141,12 @@ impl Collector for Prometheus {
         let Findings { schema, mut checks, .. } = self.probe(pass.now).await;
         let Some(schema) = schema else { return Ok(checks) };
         let batches = self.batches(pass, &self.source(&schema)).await?;
+        if !batches.is_empty()
+            && let Some(check) = probe::clock_ahead(&self.client).await
+        {
+            checks.push(check);
+            return Ok(checks);
+        }
         let pieces = || batches.iter().flat_map(|batch| &batch.pieces);
         let (total, mut done) = (pieces().count(), 0);
         let is_history = pieces().any(|piece| piece.end - piece.start > SLOTS_PER_HOUR);

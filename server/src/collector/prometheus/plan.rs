@@ -25,7 +25,9 @@ pub fn plan(namespaces: BTreeMap<String, (usize, Option<Range<Slot>>)>, window: 
     let mut batches: Vec<(Batch, usize)> = Vec::new();
     for (namespace, (containers, collected)) in namespaces {
         // What lies before the window does not matter, and leaving it out lets more namespaces share a batch.
-        let usable = collected.filter(|collected| collected.end > window.start && collected.start < window.end);
+        // What ends in the future was read by a clock that was ahead, so its last part was read too soon.
+        let usable = collected
+            .filter(|own| own.end > window.start && own.start < window.end && own.end <= window.end + REREAD_SLOTS);
         let collected = usable.map_or(window.end..window.end, |usable| usable.start.max(window.start)..usable.end);
         let has_room = |(batch, size): &&mut (Batch, usize)| {
             let points = (size + containers) * SLOTS_PER_DAY as usize;

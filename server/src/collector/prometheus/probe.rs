@@ -6,12 +6,13 @@ use std::sync::atomic::AtomicBool;
 use futures::future::try_join_all;
 use plimsoll_engine::scrapes::Windows;
 use plimsoll_engine::sizing::Fidelity;
-use plimsoll_model::{Check, CheckArea, Verdict};
+use plimsoll_model::{Check, CheckArea, Verdict, format};
 
 use super::client::{Client, QueryError, Resolution, Series, When};
 use super::options::{PrometheusOptions, Reading};
 use super::promql::{CPU, Identity, MEMORY, Matcher, THROTTLED_PERIODS, selector};
 use super::streamed;
+use crate::clock::Clock;
 
 const POD_OWNER: &str = "kube_pod_owner";
 const CLUSTER_LABELS: [&str; 5] = ["cluster", "cluster_name", "cluster_id", "k8s_cluster_name", "kubernetes_cluster"];
@@ -232,6 +233,18 @@ impl Probe<'_> {
     async fn ask(&self, expression: &str) -> Result<Vec<Series>, QueryError> {
         self.client.query(expression, When::At(self.now), Resolution::Raw).await
     }
+}
+
+/// Time that Prometheus has yet to reach would be read as empty, and never again.
+pub async fn clock_ahead(client: &Client) -> Option<Check> {
+    let own = Clock::default().now();
+    let answer = client.query("vector(time())", When::Now, Resolution::Raw).await.ok()?;
+    let ahead = Some(own - answer.first()?.points.first()?.1 as i64).filter(|&ahead| ahead > 300)?;
+    let finding = format!("Plimsoll's clock is {} ahead of Prometheus's.", format::duration(ahead));
+    Some(
+        Check::new(CheckArea::Usage, "Clock", Verdict::Failed, finding)
+            .with_remedy("Advice is frozen.", "Set the clock that is wrong."),
+    )
 }
 
 fn has_failure(checks: &[Check]) -> bool {

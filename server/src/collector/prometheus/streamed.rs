@@ -26,7 +26,8 @@ impl Queries<'_> {
         seconds: RangeInclusive<i64>,
         reduce: impl Fn(&Scrapes) -> T + Send + Sync + 'static,
     ) -> Option<Vec<(Labels, T)>> {
-        let answer = remote::read(self.client, metric, matchers, seconds, reduce).await;
+        let answer =
+            crate::telemetry::query("remote-read", remote::read(self.client, metric, matchers, seconds, reduce)).await;
         if let Err(error) = &answer
             && !self.schema.stream_failed.swap(true, Relaxed)
         {

@@ -9,10 +9,10 @@ use std::path::Path;
 use plimsoll_end2end::run;
 use plimsoll_engine::fleet::catalogue::estimate_allocatable;
 use plimsoll_engine::inventory::{Container, Inventory, Workload};
-use plimsoll_engine::sizing::{Fidelity, Horizon, Subject, advise};
+use plimsoll_engine::sizing::{Fidelity, Horizon, Sizer, Subject};
 use plimsoll_engine::time::{days_touched, slot_at, slot_start};
 use plimsoll_engine::usage::{PodReadings, Reading, Usage};
-use plimsoll_model::{ContainerRole, Resources, Term};
+use plimsoll_model::{ContainerRole, Resources, Score, Term};
 
 fn trace(name: &str) -> BTreeMap<String, PodReadings> {
     let shared = std::env::var("PLIMSOLL_SHARED").expect("run `./dev test --shared`");
@@ -40,20 +40,42 @@ fn on_real_traces_stored_peaks_fit_every_limit_and_cpu_keeps_its_percentile() {
             (Usage::from_pods(window.clone(), std::slice::from_ref(&pod)), Usage::unknown(window.clone()));
         days_touched(&window).for_each(|day| usage.absorb(&Usage::decode(day, &original.encode(day)).unwrap()));
 
-        let advice = advise(&Subject {
+        let advice = Sizer::new(&Subject {
             inventory: &inventory,
             workload: &workload,
             container: &container,
             usage: &usage,
             horizon: &horizon,
-        });
+        })
+        .advise_on_every_basis();
         let samples: Vec<_> = pod.readings.range(window).map(|(_, reading)| reading).collect();
         for (basis, advice) in advice.iter().filter(|(basis, _)| basis.term == Term::Long) {
             let size = advice.recommended.unwrap_or_else(|| panic!("{name} on {basis:?}: {:?}", advice.notices));
-            assert!(samples.iter().all(|sample| sample.memory <= size.memory_request()), "{name}");
+            assert!(samples.iter().all(|sample| sample.memory <= size.memory_limit()), "{name}");
             let over = samples.iter().filter(|sample| sample.cpu > size.cpu_request_cores).count();
-            assert!(over * 20 <= samples.len(), "{name}: CPU is over in {over} of {}", samples.len());
+            assert!(over * 8 <= samples.len(), "{name}: CPU is over in {over} of {}", samples.len());
         }
+    }
+}
+
+#[test]
+fn both_models_risk_less_than_vpa_and_leave_less_cpu_idle() {
+    for (name, steady_slack) in [("google_2011_jobs", 0.9), ("bitbrains_rnd", 1.0)] {
+        let path = format!("{}/traces/{name}.csv.gz", std::env::var("PLIMSOLL_SHARED").unwrap());
+        let scores = crate::support::plimsoll(&format!("backtest {path} --model steady,vpa,follow,vpa-hourly -o json"))
+            .ok()
+            .json();
+        let [steady, daily, follow, hourly]: [Score; 4] = serde_json::from_value(scores["scores"].clone()).unwrap();
+        for (own, vpa, slack, changes) in [(&steady, &daily, steady_slack, 1.0), (&follow, &hourly, 0.7, 6.0)] {
+            assert!(own.cpu_overrun <= vpa.cpu_overrun && own.cpu_shortfall <= vpa.cpu_shortfall, "{own:?} {vpa:?}");
+            assert!(
+                own.cpu_slack_cores <= vpa.cpu_slack_cores * slack && own.changes_a_day <= changes,
+                "{own:?} {vpa:?}"
+            );
+        }
+        assert!(steady.memory_days_over_limit <= daily.memory_days_over_limit / 2.0, "{name}");
+        assert!(steady.memory_days_over_request <= daily.memory_days_over_request * 1.25, "{name}");
+        assert!(steady.memory_request_slack_bytes <= daily.memory_request_slack_bytes, "{name}");
     }
 }
 

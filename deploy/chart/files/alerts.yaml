@@ -1,0 +1,34 @@
+groups:
+  - name: plimsoll
+    rules:
+      - alert: PlimsollHasNoLeader
+        expr: max by (namespace, job) (plimsoll_leader) < 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica holds the Lease, so no usage is collected and no change or Scaler moves.
+      - alert: PlimsollCollectionLags
+        expr: min by (namespace, job) (plimsoll_collection_lag_seconds) > 1800
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest usage is over 30 minutes old, so advice is frozen.
+      - alert: PlimsollCheckFails
+        expr: max by (namespace, job) (plimsoll_failed_checks) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The API server, Prometheus or the database cannot be used. Diagnostics says which.
+      - alert: PlimsollControllerFails
+        expr: |
+          sum by (namespace, job, controller) (rate(plimsoll_reconciles_total{outcome="error"}[15m]))
+            / sum by (namespace, job, controller) (rate(plimsoll_reconciles_total[15m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most passes of the {{ $labels.controller }} controller fail. The log has the cause.
+      - alert: PlimsollChangeStopped
+        expr: delta(max by (namespace, job) (plimsoll_changes{state="stopped"})[30m:1m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A change was stopped before it was done.

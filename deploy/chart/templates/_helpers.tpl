@@ -1,0 +1,75 @@
+{{- define "plimsoll.name" -}}
+{{- ternary .Release.Name (printf "%s-plimsoll" .Release.Name) (contains "plimsoll" .Release.Name) | trunc 54 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For objects outside the release's namespace, where two releases of one name would meet. */}}
+{{- define "plimsoll.uniqueName" -}}
+{{ include "plimsoll.name" . }}-{{ .Release.Namespace }}
+{{- end -}}
+
+{{- define "plimsoll.bufferNamespace" -}}
+{{ include "plimsoll.name" . }}-buffers
+{{- end -}}
+
+{{- define "plimsoll.selector" -}}
+app.kubernetes.io/name: plimsoll
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "plimsoll.labels" -}}
+{{ include "plimsoll.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end -}}
+
+{{- define "plimsoll.metadata" -}}
+name: {{ include "plimsoll.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "plimsoll.labels" . | nindent 2 }}
+{{- end -}}
+
+{{- define "plimsoll.basePath" -}}
+/{{ trimAll "/" .Values.basePath }}
+{{- end -}}
+
+{{- define "plimsoll.writes" -}}
+{{- if has true (values .Values.write) }}true{{ end -}}
+{{- end -}}
+
+{{/* What the uninstall hook removes. */}}
+{{- define "plimsoll.leftovers" -}}
+{{- $write := .Values.write -}}
+{{- list (ternary "vpas" "" $write.vpa) (ternary "buffers" "" $write.placeholders) (ternary "nodes" "" (or $write.nodes $write.gpus)) | compact | join "," -}}
+{{- end -}}
+
+{{- define "plimsoll.pod" -}}
+serviceAccountName: {{ include "plimsoll.name" . }}
+enableServiceLinks: false
+securityContext: {{ toJson .Values.podSecurityContext }}
+imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+{{- end -}}
+
+{{- define "plimsoll.container" -}}
+name: plimsoll
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+resources: {{ toJson .Values.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end -}}
+
+{{- define "plimsoll.scopeArgs" -}}
+- --log-format=json
+{{- range .Values.namespaces }}
+- --namespace={{ . }}
+{{- end }}
+{{- if .Values.write.placeholders }}
+- --buffer-namespace={{ include "plimsoll.bufferNamespace" . }}
+{{- end }}
+{{- end -}}

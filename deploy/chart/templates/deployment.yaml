@@ -1,0 +1,131 @@
+{{- $name := include "plimsoll.name" . }}
+{{- $isShared := not (empty .Values.database.existingSecret) }}
+{{- if and (gt (int .Values.replicas) 1) (not $isShared) }}
+{{- fail "more than one replica needs PostgreSQL: set database.existingSecret" }}
+{{- end }}
+{{- $public := .Values.publicUrl }}
+{{- if and (not $public) .Values.ingress.enabled }}
+{{- $public = printf "%s://%s" (ternary "http" "https" (empty .Values.ingress.tlsSecret)) .Values.ingress.host }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "plimsoll.metadata" . | nindent 2 }}
+  annotations:
+    plimsoll.io/opt-out: "true"
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    # Without a Lease, two pods must never run at once.
+    type: {{ ternary "RollingUpdate" "Recreate" $isShared }}
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "plimsoll.labels" . | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
+    spec:
+      {{- include "plimsoll.pod" . | nindent 6 }}
+      affinity: {{ toJson .Values.affinity }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "plimsoll.selector" . | nindent 14 }}
+      containers:
+        - {{ include "plimsoll.container" . | indent 10 | trim }}
+          args:
+            - serve
+            {{- include "plimsoll.scopeArgs" . | nindent 12 }}
+            - --auth={{ .Values.auth.mode }}
+            - --allow-host={{ $name }},{{ $name }}.{{ .Release.Namespace }},{{ $name }}.{{ .Release.Namespace }}.svc
+            - {{ print "--base-path=" (include "plimsoll.basePath" .) | quote }}
+            - {{ print "--cluster-name=" .Values.clusterName | quote }}
+            {{- with .Values.prometheus.url }}
+            - {{ print "--prometheus-url=" . | quote }}
+            {{- end }}
+            {{- with $public }}
+            - {{ print "--public-url=" . | quote }}
+            {{- end }}
+            {{- if eq .Values.auth.mode "local" }}
+            - --admin-password-file=/admin/password
+            {{- end }}
+            {{- if $isShared }}
+            - --leader-election=true
+            - --lease-name={{ $name }}
+            {{- else }}
+            - --database=sqlite:///data/plimsoll.db
+            {{- end }}
+            {{- if not (include "plimsoll.writes" .) }}
+            - --read-only
+            {{- end }}
+            {{- if .Values.write.placeholders }}
+            - --buffers=auto
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - {name: PLIMSOLL_LISTEN, value: "0.0.0.0:8080"}
+            {{- if $isShared }}
+            - name: PLIMSOLL_DATABASE
+              valueFrom:
+                secretKeyRef: {name: {{ quote .Values.database.existingSecret }}, key: {{ quote .Values.database.key }}}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+            - {name: data, mountPath: /data}
+            {{- if eq .Values.auth.mode "local" }}
+            - {name: admin, mountPath: /admin, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+      volumes:
+        - {name: scratch, emptyDir: {}}
+        {{- if $isShared }}
+        - {name: data, emptyDir: {}}
+        {{- else }}
+        - name: data
+          persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default $name | quote }}}
+        {{- end }}
+        {{- if eq .Values.auth.mode "local" }}
+        - name: admin
+          secret: {secretName: {{ .Values.auth.existingSecret | default $name | quote }}}
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
+{{- if gt (int .Values.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "plimsoll.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,34 @@
+{{- with .Values.serviceMonitor }}
+{{- if .enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "plimsoll.metadata" $ | nindent 2 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "plimsoll.selector" $ | nindent 6 }}
+  endpoints:
+    - port: http
+      path: /metrics
+      # A recommendation's namespace is the workload's.
+      honorLabels: true
+      {{- with .tokenSecret }}
+      authorization:
+        credentials: {name: {{ quote . }}, key: token}
+      {{- end }}
+{{- end }}
+{{- end }}
+{{- with .Values.prometheusRule }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "plimsoll.metadata" $ | nindent 2 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  {{- $.Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+{{- end }}

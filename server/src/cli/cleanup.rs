@@ -1,0 +1,142 @@
+//! `plimsoll cleanup`, which takes out of the cluster what would do harm once Plimsoll is gone.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use plimsoll_model::{Operation, format};
+use serde_json::{Value, json};
+
+use super::{SourceOptions, print};
+use crate::autoscaling::{INSTALLATION, Vpa};
+use crate::buffers::is_placeholder;
+use crate::changes::{objects, unguarding};
+use crate::clock::Clock;
+use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
+use crate::instance::Source;
+
+const STOP_SECONDS: usize = 120;
+
+#[derive(clap::Args)]
+pub struct CleanupOptions {
+    /// What to clean up
+    #[arg(
+        long,
+        env = "PLIMSOLL_ONLY",
+        value_enum,
+        value_delimiter = ',',
+        ignore_case = true,
+        default_value = "vpas,buffers,nodes"
+    )]
+    only: Vec<Leftover>,
+    /// First scale Plimsoll's own Deployment to zero, and wait for its pods to end
+    #[arg(long, env = "PLIMSOLL_STOP", value_name = "NAMESPACE/NAME")]
+    stop: Option<String>,
+    /// The name that the instance recommends under
+    #[arg(long, env = "PLIMSOLL_RECOMMENDER_NAME", value_name = "NAME", default_value = "plimsoll")]
+    recommender_name: String,
+    /// Where its placeholder pods run
+    #[arg(long, env = "PLIMSOLL_BUFFER_NAMESPACE", value_name = "NAME", default_value = "plimsoll-buffers")]
+    buffer_namespace: String,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Leftover {
+    Vpas,
+    Buffers,
+    Nodes,
+}
+
+/// One object that fails stops no other, and fails the command at its end.
+pub async fn run(options: CleanupOptions) -> Result<()> {
+    let instance = options.source.open(None, Clock::default()).await?;
+    let Source::Live { watches, .. } = &instance.source else { bail!("no cluster was found: pass --kubeconfig") };
+    let (cluster, mut failures) = (watches.cluster(false, instance.tenure.clone()), 0);
+    ensure!(options.recommender_name.trim() != "default", "that is the stock recommender's name");
+    if let Some(deployment) = &options.stop {
+        stop(&cluster, deployment)
+            .await
+            .with_context(|| format!("{deployment} was not stopped, so nothing was cleaned up"))?;
+    }
+    for leftover in &options.only {
+        let listed = match leftover {
+            Leftover::Vpas => cluster.list(&Kind::VPA, None).await,
+            Leftover::Buffers => cluster.list(&Kind::DEPLOYMENT, Some(&options.buffer_namespace)).await,
+            Leftover::Nodes => cluster.list(&Kind::NODE, Some("")).await,
+        };
+        let objects = listed.unwrap_or_else(|error| {
+            if !matches!(error, ClusterError::Missing(_)) {
+                failures += 1;
+                eprintln!("error: {error}");
+            }
+            Vec::new()
+        });
+        for object in objects {
+            let id = Address::target_of(&object).id;
+            match clear(&cluster, *leftover, object, &options.recommender_name).await {
+                Ok(None) | Err(ClusterError::Missing(_)) => {}
+                Ok(Some(done)) => print(&format!("{id}: {done}\n"))?,
+                Err(error) => {
+                    failures += 1;
+                    eprintln!("error: {id}: {error}");
+                }
+            }
+        }
+    }
+    ensure!(failures == 0, "{} failed; it is safe to run this again", format::count(failures, "step"));
+    Ok(())
+}
+
+/// Says what it did, if the object was Plimsoll's.
+async fn clear(
+    cluster: &dyn Cluster,
+    leftover: Leftover,
+    object: Value,
+    recommender: &str,
+) -> ClusterResult<Option<&'static str>> {
+    let vpa = Vpa(object.clone());
+    let done = match leftover {
+        Leftover::Vpas if vpa.recommender() != recommender => return Ok(None),
+        Leftover::Vpas if vpa.annotation(INSTALLATION).is_some() => cluster.delete(&object).await.map(|()| "deleted"),
+        Leftover::Vpas => {
+            let emptied = conditional(&object, [("/status", json!({}))]);
+            cluster.patch(&Address::of(&object), emptied, Write::Status).await.map(|_| "its recommendation is removed")
+        }
+        Leftover::Buffers if is_placeholder(&object) => cluster.delete(&object).await.map(|()| "deleted"),
+        Leftover::Buffers => return Ok(None),
+        Leftover::Nodes => {
+            let change = object["metadata"]["annotations"][objects::CORDONED_BY].text().parse().ok();
+            let mut fields = unguarding(&object).map(|(_, fields)| fields).unwrap_or_default();
+            if let Some(Operation::Edit { fields: opening }) =
+                change.and_then(|id| objects::reverse(&Operation::Drain, Some(&object), id))
+            {
+                fields.extend(opening);
+            }
+            if fields.is_empty() {
+                return Ok(None);
+            }
+            objects::write(cluster, &Operation::Edit { fields }, &object, Write::Real).await.map(|_| "released")
+        }
+    };
+    done.map(Some)
+}
+
+/// A running Plimsoll would put everything back.
+async fn stop(cluster: &dyn Cluster, deployment: &str) -> Result<()> {
+    let (namespace, name) = deployment.split_once('/').context("write it as NAMESPACE/NAME")?;
+    let address = Address { kind: Kind::DEPLOYMENT, namespace: namespace.into(), name: name.into() };
+    let scale = match cluster.scale(&address).await {
+        Err(ClusterError::Missing(_)) => return Ok(()),
+        read => read?,
+    };
+    cluster.patch(&address, conditional(&Value::Null, [("/spec", json!({"replicas": 0}))]), Write::Scale).await?;
+    for _ in 0..STOP_SECONDS {
+        let pods = cluster.pods(namespace, scale["status"]["selector"].text()).await?;
+        if pods.iter().all(|pod| ["Succeeded", "Failed"].contains(&pod["status"]["phase"].text())) {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    bail!("its pods still run after two minutes")
+}

@@ -1,0 +1,54 @@
+//! `plimsoll backup` and `plimsoll restore`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use plimsoll_model::{Caller, format};
+
+use crate::clock::Clock;
+use crate::store::{Store, sqlite_path};
+use crate::{SYSTEM_NAME, audit, changes};
+
+#[derive(clap::Args)]
+pub struct BackupOptions {
+    /// The backup file
+    #[arg(required_unless_present = "output", conflicts_with = "output")]
+    file: Option<PathBuf>,
+    /// The same, as a flag
+    #[arg(short, long, visible_alias = "input", env = "PLIMSOLL_BACKUP_FILE", value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// sqlite://PATH or postgres://…
+    #[arg(long, env = "PLIMSOLL_DATABASE", hide_env_values = true, value_name = "URL", default_value = super::DEFAULT_DATABASE)]
+    database: String,
+}
+
+#[derive(clap::Args)]
+pub struct RestoreOptions {
+    #[command(flatten)]
+    backup: BackupOptions,
+    /// Discard what the database holds, but for its audit log
+    #[arg(long, env = "PLIMSOLL_REPLACE")]
+    replace: bool,
+}
+
+pub async fn backup(BackupOptions { file, output, database }: BackupOptions) -> Result<()> {
+    let path = file.or(output).expect("clap requires one");
+    if let Some(own) = sqlite_path(&database) {
+        let real = std::fs::canonicalize(own).with_context(|| format!("there is no database at {own}"))?;
+        ensure!(path.canonicalize().ok() != Some(real), "the backup would overwrite the database");
+    }
+    let rows = Store::open(&database, "").await?.back_up(&path, Clock::default().moment().0).await?;
+    eprintln!("Saved {} to {}", format::count(rows, "row"), path.display());
+    Ok(())
+}
+
+pub async fn restore(
+    RestoreOptions { backup: BackupOptions { file, output, database }, replace }: RestoreOptions,
+) -> Result<()> {
+    let path = file.or(output).expect("clap requires one");
+    let entry = audit::entry(&Clock::default(), &Caller::admin(SYSTEM_NAME), "database.restored", "database");
+    let store = Store::open(&database, "").await?;
+    let rows = store.restore(&path, replace, changes::stop_restored, entry).await.context("nothing was restored")?;
+    eprintln!("Restored {}. Any change that was under way is stopped.", format::count(rows, "row"));
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! The Lease. Only time that has passed in this process counts, so no clock's jump or skew makes two leaders.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use plimsoll_model::{Check, CheckArea, Verdict};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{Reign, Tenure};
+use crate::access::secrets;
+use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, LiveCluster, Write, conditional};
+use crate::instance::{Instance, Source};
+use crate::store::{Batch, Document};
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Replicas")]
+pub struct ReplicaOptions {
+    /// Whether a Lease decides who collects and writes [default: true on PostgreSQL, unless --read-only]
+    #[arg(long, env = "PLIMSOLL_LEADER_ELECTION", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    leader_election: Option<bool>,
+    /// Where the Lease is kept [default: the pod's namespace, or the kubeconfig context's]
+    #[arg(long, env = "PLIMSOLL_LEASE_NAMESPACE", value_name = "NAME")]
+    lease_namespace: Option<String>,
+    /// The Lease's name [default: one that is kept in the database]
+    #[arg(long, env = "PLIMSOLL_LEASE_NAME", value_name = "NAME")]
+    lease_name: Option<String>,
+    /// How long the others wait for a silent leader. It stops working after two thirds of that
+    #[arg(long, env = "PLIMSOLL_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u32).range(3..=600))]
+    lease_seconds: u32,
+}
+
+/// Whoever shares the database shares the Lease, and nobody else does.
+#[derive(Serialize, Deserialize)]
+struct LeaseName(String);
+
+impl Document for LeaseName {
+    const COLLECTION: &str = "lease";
+
+    fn name(&self) -> String {
+        String::new()
+    }
+}
+
+pub struct Election {
+    cluster: LiveCluster,
+    lease: Address,
+    identity: String,
+    seconds: u32,
+}
+
+impl Election {
+    /// `None` where this process works alone.
+    pub async fn open(instance: &Instance, options: ReplicaOptions, read_only: bool) -> Result<Option<Self>> {
+        let is_wanted = options.leader_election.unwrap_or(instance.store.is_shared() && !read_only);
+        let (Source::Live { watches, .. }, true) = (&instance.source, is_wanted) else { return Ok(None) };
+        instance.tenure.set(Reign::Following);
+        instance
+            .store
+            .commit(Batch::default().insert(&LeaseName(format!("plimsoll-{}", &secrets::random()[..10]))))
+            .await?;
+        let name =
+            options.lease_name.or(instance.store.get::<LeaseName>("").await?.map(|own| own.0)).unwrap_or_default();
+        let namespace = options.lease_namespace.unwrap_or(watches.home().into());
+        Ok(Some(Self {
+            cluster: watches.cluster(false, Tenure::default()),
+            lease: Address { kind: Kind::LEASE, namespace, name },
+            identity: format!(
+                "{}_{}",
+                std::env::var("HOSTNAME").unwrap_or("plimsoll".into()),
+                &secrets::random()[..10]
+            ),
+            seconds: options.lease_seconds,
+        }))
+    }
+
+    pub async fn keep_standing(&self, instance: &Instance) {
+        let (whole, mut seen) = (Duration::from_secs(self.seconds.into()), (Value::Null, Instant::now()));
+        loop {
+            let asked_at = Instant::now();
+            let silence = |_| Err(ClusterError::Unreachable("the API server did not answer".into()));
+            let check = |verdict, finding| Check::new(CheckArea::Kubernetes, "Lease", verdict, finding);
+            match tokio::time::timeout(whole / 3, self.stand(&mut seen)).await.unwrap_or_else(silence) {
+                Ok(holder) if holder == self.identity => {
+                    instance.tenure.set(Reign::Until(asked_at + whole * 2 / 3));
+                    instance.report(check(Verdict::Ok, "This replica holds it, and collects and writes.".into()));
+                }
+                Ok(holder) => {
+                    instance.tenure.set(Reign::Following);
+                    instance.report(check(Verdict::Ok, format!("{holder} holds it. This replica only serves.")));
+                }
+                Err(error) if matches!(error, ClusterError::Conflict) || instance.tenure.is_held() => {}
+                Err(error) => instance.report(check(Verdict::Failed, format!("The Lease cannot be taken: {error}.")).with_remedy(
+                    "Unless another replica has it, no usage is collected and no change is applied.",
+                    format!("Allow get, create and patch on leases in {}, or run one replica with --leader-election=false.", self.lease.namespace),
+                )),
+            }
+            tokio::time::sleep(whole / 8).await;
+        }
+    }
+
+    /// Takes or renews the Lease if it may, and says who holds it. `seen` is its last content, and when that appeared.
+    async fn stand(&self, seen: &mut (Value, Instant)) -> ClusterResult<String> {
+        let now = format!("{:.6}", jiff::Timestamp::now());
+        let spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": self.seconds, "renewTime": now});
+        let lease = self.cluster.get(&self.lease).await?;
+        let old = lease.as_ref().map_or(Value::Null, |own| own["spec"].clone());
+        // The holder of a Lease that was deleted may still be at work.
+        if old != seen.0 && !old.is_null() {
+            *seen = (old, Instant::now());
+        }
+        let (holder, seconds) =
+            (seen.0["holderIdentity"].text(), seen.0["leaseDurationSeconds"].count().unwrap_or(self.seconds));
+        if !holder.is_empty() && holder != self.identity && seen.1.elapsed() < Duration::from_secs(seconds.into()) {
+            return Ok(holder.into());
+        }
+        let metadata = json!({"name": self.lease.name, "namespace": self.lease.namespace});
+        let new = json!({"apiVersion": self.lease.kind.api_version, "kind": self.lease.kind.kind, "metadata": metadata, "spec": spec});
+        match lease {
+            Some(lease) => self.cluster.patch(&self.lease, conditional(&lease, [("/spec", spec)]), Write::Real).await?,
+            None => self.cluster.create(new, Write::Real).await?,
+        };
+        Ok(self.identity.clone())
+    }
+
+    /// Lets another replica take over at once. All work must have stopped.
+    pub async fn resign(&self) -> ClusterResult<()> {
+        if let Some(lease) =
+            self.cluster.get(&self.lease).await?.filter(|own| own["spec"]["holderIdentity"] == self.identity)
+        {
+            self.cluster
+                .patch(&self.lease, conditional(&lease, [("/spec/holderIdentity", "".into())]), Write::Real)
+                .await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,224 @@
+//! Nodes, quotas, buffers, Scalers, GPUs, idle workloads and experiments, each as the tables of a report.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use plimsoll_app::services::{Buffers, Experiments, Fleet, Gpus, Idleness, Quotas, Scalers};
+use plimsoll_app::urls::parse;
+use plimsoll_app::{AppError, AppResult};
+use plimsoll_model::{
+    Caller, Capacity, ExperimentQuery, Idle, IdleQuery, NodeQuery, Paged, ReportContent, ReportTable, format,
+};
+use serde_json::{Value, json};
+
+use super::content::Frozen;
+use crate::recommendations::export::to_csv;
+
+pub struct Subjects {
+    pub fleet: Arc<dyn Fleet>,
+    pub quotas: Arc<dyn Quotas>,
+    pub buffers: Arc<dyn Buffers>,
+    pub scalers: Arc<dyn Scalers>,
+    pub gpus: Arc<dyn Gpus>,
+    pub idleness: Arc<dyn Idleness>,
+    pub experiments: Arc<dyn Experiments>,
+}
+
+async fn every_page<T, F: Future<Output = AppResult<Paged<T>>>>(
+    page: impl Fn(Option<usize>) -> F,
+) -> AppResult<Vec<T>> {
+    let Paged { mut items, pages, .. } = page(None).await?;
+    for number in 2..=pages {
+        items.extend(page(Some(number)).await?.items);
+    }
+    Ok(items)
+}
+
+fn table<const N: usize>(
+    title: &str,
+    headings: [&'static str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> ReportTable {
+    ReportTable { title: title.into(), headings: headings.into(), rows: rows.map(Vec::from).collect() }
+}
+
+/// The first table is the CSV. Its first column says which namespaces the report shows, if that is what it lists.
+fn frozen(title: &str, tables: Vec<ReportTable>, json: Value) -> Frozen {
+    let ReportTable { headings, rows, .. } = &tables[0];
+    let namespaces = match headings[0] {
+        "Namespace" => Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row[0].clone()))),
+        _ => vec!["*".into()],
+    };
+    let csv = to_csv(headings.iter().map(|own| own.trim_start_matches('#').into()).collect(), rows.iter().cloned());
+    Frozen {
+        title: title.into(),
+        namespaces,
+        facts: Vec::new(),
+        csv,
+        json: format!("{json:#}"),
+        content: ReportContent::Tables(tables),
+    }
+}
+
+fn known(value: Option<impl ToString>) -> String {
+    value.map_or("unknown".into(), |own| own.to_string())
+}
+
+impl Subjects {
+    pub(super) async fn freeze(&self, caller: &Caller, page: &[&str], search: &str) -> AppResult<Frozen> {
+        match page {
+            ["nodes"] | ["nodes", "plan" | "what-if" | "autoscalers" | "prices"] => {
+                self.nodes(caller, &parse(search)?).await
+            }
+            ["namespaces", name] => self.quota(caller, name, &parse(search)?),
+            ["buffers"] => self.buffers(caller).await,
+            ["scalers"] => self.scalers(caller).await,
+            ["gpus"] => self.gpus(caller, &parse(search)?).await,
+            ["idle"] => self.idle(caller, &parse(search)?).await,
+            ["experiments"] => self.experiments(caller, &parse(search)?).await,
+            _ => Err(AppError::Invalid(format!("/{} is not a page with a Share button.", page.join("/")))),
+        }
+    }
+
+    async fn nodes(&self, caller: &Caller, query: &NodeQuery) -> AppResult<Frozen> {
+        let on = |page| async move { self.fleet.overview(caller, &NodeQuery { page, ..query.clone() }).await };
+        let (overview, nodes) = (on(None).await?, every_page(|page| async move { Ok(on(page).await?.nodes) }).await?);
+        let figures = |name: &str, own: &Capacity, last: String| {
+            let both = |idle: Idle| format!("{} / {}", format::percent(idle.cpu), format::percent(idle.memory));
+            [
+                name.into(),
+                known(own.idle.map(both)),
+                both(own.idle_by_requests),
+                own.cost.describe(&overview.currency),
+                last,
+            ]
+        };
+        let headings = |first, last| [first, "#Idle CPU / memory", "#By requests", "#A month", last];
+        let of_nodes = nodes.iter().map(|node| {
+            let reason = node.pins.first().map(|pin| format!(". {}", pin.reason)).unwrap_or_default();
+            figures(&node.name, &node.capacity, format!("{}{reason}", node.fate.map_or("", |fate| fate.label())))
+        });
+        let pools = overview
+            .pools
+            .iter()
+            .map(|pool| (&*pool.name, &pool.capacity))
+            .chain([("Whole cluster", &overview.cluster)]);
+        let savings =
+            overview.bill.iter().flat_map(|bill| [("Today", bill.today), ("After right-sizing", bill.after_sizing)]);
+        let savings =
+            savings.map(|(when, cost)| [when.into(), cost.nodes.to_string(), cost.describe(&overview.currency)]);
+        let tables = vec![
+            table("Nodes", headings("Node", "Plan"), of_nodes),
+            table(
+                "Pools",
+                headings("Pool", "#Nodes"),
+                pools.map(|(name, own)| figures(name, own, own.cost.nodes.to_string())),
+            ),
+            table("Nodes that can go", ["When", "#Nodes", "#A month"], savings),
+        ];
+        let json = json!({"cluster": overview.cluster, "bill": overview.bill, "pools": overview.pools, "nodes": nodes});
+        Ok(frozen("Nodes", tables, json))
+    }
+
+    fn quota(&self, caller: &Caller, name: &str, query: &NodeQuery) -> AppResult<Frozen> {
+        let advice = self.quotas.namespace(caller, name, query.basis())?.advice.map_err(AppError::Conflict)?;
+        let lines = advice.quotas.iter().flat_map(|quota| {
+            quota.today.iter().zip(&quota.after_sizing).map(|(today, sized)| {
+                let now = quota.current.iter().find(|own| own.name == today.entry).map_or("not set", |own| &own.text);
+                [name, &quota.name, &today.entry, now, &today.quantity, &sized.quantity].map(String::from)
+            })
+        });
+        let warnings = advice.warnings.iter().map(|own| [own.concern.label().into(), own.message.clone()]);
+        let tables = vec![
+            table("Quotas", ["Namespace", "Quota", "Entry", "#In use", "#Suggested", "#After right-sizing"], lines),
+            table("Warnings", ["Concern", "Detail"], warnings),
+        ];
+        Ok(Frozen { namespaces: vec![name.into()], ..frozen(&format!("Quota of {name}"), tables, json!(advice)) })
+    }
+
+    async fn buffers(&self, caller: &Caller) -> AppResult<Frozen> {
+        let all = every_page(|page| async move { Ok(self.buffers.list(caller, page).buffers) }).await?;
+        let rows = all.iter().cloned().map(|own| {
+            let chunk = known(own.chunk.map(|chunk| chunk.describe()));
+            [own.namespace, own.name, chunk, own.wanted.to_string(), known(own.fitting), own.reasons.join(" ")]
+        });
+        let tables = vec![table(
+            "Buffers",
+            ["Namespace", "Buffer", "Chunk", "#Wanted", "#Fit now", "Why any are missing"],
+            rows,
+        )];
+        Ok(frozen("Capacity buffers", tables, json!({ "buffers": all })))
+    }
+
+    async fn scalers(&self, caller: &Caller) -> AppResult<Frozen> {
+        let all = every_page(|page| async move { Ok(self.scalers.list(caller, page).scalers) }).await?;
+        let rows = all.iter().cloned().map(|own| {
+            [
+                own.namespace,
+                own.name,
+                own.target,
+                own.wanted.to_string(),
+                known(own.running),
+                format!("{} {}", own.state, own.message),
+            ]
+        });
+        let tables = vec![table("Scalers", ["Namespace", "Scaler", "Target", "#Wanted", "#Running", "State"], rows)];
+        Ok(frozen("Scalers", tables, json!({ "scalers": all })))
+    }
+
+    async fn gpus(&self, caller: &Caller, query: &NodeQuery) -> AppResult<Frozen> {
+        let on =
+            |page| async move { Ok(self.gpus.overview(caller, &NodeQuery { page, ..query.clone() }).await?.workloads) };
+        let all = every_page(on).await?;
+        let rows = all.iter().cloned().map(|own| {
+            [
+                own.namespace,
+                own.workload,
+                own.container,
+                known(own.card),
+                own.current,
+                own.profile.unwrap_or_default(),
+                own.reason,
+            ]
+        });
+        let tables = vec![table(
+            "GPU containers",
+            ["Namespace", "Workload", "Container", "Card", "Holds", "Profile", "Why"],
+            rows,
+        )];
+        Ok(frozen("GPUs", tables, json!({ "workloads": all })))
+    }
+
+    async fn idle(&self, caller: &Caller, query: &IdleQuery) -> AppResult<Frozen> {
+        let on = |page| async move { self.idleness.list(caller, &IdleQuery { page, ..query.clone() }).await };
+        let (prices, all) = (on(None).await?.prices, every_page(|page| async move { Ok(on(page).await?.rows) }).await?);
+        let rows = all.iter().cloned().map(|own| {
+            [
+                own.id.namespace,
+                own.id.kind,
+                own.id.name,
+                own.idle_days.to_string(),
+                prices.monthly(own.requested),
+                own.evidence,
+            ]
+        });
+        let tables = vec![table(
+            "Idle workloads",
+            ["Namespace", "Kind", "Workload", "#Days idle", "#A month", "Evidence"],
+            rows,
+        )];
+        Ok(frozen("Idle workloads", tables, json!({ "workloads": all })))
+    }
+
+    async fn experiments(&self, caller: &Caller, query: &ExperimentQuery) -> AppResult<Frozen> {
+        let on = |page| async move { self.experiments.list(caller, &ExperimentQuery { page, ..query.clone() }).await };
+        let all = every_page(on).await?;
+        let rows = all.iter().map(|row| {
+            let (own, situation) = (&row.experiment, &row.situation);
+            [&own.subject.namespace, &own.name, own.mode.label(), situation.standing.label(), &situation.reason]
+                .map(String::from)
+        });
+        let tables = vec![table("Experiments", ["Namespace", "Experiment", "Mode", "State", "Why"], rows)];
+        Ok(frozen("Experiments", tables, json!({ "experiments": all })))
+    }
+}

@@ -1,0 +1,13 @@
+rule_files: [rules.yaml]
+tests:
+  - input_series:
+      - {series: 'plimsoll_leader{job="p", instance="a"}', values: 1x10 0x20}
+      - {series: 'plimsoll_leader{job="p", instance="b"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: PlimsollHasNoLeader, exp_alerts: []}
+      - eval_time: 20m
+        alertname: PlimsollHasNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: p}
+            exp_annotations:
+              summary: No replica holds the Lease, so no usage is collected and no change or Scaler moves.

@@ -1,0 +1,138 @@
+//! Backups, databases from the future, and what earlier releases stored.
+
+use std::sync::Arc;
+
+use clap::Parser;
+use plimsoll::clock::Clock;
+use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use plimsoll_end2end::{Postgres, eventually};
+use plimsoll_model::Caller;
+use serde_json::{Value, json};
+
+use crate::client::column;
+use crate::store::on_both_databases;
+use crate::support::*;
+use crate::team::{Team, ready};
+
+#[test]
+fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
+    let (team, folder, postgres) = (Team::with("moved", &["web"]), tempfile::tempdir().unwrap(), Postgres::start());
+    let [sqlite, again] = ["old", "again"].map(|name| format!("sqlite://{}/{name}.db", folder.path().display()));
+    let file = folder.path().join("backup").display().to_string();
+    let flags = format!("serve {} --namespace=shop --prometheus-url={}", team.source(), PROMETHEUS.url);
+    plimsoll(&format!("backup {file} --database {sqlite}")).fails_with("there is no database");
+
+    let old = ready(Server::with_accounts(&format!("{flags} --database {sqlite}")));
+    let (admin, pushed) = (old.person("ana", "admin"), "/experiments/pushed");
+    eventually("usage is read", || admin.page("/workloads/shop/Deployment/web").1.contains("832Mi").then_some(()));
+    let token = admin.ok("POST", "/tokens", json!({"name": "ci", "grant": "admin", "days": 1}));
+    let report = admin.ok("POST", "/reports", json!({"view": "/workloads"}));
+    admin.ok("POST", "/experiments", json!({"name": "pushed", "namespace": "shop", "source": "pushed"}));
+    let usage = json!([{"start": "2026-03-01 10:00", "end": "2026-03-01 10:15", "cpu_cores": 1, "memory_bytes": 1e9}]);
+    admin.ok("POST", &format!("{pushed}/usage"), usage.clone());
+    let change = admin.propose(team.halving(&["web"]));
+    old.sign_in("admin").ok("POST", &format!("{change}/approve"), json!({"window_start": "2100-01-01"}));
+    let (logged, page) = (
+        admin.get("/audit")["total"].as_u64().unwrap(),
+        admin.page(&format!("{}/report.json", report["url"].as_str().unwrap())),
+    );
+    plimsoll(&format!("backup {file} --database {sqlite}")).ok();
+
+    // With no Prometheus to read again.
+    let new = ready(Server::with_accounts(&format!(
+        "{} --database {}",
+        flags.replace(&PROMETHEUS.url, "http://127.0.0.1:1"),
+        postgres.url
+    )));
+    let restore = format!("restore {file} --database {}", postgres.url);
+    plimsoll(&restore).fails_with("--replace");
+    (0..2).for_each(|_| _ = plimsoll(&format!("{restore} --replace")).ok());
+    let (moved, whole) = (new.bearing(&token), std::fs::read(&file).unwrap());
+    std::fs::write(&file, &whole[..whole.len() / 2]).unwrap();
+    plimsoll(&format!("{restore} --replace")).fails_with("nothing was restored");
+
+    team.kubectl("label pods --all seen=again");
+    eventually("usage is there", || moved.page("/workloads/shop/Deployment/web").1.contains("832Mi").then_some(()));
+    assert_eq!(moved.page(&format!("{}/report.json", report["url"].as_str().unwrap())), page);
+    assert_eq!(moved.ok("POST", &format!("{pushed}/usage"), usage)["duplicates"], 1);
+    assert_contains(&moved.wait_until(&change, "stopped")["halted"], "restored from a backup");
+    assert_eq!(
+        ["database.restored", "token"].map(|word| column(&moved.get(&format!("/audit?q={word}")), "action").len()),
+        [2, 1]
+    );
+    assert!(moved.get("/audit")["total"].as_u64() > Some(logged));
+    assert_eq!((moved.propose(team.halving(&["web"])).as_str(), team.generation("web")), ("/changes/2", json!(1)));
+
+    plimsoll(&format!("backup {file} --database {}", postgres.url)).ok();
+    plimsoll(&format!("restore {file} --database {again}")).ok();
+    assert_eq!(
+        ready(Server::with_accounts(&format!("{flags} --database {again}"))).sign_in("ana").get("/changes")["total"],
+        2
+    );
+}
+
+#[test]
+fn a_database_from_a_newer_release_is_refused_untouched() {
+    on_both_databases(|url| {
+        let folder = tempfile::tempdir().unwrap();
+        plimsoll(&format!("scan --demo -n search --database {url}")).ok();
+        let state = || {
+            RUNTIME.block_on(async {
+                sqlx::any::install_default_drivers();
+                let pool = sqlx::AnyPool::connect(url).await.unwrap();
+                let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+                             SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1 ON CONFLICT DO NOTHING";
+                sqlx::query(newer).execute(&pool).await.unwrap();
+                let counts = "SELECT (SELECT COUNT(*) FROM documents), (SELECT COUNT(*) FROM usage_blocks), COUNT(*) FROM _sqlx_migrations";
+                sqlx::query_as::<_, (i64, i64, i64)>(counts).fetch_one(&pool).await.unwrap()
+            })
+        };
+        let before = state();
+        for command in [
+            "serve --listen 127.0.0.1:0",
+            "scan --demo",
+            &format!("restore --replace {}/none", folder.path().display()),
+        ] {
+            plimsoll(&format!("{command} --database {url}")).fails_with("newer Plimsoll (schema 9999)");
+        }
+        assert_eq!(state(), before);
+    });
+}
+
+/// Each folder holds a release's snapshot, the SQLite database of a dashboard on it, a backup of that, and answers
+/// that every later release must still give.
+#[test]
+fn what_each_release_stored_still_opens() {
+    for release in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases")).unwrap() {
+        let (folder, scratch, postgres) = (release.unwrap().path(), tempfile::tempdir().unwrap(), Postgres::start());
+        let expected: Value = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+        let database = zstd::decode_all(std::fs::File::open(folder.join("database.zst")).unwrap()).unwrap();
+        std::fs::write(scratch.path().join("db"), database).unwrap();
+        plimsoll(&format!("restore {}/backup --database {}", folder.display(), postgres.url)).ok();
+
+        for url in [format!("sqlite://{}/db", scratch.path().display()), postgres.url.clone()] {
+            let (clock, admin) = (Clock::default(), Caller::admin("tester"));
+            clock.advance(expected["made_at"].as_i64().unwrap() - clock.now());
+            let instance =
+                Arc::new(instance(&format!("--snapshot {}/snapshot --database {url}", folder.display()), &clock));
+            let found = RUNTIME.block_on(async {
+                let results = instance.recompute().await.unwrap();
+                let options = ServiceOptions::parse_from(["plimsoll", "--auth=local"]);
+                let services = Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap().services;
+                let pushed = services.experiments.get(&admin, "pushed").await.unwrap().row.experiment;
+                let rows = results.assessments.values().map(|own| &own.rows[&Default::default()]);
+                json!({
+                    "made_at": expected["made_at"],
+                    "used": rows.map(|row| (row.id.key(), json!(row.totals.used.map(|own| own.describe())))).collect::<Value>(),
+                    "accounts": services.access.accounts(&admin).await.unwrap().iter().map(|own| &*own.name).collect::<Value>(),
+                    "change": services.changes.get(&admin, 1, None).await.unwrap().summary.state,
+                    "report": services.reports.list(&admin).await.unwrap()[0].id,
+                    "pushed": instance.store.intervals(pushed.id, 0..=i64::MAX).await.unwrap().len(),
+                    "destination": services.notifications.destinations(&admin).await.unwrap()[0].destination.name,
+                    "currency": services.pricing.prices().currency,
+                })
+            });
+            assert_eq!(found, expected, "{}", folder.display());
+        }
+    }
+}

@@ -7,7 +7,7 @@ const vpaModes = () => kubectl("verticalpodautoscalers", "-o", "jsonpath={.items
 test("an experiment is created, switched to auto, paused, and switched back", async ({ page }) => {
   await signInToApprove(page);
   await open(page, "./workloads/shop/Deployment/web");
-  await expect(card(page, "app")).toContainText("896Mi", { timeout: 120_000 });
+  await expect(card(page, "app")).toContainText("832Mi", { timeout: 120_000 });
   await page.getByRole("link", { name: "Automate" }).click();
   await page.getByLabel("Minimum CPU").fill("0,1");
   await expectAccessible(page);
@@ -25,7 +25,7 @@ test("an experiment is created, switched to auto, paused, and switched back", as
   expect(vpaModes()).toBe("InPlaceOrRecreate");
 
   await open(page, experiment);
-  await expect(card(page, "Timeline")).toContainText("app CPU 1 core → 800m. One step towards 300m.");
+  await expect(card(page, "Timeline")).toContainText("app CPU 1 core → 800m. One step towards 330m.");
   const series = await drawnSeries(page.getByRole("img", { name: "CPU recommendation against" }));
   expect(series.slice(1).map(({ data }) => data.at(-1)?.[1])).toEqual([800, 800]);
   await expectAccessible(page);

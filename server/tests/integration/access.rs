@@ -21,8 +21,8 @@ pub fn demo_dashboard(flags: &[&str], clock: &Clock) -> Dashboard {
 
 #[test]
 fn the_first_admin_comes_from_a_link_in_the_log_and_sessions_outlive_a_restart() {
-    let database = Database::new();
-    let arguments = format!("serve --auth local --database {}", database.url);
+    let folder = tempfile::tempdir().unwrap();
+    let arguments = format!("serve --auth local --database sqlite://{}/plimsoll.db", folder.path().display());
     let server = Server::start(&arguments);
     let log = server.log();
     let code = log.split("/setup?code=").nth(1).unwrap().lines().next().unwrap();

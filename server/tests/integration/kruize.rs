@@ -260,7 +260,7 @@ fn profiles_and_layers_are_stored_and_listed() {
 #[test]
 fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
     let (server, receiver) = (Server::start(&format!("serve {}", source(&PROMETHEUS.url))), Receiver::start(&[]));
-    server.wait_for("/workloads/shop/Deployment/web", "896Mi");
+    server.wait_for("/workloads/shop/Deployment/web", "832Mi");
     let api = server.anonymous();
     let source = json!({"version": "v1.0", "datasource_name": "prometheus-1", "metadata_profile": "cluster-metadata-local-monitoring"});
     assert_eq!(api.kruize("GET /datasources", Value::Null, 200)["datasources"][0]["name"], "prometheus-1");

@@ -15,11 +15,9 @@ const USUAL_MARGIN: f64 = 1.025;
 /// The weight of the next three hours beside the next one, since a move has to last.
 const LATER_WEIGHT: f64 = 0.4;
 /// How much of the last hour's shortfall against its usual peak is expected to go on.
-const QUIET_CARRY: f64 = 0.6;
-/// The share of the last six hours' median that a lull keeps.
-const LULL_FLOOR: f64 = 0.85;
+const QUIET_CARRY: f64 = 0.4;
 /// How far the request reaches towards the last day's bursts, so that the margin follows how bursty a pod is.
-const BURST_REACH: f64 = 0.16;
+const BURST_REACH: f64 = 0.17;
 const LEAST_MARGIN: f64 = 0.002;
 
 pub fn coming_hour(subject: &Subject) -> Option<Setting> {
@@ -37,9 +35,9 @@ pub fn coming_hour(subject: &Subject) -> Option<Setting> {
     let quiet = usual_peak(-1..0).map_or(0.0, |usual| (usual - last_peak).max(0.0));
     let usually = usual_peak(0..1).zip(usual_peak(0..3)).map(|(next, later)| next + LATER_WEIGHT * (later - next));
     let expected = usually.map_or(0.0, |cores| (cores - QUIET_CARRY * quiet) * USUAL_MARGIN);
-    let demand = expected.max(lately * LAST_HOUR_MARGIN).max(percentile(cpu(-6..0), 50)? * LULL_FLOOR);
+    let demand = expected.max(lately * LAST_HOUR_MARGIN);
     let cores = demand + BURST_REACH * (percentile(cpu(-24..0), 99)? - demand).max(0.0) + LEAST_MARGIN;
     let usually = usually.map(|cores| format!(", and the next usually peak at {}", format::cpu(cores)));
     let reason = format!("The last hour took {}{}.", format::cpu(lately), usually.unwrap_or_default());
-    Some(Setting::new(Some((cores * 1000.0).ceil().max(10.0) / 1000.0), reason))
+    Some(Setting::new(Some((cores * 1000.0 - 1e-6).ceil().max(10.0) / 1000.0), reason))
 }

@@ -12,14 +12,14 @@ use crate::inventory::Resource::Cpu;
 
 pub const RAISE_THRESHOLD: f64 = 0.03;
 const REDUCTION_THRESHOLD: f64 = 0.04;
-/// Each move is paid off in this time, which makes five and a half a day.
-const SECONDS_A_MOVE: i64 = 48 * HOUR / 11;
+/// Each move is paid off in this time, which makes a little under six a day.
+const SECONDS_A_MOVE: i64 = 4 * HOUR + 600;
 /// How many moves may be unpaid. A reduction leaves some for the raises that undo it.
-const MOST_OWED_BY_A_RAISE: f64 = 12.0;
-const MOST_OWED_BY_A_REDUCTION: f64 = 9.0;
+const MOST_OWED_BY_A_RAISE: f64 = 18.0;
+const MOST_OWED_BY_A_REDUCTION: f64 = 13.0;
 /// For each unpaid move, a reduction has to be larger and a request gets more headroom, so that moves grow rarer.
 const THRESHOLD_PER_OWED: f64 = 0.03;
-const HEADROOM_PER_OWED: f64 = 0.005;
+const HEADROOM_PER_OWED: f64 = 0.003;
 /// The updater gives up on a resize, and evicts, within this time.
 const FALLBACK_SECONDS: i64 = HOUR + 600;
 

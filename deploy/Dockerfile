@@ -3,7 +3,7 @@ FROM rust:1.96-bookworm AS build
 RUN rustup target add wasm32-unknown-unknown
 WORKDIR /source
 COPY . .
-RUN RUSTFLAGS="" PLIMSOLL_WASM=require cargo build --locked --release --package plimsoll \
+RUN PLIMSOLL_WASM=require cargo build --locked --release --package plimsoll \
     && deploy/notices.sh >THIRD-PARTY-NOTICES
 
 FROM debian:bookworm-slim

@@ -26,6 +26,11 @@ fn main() -> Result<()> {
     if wants_wasm()? {
         build_wasm(&root, &out)?;
         assets.extend(["app.js", "app_bg.wasm"].map(|name| (name.to_owned(), out.join(name))));
+        if env::var("PROFILE")? == "release" {
+            let (mut plain, path) = (fs::File::open(out.join("app_bg.wasm"))?, out.join("app_bg.wasm.br"));
+            brotli::BrotliCompress(&mut plain, &mut fs::File::create(&path)?, &Default::default())?;
+            assets.push(("app_bg.wasm.br".to_owned(), path));
+        }
     }
     assets.sort();
 

@@ -137,5 +137,10 @@ fn measure(binary: &str, containers: usize) {
         times.sort();
         println!("  {page}: first {first:.0?}, p95 of {READERS} readers {:.0?}", times[times.len() * 95 / 100]);
     }
+    let assets =
+        get("/").unwrap().split("/app.js").next().and_then(|head| head.rsplit('\'').next()).unwrap().to_owned();
+    let bundle =
+        client.get(format!("http://{address}{assets}/app_bg.wasm")).header("accept-encoding", "br").send().unwrap();
+    println!("  the WASM bundle is sent as {} KB", bundle.error_for_status().unwrap().bytes().unwrap().len() / 1000);
     println!("  peak resident memory {} MiB", server.take_peak_mib());
 }

@@ -66,7 +66,7 @@ pub struct Dashboard {
     pub recommender: Arc<Recommender>,
     pub laboratory: Arc<Laboratory>,
     pub(crate) surveyor: Arc<Surveyor>,
-    buffers: Arc<BufferDesk>,
+    pub(crate) buffers: Arc<BufferDesk>,
     scalers: Arc<ScalerDesk>,
     gpus: Arc<GpuDesk>,
     pub notifier: Arc<Notifier>,
@@ -188,6 +188,13 @@ impl Dashboard {
             pricing,
             election,
         })
+    }
+
+    /// For a command that only asks.
+    pub async fn open_read_only(instance: &Arc<Instance>) -> Result<Self> {
+        let options =
+            <ServiceOptions as clap::Parser>::try_parse_from(["plimsoll", "--read-only", "--leader-election=false"])?;
+        Self::open(instance.clone(), cluster_of(instance, true), options).await
     }
 
     /// What every answer needs.

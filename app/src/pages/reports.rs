@@ -19,9 +19,7 @@ pub fn ReportsPage() -> impl IntoView {
 
 fn new_report(viewer: Viewer, page: Memo<String>) -> AnyView {
     let what = move || match page.get().as_str() {
-        "/" => {
-            "This freezes the overview. To freeze a list, a workload or a change, press Share on its page.".to_owned()
-        }
+        "/" => "This freezes the overview. To freeze another page, press Share on it.".to_owned(),
         path => format!("This freezes {path} as it is now."),
     };
     let reach = match viewer.policy.public_reports {

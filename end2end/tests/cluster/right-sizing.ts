@@ -13,8 +13,8 @@ test("from the overview to a workload's box plots, on the real cluster", async (
   // Two pods of app, logs and proxy with 50m and 64 MiB of overhead. The init container's 500m then sets the CPU.
   await expect(web).toContainText("2.7 cores → 1.1 cores", { timeout: 120_000 });
   await expect(web).toContainText("4.88 GiB → 1.88 GiB");
-  // (1.45 cores × 0.032 + 3 GiB × 0.004) × 730 hours
-  await expect(web).toContainText("$43");
+  // (1.6 cores × 0.032 + 3 GiB × 0.004) × 730 hours
+  await expect(web).toContainText("$46");
   await expect(card(page, "Top risks").getByRole("row").nth(1)).toContainText("OOM-killed 2 times");
   await expectAccessible(page);
 

@@ -53,10 +53,9 @@ impl Recommender {
             assessment: round.results.assessments.get(&workload.id),
             usage: &usage,
             basis: settings.basis(),
-            // Under a namespace filter a node's free room is unknown.
-            wants_to_follow: settings.model == SizingModel::Follow
-                && vpa.update_mode() == vpa::IN_PLACE
-                && !instance.is_partial,
+            wants_to_follow: settings.model == SizingModel::Follow,
+            resizes_in_place: vpa.update_mode() == vpa::IN_PLACE,
+            sees_all_pods: !instance.is_partial,
             rules,
             threshold: settings.threshold_percent / 100.0,
             bounds_are_hard: helm.served.is_some(),

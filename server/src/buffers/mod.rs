@@ -16,6 +16,7 @@ use anyhow::Result;
 use assessing::{Assessed, Assessor};
 pub use placeholders::is_placeholder;
 use plimsoll_engine::fleet::idle::BUFFER_LABEL;
+use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::{Slot, slot_at};
 use plimsoll_engine::usage::{Column, ContainerId, Usage};
 use plimsoll_model::{Field, Provider, WorkloadId};
@@ -108,6 +109,10 @@ impl BufferDesk {
         }
     }
 
+    pub async fn assess_once(&self) -> Result<()> {
+        self.pass(&mut bursts::Recorder::default(), &mut None).await
+    }
+
     fn provider(&self, sections: &Sections, native: Option<Provider>) -> (Provider, String) {
         let is_absent = Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
         let may_act = self.changes.instance.is_live() && !self.changes.cluster.is_read_only();
@@ -163,7 +168,12 @@ impl BufferDesk {
         } else {
             tokio::task::block_in_place(|| assessor.place(&mut buffers, &sections, instance.is_partial))
         };
-        instance.reserved.send_replace(Arc::new(reserved));
+        let places = |all: &[Workload]| {
+            Vec::from_iter(all.iter().flat_map(|own| &own.pods).map(|pod| (pod.node.clone(), pod.shape.requests())))
+        };
+        if places(&reserved) != places(&instance.reserved.borrow()) {
+            instance.reserved.send_replace(Arc::new(reserved));
+        }
 
         let has_leftovers = inventory
             .workloads

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
 use rmcp::ServiceExt;
 
 use super::SourceOptions;
 use crate::clock::Clock;
-use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use crate::dashboard::Dashboard;
 use crate::instance::Source;
 use crate::mcp::Tools;
 
@@ -43,8 +42,7 @@ pub async fn run(McpOptions { url, token_file, source }: McpOptions) -> Result<(
             if !instance.is_live() {
                 instance.recompute().await?;
             }
-            let options = ServiceOptions::try_parse_from(["plimsoll", "--read-only"])?;
-            let dashboard = Arc::new(Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await?);
+            let dashboard = Arc::new(Dashboard::open_read_only(&instance).await?);
             let background = dashboard.start_reading();
             (Tools::Alone(dashboard), Some(background))
         }

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::{SourceOptions, collect_once, print, table};
 use crate::clock::Clock;
+use crate::dashboard::Dashboard;
 use crate::fleet::{FleetOptions, Surveyor};
 use crate::gpus::{GpuOptions, GpuSurveyor};
 use crate::instance::Instance;
@@ -65,9 +66,12 @@ impl PlanOptions {
 
 pub async fn nodes(options: NodeOptions) -> Result<()> {
     let (instance, basis) = options.plan.read().await?;
+    // Nodes that hold the room of a native buffer cannot go.
+    Dashboard::open_read_only(&instance).await?.buffers.assess_once().await?;
     let survey =
         Surveyor::open(instance, options.fleet).await?.survey(&Caller::admin(crate::SYSTEM_NAME), basis).await?;
-    let (today, sized, (cluster, pools, nodes)) = (survey.plan(false)?, survey.plan(true)?, survey.capacities());
+    let (today, sized, (cluster, pools, nodes)) =
+        (survey.plan(false)?, survey.plan(true)?, survey.capacities().clone());
     if options.plan.output == Output::Json {
         let mut all = json!(today);
         json_patch::merge(&mut all, &json!({"after_sizing": sized, "notes": survey.notes()}));

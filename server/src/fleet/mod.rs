@@ -68,8 +68,8 @@ impl Surveyor {
     /// The cluster, each pool and each node, with no plan. `None` for a caller or a view that lacks some namespace.
     pub fn capacities(&self, caller: &Caller) -> Option<(Capacity, Vec<PoolRow>, Vec<NodeRow>)> {
         let site = self.site().ok().filter(|site| site.inventory.nodes.is_some())?;
-        let survey = Survey { site, plans: Err(String::new()), pending: Vec::new() };
-        (caller.can_everywhere(Role::Viewer) && !self.instance.is_partial).then(|| survey.capacities())
+        let survey = Survey { site, plans: Err(String::new()), pending: Vec::new(), views: Default::default() };
+        (caller.can_everywhere(Role::Viewer) && !self.instance.is_partial).then(|| survey.capacities().clone())
     }
 
     fn site(&self) -> AppResult<Site> {

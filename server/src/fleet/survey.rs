@@ -5,14 +5,15 @@ use std::time::Instant;
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::fleet::catalogue::Catalogue;
-use plimsoll_engine::fleet::idle::{Occupancy, occupancies};
-use plimsoll_engine::inventory::{Inventory, Node};
+use plimsoll_engine::fleet::idle::occupancies;
+use plimsoll_engine::inventory::{Inventory, Node, Workload};
 use plimsoll_engine::placement::consolidation::{Plan, plan};
 use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
 use plimsoll_engine::quota::as_recommended;
 use plimsoll_model::{Basis, Fact, Prices};
 
 use super::Surveyor;
+use super::views::{KeptViews, Occupancies};
 use crate::cluster::{Kind, why_unread};
 use crate::instance::Instance;
 use crate::internal;
@@ -38,6 +39,7 @@ pub struct Survey {
     /// Today's and that for after right-sizing, or why there are none.
     pub(super) plans: Result<[Plan; 2], String>,
     pub(super) pending: Vec<Fact>,
+    pub(super) views: KeptViews,
 }
 
 /// Why pods cannot be safely placed on paper, if they cannot.
@@ -51,9 +53,15 @@ pub fn why_no_plan(instance: &Instance, inventory: &Inventory) -> Option<String>
 }
 
 impl Site {
-    pub fn occupancies(&self) -> std::collections::BTreeMap<&str, Occupancy<'_>> {
+    pub fn occupancies(&self) -> Occupancies<'_> {
+        self.occupancies_where(|_| true)
+    }
+
+    /// Usage is looked up only on the nodes that are `wanted`.
+    pub(super) fn occupancies_where(&self, wanted: impl Fn(&str) -> bool) -> Occupancies<'_> {
         let assessments = &self.results.assessments;
         occupancies(&self.inventory, &self.catalogue, |workload, pod| {
+            pod.node.as_deref().filter(|node| wanted(node))?;
             assessments.get(&workload.id)?.recent.get(&pod.name).copied()
         })
     }
@@ -93,13 +101,14 @@ impl Survey {
             Fact { name: today.tenants[pod].name(), value }
         });
         let pending = pending.collect();
-        Ok(Self { site, plans, pending })
+        Ok(Self { site, plans, pending, views: KeptViews::default() })
     }
 }
 
 struct Kept<K, V> {
     key: K,
     generation: u64,
+    reserved: Arc<Vec<Workload>>,
     catalogue: Arc<Catalogue>,
     until: Instant,
     value: Arc<V>,
@@ -117,14 +126,17 @@ impl<K, V> Default for Memo<K, V> {
 impl<K: PartialEq + Send + 'static, V: Send + Sync + 'static> Memo<K, V> {
     pub async fn get(&self, surveyor: &Surveyor, key: K, work_out: fn(Site, &K) -> AppResult<V>) -> AppResult<Arc<V>> {
         let mut kept = self.0.clone().lock_owned().await;
-        let site = surveyor.site()?;
-        let (generation, catalogue, started) = (site.results.generation, site.catalogue.clone(), Instant::now());
+        let (reserved, generation) =
+            (surveyor.instance.reserved.borrow().clone(), surveyor.instance.results()?.generation);
+        let (catalogue, started) = (surveyor.catalogue.current(), Instant::now());
         kept.retain(|own| {
-            Arc::ptr_eq(&own.catalogue, &catalogue) && (own.generation == generation || own.until > started)
+            Arc::ptr_eq(&own.catalogue, &catalogue)
+                && ((own.generation == generation && Arc::ptr_eq(&own.reserved, &reserved)) || own.until > started)
         });
         if let Some(own) = kept.iter().find(|own| own.key == key) {
             return Ok(own.value.clone());
         }
+        let site = surveyor.site()?;
         let answer = tokio::task::spawn_blocking(move || {
             let value = Arc::new(work_out(site, &key)?);
             kept.insert(
@@ -132,6 +144,7 @@ impl<K: PartialEq + Send + 'static, V: Send + Sync + 'static> Memo<K, V> {
                 Kept {
                     key,
                     generation,
+                    reserved,
                     catalogue,
                     until: started + started.elapsed() * KEPT_FOR,
                     value: value.clone(),

@@ -1,6 +1,7 @@
 //! A survey as pages, the API and the command line show it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::fleet::idle::{Occupancy, capacity, teams};
@@ -8,7 +9,7 @@ use plimsoll_engine::inventory::{INSTANCE_TYPE, Resource, ZONE};
 use plimsoll_engine::placement::consolidation::Plan;
 use plimsoll_model::{
     Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan, NodePod, NodeQuery, NodeRow,
-    Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, format,
+    Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, format,
 };
 
 use super::Survey;
@@ -16,6 +17,15 @@ use super::Survey;
 const PINS_SHOWN: usize = 5;
 
 pub type Occupancies<'a> = BTreeMap<&'a str, Occupancy<'a>>;
+
+/// What takes a walk over every pod, and is the same for each reader.
+#[derive(Default)]
+pub struct KeptViews {
+    capacities: OnceLock<(Capacity, Vec<PoolRow>, Vec<NodeRow>)>,
+    notes: OnceLock<Vec<String>>,
+    /// By the first label and prices that were asked for.
+    teams: OnceLock<(String, Prices, Vec<TeamRow>)>,
+}
 
 pub fn pools(nodes: &Occupancies) -> Vec<PoolRow> {
     let mut pools = BTreeMap::<_, Vec<_>>::new();
@@ -74,12 +84,24 @@ impl Survey {
     }
 
     /// The cluster, each pool and each node.
-    pub fn capacities(&self) -> (Capacity, Vec<PoolRow>, Vec<NodeRow>) {
-        let nodes = self.site.occupancies();
-        (capacity(nodes.values()), pools(&nodes), nodes.iter().map(|(name, own)| self.row(name, own)).collect())
+    pub fn capacities(&self) -> &(Capacity, Vec<PoolRow>, Vec<NodeRow>) {
+        self.views.capacities.get_or_init(|| {
+            let nodes = self.site.occupancies();
+            (capacity(nodes.values()), pools(&nodes), nodes.iter().map(|(name, own)| self.row(name, own)).collect())
+        })
+    }
+
+    fn teams(&self, label: &str, prices: &Prices) -> Vec<TeamRow> {
+        let work_out = || teams(self.site.occupancies().values(), label, prices);
+        let kept = self.views.teams.get_or_init(|| (label.into(), prices.clone(), work_out()));
+        if (&*kept.0, &kept.1) == (label, prices) { kept.2.clone() } else { work_out() }
     }
 
     pub fn notes(&self) -> Vec<String> {
+        self.views.notes.get_or_init(|| self.work_out_notes()).clone()
+    }
+
+    fn work_out_notes(&self) -> Vec<String> {
         let (nodes, catalogue) = (self.site.occupancies(), &self.site.catalogue);
         let typed = || nodes.values().filter_map(|own| Some((own.node.is_spot(), catalogue.type_of(own.node)?)));
         let unmeasured =
@@ -120,13 +142,14 @@ impl Survey {
     }
 
     pub fn overview(&self, query: &NodeQuery, team_label: &str, prices: &Prices) -> NodeOverview {
-        let ((cluster, pools, mut rows), search) = (self.capacities(), query.q.to_lowercase());
+        let ((cluster, pools, rows), search) = (self.capacities(), query.q.to_lowercase());
+        let mut rows: Vec<_> = rows.iter().collect();
         rows.retain(|row| {
             let words = format!("{} {}", row.name, row.instance_type.as_deref().unwrap_or_default()).to_lowercase();
             ["", &row.pool].contains(&query.pool.trim()) && search.split_whitespace().all(|word| words.contains(word))
         });
         rows.sort_by(|a, b| b.capacity.idle_by_requests.product.total_cmp(&a.capacity.idle_by_requests.product));
-        let cell = |row: &NodeRow| {
+        let cell = |row: &&NodeRow| {
             let percent = |resource: Resource| {
                 (100.0 * resource.of(row.capacity.requested) / resource.of(row.capacity.allocatable)).min(100.0).round()
                     as u8
@@ -139,22 +162,22 @@ impl Survey {
             }
         };
         NodeOverview {
-            cluster,
+            cluster: *cluster,
             currency: self.site.catalogue.currency.clone(),
             bill: self.bill().ok(),
             notes: self.notes(),
-            pools,
+            pools: pools.clone(),
             team_label: team_label.into(),
-            teams: teams(self.site.occupancies().values(), team_label, prices),
+            teams: self.teams(team_label, prices),
             pending: self.pending.clone(),
             map: rows.iter().rev().map(cell).collect(),
-            nodes: Paged::of(rows.into_iter(), query.page),
+            nodes: Paged::of(rows.into_iter(), query.page).map(NodeRow::clone),
             history: None,
         }
     }
 
     pub fn detail(&self, name: &str) -> Option<NodeDetail> {
-        let own = self.site.occupancies().remove(name)?;
+        let own = self.site.occupancies_where(|node| node == name).remove(name)?;
         let moves = || self.chosen(false).into_iter().flat_map(|plan| &plan.moves);
         let pods = own.residents.iter().map(|resident| NodePod {
             name: resident.pod.name.clone(),
@@ -189,14 +212,14 @@ impl Survey {
     }
 
     pub fn plan_page(&self, query: &NodeQuery) -> AppResult<PlanPage> {
-        let (plan, nodes, mut pinned) = (self.chosen(query.sized)?, self.site.occupancies(), BTreeMap::new());
+        let (plan, nodes, mut pinned) = (self.chosen(query.sized)?, &self.capacities().2, BTreeMap::new());
         let kinds = plan.blocked.values().flat_map(|pins| pins.iter().map(|pin| pin.kind).collect::<BTreeSet<_>>());
         kinds.for_each(|kind| *pinned.entry(kind).or_default() += 1);
         let mut blocked: Vec<_> = plan.blocked.iter().collect();
         blocked.sort_by_key(|(_, pins)| pins.iter().map(|pin| pin.kind).min());
         let names: Vec<_> = plan.removable.iter().chain(blocked.into_iter().map(|(name, _)| name)).collect();
         let rows = Paged::of(names.into_iter(), query.page).map(|name| PlanRow {
-            node: NodeRow { pins: first_pins(plan, name), ..self.row(name, &nodes[name.as_str()]) },
+            node: NodeRow { pins: first_pins(plan, name), ..nodes[nodes.partition_point(|row| row.name < *name)].clone() },
             removable: !plan.blocked.contains_key(name),
             moves: plan.moves.iter().filter(|step| step.from == *name).cloned().collect(),
         });

@@ -2,8 +2,8 @@
 
 use axum::Router;
 use axum::extract::Path;
-use axum::http::StatusCode;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use axum::http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, VARY};
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 use plimsoll_app::shell::Site;
 
@@ -26,9 +26,16 @@ fn file(name: &str) -> Option<&'static [u8]> {
 }
 
 pub fn router() -> Router {
-    let serve = async |Path(name): Path<String>| {
-        let headers = [(CONTENT_TYPE, media_type(&name)), (CACHE_CONTROL, "public, max-age=31536000, immutable")];
-        file(&name).map(|bytes| (headers, bytes)).ok_or(StatusCode::NOT_FOUND)
+    let serve = async |Path(name): Path<String>, request: HeaderMap| {
+        let headers = [
+            (CONTENT_TYPE, media_type(&name)),
+            (CACHE_CONTROL, "public, max-age=31536000, immutable"),
+            (VARY, "accept-encoding"),
+        ];
+        let accepted = request.get(ACCEPT_ENCODING).and_then(|own| own.to_str().ok()).unwrap_or_default();
+        let packed = file(&format!("{name}.br")).filter(|_| accepted.split(',').any(|own| own.trim() == "br"));
+        let encoding = packed.map(|_| [(CONTENT_ENCODING, "br")]);
+        packed.or(file(&name)).map(|bytes| (headers, encoding, bytes)).ok_or(StatusCode::NOT_FOUND)
     };
     Router::new().route(&format!("{PREFIX}/{{name}}"), get(serve))
 }

@@ -4,7 +4,7 @@ mod election;
 mod tenure;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use election::{Election, ReplicaOptions};
@@ -17,6 +17,8 @@ use crate::instance::store_failure;
 use crate::store::{Batch, Document};
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// Only a write shows that the disk is full.
+const WRITE_EVERY: Duration = Duration::from_secs(15);
 
 impl Document for Progress {
     const COLLECTION: &str = "collection";
@@ -42,8 +44,9 @@ impl Dashboard {
 
     /// Follows what another replica, or a restore, has stored of the few things that are kept in memory.
     pub(crate) async fn keep_in_step(self: Arc<Self>) {
+        let mut written_at = Instant::now();
         loop {
-            self.instance.report(match self.catch_up().await {
+            self.instance.report(match self.catch_up(&mut written_at).await {
                 Ok(()) => Check::new(CheckArea::Usage, "Database", Verdict::Ok, "It answers."),
                 Err(error) => store_failure("The database cannot be used", &error),
             });
@@ -51,19 +54,20 @@ impl Dashboard {
         }
     }
 
-    async fn catch_up(&self) -> Result<()> {
+    async fn catch_up(&self, written_at: &mut Instant) -> Result<()> {
         let instance = &self.instance;
         self.pricing.reload().await?;
         self.surveyor.catalogue.reload(&instance.store).await?;
         self.changes.vpa.reload(&instance.store).await?;
-        if self.election.is_some() {
-            let (stored, own) =
-                (instance.store.get::<Progress>("").await?.unwrap_or_default(), instance.progress.borrow().clone());
-            match instance.tenure.is_held() {
-                _ if stored == own => {}
-                true => _ = instance.store.commit(Batch::default().put(&own)).await?,
-                false => _ = instance.progress.send_replace(stored),
+        let (stored, own) =
+            (instance.store.get::<Progress>("").await?.unwrap_or_default(), instance.progress.borrow().clone());
+        match instance.tenure.is_held() {
+            true if stored != own || written_at.elapsed() > WRITE_EVERY => {
+                instance.store.commit(Batch::default().put(&own)).await?;
+                *written_at = Instant::now();
             }
+            false if stored != own => _ = instance.progress.send_replace(stored),
+            _ => {}
         }
         Ok(())
     }

@@ -164,7 +164,7 @@ fn a_report_is_frozen_scoped_and_revocable() {
         (server.sign_in("admin"), server.person("author", "viewer:payments"), server.person("other", "viewer:search"));
     let request = json!({"view": "/?profile=performance", "title": "=Q4 <review>", "public": true});
     author.is_refused("POST", "/reports", request.clone(), 403, "admin has not allowed");
-    author.is_refused("POST", "/reports", json!({"view": "/settings"}), 400, "not the overview");
+    author.is_refused("POST", "/reports", json!({"view": "/settings"}), 400, "Share button");
     let allow = |public: bool| admin.ok("PUT", "/policy", json!({"self_approval": true, "public_reports": public}));
     allow(true);
     let report = author.ok("POST", "/reports", request);

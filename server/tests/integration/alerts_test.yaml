@@ -1,8 +1,8 @@
 rule_files: [rules.yaml]
 tests:
   - input_series:
-      - {series: 'plimsoll_leader{job="p", instance="a"}', values: 1x10 0x20}
-      - {series: 'plimsoll_leader{job="p", instance="b"}', values: 0x30}
+      - {series: 'plimsoll_leader{job="p", instance="a"}', values: 1+0x10 0+0x20}
+      - {series: 'plimsoll_leader{job="p", instance="b"}', values: 0+0x30}
     alert_rule_test:
       - {eval_time: 10m, alertname: PlimsollHasNoLeader, exp_alerts: []}
       - eval_time: 20m

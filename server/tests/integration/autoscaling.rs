@@ -150,7 +150,8 @@ fn an_oom_kill_after_a_reduction_restores_holds_and_asks_for_a_higher_limit() {
 
 #[test]
 fn follow_resizes_by_the_hour_and_drops_to_steady_after_an_eviction() {
-    let pilot = Pilot::new("followed");
+    let mut pilot = Pilot::new("followed");
+    pilot.watch_every_namespace();
     pilot.used(FORTNIGHT, 50.0, 118.0);
     pilot.approve(pilot.create("web", "auto", json!({"model": "follow", "resources": "cpu"})));
     let reaches_the_pods = |cpu: &str| {

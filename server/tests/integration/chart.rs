@@ -196,7 +196,7 @@ fn a_namespace_only_install_resizes_there_and_sees_nothing_else() {
 
 #[test]
 fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
-    let (yard, postgres, mut history) = (Yard::with_nodes(3), Postgres::start(), History::default());
+    let (yard, postgres, mut history) = (Yard::with_nodes(4), Postgres::start(), History::default());
     let _vpa = Vpa::install(&yard.0);
     staging::add_history(&mut history, *ANCHOR);
     yard.0.apply(&staging::manifests());
@@ -225,7 +225,8 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
     apply(&admin, "/shutdowns", json!({"namespace": "staging", "min_days": 10}), "verified");
     apply(&admin, "/scalers", json!({"namespace": "staging", "hpa": "silent"}), "verified");
     eventually("the Scaler is taken up", || admin.get("/scalers").to_string().contains("Idle").then_some(()));
-    apply(&admin, "/drains", json!({"nodes": ["node-1"]}), "verified");
+    let pinned = yard.0.get("pod vpa-updater -n kube-system")["spec"]["nodeName"].take();
+    apply(&admin, "/drains", json!({"nodes": [if pinned == "node-1" { "node-2" } else { "node-1" }]}), "verified");
     apply(
         &admin,
         "/buffers",

@@ -34,6 +34,10 @@ fn serve_through(proxy: &ApiProxy, flags: &str) -> Server {
     ready(Server::start(&format!("serve --kubeconfig={} --settle-seconds=0 {flags}", proxy.kubeconfig.display())))
 }
 
+fn usage() -> String {
+    format!("--prometheus-url={}", PROMETHEUS.url)
+}
+
 fn yard_with_web() -> Yard {
     let yard = Yard::with_nodes(2);
     yard.deploy("web", 2, 100, json!({}));
@@ -162,7 +166,7 @@ fn kills_at_random_points_in_ingest() {
 fn an_api_server_that_restarts_expires_watches_throttles_and_forbids() {
     let yard = yard_with_web();
     let proxy = ApiProxy::before(&yard.0);
-    let server = serve_through(&proxy, "");
+    let server = serve_through(&proxy, &usage());
     let (api, page) = (server.anonymous(), "/workloads/default/Deployment/web");
 
     proxy.expire_watches();
@@ -173,7 +177,7 @@ fn an_api_server_that_restarts_expires_watches_throttles_and_forbids() {
     let change = approved(&server, "/changes", resize("web", 90));
     api.wait_until(&change, "applying");
     yard.0.api_server.stop("KILL");
-    assert_contains(server.wait_for(page, BANNER), "The API server cannot be read");
+    assert_contains(server.wait_for(page, "The API server cannot be read"), BANNER);
     proxy.play(Fault::LoseAnswers);
     yard.0.resume_api_server();
     api.wait_until(&change, "verified");
@@ -270,7 +274,7 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
 fn a_database_that_restarts_in_the_middle_of_a_change() {
     let (yard, postgres) = (yard_with_web(), Postgres::start());
     let proxy = ApiProxy::before(&yard.0);
-    let server = serve_through(&proxy, &format!("--database {}", postgres.url));
+    let server = serve_through(&proxy, &format!("{} --database {}", usage(), postgres.url));
     add_pushed_experiment(&server);
     push(&server, 0..10).unwrap();
     proxy.play(Fault::DelayAnswers);
@@ -292,8 +296,11 @@ fn a_disk_that_fills_up() {
     let proxy = ApiProxy::before(&yard.0);
     let small_disk = r#"mkdir disk && mount -t tmpfs -o size=64m tmpfs disk && exec "$@""#;
     let wrapper = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", small_disk, "sh"];
-    let arguments =
-        format!("serve --kubeconfig={} --settle-seconds=0 --database sqlite://disk/db", proxy.kubeconfig.display());
+    let arguments = format!(
+        "serve --kubeconfig={} --settle-seconds=0 --database sqlite://disk/db {}",
+        proxy.kubeconfig.display(),
+        usage()
+    );
     let server = ready(Server::start_within(&wrapper, &arguments));
     add_pushed_experiment(&server);
     proxy.play(Fault::RefuseWrites(429));

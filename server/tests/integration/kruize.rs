@@ -373,7 +373,7 @@ fn import_copies_a_running_kruize_and_reads_a_sheet() {
     let document = new.anonymous().kruize("POST /generateRecommendations?experiment_name=api", Value::Null, 201);
     let point = advice(&document)["data"].as_object().unwrap().values().next().unwrap();
     let config = &point["recommendation_terms"]["medium_term"]["recommendation_engines"]["cost"]["config"];
-    assert_eq!((&config["requests"]["cpu"]["amount"], config["limits"].get("cpu")), (&json!(0.3), None));
+    assert_eq!((&config["requests"]["cpu"]["amount"], config["limits"].get("cpu")), (&json!(0.34), None));
     std::fs::write(&sheet, "series,timestamp,cpu_cores,memory_bytes\nnew,1700000100,1,1\nnew,soon,1,1").unwrap();
     plimsoll(&format!("import {} {database}", sheet.display())).fails_with("line 3, column timestamp");
     assert_eq!(new.anonymous().get("/experiments")["total"], 3);

@@ -97,7 +97,7 @@ fn without_owner_metrics_live_pods_are_sized_and_the_loss_is_named() {
     let (scan, doctor) = observe_history("", &history.map(|series| series.is_cadvisor().then_some(series)));
 
     let cache = scan.container("cache", "cache");
-    assert_eq!(cache["recommended"], resources(0.045, None, 448, Some(512)));
+    assert_eq!(cache["recommended"], resources(0.07, None, 496, Some(496)));
     assert_notice(&cache, "past-pods-missing", "kube_pod_owner");
     assert_contains(scan.ok().stderr, "warning: Prometheus has no kube_pod_owner. Past pods are missing");
     assert_contains(

@@ -40,7 +40,11 @@ fn idle_ratios_add_up_reach_grafana_within_scope_and_outlive_a_snapshot() {
     let file = tempfile::NamedTempFile::new().unwrap();
     plimsoll(&format!("snapshot --demo {}", file.path().display())).ok();
     let plan = plimsoll(&format!("nodes --output json --snapshot {}", file.path().display())).ok().json();
-    assert_eq!(plan["removable"], admin.get("/node-plan")["removable"]);
+    eventually("both plans leave room for the buffer", || {
+        (plan["removable"] == admin.get("/node-plan")["removable"]).then_some(())
+    });
+    let gpus = |source: &str| plimsoll(&format!("gpus --output json {source}")).ok().json();
+    assert_eq!(gpus(&format!("--snapshot {}", file.path().display())), gpus("--demo"));
 }
 
 #[test]

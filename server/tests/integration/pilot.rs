@@ -6,7 +6,7 @@ use clap::Parser;
 use plimsoll::clock::Clock;
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use plimsoll::store::Span;
-use plimsoll_end2end::{Vpa, eventually};
+use plimsoll_end2end::{User, Vpa, eventually};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
@@ -27,14 +27,14 @@ pub struct Pilot {
     database: Database,
 }
 
-fn open(team: &Team, database: &Database, clock: &Clock) -> Dashboard {
-    let instance = Arc::new(instance(&format!("{} --database {}", team.source(), database.url), clock));
+fn open(source: &str, recommender: &str, database: &Database, clock: &Clock) -> Dashboard {
+    let instance = Arc::new(instance(&format!("{} --database {}", source, database.url), clock));
     RUNTIME.block_on(instance.recompute()).unwrap();
     RUNTIME
         .block_on(Dashboard::open(
             instance.clone(),
             cluster_of(&instance, false),
-            ServiceOptions::parse_from(["plimsoll", "--leader-election=false"]),
+            ServiceOptions::parse_from(["plimsoll", "--leader-election=false", "--recommender-name", recommender]),
         ))
         .unwrap()
 }
@@ -49,12 +49,23 @@ impl Pilot {
             json!({"requests": {"cpu": "100m", "memory": "200Mi"}, "limits": {"memory": "400Mi"}});
         CLUSTER.apply(&web.to_string());
         CLUSTER.wait_for_pods(namespace, 2);
-        Self { dashboard: open(&team, &database, &clock), team, clock, admin: Caller::admin("tester"), database }
+        Self {
+            dashboard: open(&team.source(), "plimsoll", &database, &clock),
+            team,
+            clock,
+            admin: Caller::admin("tester"),
+            database,
+        }
     }
 
     /// Everything but the database is lost.
     pub fn restart(&mut self) {
-        self.dashboard = open(&self.team, &self.database, &self.clock);
+        self.dashboard = open(&self.team.source(), "plimsoll", &self.database, &self.clock);
+    }
+
+    /// Under a name of its own, so that it serves no other test's VPAs.
+    pub fn watch_every_namespace(&mut self) {
+        self.dashboard = open(&kubeconfig(User::Admin), self.team.0, &self.database, &self.clock);
     }
 
     /// Records that `web` has used this much for the last `hours`.

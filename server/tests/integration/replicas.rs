@@ -66,7 +66,7 @@ fn a_leader_that_is_cut_off_frozen_killed_or_stopped_is_replaced_and_writes_no_m
     proxies[0].play(Fault::Refuse(503));
     let change = approved(&second, "/changes", resize("web", 80));
     eventually("the second leads", || leads(&second).then(|| assert!(!leads(&first))));
-    assert_contains(first.wait_for("/", "banner warning"), "The Lease cannot be taken");
+    first.wait_for("/diagnostics", "The Lease cannot be taken");
     proxies[0].play(Fault::None);
     first.anonymous().wait_until(&change, "verified");
     assert_eq!(writes(), [1, 1]);

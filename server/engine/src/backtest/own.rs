@@ -84,6 +84,8 @@ impl Plimsoll {
             usage: &WorkloadUsage::new(),
             basis: self.settings.basis(),
             wants_to_follow: self.is_following,
+            resizes_in_place: true,
+            sees_all_pods: true,
             rules: &self.rules,
             threshold: self.settings.threshold_percent / 100.0,
             bounds_are_hard: false,

@@ -123,6 +123,7 @@ proptest! {
             prop_assert!(pair[1].time - pair[0].time >= DAY && pair[1].request.cores >= pair[0].request.cores * 0.8 - 1e-9);
             prop_assert!(pair[1].memory_limit >= pair[1].request.bytes);
         }
-        prop_assert!(score(Contender::Follow, &samples).changes_a_day <= 6.0);
+        // 19 days, the first decision, and the moves that may be unpaid at the end.
+        prop_assert!(replay(Contender::Follow, Profile::Cost, &samples).len() <= 19 * 6 + 1 + 18);
     }
 }

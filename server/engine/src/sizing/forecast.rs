@@ -15,7 +15,7 @@ const USUAL_MARGIN: f64 = 1.025;
 /// The weight of the next three hours beside the next one, since a move has to last.
 const LATER_WEIGHT: f64 = 0.4;
 /// How much of the last hour's shortfall against its usual peak is expected to go on.
-const QUIET_CARRY: f64 = 0.4;
+const QUIET_CARRY: f64 = 0.45;
 /// How far the request reaches towards the last day's bursts, so that the margin follows how bursty a pod is.
 const BURST_REACH: f64 = 0.17;
 const LEAST_MARGIN: f64 = 0.002;

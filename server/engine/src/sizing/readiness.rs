@@ -70,7 +70,8 @@ pub fn caveats(subject: &Subject, history: &History, evidence: &TermEvidence) ->
     let mut notices = Vec::new();
     let coverage = evidence.coverage;
     if history.unseen_week() > 0.0 {
-        let message = "History is under a week long and may lack a weekly peak, so memory has a wider margin.";
+        let message =
+            "History is under a week long and may lack a weekly peak, so the memory limit has a wider margin.";
         notices.push(Notice::warning(NoticeCode::ShortHistory, message));
     } else if coverage.runs.is_none() && coverage.observed_seconds < i64::from(coverage.window_days) * 86_400 * 4 / 5 {
         let message = format!("Only {}; a peak in the rest would be missed.", coverage.describe());

@@ -18,7 +18,7 @@ const SECONDS_A_MOVE: i64 = 4 * HOUR + 600;
 const MOST_OWED_BY_A_RAISE: f64 = 18.0;
 const MOST_OWED_BY_A_REDUCTION: f64 = 13.0;
 /// For each unpaid move, a reduction has to be larger and a request gets more headroom, so that moves grow rarer.
-const THRESHOLD_PER_OWED: f64 = 0.03;
+const THRESHOLD_PER_OWED: f64 = 0.035;
 const HEADROOM_PER_OWED: f64 = 0.003;
 /// The updater gives up on a resize, and evicts, within this time.
 const FALLBACK_SECONDS: i64 = HOUR + 600;
@@ -81,8 +81,10 @@ impl Course {
     pub(super) fn obstacle_to_following(&self, brief: &Brief) -> Option<String> {
         match &self.following.evicted {
             Some(pod) => Some(format!("pod {pod} was evicted instead of resized. Edit the experiment to try again.")),
+            None if !brief.resizes_in_place => Some("this VPA does not resize in place.".into()),
             None if brief.disrupted() == 0 => Some("VPA resizes no single replica and no Job.".into()),
-            None => brief.inventory.nodes.is_none().then(|| "the nodes' free room is unknown.".into()),
+            None => (brief.inventory.nodes.is_none() || !brief.sees_all_pods)
+                .then(|| "the nodes' free room is unknown, as nodes or some namespaces are not read.".into()),
         }
     }
 

@@ -61,8 +61,10 @@ pub struct Brief<'a> {
     /// Since a day before the reduction that is being watched, if one is.
     pub usage: &'a WorkloadUsage,
     pub basis: Basis,
-    /// Whether `follow` is chosen, and the VPA resizes in place.
     pub wants_to_follow: bool,
+    pub resizes_in_place: bool,
+    /// Whether every pod on the nodes is in the inventory.
+    pub sees_all_pods: bool,
     pub rules: &'a Rules,
     /// A share of the present value.
     pub threshold: f64,
@@ -218,7 +220,7 @@ impl Course {
                 (Standing::Steady, "The pods have the recommendation, and usage is within the threshold of it.".into())
             }
         };
-        let reason = match self.obstacle_to_following(brief).filter(|_| brief.wants_to_follow) {
+        let reason = match self.obstacle_to_following(brief).filter(|_| brief.wants_to_follow && !brief.is_paused) {
             Some(why) => format!("{reason} CPU is steady, and does not follow the hour: {why}"),
             None => reason,
         };

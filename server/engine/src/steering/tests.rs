@@ -91,6 +91,8 @@ impl Case {
             usage: &self.usage,
             basis: Basis::default(),
             wants_to_follow: self.hourly.is_some(),
+            resizes_in_place: true,
+            sees_all_pods: true,
             rules: &rules_of(&self.inventory, &self.workload, &self.settings),
             threshold: 0.1,
             bounds_are_hard: false,
@@ -210,7 +212,7 @@ fn a_raise_respects_quota_and_node_size_and_leaves_a_reduction_alone() {
     assert_eq!((case.after(0).situation.standing, case.target()), (Standing::Blocked, (1.0, 800.0)));
     let node = Node { allocatable: plimsoll_model::Amount { cores: 2.0, bytes: 8.0 * GIB }, ..Node::default() };
     (case.inventory.quotas, case.inventory.nodes) = (None, Some([("a".into(), node)].into()));
-    assert!(case.after(0).situation.reason.contains("fits no node"));
+    assert!(case.after(DAY).situation.reason.contains("fits no node"));
 }
 
 #[test]

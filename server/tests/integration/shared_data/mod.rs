@@ -51,7 +51,10 @@ fn on_real_traces_stored_peaks_fit_every_limit_and_cpu_keeps_its_percentile() {
         let samples: Vec<_> = pod.readings.range(window).map(|(_, reading)| reading).collect();
         for (basis, advice) in advice.iter().filter(|(basis, _)| basis.term == Term::Long) {
             let size = advice.recommended.unwrap_or_else(|| panic!("{name} on {basis:?}: {:?}", advice.notices));
-            assert!(samples.iter().all(|sample| sample.memory <= size.memory_limit()), "{name}");
+            assert!(
+                size.memory_limit().is_none_or(|limit| samples.iter().all(|sample| sample.memory <= Some(limit))),
+                "{name}"
+            );
             let over = samples.iter().filter(|sample| sample.cpu > size.cpu_request_cores).count();
             assert!(over * 8 <= samples.len(), "{name}: CPU is over in {over} of {}", samples.len());
         }

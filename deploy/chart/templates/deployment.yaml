@@ -25,7 +25,8 @@ spec:
     metadata:
       labels:
         {{- include "plimsoll.labels" . | nindent 8 }}
-      annotations: {{ toJson .Values.podAnnotations }}
+      # Its empty volumes hold nothing that should keep a node.
+      annotations: {{ merge (dict) .Values.podAnnotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "true") | toJson }}
     spec:
       {{- include "plimsoll.pod" . | nindent 6 }}
       affinity: {{ toJson .Values.affinity }}

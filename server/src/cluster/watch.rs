@@ -16,12 +16,16 @@ use super::{Json, Kind, LiveCluster, NamespaceFilter, ObjectCache, SectionKey, S
 use crate::replicas::Tenure;
 use crate::with_causes;
 
+/// So many 429s in a row are waited out before they count as a fault.
+const MOST_THROTTLED: u32 = 3;
+
 /// The running watches. Dropping this stops them.
 pub struct Watches(Arc<Shared>);
 
 struct Shared {
     client: Client,
-    evictor: Client,
+    /// Does not retry, so that a server that is down shows at once.
+    impatient: Client,
     cache: ObjectCache,
     filter: NamespaceFilter,
     tasks: Mutex<JoinSet<()>>,
@@ -30,7 +34,7 @@ struct Shared {
 impl Watches {
     /// The same cluster and namespaces, to write to.
     pub fn cluster(&self, read_only: bool, tenure: Tenure) -> LiveCluster {
-        LiveCluster::new(self.0.client.clone(), self.0.evictor.clone(), self.0.filter.clone(), read_only, tenure)
+        LiveCluster::new(self.0.client.clone(), self.0.impatient.clone(), self.0.filter.clone(), read_only, tenure)
     }
 
     /// The namespace of the pod, or of the kubeconfig's context.
@@ -41,8 +45,8 @@ impl Watches {
     pub fn start(mut config: Config, cache: ObjectCache, filter: NamespaceFilter) -> kube::Result<Self> {
         let client = Client::try_from(config.clone())?;
         config.default_retry = false;
-        let evictor = Client::try_from(config)?;
-        let shared = Arc::new(Shared { client, evictor, cache, filter, tasks: Mutex::default() });
+        let impatient = Client::try_from(config)?;
+        let shared = Arc::new(Shared { client, impatient, cache, filter, tasks: Mutex::default() });
         Kind::built_in().for_each(|kind| shared.follow(kind));
         Ok(Self(shared))
     }
@@ -76,23 +80,24 @@ impl Shared {
     async fn keep_watching(self: Arc<Self>, key: SectionKey) {
         let policy =
             ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times().with_jitter();
-        let mut delays = policy.build();
+        let (mut delays, mut throttled) = (policy.build(), 0);
         loop {
-            if let Err(state) = self.watch(&key, || delays = policy.build()).await {
-                tracing::debug!(kind = %key.kind.kind, ?state, "watch failed");
-                self.cache.set_state(&key, state);
+            match self.watch(&key, || (delays, throttled) = (policy.build(), 0)).await {
+                Ok(()) => {}
+                Err(kube::Error::Api(status)) if status.code == 429 && throttled < MOST_THROTTLED => throttled += 1,
+                Err(error) => self.cache.set_state(&key, failure(error)),
             }
             tokio::time::sleep(delays.next().unwrap_or_default()).await;
         }
     }
 
-    async fn watch(self: &Arc<Self>, key: &SectionKey, mut on_progress: impl FnMut()) -> Result<(), SectionState> {
+    async fn watch(self: &Arc<Self>, key: &SectionKey, mut on_progress: impl FnMut()) -> kube::Result<()> {
         let only = match &*key.kind.kind {
             "ConfigMap" => watcher::Config::default().fields("metadata.name=cluster-autoscaler-status"),
             "Event" => watcher::Config::default().fields("source=karpenter"),
             _ => watcher::Config::default(),
         };
-        let mut events = Box::pin(watcher(self.api(key).await.map_err(failure)?, only));
+        let mut events = Box::pin(watcher(self.api(key).await?, only));
         let mut listed = Vec::new();
         loop {
             match events.try_next().await {
@@ -109,7 +114,7 @@ impl Shared {
                 // An expired watch is routine: the watcher lists again by itself.
                 Err(watcher::Error::WatchError(status)) if status.code == 410 => {}
                 Err(watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error)) => {
-                    return Err(failure(error));
+                    return Err(error);
                 }
                 // A broken connection is a fault only if listing again fails too.
                 Ok(None) | Err(_) => return Ok(()),
@@ -126,8 +131,8 @@ impl Shared {
             (resource, capabilities.scope == Scope::Namespaced)
         };
         Ok(match &key.namespace {
-            Some(namespace) if namespaced => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            _ => Api::all_with(self.client.clone(), &resource),
+            Some(namespace) if namespaced => Api::namespaced_with(self.impatient.clone(), namespace, &resource),
+            _ => Api::all_with(self.impatient.clone(), &resource),
         })
     }
 

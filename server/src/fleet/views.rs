@@ -219,7 +219,10 @@ impl Survey {
         blocked.sort_by_key(|(_, pins)| pins.iter().map(|pin| pin.kind).min());
         let names: Vec<_> = plan.removable.iter().chain(blocked.into_iter().map(|(name, _)| name)).collect();
         let rows = Paged::of(names.into_iter(), query.page).map(|name| PlanRow {
-            node: NodeRow { pins: first_pins(plan, name), ..nodes[nodes.partition_point(|row| row.name < *name)].clone() },
+            node: NodeRow {
+                pins: first_pins(plan, name),
+                ..nodes[nodes.partition_point(|row| row.name < *name)].clone()
+            },
             removable: !plan.blocked.contains_key(name),
             moves: plan.moves.iter().filter(|step| step.from == *name).cloned().collect(),
         });

@@ -1,6 +1,7 @@
 rule_files: [rules.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'plimsoll_leader{job="p", instance="a"}', values: 1+0x10 0+0x20}
       - {series: 'plimsoll_leader{job="p", instance="b"}', values: 0+0x30}
     alert_rule_test:

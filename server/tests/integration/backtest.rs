@@ -49,6 +49,6 @@ fn a_snapshot_and_the_page_score_a_workload_alike() {
 
     let server = ready(Server::start(&format!("serve --snapshot {path}")));
     let page = server.get("/workloads/backoffice/DaemonSet/agent/backtest").1;
-    assert_contains(page.split(">KRR</td>").nth(1).unwrap().split("</td>").next().unwrap(), "5m");
+    assert_contains(page.split(">KRR<").nth(1).unwrap().split("<td").nth(1).unwrap(), ">5m<");
     assert_contains(server.get("/workloads/backoffice/CronJob/report/backtest").1, "Nothing to score");
 }

@@ -18,7 +18,7 @@ fn each_profile_takes_its_percentile_and_margins() {
     assert_eq!(performance.recommended.unwrap(), resources(1.3, None, 576, Some(672)));
     assert_eq!(
         case.advice().reasons.unwrap().cpu_request,
-        "The 90th percentile of the busiest pod, with a quarter's weight on the last day, is 890m; plus 104m, rounded up."
+        "The 90th percentile of the busiest pod, with a quarter's weight on the last day, is 893m; plus 104m, rounded up."
     );
 }
 

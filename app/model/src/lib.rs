@@ -58,8 +58,9 @@ pub use status::*;
 pub use workload::*;
 
 /// Declares an enum whose variants have a stable key, for URLs, flags and JSON, and a label for people.
+/// The key is a `tt`, since utoipa does not see through a `literal`.
 macro_rules! keyed_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = ($key:literal, $label:literal),)+ }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = ($key:tt, $label:literal),)+ }) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]

@@ -8,9 +8,7 @@ records! {
     /// One field of an object, by the names that lead to it. `[name]` picks a list's member by name. Null is "not set".
     pub struct FieldEdit {
         pub path: Vec<String>,
-        #[cfg_attr(feature = "openapi", schema(value_type = Object))]
         pub before: Value,
-        #[cfg_attr(feature = "openapi", schema(value_type = Object))]
         pub after: Value,
     }
 

@@ -23,8 +23,8 @@ pub fn NamespacePage() -> impl IntoView {
         <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/namespaces")>"Namespaces"</a></nav>
         {move || view! {
             <PageHeader title=name() subtitle="What the namespace uses, and the quota that blocks no rollout.">
-            <ShareLink />
                 <BasisSwitch />
+                <ShareLink />
                 <a class="button" href=workloads>"Workloads"</a>
             </PageHeader>
         }}

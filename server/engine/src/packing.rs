@@ -34,6 +34,10 @@ pub fn pack(value: &impl Serialize) -> Vec<u8> {
 }
 
 pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BlockError> {
+    postcard::from_bytes(&decompress(bytes)?).map_err(damaged)
+}
+
+pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, BlockError> {
     let compressed = match bytes.split_first() {
         Some((&VERSION, rest)) => rest,
         Some((&version, _)) if version > VERSION => return Err(BlockError::Newer(version)),
@@ -41,6 +45,5 @@ pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BlockError> {
     };
     let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
     let size = size.filter(|&size| size <= MAX_DECOMPRESSED_BYTES as u64).ok_or_else(|| damaged("bad size"))?;
-    let plain = DECOMPRESSOR.with_borrow_mut(|own| own.decompress(compressed, size as usize)).map_err(damaged)?;
-    postcard::from_bytes(&plain).map_err(damaged)
+    DECOMPRESSOR.with_borrow_mut(|own| own.decompress(compressed, size as usize)).map_err(damaged)
 }

@@ -32,10 +32,10 @@ impl Sorted {
 
 /// The same percentile as [`Sorted`]'s, without the cost of sorting.
 pub fn percentile(values: &[f64], percent: usize) -> Option<f64> {
-    let mut known: Vec<u64> = known(values).map(|value| value.abs().to_bits()).collect();
-    let rank = (known.len() * percent).div_ceil(100).saturating_sub(1);
-    // Usage is never negative, so its bits are in its order, and they compare faster.
-    (!known.is_empty()).then(|| f64::from_bits(*known.select_nth_unstable(rank).1))
+    let (count, mut bits) = (known(values).count(), Vec::from_iter(values.iter().map(|value| value.abs().to_bits())));
+    let rank = (count * percent).div_ceil(100).saturating_sub(1);
+    // Usage is never negative, so its bits are in its order, with NaN last, and they compare faster.
+    (count > 0).then(|| f64::from_bits(*bits.select_nth_unstable(rank).1))
 }
 
 pub fn share_above(values: &[f64], threshold: f64) -> f64 {
@@ -57,8 +57,12 @@ pub fn peak(values: &[f64]) -> Option<f64> {
 }
 
 pub fn mean(values: &[f64]) -> Option<f64> {
-    let (sum, count) = known(values).fold((0.0, 0), |(sum, count), value| (sum + value, count + 1));
-    (count > 0).then(|| sum / f64::from(count))
+    let (mut sums, (chunks, rest)) = ([0.0; 8], values.as_chunks::<8>());
+    for chunk in chunks {
+        sums = std::array::from_fn(|lane| sums[lane] + if chunk[lane].is_nan() { 0.0 } else { chunk[lane] });
+    }
+    let count = known(values).count();
+    (count > 0).then(|| sums.into_iter().chain(known(rest)).sum::<f64>() / count as f64)
 }
 
 /// The larger of two values, either of which may be unknown.

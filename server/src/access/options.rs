@@ -22,6 +22,7 @@ pub struct AccessOptions {
     /// The OpenID Connect provider, exactly as its tokens name it
     #[arg(long, env = "PLIMSOLL_OIDC_ISSUER", value_name = "URL")]
     pub oidc_issuer: Option<String>,
+    /// The name that Plimsoll is registered under there
     #[arg(long, env = "PLIMSOLL_OIDC_CLIENT_ID", value_name = "ID")]
     pub oidc_client_id: Option<String>,
     /// Leave it out for a public client
@@ -45,6 +46,7 @@ pub struct AccessOptions {
     /// Believe the identity and X-Forwarded-For headers of requests from this address or network
     #[arg(long, env = "PLIMSOLL_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     pub trusted_proxy: Vec<IpNet>,
+    /// The header in which the proxy names a person
     #[arg(long, env = "PLIMSOLL_PROXY_USER_HEADER", value_name = "HEADER", default_value = "X-Forwarded-User")]
     pub proxy_user_header: HeaderName,
     /// Its groups are separated by commas

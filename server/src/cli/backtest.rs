@@ -8,6 +8,7 @@ use plimsoll_engine::time::{days_before, slot_at};
 use plimsoll_model::{Contender, Profile, Score, format};
 use rayon::prelude::*;
 
+use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, collect_once, ensure_healthy, print, table};
 use crate::clock::Clock;
 use crate::import::{read_text, read_trace};
@@ -28,16 +29,10 @@ pub struct BacktestOptions {
     /// cost, or performance for more headroom
     #[arg(long, env = "PLIMSOLL_PROFILE", value_parser = Profile::from_str, default_value = Profile::default().key())]
     profile: Profile,
-    #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
-    output: Output,
+    #[command(flatten)]
+    format: OutputOptions,
     #[command(flatten)]
     source: SourceOptions,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Table,
-    Json,
 }
 
 struct Race {
@@ -101,7 +96,7 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
         std::fs::write(&path, csv(&decisions)).with_context(|| format!("cannot write {}", path.display()))?;
     }
     let scores: Vec<_> = race.tallies.iter().filter_map(|(model, tally)| tally.score(*model)).collect();
-    print(&match (options.output, scores.first()) {
+    print(&match (options.format.output, scores.first()) {
         (Output::Json, _) => format!("{:#}\n", serde_json::json!({ "scores": scores })),
         (Output::Table, None) => "Nothing is scored: scoring starts on the fifth day of a series.\n".into(),
         (Output::Table, Some(first)) => format!(

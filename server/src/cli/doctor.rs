@@ -1,29 +1,24 @@
 use anyhow::{Result, ensure};
 use plimsoll_model::{Check, CheckArea, Verdict, format};
 
+use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, print};
 use crate::clock::Clock;
 use crate::instance::Source;
 
 #[derive(clap::Args)]
 pub struct DoctorOptions {
-    #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
-    output: Output,
+    #[command(flatten)]
+    format: OutputOptions,
     #[command(flatten)]
     source: SourceOptions,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
-    Table,
-    Json,
 }
 
 pub async fn run(options: DoctorOptions) -> Result<()> {
     let instance = options.source.open(None, Clock::default()).await?;
     instance.diagnose().await;
     let checks = instance.checks();
-    print(&match options.output {
+    print(&match options.format.output {
         Output::Table => table(&checks),
         Output::Json => format!("{:#}\n", serde_json::json!({ "checks": checks })),
     })?;

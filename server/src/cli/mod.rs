@@ -1,6 +1,7 @@
 //! The command line.
 
 mod backtest;
+mod choices;
 mod cleanup;
 mod database;
 mod doctor;

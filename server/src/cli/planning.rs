@@ -1,12 +1,12 @@
 //! `plimsoll nodes`, `plimsoll quotas` and `plimsoll gpus`.
 
-use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use plimsoll_model::{Basis, Caller, Capacity, Idle, Profile, Term, format};
+use plimsoll_model::{Basis, Caller, Capacity, Idle, format};
 use serde_json::json;
 
+use super::choices::{BasisOptions, Output, OutputOptions};
 use super::{SourceOptions, collect_once, print, table};
 use crate::clock::Clock;
 use crate::dashboard::Dashboard;
@@ -17,14 +17,10 @@ use crate::quotas;
 
 #[derive(clap::Args)]
 pub struct PlanOptions {
-    #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
-    output: Output,
-    /// The term of the recommendations: short, medium or long
-    #[arg(long, env = "PLIMSOLL_TERM", value_parser = Term::from_str, default_value = Term::default().key())]
-    term: Term,
-    /// The profile of the recommendations: cost or performance
-    #[arg(long, env = "PLIMSOLL_PROFILE", value_parser = Profile::from_str, default_value = Profile::default().key())]
-    profile: Profile,
+    #[command(flatten)]
+    format: OutputOptions,
+    #[command(flatten)]
+    basis: BasisOptions,
     #[command(flatten)]
     source: SourceOptions,
 }
@@ -45,12 +41,6 @@ pub struct GpuCommandOptions {
     gpus: GpuOptions,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Output {
-    Table,
-    Json,
-}
-
 impl PlanOptions {
     /// Today's requests need no usage, so a source of usage that fails is only a warning.
     async fn read(&self) -> Result<(Arc<Instance>, Basis)> {
@@ -60,7 +50,7 @@ impl PlanOptions {
         if let Err(error) = super::ensure_healthy(&instance) {
             eprintln!("warning: {error} Without usage, only today's requests count.");
         }
-        Ok((instance, Basis { term: self.term, profile: self.profile }))
+        Ok((instance, self.basis.basis()))
     }
 }
 
@@ -72,7 +62,7 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
         Surveyor::open(instance, options.fleet).await?.survey(&Caller::admin(crate::SYSTEM_NAME), basis).await?;
     let (today, sized, (cluster, pools, nodes)) =
         (survey.plan(false)?, survey.plan(true)?, survey.capacities().clone());
-    if options.plan.output == Output::Json {
+    if options.plan.format.output == Output::Json {
         let mut all = json!(today);
         json_patch::merge(&mut all, &json!({"after_sizing": sized, "notes": survey.notes()}));
         (all["cluster"], all["pools"], all["nodes"]) = (json!(cluster), json!(pools), json!(nodes));
@@ -104,7 +94,7 @@ pub async fn quotas(options: PlanOptions) -> Result<()> {
     let results = instance.results()?;
     let advice = quotas::namespaces(&results).into_iter().map(|name| quotas::advise(&results, name, basis));
     let advice: Vec<_> = advice.collect::<Result<_, _>>().map_err(|why| anyhow!(why))?;
-    if options.output == Output::Json {
+    if options.format.output == Output::Json {
         return print(&format!("{:#}\n", json!({"namespaces": advice})));
     }
     let rows = advice.iter().flat_map(|own| {
@@ -136,7 +126,7 @@ pub async fn gpus(options: GpuCommandOptions) -> Result<()> {
     let (instance, basis) = options.plan.read().await?;
     let survey = GpuSurveyor::new(instance, options.gpus).survey(basis).await?;
     let rows: Vec<_> = survey.sized.iter().map(|own| own.row.clone()).collect();
-    if options.plan.output == Output::Json {
+    if options.plan.format.output == Output::Json {
         return print(&format!("{:#}\n", json!({"workloads": rows})));
     }
     let rows = rows.into_iter().map(|own| {

@@ -1,9 +1,9 @@
-use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use plimsoll_model::{Basis, Caller, Profile, Term, WorkloadQuery};
+use plimsoll_model::{Caller, WorkloadQuery};
 
+use super::choices::BasisOptions;
 use super::{SourceOptions, collect_once, ensure_healthy, print};
 use crate::clock::Clock;
 use crate::pricing::{PriceBook, PriceOptions};
@@ -11,14 +11,11 @@ use crate::recommendations::Advisor;
 
 #[derive(clap::Args)]
 pub struct ScanOptions {
+    /// table, json or csv
     #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
     output: Output,
-    /// short (1 day), medium (7 days) or long
-    #[arg(long, env = "PLIMSOLL_TERM", value_parser = Term::from_str, default_value = Term::default().key())]
-    term: Term,
-    /// cost, or performance for more headroom
-    #[arg(long, env = "PLIMSOLL_PROFILE", value_parser = Profile::from_str, default_value = Profile::default().key())]
-    profile: Profile,
+    #[command(flatten)]
+    basis: BasisOptions,
     #[command(flatten)]
     source: SourceOptions,
     #[command(flatten)]
@@ -38,7 +35,7 @@ pub async fn run(options: ScanOptions) -> Result<()> {
     collect_once(&instance).await?;
     instance.recompute().await?;
     let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
-    let query = WorkloadQuery::on(Basis { term: options.term, profile: options.profile });
+    let query = WorkloadQuery::on(options.basis.basis());
     let export = Advisor { instance: instance.clone(), pricing }.export(&Caller::admin(crate::SYSTEM_NAME), &query)?;
     print(&match options.output {
         Output::Table => export.table(),

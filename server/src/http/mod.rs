@@ -31,6 +31,7 @@ use crate::reports;
 const MAX_BODY_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "HTTP")]
 pub struct HttpOptions {
     /// Serve everything under this path, as in /plimsoll
     #[arg(long, env = "PLIMSOLL_BASE_PATH", value_name = "PATH", default_value = "/", value_parser = base_path)]

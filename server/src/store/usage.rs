@@ -32,7 +32,13 @@ pub struct StoredBlock {
 
 impl StoredBlock {
     pub fn decode(&self) -> Result<Usage> {
-        Usage::decode(self.day, &self.bytes)
+        let mut usage = Usage::unknown(slots_of(self.day));
+        self.add_to(&mut usage).map(|()| usage)
+    }
+
+    fn add_to(&self, usage: &mut Usage) -> Result<()> {
+        usage
+            .absorb_block(self.day, &self.bytes)
             .with_context(|| format!("{}, container {}", self.id.workload, self.id.container))
     }
 
@@ -41,7 +47,7 @@ impl StoredBlock {
         let mut usage = WorkloadUsage::new();
         for block in blocks {
             let joined = usage.entry(block.id.container.clone()).or_insert_with(|| Usage::unknown(window.clone()));
-            joined.absorb(&block.decode()?);
+            block.add_to(joined)?;
         }
         Ok(usage)
     }
@@ -74,9 +80,10 @@ impl Store {
 
     pub async fn blocks(&self, workload: &WorkloadId, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
         let days = days_touched(window);
+        // `+ 0` keeps SQLite off the index by day, which it would prefer and which spans every workload.
         let rows: Vec<(String, Day, Vec<u8>)> = sqlx::query_as(
             "SELECT container, day, block FROM usage_blocks
-             WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND day >= $5 AND day < $6
+             WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND day + 0 >= $5 AND day + 0 < $6
              ORDER BY container, day",
         )
         .bind(&self.cluster)

@@ -142,6 +142,7 @@ fn configuration() -> String {
             rows.concat()
         )
     };
+    sections.sort_by_key(|(heading, ..)| heading.starts_with('`'));
     format!(
         "# Configuration\n\nGenerated from the program's flags by `./dev docs`.\n{}",
         sections.into_iter().map(section).collect::<String>()
@@ -180,6 +181,7 @@ fn api(description: &Value) -> String {
 #[test]
 fn the_generated_reference_is_current() {
     let description = Server::start("serve").anonymous().get("/openapi.json");
+    assert_eq!(description["components"]["schemas"]["Term"]["enum"], json!(["short", "medium", "long"]));
     for (name, text) in [("configuration", configuration()), ("api", api(&description))] {
         let path = format!("{}/../docs/{name}.md", env!("CARGO_MANIFEST_DIR"));
         if std::env::var_os("PLIMSOLL_WRITE_DOCS").is_some() {

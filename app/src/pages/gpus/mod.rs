@@ -33,8 +33,8 @@ pub fn GpusPage() -> impl IntoView {
     let query = use_query();
     view! {
         <PageHeader title="GPUs" subtitle="Who holds each card, and the smallest slice that would do.">
-            <ShareLink />
             <BasisSwitch />
+            <ShareLink />
             <a class="button primary" href=move || link("/gpus/plan", &WorkloadQuery::on(query.get().basis()))>"Layout plan"</a>
         </PageHeader>
         {loaded(page_data(list_gpus), overview)}

@@ -67,15 +67,25 @@ impl Scrapes {
 
     /// The least and the highest value from one Unix second to another.
     pub fn extremes(&self, from: i64, to: i64) -> Option<(f64, f64)> {
-        let values = self.between(from * 1000, to * 1000).iter().map(|sample| (sample.1, sample.1));
+        let values = self
+            .0
+            .iter()
+            .filter(|sample| (from * 1000..=to * 1000).contains(&sample.0))
+            .map(|sample| (sample.1, sample.1));
         values.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1)))
     }
 
     /// One value for each slot, NaN where there is none.
     pub fn per_slot(&self, function: Function, windows: Windows, slots: Range<Slot>) -> Vec<f64> {
         let open = i64::from(windows == Windows::LeftOpen);
-        let before = |end: i64, seconds: i64| self.between(end - seconds * 1000 + open, end);
-        let at = |end: i64| match function {
+        // Windows only move forward.
+        let (mut first, mut last) = (0, 0);
+        let mut before = |end: i64, seconds: i64| {
+            first += self.0[first..].iter().take_while(|sample| sample.0 < end - seconds * 1000 + open).count();
+            last += self.0[last..].iter().take_while(|sample| sample.0 <= end).count();
+            &self.0[first..last]
+        };
+        let mut at = |end: i64| match function {
             Function::Peak => before(end, SLOT_SECONDS).iter().fold(f64::NAN, |peak, sample| peak.max(sample.1)),
             Function::Rate(seconds) => rate(before(end, seconds), end - seconds * 1000..end),
             Function::Burst(seconds) => {
@@ -84,11 +94,6 @@ impl Scrapes {
             }
         };
         slots.map(|slot| at(slot_start(slot + 1) * 1000)).collect()
-    }
-
-    fn between(&self, from: i64, to: i64) -> &[Sample] {
-        let rest = &self.0[self.0.partition_point(|sample| sample.0 < from)..];
-        &rest[..rest.iter().take_while(|sample| sample.0 <= to).count()]
     }
 }
 

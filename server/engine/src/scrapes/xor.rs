@@ -10,12 +10,14 @@ struct Bits<'a> {
 
 impl Bits<'_> {
     /// The next 64 bits.
+    #[inline(always)]
     fn peek(&self) -> u64 {
         let bytes = self.padded[self.position / 8..].first_chunk().expect("the padding is there");
         (u128::from_be_bytes(*bytes) << (self.position % 8) >> 64) as u64
     }
 
     /// From 1 to 64 bits.
+    #[inline(always)]
     fn take(&mut self, count: u32) -> u64 {
         let bits = self.peek() >> (64 - count);
         self.position += count as usize;
@@ -23,8 +25,10 @@ impl Bits<'_> {
     }
 
     /// Counts ones up to a zero, or up to `most`.
+    #[inline(always)]
     fn prefix(&mut self, most: u32) -> u32 {
-        let ones = self.peek().leading_ones().min(most);
+        let bytes = self.padded[self.position / 8..].first_chunk().expect("the padding is there");
+        let ones = (u32::from_be_bytes(*bytes) << (self.position % 8)).leading_ones().min(most);
         self.position += (ones + 1).min(most) as usize;
         ones
     }
@@ -41,6 +45,7 @@ impl Bits<'_> {
         value
     }
 
+    #[inline(always)]
     fn change_of_step(&mut self) -> i64 {
         match [0, 14, 17, 20, 64][self.prefix(4) as usize] {
             0 => 0,

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{Column, PodSummary, Usage};
-use crate::packing::{BlockError, damaged, pack, unpack};
-use crate::time::{Day, slots_of};
+use crate::packing::{BlockError, damaged, decompress, pack};
+use crate::time::{Day, SLOTS_PER_DAY, slots_of};
 
 /// Keeps differences between steps inside an i64.
 const MAX_STEPS: f64 = (1u64 << 60) as f64;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Block {
     /// Each column's name, and the differences between its slots' step counts. Count 0 is unknown; n is n - 1 steps.
     columns: Vec<(String, Vec<i64>)>,
@@ -61,24 +61,58 @@ impl Usage {
     }
 
     pub fn decode(day: Day, bytes: &[u8]) -> Result<Self, BlockError> {
-        let block: Block = unpack(bytes)?;
-        let mut usage = Self { pods: block.pods, ..Self::unknown(slots_of(day)) };
-        for (name, differences) in block.columns {
-            let Some(column) = Column::ALL.into_iter().find(|column| column.stored().0 == name) else { continue };
-            let values = usage.column_mut(column);
-            if differences.len() != values.len() {
-                return Err(damaged(format_args!("column {name} has {} slots", differences.len())));
+        let mut usage = Self::unknown(slots_of(day));
+        usage.absorb_block(day, bytes).map(|()| usage)
+    }
+
+    /// Reads a `Block` field by field, straight into the columns: recomputing spends most of its time here.
+    pub fn absorb_block(&mut self, day: Day, bytes: &[u8]) -> Result<(), BlockError> {
+        let (plain, whole_day) = (decompress(bytes)?, slots_of(day));
+        let (columns, mut rest) = postcard::take_from_bytes::<usize>(&plain).map_err(damaged)?;
+        let (ours, skipped) =
+            (self.indices(&whole_day), (self.slots.start - whole_day.start).clamp(0, SLOTS_PER_DAY) as usize);
+        for _ in 0..columns {
+            let ((name, length), differences) = postcard::take_from_bytes::<(&str, usize)>(rest).map_err(damaged)?;
+            let mut counts = [0; SLOTS_PER_DAY as usize];
+            if length != counts.len() {
+                return Err(damaged(format_args!("column {name} has {length} slots")));
             }
-            let mut count = 0i64;
-            for (value, difference) in values.iter_mut().zip(differences) {
-                count = count.saturating_add(difference);
+            rest = running_sums(differences, &mut counts).ok_or_else(|| damaged("a column is cut short"))?;
+            let Some(column) = Column::ALL.into_iter().find(|column| column.stored().0 == name) else { continue };
+            let steps_per_unit = column.stored().1;
+            for (value, &count) in self.column_mut(column)[ours.clone()].iter_mut().zip(&counts[skipped..]) {
                 if count > 0 {
-                    *value = (count - 1) as f64 / column.stored().1;
+                    *value = value.max((count - 1) as f64 / steps_per_unit);
                 }
             }
         }
-        Ok(usage)
+        self.absorb_pods(
+            postcard::from_bytes::<Vec<(&str, PodSummary)>>(rest)
+                .map_err(damaged)?
+                .iter()
+                .map(|(name, pod)| (*name, pod)),
+        );
+        Ok(())
     }
+}
+
+/// Adds up postcard's zigzag varints, and returns what follows them.
+fn running_sums<'a>(bytes: &'a [u8], sums: &mut [i64]) -> Option<&'a [u8]> {
+    let (mut bytes, mut sum) = (bytes.iter(), 0i64);
+    for place in sums {
+        let (mut zigzag, mut shift) = (0u64, 0);
+        loop {
+            let byte = *bytes.next()?;
+            zigzag |= u64::from(byte & 0x7f).checked_shl(shift)?;
+            shift += 7;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        sum = sum.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+        *place = sum;
+    }
+    Some(bytes.as_slice())
 }
 
 #[cfg(test)]

@@ -139,8 +139,15 @@ impl Usage {
                 *value = value.max(new);
             }
         }
-        for (name, pod) in &other.pods {
-            self.pods.entry(name.clone()).and_modify(|known| known.absorb(pod)).or_insert_with(|| pod.clone());
+        self.absorb_pods(other.pods.iter().map(|(name, pod)| (name.as_str(), pod)));
+    }
+
+    fn absorb_pods<'a>(&mut self, pods: impl Iterator<Item = (&'a str, &'a PodSummary)>) {
+        for (name, pod) in pods {
+            match self.pods.get_mut(name) {
+                Some(known) => known.absorb(pod),
+                None => _ = self.pods.insert(name.into(), pod.clone()),
+            }
         }
     }
 

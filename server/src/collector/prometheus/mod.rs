@@ -33,7 +33,7 @@ use crate::store::Span;
 
 const PROBE_EVERY_SECONDS: i64 = 3600;
 /// Pieces in flight, so that one is stored while the next is fetched.
-const READ_AHEAD: usize = 2;
+const READ_AHEAD: usize = 3;
 
 pub struct Prometheus {
     client: Client,

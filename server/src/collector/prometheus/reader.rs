@@ -77,7 +77,19 @@ async fn read_with(
 fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
     for (container, points) in table.iter().filter(|(_, points)| !points.is_empty()) {
         let slots = readings.entry(container.clone()).or_default();
-        points.iter().for_each(|(&slot, &value)| set(slots.entry(slot).or_default(), value));
+        if slots.is_empty() {
+            *slots = points.keys().map(|&slot| (slot, Reading::default())).collect();
+        }
+        // Nearly all slots are there already, and walking both in order is far cheaper than looking each up.
+        let (mut known, mut new) = (slots.iter_mut().peekable(), Vec::new());
+        for (&slot, &value) in points {
+            while known.next_if(|(own, _)| **own < slot).is_some() {}
+            match known.next_if(|(own, _)| **own == slot) {
+                Some((_, reading)) => set(reading, value),
+                None => new.push((slot, value)),
+            }
+        }
+        new.into_iter().for_each(|(slot, value)| set(slots.entry(slot).or_default(), value));
     }
 }
 

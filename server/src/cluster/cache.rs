@@ -30,11 +30,14 @@ pub enum SectionState {
     Failed(String),
 }
 
+type Objects = BTreeMap<(String, String), Arc<str>>;
+
 #[derive(Debug, Clone, Default)]
 pub struct Section {
     pub state: SectionState,
     /// By namespace and name. `None` until it has been listed once; after a later failure the old objects stay.
-    objects: Option<BTreeMap<(String, String), Arc<str>>>,
+    /// Copied on write, so that a reader's copy of the cache costs nothing.
+    objects: Option<Arc<Objects>>,
 }
 
 fn parse(json: &Arc<str>) -> Value {
@@ -82,14 +85,14 @@ impl Sections {
                 objects.as_ref().map(|all| all.iter().filter(|((namespace, _), _)| namespaces.contains(&**namespace)));
             Section {
                 state: state.clone(),
-                objects: kept.map(|kept| kept.map(|(name, json)| (name.clone(), json.clone())).collect()),
+                objects: kept.map(|kept| Arc::new(kept.map(|(name, json)| (name.clone(), json.clone())).collect())),
             }
         };
         Self(self.0.iter().map(|(key, section)| (key.clone(), narrowed(section))).collect())
     }
 
     pub fn count(&self, kind: &Kind) -> usize {
-        self.of(kind).filter_map(|section| section.objects.as_ref()).map(BTreeMap::len).sum()
+        self.of(kind).filter_map(|section| section.objects.as_ref()).map(|objects| objects.len()).sum()
     }
 
     /// Whether every section has been listed or has failed to be.
@@ -144,13 +147,15 @@ impl ObjectCache {
     pub fn replace(&self, key: &SectionKey, objects: Vec<Trimmed>) {
         let objects = objects.into_iter().map(|Trimmed(name, json)| (name, json)).collect();
         self.update(key, |section| {
-            *section = Section { state: SectionState::Synced, objects: Some(objects) };
+            *section = Section { state: SectionState::Synced, objects: Some(Arc::new(objects)) };
             true
         });
     }
 
     pub fn put(&self, key: &SectionKey, Trimmed(name, json): Trimmed) {
-        self.update(key, |section| section.objects.get_or_insert_default().insert(name, json.clone()) != Some(json));
+        self.update(key, |section| {
+            Arc::make_mut(section.objects.get_or_insert_default()).insert(name, json.clone()) != Some(json)
+        });
     }
 
     /// Replaces an object in whichever section holds it.
@@ -160,7 +165,7 @@ impl ObjectCache {
         self.0.send_modify(|sections| {
             let lists = sections.0.iter_mut().filter(|(key, _)| key.kind == kind);
             lists
-                .filter_map(|(_, section)| section.objects.as_mut()?.get_mut(&name))
+                .filter_map(|(_, section)| Arc::make_mut(section.objects.as_mut()?).get_mut(&name))
                 .for_each(|old| *old = json.clone());
         });
     }
@@ -171,7 +176,9 @@ impl ObjectCache {
     }
 
     pub fn remove(&self, key: &SectionKey, Trimmed(name, _): Trimmed) {
-        self.update(key, |section| section.objects.as_mut().is_some_and(|objects| objects.remove(&name).is_some()));
+        self.update(key, |section| {
+            section.objects.as_mut().is_some_and(|objects| Arc::make_mut(objects).remove(&name).is_some())
+        });
     }
 
     fn update(&self, key: &SectionKey, change: impl FnOnce(&mut Section) -> bool) {

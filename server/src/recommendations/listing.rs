@@ -91,10 +91,12 @@ impl View<'_> {
 
     pub fn workloads(&self, query: &WorkloadQuery) -> WorkloadList {
         let distinct = |part: fn(&WorkloadRow) -> &String| {
-            self.rows(query.basis()).map(part).collect::<BTreeSet<_>>().into_iter().cloned().collect()
+            let mut parts: Vec<_> = self.rows(query.basis()).map(part).collect();
+            parts.dedup();
+            BTreeSet::from_iter(parts).into_iter().cloned().collect()
         };
         WorkloadList {
-            rows: Paged::of(self.matching(query).into_iter().cloned(), query.page),
+            rows: Paged::of(self.matching(query).into_iter(), query.page).map(WorkloadRow::clone),
             unfiltered: self.rows(query.basis()).count(),
             namespaces: distinct(|row| &row.id.namespace),
             kinds: distinct(|row| &row.id.kind),

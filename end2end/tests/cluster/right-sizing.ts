@@ -21,7 +21,7 @@ test("from the overview to a workload's box plots, on the real cluster", async (
   await page.evaluate(() => document.body.classList.add("not-reloaded"));
   await web.getByRole("link").click();
   await expect(page).toHaveURL(/\/ops\/plimsoll\/workloads\/shop\/Deployment\/web$/);
-  const app = card(page, "app");
+  const app = card(page, "app").first();
   await expect(app.getByRole("row", { name: "CPU request" })).toContainText("330m");
   await expect(app.getByRole("row", { name: "Memory limit" })).toContainText("832Mi");
   await expect(app).toContainText("in 1 five-minute interval, never the limit");

@@ -7,7 +7,7 @@ const vpaModes = () => kubectl("verticalpodautoscalers", "-o", "jsonpath={.items
 test("an experiment is created, switched to auto, paused, and switched back", async ({ page }) => {
   await signInToApprove(page);
   await open(page, "./workloads/shop/Deployment/web");
-  await expect(card(page, "app")).toContainText("832Mi", { timeout: 120_000 });
+  await expect(card(page, "app").first()).toContainText("832Mi", { timeout: 120_000 });
   await page.getByRole("link", { name: "Automate" }).click();
   await page.getByLabel("Minimum CPU").fill("0,1");
   await expectAccessible(page);
@@ -16,7 +16,7 @@ test("an experiment is created, switched to auto, paused, and switched back", as
   await expect(page.getByLabel("Minimum CPU")).toHaveValue("100m");
   const experiment = page.url();
 
-  await page.getByLabel("Mode").selectOption("auto");
+  await page.getByRole("combobox", { name: "Mode", exact: true }).selectOption("auto");
   await page.getByRole("button", { name: "Save" }).click();
   await expect(page.getByRole("list", { name: "Checks" })).toContainText("are not sized: migrate, logs, proxy");
   expect(vpaModes()).toBe("");

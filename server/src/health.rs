@@ -13,7 +13,7 @@ impl Health for Instance {
     fn status(&self, caller: &Caller) -> Status {
         let (results, now) = (self.results().ok(), self.now());
         let collecting = self.progress.borrow().reading;
-        let usage_until = results.as_ref().and_then(|results| results.collected_until()).map(slot_start);
+        let usage_until = results.as_ref().and_then(|results| results.collected_until).map(slot_start);
         // A source that is slow has not failed yet.
         let lag = usage_until.map(|until| now - until).filter(|&lag| lag > LATE_SECONDS && collecting.is_none());
         Status {

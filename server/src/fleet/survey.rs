@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::fleet::catalogue::Catalogue;
-use plimsoll_engine::fleet::idle::occupancies;
-use plimsoll_engine::inventory::{Inventory, Node, Workload};
+use plimsoll_engine::fleet::idle::{Occupancy, occupancies, occupancies_of};
+use plimsoll_engine::inventory::{Inventory, Node, Pod, Workload};
 use plimsoll_engine::placement::consolidation::{Plan, plan};
 use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
 use plimsoll_engine::quota::as_recommended;
-use plimsoll_model::{Basis, Fact, Prices};
+use plimsoll_model::{Amount, Basis, Fact, Prices};
 
 use super::Surveyor;
 use super::views::{KeptViews, Occupancies};
@@ -54,16 +54,21 @@ pub fn why_no_plan(instance: &Instance, inventory: &Inventory) -> Option<String>
 
 impl Site {
     pub fn occupancies(&self) -> Occupancies<'_> {
-        self.occupancies_where(|_| true)
+        occupancies(&self.inventory, &self.catalogue, |workload, pod| self.used(workload, pod))
     }
 
-    /// Usage is looked up only on the nodes that are `wanted`.
-    pub(super) fn occupancies_where(&self, wanted: impl Fn(&str) -> bool) -> Occupancies<'_> {
-        let assessments = &self.results.assessments;
-        occupancies(&self.inventory, &self.catalogue, |workload, pod| {
-            pod.node.as_deref().filter(|node| wanted(node))?;
-            assessments.get(&workload.id)?.recent.get(&pod.name).copied()
-        })
+    /// One node, given the workloads that have a pod on it.
+    pub(super) fn occupancy<'a>(
+        &'a self,
+        name: &str,
+        workloads: impl Iterator<Item = &'a Workload>,
+    ) -> Option<Occupancy<'a>> {
+        let node = self.inventory.nodes.as_ref()?.get_key_value(name)?;
+        occupancies_of([node], workloads, &self.catalogue, |workload, pod| self.used(workload, pod)).remove(name)
+    }
+
+    fn used(&self, workload: &Workload, pod: &Pod) -> Option<Amount> {
+        self.results.assessments.get(&workload.id)?.recent.get(&pod.name).copied()
     }
 }
 

@@ -9,7 +9,7 @@ use plimsoll_engine::inventory::{INSTANCE_TYPE, Resource, ZONE};
 use plimsoll_engine::placement::consolidation::Plan;
 use plimsoll_model::{
     Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan, NodePod, NodeQuery, NodeRow,
-    Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, format,
+    Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, WorkloadId, format,
 };
 
 use super::Survey;
@@ -23,6 +23,8 @@ pub type Occupancies<'a> = BTreeMap<&'a str, Occupancy<'a>>;
 pub struct KeptViews {
     capacities: OnceLock<(Capacity, Vec<PoolRow>, Vec<NodeRow>)>,
     notes: OnceLock<Vec<String>>,
+    bill: OnceLock<AppResult<Bill>>,
+    workloads_by_node: OnceLock<BTreeMap<String, BTreeSet<WorkloadId>>>,
     /// By the first label and prices that were asked for.
     teams: OnceLock<(String, Prices, Vec<TeamRow>)>,
 }
@@ -54,6 +56,10 @@ impl Survey {
     }
 
     pub fn bill(&self) -> AppResult<Bill> {
+        self.views.bill.get_or_init(|| self.work_out_bill()).clone()
+    }
+
+    fn work_out_bill(&self) -> AppResult<Bill> {
         Ok(Bill {
             currency: self.site.catalogue.currency.clone(),
             cost: self.cost_of(self.site.inventory.nodes.iter().flat_map(BTreeMap::keys)),
@@ -145,8 +151,8 @@ impl Survey {
         let ((cluster, pools, rows), search) = (self.capacities(), query.q.to_lowercase());
         let mut rows: Vec<_> = rows.iter().collect();
         rows.retain(|row| {
-            let words = format!("{} {}", row.name, row.instance_type.as_deref().unwrap_or_default()).to_lowercase();
-            ["", &row.pool].contains(&query.pool.trim()) && search.split_whitespace().all(|word| words.contains(word))
+            let words = || format!("{} {}", row.name, row.instance_type.as_deref().unwrap_or_default()).to_lowercase();
+            ["", &row.pool].contains(&query.pool.trim()) && search.split_whitespace().all(|word| words().contains(word))
         });
         rows.sort_by(|a, b| b.capacity.idle_by_requests.product.total_cmp(&a.capacity.idle_by_requests.product));
         let cell = |row: &&NodeRow| {
@@ -176,8 +182,16 @@ impl Survey {
         }
     }
 
+    fn workloads_by_node(&self) -> &BTreeMap<String, BTreeSet<WorkloadId>> {
+        self.views.workloads_by_node.get_or_init(|| {
+            let on = |own: Occupancy| own.residents.iter().map(|resident| resident.workload.id.clone()).collect();
+            self.site.occupancies().into_iter().map(|(name, own)| (name.to_owned(), on(own))).collect()
+        })
+    }
+
     pub fn detail(&self, name: &str) -> Option<NodeDetail> {
-        let own = self.site.occupancies_where(|node| node == name).remove(name)?;
+        let workloads = self.workloads_by_node().get(name).into_iter().flatten();
+        let own = self.site.occupancy(name, workloads.map(|id| &self.site.inventory.workloads[id]))?;
         let moves = || self.chosen(false).into_iter().flat_map(|plan| &plan.moves);
         let pods = own.residents.iter().map(|resident| NodePod {
             name: resident.pod.name.clone(),

@@ -109,32 +109,43 @@ pub fn is_standing(workload: &Workload) -> bool {
     !workload.runs_to_completion() && workload.replicas() > 0 && !workload.is_daemon()
 }
 
-/// Brings the entries that are an hour behind up to date.
-pub async fn refresh(
-    store: &Store,
-    results: &Results,
-    entries: &mut BTreeMap<WorkloadId, Entry>,
-    now: i64,
-) -> Result<()> {
-    entries.retain(|id, _| results.assessments.contains_key(id));
-    let is_due = |own: &&Workload| {
-        let end = results.horizon(&own.id.namespace).window(Term::Long).end;
-        is_standing(own) && entries.get(&own.id).is_none_or(|entry| end - entry.record.until >= SLOTS_PER_HOUR)
-    };
-    let due: Vec<_> = results.assessments.keys().map(|id| &results.inventory.workloads[id]).filter(is_due).collect();
-    for workloads in due.chunks(WRITTEN_AT_ONCE) {
-        let mut batch = Batch::default();
-        for workload in workloads {
-            let mut entry = Entry::load(store, &workload.id).await?;
-            let until = entry.record.until;
-            entry.advance(store, results, workload).await?;
-            if entry.record.until != until {
-                entry.saved_at = now;
-                batch.put(&entry);
-            }
-            entries.insert(workload.id.clone(), entry);
+/// The entries of the standing workloads of one generation of results.
+#[derive(Default)]
+pub struct Ledger {
+    generation: Option<u64>,
+    pub entries: BTreeMap<WorkloadId, Entry>,
+}
+
+impl Ledger {
+    /// Brings the entries that are an hour behind up to date.
+    pub async fn refresh(&mut self, store: &Store, results: &Results, now: i64) -> Result<()> {
+        if self.generation == Some(results.generation) {
+            return Ok(());
         }
-        store.commit(&batch).await?;
+        let standing = |id: &WorkloadId| {
+            results.inventory.workloads.get(id).filter(|own| is_standing(own) && results.assessments.contains_key(id))
+        };
+        self.entries.retain(|id, _| standing(id).is_some());
+        let is_due = |own: &&Workload| {
+            let end = results.horizon(&own.id.namespace).window(Term::Long).end;
+            self.entries.get(&own.id).is_none_or(|entry| end - entry.record.until >= SLOTS_PER_HOUR)
+        };
+        let due: Vec<_> = results.assessments.keys().filter_map(standing).filter(is_due).collect();
+        for workloads in due.chunks(WRITTEN_AT_ONCE) {
+            let mut batch = Batch::default();
+            for workload in workloads {
+                let mut entry = Entry::load(store, &workload.id).await?;
+                let until = entry.record.until;
+                entry.advance(store, results, workload).await?;
+                if entry.record.until != until {
+                    entry.saved_at = now;
+                    batch.put(&entry);
+                }
+                self.entries.insert(workload.id.clone(), entry);
+            }
+            store.commit(&batch).await?;
+        }
+        self.generation = Some(results.generation);
+        Ok(())
     }
-    Ok(())
 }

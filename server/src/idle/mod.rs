@@ -3,11 +3,10 @@
 pub mod ledger;
 pub mod switch;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ledger::{Entry, days, evidence, is_standing};
+use ledger::{Entry, Ledger, days, evidence, is_standing};
 use plimsoll_app::services::Idleness;
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::inventory::Workload;
@@ -28,7 +27,7 @@ const MOST_WORKLOADS: usize = 500;
 
 pub struct IdleDesk {
     changes: Arc<ChangeDesk>,
-    entries: Mutex<BTreeMap<WorkloadId, Entry>>,
+    ledger: Mutex<Ledger>,
 }
 
 fn is_in(namespace: &str, id: &WorkloadId) -> bool {
@@ -37,7 +36,7 @@ fn is_in(namespace: &str, id: &WorkloadId) -> bool {
 
 impl IdleDesk {
     pub fn new(changes: Arc<ChangeDesk>) -> Self {
-        Self { changes, entries: Mutex::default() }
+        Self { changes, ledger: Mutex::default() }
     }
 
     pub async fn settings(&self) -> AppResult<IdleSettings> {
@@ -57,20 +56,16 @@ impl IdleDesk {
             .max(1.0);
         let (instance, settings, prices) =
             (&self.changes.instance, self.settings().await?, self.changes.pricing.prices());
-        let (results, mut entries) = (instance.results()?, self.entries.lock().await);
-        ledger::refresh(&instance.store, &results, &mut entries, instance.clock.now()).await.map_err(internal)?;
+        let (mut ledger, results) = (self.ledger.lock().await, instance.results()?);
+        ledger.refresh(&instance.store, &results, instance.clock.now()).await.map_err(internal)?;
         let (board, now) = (Switchboard::new(&instance.cache.read()), instance.now());
-        let shown = entries.iter().map(|(id, entry)| (&results.inventory.workloads[id], entry));
-        let shown: Vec<_> = shown
-            .filter(|(own, _)| {
-                is_standing(own) && is_in(namespace, &own.id) && caller.can(Role::Viewer, &own.id.namespace)
-            })
-            .collect();
-        let row = |&(workload, entry): &(&Workload, &Entry)| {
-            let (quiet, row) = (
-                entry.quiet(&settings, now).filter(|own| days(own) >= least)?,
-                &results.assessments[&workload.id].rows[&Basis::default()],
-            );
+        let shown = ledger.entries.iter();
+        let shown: Vec<_> =
+            shown.filter(|(id, _)| is_in(namespace, id) && caller.can(Role::Viewer, &id.namespace)).collect();
+        let row = |&(id, entry): &(&WorkloadId, &Entry)| {
+            let quiet = entry.quiet(&settings, now).filter(|own| days(own) >= least)?;
+            let (workload, row) =
+                (results.inventory.workloads.get(id)?, &results.assessments.get(id)?.rows[&Basis::default()]);
             Some(IdleRow {
                 id: workload.id.clone(),
                 idle_since: clock::moment(slot_start(quiet.slots.start)),

@@ -21,8 +21,8 @@ pub struct View<'a> {
 
 impl View<'_> {
     pub fn rows(&self, basis: Basis) -> impl Iterator<Item = &WorkloadRow> {
-        let all = self.results.assessments.values().map(move |assessment| &assessment.rows[&basis]);
-        all.filter(|row| self.caller.can(Role::Viewer, &row.id.namespace))
+        let sees_all = self.caller.can_everywhere(Role::Viewer);
+        self.results.rows(basis).iter().filter(move |row| sees_all || self.caller.can(Role::Viewer, &row.id.namespace))
     }
 
     fn saving(&self, row: &WorkloadRow) -> f64 {

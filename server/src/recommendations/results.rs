@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
@@ -10,7 +10,7 @@ use plimsoll_engine::quota::Namespace;
 use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::stats::{Sorted, known};
 use plimsoll_engine::time::Slot;
-use plimsoll_model::{BoxStats, Term, WorkloadId};
+use plimsoll_model::{Basis, BoxStats, Term, WorkloadId, WorkloadRow};
 
 use crate::instance::Instance;
 use crate::store::{Span, StoredBlock};
@@ -27,7 +27,10 @@ pub struct Results {
     pub assessments: BTreeMap<WorkloadId, Assessment>,
     /// The CPU and memory of all pods in each namespace, for each term that has usage.
     pub namespace_usage: BTreeMap<String, [Vec<(Term, BoxStats)>; 2]>,
+    /// How far the namespace that lags most has been read.
+    pub collected_until: Option<Slot>,
     spans: BTreeMap<String, Span>,
+    rows: BTreeMap<Basis, OnceLock<Vec<WorkloadRow>>>,
 }
 
 impl Results {
@@ -39,7 +42,9 @@ impl Results {
             inventory: Arc::new(inventory),
             assessments: BTreeMap::new(),
             namespace_usage: BTreeMap::new(),
+            collected_until: None,
             spans: instance.store.spans().await?,
+            rows: Basis::all().map(|basis| (basis, OnceLock::new())).collect(),
         };
         let assess = |id: WorkloadId| {
             let (inventory, horizon) = (results.inventory.clone(), results.horizon(&id.namespace));
@@ -69,6 +74,7 @@ impl Results {
         }
         drop(assessed);
         results.assessments = assessments;
+        results.collected_until = totals.keys().filter_map(|name| Some(results.spans.get(name)?.slots.end)).min();
         for (namespace, totals) in totals {
             let boxed = |values: &[f64], term: Term| {
                 let slots = results.horizon(&namespace).window(term).count();
@@ -78,6 +84,11 @@ impl Results {
             results.namespace_usage.insert(namespace, boxes);
         }
         Ok(results)
+    }
+
+    /// Every workload's row. Lists walk them all for each reader, which is far faster when they lie side by side.
+    pub fn rows(&self, basis: Basis) -> &[WorkloadRow] {
+        self.rows[&basis].get_or_init(|| self.assessments.values().map(|own| own.rows[&basis].clone()).collect())
     }
 
     pub fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {
@@ -92,10 +103,5 @@ impl Results {
             collected: span.map(|span| span.slots.clone()),
             fidelity: span.map(|span| span.fidelity).unwrap_or_default(),
         }
-    }
-
-    /// How far the namespace that lags most has been read.
-    pub fn collected_until(&self) -> Option<Slot> {
-        self.assessments.keys().filter_map(|id| self.spans.get(&id.namespace)).map(|span| span.slots.end).min()
     }
 }

@@ -43,11 +43,20 @@ pub fn occupancies<'a>(
     catalogue: &Catalogue,
     used: impl Fn(&Workload, &Pod) -> Option<Amount>,
 ) -> BTreeMap<&'a str, Occupancy<'a>> {
+    occupancies_of(inventory.nodes.iter().flatten(), inventory.workloads.values(), catalogue, used)
+}
+
+pub fn occupancies_of<'a>(
+    nodes: impl IntoIterator<Item = (&'a String, &'a Node)>,
+    workloads: impl Iterator<Item = &'a Workload>,
+    catalogue: &Catalogue,
+    used: impl Fn(&Workload, &Pod) -> Option<Amount>,
+) -> BTreeMap<&'a str, Occupancy<'a>> {
     let empty = |(name, node): (&'a String, _)| {
         (name.as_str(), Occupancy { node, residents: Vec::new(), cost: Cost::hourly(catalogue.price(node)) })
     };
-    let mut all: BTreeMap<_, _> = inventory.nodes.iter().flatten().map(empty).collect();
-    for workload in inventory.workloads.values() {
+    let mut all: BTreeMap<_, _> = nodes.into_iter().map(empty).collect();
+    for workload in workloads {
         for pod in workload.active_pods() {
             if let Some(own) = pod.node.as_deref().and_then(|name| all.get_mut(name)) {
                 own.residents.push(Resident {

@@ -1,6 +1,7 @@
 //! The stored form of one container's day. docs/storage.md describes it.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 
 use serde::Serialize;
 
@@ -73,17 +74,16 @@ impl Usage {
             (self.indices(&whole_day), (self.slots.start - whole_day.start).clamp(0, SLOTS_PER_DAY) as usize);
         for _ in 0..columns {
             let ((name, length), differences) = postcard::take_from_bytes::<(&str, usize)>(rest).map_err(damaged)?;
-            let mut counts = [0; SLOTS_PER_DAY as usize];
-            if length != counts.len() {
+            let mut values = [0.0; SLOTS_PER_DAY as usize];
+            if length != values.len() {
                 return Err(damaged(format_args!("column {name} has {length} slots")));
             }
-            rest = running_sums(differences, &mut counts).ok_or_else(|| damaged("a column is cut short"))?;
-            let Some(column) = Column::ALL.into_iter().find(|column| column.stored().0 == name) else { continue };
-            let steps_per_unit = column.stored().1;
-            for (value, &count) in self.column_mut(column)[ours.clone()].iter_mut().zip(&counts[skipped..]) {
-                if count > 0 {
-                    *value = value.max((count - 1) as f64 / steps_per_unit);
-                }
+            let column = Column::ALL.into_iter().find(|column| column.stored().0 == name);
+            rest = read_column(differences, column.map_or(1.0, |column| column.stored().1), &mut values)
+                .ok_or_else(|| damaged("a column is cut short"))?;
+            let Some(column) = column else { continue };
+            for (known, &value) in self.column_mut(column)[ours.clone()].iter_mut().zip(&values[skipped..]) {
+                *known = known.max(if value < 0.0 { f64::NAN } else { value });
             }
         }
         self.absorb_pods(
@@ -96,23 +96,26 @@ impl Usage {
     }
 }
 
-/// Adds up postcard's zigzag varints, and returns what follows them.
-fn running_sums<'a>(bytes: &'a [u8], sums: &mut [i64]) -> Option<&'a [u8]> {
-    let (mut bytes, mut sum) = (bytes.iter(), 0i64);
-    for place in sums {
-        let (mut zigzag, mut shift) = (0u64, 0);
-        loop {
-            let byte = *bytes.next()?;
-            zigzag |= u64::from(byte & 0x7f).checked_shl(shift)?;
-            shift += 7;
-            if byte < 0x80 {
-                break;
-            }
-        }
-        sum = sum.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-        *place = sum;
+/// Adds up postcard's zigzag varints into values, negative where unknown, and returns what follows them.
+fn read_column<'a>(mut bytes: &'a [u8], steps_per_unit: f64, values: &mut [f64]) -> Option<&'a [u8]> {
+    let mut count = 0i64;
+    for value in values {
+        let zigzag;
+        (zigzag, bytes) = short_varint(bytes).or_else(|| postcard::take_from_bytes(bytes).ok())?;
+        count = count.wrapping_add((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+        *value = count.wrapping_sub(1) as f64 / steps_per_unit;
     }
-    Some(bytes.as_slice())
+    Some(bytes)
+}
+
+/// One of up to four bytes, as nearly all are. Their lengths vary at random, so this does not branch on them.
+#[inline(always)]
+fn short_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let word = u32::from_le_bytes(*bytes.first_chunk()?);
+    let ends = NonZero::new(!word & 0x8080_8080)?;
+    let own = word & (ends.get() ^ (ends.get() - 1));
+    let value = (own & 0x7f) | ((own & 0x7f00) >> 1) | ((own & 0x7f_0000) >> 2) | ((own & 0x7f00_0000) >> 3);
+    Some((value.into(), &bytes[ends.trailing_zeros() as usize / 8 + 1..]))
 }
 
 #[cfg(test)]
@@ -151,6 +154,19 @@ mod tests {
                 }
             }
             prop_assert_eq!(read.encode(DAY), bytes);
+        }
+
+        #[test]
+        fn differences_of_every_length_read_as_postcard_wrote_them(
+            counts in prop::collection::vec((0..1i64 << 52, 0..53).prop_map(|(count, shift)| count >> shift), 1..40),
+        ) {
+            let before = [0].into_iter().chain(counts.iter().copied());
+            let differences = counts.iter().zip(before).map(|(count, before)| count - before);
+            let bytes: Vec<_> = differences.flat_map(|own| postcard::to_allocvec(&own).unwrap()).collect();
+            let mut values = vec![0.0; counts.len()];
+            prop_assert_eq!(read_column(&bytes[..bytes.len() - 1], 1.0, &mut values), None);
+            prop_assert_eq!(read_column(&bytes, 1.0, &mut values), Some(&[][..]));
+            prop_assert_eq!(values, counts.iter().map(|count| (count - 1) as f64).collect::<Vec<_>>());
         }
 
         #[test]

@@ -158,11 +158,12 @@ mod tests {
 
         #[test]
         fn differences_of_every_length_read_as_postcard_wrote_them(
-            counts in prop::collection::vec((0..1i64 << 52, 0..53).prop_map(|(count, shift)| count >> shift), 1..40),
+            sizes in prop::collection::vec((0i64..1 << 52, 0u32..53), 1..40),
         ) {
+            let counts: Vec<i64> = sizes.into_iter().map(|(count, shift)| count >> shift).collect();
             let before = [0].into_iter().chain(counts.iter().copied());
             let differences = counts.iter().zip(before).map(|(count, before)| count - before);
-            let bytes: Vec<_> = differences.flat_map(|own| postcard::to_allocvec(&own).unwrap()).collect();
+            let bytes: Vec<_> = differences.flat_map(|own| postcard::to_stdvec(&own).unwrap()).collect();
             let mut values = vec![0.0; counts.len()];
             prop_assert_eq!(read_column(&bytes[..bytes.len() - 1], 1.0, &mut values), None);
             prop_assert_eq!(read_column(&bytes, 1.0, &mut values), Some(&[][..]));

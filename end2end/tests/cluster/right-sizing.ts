@@ -30,7 +30,9 @@ test("from the overview to a workload's box plots, on the real cluster", async (
   const memory = await drawnSeries(app.getByRole("img", { name: "Box plot of memory" }));
   const gib = (mib: number) => Math.round((mib / 1024) * 100) / 100;
   const daily = box((hour) => gib(300 + 2 * hour));
-  expect(memory[0].data).toEqual([daily, daily, [...daily.slice(0, 4), gib(700)]]);
+  // The spike takes the place of a sample in hour 10, which moves the higher ranks on to the next hour.
+  const spiked = [...[0, 5, 12, 18].map((hour) => gib(300 + 2 * hour)), gib(700)];
+  expect(memory[0].data).toEqual([daily, daily, spiked]);
   expect(memory.slice(1).map(({ name, data }) => [name, data[0][1]])).toEqual([
     ["Current request", 2],
     ["Current limit", 2],

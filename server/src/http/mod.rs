@@ -7,6 +7,7 @@ mod metrics;
 mod probes;
 mod rate;
 mod responses;
+mod unread;
 
 use std::sync::Arc;
 
@@ -134,4 +135,5 @@ fn finished(routes: Router) -> Router {
         .layer(middleware::map_response(responses::one_error_shape))
         .layer(middleware::map_response(guard::safe_headers))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+        .layer(middleware::from_fn(unread::discard_the_rest))
 }

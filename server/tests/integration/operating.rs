@@ -5,7 +5,7 @@ use plimsoll::cluster::Json;
 use plimsoll_end2end::{Gateway, Postgres, Receiver, Reply, eventually};
 use serde_json::{Value, json};
 
-use crate::client::PASSWORD;
+use crate::client::{Client, PASSWORD};
 use crate::support::*;
 use crate::team::ready;
 
@@ -28,6 +28,23 @@ fn what_is_past_a_limit_is_refused() {
         (0..1000).map(|_| strict.request("GET", "/api/v1/me").send().unwrap()).find(|own| own.status() == 429);
     assert_eq!((refusal.unwrap().headers()["retry-after"].as_bytes(), strict.get("/healthz").0), (&b"1"[..], 200));
     eventually("it answers again", || (strict.get("/api/v1/me").0 == 200).then_some(()));
+}
+
+#[test]
+fn a_refusal_that_leaves_the_body_unread_reaches_the_client_and_ends_the_connection() {
+    let server = Server::with_accounts("serve");
+    let post = |client: &Client, path: &str, body: String| {
+        let request = client.request("POST", path).header("content-type", "application/json");
+        let response = request.body(body).send().unwrap();
+        (response.status().as_u16(), response.headers().get("connection").is_some_and(|own| own == "close"))
+    };
+    let (stranger, admin) = (server.anonymous(), server.sign_in("admin"));
+    for _ in 0..10 {
+        assert_eq!(post(&admin, "/api/v1/changes", " ".repeat(8 << 20)), (413, true));
+        assert_eq!(post(&stranger, "/api/v1/changes", " ".repeat(1 << 19)), (401, true));
+        assert_eq!(post(&stranger, "/updateResults", " ".repeat(8 << 20)), (401, true));
+        assert_eq!(post(&admin, "/api/v1/changes", "{".into()), (400, false));
+    }
 }
 
 #[test]

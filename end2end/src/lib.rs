@@ -26,7 +26,7 @@ pub use gateway::{Call, Gateway, Reply};
 pub use history::{History, PodHistory, Series};
 pub use metrics_store::MetricsStore;
 pub use postgres::Postgres;
-pub use process::{Process, eventually, free_port, run};
+pub use process::{PATIENCE, Process, eventually, free_port, poll, run};
 pub use receiver::Receiver;
 pub use trino::Trino;
 pub use vpa::{Disruptions, Vpa};

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 /// Generous, for a busy two-core machine. Nothing waits this long unless it is failing.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Runs the program until its standard input closes, so that it ends even if the test process is killed. A line there
 /// has it wait for the program's end, and the next has it start the program again.
@@ -166,7 +166,7 @@ pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
     value
 }
 
-fn poll<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn poll<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
     let deadline = Instant::now() + PATIENCE;
     while Instant::now() < deadline {
         match check() {

@@ -149,10 +149,7 @@ fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
     assert_contains(admin.page("/ops/plimsoll/workloads").1, "Read-only");
     assert_contains(admin.page("/ops/plimsoll/nodes").1, "node-0");
     assert!(!admin.page("/ops/plimsoll/diagnostics").1.contains("may not"));
-    assert_contains(
-        server.get(release.get("servicemonitor plimsoll")["spec"]["endpoints"][0]["path"].text()).1,
-        "plimsoll_leader 1",
-    );
+    server.wait_for(release.get("servicemonitor plimsoll")["spec"]["endpoints"][0]["path"].text(), "plimsoll_leader 1");
     assert!(
         server.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|own| own["level"].is_string())),
         "{}",

@@ -58,7 +58,7 @@ impl Site {
 
     fn serve(&self) -> Server {
         let flags =
-            "--settle-seconds 1 --mig-config-delay-seconds 4 --rollout-deadline-seconds 40 --automation-seconds 1";
+            "--settle-seconds 1 --mig-config-delay-seconds 7 --rollout-deadline-seconds 40 --automation-seconds 1";
         let server = ready(Server::start(&format!("serve {} {flags} --database {}", self.source(), self.database.url)));
         server.wait_for("/api/v1/gpus", r#""profile":"1g.10gb""#);
         server
@@ -250,10 +250,14 @@ fn under_single_a_busy_node_is_emptied_within_its_budget_and_the_selector_change
 fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
     let site = Site::new(MANIFESTS);
     site.cluster.add_node("system", "system", 4, 16);
-    let (_vpa, before) = (Vpa::install(&site.cluster), site.template());
+    let (vpa, before) = (Vpa::install(&site.cluster), site.template());
     let server = site.serve();
-    let experiment =
-        json!({"name": "embed", "namespace": "ml", "kind": "Deployment", "workload": "embed", "mode": "recreate"});
+    // The requests are held as they are: a pod that VPA evicted could land on the node that is about to be cut.
+    let held = json!({"cpu": "110m", "memory": "128Mi"});
+    let experiment = json!({
+        "name": "embed", "namespace": "ml", "kind": "Deployment", "workload": "embed", "mode": "recreate",
+        "settings": {"min": held, "max": held},
+    });
     let mandate = format!("/changes/{}", server.anonymous().ok("POST", "/experiments", experiment)["proposed"]);
     server.anonymous().act(&mandate, "approve");
     let busy = site.cluster.running_pods("ml");
@@ -270,7 +274,7 @@ fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
         site.cluster.wait_for_pods("ml", 2)[0].name()
     ));
     server.wait_for("/api/v1/changes?q=undo&state=verified", "Undo");
-    assert_eq!(site.template(), before);
+    assert_eq!((site.template(), vpa.disruptions("ml").evicted), (before, 0));
 }
 
 #[test]

@@ -196,6 +196,7 @@ fn a_failed_abort_is_owed_after_a_scale_up_and_edited_hooks_start_afresh() {
 fn a_pod_that_is_not_running_is_not_dropped_undrained() {
     let (team, hook) = (team_with("absent", "db"), Receiver::start(&[]));
     team.kubectl("create quota full --hard=pods=3");
+    CLUSTER.wait_for_quota(team.0, "full");
     team.kubectl("scale statefulset db --replicas=4");
     let _server = team.serve("--allow-hook-host 127.0.0.1");
     add_scaler(

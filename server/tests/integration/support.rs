@@ -5,7 +5,7 @@ use clap::Parser;
 use plimsoll::cli::SourceOptions;
 use plimsoll::clock::Clock;
 use plimsoll::instance::Instance;
-use plimsoll_end2end::{Cluster, History, MetricsStore, Postgres, Process, User, eventually, free_port, shop};
+use plimsoll_end2end::{Cluster, History, MetricsStore, PATIENCE, Postgres, Process, User, free_port, poll, shop};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -164,7 +164,7 @@ impl Server {
         process.wait_for_http(&format!("{url}/healthz"));
         Self {
             url,
-            client: Client::builder().redirect(reqwest::redirect::Policy::none()).build().unwrap(),
+            client: Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE).build().unwrap(),
             process,
             _database: database,
         }
@@ -185,7 +185,23 @@ impl Server {
 
     #[track_caller]
     pub fn wait_for(&self, path: &str, words: &str) -> String {
-        eventually(&format!("{path} says {words:?}"), || Some(self.get(path).1).filter(|body| body.contains(words)))
+        let mut last = String::new();
+        let found = poll(|| {
+            last = self.get(path).1;
+            last.contains(words).then_some(())
+        });
+        assert!(found.is_some(), "gave up waiting until {path} says {words:?}. It says {last:.2000}");
+        last
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            lines[lines.len().saturating_sub(10)..].iter().for_each(|line| println!("plimsoll: {line:.300}"));
+        }
     }
 }
 

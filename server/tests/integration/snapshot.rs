@@ -57,6 +57,17 @@ fn a_bad_snapshot_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_nodes_name_stays_text_on_the_map() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    plimsoll(&format!("snapshot {} --demo -n search", file.path().display())).ok();
+    let edited = unpack(file.path()).replace("general-14", r#"\"><marquee>"#);
+    std::fs::write(&file, zstd::encode_all(edited.as_bytes(), 1).unwrap()).unwrap();
+    let page = Server::start(&format!("serve --snapshot {}", file.path().display())).get("/nodes").1;
+    assert_contains(&page, r#"title="&quot;&gt;&lt;marquee&gt;: "#);
+    assert!(!page.contains("<marquee"));
+}
+
+#[test]
 fn the_demo_is_seeded_labelled_and_tells_its_stories() {
     let demo = scan("--demo").ok();
     assert_eq!(demo.stdout, scan("--demo").stdout);

@@ -1,5 +1,6 @@
 //! Every node as a small tile that fills up with what is requested on it.
 
+use html_escape::encode_double_quoted_attribute as escaped;
 use leptos::prelude::*;
 use plimsoll_model::{Fate, NodeCell, format};
 
@@ -13,10 +14,11 @@ pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
     cells.sort_by(|a, b| a.pool.cmp(&b.pool));
     let is_dense = cells.len() > ROOMY;
     let pools = cells.chunk_by(|a, b| a.pool == b.pool).map(|cells| {
+        let tiles: String = cells.iter().map(tile).collect();
         view! {
             <div>
                 <h3>{cells[0].pool.clone()} <small>{format::count(cells.len(), "node")}</small></h3>
-                <div class="node-map" class:dense=is_dense aria-hidden="true">{cells.iter().map(cell).collect_view()}</div>
+                <div class="node-map" class:dense=is_dense aria-hidden="true" inner_html=tiles></div>
             </div>
         }
     });
@@ -34,17 +36,19 @@ pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
     view! { <Card title="Node map" aside=legend.into_any()><div class="card-body">{pools}</div></Card> }.into_any()
 }
 
-/// The table of nodes has the same links, for keyboards and screen readers.
-fn cell(cell: &NodeCell) -> AnyView {
-    let [cpu, memory] = cell.requested;
-    let title = format!("{}: {cpu}% of CPU and {memory}% of memory requested", cell.name);
-    let level = |class: &'static str, x: &'static str, percent: u8| {
-        view! { <rect class=class x=x y=format!("{}%", 100 - percent) width="46%" height=format!("{percent}%") /> }
+/// Plain markup, since a thousand tiles as views take most of the page's time. The table of nodes has the same links,
+/// for keyboards and screen readers.
+fn tile(cell: &NodeCell) -> String {
+    let ([cpu, memory], link) = (cell.requested, node_link(&cell.name));
+    let level = |class: &str, x: &str, percent: u8| {
+        format!(r#"<rect class="{class}" x="{x}" y="{}%" width="46%" height="{percent}%"/>"#, 100 - percent)
     };
-    view! {
-        <a href=node_link(&cell.name) class=cell.fate.map(Fate::key) title=title tabindex="-1">
-            <svg class="bar">{level("used", "0", cpu)} {level("daemons", "54%", memory)}</svg>
-        </a>
-    }
-    .into_any()
+    format!(
+        r#"<a href="{}" class="{}" title="{}: {cpu}% of CPU and {memory}% of memory requested" tabindex="-1"><svg class="bar">{}{}</svg></a>"#,
+        escaped(&link),
+        cell.fate.map_or("", Fate::key),
+        escaped(&cell.name),
+        level("used", "0", cpu),
+        level("daemons", "54%", memory),
+    )
 }

@@ -70,8 +70,7 @@ impl ChangeDesk {
                 );
                 continue;
             };
-            let mut entry = Entry::load(store, &item.workload).await?;
-            entry.advance(store, results, workload).await?;
+            let (entry, _) = Entry::current(store, results, &item.workload).await?;
             let quiet =
                 entry.quiet(&settings, now).filter(|own| slot_start(own.slots.start) <= proposed_at - DAY_SECONDS);
             let (object, pods) = (

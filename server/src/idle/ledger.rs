@@ -1,8 +1,10 @@
 //! Each workload's record of activity, kept current and stored.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
+use futures::StreamExt;
 use plimsoll_engine::idleness::{Quiet, Record, TRAFFIC};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::mig::sizing::COMPUTE;
@@ -18,6 +20,7 @@ use crate::store::{Batch, Document, Store};
 
 /// That of a workload that is gone is kept this long.
 const KEPT_SECONDS: i64 = 90 * DAY_SECONDS;
+const READ_AT_ONCE: usize = 4;
 const WRITTEN_AT_ONCE: usize = 200;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -66,12 +69,17 @@ pub fn evidence(quiet: &Quiet) -> String {
 }
 
 impl Entry {
-    pub async fn load(store: &Store, id: &WorkloadId) -> Result<Self> {
-        Ok(store.get(&id.key()).await?.unwrap_or(Self { id: id.clone(), ..Self::default() }))
+    /// The stored entry with what has been collected since, and whether there was any.
+    pub async fn current(store: &Store, results: &Results, id: &WorkloadId) -> Result<(Self, bool)> {
+        let mut entry = store.get(&id.key()).await?.unwrap_or(Self { id: id.clone(), ..Self::default() });
+        let until = entry.record.until;
+        entry.advance(store, results).await?;
+        let has_moved = entry.record.until != until;
+        Ok((entry, has_moved))
     }
 
-    /// Takes in what has been collected since. History is read backwards, so it waits until the window is whole.
-    pub async fn advance(&mut self, store: &Store, results: &Results, workload: &Workload) -> Result<()> {
+    /// History is read backwards, so it waits until the window is whole.
+    async fn advance(&mut self, store: &Store, results: &Results) -> Result<()> {
         let horizon = results.horizon(&self.id.namespace);
         let window = horizon.window(Term::Long);
         let slots = window.start.max(self.record.until)..window.end;
@@ -79,7 +87,8 @@ impl Entry {
             return Ok(());
         }
         let (own, traffic) = (store.usage(&self.id, &slots).await?, store.usage(&traffic_of(&self.id), &slots).await?);
-        let has_gpu = workload.shape().is_some_and(|shape| !shape.gpus.is_empty());
+        let shape = results.inventory.workloads.get(&self.id).and_then(Workload::shape);
+        let has_gpu = shape.is_some_and(|shape| !shape.gpus.is_empty());
         let gpu = if has_gpu { Some(store.usage(&subjects::of_workload(&self.id), &slots).await?) } else { None };
         self.record.advance(slots, |slot| {
             let sum = |usage: &BTreeMap<_, plimsoll_engine::usage::Usage>, column| {
@@ -118,7 +127,7 @@ pub struct Ledger {
 
 impl Ledger {
     /// Brings the entries that are an hour behind up to date.
-    pub async fn refresh(&mut self, store: &Store, results: &Results, now: i64) -> Result<()> {
+    pub async fn refresh(&mut self, store: &Store, results: &Arc<Results>, now: i64) -> Result<()> {
         if self.generation == Some(results.generation) {
             return Ok(());
         }
@@ -130,18 +139,22 @@ impl Ledger {
             let end = results.horizon(&own.id.namespace).window(Term::Long).end;
             self.entries.get(&own.id).is_none_or(|entry| end - entry.record.until >= SLOTS_PER_HOUR)
         };
-        let due: Vec<_> = results.assessments.keys().filter_map(standing).filter(is_due).collect();
-        for workloads in due.chunks(WRITTEN_AT_ONCE) {
+        let due: Vec<_> =
+            results.assessments.keys().filter_map(standing).filter(is_due).map(|own| own.id.clone()).collect();
+        let read = |id: WorkloadId| {
+            let (store, results) = (store.clone(), results.clone());
+            tokio::spawn(async move { Entry::current(&store, &results, &id).await })
+        };
+        for ids in due.chunks(WRITTEN_AT_ONCE) {
             let mut batch = Batch::default();
-            for workload in workloads {
-                let mut entry = Entry::load(store, &workload.id).await?;
-                let until = entry.record.until;
-                entry.advance(store, results, workload).await?;
-                if entry.record.until != until {
+            let mut entries = futures::stream::iter(ids.to_vec()).map(read).buffer_unordered(READ_AT_ONCE);
+            while let Some(outcome) = entries.next().await {
+                let (mut entry, has_moved) = outcome??;
+                if has_moved {
                     entry.saved_at = now;
                     batch.put(&entry);
                 }
-                self.entries.insert(workload.id.clone(), entry);
+                self.entries.insert(entry.id.clone(), entry);
             }
             store.commit(&batch).await?;
         }

@@ -13,6 +13,10 @@ use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{Basis, GIB, WorkloadId};
 use serde_json::{Value, json};
 
+// The binary's own, since recomputing is timed in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const CONTAINERS: [&str; 2] = ["app", "proxy"];
 const WORKLOADS_A_NAMESPACE: usize = 50;
 const WORKLOADS_A_NODE: usize = 5;

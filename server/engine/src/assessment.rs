@@ -57,7 +57,12 @@ impl Assessment {
             recent: by_pod(workload, usage, &(read_until - SLOTS_PER_HOUR..read_until)),
             most_pods: usage.values().filter_map(|own| peak(own.column(Column::Pods))).fold(0.0, f64::max) as usize,
         };
-        assessment.rows = Basis::all().map(|basis| (basis, assessment.row(workload, usage, horizon, basis))).collect();
+        for &term in Term::ALL {
+            let load = Load::of(workload, usage, &horizon.window(term));
+            for basis in Basis::all().filter(|basis| basis.term == term) {
+                assessment.rows.insert(basis, assessment.row(workload, &load, basis));
+            }
+        }
         assessment
     }
 
@@ -71,7 +76,7 @@ impl Assessment {
         advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
     }
 
-    fn row(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> WorkloadRow {
+    fn row(&self, workload: &Workload, load: &Load, basis: Basis) -> WorkloadRow {
         let notices = || self.on(basis).flat_map(|(_, advice)| &advice.notices);
         let risks = notices().filter(|notice| notice.code.is_risk() && notice.severity > Severity::Info);
         let long_running = || self.on(basis).filter(|(container, _)| container.role != ContainerRole::Init);
@@ -85,24 +90,33 @@ impl Assessment {
         WorkloadRow {
             id: workload.id.clone(),
             pods: workload.active_pods().count() as u32,
-            totals: self.totals(workload, usage, horizon, basis),
+            totals: load.totals(|container| self.sized(basis, container)),
             risk: risks.min_by_key(|notice| notice.rank()).cloned(),
             declined: declines.min_by_key(|notice| Notice::rank(notice)).filter(|_| !advised).cloned(),
         }
     }
+}
 
-    fn totals(&self, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon, basis: Basis) -> Totals {
-        let window = horizon.window(basis.term);
-        let pods = weighted_pods(workload, usage, &window);
-        let recommended_for = |container: &Container| self.sized(basis, container);
-        let used_by_a_pod = |column| columns(workload, usage, column, &window).filter_map(mean).reduce(|a, b| a + b);
+/// A workload's pods during one term, each with its weight, and what they used together.
+struct Load<'a> {
+    pods: Vec<(&'a PodShape, f64)>,
+    used: Option<Amount>,
+}
+
+impl<'a> Load<'a> {
+    fn of(workload: &'a Workload, usage: &WorkloadUsage, window: &Range<Slot>) -> Self {
+        let pods = weighted_pods(workload, usage, window);
+        let used_by_a_pod = |column| columns(workload, usage, column, window).filter_map(mean).reduce(|a, b| a + b);
         let count: f64 = pods.iter().map(|(_, weight)| weight).sum();
+        let used = used_by_a_pod(Column::CpuMean).zip(used_by_a_pod(Column::MemoryMean));
+        Self { pods, used: used.map(|(cores, bytes)| Amount { cores, bytes } * count) }
+    }
+
+    fn totals(&self, recommended: impl Fn(&Container) -> Resources + Copy) -> Totals {
         Totals {
-            requested: pods.iter().map(|&(shape, weight)| shape.requests() * weight).sum(),
-            recommended: pods.iter().map(|&(shape, weight)| shape.effective_requests(recommended_for) * weight).sum(),
-            used: used_by_a_pod(Column::CpuMean)
-                .zip(used_by_a_pod(Column::MemoryMean))
-                .map(|(cores, bytes)| Amount { cores, bytes } * count),
+            requested: self.pods.iter().map(|&(shape, weight)| shape.requests() * weight).sum(),
+            recommended: self.pods.iter().map(|&(shape, weight)| shape.effective_requests(recommended) * weight).sum(),
+            used: self.used,
         }
     }
 }

@@ -30,12 +30,25 @@ impl Sorted {
     }
 }
 
-/// The same percentile as [`Sorted`]'s, without the cost of sorting.
-pub fn percentile(values: &[f64], percent: usize) -> Option<f64> {
-    let (count, mut bits) = (known(values).count(), Vec::from_iter(values.iter().map(|value| value.abs().to_bits())));
-    let rank = (count * percent).div_ceil(100).saturating_sub(1);
+/// The same percentiles as [`Sorted`]'s, without the cost of sorting. `percents` must fall.
+fn percentiles<const N: usize>(values: &[f64], percents: [usize; N]) -> Option<[f64; N]> {
     // Usage is never negative, so its bits are in its order, with NaN last, and they compare faster.
-    (count > 0).then(|| f64::from_bits(*bits.select_nth_unstable(rank).1))
+    let (count, mut bits) = (known(values).count(), Vec::from_iter(values.iter().map(|value| value.abs().to_bits())));
+    let select = |percent: usize| {
+        let rank = (count * percent).div_ceil(100).saturating_sub(1);
+        let found = *bits.select_nth_unstable(rank).1;
+        bits.truncate(rank + 1);
+        f64::from_bits(found)
+    };
+    (count > 0).then(|| percents.map(select))
+}
+
+pub fn percentile(values: &[f64], percent: usize) -> Option<f64> {
+    percentiles(values, [percent]).map(|[value]| value)
+}
+
+pub fn box_stats(values: &[f64]) -> Option<BoxStats> {
+    percentiles(values, [100, 75, 50, 25, 0]).map(|[max, q3, median, q1, min]| BoxStats { min, q1, median, q3, max })
 }
 
 pub fn share_above(values: &[f64], threshold: f64) -> f64 {
@@ -72,7 +85,10 @@ pub fn larger(a: Option<f64>, b: Option<f64>) -> Option<f64> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::sizing::tests::seeded;
 
     #[test]
     fn percentiles_are_nearest_rank_and_skip_unknowns() {
@@ -86,5 +102,15 @@ mod tests {
         );
         assert_eq!(share_above(&values, 3.0), 0.25);
         assert_eq!(Sorted::new([f64::NAN]).percentile(50), None);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn selecting_gives_the_box_that_sorting_does(values in prop::collection::vec(prop::option::of(0u8..40), 0..90)) {
+            let values: Vec<_> = values.into_iter().map(|own| own.map_or(f64::NAN, f64::from)).collect();
+            prop_assert_eq!(box_stats(&values), Sorted::new(known(&values)).box_stats());
+        }
     }
 }

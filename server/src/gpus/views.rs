@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use plimsoll_app::services::Gpus;
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::mig::sizing::{COMPUTE, MEMORY};
-use plimsoll_engine::stats::{Sorted, known};
+use plimsoll_engine::stats::box_stats;
 use plimsoll_model::{
     Caller, Cost, GIB, GpuDetail, GpuFleet, GpuGroup, GpuNode, GpuOverview, GpuPlan, GpuProposal, NodeQuery, Paged,
     Recut, Role, Term, WorkloadId, format,
@@ -113,11 +113,7 @@ impl Gpus for GpuDesk {
             let profiles = own.node.as_ref().map(|name| survey.boards[name].hardware.profiles()).unwrap_or_default();
             let plot = |column| {
                 let boxed = |&term: &Term| {
-                    Some((
-                        term,
-                        Sorted::new(known(usage.get(&own.row.container)?.within(column, &horizon.window(term))))
-                            .box_stats()?,
-                    ))
+                    Some((term, box_stats(usage.get(&own.row.container)?.within(column, &horizon.window(term)))?))
                 };
                 let level = |name, shape: Option<usize>, colour| {
                     let (whole, profile) = (profiles.last()?, profiles.get(shape?).or(profiles.last())?);

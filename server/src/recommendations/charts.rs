@@ -6,7 +6,7 @@ use charming::element::{AreaStyle, ItemStyle, LineStyle, Symbol};
 use charming::series::Scatter;
 use plimsoll_engine::inventory::Resource;
 use plimsoll_engine::sizing::Horizon;
-use plimsoll_engine::stats::{Sorted, known, mean, peak};
+use plimsoll_engine::stats::{box_stats, known, mean, peak};
 use plimsoll_engine::time::{Slot, slot_start};
 use plimsoll_engine::usage::{Column, Usage};
 use plimsoll_model::{Chart, Resources, Term, UsageCharts, format};
@@ -27,12 +27,8 @@ pub struct Plot<'a> {
 
 impl Plot<'_> {
     pub fn charts(&self) -> Option<UsageCharts> {
-        let boxed = |&term: &Term| {
-            Some((
-                term,
-                Sorted::new(known(self.usage.within(self.columns().0, &self.horizon.window(term)))).box_stats()?,
-            ))
-        };
+        let boxed =
+            |&term: &Term| Some((term, box_stats(self.usage.within(self.columns().0, &self.horizon.window(term)))?));
         let terms: Vec<_> = Term::ALL.iter().filter_map(boxed).collect();
         let highest = terms.iter().map(|(_, stats)| stats.max).reduce(f64::max)?;
         let levels = self.levels(highest);

@@ -8,7 +8,7 @@ use plimsoll_engine::fleet::idle::BUFFER_LABEL;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::quota::Namespace;
 use plimsoll_engine::sizing::Horizon;
-use plimsoll_engine::stats::{Sorted, known};
+use plimsoll_engine::stats::box_stats;
 use plimsoll_engine::time::Slot;
 use plimsoll_model::{Basis, BoxStats, Term, WorkloadId, WorkloadRow};
 
@@ -78,7 +78,7 @@ impl Results {
         for (namespace, totals) in totals {
             let boxed = |values: &[f64], term: Term| {
                 let slots = results.horizon(&namespace).window(term).count();
-                Some((term, Sorted::new(known(&values[values.len().saturating_sub(slots)..])).box_stats()?))
+                Some((term, box_stats(&values[values.len().saturating_sub(slots)..])?))
             };
             let boxes = totals.map(|values| Term::ALL.iter().filter_map(|&term| boxed(&values, term)).collect());
             results.namespace_usage.insert(namespace, boxes);

@@ -175,10 +175,13 @@ fn draft(
 }
 
 fn replay(subject: &Subject, history: &History, resources: &Resources) -> Option<Replay> {
-    let intervals_over = |bound: Option<f64>| {
-        bound.map_or(0, |bound| subject.usage.column(Column::MemoryMax).iter().filter(|&&peak| peak > bound).count())
+    let TermEvidence { cpu, memory_peak, .. } = history.term(Term::Long);
+    let intervals_over = |bound: Option<f64>| match bound {
+        Some(bound) if Some(bound) < *memory_peak => {
+            subject.usage.column(Column::MemoryMax).iter().filter(|&&peak| peak > bound).count()
+        }
+        _ => 0,
     };
-    let cpu = &history.term(Term::Long).cpu;
     Some(Replay {
         days: (history.observed_span? as u64).div_ceil(SLOTS_PER_DAY as u64) as u32,
         cpu_over_request_share: share_above(cpu, resources.cpu_request_cores?),

@@ -123,7 +123,7 @@ impl Usage {
     }
 
     pub fn at(&self, column: Column, slot: Slot) -> Option<f64> {
-        crate::stats::peak(self.within(column, &(slot..slot + 1)))
+        self.column(column).get(usize::try_from(slot - self.slots.start).ok()?).copied().filter(|own| !own.is_nan())
     }
 
     pub fn pods_since(&self, slot: Slot) -> impl Iterator<Item = (&String, &PodSummary)> {

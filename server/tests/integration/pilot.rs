@@ -140,11 +140,20 @@ impl Pilot {
         RUNTIME.block_on(self.dashboard.services.experiments.get(&self.admin, name)).unwrap()
     }
 
+    /// Only a pass that saw both pods at rest counts: the clock may jump next, and make a moment last for days.
     #[track_caller]
     pub fn until(&self, standing: Standing) -> ExperimentDetail {
+        let pods = || {
+            let inventory = self.dashboard.instance.inventory();
+            let pods = inventory.workloads[&WorkloadId::new(self.team.0, "Deployment", "web")].active_pods();
+            let at_rest = pods.filter(|pod| pod.ready && !pod.terminating);
+            at_rest.map(|pod| (pod.name.clone(), pod.shape.requests())).collect::<Vec<_>>()
+        };
         eventually(&format!("the experiment is {standing:?}"), || {
+            let before = pods();
             self.pass();
-            Some(self.detail("web")).filter(|detail| detail.row.situation.standing == standing)
+            let was_at_rest = before.len() == 2 && pods() == before;
+            Some(self.detail("web")).filter(|detail| was_at_rest && detail.row.situation.standing == standing)
         })
     }
 

@@ -3,7 +3,9 @@
 use plimsoll::clock::Clock;
 use plimsoll::instance::Instance;
 use plimsoll_end2end::shop::{DAY, HOUR};
-use plimsoll_end2end::{Gateway, Reply, User};
+use plimsoll_end2end::{Gateway, History, MetricsStore, Reply, User};
+use plimsoll_engine::time::slot_at;
+use plimsoll_engine::usage::Column;
 use plimsoll_model::{Advice, Basis, NoticeCode, Verdict, WorkloadId};
 use serde_json::json;
 
@@ -37,6 +39,30 @@ fn usage_is_read_in_bulk_once_and_after_a_restart_only_new_time_is() {
     assert!(earliest > before - HOUR, "it went back {} s", before - earliest);
     let web = advice(&restarted, &WorkloadId::new("shop", "Deployment", "web"));
     assert_eq!((json!(web.recommended), web.coverage.observed_seconds), (web_answer(), 15 * DAY));
+}
+
+#[test]
+fn the_throttled_share_is_stored_whether_no_pod_is_throttled_or_one_or_very_many() {
+    let (mut history, days) = (History::default(), [(0, 0), (1, 1), (2, 101)]);
+    let hour = |day: i64| *ANCHOR - day * 3 * DAY - HOUR..*ANCHOR - day * 3 * DAY + HOUR;
+    for (day, throttled) in days {
+        for number in 0..=throttled {
+            let name = format!("web-1-{day}-{number}");
+            let mut pod = history.pod("shop", &name, &["ReplicaSet/web-1", "Deployment/web"], "small-1", hour(day));
+            pod.container("app", |_| 0.1, |_| 100.0).throttled("app", if number == 0 { 0.0 } else { 0.25 });
+        }
+    }
+    let store = MetricsStore::prometheus(&history);
+    for how in ["auto", "range"] {
+        let instance = instance(&format!("{} --prometheus-read {how}", source(&store.url)), &Clock::default());
+        RUNTIME.block_on(instance.collect());
+        let shares = days.map(|(day, _)| {
+            let slot = slot_at(hour(day).start + HOUR / 2);
+            let (web, slots) = (WorkloadId::new("shop", "Deployment", "web"), slot..slot + 1);
+            RUNTIME.block_on(instance.store.usage(&web, &slots)).unwrap()["app"].at(Column::Throttled, slot)
+        });
+        assert_eq!(shares, [Some(0.0), Some(0.25), Some(0.25)], "{how}");
+    }
 }
 
 #[test]

@@ -32,6 +32,10 @@ impl PodContainer {
     }
 }
 
+pub fn pod_names<'a>(containers: impl Iterator<Item = &'a PodContainer>) -> Vec<&'a str> {
+    containers.map(|container| container.pod.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 pub type Points = BTreeMap<Slot, f64>;
 /// One series for each container of each pod. Where the store has several, their maximum.
 pub type Table = BTreeMap<PodContainer, Points>;
@@ -67,14 +71,27 @@ impl Queries<'_> {
     }
 
     pub async fn cpu(&self) -> Answer<Table> {
-        let streamed = self.streamed_usage(Function::Rate(self.schema.rate_seconds), &self.cadvisor(CPU, &[])).await;
-        self.usage(streamed, &|part| part.rate(&part.cadvisor(CPU, &[]))).await
+        self.rate_of(CPU, &[]).await
     }
 
+    /// The share of CFS periods that were throttled. Where none was, their number need not be read.
     pub async fn throttled(&self) -> Answer<Table> {
-        let counters = |part: &Self| [THROTTLED_PERIODS, PERIODS].map(|counter| part.cadvisor(counter, &[]));
-        let streamed = self.streamed_ratio(&counters(self)).await;
-        self.usage(streamed, &|part| counters(part).map(|counter| part.rate(&counter)).join(" / ")).await
+        let mut shares = self.rate_of(THROTTLED_PERIODS, &[]).await?;
+        let throttled = shares.iter().filter(|(_, points)| points.values().any(|&rate| rate > 0.0));
+        let pods = pod_names(throttled.map(|(container, _)| container));
+        let periods = match pods.len() {
+            0 => return Ok(shares),
+            1..=PODS_PER_QUERY => self.rate_of(PERIODS, &[Matcher::one_of(&self.schema.cadvisor.pod, &pods)]).await?,
+            _ => self.rate_of(PERIODS, &[]).await?,
+        };
+        for (container, points) in &mut shares {
+            let periods = periods.get(container);
+            points.retain(|slot, share| {
+                let whole = periods.and_then(|own| own.get(slot)).filter(|&&rate| rate > 0.0);
+                *share == 0.0 || whole.map(|whole| *share /= whole).is_some()
+            });
+        }
+        Ok(shares)
     }
 
     /// A pod's bytes a second, in and out. The series are its sandbox's, so they name no real container.
@@ -192,6 +209,12 @@ impl Queries<'_> {
     fn container_metrics(&self, suffix: &str) -> Vec<String> {
         let prefixes = &["kube_pod_container", "kube_pod_init_container"][..=usize::from(self.has_init_containers)];
         prefixes.iter().map(|prefix| format!("{prefix}_{suffix}")).collect()
+    }
+
+    async fn rate_of(&self, counter: &str, matchers: &[Matcher]) -> Answer<Table> {
+        let rate = Function::Rate(self.schema.rate_seconds);
+        let streamed = self.streamed_usage(rate, &self.cadvisor(counter, matchers)).await;
+        self.usage(streamed, &|part| part.rate(&part.cadvisor(counter, matchers))).await
     }
 
     async fn usage(&self, streamed: Option<Table>, expression: &(dyn Fn(&Self) -> String + Sync)) -> Answer<Table> {

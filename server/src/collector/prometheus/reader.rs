@@ -12,7 +12,7 @@ use super::client::{QueryError, Resolution};
 use super::kills::Signals;
 use super::ownership::Ownership;
 use super::promql::Matcher;
-use super::queries::{PodContainer, Points, Queries, Table};
+use super::queries::{PodContainer, Points, Queries, Table, pod_names};
 use crate::idle::ledger::traffic_of;
 
 /// Slots read before the range, to tell what began in it from what was already so.
@@ -91,10 +91,6 @@ fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
         }
         new.into_iter().for_each(|(slot, value)| set(slots.entry(slot).or_default(), value));
     }
-}
-
-fn pod_names<'a>(containers: impl Iterator<Item = &'a PodContainer>) -> Vec<&'a str> {
-    containers.map(|container| container.pod.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 async fn oom_kills(queries: &Queries<'_>, restarts: &Table, memory: &Table) -> Result<Table, QueryError> {

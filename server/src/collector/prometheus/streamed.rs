@@ -59,28 +59,12 @@ impl Queries<'_> {
         Some(self.highest(&self.schema.cadvisor, self.columns(function, counter).await?, |_| true))
     }
 
-    async fn rates(&self, [first, second]: &[Selector; 2]) -> Option<(Columns, Columns)> {
+    /// The sum of each pod's highest rate of the one and of the other.
+    pub(super) async fn streamed_sum(&self, [first, second]: &[Selector; 2]) -> Option<Table> {
+        let of_pods = Identity { container: String::new(), ..self.schema.cadvisor.clone() };
         let rate = Function::Rate(self.schema.rate_seconds);
         let (first, second) = futures::join!(self.columns(rate, first), self.columns(rate, second));
-        first.zip(second)
-    }
-
-    /// One rate over the other, of series with the same labels.
-    pub(super) async fn streamed_ratio(&self, counters: &[Selector; 2]) -> Option<Table> {
-        let (parts, wholes) = self.rates(counters).await?;
-        let wholes = BTreeMap::from_iter(wholes);
-        let ratios = parts.into_iter().filter_map(|(labels, part)| {
-            let ratio = part.iter().zip(wholes.get(&labels)?).map(|(part, whole)| part / whole).collect();
-            Some((labels, ratio))
-        });
-        Some(self.highest(&self.schema.cadvisor, ratios.collect(), |_| true))
-    }
-
-    /// The sum of each pod's highest rate of the one and of the other.
-    pub(super) async fn streamed_sum(&self, counters: &[Selector; 2]) -> Option<Table> {
-        let of_pods = Identity { container: String::new(), ..self.schema.cadvisor.clone() };
-        let [mut sums, others] =
-            <[_; 2]>::from(self.rates(counters).await?).map(|rates| self.highest(&of_pods, rates, |_| true));
+        let [mut sums, others] = [first?, second?].map(|rates| self.highest(&of_pods, rates, |_| true));
         for (pod, points) in &mut sums {
             points.retain(|slot, sum| others.get(pod).and_then(|own| own.get(slot)).map(|more| *sum += more).is_some());
         }

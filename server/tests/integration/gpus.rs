@@ -167,6 +167,53 @@ fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
 }
 
 #[test]
+fn instaslice_shows_its_allocations_and_its_2024_form_is_told_apart() {
+    const VERSION: &str = "inference.redhat.com/v1alpha1";
+    let site = Site::new(MANIFESTS);
+    site.cluster.kubectl("label node gpu-c nvidia.com/mig.config=all-1g.10gb --overwrite");
+    let install = |form: &str, spec: Value| {
+        site.cluster.apply(&definition(
+            &format!("../crds-gpu/{form}/instaslices.yaml"),
+            VERSION,
+            "Instaslice",
+            "Namespaced",
+        ));
+        site.cluster.kubectl("wait crd/instaslices.inference.redhat.com --for=condition=Established");
+        let node = json!({"apiVersion": VERSION, "kind": "Instaslice", "metadata": {"name": "gpu-c"}, "spec": spec});
+        site.cluster.apply(&node.to_string());
+    };
+    let request = json!({"profile": "3g.40gb", "podRef": {"namespace": "ml", "name": "tenant"}});
+    install("instaslice", json!({"podAllocationRequests": {"held": request, "gone": request}}));
+    let result = |start: u8, state: &str| {
+        json!({
+            "gpuUUID": "second", "nodename": "gpu-c", "migPlacement": {"start": start, "size": 4},
+            "allocationStatus": {"allocationStatusDaemonset": state}, "configMapResourceIdentifier": state,
+        })
+    };
+    let cards = ["first", "second"].map(|uuid| json!({"gpuUuid": uuid, "gpuName": "H100", "gpuMemory": "80Gi"}));
+    let status = json!({"status": {
+        "nodeResources": {"bootId": "boot", "migPlacement": {}, "nodeGpus": cards},
+        "podAllocationResults": {"held": result(4, "created"), "gone": result(0, "deleted")},
+    }});
+    site.cluster.kubectl(&format!("patch instaslice gpu-c --subresource=status --type=merge -p {status}"));
+
+    let server = site.serve();
+    let overview = server.anonymous().get("/gpus");
+    let card = &find(&overview["fleet"]["nodes"]["items"], json!({"name": "gpu-c"}))["cards"][1];
+    assert_eq!(json!([card[0]["state"], card[1]["name"], card[1]["start"]]), json!(["uncut", "3g.40gb", 4]));
+    assert_contains(&server.anonymous().get("/gpu-plan")["notes"], "InstaSlice cuts the slices here");
+    let workload = json!({"workload": {"namespace": "ml", "kind": "Deployment", "name": "embed"}});
+    let change = server.anonymous().ok("POST", "/gpus", workload);
+    assert_eq!(change["blocked"], 1, "{change}");
+    assert_contains(change, "instaslice.redhat.com/managed=true");
+    drop(server);
+
+    site.cluster.kubectl("delete crd instaslices.inference.redhat.com");
+    install("instaslice-2024", json!({"MigGPUUUID": {"first": "H100"}}));
+    assert_contains(&site.serve().anonymous().get("/gpu-plan")["notes"], "InstaSlice (2024) cuts the slices here");
+}
+
+#[test]
 fn a_layout_survives_a_kill_keeps_other_entries_and_is_undone() {
     let site = Site::new(MANIFESTS);
     let mut pools = custom_kind("karpenter.sh/v1", "NodePool");

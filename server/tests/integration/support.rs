@@ -22,8 +22,8 @@ pub fn web_history() -> History {
 }
 
 /// `web`'s answer, by hand. CPU: each hour of the day is a 24th of the samples, so the 90th percentile is hour 21's
-/// 260m, and 51m and 10m more round up to 330m. Memory: the limit is the 700 MiB spike plus 8% and 64 MiB, and the
-/// request the same of 523 MiB, halfway to the last day's 346.
+/// 260m. A quarter of the way to the last day's 95th, 270m, plus 51m and 10m rounds up to 330m. Memory: the limit is the
+/// 700 MiB spike plus 8% and 64 MiB, and the request the same of 523 MiB, halfway to the last day's 346.
 pub fn web_answer() -> Value {
     resources(0.33, None, 640, Some(832))
 }

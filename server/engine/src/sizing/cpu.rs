@@ -15,6 +15,8 @@ const BURST_FACTOR: f64 = 2.0;
 const ROOT_MARGIN: f64 = 0.1;
 const LEAST_MARGIN: f64 = 0.01;
 const LAST_DAYS_WEIGHT: f64 = 0.25;
+/// One day holds few of the bursts that a term does, so it is read higher up.
+const LAST_DAYS_PERCENTILE: usize = 95;
 /// Usage that has stayed higher for this long is taken for a new level.
 const SHIFT_HOURS: i64 = 3;
 
@@ -22,13 +24,15 @@ pub fn steady(subject: &Subject, history: &History, evidence: &TermEvidence, mar
     let of = |values: &[f64]| percentile(values, margins.cpu_percentile);
     let term = of(&evidence.cpu)?;
     let (demand, source) = if subject.is_sized_by_run() {
-        (term, "the runs' peaks")
+        (term, "the runs' peaks".into())
     } else {
         let end = subject.usage.slots().end;
-        let usual = term + LAST_DAYS_WEIGHT * (of(&history.term(Term::Short).cpu).unwrap_or(term) - term);
+        let rank = margins.cpu_percentile.max(LAST_DAYS_PERCENTILE);
+        let last_day = percentile(&history.term(Term::Short).cpu, rank).unwrap_or(term);
+        let usual = term + LAST_DAYS_WEIGHT * (last_day - term);
         match of(subject.usage.within(Column::CpuMax, &(end - SHIFT_HOURS * SLOTS_PER_HOUR..end))) {
-            Some(lately) if lately > usual => (lately, "the busiest pod in the last three hours"),
-            _ => (usual, "the busiest pod, with a quarter's weight on the last day,"),
+            Some(lately) if lately > usual => (lately, "the busiest pod in the last three hours".into()),
+            _ => (usual, format!("the busiest pod, with a quarter's weight on the last day's {rank}th,")),
         }
     };
     let margin = demand * margins.cpu + ROOT_MARGIN * demand.sqrt() + LEAST_MARGIN;

@@ -13,12 +13,13 @@ fn oversized() -> Case {
 fn each_profile_takes_its_percentile_and_margins() {
     // CPU takes each of 10m, 20m … 1000m equally often.
     let case = oversized().pod(0..4300, |ago| using((ago % 100 + 1) as f64 / 100.0, 400.0));
-    assert_eq!(case.recommended(), resources(1.0, None, 496, Some(496)));
+    assert_eq!(case.recommended(), resources(1.05, None, 496, Some(496)));
     let performance = case.advice_on(Basis { profile: Profile::Performance, ..Basis::default() });
     assert_eq!(performance.recommended.unwrap(), resources(1.3, None, 576, Some(672)));
     assert_eq!(
         case.advice().reasons.unwrap().cpu_request,
-        "The 90th percentile of the busiest pod, with a quarter's weight on the last day, is 893m; plus 104m, rounded up."
+        "The 90th percentile of the busiest pod, with a quarter's weight on the last day's 95th, is 908m; plus 105m, \
+         rounded up."
     );
 }
 

@@ -11,8 +11,8 @@ use super::{ROWS, Store, placeholders};
 
 /// A chunk of this many intervals is left alone.
 const FULL: i64 = 64;
-/// So many smaller ones are joined.
-const MOST_SMALL: i64 = 16;
+/// After so many pushes the smaller ones are joined. With fewer, lone intervals would be joined more than once.
+const MOST_SMALL: i64 = FULL;
 
 /// The experiment, last end, first end and count, and the encoded intervals.
 type Chunk = ([i64; 4], Vec<u8>);

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use plimsoll::store::{AuditFilter, Batch, Span, Store, StoredBlock};
 use plimsoll_end2end::Postgres;
+use plimsoll_engine::pushed::{Aggregate, Interval, Metric, Series};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::Slot;
 use plimsoll_engine::usage::{Column, ContainerId, PodReadings, Reading, Usage};
@@ -52,6 +53,29 @@ fn usage_merges_over_days_and_reopens_and_no_reread_lowers_a_peak() {
             );
             let span = Span { slots: 0..310, source: "test".into(), fidelity: Fidelity::Sampled };
             assert_eq!(reopened.spans().await.unwrap(), [("shop".into(), span)].into());
+        });
+    });
+}
+
+#[test]
+fn lone_intervals_are_joined_whole_stay_unique_and_expire() {
+    let interval = |end: i64| {
+        let measure = (Series::new("app", Metric::CpuUsage, "cores"), Aggregate::uniform(end as f64 / 8.0, 2.0));
+        Interval { start: end - 1, end, measures: vec![measure] }
+    };
+    on_both_databases(|url| {
+        RUNTIME.block_on(async {
+            let store = Store::open(url, "prod").await.unwrap();
+            let push = async |end| store.push(vec![(1, vec![interval(end)])], 50).await.unwrap().concat();
+            for end in 1..=130 {
+                assert_eq!(push(end).await, [true]);
+            }
+            assert_eq!([push(70).await, push(130).await], [[false]; 2]);
+            assert_eq!(store.intervals(1, 0..=200).await.unwrap(), Vec::from_iter((65..=130).map(interval)));
+
+            let pool = sqlx::AnyPool::connect(url).await.unwrap();
+            let sizes = sqlx::query_scalar::<_, i64>("SELECT intervals FROM pushed_chunks ORDER BY last_end");
+            assert_eq!(sizes.fetch_all(&pool).await.unwrap(), [64, 1, 1]);
         });
     });
 }

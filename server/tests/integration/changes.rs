@@ -183,6 +183,8 @@ fn drafts_are_edited_and_decisions_are_final() {
     let api = server.anonymous();
     let change = api.propose(json!({"draft": true, "workloads": [team.edit("web", json!({}))]}));
     api.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "Draft");
+    let (status, refusal) = answer(api.request("POST", &format!("/api/v1{change}/approve")).body("null"));
+    assert_eq!(status, 409, "a body of null is none: {refusal}");
     api.is_refused("POST", &format!("{change}/submit"), Value::Null, 400, "no recommendation yet");
     api.ok("PATCH", &change, json!({"title": "<b>Halve</b>", "workloads": team.halving(&["web"])["workloads"]}));
     api.act(&change, "submit");

@@ -196,6 +196,20 @@ fn api(description: &Value) -> String {
 }
 
 #[test]
+fn a_flattened_schema_allows_the_fields_beside_it() {
+    let description = Server::start("serve").anonymous().get("/openapi.json");
+    let schemas = description["components"]["schemas"].as_object().unwrap();
+    for (name, schema) in schemas {
+        for part in schema["allOf"].as_array().into_iter().flatten() {
+            let part = part["$ref"].as_str().map_or(part, |path| description.pointer(&path[1..]).unwrap());
+            assert_ne!(part["additionalProperties"], false, "{name}");
+        }
+    }
+    assert_eq!(schemas["Automation"]["allOf"][0]["properties"]["paused"]["type"], "boolean");
+    assert_eq!(schemas["Brake"]["additionalProperties"], false);
+}
+
+#[test]
 fn the_generated_reference_is_current() {
     let description = Server::start("serve").anonymous().get("/openapi.json");
     assert_eq!(description["components"]["schemas"]["Term"]["enum"], json!(["short", "medium", "long"]));

@@ -81,9 +81,10 @@ async fn act_on_change(
     body: axum::body::Bytes,
 ) -> Answer<Json<ChangeDetail>> {
     // Read whatever its content type says: a window that was ignored would apply the change now.
-    let decision = if body.is_empty() { Ok(Decision::default()) } else { serde_json::from_slice(&body) };
-    let decision =
-        decision.map_err(|cause| plimsoll_app::AppError::Invalid(format!("The body cannot be read: {cause}.")))?;
+    let decision = if body.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<Decision>>(&body) };
+    let decision = decision
+        .map_err(|cause| plimsoll_app::AppError::Invalid(format!("The body cannot be read: {cause}.")))?
+        .unwrap_or_default();
     let changes = &dashboard.services.changes;
     Ok(Json(changes.get(&caller, changes.act(&caller, id, action, decision).await?, None).await?))
 }

@@ -17,7 +17,7 @@ use plimsoll_app::AppError;
 use plimsoll_model::Caller;
 use serde::Deserialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, OpenApi as Description, Ref, ResponseBuilder};
+use utoipa::openapi::{Components, Content, OpenApi as Description, Ref, RefOr, ResponseBuilder, Schema};
 use utoipa::{IntoParams, OpenApi, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 
@@ -81,6 +81,7 @@ fn complete(mut description: Description, base: &str) -> Description {
     description.servers = Some(vec![utoipa::openapi::Server::new(format!("{base}/api/v1"))]);
     let components = description.components.get_or_insert_default();
     components.add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    open_flattened(components);
     let content = Content::new(Some(Ref::from_schema_name("Failure")));
     let failure = ResponseBuilder::new().description("An error").content("application/json", content).build();
     for path in description.paths.paths.values_mut() {
@@ -91,4 +92,23 @@ fn complete(mut description: Description, base: &str) -> Description {
         }
     }
     description
+}
+
+/// A struct that refuses unknown fields on its own must allow those of a struct that it is flattened into.
+fn open_flattened(components: &mut Components) {
+    let named = components.schemas.clone();
+    for schema in components.schemas.values_mut() {
+        let RefOr::T(Schema::AllOf(whole)) = schema else { continue };
+        for part in &mut whole.items {
+            if let RefOr::Ref(reference) = part
+                && let Some((_, name)) = reference.ref_location.rsplit_once('/')
+                && let Some(RefOr::T(Schema::Object(closed))) = named.get(name)
+                && closed.additional_properties.is_some()
+            {
+                let mut open = closed.clone();
+                open.additional_properties = None;
+                *part = open.into();
+            }
+        }
+    }
 }

@@ -33,6 +33,16 @@ keyed_enum! {
     }
 }
 
+keyed_enum! {
+    /// What advice does with a memory limit that nothing forces to move.
+    #[derive(Default)]
+    MemoryLimits {
+        #[default]
+        Keep = ("keep", "Keep"),
+        Size = ("size", "Size"),
+    }
+}
+
 /// A term and a profile: together they pick one recommendation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -59,15 +69,21 @@ keyed_enum! {
     /// What a notice is about. The risks come first, gravest first.
     NoticeCode {
         OomKilled = ("oom-killed", "OOM-killed"),
+        Exit137 = ("exit-137", "Exit code 137"),
         MemoryNearLimit = ("memory-near-limit", "Near memory limit"),
+        HeldByBound = ("held-by-bound", "Held by a bound"),
         MemoryGrowth = ("memory-growth", "Memory growing"),
         CpuThrottled = ("cpu-throttled", "Throttled"),
         MemoryOverRequest = ("memory-over-request", "Memory over request"),
         CpuOverRequest = ("cpu-over-request", "CPU over request"),
         NoRequests = ("no-requests", "No requests"),
         HistoryIncomplete = ("history-incomplete", "History not read"),
+        HistoryDamaged = ("history-damaged", "History damaged"),
+        ImplausibleUsage = ("implausible-usage", "Implausible usage"),
+        NotAdmissible = ("not-admissible", "Not admissible"),
         InsufficientData = ("insufficient-data", "Too little data"),
         RunsTooShort = ("runs-too-short", "Runs too short"),
+        HistoryHole = ("history-hole", "Hole in history"),
         ShortHistory = ("short-history", "Short history"),
         StaleData = ("stale-data", "Stale data"),
         SampledUsage = ("sampled-usage", "Sampled usage"),
@@ -75,6 +91,8 @@ keyed_enum! {
         Restarts = ("restarts", "Restarts"),
         StartupCpu = ("startup-cpu", "Start-up CPU"),
         JvmHeap = ("jvm-heap", "JVM heap"),
+        RuntimeMemory = ("runtime-memory", "Runtime memory"),
+        PageCache = ("page-cache", "Page cache"),
         HpaScalePoint = ("hpa-scale-point", "HPA"),
         UnevenPods = ("uneven-pods", "Uneven pods"),
         GuaranteedQos = ("guaranteed-qos", "Guaranteed QoS"),
@@ -90,6 +108,11 @@ impl NoticeCode {
     /// Whether the container is under-provisioned as it runs today.
     pub fn is_risk(self) -> bool {
         self <= Self::NoRequests
+    }
+
+    /// Whether it says why there is no number.
+    pub fn is_decline(self) -> bool {
+        (Self::HistoryIncomplete..=Self::RunsTooShort).contains(&self)
     }
 }
 

@@ -30,9 +30,60 @@ records! {
         pub changes_a_day: f64,
     }
 
+    /// How advice did that was applied once and then left alone.
+    pub struct HeldScore {
+        pub model: Contender,
+        pub series: usize,
+        /// The mean. It is 14 where the series are long enough.
+        pub days_held: f64,
+        pub cpu_slack_cores: f64,
+        /// Of the samples, those above the request.
+        pub cpu_overrun: f64,
+        pub memory_request_slack_bytes: f64,
+        /// Of the series, those with a sample above the memory request.
+        pub series_over_request: f64,
+        pub series_over_limit: f64,
+    }
+
     pub struct Backtest {
         pub container: String,
         pub scores: Vec<Score>,
+        pub held: Vec<HeldScore>,
+    }
+}
+
+fn share(share: f64) -> String {
+    format!("{:.2}%", share * 100.0)
+}
+
+impl HeldScore {
+    /// Those that start with `#` are over numbers.
+    pub const HEADINGS: [&str; 7] = [
+        "Applied once",
+        "#Days held",
+        "#CPU slack",
+        "#Overrun",
+        "#Memory slack",
+        "#Series over request",
+        "#Series over limit",
+    ];
+
+    pub fn cells(&self) -> [String; 7] {
+        // A value that is applied once has no pace.
+        let name = match self.model {
+            Contender::Steady => "Plimsoll",
+            Contender::Vpa => "VPA",
+            other => other.label(),
+        };
+        [
+            name.into(),
+            format::decimal(self.days_held, 1),
+            format::cpu(self.cpu_slack_cores),
+            share(self.cpu_overrun),
+            format::bytes(self.memory_request_slack_bytes),
+            share(self.series_over_request),
+            share(self.series_over_limit),
+        ]
     }
 }
 
@@ -51,7 +102,6 @@ impl Score {
     ];
 
     pub fn cells(&self) -> [String; 9] {
-        let share = |share: f64| format!("{:.2}%", share * 100.0);
         [
             self.model.label().into(),
             format::cpu(self.cpu_slack_cores),

@@ -53,6 +53,8 @@ records! {
         /// What the removable nodes cost.
         pub saving: Cost,
         pub currency: String,
+        /// What the plan had to assume.
+        pub caveat: Option<String>,
     }
 
     pub struct PlanRow {
@@ -62,6 +64,7 @@ records! {
     }
 
     pub struct PlanPage {
+        pub caveat: Option<String>,
         pub bill: Bill,
         pub sized: bool,
         /// How many nodes each kind of pin holds.

@@ -11,6 +11,7 @@ keyed_enum! {
         NearlyFull = ("nearly-full", "Nearly full"),
         TooLarge = ("too-large", "Far too large"),
         LeftOut = ("left-out", "Left out"),
+        NotLowered = ("not-lowered", "Not lowered"),
     }
 }
 
@@ -18,7 +19,9 @@ keyed_enum! {
     QuotaPart {
         Steady = ("steady", "Steady state"),
         HpaMaxima = ("hpa-maxima", "HPA maxima"),
+        PastReplicas = ("past-replicas", "Past replicas"),
         Surge = ("rollout-surge", "Rollout surge"),
+        Stopping = ("stopping-pods", "Stopping pods"),
         Jobs = ("concurrent-jobs", "Concurrent Jobs"),
         Growth = ("growth", "Growth margin"),
     }

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_model::{
-    Advice, Amount, Basis, ContainerRole, Notice, NoticeCode, Resources, Severity, Term, Totals, WorkloadRow,
-};
+use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, Resources, Severity, Term, Totals, WorkloadRow};
 
 use crate::inventory::{Container, Inventory, PodShape, Workload};
-use crate::sizing::{Horizon, Sizer, Subject};
+use crate::peak_use::PeakUse;
+use crate::sizing::admission::Admission;
+use crate::sizing::{Guidance, Horizon, Sizer, Subject};
 use crate::stats::{known, mean, peak};
 use crate::time::{SLOTS_PER_HOUR, Slot};
 use crate::usage::{Column, PodSummary, Usage};
+
+/// More pods than this for fewer slots are a rollout's, and not replicas.
+const LASTING_SLOTS: usize = 3;
 
 /// The long term's usage of each of a workload's containers, by name.
 pub type WorkloadUsage = BTreeMap<String, Usage>;
@@ -19,8 +22,10 @@ pub type WorkloadUsage = BTreeMap<String, Usage>;
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
     pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
-    /// The `follow` model's CPU request of each container, with its reason.
-    pub coming_hour: BTreeMap<String, (f64, String)>,
+    /// By container.
+    pub guidance: BTreeMap<String, Guidance>,
+    /// What a container would be advised if its quotas had room, where they do not.
+    pub beyond_quota: BTreeMap<(Basis, String), Advice>,
     pub rows: BTreeMap<Basis, WorkloadRow>,
     /// How many pods a saving counts for, over the long term.
     pub weight: f64,
@@ -30,33 +35,48 @@ pub struct Assessment {
     pub recent: BTreeMap<String, Amount>,
     /// The most pods that reported in one slot.
     pub most_pods: usize,
+    /// The most that did for a quarter of an hour.
+    pub most_replicas: usize,
+    pub peak_use: PeakUse,
+    /// Whether a hole or damage may hide what it used.
+    pub has_hole: bool,
 }
 
 impl Assessment {
-    pub fn new(inventory: &Inventory, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
+    pub fn new<'a>(inventory: &Inventory, workload: &'a Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
         let unknown = Usage::unknown(horizon.window(Term::Long));
-        let mut coming_hour = BTreeMap::new();
-        let containers = workload.containers().iter().map(|container| {
-            let usage = usage.get(&container.name).unwrap_or(&unknown);
-            let subject = Subject { inventory, workload, container, usage, horizon };
-            let sizer = Sizer::new(&subject);
-            coming_hour.extend(sizer.coming_hour().map(|request| (container.name.clone(), request)));
-            (container.clone(), sizer.advise_on_every_basis())
-        });
-        let containers = containers.collect();
+        let containers: Vec<_> = workload.containers().collect();
+        let subject = |&container: &&'a Container| Subject {
+            inventory,
+            workload,
+            container,
+            usage: usage.get(&container.name).unwrap_or(&unknown),
+            horizon,
+        };
+        let subjects: Vec<_> = containers.iter().map(subject).collect();
+        let sizers: Vec<_> = subjects.iter().map(Sizer::new).collect();
+        let names = containers.iter().map(|container| container.name.clone());
+        let pod_counts = || usage.values().map(|own| own.column(Column::Pods));
         let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
         let newest =
             usage.iter().filter_map(|(name, own)| Some((name.clone(), own.points(Column::MemoryMax).next_back()?.0)));
         let read_until = horizon.window(Term::Long).end;
         let mut assessment = Self {
-            containers,
-            coming_hour,
+            containers: containers.iter().map(|&container| (container.clone(), BTreeMap::new())).collect(),
+            guidance: names.zip(sizers.iter().map(Sizer::guidance)).collect(),
+            beyond_quota: BTreeMap::new(),
             rows: BTreeMap::new(),
             weight,
             newest: newest.collect(),
             recent: by_pod(workload, usage, &(read_until - SLOTS_PER_HOUR..read_until)),
-            most_pods: usage.values().filter_map(|own| peak(own.column(Column::Pods))).fold(0.0, f64::max) as usize,
+            most_pods: pod_counts().filter_map(peak).fold(0.0, f64::max) as usize,
+            most_replicas: pod_counts().map(most_that_lasted).fold(0.0, f64::max) as usize,
+            peak_use: PeakUse::of(workload, usage),
+            has_hole: !horizon.holes.is_empty() || usage.values().any(|own| own.is_damaged),
         };
+        for basis in Basis::all() {
+            assessment.advise(inventory, workload, &containers, &sizers, basis);
+        }
         for &term in Term::ALL {
             let load = Load::of(workload, usage, &horizon.window(term));
             for basis in Basis::all().filter(|basis| basis.term == term) {
@@ -64,6 +84,39 @@ impl Assessment {
             }
         }
         assessment
+    }
+
+    fn advise(
+        &mut self,
+        inventory: &Inventory,
+        workload: &Workload,
+        containers: &[&Container],
+        sizers: &[Sizer],
+        basis: Basis,
+    ) {
+        let mut advice: Vec<_> = sizers.iter().map(|sizer| sizer.advise(basis)).collect();
+        let for_each_pod = |advice: &mut [Advice], step: fn(&mut Admission)| {
+            workload.shapes().for_each(|pod| step(&mut Admission { inventory, workload, pod, containers, advice }));
+        };
+        for_each_pod(&mut advice, |admission| admission.meet_pod_ranges());
+        let needed = inventory.quotas_in(&workload.id.namespace).next().map(|_| advice.clone());
+        for_each_pod(&mut advice, |admission| admission.meet_quotas());
+        for_each_pod(&mut advice, |admission| admission.decline_if_refused());
+        for ((needed, given), container) in needed.into_iter().flatten().zip(&advice).zip(containers) {
+            if needed.recommended != given.recommended {
+                self.beyond_quota.insert((basis, container.name.clone()), needed);
+            }
+        }
+        for ((mut advice, sizer), (_, by_basis)) in advice.into_iter().zip(sizers).zip(&mut self.containers) {
+            sizer.conclude(basis, &mut advice);
+            by_basis.insert(basis, advice);
+        }
+    }
+
+    /// A container's advice, as it would be if its quotas had room.
+    pub fn needed(&self, basis: Basis, container: &str) -> Option<&Advice> {
+        let given = self.on(basis).find(|(own, _)| own.name == container).map(|(_, advice)| advice);
+        self.beyond_quota.get(&(basis, container.to_owned())).or(given)
     }
 
     pub fn on(&self, basis: Basis) -> impl Iterator<Item = (&Container, &Advice)> {
@@ -80,12 +133,7 @@ impl Assessment {
         let notices = || self.on(basis).flat_map(|(_, advice)| &advice.notices);
         let risks = notices().filter(|notice| notice.code.is_risk() && notice.severity > Severity::Info);
         let long_running = || self.on(basis).filter(|(container, _)| container.role != ContainerRole::Init);
-        let declines = long_running().flat_map(|(_, advice)| &advice.notices).filter(|notice| {
-            matches!(
-                notice.code,
-                NoticeCode::HistoryIncomplete | NoticeCode::InsufficientData | NoticeCode::RunsTooShort
-            )
-        });
+        let declines = long_running().flat_map(|(_, advice)| &advice.notices).filter(|notice| notice.code.is_decline());
         let advised = long_running().any(|(_, advice)| advice.recommended.is_some());
         WorkloadRow {
             id: workload.id.clone(),
@@ -95,6 +143,11 @@ impl Assessment {
             declined: declines.min_by_key(|notice| Notice::rank(notice)).filter(|_| !advised).cloned(),
         }
     }
+}
+
+fn most_that_lasted(pods: &[f64]) -> f64 {
+    let least = |slots: &[f64]| slots.iter().fold(f64::MAX, |least, count| least.min(count.max(0.0)));
+    pods.windows(LASTING_SLOTS).map(least).fold(0.0, f64::max)
 }
 
 /// A workload's pods during one term, each with its weight, and what they used together.
@@ -123,10 +176,11 @@ impl<'a> Load<'a> {
 
 /// Only the mean over pods is stored, so it is shared out by each pod's peak.
 pub fn by_pod(workload: &Workload, usage: &WorkloadUsage, slots: &Range<Slot>) -> BTreeMap<String, Amount> {
-    let pods: Vec<_> = workload.active_pods().filter(|pod| pod.node.is_some()).map(|pod| &pod.name).collect();
     let mut used = BTreeMap::<String, Amount>::new();
-    let running = workload.containers().iter().filter(|container| container.role != ContainerRole::Init);
-    for own in running.filter_map(|container| usage.get(&container.name)) {
+    let running = workload.containers().filter(|container| container.role != ContainerRole::Init);
+    for (name, own) in running.filter_map(|container| usage.get_key_value(&container.name)) {
+        let placed = workload.active_pods().filter(|pod| pod.node.is_some() && pod.shape.container(name).is_some());
+        let pods: Vec<_> = placed.map(|pod| &pod.name).collect();
         let [cores, bytes] = [Column::CpuMean, Column::MemoryMean].map(|column| mean(own.within(column, slots)));
         let (Some(cores), Some(bytes)) = (cores, bytes) else { continue };
         let summaries: BTreeMap<_, _> = own.pods_since(slots.start).collect();
@@ -151,7 +205,7 @@ fn columns<'a>(
     column: Column,
     window: &'a Range<Slot>,
 ) -> impl Iterator<Item = &'a [f64]> {
-    let running = workload.containers().iter().filter(|container| container.role != ContainerRole::Init);
+    let running = workload.containers().filter(|container| container.role != ContainerRole::Init);
     running.filter_map(|container| usage.get(&container.name)).map(move |usage| usage.within(column, window))
 }
 

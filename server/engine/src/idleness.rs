@@ -4,14 +4,18 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::{SLOTS_PER_HOUR, Slot};
-use crate::usage::Column;
+use crate::stats::percentile;
+use crate::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot};
+use crate::usage::{Column, Usage};
 
 /// A pod's bytes a second, in and out. It is a subject of its own, in the one column that counts single bytes.
 pub const TRAFFIC: Column = Column::MemoryLimit;
 /// After a longer time without readings the count starts again.
 pub const LONGEST_GAP: Slot = 3 * SLOTS_PER_HOUR;
 const MOST_PEAKS: usize = 24;
+/// Probes fall unevenly into five-minute slots. Traffic may wobble by the largest of these and still be only theirs:
+/// a multiple of the spread among the day's quietest slots, a share of their level, and bytes a second.
+const WOBBLE: (f64, f64, f64) = (5.0, 0.04, 2.0);
 
 /// Cores, bytes a second, and the share of a GPU.
 pub type Signals<T> = [T; 3];
@@ -24,6 +28,17 @@ pub struct Record {
     measured: Option<Range<Slot>>,
     /// Each reading that no later one has reached, so the values fall.
     peaks: Signals<Vec<(Slot, f64)>>,
+    /// The newest run of slots in which traffic stayed at its probes' level. `None` until it has been looked at.
+    #[serde(default)]
+    unvisited: Option<Range<Slot>>,
+}
+
+/// The most traffic that probes and scrapes explain, by the day's quietest slots.
+fn probes_level(day: &[f64]) -> Option<f64> {
+    let (low, usual) = (percentile(day, 5)?, percentile(day, 25)?);
+    // The quietest quarter may all be a probe short. The median is trusted only near it, as visits may have raised it.
+    let middle = percentile(day, 50)?.min(usual * (1.0 + WOBBLE.1));
+    Some(middle + (WOBBLE.0 * (usual - low)).max(WOBBLE.1 * usual).max(WOBBLE.2))
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,6 +49,24 @@ pub struct Quiet {
 }
 
 impl Record {
+    /// The slots of `window` whose traffic `notice_visits` needs, which include the day before the new ones.
+    pub fn traffic_to_read(&self, window: &Range<Slot>) -> Range<Slot> {
+        self.unvisited.as_ref().map_or(window.start, |own| (own.end - SLOTS_PER_DAY).max(window.start))..window.end
+    }
+
+    /// A few requests an hour stay far under any fixed threshold, but they rise above the probes.
+    pub fn notice_visits(&mut self, traffic: &Usage, until: Slot) {
+        let known = traffic.slots();
+        let mut unvisited = self.unvisited.clone().unwrap_or(known.start..known.start);
+        while unvisited.end < until {
+            let part = unvisited.end.max(known.start)..until.min(unvisited.end.max(known.start) + SLOTS_PER_DAY);
+            let level = probes_level(traffic.within(TRAFFIC, &(part.end - SLOTS_PER_DAY..part.end)));
+            let visit = part.clone().rfind(|&slot| traffic.at(TRAFFIC, slot) > level);
+            unvisited = visit.map_or(unvisited.start, |slot| slot + 1)..part.end;
+        }
+        self.unvisited = Some(unvisited);
+    }
+
     pub fn advance(&mut self, slots: Range<Slot>, read: impl Fn(Slot) -> Signals<Option<f64>>) {
         for slot in slots.start.max(self.until)..slots.end {
             let values = read(slot);
@@ -60,7 +93,8 @@ impl Record {
         let measured = self.measured.clone().filter(|own| now - own.end <= LONGEST_GAP)?;
         let active =
             self.peaks.iter().zip(thresholds).filter_map(|(peaks, most)| peaks.iter().rfind(|own| own.1 > most));
-        let start = active.map(|own| own.0 + 1).fold(measured.start, Slot::max);
+        let visited = self.unvisited.as_ref().map(|own| own.start);
+        let start = active.map(|own| own.0 + 1).chain(visited).fold(measured.start, Slot::max);
         let peaks = self.peaks.each_ref().map(|peaks| peaks.iter().find(|own| own.0 >= start).map_or(0.0, |own| own.1));
         (start < measured.end).then_some(Quiet { slots: start..measured.end, peaks })
     }
@@ -101,6 +135,24 @@ mod tests {
                 [Some(301), Some(0), Some(400), None]
             );
         }
+    }
+
+    #[test]
+    fn a_few_requests_an_hour_above_the_probes_end_the_quiet() {
+        let quiet_since = |request_every: Slot| {
+            let (mut record, mut traffic) = (Record::default(), Usage::unknown(0..3000));
+            for slot in traffic.slots() {
+                // 29, 30 or 31 probes fall into a slot, and a request is 20 kB.
+                let bytes = 400.0 + (slot % 3 - 1) as f64 * 13.0 + if slot % request_every == 1 { 68.0 } else { 0.0 };
+                traffic.raise(TRAFFIC, &(slot..slot + 1), bytes);
+            }
+            for until in [2000, 2012, 3000] {
+                record.notice_visits(&traffic, until);
+                record.advance(0..until, |slot| [Some(0.004), traffic.at(TRAFFIC, slot), Some(0.0)]);
+            }
+            record.quiet(LIMITS, 3000).map(|own| own.slots.start)
+        };
+        assert_eq!([4, 1000, 5000].map(quiet_since), [Some(2998), Some(2002), Some(2)]);
     }
 
     proptest! {

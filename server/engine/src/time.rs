@@ -10,6 +10,7 @@ pub type Day = i64;
 pub const SLOT_SECONDS: i64 = 300;
 pub const SLOTS_PER_HOUR: i64 = 12;
 pub const SLOTS_PER_DAY: i64 = 288;
+pub const SLOTS_PER_WEEK: i64 = 7 * SLOTS_PER_DAY;
 
 pub fn slot_at(seconds: i64) -> Slot {
     (seconds - 1).div_euclid(SLOT_SECONDS)

@@ -1,5 +1,6 @@
 //! Replays usage forward in time through each recommender, and scores what it would have set.
 
+mod held;
 mod own;
 mod rivals;
 mod score;
@@ -7,7 +8,8 @@ mod score;
 mod tests;
 mod vpa;
 
-use plimsoll_model::{Amount, Contender, Profile, Score};
+pub use held::{HeldTally, hold};
+use plimsoll_model::{Amount, Backtest, Contender, Profile};
 pub use score::Tally;
 
 use crate::time::{SLOT_SECONDS, slot_start};
@@ -37,6 +39,16 @@ trait Recommender {
 
     /// The request and the memory limit, if it has any to give.
     fn decide(&mut self, now: i64) -> Option<(Amount, f64)>;
+
+    /// The same, for values that will not be moved again.
+    fn decide_once(&mut self, now: i64) -> Option<(Amount, f64)> {
+        self.decide(now)
+    }
+}
+
+impl Decision {
+    /// What a recommender is charged with while it has nothing to give.
+    const NONE: Self = Self { time: i64::MIN, request: Amount { cores: 0.0, bytes: 0.0 }, memory_limit: 0.0 };
 }
 
 /// The busiest pod, in the middle of each slot.
@@ -49,27 +61,38 @@ pub fn samples_of(usage: &Usage) -> Vec<Sample> {
     usage.slots().map(sample).filter(|own| !(own.cores.is_nan() && own.bytes.is_nan())).collect()
 }
 
-/// Every recommender's score on one container. Empty where its usage is too short to score.
-pub fn compare(usage: &Usage, profile: Profile) -> Vec<Score> {
+/// Every recommender's scores on one container. There are none where its usage is too short to score.
+pub fn compare(container: String, usage: &Usage, profile: Profile) -> Backtest {
     let samples = samples_of(usage);
     let score = |&contender: &Contender| {
         let mut tally = Tally::default();
         tally.add(&samples, &replay(contender, profile, &samples));
         tally.score(contender)
     };
-    Contender::ALL.iter().filter_map(score).collect()
+    let held = |&contender: &Contender| {
+        let mut tally = HeldTally::default();
+        tally.add(&samples, hold(contender, profile, &samples)?);
+        tally.score(contender)
+    };
+    let all = || Contender::ALL.iter();
+    Backtest { container, scores: all().filter_map(score).collect(), held: all().filter_map(held).collect() }
 }
 
-/// One decision for each change of value. `samples` are in the order of their times.
-pub fn replay(contender: Contender, profile: Profile, samples: &[Sample]) -> Vec<Decision> {
-    let (mut recommender, period): (Box<dyn Recommender>, _) = match contender {
+/// With the time between its decisions.
+fn recommender(contender: Contender, profile: Profile) -> (Box<dyn Recommender>, i64) {
+    match contender {
         Contender::Steady => (Box::new(own::Plimsoll::new(profile, false)), HOUR),
         Contender::Follow => (Box::new(own::Plimsoll::new(profile, true)), HOUR),
         Contender::Vpa => (Box::<vpa::Vpa>::default(), DAY),
         Contender::VpaHourly => (Box::<vpa::Vpa>::default(), HOUR),
         Contender::Krr => (Box::<rivals::Krr>::default(), DAY),
         Contender::Kruize => (Box::<rivals::Kruize>::default(), DAY),
-    };
+    }
+}
+
+/// One decision for each change of value. `samples` are in the order of their times.
+pub fn replay(contender: Contender, profile: Profile, samples: &[Sample]) -> Vec<Decision> {
+    let (mut recommender, period) = recommender(contender, profile);
     let mut decisions = Vec::<Decision>::new();
     let mut due = samples.first().map_or(0, |first| first.time + period);
     for sample in samples {

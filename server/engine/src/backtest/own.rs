@@ -1,19 +1,19 @@
 //! Plimsoll's own sizing and steering, on a workload whose pods get each value at once and whose node has room.
 
-use plimsoll_model::{Amount, Basis, ContainerRole, NoticeCode, Profile, Resources, Settings, Term};
+use plimsoll_model::{Amount, ContainerRole, Profile, Resources, Settings, Term};
 
 use super::{Recommender, Sample};
 use crate::assessment::{Assessment, WorkloadUsage};
 use crate::inventory::{Container, Inventory, Node, Pod, PodShape, Workload};
-use crate::sizing::{Fidelity, Horizon, Sizer, Subject};
+use crate::sizing::{Guidance, Horizon, NEAR_LIMIT, Sizer, Subject};
 use crate::steering::{Brief, Commons, Course, Pace, Rules, Updater, rules_of};
 use crate::time::{SLOT_SECONDS, SLOTS_PER_DAY, Slot};
 use crate::usage::{Column, Usage};
 
 const NAME: &str = "app";
 const LONG_TERM_DAYS: u32 = 15;
-/// A sample stands for the time since the one before, up to this many slots.
-const LONGEST_STEP: Slot = 3;
+/// A sample stands for the time since the one before, unless that is this many times the step before it.
+const GAP_FACTOR: Slot = 3;
 
 pub struct Plimsoll {
     settings: Settings,
@@ -23,13 +23,13 @@ pub struct Plimsoll {
     rules: Rules,
     course: Course,
     usage: Usage,
-    newest: Slot,
+    /// The newest sample's slot, and how far it lay from the one before.
+    newest: Option<(Slot, Option<Slot>)>,
 }
 
 impl Plimsoll {
     pub fn new(profile: Profile, is_following: bool) -> Self {
-        let container =
-            Container { name: NAME.into(), role: ContainerRole::App, resources: Resources::default(), heap: None };
+        let container = Container::new(NAME, ContainerRole::App, Resources::default());
         let shape = PodShape { containers: vec![container], ..PodShape::default() };
         let pod = Pod { shape, ready: true, node: Some(NAME.into()), ..Pod::default() };
         let node = Node { allocatable: Amount { cores: 1e40, bytes: 1e40 }, ..Node::default() };
@@ -49,28 +49,35 @@ impl Plimsoll {
             rules,
             course: Course::default(),
             usage: Usage::unknown(0..0),
-            newest: Slot::MIN,
+            newest: None,
         }
     }
 
-    fn assess(&self, now: i64) -> Assessment {
-        let collected = Some(Slot::MIN / 2..now.div_euclid(SLOT_SECONDS));
-        let horizon = Horizon { now, long_term_days: LONG_TERM_DAYS, collected, fidelity: Fidelity::Full };
+    fn with_sizer<T>(&self, now: i64, ask: impl FnOnce(&Sizer) -> T) -> T {
+        let horizon = Horizon::whole(now, LONG_TERM_DAYS, now.div_euclid(SLOT_SECONDS));
         let mut usage = Usage::unknown(horizon.window(Term::Long));
         usage.absorb(&self.usage);
-        let (container, basis): (_, Basis) = (&self.workload.containers()[0], self.settings.basis());
-        let subject = Subject {
-            inventory: &self.inventory,
-            workload: &self.workload,
-            container,
-            usage: &usage,
-            horizon: &horizon,
-        };
-        let sizer = Sizer::new(&subject);
-        let coming_hour = self.is_following.then(|| sizer.coming_hour()).flatten();
+        let (inventory, workload) = (&self.inventory, &self.workload);
+        let container = &workload.pods[0].shape.containers[0];
+        ask(&Sizer::new(&Subject { inventory, workload, container, usage: &usage, horizon: &horizon }))
+    }
+
+    /// Only what the model in use reads. Usage in a trace goes on where a real limit would have killed, so the notices
+    /// that would make a raise urgent are left out.
+    fn assess(&self, sizer: &Sizer) -> Assessment {
+        let basis = self.settings.basis();
+        let mut advice = sizer.advise_steadily(basis);
+        advice.notices.clear();
+        let mut guidance = Guidance::default();
+        guidance.memory_peaks[basis.term as usize] = sizer.memory_peak(basis.term);
+        if self.is_following {
+            // Samples may lie too far apart for there to be a last hour.
+            let steady = advice.recommended.and_then(|own| own.cpu_request_cores).map(|cores| (cores, String::new()));
+            guidance.coming_hour = sizer.coming_hour().or(steady);
+        }
         Assessment {
-            containers: vec![(container.clone(), [(basis, sizer.advise(basis))].into())],
-            coming_hour: coming_hour.map(|request| (NAME.into(), request)).into_iter().collect(),
+            containers: vec![(self.workload.pods[0].shape.containers[0].clone(), [(basis, advice)].into())],
+            guidance: [(NAME.into(), guidance)].into(),
             ..Assessment::default()
         }
     }
@@ -116,36 +123,44 @@ impl Recommender for Plimsoll {
             let older = std::mem::replace(&mut self.usage, room);
             self.usage.absorb(&older);
         }
-        let first = if slot <= self.newest + LONGEST_STEP { slot.min(self.newest + 1) } else { slot };
+        let step = self.newest.map(|(newest, _)| slot - newest);
+        let usual = self.newest.and_then(|(_, step)| step);
+        let covered = step.filter(|&step| usual.is_none_or(|usual| step <= usual.max(1) * GAP_FACTOR));
+        let first = slot + 1 - covered.unwrap_or(1).clamp(1, SLOTS_PER_DAY);
         self.usage.raise(Column::CpuMax, &(first..slot + 1), sample.cores);
         self.usage.raise(Column::MemoryMax, &(first..slot + 1), sample.bytes);
-        self.newest = slot;
+        self.newest = Some((slot, step));
     }
 
-    /// VPA carries no limits. One is set here as a person would: with each change, and when a peak nears it.
+    /// The limit is the one for where it is compulsory. It is set with each change, and when a peak nears it.
     fn decide(&mut self, now: i64) -> Option<(Amount, f64)> {
         let is_cooling = self.course.moved_at.is_some_and(|at| now - at < Pace::USUAL.cool_down_seconds);
         if is_cooling && !self.is_following {
             return None;
         }
-        let assessment = self.assess(now);
-        let (_, advice) = assessment.on(self.settings.basis()).next()?;
-        let limit = advice.recommended?.memory_limit_bytes;
-        // Usage in a trace goes on where a real limit would have killed, so nothing here counts as urgent.
-        let mut calm = assessment.clone();
-        calm.containers[0].1.values_mut().for_each(|advice| advice.notices.clear());
-        self.steer(&calm, now);
-        self.steer(&calm, now);
-        let is_near = advice.notices.iter().any(|notice| notice.code == NoticeCode::MemoryNearLimit);
-        if self.course.moved_at == Some(now) || (is_near && !is_cooling) {
-            self.course.moved_at = Some(now);
-            let own = self.resources();
-            own.memory_limit_bytes = limit.max(own.memory_request_bytes);
+        let (assessment, limit, peak) = self.with_sizer(now, |sizer| {
+            (self.assess(sizer), sizer.compulsory_limit(self.settings.profile), sizer.memory_peak(Term::Long))
+        });
+        let before = *self.resources();
+        // The first turn publishes, and the second sees that the pod has the values.
+        self.steer(&assessment, now);
+        self.steer(&assessment, now);
+        let own = self.resources();
+        let requests = Amount { cores: own.cpu_request_cores?, bytes: own.memory_request()? };
+        let is_near = own.memory_limit().is_none_or(|limit| peak >= Some(limit * NEAR_LIMIT));
+        if *own != before || is_near {
+            own.memory_limit_bytes = Some(limit?.max(requests.bytes) as u64);
+            if !self.is_following {
+                self.course.moved_at = Some(now);
+            }
         }
-        let own = *self.resources();
-        Some((
-            Amount { cores: own.cpu_request_cores?, bytes: own.memory_request()? },
-            own.memory_limit().unwrap_or(f64::INFINITY),
-        ))
+        Some((requests, self.resources().memory_limit()?))
+    }
+
+    fn decide_once(&mut self, now: i64) -> Option<(Amount, f64)> {
+        self.with_sizer(now, |sizer| {
+            let requests = sizer.advise(self.settings.basis()).recommended?.requests();
+            Some((requests, sizer.compulsory_limit(self.settings.profile)?))
+        })
     }
 }

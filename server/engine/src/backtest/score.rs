@@ -23,10 +23,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Samples for which there is no decision yet are left out.
+    /// Every recommender is scored on the same samples. Where it has not decided yet, it has set nothing.
     pub fn add(&mut self, samples: &[Sample], decisions: &[Decision]) {
-        let Some((start, first)) = samples.first().map(|sample| sample.time).zip(decisions.first()) else { return };
-        let from = (start + UNSCORED_DAYS * DAY).max(first.time);
+        let Some(start) = samples.first().map(|sample| sample.time) else { return };
+        let from = start + UNSCORED_DAYS * DAY;
+        let decisions = [&[Decision::NONE], decisions].concat();
         let scored = &samples[samples.partition_point(|sample| sample.time < from)..];
         let Some(last) = scored.last() else { return };
         let (mut slack, mut counts, mut in_force) = ([0.0; 3], [0.0f64; 2], 0);
@@ -57,7 +58,7 @@ impl Tally {
         self.cpu_samples += counts[0];
         self.cpu_slack += slack[0] / counts[0].max(1.0);
         self.memory_slack = std::array::from_fn(|side| self.memory_slack[side] + slack[1 + side] / counts[1].max(1.0));
-        self.changes += decisions[1..].iter().filter(|decision| decision.time >= from).count() as f64;
+        self.changes += decisions.iter().skip(2).filter(|decision| decision.time >= from).count() as f64;
         self.seconds += (last.time - from).max(DAY) as f64;
     }
 

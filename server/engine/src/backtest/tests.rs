@@ -91,6 +91,51 @@ fn follow_rises_ahead_of_the_working_day_and_rests_at_night() {
     assert!(follow.cpu_slack_cores < steady.cpu_slack_cores / 2.0, "{follow:?} {steady:?}");
 }
 
+#[test]
+fn sparse_samples_are_scored_on_the_same_days_as_the_rivals() {
+    let spike = 4 * DAY + 12 * HOUR..4 * DAY + 13 * HOUR;
+    let dense = series(14, |second| if spike.contains(&second) { (8.0, 8.0 * GIB) } else { (1.0, GIB) });
+    for minutes in [30, 60] {
+        let samples: Vec<_> = dense.iter().copied().step_by(minutes / 5).collect();
+        for &contender in Contender::ALL {
+            let own = score(contender, &samples);
+            // One hour of 240, and one day of ten.
+            assert_eq!(own.cpu_overrun, 1.0 / 240.0, "{minutes} {own:?}");
+            assert_eq!([own.memory_days_over_request, own.memory_days_over_limit], [0.1; 2], "{minutes} {own:?}");
+        }
+    }
+}
+
+#[test]
+fn plimsoll_is_never_scored_without_a_limit() {
+    for days in [2, 12] {
+        let samples = series(days, |second| (1.0, if second < DAY { GIB } else { 3.0 * GIB }));
+        for contender in [Contender::Steady, Contender::Follow] {
+            let decisions = replay(contender, Profile::Cost, &samples);
+            assert!(decisions.iter().all(|own| own.memory_limit.is_finite() && own.memory_limit >= 1.5 * GIB));
+            assert!(decisions.last().unwrap().memory_limit >= 4.5 * GIB, "{decisions:?}");
+        }
+    }
+}
+
+#[test]
+fn held_advice_is_decided_once_and_scored_for_a_fortnight() {
+    let with_spike = |day, gib| series(31, |second| if second / DAY == day { (2.0, gib * GIB) } else { (1.0, GIB) });
+    let mut tally = HeldTally::default();
+    // Days 15 to 28 are held, so the first spike is too late to count.
+    for samples in [with_spike(29, 8.0), with_spike(20, 1.0), with_spike(20, 1.4), with_spike(28, 8.0)] {
+        let decision = hold(Contender::Steady, Profile::Cost, &samples).unwrap();
+        let request = Amount { cores: 1.15, bytes: 1184.0 * MIB };
+        assert_eq!(decision, Decision { time: START + 15 * DAY, request, memory_limit: 1600.0 * MIB });
+        tally.add(&samples, decision);
+    }
+    let own = tally.score(Contender::Steady).unwrap();
+    assert_eq!([own.series_over_request, own.series_over_limit, own.cpu_overrun], [0.5, 0.25, 3.0 / 56.0]);
+    assert_eq!((own.series, own.days_held.round()), (4, 14.0));
+    assert_eq!(hold(Contender::Follow, Profile::Cost, &with_spike(0, 1.0)), None);
+    assert_eq!(hold(Contender::Steady, Profile::Cost, &series(7, |_| (1.0, GIB))), None);
+}
+
 fn jumpy(levels: &[(f64, f64)]) -> Vec<Sample> {
     series(levels.len() as i64 / 8, |second| levels[(second / (3 * HOUR)) as usize])
 }

@@ -3,6 +3,7 @@
 
 use plimsoll_model::PinKind;
 
+use super::node_pool::Consolidation;
 use super::offers::Offer;
 use super::what_if::{Planned, Question};
 use crate::placement::consolidation::pins;
@@ -12,7 +13,9 @@ const LONGEST_PREFIX: usize = 100;
 
 pub struct Consolidator<'s, 'a> {
     pub simulator: &'s mut Simulator<'a>,
+    /// Those that the NodePool allows.
     pub offers: &'s [Offer<'a>],
+    pub consolidation: Consolidation,
     pub nodes: Vec<(NodeId, Planned<'a>)>,
 }
 
@@ -22,8 +25,14 @@ impl<'a> Consolidator<'_, 'a> {
         let holds = |kind| {
             matches!(kind, PinKind::DoNotDisrupt | PinKind::Budget | PinKind::ControlPlane | PinKind::Unmodelled)
         };
-        let is_held =
-            |own: &mut (NodeId, _)| pins(question.inventory, self.simulator, own.0).iter().any(|pin| holds(pin.kind));
+        let is_held = |&mut (node, _): &mut (NodeId, _)| {
+            let is_spared = match self.consolidation {
+                Consolidation::Underutilized => false,
+                Consolidation::Empty => !self.simulator.movers(node).is_empty(),
+                Consolidation::Never => true,
+            };
+            is_spared || pins(question.inventory, self.simulator, node).iter().any(|pin| holds(pin.kind))
+        };
         let held: Vec<_> = self.nodes.extract_if(.., is_held).collect();
         loop {
             while self.disrupt_longest_prefix() {}

@@ -4,6 +4,7 @@ pub mod catalogue;
 pub mod idle;
 mod karpenter;
 pub mod mix;
+pub mod node_pool;
 mod offers;
 #[cfg(test)]
 mod tests;

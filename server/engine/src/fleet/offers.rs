@@ -8,7 +8,7 @@ use plimsoll_model::{Amount, InstanceType};
 use super::catalogue::steady_price;
 use super::mix::Size;
 use super::what_if::Question;
-use crate::inventory::{ARCH, CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, Labels, Node, REGION, Taint, ZONE};
+use crate::inventory::{ARCH, CAPACITY_TYPE, Counts, HOSTNAME, INSTANCE_TYPE, Labels, Node, REGION, Taint, ZONE};
 use crate::placement::{NodeId, PodId, Simulator};
 
 pub const GPU: &str = "nvidia.com/gpu";
@@ -59,7 +59,7 @@ impl PoolTraits {
 
 pub fn need(simulator: &Simulator, pod: PodId) -> Size {
     let tenant = &simulator.tenants[pod];
-    [tenant.requests.cores, tenant.requests.bytes, 1.0, tenant.pod.shape.extended.get(GPU).copied().unwrap_or(0.0)]
+    [tenant.load.cores, tenant.load.bytes, 1.0, tenant.pod.shape.extended.get(GPU).copied().unwrap_or(0.0)]
 }
 
 impl Offer<'_> {
@@ -94,7 +94,7 @@ impl Offer<'_> {
 
 /// The cheapest first.
 pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits) -> Vec<Offer<'a>> {
-    let Question { inventory, catalogue, options, sizing } = *question;
+    let Question { inventory, catalogue, options, sizing, .. } = *question;
     let known = || nodes.iter().filter_map(|node| catalogue.type_of(node));
     let mut arches: BTreeSet<_> =
         nodes.iter().filter_map(|node| node.label(ARCH)).chain(known().map(|own| &*own.arch)).collect();
@@ -115,10 +115,17 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
     };
     let daemons = inventory.workloads.values().filter(|own| own.is_daemon()).filter_map(|workload| {
         let requests = workload.shape()?.effective_requests(|container| sizing(workload, container));
-        Some((&workload.template.as_ref()?.shape.placement.nodes, requests))
+        let load = workload.active_pods().filter_map(|pod| pod.peak_use).fold(requests, Amount::max);
+        Some((&workload.template.as_ref()?.shape.placement.nodes, load))
     });
     let daemons: Vec<_> = daemons.collect();
     let disk = nodes.iter().filter_map(|node| node.extended.get(DISK).copied()).reduce(f64::min);
+    // A type's own limits are not in the catalogue, so it gets the lowest of today's.
+    let mut attach_limits = Counts::new();
+    for (driver, &limit) in nodes.iter().flat_map(|node| &node.attach_limits) {
+        let lowest = attach_limits.entry(driver.clone()).or_insert(limit);
+        *lowest = lowest.min(limit);
+    }
     let zones: Vec<_> = if traits.zones.is_empty() { vec![None] } else { traits.zones.iter().map(Some).collect() };
 
     // Storage drivers repeat the zone under labels of their own, which volumes select.
@@ -136,7 +143,12 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
         ];
         for (capacity_type, price) in prices.into_iter().filter_map(|(kind, price)| Some((kind, price?))) {
             for zone in &zones {
-                let mut node = Node { labels: traits.labels.clone(), taints: traits.taints.clone(), ..Node::default() };
+                let mut node = Node {
+                    labels: traits.labels.clone(),
+                    taints: traits.taints.clone(),
+                    attach_limits: attach_limits.clone(),
+                    ..Node::default()
+                };
                 let own = [
                     (INSTANCE_TYPE, &*instance.name),
                     (ARCH, &instance.arch),
@@ -167,6 +179,6 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
     offers
 }
 
-fn family(instance: &InstanceType) -> &str {
+pub(super) fn family(instance: &InstanceType) -> &str {
     instance.name.split('.').next().unwrap_or_default()
 }

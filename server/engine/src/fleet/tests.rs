@@ -2,8 +2,9 @@ use plimsoll_model::{Amount, GIB, InstanceType, MIB, Prices, WhatIfQuery};
 
 use super::catalogue::{Catalogue, estimate_allocatable};
 use super::idle::{BUFFER_LABEL, capacity, occupancies, teams};
+use super::node_pool::{Consolidation, NodePool};
 use super::what_if::{Planned, Question};
-use crate::inventory::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, REGION, ZONE};
+use crate::inventory::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, NODE_POOL, REGION, Requirement, ZONE};
 use crate::placement::as_they_are;
 use crate::placement::tests::{World, apart, spread};
 
@@ -40,8 +41,14 @@ fn world() -> World {
 }
 
 fn costs(world: &World, options: WhatIfQuery) -> ([f64; 3], f64, Vec<String>) {
+    costs_under(world, options, None)
+}
+
+fn costs_under(world: &World, options: WhatIfQuery, pool: Option<NodePool>) -> ([f64; 3], f64, Vec<String>) {
+    let node_pools = &pool.map(|pool| ("main".into(), pool)).into_iter().collect();
     let catalogue = catalogue();
-    let question = Question { inventory: &world.0, catalogue: &catalogue, options: &options, sizing: &as_they_are };
+    let question =
+        Question { inventory: &world.0, catalogue: &catalogue, options: &options, sizing: &as_they_are, node_pools };
     let answer = question.answer().remove("main").unwrap();
     let cost = |nodes: &[Planned]| (nodes.iter().filter_map(|node| node.price).sum::<f64>() * 10.0).round() / 10.0;
     ([cost(&answer.today), cost(&answer.karpenter), cost(&answer.best)], answer.lower_bound, answer.kept)
@@ -119,4 +126,29 @@ fn capacity_and_cost_divide_without_remainder() {
         (teams.iter().map(|team| team.monthly).sum::<f64>() - 48.0 * 730.0).abs() < 1e-6 && teams[0].name == "shop"
     );
     assert_eq!(capacity(occupancies(&world.0, &catalogue(), |_, _| None).values()).idle, None);
+}
+
+#[test]
+fn karpenter_launches_and_disrupts_only_what_its_node_pool_allows() {
+    let mut world = world();
+    (0..6).for_each(|node| _ = world.node(node).labels.insert(NODE_POOL.into(), "main".into()));
+    world.add_with("web", 100, &[0, 1, 2], |rules| rules.anti_affinity = vec![apart("web", HOSTNAME)]);
+    world.add("other", 100, 64, &[3]);
+    let karpenter = |pool| costs_under(&world, WhatIfQuery::default(), pool).0[1];
+    let only =
+        |key, value| Some(NodePool { requirements: vec![Requirement::one_of(key, [value])], ..NodePool::default() });
+    assert_eq!(karpenter(Some(NodePool::default())), 7.2);
+    assert_eq!(["m.8", "m.4"].map(|name| karpenter(only(INSTANCE_TYPE, name))), [24.0, 13.2]);
+    // Neither an unknown property nor an unread pool promises a cheaper type.
+    assert_eq!([only("karpenter.k8s.aws/instance-hypervisor", "nitro"), None].map(karpenter), [24.0; 2]);
+    let under = |consolidation| karpenter(Some(NodePool { consolidation, ..NodePool::default() }));
+    assert_eq!([Consolidation::Empty, Consolidation::Never].map(under), [32.0, 48.0]);
+}
+
+#[test]
+fn the_best_packing_has_room_for_what_pods_use() {
+    let mut world = world();
+    let pods = &mut world.add("cache", 100, 512, &[0, 1, 2]).pods;
+    pods.iter_mut().for_each(|pod| pod.peak_use = Some(Amount { cores: 0.1, bytes: 20.0 * GIB }));
+    assert_eq!(costs(&world, WhatIfQuery::default()).0[2], 24.0);
 }

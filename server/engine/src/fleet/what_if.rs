@@ -7,10 +7,11 @@ use plimsoll_model::{Amount, InstanceType, WhatIfQuery};
 use super::catalogue::{Catalogue, steady_price};
 use super::karpenter::Consolidator;
 use super::mix::{self, Machine, Shape};
+use super::node_pool::{Consolidation, NodePool};
 pub use super::offers::PoolTraits;
 use super::offers::{Offer, need, offers};
-use crate::inventory::{HOSTNAME, Inventory, Node};
-use crate::placement::{NodeId, PodId, Policy, Simulator, Sizing, Standing};
+use crate::inventory::{HOSTNAME, Inventory, NODE_POOL, Node};
+use crate::placement::{NodeId, PodId, Policy, Simulator, Sizing, Standing, Tenant};
 
 /// Other types that a generated pool may fall back on, for each in its mix.
 const FALLBACKS: usize = 3;
@@ -21,6 +22,8 @@ pub struct Question<'a> {
     pub catalogue: &'a Catalogue,
     pub options: &'a WhatIfQuery,
     pub sizing: Sizing<'a>,
+    /// Karpenter's, by name.
+    pub node_pools: &'a BTreeMap<String, NodePool>,
 }
 
 /// A node that exists, or would.
@@ -80,7 +83,15 @@ impl<'a> Question<'a> {
         for (id, node) in self.inventory.nodes.iter().flat_map(BTreeMap::values).enumerate() {
             pools.entry(node.pool_name()).or_default().extend([(id, node)]);
         }
-        let [mut packed, mut consolidated] = [(); 2].map(|()| Simulator::of(self.inventory, self.sizing));
+        let tenants = || {
+            Tenant::all(self.inventory, self.sizing).map(|mut tenant| {
+                tenant.platform.architecture.take_if(|_| self.options.any_arch);
+                tenant
+            })
+        };
+        let mut packed = Simulator::new(self.inventory, tenants().map(Tenant::counting_use).collect());
+        // Karpenter goes by requests alone.
+        let mut consolidated = Simulator::new(self.inventory, tenants().collect());
         let templates =
             self.inventory.workloads.values().filter_map(|own| Some(&own.template.as_ref()?.shape.placement));
         let rules = templates.chain(packed.tenants.iter().map(|own| own.placement()));
@@ -90,12 +101,27 @@ impl<'a> Question<'a> {
             let offers = offers(self, &nodes, &traits);
             let today: Vec<_> = nodes.iter().map(|node| Planned::existing(self.catalogue, node)).collect();
             let labels = traits.labels.clone().into_iter().filter(|(key, _)| asked.contains(key)).collect();
+            let (allowed, consolidation) = self.under_karpenter(nodes[0], &offers);
             let nodes = || ids.iter().copied().zip(today.clone()).collect();
             let answer = Repacker { simulator: &mut packed, offers: &offers, launched: Vec::new() }.repack(nodes());
-            let karpenter = Consolidator { simulator: &mut consolidated, offers: &offers, nodes: nodes() }.settle(self);
+            let karpenter =
+                Consolidator { simulator: &mut consolidated, offers: &allowed, consolidation, nodes: nodes() }
+                    .settle(self);
             (name, PoolAnswer { today, karpenter, traits: PoolTraits { labels, ..traits }, ..answer })
         });
         answers.collect()
+    }
+
+    /// What Karpenter may launch in a node's pool, and which nodes it may disrupt.
+    fn under_karpenter(&self, node: &Node, offers: &[Offer<'a>]) -> (Vec<Offer<'a>>, Consolidation) {
+        match node.label(NODE_POOL).map(|name| self.node_pools.get(name)) {
+            // A pool that is not Karpenter's yet has no rules.
+            None => (offers.to_vec(), Consolidation::Underutilized),
+            Some(Some(pool)) => {
+                (offers.iter().filter(|offer| pool.allows(offer)).cloned().collect(), pool.consolidation)
+            }
+            Some(None) => (Vec::new(), Consolidation::Underutilized),
+        }
     }
 }
 

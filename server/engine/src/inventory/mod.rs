@@ -6,16 +6,20 @@ mod placement;
 mod pod;
 mod policy;
 mod rollout;
+mod runtime;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use node::*;
-pub use owners::Owners;
+pub use owners::{APP_LABELS, Owners, queue_name, stem};
 pub use placement::*;
 use plimsoll_model::{Amount, Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
+pub use runtime::MemorySetting;
+
+use crate::usage::MOST_PLAUSIBLE;
 
 pub type Labels = BTreeMap<String, String>;
 /// Amounts by the name of their resource.
@@ -35,12 +39,59 @@ pub struct Inventory {
     pub budgets: Option<Vec<DisruptionBudget>>,
     /// Where the volume of each bound claim can be attached, by namespace and name. No terms is anywhere.
     pub volumes: BTreeMap<(String, String), Vec<NodeTerm>>,
+    /// The CSI driver of each bound claim that has one.
+    pub drivers: BTreeMap<(String, String), String>,
+    /// Whether CSINodes cannot be read, so that the nodes' attach limits are unknown.
+    pub lacks_attach_limits: bool,
+    /// The most CPU, and the most memory, that a node has to give.
+    pub largest_node: Option<Amount>,
 }
 
 impl Inventory {
     pub fn autoscalers_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Autoscaler> {
         let scales = |target: &WorkloadId| *target == workload.id || workload.owners.contains(target);
         self.autoscalers.iter().flatten().filter(move |autoscaler| scales(&autoscaler.target))
+    }
+
+    /// The autoscaler that scales on a container's request, and at what percentage of it.
+    pub fn scaler_of<'a>(
+        &'a self,
+        workload: &'a Workload,
+        container: &str,
+        resource: Resource,
+    ) -> Option<(&'a Autoscaler, u32)> {
+        let is_meant = |target: &&UtilizationTarget| {
+            target.resource == resource && target.container.as_deref().is_none_or(|only| only == container)
+        };
+        self.autoscalers_of(workload).find_map(|own| Some((own, own.utilization.iter().find(is_meant)?.percent)))
+    }
+
+    /// The most that a container could be given. What it has today may be for a node that is not there just now.
+    pub fn supply(&self, current: &Resources) -> Amount {
+        self.largest_node.unwrap_or(MOST_PLAUSIBLE).max(current.requests()).max(current.limits())
+    }
+
+    /// The quota or LimitRange under which a new pod cannot be without a limit.
+    pub fn why_limit_is_compulsory(&self, workload: &Workload, resource: Resource) -> Option<String> {
+        let (namespace, pod) = (&workload.id.namespace, workload.shape()?);
+        let entry = if resource == Resource::Cpu { "limits.cpu" } else { "limits.memory" };
+        let needs_limit = |range: &&LimitRange| {
+            let Bounds { max, max_ratio, default_limit, .. } = range.bounds(resource);
+            max.or(max_ratio).or(default_limit).is_some()
+        };
+        // For a range on whole pods, one container's limit is enough.
+        let of_pods = self.pod_limit_ranges_in(namespace).filter(|_| resource.limit(&pod.totals()).is_none());
+        let range = self.limit_ranges_in(namespace).chain(of_pods).find(needs_limit);
+        // Advice gives a BestEffort pod requests, and so may move it into a quota's scope.
+        let with_requests = || pod.resized(|own| Resources { memory_request_bytes: Some(1), ..own.resources });
+        let quota =
+            self.quotas_in(namespace).find(|quota| quota.hard.contains_key(entry) && quota.counts(&with_requests()));
+        let quota = quota.filter(|_| pod.pod_level == Resources::default());
+        range.map(|range| format!("LimitRange {}", range.name)).or(quota.map(|quota| format!("Quota {}", quota.name)))
+    }
+
+    pub fn pod_limit_ranges_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a LimitRange> {
+        self.pod_limit_ranges.iter().filter(move |range| range.namespace == namespace)
     }
 
     pub fn limit_ranges_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a LimitRange> {
@@ -126,8 +177,31 @@ impl Workload {
         }
     }
 
-    pub fn containers(&self) -> &[Container] {
-        self.shape().map_or(&[], |shape| &shape.containers)
+    /// Its shape, and then each kind of pod that has some other container. An operator may run a head and workers.
+    pub fn shapes(&self) -> impl Iterator<Item = &PodShape> {
+        let mut shapes = Vec::from_iter(self.shape());
+        for pod in self.pods.iter().filter(|pod| !pod.finished || self.template.is_none()) {
+            let is_known = |own: &Container| shapes.iter().any(|shape| shape.container(&own.name).is_some());
+            if !pod.shape.containers.iter().all(is_known) {
+                shapes.push(&pod.shape);
+            }
+        }
+        shapes.into_iter()
+    }
+
+    /// Every container that its pods run, once for each name.
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        let mut names = BTreeSet::new();
+        self.shapes().flat_map(|shape| &shape.containers).filter(move |container| names.insert(&container.name))
+    }
+
+    /// Whether the kubelet's static CPU manager may have pinned the container to its cores.
+    pub fn has_whole_cores(&self, container: &str) -> bool {
+        let declared = self.template.as_ref().map(|template| &template.shape);
+        declared.into_iter().chain(self.shapes()).filter(|shape| shape.is_guaranteed()).any(|shape| {
+            let cores = shape.container(container).and_then(|own| own.resources.cpu_limit_cores);
+            cores.is_some_and(|cores| cores.fract() == 0.0)
+        })
     }
 
     /// Whether a webhook added this container, so that the template does not have it.
@@ -138,7 +212,7 @@ impl Workload {
     /// By the template and what is injected, since VPA may have rewritten the running pods.
     pub fn is_declared_guaranteed(&self) -> bool {
         let declared = |name| self.template.as_ref()?.shape.container(name);
-        let containers = self.containers();
+        let containers = self.shape().map_or(&[][..], |shape| &shape.containers);
         !containers.is_empty()
             && containers.iter().all(|own| declared(&own.name).unwrap_or(own).resources.is_guaranteed())
     }

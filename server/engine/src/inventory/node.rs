@@ -6,6 +6,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ARCH: &str = "kubernetes.io/arch";
+pub const OS: &str = "kubernetes.io/os";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const NODE_POOL: &str = "karpenter.sh/nodepool";
 pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
@@ -34,6 +35,8 @@ pub struct Node {
     pub allocatable: Amount,
     /// The rest of what is allocatable, `pods` included.
     pub extended: Counts,
+    /// How many volumes can be attached, for each CSI driver that has a limit.
+    pub attach_limits: Counts,
     pub taints: Vec<Taint>,
     pub is_cordoned: bool,
     pub is_unready: bool,
@@ -57,6 +60,22 @@ impl Node {
 
     pub fn is_spot(&self) -> bool {
         SPOT_LABELS.iter().any(|&(key, value)| self.label(key) == Some(value))
+    }
+
+    /// Whether it stands for a service that runs pods elsewhere, so that its capacity is made up.
+    pub fn is_virtual(&self) -> bool {
+        matches!(self.label("type"), Some("virtual-kubelet" | "virtual-node"))
+            || self.label("eks.amazonaws.com/compute-type") == Some("fargate")
+            || self.label("kubernetes.io/role") == Some("virtual-node")
+            || self.taints.iter().any(|taint| taint.key.starts_with("virtual-kubelet.io/"))
+    }
+
+    pub fn operating_system(&self) -> &str {
+        self.label(OS).or(self.label("beta.kubernetes.io/os")).unwrap_or("linux")
+    }
+
+    pub fn architecture(&self) -> Option<&str> {
+        self.label(ARCH).or(self.label("beta.kubernetes.io/arch"))
     }
 
     pub fn is_control_plane(&self) -> bool {

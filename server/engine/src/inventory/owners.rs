@@ -7,7 +7,34 @@ const MAX_DEPTH: usize = 8;
 
 /// Which object controls which. Filled from the API server for the present and from metrics for the past.
 #[derive(Debug, Clone, Default)]
-pub struct Owners(HashMap<WorkloadId, Option<WorkloadId>>);
+pub struct Owners {
+    controllers: HashMap<WorkloadId, Option<WorkloadId>>,
+    /// The queue that Jobs with this stem for a name belong to. `None` where several queues share the stem.
+    queues: HashMap<WorkloadId, Option<WorkloadId>>,
+}
+
+/// The labels that say what a Job runs. `instance` is left out, since it may differ from run to run.
+pub const APP_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "app.kubernetes.io/component"];
+
+/// The name that Jobs with these app labels are sized under, if they have any.
+pub fn queue_name<'a>(label: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+    let mut values: Vec<_> = APP_LABELS.into_iter().filter_map(label).filter(|value| !value.is_empty()).collect();
+    values.dedup();
+    (!values.is_empty()).then(|| values.join("-").to_lowercase())
+}
+
+/// A name without the endings that look generated: numbers, hashes, UUIDs and the API server's random suffix.
+pub fn stem(name: &str) -> &str {
+    let is_generated = |part: &str| {
+        part.contains(|c: char| c.is_ascii_digit())
+            || (part.len() == 5 && !part.contains(['a', 'e', 'i', 'o', 'u', 'y']))
+            || (part.len() >= 4 && part.chars().all(|c| c.is_ascii_hexdigit()))
+    };
+    match name.rsplit_once('-') {
+        Some((rest, last)) if is_generated(last) => stem(rest),
+        _ => name,
+    }
+}
 
 impl Owners {
     /// Records that `object` exists, and its controller if it has one.
@@ -16,13 +43,39 @@ impl Owners {
         let controller = controller.filter(|&(kind, _)| kind != "Node");
         let controller = controller.map(|(kind, name)| WorkloadId::new(&object.namespace, kind, name));
         // Pods are orphaned just before their owner's deletion completes; that must not erase their past.
-        let known = self.0.entry(object).or_default();
+        let known = self.controllers.entry(object).or_default();
         *known = controller.or(known.take());
+    }
+
+    /// Puts a Job that has no controller with the others of its queue, which is a Job by name only.
+    pub fn enqueue(&mut self, job: &WorkloadId, queue: &str) {
+        let queue_id = WorkloadId { name: queue.into(), ..job.clone() };
+        let of_stem = self.queues.entry(WorkloadId { name: stem(&job.name).into(), ..job.clone() });
+        of_stem.or_insert(Some(queue_id.clone())).take_if(|other| *other != queue_id);
+        self.insert(queue_id, None);
+        if job.name != queue {
+            self.insert(job.clone(), Some((&job.kind, queue)));
+        }
+    }
+
+    pub fn is_queue(&self, id: &WorkloadId) -> bool {
+        self.queues.values().flatten().any(|queue| queue == id)
+    }
+
+    /// `None` for an object that is not known.
+    pub fn controller_of(&self, object: &WorkloadId) -> Option<Option<&WorkloadId>> {
+        self.controllers.get(object).map(Option::as_ref)
+    }
+
+    /// The queue of a Job that is gone, by the names of those that are still there.
+    fn queue_by_name(&self, job: &WorkloadId) -> Option<WorkloadId> {
+        let stem = Some(stem(&job.name)).filter(|stem| *stem != job.name && !self.controllers.contains_key(job))?;
+        self.queues.get(&WorkloadId { name: stem.into(), ..job.clone() })?.clone()
     }
 
     /// The workload that a pod's usage belongs to, by these links first and then by `fallback`'s.
     pub fn workload_of(&self, namespace: &str, pod: &str, fallback: &Self) -> Option<WorkloadId> {
-        let lookup = |id: &WorkloadId| match (self.0.get(id), fallback.0.get(id)) {
+        let lookup = |id: &WorkloadId| match (self.controllers.get(id), fallback.controllers.get(id)) {
             (Some(None), Some(second)) => Some(second),
             (first, second) => first.or(second),
         };
@@ -33,7 +86,7 @@ impl Owners {
                 break;
             }
             let named = || Self::parent_by_name(&current).find(|parent| lookup(parent).is_some());
-            match lookup(&current).cloned().unwrap_or_else(named) {
+            match lookup(&current).cloned().unwrap_or_else(named).or_else(|| fallback.queue_by_name(&current)) {
                 Some(controller) => current = controller,
                 None => break,
             }
@@ -48,7 +101,7 @@ impl Owners {
 
     /// The controllers above `object`, nearest first.
     pub fn above(&self, object: &WorkloadId) -> Vec<WorkloadId> {
-        let controller = |id: &WorkloadId| self.0.get(id).cloned().flatten();
+        let controller = |id: &WorkloadId| self.controllers.get(id).cloned().flatten();
         std::iter::successors(controller(object), controller).take(MAX_DEPTH).collect()
     }
 
@@ -96,6 +149,21 @@ mod tests {
         assert_eq!(workload(&[pod], &[("CronJob/backup", "")]).unwrap(), "CronJob/backup");
         assert_eq!(workload(&[pod], &[]).unwrap(), "Job/backup-29001234");
         assert_eq!(workload(&[pod, (pod.1, "")], &[("CronJob/backup", "")]).unwrap(), "Job/backup-29001234");
+    }
+
+    #[test]
+    fn a_deleted_job_joins_the_one_queue_whose_jobs_are_named_like_it() {
+        let mut present = Owners::default();
+        let queue_of = |job: &str, present: &Owners| {
+            owners(&[("Pod/p", &format!("Job/{job}"))]).workload_of("ns", "p", present).unwrap().name
+        };
+        present.enqueue(&WorkloadId::new("ns", "Job", "encode-x7k2p"), "encoder");
+        for job in ["encode-bcdfg", "encode-1712", "encode-0c9e4f1a-beef-4c1d-9a55-3f0e2b7d6c11"] {
+            assert_eq!(queue_of(job, &present), "encoder");
+        }
+        assert_eq!(queue_of("encode-audio", &present), "encode-audio");
+        present.enqueue(&WorkloadId::new("ns", "Job", "encode-m4n8q"), "thumbnailer");
+        assert_eq!(queue_of("encode-1712", &present), "encode-1712");
     }
 
     #[test]

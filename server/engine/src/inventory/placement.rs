@@ -16,6 +16,8 @@ pub struct Placement {
     pub host_ports: Vec<String>,
     /// The names of its PersistentVolumeClaims.
     pub claims: Vec<String>,
+    /// Its volumes that get a claim of their own, named after the pod.
+    pub ephemeral_volumes: Vec<String>,
     /// A rule that the simulator cannot follow.
     pub unmodelled: Option<String>,
 }

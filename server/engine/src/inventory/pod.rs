@@ -1,10 +1,11 @@
 use plimsoll_model::{Amount, ContainerRole, Resources};
 
-use super::{Counts, Labels, Placement};
+use super::{Counts, Labels, MemorySetting, Placement};
 
 #[derive(Debug, Clone, Default)]
 pub struct Pod {
     pub name: String,
+    pub uid: String,
     pub labels: Labels,
     pub node: Option<String>,
     pub created: i64,
@@ -20,6 +21,10 @@ pub struct Pod {
     pub shape: PodShape,
     /// The last OOM kill of each container, as the pod's status reports it.
     pub oom_kills: Vec<(String, i64)>,
+    /// The same for an exit with code 137 and another reason.
+    pub sigkills: Vec<(String, i64)>,
+    /// What it takes when it is busy, where that is known.
+    pub peak_use: Option<Amount>,
     /// The annotation that forbids evicting it.
     pub protection: Option<String>,
     /// A volume whose data would go with the pod, and that no annotation gives up.
@@ -44,6 +49,10 @@ pub struct PodShape {
     /// Whether it has `activeDeadlineSeconds`, which quotas call terminating.
     pub has_deadline: bool,
     pub priority_class: Option<String>,
+    /// How long it may take to stop, where the spec says.
+    pub grace_seconds: Option<u32>,
+    /// Whether it has an `emptyDir` in memory, whose files count as its own memory.
+    pub has_memory_volume: bool,
     pub placement: Placement,
 }
 
@@ -59,15 +68,13 @@ pub struct Container {
     pub name: String,
     pub role: ContainerRole,
     pub resources: Resources,
-    pub heap: Option<Heap>,
+    pub memory_settings: Vec<MemorySetting>,
 }
 
-/// A JVM's maximum heap, where the container's arguments or environment show it.
-#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Heap {
-    Bytes(u64),
-    Percent(f64),
+impl Container {
+    pub fn new(name: &str, role: ContainerRole, resources: Resources) -> Self {
+        Self { name: name.into(), role, resources, memory_settings: Vec::new() }
+    }
 }
 
 impl Pod {
@@ -108,6 +115,18 @@ impl PodShape {
 
     pub fn requests(&self) -> Amount {
         self.effective_requests(|container| container.resources)
+    }
+
+    /// The pod's requests and limits as a LimitRange counts them, which is without overhead.
+    pub fn totals(&self) -> Resources {
+        let [requests, limits] = [self.requests(), self.limits()].map(|amount| amount - self.overhead);
+        let set = |value: f64| Some(value).filter(|&value| value > 1e-9);
+        Resources {
+            cpu_request_cores: set(requests.cores),
+            cpu_limit_cores: set(limits.cores),
+            memory_request_bytes: set(requests.bytes).map(|bytes| bytes as u64),
+            memory_limit_bytes: set(limits.bytes).map(|bytes| bytes as u64),
+        }
     }
 
     /// The pod's limits as a quota counts them.
@@ -156,7 +175,7 @@ mod tests {
                 memory_request_bytes: Some(bytes),
                 ..Default::default()
             },
-            heap: None,
+            memory_settings: Vec::new(),
         });
         PodShape { containers: containers.collect(), ..Default::default() }
     }

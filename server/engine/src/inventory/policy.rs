@@ -34,6 +34,17 @@ impl Resource {
         }
     }
 
+    /// `resources` with this resource's request and limit replaced.
+    pub fn set(self, resources: Resources, request: Option<f64>, limit: Option<f64>) -> Resources {
+        let whole = |bytes: Option<f64>| bytes.map(|bytes| bytes.ceil() as u64);
+        match self {
+            Self::Cpu => Resources { cpu_request_cores: request, cpu_limit_cores: limit, ..resources },
+            Self::Memory => {
+                Resources { memory_request_bytes: whole(request), memory_limit_bytes: whole(limit), ..resources }
+            }
+        }
+    }
+
     pub fn describe(self, value: f64) -> String {
         match self {
             Self::Cpu => plimsoll_model::format::cpu(value),
@@ -49,14 +60,22 @@ impl Resource {
     }
 }
 
+/// An HPA, or a ScaledObject of KEDA's that has none for now.
 #[derive(Debug, Clone, Default)]
 pub struct Autoscaler {
     pub name: String,
+    pub is_scaled_object: bool,
     pub target: WorkloadId,
     pub min_replicas: u32,
     pub max_replicas: u32,
     /// Only targets that are a share of the request: no other kind moves when a request does.
     pub utilization: Vec<UtilizationTarget>,
+}
+
+impl std::fmt::Display for Autoscaler {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} {}", if self.is_scaled_object { "ScaledObject" } else { "HPA" }, self.name)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -79,6 +98,22 @@ pub struct LimitRange {
 impl LimitRange {
     pub fn bounds(&self, resource: Resource) -> Bounds {
         if resource == Resource::Cpu { self.cpu } else { self.memory }
+    }
+
+    /// The rule that refuses these values, if one does.
+    pub fn breach(&self, resources: &Resources) -> Option<String> {
+        Resource::BOTH.into_iter().find_map(|resource| {
+            let (bounds, label) = (self.bounds(resource), resource.label());
+            let request = resource.request(resources).unwrap_or(0.0);
+            let limit = resource.limit(resources).unwrap_or(f64::INFINITY);
+            let below = bounds.min.filter(|&min| request.min(limit) < min - 1e-9);
+            let above = bounds.max.filter(|&max| request.max(limit) > max + 1e-9);
+            let apart = bounds.max_ratio.filter(|&ratio| limit > request * ratio + 1e-9);
+            below
+                .map(|min| format!("the {label} request must be at least {}", resource.describe(min)))
+                .or(above.map(|max| format!("it needs a {label} limit of at most {}", resource.describe(max))))
+                .or(apart.map(|ratio| format!("the {label} limit may be at most {ratio} times the request")))
+        })
     }
 }
 

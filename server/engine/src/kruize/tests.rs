@@ -96,9 +96,9 @@ fn a_gpu_gets_the_first_profile_that_covers_it() {
 #[test]
 fn plimsolls_model_waits_for_a_day_and_adds_headroom() {
     assert!(ask(&intervals(2, QUARTER, &[]), Model::Plimsoll).terms[0].engines.is_empty());
-    // 73m on CPU. On memory 8% and 64 MiB, and with one day of history 15% more on the limit.
+    // 73m on CPU. On memory 8% and 64 MiB, and no limit is added.
     assert_eq!(
         ask(&intervals(96, QUARTER, &[]), Model::Plimsoll).terms[0].engines[0].config,
-        [Some(0.48), None, Some(288.0), Some(320.0)]
+        [Some(0.48), None, Some(288.0), None]
     );
 }

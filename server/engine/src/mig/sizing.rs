@@ -6,7 +6,7 @@ use plimsoll_model::{GIB, Profile, format};
 
 use super::{MigProfile, Server, Shape, WHOLE};
 use crate::stats::{Sorted, known, peak};
-use crate::time::Slot;
+use crate::time::{SLOTS_PER_WEEK, Slot};
 use crate::usage::{Column, Usage};
 
 // A GPU's usage is a subject of its own, in the columns of a container's.
@@ -16,7 +16,9 @@ pub const MEMORY: Column = Column::MemoryMax;
 /// The share of vLLM's cache that was in use.
 pub const CACHE: Column = Column::CpuMean;
 
-pub const DEFAULT_MARGIN_PERCENT: u8 = 10;
+pub const DEFAULT_MARGIN_PERCENT: u8 = 20;
+/// Added in full where none of a week has been seen.
+const UNSEEN_WEEK_MARGIN: f64 = 0.1;
 /// A slice that is busier than this is saturated.
 const FULLEST: f64 = 0.9;
 pub const DECLARED_NEED: &str = "plimsoll.io/gpu-memory";
@@ -42,6 +44,13 @@ pub struct Advice {
     pub reason: String,
     /// The bytes that it needs, margin included.
     pub need: f64,
+}
+
+/// The share that a slice must have to spare. A weekly peak may not have come yet, so short history widens it.
+pub fn margin(percent: u8, usage: &Usage) -> f64 {
+    let seen = usage.points(MEMORY).next().map_or(0, |(first, _)| usage.slots().end - first);
+    let unseen = (1.0 - seen as f64 / SLOTS_PER_WEEK as f64).max(0.0);
+    f64::from(percent) / 100.0 + UNSEEN_WEEK_MARGIN * unseen
 }
 
 impl Server {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_model::{PinKind, format};
 
 use super::relations::Outlook;
-use super::{CPU, Fit, MEMORY, NodeId, PODS, PORT, PodId, Simulator, Standing};
+use super::{CPU, CPU_LOAD, Fit, MEMORY, MEMORY_LOAD, NodeId, PODS, PORT, PodId, Simulator, Standing};
 use crate::inventory::{Node, NodeTerm};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,6 +18,7 @@ pub enum Obstacle {
     Volume,
     Taint,
     Selector,
+    Platform,
     Closed,
 }
 
@@ -31,6 +32,13 @@ pub enum Policy {
     /// The node that has least left over.
     Tightest,
     First,
+}
+
+impl Policy {
+    /// The scheduler knows neither what a pod uses nor what its image runs on. A packing of ours does.
+    fn is_schedulers(self) -> bool {
+        matches!(self, Self::Scheduler | Self::Erratic(_))
+    }
 }
 
 /// On the scale on which an empty node scores 2 and a full one 0.
@@ -54,7 +62,7 @@ impl Simulator<'_> {
     /// Whether the pod's own rules about nodes allow one that is not in the simulation.
     pub fn would_allow(&self, pod: PodId, node: &Node) -> bool {
         let fit = self.fit(pod, "", node);
-        fit.is_selected && fit.is_tolerated && fit.has_volumes
+        fit.is_selected && fit.is_tolerated && fit.has_volumes && fit.is_same_platform
     }
 
     fn fit(&self, pod: PodId, name: &str, node: &Node) -> Fit {
@@ -63,6 +71,7 @@ impl Simulator<'_> {
             is_selected: rules.selects(name, node),
             is_tolerated: rules.tolerates(node),
             has_volumes: tenant.volumes.iter().all(|terms| NodeTerm::any_allows(terms, name, node)),
+            is_same_platform: tenant.platform.is_that_of(node),
             liking: rules.liking(name, node),
         }
     }
@@ -76,19 +85,39 @@ impl Simulator<'_> {
         self.relations.outlook(pod, &self.layout, &self.classes[class].fits)
     }
 
-    fn obstacle(&self, pod: PodId, node: NodeId, outlook: &Outlook) -> Option<Obstacle> {
+    fn obstacle(&self, pod: PodId, node: NodeId, outlook: &Outlook, policy: Policy) -> Option<Obstacle> {
         let free = &self.layout.free[node * self.resources.len()..];
-        let short = || self.needs[pod].iter().find(|&&(resource, amount)| amount > free[resource]);
+        let is_seen = |resource| !(policy.is_schedulers() && matches!(resource, CPU_LOAD | MEMORY_LOAD));
+        let short = || self.needs[pod].iter().find(|&&(resource, amount)| amount > free[resource] && is_seen(resource));
         match self.classes[self.class_of[pod]].fits[node] {
             _ if self.layout.standing[node] != Standing::Open => Some(Obstacle::Closed),
             Fit { is_selected: false, .. } => Some(Obstacle::Selector),
             Fit { is_tolerated: false, .. } => Some(Obstacle::Taint),
             Fit { has_volumes: false, .. } => Some(Obstacle::Volume),
+            Fit { is_same_platform: false, .. } if !policy.is_schedulers() => Some(Obstacle::Platform),
             _ => self
                 .relations
                 .obstacle(outlook, node)
                 .or_else(|| short().map(|&(resource, _)| Obstacle::Short(resource))),
         }
+    }
+
+    /// What is wrong with the node that the scheduler has just put the pod on, though the scheduler cannot see it.
+    pub(super) fn harm(&self, pod: PodId, node: NodeId) -> Option<Refusal> {
+        let is_overfull = |resource: usize| {
+            self.layout.free[node * self.resources.len() + resource] < 0
+                && self.needs[pod].iter().any(|own| own.0 == resource)
+        };
+        let (kind, what) = if !self.tenants[pod].platform.is_that_of(self.node(node)) {
+            (PinKind::Affinity, "which has another operating system or architecture. Give it a node selector")
+        } else if is_overfull(MEMORY_LOAD) {
+            (PinKind::Room, "where pods would use more memory than there is. Raise their requests first")
+        } else if is_overfull(CPU_LOAD) {
+            (PinKind::Room, "where pods would use more CPU than there is. Raise their requests first")
+        } else {
+            return None;
+        };
+        Some(Refusal { kind, reason: format!("the scheduler may put it on {}, {what}", self.name(node)) })
     }
 
     /// The share of the node's resource that is free once the pod is on it.
@@ -109,7 +138,8 @@ impl Simulator<'_> {
         let family = (0..pod).rev().take_while(is_sibling).chain((pod + 1..).take_while(is_sibling));
         family.filter_map(|other| self.node_of(other)).for_each(|node| siblings[node] += 1);
         let merit = |node: NodeId| {
-            let (cpu, memory) = (self.left(pod, node, CPU), self.left(pod, node, MEMORY));
+            let ledger = if policy.is_schedulers() { [CPU, MEMORY] } else { [CPU_LOAD, MEMORY_LOAD] };
+            let [cpu, memory] = ledger.map(|resource| self.left(pod, node, resource));
             match policy {
                 Policy::Scheduler | Policy::Erratic(_) => {
                     let liking =
@@ -125,7 +155,7 @@ impl Simulator<'_> {
                 _ => (0, -cpu - memory - devices.iter().map(|&own| 2.0 * self.left(pod, node, own)).sum::<f64>()),
             }
         };
-        let mut open = nodes.filter(|&node| self.obstacle(pod, node, &outlook).is_none());
+        let mut open = nodes.filter(|&node| self.obstacle(pod, node, &outlook, policy).is_none());
         let best = match policy {
             Policy::First => open.next(),
             _ => open.map(|node| (merit(node), node)).reduce(|a, b| if b.0 > a.0 { b } else { a }).map(|own| own.1),
@@ -144,8 +174,8 @@ impl Simulator<'_> {
     /// Orders pods by devices, and then by cores with 4 GiB counting as one.
     pub fn bulk(&self, pod: PodId) -> (i64, i64) {
         let devices = self.needs[pod].iter().filter(|own| self.is_device(own.0)).map(|own| own.1).sum();
-        let requests = self.tenants[pod].requests;
-        (devices, (requests.cores * 1000.0 + requests.bytes / f64::from(4 << 20)) as i64)
+        let load = self.tenants[pod].load;
+        (devices, (load.cores * 1000.0 + load.bytes / f64::from(4 << 20)) as i64)
     }
 
     /// Moves pods off the nodes that their new sizes overfill, where another has room.
@@ -186,7 +216,9 @@ impl Simulator<'_> {
     pub fn explain(&mut self, pod: PodId) -> Refusal {
         let (outlook, mut counts) = (self.outlook(pod), BTreeMap::<Obstacle, usize>::new());
         for node in self.nodes().filter(|&node| self.standing(node) != Standing::Gone) {
-            *counts.entry(self.obstacle(pod, node, &outlook).unwrap_or(Obstacle::Closed)).or_default() += 1;
+            *counts
+                .entry(self.obstacle(pod, node, &outlook, Policy::First).unwrap_or(Obstacle::Closed))
+                .or_default() += 1;
         }
         let kind = match counts.keys().next() {
             Some(Obstacle::Short(_) | Obstacle::Closed) | None => PinKind::Room,
@@ -206,6 +238,7 @@ impl Simulator<'_> {
                 Obstacle::Volume => "its volume cannot attach".into(),
                 Obstacle::Taint => "a taint is not tolerated".into(),
                 Obstacle::Selector => "its node selector or affinity does not match".into(),
+                Obstacle::Platform => "the operating system or architecture differs".into(),
                 Obstacle::Closed => "no pod is taken".into(),
             };
             format!("{what} on {}", format::count(count, "node"))

@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_model::{Pin, PinKind, PodMove};
 
 use super::choosing::chance;
-use super::{NodeId, PodId, Policy, Simulator, Standing};
+use super::{NodeId, PodId, Policy, Refusal, Simulator, Standing};
 use crate::inventory::Inventory;
 
 /// Pods times nodes that may be spent on shuffled rehearsals, and again on giving single nodes a second try.
 const WORK: usize = 5_000_000;
 const MOST_SHUFFLES: usize = 36;
+const UNSAFE: &str = "is not safe to move";
 
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
@@ -20,6 +21,8 @@ pub struct Plan {
     pub removable: Vec<String>,
     pub moves: Vec<PodMove>,
     pub blocked: BTreeMap<String, Vec<Pin>>,
+    /// What it had to assume.
+    pub caveat: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,6 +88,7 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
         Plan {
             removable: best.iter().map(|&node| simulator.name(node).to_owned()).collect(),
             moves,
+            caveat: simulator.unknown_use(simulator.nodes().flat_map(|node| simulator.residents(node)).copied()),
             blocked: blocked.into_iter().map(|(node, pins)| (simulator.name(node).to_owned(), pins)).collect(),
         }
     })
@@ -158,11 +162,13 @@ impl Simulator<'_> {
         }
         for &pod in &pods {
             self.lift(pod);
-            if self.place(pod, policy).is_none() {
-                let refusal = self.explain(pod);
+            let (trouble, refusal) = match self.place(pod, policy) {
+                Some(chosen) => (UNSAFE, self.harm(pod, chosen)),
+                None => ("has no other node", Some(self.explain(pod))),
+            };
+            if let Some(Refusal { kind, reason }) = refusal {
                 pods.iter().for_each(|&pod| self.put(pod, node));
-                let reason = format!("Pod {} has no other node: {}.", self.tenants[pod].name(), refusal.reason);
-                return Err(Pin { kind: refusal.kind, reason });
+                return Err(Pin { kind, reason: format!("Pod {} {trouble}: {reason}.", self.tenants[pod].name()) });
             }
         }
         Ok(pods)
@@ -256,7 +262,7 @@ impl Simulator<'_> {
             let reason = "Its pods fit elsewhere only in an arrangement that the scheduler may not choose.".into();
             self.undrainable(&[node])
                 .remove(&node)
-                .filter(|pin| pin.kind == PinKind::Affinity)
+                .filter(|pin| pin.kind == PinKind::Affinity || pin.reason.contains(UNSAFE))
                 .unwrap_or(Pin { kind: PinKind::Tight, reason })
         })
     }

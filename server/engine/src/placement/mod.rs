@@ -8,12 +8,13 @@ mod tenant;
 pub(crate) mod tests;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 pub use choosing::{Obstacle, Policy, Refusal};
 use relations::Relations;
-pub use tenant::{Sizing, Tenant, as_they_are};
+pub use tenant::{Platform, Sizing, Tenant, as_they_are};
 
+use crate::fleet::idle::BUFFER_LABEL;
 use crate::inventory::{Inventory, Node, NodeRules, NodeTerm};
 
 pub type NodeId = usize;
@@ -21,7 +22,12 @@ pub type PodId = usize;
 
 const CPU: usize = 0;
 const MEMORY: usize = 1;
-const PODS: usize = 2;
+/// The scheduler sees only requests. These two count each pod's load, which is what a node must really hold.
+const CPU_LOAD: usize = 2;
+const MEMORY_LOAD: usize = 3;
+const PODS: usize = 4;
+/// Followed by the name of a CSI driver.
+const ATTACHMENTS: &str = "room to attach volumes of ";
 /// A host port is counted as a resource of which each node has one.
 const PORT: &str = "host port ";
 
@@ -54,6 +60,7 @@ struct Fit {
     is_selected: bool,
     is_tolerated: bool,
     has_volumes: bool,
+    is_same_platform: bool,
     liking: i32,
 }
 
@@ -70,15 +77,23 @@ pub struct Simulator<'a> {
 }
 
 impl<'a> Simulator<'a> {
-    /// The cluster as it stands, with its pods sized by `sizing`.
+    /// The cluster as the scheduler sees it, with its pods sized by `sizing`.
     pub fn of(inventory: &'a Inventory, sizing: Sizing) -> Self {
         Self::new(inventory, Tenant::all(inventory, sizing).collect())
+    }
+
+    /// The same for plans and drains, in which each pod takes the larger of its request and its use.
+    pub fn counting_use(inventory: &'a Inventory, sizing: Sizing) -> Self {
+        Self::new(inventory, Tenant::all(inventory, sizing).map(Tenant::counting_use).collect())
     }
 
     /// Each tenant starts on the node that its pod names, if any, whether or not it fits there. A workload's tenants
     /// must be next to each other.
     pub fn new(inventory: &'a Inventory, tenants: Vec<Tenant<'a>>) -> Self {
-        let mut resources: Vec<String> = ["CPU", "memory", "pod slots"].map(String::from).into();
+        let mut resources: Vec<String> =
+            ["CPU", "memory", "CPU for what pods use", "memory for what pods use", "pod slots"]
+                .map(String::from)
+                .into();
         let mut index_of = |name: String| {
             resources.iter().position(|own| *own == name).unwrap_or_else(|| {
                 resources.push(name);
@@ -88,6 +103,11 @@ impl<'a> Simulator<'a> {
         let needs = tenants.iter().map(|tenant| {
             let (requests, shape) = (tenant.requests, &tenant.pod.shape);
             let mut needs = vec![(CPU, whole(requests.cores * 1000.0)), (MEMORY, whole(requests.bytes)), (PODS, 1)];
+            needs.extend([(CPU_LOAD, whole(tenant.load.cores * 1000.0)), (MEMORY_LOAD, whole(tenant.load.bytes))]);
+            for driver in BTreeSet::from_iter(&tenant.drivers) {
+                let volumes = tenant.drivers.iter().filter(|own| *own == driver).count();
+                needs.push((index_of(format!("{ATTACHMENTS}{driver}")), volumes as i64));
+            }
             needs.extend(shape.extended.iter().map(|(name, &count)| (index_of(name.clone()), whole(count))));
             needs.extend(shape.placement.host_ports.iter().map(|port| (index_of(format!("{PORT}{port}")), 1)));
             needs.retain(|&(_, amount)| amount > 0);
@@ -95,9 +115,9 @@ impl<'a> Simulator<'a> {
         });
         let needs = needs.collect();
 
-        let (mut classes, mut known) = (Vec::new(), HashMap::<(&NodeRules, &[&[NodeTerm]]), usize>::new());
+        let (mut classes, mut known) = (Vec::new(), HashMap::<(&NodeRules, &[&[NodeTerm]], Platform), usize>::new());
         let class_of = tenants.iter().enumerate().map(|(example, tenant)| {
-            *known.entry((&tenant.placement().nodes, &tenant.volumes)).or_insert_with(|| {
+            *known.entry((&tenant.placement().nodes, &tenant.volumes, tenant.platform)).or_insert_with(|| {
                 classes.push(Class { example, fits: Vec::new() });
                 classes.len() - 1
             })
@@ -120,10 +140,13 @@ impl<'a> Simulator<'a> {
 
     pub fn add(&mut self, name: Cow<'a, str>, node: Cow<'a, Node>) -> NodeId {
         let room = self.resources.iter().enumerate().map(|(index, resource)| match index {
-            CPU => whole(node.allocatable.cores * 1000.0),
-            MEMORY => whole(node.allocatable.bytes),
+            CPU | CPU_LOAD => whole(node.allocatable.cores * 1000.0),
+            MEMORY | MEMORY_LOAD => whole(node.allocatable.bytes),
             PODS => node.extended.get("pods").map_or(0, |&count| whole(count)),
             _ if resource.starts_with(PORT) => 1,
+            _ if resource.starts_with(ATTACHMENTS) => {
+                whole(node.attach_limits.get(&resource[ATTACHMENTS.len()..]).copied().unwrap_or(f64::MAX))
+            }
             _ => node.extended.get(resource).map_or(0, |&count| whole(count)),
         });
         self.capacity.extend(room.clone());
@@ -184,6 +207,14 @@ impl<'a> Simulator<'a> {
     pub fn pending(&self) -> Vec<PodId> {
         let waits = |&pod: &PodId| self.tenants[pod].pod.node.is_none() && self.node_of(pod).is_none();
         (0..self.tenants.len()).filter(waits).collect()
+    }
+
+    /// Says how many of `pods` count at their requests for want of usage, if any do.
+    pub fn unknown_use(&self, pods: impl Iterator<Item = PodId>) -> Option<String> {
+        let is_unknown = |own: &&Tenant| own.pod.peak_use.is_none() && !own.pod.labels.contains_key(BUFFER_LABEL);
+        let count = pods.map(|pod| &self.tenants[pod]).filter(is_unknown).count();
+        let pods = plimsoll_model::format::count(count, "pod");
+        (count > 0).then(|| format!("The use of {pods} is unknown, and is taken to be no more than the request."))
     }
 
     /// The same for pods whose rules about nodes are the same.

@@ -11,15 +11,35 @@ pub fn as_they_are(_: &Workload, container: &Container) -> Resources {
     container.resources
 }
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Platform<'a> {
+    pub operating_system: Option<&'a str>,
+    pub architecture: Option<&'a str>,
+}
+
+impl Platform<'_> {
+    pub fn is_that_of(self, node: &Node) -> bool {
+        self.operating_system.is_none_or(|own| own == node.operating_system())
+            && self.architecture.zip(node.architecture()).is_none_or(|(own, other)| own == other)
+    }
+}
+
 #[derive(Clone)]
 pub struct Tenant<'a> {
     pub workload: &'a Workload,
     pub pod: &'a Pod,
     pub requests: Amount,
+    /// The room that it really takes: the larger of its requests and, where a plan counts it, its use.
+    pub load: Amount,
+    /// That of the node it runs on. Its image may run on no other.
+    pub platform: Platform<'a>,
+    /// The CSI driver of each of its volumes that has one.
+    pub drivers: Vec<&'a str>,
     /// Where each of its volumes can be attached.
     pub volumes: Vec<&'a [NodeTerm]>,
     /// A claim whose volume is not known.
     unknown_claim: Option<&'a str>,
+    lacks_attach_limits: bool,
 }
 
 impl<'a> Tenant<'a> {
@@ -31,10 +51,22 @@ impl<'a> Tenant<'a> {
         let next = pod.shape.effective_requests(|own| {
             sizing(workload, template.and_then(|from| from.shape.container(&own.name)).unwrap_or(own))
         });
+        let requests = pod.shape.effective_requests(|container| sizing(workload, container)).max(next);
+        let home = pod.node.as_ref().and_then(|name| inventory.nodes.as_ref()?.get(name));
+        let ephemeral = pod.shape.placement.ephemeral_volumes.iter().map(|volume| format!("{}-{volume}", pod.name));
+        let driver = |claim| inventory.drivers.get(&(workload.id.namespace.clone(), claim)).map(String::as_str);
+        let drivers: Vec<_> = claims.iter().cloned().chain(ephemeral).filter_map(driver).collect();
         Self {
             workload,
             pod,
-            requests: pod.shape.effective_requests(|container| sizing(workload, container)).max(next),
+            requests,
+            load: requests,
+            platform: Platform {
+                operating_system: home.map(Node::operating_system),
+                architecture: home.and_then(Node::architecture),
+            },
+            lacks_attach_limits: inventory.lacks_attach_limits && !drivers.is_empty(),
+            drivers,
             volumes: claims.iter().filter_map(volume).map(Vec::as_slice).collect(),
             unknown_claim: claims.iter().find(|claim| volume(claim).is_none()).map(String::as_str),
         }
@@ -46,6 +78,11 @@ impl<'a> Tenant<'a> {
             let staying = workload.active_pods().filter(|pod| !pod.terminating || workload.id.kind == "StatefulSet");
             staying.map(move |pod| Self::new(inventory, workload, pod, sizing))
         })
+    }
+
+    /// A pod of unknown use stays at its requests.
+    pub fn counting_use(self) -> Self {
+        Self { load: self.requests.max(self.pod.peak_use.unwrap_or_default()), ..self }
     }
 
     pub fn namespace(&self) -> &'a str {
@@ -69,7 +106,8 @@ impl<'a> Tenant<'a> {
         let claim =
             self.unknown_claim.map(|claim| format!("claim {claim}, whose volume is not bound or cannot be read"));
         let declared = self.workload.template.as_ref().and_then(|own| own.shape.placement.unmodelled.clone());
-        self.placement().unmodelled.clone().or(declared).or(claim)
+        let limits = self.lacks_attach_limits.then(|| "a CSI volume, and csinodes cannot be read".to_owned());
+        self.placement().unmodelled.clone().or(declared).or(claim).or(limits)
     }
 
     /// Every reason not to evict it.

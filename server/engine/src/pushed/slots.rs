@@ -7,7 +7,7 @@ use plimsoll_model::{ContainerRole, Resources, Term, WorkloadId};
 use super::{Aggregate, Interval, Metric, Series, subjects};
 use crate::assessment::{Assessment, WorkloadUsage};
 use crate::inventory::{Container, Inventory, Pod, PodShape, Workload};
-use crate::sizing::{Fidelity, Horizon};
+use crate::sizing::Horizon;
 use crate::stats::{known, mean, peak};
 use crate::time::{Slot, overlap, slot_at, slot_start};
 use crate::usage::{Column, Usage};
@@ -27,8 +27,7 @@ pub struct AsCollected {
 /// `intervals` are in the order of their ends.
 pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32) -> Option<AsCollected> {
     let now = intervals.last()?.end.div_euclid(1000);
-    let collected = Some(Slot::MIN / 2..slot_at(now) + 1);
-    let horizon = Horizon { now, long_term_days, collected, fidelity: Fidelity::Full };
+    let horizon = Horizon::whole(now, long_term_days, slot_at(now) + 1);
     let window = horizon.window(Term::Long);
     let (mut usage, mut containers, mut pods) = (WorkloadUsage::new(), Vec::new(), 1.0f64);
     for subject in subjects(intervals) {
@@ -66,7 +65,7 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
             memory_limit_bytes: set(Metric::MemoryLimit).map(|bytes| bytes.round() as u64),
         };
         pods = pods.max(newest.value(subject, Metric::CpuUsage).and_then(|cpu| cpu.pods()).unwrap_or(1.0));
-        containers.push(Container { name: name.into(), role: ContainerRole::App, resources, heap: None });
+        containers.push(Container::new(name, ContainerRole::App, resources));
     }
     let pod = Pod { shape: PodShape { containers, ..PodShape::default() }, ..Pod::default() };
     let workload =

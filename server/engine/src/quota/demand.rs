@@ -5,26 +5,40 @@ use std::collections::BTreeMap;
 use plimsoll_model::{QuotaLine, QuotaPart};
 
 use super::Measure;
-use crate::inventory::{Inventory, PodShape, Quota, Workload};
+use crate::assessment::Assessment;
+use crate::inventory::{Inventory, PodShape, Quota, Strategy, Workload};
 use crate::placement::Sizing;
 
 /// Of the steady state.
 const GROWTH: f64 = 0.1;
+/// Kubernetes' default. A pod that may take longer can outlast a whole rollout.
+const USUAL_GRACE_SECONDS: u32 = 30;
 
 pub struct Demand<'a> {
     pub workload: &'a Workload,
     /// Its next pod: the template, with whatever is injected into the running ones.
     pub next: PodShape,
     running: Vec<PodShape>,
+    /// Its other kinds of pod, as they would be admitted now.
+    others: Vec<PodShape>,
     steady: usize,
+    /// With its autoscaler at the maximum.
+    scaled: usize,
+    /// That, or what it had in the term if that is more.
     most: usize,
     surge: usize,
+    stopping: usize,
     batch: usize,
 }
 
 impl<'a> Demand<'a> {
-    /// `most_seen` is the most pods that the workload has had in five minutes.
-    pub fn of(inventory: &Inventory, workload: &'a Workload, most_seen: usize, sizing: Sizing) -> Option<Self> {
+    pub fn of(
+        inventory: &Inventory,
+        workload: &'a Workload,
+        past: Option<&Assessment>,
+        sizing: Sizing,
+    ) -> Option<Self> {
+        let (most_pods, most_replicas) = past.map_or((0, 0), |own| (own.most_pods, own.most_replicas));
         let sized = |shape: &PodShape| shape.resized(|container| sizing(workload, container));
         let mut next = workload.shape()?.clone();
         if let Some(template) = &workload.template {
@@ -32,26 +46,50 @@ impl<'a> Demand<'a> {
             next.containers.splice(..0, template.shape.containers.iter().cloned());
             next.extended.extend(template.shape.extended.clone());
         }
-        let next = next.resized(|own| inventory.admitted(&workload.id.namespace, own.resources));
+        let admitted =
+            |shape: &PodShape| shape.resized(|own| inventory.admitted(&workload.id.namespace, own.resources));
+        let next = admitted(&next);
+        let untemplated = workload.pods.iter().filter(|_| workload.template.is_none());
+        let others = untemplated.map(|pod| sized(&admitted(&pod.shape))).collect();
         let running: Vec<_> =
             workload.active_pods().filter(|pod| !pod.terminating).map(|pod| sized(&pod.shape)).collect();
 
         let (rollout, parallelism) = (workload.rollout, workload.rollout.parallelism.unwrap_or(1));
         let batch = match workload.id.kind.as_str() {
-            "CronJob" if rollout.overlaps => Some(parallelism.max(most_seen)),
+            "CronJob" if rollout.overlaps => Some(parallelism.max(most_pods)),
             "CronJob" => Some(parallelism),
-            "Job" if workload.pods.is_empty() || !running.is_empty() => Some(parallelism),
-            "Job" => Some(0),
-            _ => workload.runs_to_completion().then_some(most_seen),
+            "Job" if workload.pods.is_empty() || !running.is_empty() => Some(parallelism.max(most_pods)),
+            "Job" => Some(most_pods),
+            _ => workload.runs_to_completion().then_some(most_pods),
         };
         let steady = if batch.is_some() { 0 } else { workload.replicas() };
-        // One that is scaled to nought for now needs its room when it wakes.
-        let awake = if workload.rollout.replicas == Some(0) { most_seen } else { steady };
-        let most =
-            inventory.autoscalers_of(workload).map(|hpa| hpa.max_replicas as usize).max().unwrap_or(awake).max(steady);
-        let surge = if workload.id.kind == "Pod" { 0 } else { rollout.pace(most).0 };
+        let scaled = inventory.autoscalers_of(workload).map(|own| own.max_replicas as usize).fold(steady, usize::max);
+        // A short visit counts in full only where no rollout could explain it.
+        let is_rolled = matches!(rollout.strategy, Strategy::Rolling { .. } | Strategy::Unknown) && steady > 0;
+        let seen =
+            if is_rolled { most_replicas.max(most_pods.div_ceil(2)) } else { most_replicas.max(most_pods.min(1)) };
+        let most = if batch.is_some() { scaled } else { scaled.max(seen) };
+        let (surge, unavailable) = if workload.id.kind == "Pod" { (0, 0) } else { rollout.pace(most) };
+        // A StatefulSet, a DaemonSet and `Recreate` wait for a pod to go. A ReplicaSet replaces it while it stops.
+        let waits =
+            matches!(&*workload.id.kind, "StatefulSet" | "DaemonSet" | "Pod") || rollout.strategy == Strategy::Recreate;
+        let stopping = match next.grace_seconds.unwrap_or(USUAL_GRACE_SECONDS) {
+            _ if waits => 0,
+            0 => 0,
+            1..=USUAL_GRACE_SECONDS => surge.max(unavailable),
+            _ => most,
+        };
+        // No more than every pod is ever there twice.
+        let stopping = stopping.min(most - surge);
+        let unexplained = if batch.is_some() { 0 } else { most_pods.saturating_sub(most + surge + stopping) };
         let batch = batch.map_or(0, |pods| pods.max(running.len()));
-        Some(Self { workload, next: sized(&next), running, steady, most, surge, batch })
+        let surge = surge + unexplained;
+        Some(Self { workload, next: sized(&next), running, others, steady, scaled, most, surge, stopping, batch })
+    }
+
+    /// Each kind of pod that it may create.
+    pub fn next_pods(&self) -> impl Iterator<Item = &PodShape> {
+        [&self.next].into_iter().chain(&self.others)
     }
 
     pub fn has_pods(&self) -> bool {
@@ -60,7 +98,7 @@ impl<'a> Demand<'a> {
 
     /// VPA may give pods more than the template does.
     fn size(&self, measure: Measure) -> f64 {
-        self.running.iter().map(|pod| measure.of(pod)).fold(measure.of(&self.next), f64::max)
+        self.running.iter().chain(self.next_pods()).map(|pod| measure.of(pod)).fold(0.0, f64::max)
     }
 }
 
@@ -71,7 +109,8 @@ pub fn line(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure, is
     let each = |pods: fn(&Demand) -> usize| counted().map(move |own| pods(own) as f64 * own.size(measure));
     let (mut steady, jobs) = (each(|own| own.steady).sum::<f64>(), each(|own| own.batch).sum::<f64>());
     // Rollouts that come together take turns with the room.
-    let surge = each(|own| own.surge).fold(0.0, f64::max);
+    let rollouts = each(|own| own.surge).zip(each(|own| own.stopping));
+    let (surge, stopping) = rollouts.max_by(|a, b| (a.0 + a.1).total_cmp(&(b.0 + b.1))).unwrap_or_default();
     if !is_sized || measure.is_count() {
         let running: f64 = counted().flat_map(|own| &own.running).map(|pod| measure.of(pod)).sum();
         steady += (quota.used.get(entry).unwrap_or(&0.0) - running.max(steady + jobs)).max(0.0);
@@ -79,8 +118,10 @@ pub fn line(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure, is
     let growth = if measure.is_count() { (steady * GROWTH).floor() } else { steady * GROWTH };
     let parts = BTreeMap::from([
         (QuotaPart::Steady, steady),
-        (QuotaPart::HpaMaxima, each(|own| own.most - own.steady).sum()),
+        (QuotaPart::HpaMaxima, each(|own| own.scaled - own.steady).sum()),
+        (QuotaPart::PastReplicas, each(|own| own.most - own.scaled).sum()),
         (QuotaPart::Surge, surge),
+        (QuotaPart::Stopping, stopping),
         (QuotaPart::Jobs, jobs),
         (QuotaPart::Growth, growth),
     ]);

@@ -38,6 +38,14 @@ pub fn as_recommended(
     }
 }
 
+/// The same, but not cut down to fit the very quota that is being sized.
+fn as_needed(assessments: &Assessments, basis: Basis) -> impl Fn(&Workload, &Container) -> plimsoll_model::Resources {
+    move |workload, container| {
+        let advice = assessments.get(&workload.id).and_then(|own| own.needed(basis, &container.name));
+        advice.and_then(|advice| advice.recommended).unwrap_or(container.resources)
+    }
+}
+
 pub struct Namespace<'a> {
     pub inventory: &'a Inventory,
     pub assessments: &'a Assessments,
@@ -50,8 +58,9 @@ fn without_margin(line: &QuotaLine) -> f64 {
 
 /// Why a quota with this entry would refuse some workload's pods.
 fn refusal(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure) -> Option<String> {
-    demands.iter().filter(|own| quota.counts(&own.next)).find_map(|own| {
-        Some(format!("Container {} of {} does not set {entry}", measure.unset_in(&own.next)?, own.workload.id))
+    demands.iter().find_map(|own| {
+        let container = own.next_pods().filter(|pod| quota.counts(pod)).find_map(|pod| measure.unset_in(pod))?;
+        Some(format!("Container {container} of {} does not set {entry}", own.workload.id))
     })
 }
 
@@ -67,14 +76,18 @@ impl<'a> Namespace<'a> {
 
     fn demands(&self, sizing: Sizing) -> Vec<Demand<'a>> {
         let own = self.inventory.workloads.range(WorkloadId::new(self.name, "", "")..);
-        let demand = |(id, workload)| {
-            Demand::of(self.inventory, workload, self.assessments.get(id).map_or(0, |own| own.most_pods), sizing)
-        };
+        let demand = |(id, workload)| Demand::of(self.inventory, workload, self.assessments.get(id), sizing);
         own.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
     }
 
+    /// Whether more pods may have run than history shows.
+    fn has_hole(&self) -> bool {
+        let own = self.assessments.range(WorkloadId::new(self.name, "", "")..);
+        own.take_while(|(id, _)| id.namespace == self.name).any(|(_, own)| own.has_hole)
+    }
+
     pub fn advise(&self, basis: Basis) -> QuotaAdvice {
-        let (today, sized) = (self.demands(&as_they_are), self.demands(&as_recommended(self.assessments, basis)));
+        let (today, sized) = (self.demands(&as_they_are), self.demands(&as_needed(self.assessments, basis)));
         let (mut warnings, whole) = (Vec::new(), self.whole(&today));
         let (entries, left_out): (Vec<_>, Vec<_>) = whole
             .hard
@@ -91,13 +104,25 @@ impl<'a> Namespace<'a> {
         let whole =
             Quota { hard: entries.into_iter().map(|(entry, _)| (entry.clone(), 0.0)).collect(), ..whole.clone() };
 
+        let has_hole = self.has_hole();
+        if has_hole {
+            let message = "History has a hole, in which more pods may have run, so no quota is lowered.".into();
+            warnings.push(QuotaWarning { concern: QuotaConcern::NotLowered, message });
+        }
         let suggest = |quota: &Quota, exists: bool| {
             // An entry that counts no pod today may be there for pods to come, and is left alone.
             let is_used = |(entry, own): &(&String, Measure)| line(&today, quota, entry, *own, false).hard > 0.0;
             let measured =
                 || quota.hard.keys().filter_map(|entry| Some((entry, Measure::named(entry)?))).filter(is_used);
-            let lines =
-                |demands, is_sized| measured().map(|(entry, own)| line(demands, quota, entry, own, is_sized)).collect();
+            let held = |mut line: QuotaLine, measure: Measure| {
+                if has_hole && quota.hard[&line.entry] > line.hard {
+                    (line.hard, line.quantity) = measure.rounded(quota.hard[&line.entry]);
+                }
+                line
+            };
+            let lines = |demands, is_sized| {
+                measured().map(|(entry, own)| held(line(demands, quota, entry, own, is_sized), own)).collect()
+            };
             let current = measured().filter(|_| exists).map(|(entry, _)| {
                 Allowance::new(
                     entry,
@@ -143,7 +168,7 @@ impl<'a> Namespace<'a> {
 
     /// A quota without scopes, with every entry that some pod asks for.
     fn whole(&self, demands: &[Demand]) -> Quota {
-        let shapes = || demands.iter().filter(|own| own.has_pods()).map(|own| &own.next);
+        let shapes = || demands.iter().filter(|own| own.has_pods()).flat_map(Demand::next_pods);
         let devices = shapes().flat_map(|pod| pod.extended.keys()).filter(|name| name.contains('/'));
         let usual = ["requests.cpu", "requests.memory", "limits.cpu", "limits.memory"].map(String::from);
         let entries: BTreeSet<_> = usual.into_iter().chain(devices.map(|name| format!("requests.{name}"))).collect();

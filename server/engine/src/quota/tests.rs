@@ -3,6 +3,9 @@ use plimsoll_model::{Outcome, Resources};
 use super::*;
 use crate::inventory::{Autoscaler, Portion, Requirement, Strategy};
 use crate::placement::tests::World;
+use crate::sizing::Horizon;
+use crate::time::{SLOTS_PER_DAY, slot_start};
+use crate::usage::{Column, Usage};
 
 /// `web` has 4 pods of 500m and may reach 10, `db` has 2 of 1 core, and `report` runs 3 of 250m with a GPU each.
 fn shop() -> Inventory {
@@ -30,8 +33,11 @@ fn quota(name: &str, hard: f64, used: f64) -> Quota {
 #[test]
 fn a_quota_is_itemised_and_counts_slices() {
     let advice = in_shop(&shop(), |own| own.advise(Basis::default()));
-    assert_eq!(advice.quotas[0].today[0].parts.values().copied().collect::<Vec<_>>(), [4.0, 3.0, 1.5, 0.75, 0.4]);
-    let hard = [("requests.cpu", "9700m"), ("requests.memory", "9984Mi"), ("requests.nvidia.com/mig-1g.10gb", "3")];
+    assert_eq!(
+        advice.quotas[0].today[0].parts.values().copied().collect::<Vec<_>>(),
+        [4.0, 3.0, 0.0, 1.5, 1.5, 0.75, 0.4]
+    );
+    let hard = [("requests.cpu", "11200m"), ("requests.memory", "11520Mi"), ("requests.nvidia.com/mig-1g.10gb", "3")];
     assert_eq!(advice.hard, hard.map(|(entry, value)| (entry.into(), value.into())).into());
 }
 
@@ -54,10 +60,10 @@ fn each_existing_quota_keeps_its_spelling_and_scope_and_is_never_set_below_its_u
     let inventory = Inventory { quotas, ..shop() };
     let advice = in_shop(&inventory, |own| own.advise(Basis::default()));
     let lines: Vec<_> = advice.quotas.iter().map(|own| (&*own.today[0].entry, &*own.today[0].quantity)).collect();
-    assert_eq!(lines, [("cpu", "9700m"), ("cpu", "9700m"), ("cpu", "9700m")]);
+    assert_eq!(lines, [("cpu", "11200m"); 3]);
     let concerns: Vec<_> = advice.warnings.iter().map(|own| own.concern).collect();
     assert_eq!(concerns, [QuotaConcern::Blocks, QuotaConcern::NearlyFull, QuotaConcern::TooLarge]);
-    for (hard, outcome, words) in [(4.0, Block, "in use"), (9.0, Block, "needs 9.25 cores"), (9.25, Pass, "holds")] {
+    for (hard, outcome, words) in [(4.0, Block, "in use"), (10.0, Block, "needs 10.8 cores"), (10.75, Pass, "holds")] {
         let review = in_shop(&inventory, |own| own.review("vast", &[("cpu".into(), hard)].into(), false));
         assert!(review.outcome == outcome && review.message.contains(words), "{review:?}");
     }
@@ -69,4 +75,71 @@ fn plimsolls_own_quota_gains_what_it_lacks() {
     let inventory = Inventory { quotas: Some(vec![Quota { hard, ..quota(OWN_NAME, 0.0, 0.0) }]), ..shop() };
     let own = in_shop(&inventory, |own| own.advise(Basis::default())).quotas.remove(0);
     assert_eq!(own.current.iter().map(|entry| entry.limit).collect::<Vec<_>>(), [Some(9.7), None, None]);
+}
+
+/// Only `web`, with pods of 1 core.
+fn web(pods: usize, surge: usize, edit: impl FnOnce(&mut Workload)) -> Inventory {
+    let mut world = World::default();
+    let web = world.add("web", 1000, 512, &vec![0; pods]);
+    web.rollout.strategy = Strategy::Rolling { surge: Portion::Pods(surge), unavailable: Portion::Pods(0) };
+    edit(web);
+    Inventory { autoscalers: Some(Vec::new()), quotas: Some(Vec::new()), limit_ranges: Some(Vec::new()), ..world.0 }
+}
+
+/// With a fortnight in which `web` had `by_day` pods for eight hours of each day, and otherwise one.
+fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvice {
+    let end = 15 * SLOTS_PER_DAY;
+    let (mut usage, mut horizon) = (Usage::unknown(0..end), Horizon::whole(slot_start(end), 15, end));
+    usage.raise(Column::Pods, &(0..end), 1.0);
+    (0..15).map(|day| day * SLOTS_PER_DAY).for_each(|day| usage.raise(Column::Pods, &(day + 108..day + 204), by_day));
+    horizon.holes.extend(has_hole.then_some(100..200));
+    let (id, workload) = inventory.workloads.first_key_value().unwrap();
+    let assessment = Assessment::new(inventory, workload, &[("app".into(), usage)].into(), &horizon);
+    Namespace { inventory, assessments: &[(id.clone(), assessment)].into(), name: "shop" }.advise(Basis::default())
+}
+
+#[test]
+fn a_quota_asked_for_at_night_admits_the_days_replicas() {
+    let advice = with_history(&web(1, 1, |_| ()), 6.0, false);
+    assert_eq!(advice.quotas[0].today[0].parts[&QuotaPart::PastReplicas], 5.0);
+    // Six pods, one that surges, one that stops, and a tenth of today's.
+    assert_eq!([&advice.hard["requests.cpu"], &advice.hard_after_sizing["requests.cpu"]], ["8100m"; 2]);
+}
+
+#[test]
+fn a_hole_lowers_no_quota() {
+    let inventory = Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)]), ..web(1, 1, |_| ()) };
+    let hard = |has_hole| with_history(&inventory, 1.0, has_hole).quotas[0].today[0].hard;
+    assert_eq!([false, true].map(hard), [2.1, 20.0]);
+}
+
+#[test]
+fn pods_that_are_slow_to_stop_count_beside_their_successors() {
+    let cores = |kind: &str, seconds| {
+        let inventory = web(4, 0, |web| {
+            web.id.kind = kind.into();
+            web.pods.iter_mut().for_each(|pod| pod.shape.grace_seconds = Some(seconds));
+        });
+        in_shop(&inventory, |own| own.advise(Basis::default())).hard["requests.cpu"].clone()
+    };
+    assert_eq!([600, 30, 0].map(|seconds| cores("Deployment", seconds)), ["8400m", "5400m", "4400m"]);
+    assert_eq!(cores("StatefulSet", 600), "4400m");
+}
+
+#[test]
+fn no_entry_refuses_an_operators_older_pod_that_sets_no_such_value() {
+    let limited = |web: &mut Workload| {
+        web.id.kind = "RayCluster".into();
+        web.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources.memory_limit_bytes = Some(1 << 30));
+    };
+    let entries = |inventory| {
+        let advice = in_shop(&inventory, |own| own.advise(Basis::default()));
+        [advice.hard, advice.hard_after_sizing].map(|hard| hard.contains_key("limits.memory"))
+    };
+    assert_eq!(entries(web(2, 1, limited)), [true; 2]);
+    let mixed = web(2, 1, |web| {
+        limited(web);
+        web.pods[0].shape.containers[0].resources.memory_limit_bytes = None;
+    });
+    assert_eq!(entries(mixed), [false; 2]);
 }

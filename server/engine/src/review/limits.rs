@@ -4,7 +4,7 @@ use plimsoll_model::Outcome::{Block, Warn};
 use plimsoll_model::{Field, format};
 
 use super::{Finding, Resize, resources_of};
-use crate::inventory::{Bounds, Resource};
+use crate::inventory::Resource;
 use crate::quantity;
 
 pub fn values(resize: &Resize) -> Finding {
@@ -60,35 +60,13 @@ pub fn limit_ranges(resize: &Resize) -> Finding {
     if inventory.limit_ranges.is_none() {
         return Finding::unknown("LimitRanges");
     }
-    let mut breaches = Vec::new();
-    let mut check = |range: &str, subject: &str, resource: Resource, bounds: Bounds, request, limit| {
-        let breach = breach(resource, bounds, request, limit);
-        breaches.extend(breach.map(|rule| Finding(Block, format!("LimitRange {range} refuses {subject}: {rule}."))));
-    };
-    for resource in Resource::BOTH {
-        for range in inventory.limit_ranges_in(namespace) {
-            for container in &resize.after.containers {
-                let (request, limit) = (resource.request(&container.resources), resource.limit(&container.resources));
-                check(&range.name, &container.name, resource, range.bounds(resource), request, limit);
-            }
-        }
-        for range in inventory.pod_limit_ranges.iter().filter(|range| range.namespace == *namespace) {
-            let [request, limit] = [resize.after.requests(), resize.after.limits()]
-                .map(|total| Some(resource.of(total)).filter(|&value| value > 0.0));
-            check(&range.name, "the pod", resource, range.bounds(resource), request, limit);
-        }
-    }
+    let containers = inventory.limit_ranges_in(namespace).flat_map(|range| {
+        resize.after.containers.iter().map(move |container| (range, container.name.as_str(), container.resources))
+    });
+    let pods = inventory.pod_limit_ranges_in(namespace).map(|range| (range, "the pod", resize.after.totals()));
+    let breaches = containers.chain(pods).filter_map(|(range, subject, resources)| {
+        let rule = range.breach(&resources)?;
+        Some(Finding(Block, format!("LimitRange {} refuses {subject}: {rule}.", range.name)))
+    });
     Finding::gravest(breaches, "No LimitRange refuses these values.")
-}
-
-fn breach(resource: Resource, bounds: Bounds, request: Option<f64>, limit: Option<f64>) -> Option<String> {
-    let label = resource.label();
-    let (request, limit) = (request.unwrap_or(0.0), limit.unwrap_or(f64::INFINITY));
-    let below = bounds.min.filter(|&min| request.min(limit) < min - 1e-9);
-    let above = bounds.max.filter(|&max| request.max(limit) > max + 1e-9);
-    let apart = bounds.max_ratio.filter(|&ratio| limit > request * ratio + 1e-9);
-    below
-        .map(|min| format!("the {label} request must be at least {}", resource.describe(min)))
-        .or(above.map(|max| format!("it needs a {label} limit of at most {}", resource.describe(max))))
-        .or(apart.map(|ratio| format!("the {label} limit may be at most {ratio} times the request")))
 }

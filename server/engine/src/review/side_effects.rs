@@ -78,7 +78,7 @@ pub fn autoscalers(resize: &Resize) -> Finding {
     }
     let targets = resize.inventory.autoscalers_of(resize.workload);
     let findings = targets.flat_map(|hpa| hpa.utilization.iter().map(move |target| (hpa, target))).map(|(hpa, target)| {
-        let (name, resource, percent) = (&hpa.name, target.resource, f64::from(target.percent));
+        let (resource, percent) = (target.resource, f64::from(target.percent));
         let request = |pod: &PodShape| -> Option<f64> {
             let running = pod.containers.iter().filter(|container| container.role != ContainerRole::Init);
             let measured = running.filter(|container| target.container.as_ref().is_none_or(|only| *only == container.name));
@@ -86,18 +86,18 @@ pub fn autoscalers(resize: &Resize) -> Finding {
         };
         let point = |request: f64| resource.describe(request * percent / 100.0);
         match (request(&resize.before), request(&resize.after)) {
-            (before, after) if before == after => Finding::pass(format!("HPA {name} keeps its scale point.")),
+            (before, after) if before == after => Finding::pass(format!("{hpa} keeps its scale point.")),
             (Some(before), Some(after)) => Finding(
                 Warn,
                 format!(
-                    "HPA {name} would add pods at {} a pod instead of {}. A target of {:.0}% would keep the scale point.",
+                    "{hpa} would add pods at {} a pod instead of {}. A target of {:.0}% would keep the scale point.",
                     point(after),
                     point(before),
                     percent * before / after,
                 ),
             ),
-            (None, Some(after)) => Finding(Warn, format!("HPA {name} would start to scale, at {} a pod.", point(after))),
-            (_, None) => Finding(Warn, format!("HPA {name} cannot scale without a {} request.", resource.label())),
+            (None, Some(after)) => Finding(Warn, format!("{hpa} would start to scale, at {} a pod.", point(after))),
+            (_, None) => Finding(Warn, format!("{hpa} cannot scale without a {} request.", resource.label())),
         }
     });
     Finding::gravest(findings, "No HPA scales on these requests.")

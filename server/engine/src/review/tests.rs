@@ -13,7 +13,7 @@ fn quantities(text: &str) -> Quantities {
 
 fn shape(text: &str) -> PodShape {
     let resources = resources_of(&quantities(text));
-    let container = Container { name: "app".into(), role: ContainerRole::App, resources, heap: None };
+    let container = Container { name: "app".into(), role: ContainerRole::App, resources, memory_settings: Vec::new() };
     PodShape { containers: vec![container], ..PodShape::default() }
 }
 

@@ -1,22 +1,40 @@
-//! What the rest of the cluster asks of a size: the QoS class, an HPA's scale point and LimitRanges.
+//! What the rest of the cluster asks of a size: the QoS class, an HPA's scale point, LimitRanges and the nodes.
 
-use plimsoll_model::{Notice, NoticeCode};
+use plimsoll_model::{Notice, NoticeCode, Term, format};
 
-use super::draft::{Draft, Setting, round_up};
+use super::draft::{Draft, Pair, Setting, round_up};
 use super::evidence::History;
 use super::{Subject, cpu};
 use crate::inventory::Resource::{self, Cpu, Memory};
 use crate::stats::larger;
 
+const WHOLE_CORES: &str = "In whole cores, in case they are pinned.";
+
 pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &mut Vec<Notice>) {
-    let guaranteed = subject.workload.shape().is_some_and(|shape| shape.is_guaranteed());
+    let guaranteed = subject.is_guaranteed();
+    add_compulsory_cpu_limit(subject, history, &mut draft.cpu);
     if guaranteed {
         stay_guaranteed(subject, history, draft);
     }
-    for resource in [Cpu, Memory] {
-        hold_scale_point(subject, resource, guaranteed, draft, notices);
-        raise_limit_to_request(resource, draft);
-        respect_limit_ranges(subject, resource, draft, notices);
+    for resource in Resource::BOTH {
+        let pair = draft.pair(resource);
+        if !subject.horizon.holes.is_empty() {
+            let (current, why) = (&subject.container.resources, "Not lowered: history has a hole.");
+            pair.request.at_least(resource.request(current), why);
+            pair.limit.at_least(resource.limit(current), why);
+        }
+        hold_scale_point(subject, resource, guaranteed, pair, notices);
+        pair.raise_limit_to_request();
+        reach_minima(subject, resource, pair);
+        let is_pinned = resource == Cpu && subject.workload.has_whole_cores(&subject.container.name);
+        if is_pinned {
+            for setting in [&mut pair.request, &mut pair.limit] {
+                let reason = format!("{} {WHOLE_CORES}", setting.reason);
+                setting.at_least(setting.value.map(f64::ceil), reason);
+            }
+        }
+        keep_under_maxima(subject, history, resource, is_pinned, pair, notices);
+        keep_ratios(subject, resource, is_pinned, pair);
     }
     if guaranteed {
         notices.push(if draft.resources().is_guaranteed() {
@@ -28,26 +46,46 @@ pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &
     }
 }
 
-fn raise_limit_to_request(resource: Resource, draft: &mut Draft) {
-    let pair = draft.pair(resource);
-    pair.limit.at_least(pair.request.value, "Raised to the request, which may not exceed it.");
+/// Why the values must not be given after all, if the rules could not all be met.
+pub fn refusal(subject: &Subject, history: &History, draft: &Draft) -> Option<Notice> {
+    let resources = draft.resources();
+    let mut ranges = subject.inventory.limit_ranges_in(&subject.workload.id.namespace);
+    let breach = ranges.find_map(|range| {
+        let rule = range.breach(&resources)?;
+        Some(format!("No safe size is admitted by LimitRange {}: {rule}.", range.name))
+    });
+    let current = subject.container.resources.memory_limit();
+    let deadly = resources.memory_limit().zip(history.term(Term::Long).memory_peak).and_then(|(limit, peak)| {
+        let is_new = current.is_none_or(|current| limit < current);
+        (is_new && limit < peak).then(|| {
+            let [limit, peak] = [limit, peak].map(format::bytes);
+            format!("Its memory limit could be only {limit}, below its peak of {peak}. {}", draft.memory.limit.reason)
+        })
+    });
+    breach.or(deadly).map(|message| Notice::warning(NoticeCode::NotAdmissible, message))
+}
+
+/// A rule can be newer than the pods, and refuse their successors.
+fn add_compulsory_cpu_limit(subject: &Subject, history: &History, pair: &mut Pair) {
+    if pair.limit.value.is_none()
+        && let Some(rule) = subject.inventory.why_limit_is_compulsory(subject.workload, Cpu)
+    {
+        let reason = format!("{rule} needs a limit. It covers start-up and twice the highest five-minute mean.");
+        pair.limit = Setting::new(cpu::lowest_safe_limit(history), reason);
+    }
 }
 
 fn stay_guaranteed(subject: &Subject, history: &History, draft: &mut Draft) {
     let current = subject.container.resources.cpu_limit_cores;
-    let lower = cpu::lowest_safe_limit(history).filter(|&safe| Some(safe) < current);
+    let lower = cpu::lowest_safe_limit(history).filter(|&safe| Some(safe) < current && history.has_seen_a_week());
     // A limit that was raised stays raised, and too little usage leaves the request, and so the limit, unchanged.
     if lower.is_some() && draft.cpu.limit.value == current && draft.cpu.request.value < current {
-        // Whole cores may be pinned by the kubelet's static CPU manager.
-        let pinned = current.is_some_and(|cores| cores.fract() == 0.0);
-        let cores = larger(lower, draft.cpu.request.value).map(|cores| if pinned { cores.ceil() } else { cores });
-        let whole = if pinned { ", in whole cores in case they are pinned" } else { "" };
-        draft.cpu.limit =
-            Setting::new(cores, format!("Covers start-up and twice the highest five-minute mean{whole}."));
+        let cores = larger(lower, draft.cpu.request.value);
+        draft.cpu.limit = Setting::new(cores, "Covers start-up and twice the highest five-minute mean.");
     }
     for resource in [Cpu, Memory] {
-        raise_limit_to_request(resource, draft);
         let pair = draft.pair(resource);
+        pair.raise_limit_to_request();
         pair.request.at_least(pair.limit.value, "Equal to the limit, so that the pod stays Guaranteed.");
     }
 }
@@ -57,41 +95,36 @@ fn hold_scale_point(
     subject: &Subject,
     resource: Resource,
     guaranteed: bool,
-    draft: &mut Draft,
+    pair: &mut Pair,
     notices: &mut Vec<Notice>,
 ) {
     let Some(request) = resource.request(&subject.container.resources) else { return };
     if subject.container.role == plimsoll_model::ContainerRole::Init {
         return;
     }
-    let pair = draft.pair(resource);
     let label = resource.label();
-    let target = subject.inventory.autoscalers_of(subject.workload).find_map(|autoscaler| {
-        let mut targets = autoscaler.utilization.iter().filter(|target| target.resource == resource);
-        let target =
-            targets.find(|target| target.container.as_ref().is_none_or(|name| *name == subject.container.name));
-        Some((&autoscaler.name, target?.percent))
-    });
-    let held = match target {
-        Some((name, percent)) => {
+    let held = match subject.inventory.scaler_of(subject.workload, &subject.container.name, resource) {
+        Some((autoscaler, percent)) => {
             let scale_point = request * f64::from(percent) / 100.0;
             let by_usage = pair.request.value.map_or_else(String::new, |value| resource.describe(value));
             notices.push(Notice::info(
                 NoticeCode::HpaScalePoint,
                 format!(
-                    "HPA {name} adds pods at {percent}% of the {label} request, which is {} here. Usage alone \
-                     suggests {by_usage}, but that would move the scale point: change the request and the HPA's \
+                    "{autoscaler} adds pods at {percent}% of the {label} request, which is {} here. Usage alone \
+                     suggests {by_usage}, but that would move the scale point: change the request and the \
                      target together.",
                     resource.describe(scale_point),
                 ),
             ));
-            format!("Unchanged: HPA {name} scales on this request.")
+            format!("Unchanged: {autoscaler} scales on this request.")
         }
         None if subject.inventory.autoscalers.is_none() && pair.request.value < Some(request) => {
-            let message =
-                format!("HPAs cannot be read, and one may scale on the {label} request, so it is not lowered.");
+            let message = format!(
+                "HPAs or KEDA's ScaledObjects cannot be read, and one may scale on the {label} request, so it is not \
+                 lowered."
+            );
             notices.push(Notice::warning(NoticeCode::HpaScalePoint, message));
-            "Not lowered: HPAs cannot be read.".to_owned()
+            "Not lowered: autoscalers cannot be read.".to_owned()
         }
         None => return,
     };
@@ -101,29 +134,54 @@ fn hold_scale_point(
     pair.request = Setting::new(Some(request), held);
 }
 
-fn respect_limit_ranges(subject: &Subject, resource: Resource, draft: &mut Draft, notices: &mut Vec<Notice>) {
+fn reach_minima(subject: &Subject, resource: Resource, pair: &mut Pair) {
+    let lacks_limit = resource.limit(&subject.container.resources).is_none();
     for range in subject.inventory.limit_ranges_in(&subject.workload.id.namespace) {
         let (name, bounds) = (&range.name, range.bounds(resource));
-        let pair = draft.pair(resource);
         for setting in [&mut pair.request, &mut pair.limit] {
             setting.at_least(bounds.min, format!("The minimum that LimitRange {name} allows."));
         }
-        let lowest = pair.limit.value.zip(bounds.max_ratio).map(|(limit, ratio)| limit / ratio);
-        if let Some(lowest) = lowest.filter(|&lowest| pair.request.value < Some(lowest)) {
-            let request = round_up(resource, lowest).min(pair.limit.value.unwrap_or(f64::MAX));
-            pair.request =
-                Setting::new(Some(request), format!("The lowest that LimitRange {name} allows for this limit."));
+        if lacks_limit {
+            pair.limit.at_least(bounds.default_limit, format!("What LimitRange {name} gives new pods."));
         }
-        if let Some(max) = bounds.max.filter(|&max| larger(pair.request.value, pair.limit.value) > Some(max)) {
-            notices.push(Notice::warning(
-                NoticeCode::LimitRange,
-                format!(
-                    "LimitRange {name} allows at most {} of {}, so pods with these values would be refused. Raise \
-                     it first.",
-                    resource.describe(max),
-                    resource.label(),
-                ),
-            ));
+    }
+}
+
+fn keep_under_maxima(
+    subject: &Subject,
+    history: &History,
+    resource: Resource,
+    is_pinned: bool,
+    pair: &mut Pair,
+    notices: &mut Vec<Notice>,
+) {
+    let ranges = subject.inventory.limit_ranges_in(&subject.workload.id.namespace);
+    let ranges = ranges.filter_map(|range| Some((range.bounds(resource).max?, Some(&range.name))));
+    for (max, range) in ranges.chain([(resource.of(history.supply), None)]) {
+        let max = if is_pinned { max.floor().max(1.0) } else { max };
+        let Some(needed) = larger(pair.request.value, pair.limit.value).filter(|&needed| needed > max) else {
+            continue;
+        };
+        let bound = range.map_or("The largest node".into(), |name| format!("LimitRange {name}"));
+        let reason = format!("{bound} allows at most {} of {}", resource.describe(max), resource.label());
+        // A limit that no node could reach kills nothing, so cutting it is no risk.
+        if range.is_some() || pair.request.value > Some(max) {
+            let message = format!("{reason}, and it needs {}.", resource.describe(needed));
+            notices.push(Notice::warning(NoticeCode::HeldByBound, message));
+        }
+        for setting in [&mut pair.request, &mut pair.limit] {
+            setting.at_most(Some(max), format!("{reason}."));
+        }
+    }
+}
+
+fn keep_ratios(subject: &Subject, resource: Resource, is_pinned: bool, pair: &mut Pair) {
+    for range in subject.inventory.limit_ranges_in(&subject.workload.id.namespace) {
+        let Some((limit, ratio)) = pair.limit.value.zip(range.bounds(resource).max_ratio) else { continue };
+        if pair.request.value < Some(limit / ratio) {
+            let request = if is_pinned { (limit / ratio).ceil() } else { round_up(resource, limit / ratio) };
+            let reason = format!("The lowest that LimitRange {} allows for this limit.", range.name);
+            pair.request = Setting::new(Some(request.min(limit)), reason);
         }
     }
 }

@@ -1,11 +1,11 @@
-use plimsoll_model::{Term, format};
+use plimsoll_model::{Basis, Profile, Term, format};
 
 use super::draft::{Pair, Setting, round_up};
-use super::evidence::{History, TermEvidence};
+use super::evidence::History;
 use super::{Margins, Subject};
 use crate::inventory::Resource::Cpu;
 use crate::stats::{larger, peak, percentile};
-use crate::time::SLOTS_PER_HOUR;
+use crate::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK};
 use crate::usage::Column;
 
 const THROTTLED_RAISE: f64 = 1.5;
@@ -14,37 +14,64 @@ const BURST_FACTOR: f64 = 2.0;
 /// Bursts of independent requests grow with the square root of the load, so a busy pod needs the smaller share.
 const ROOT_MARGIN: f64 = 0.1;
 const LEAST_MARGIN: f64 = 0.01;
-const LAST_DAYS_WEIGHT: f64 = 0.25;
-/// One day holds few of the bursts that a term does, so it is read higher up.
-const LAST_DAYS_PERCENTILE: usize = 95;
 /// Usage that has stayed higher for this long is taken for a new level.
 const SHIFT_HOURS: i64 = 3;
+// The `steady` model's weights, which docs/backtest.md says how to choose.
+const LAST_DAY_WEIGHT: f64 = 0.9;
+const WEEK_AGO_WEIGHT: f64 = 0.4;
+const TERM_WEIGHT: f64 = 0.45;
+const STEADY_ROOT_MARGIN: f64 = 0.085;
+const STEADY_SWING_MARGIN: f64 = 0.07;
+const STEADY_LEAST_MARGIN: f64 = 0.005;
 
-pub fn steady(subject: &Subject, history: &History, evidence: &TermEvidence, margins: &Margins) -> Option<Setting> {
+/// The request to apply once. A whole week holds every hour and weekday once, so it is the same whenever it is asked.
+pub fn lasting(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
+    let (cpu, margins) = (&history.term(basis.term).cpu, Margins::of(basis.profile));
     let of = |values: &[f64]| percentile(values, margins.cpu_percentile);
-    let term = of(&evidence.cpu)?;
+    let observed = &cpu[cpu.iter().position(|value| !value.is_nan())?..];
+    let week = SLOTS_PER_WEEK as usize;
     let (demand, source) = if subject.is_sized_by_run() {
-        (term, "the runs' peaks".into())
+        (of(cpu)?, "the runs' peaks")
+    } else if observed.len() <= week {
+        (of(observed)?, "the busiest pod")
     } else {
-        let end = subject.usage.slots().end;
-        let rank = margins.cpu_percentile.max(LAST_DAYS_PERCENTILE);
-        let last_day = percentile(&history.term(Term::Short).cpu, rank).unwrap_or(term);
-        let usual = term + LAST_DAYS_WEIGHT * (last_day - term);
-        match of(subject.usage.within(Column::CpuMax, &(end - SHIFT_HOURS * SLOTS_PER_HOUR..end))) {
-            Some(lately) if lately > usual => (lately, "the busiest pod in the last three hours".into()),
-            _ => (usual, format!("the busiest pod, with a quarter's weight on the last day's {rank}th,")),
-        }
+        let weeks = observed.rchunks_exact(week).chain([&observed[..week]]);
+        (weeks.filter_map(of).reduce(f64::max)?, "the busiest pod in the busiest week")
     };
     let margin = demand * margins.cpu + ROOT_MARGIN * demand.sqrt() + LEAST_MARGIN;
-    Some(Setting::new(
-        Some(round_up(Cpu, demand + margin)),
-        format!(
-            "The {}th percentile of {source} is {}; plus {}, rounded up.",
-            margins.cpu_percentile,
-            format::cpu(demand),
-            format::cpu(margin)
-        ),
-    ))
+    let [shown, added] = [demand, margin].map(format::cpu);
+    let reason =
+        format!("The {}th percentile of {source} is {shown}; plus {added}, rounded up.", margins.cpu_percentile);
+    Some(Setting::new(Some(round_up(Cpu, demand + margin)), reason))
+}
+
+/// The request for the coming day, for a model that will move again.
+pub fn steady(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
+    let cpu = &history.term(basis.term).cpu;
+    let end = subject.usage.slots().end;
+    let before = |slots: i64, length: i64| subject.usage.within(Column::CpuMax, &(end - slots - length..end - slots));
+    let day = |days_ago: i64| before(days_ago * SLOTS_PER_DAY, SLOTS_PER_DAY);
+    let term = percentile(cpu, 90)?;
+    let daily: Vec<_> = (0..7).map(|days_ago| percentile(day(days_ago), 95).unwrap_or(f64::NAN)).collect();
+    let last_day = if daily[0].is_nan() { term } else { daily[0] };
+    // Six days before the last one lies the weekday that comes next.
+    let week_ago = percentile(day(6), 90).unwrap_or(term);
+    // The weights add up to more than one, so only a day that is quiet by all three lowers the demand.
+    let blend = LAST_DAY_WEIGHT * last_day + WEEK_AGO_WEIGHT * week_ago + TERM_WEIGHT * term;
+    let expected = blend.min(last_day.max(percentile(&daily, 50).unwrap_or(term)));
+    let lately = percentile(before(0, SHIFT_HOURS * SLOTS_PER_HOUR), 50).unwrap_or(0.0);
+    let demand = expected.max(lately);
+    let swing = (demand - percentile(cpu, 50)?).max(0.0);
+    let margin = STEADY_ROOT_MARGIN * demand.sqrt() + STEADY_SWING_MARGIN * swing.sqrt() + STEADY_LEAST_MARGIN;
+    let source = if lately > expected { "the last three hours" } else { "the last day and the week before it" };
+    let [shown, added] = [demand, margin].map(format::cpu);
+    let reason = format!("By {source}, the busiest pod will take {shown}; plus {added}, rounded up.");
+    let mut request = Setting::new(Some(round_up(Cpu, demand + margin)), reason);
+    if basis.profile == Profile::Performance {
+        let Setting { value, reason } = lasting(subject, history, basis)?;
+        request.at_least(value, reason);
+    }
+    Some(request)
 }
 
 /// The request with its limit, neither below what throttling and start-up show is needed.

@@ -19,6 +19,14 @@ pub fn round_up(resource: Resource, value: f64) -> f64 {
     }
 }
 
+/// Whole millicores and MiB, rounded up.
+pub fn whole(resource: Resource, value: f64) -> f64 {
+    match resource {
+        Resource::Cpu => (value * 1000.0 - 1e-6).ceil() / 1000.0,
+        Resource::Memory => (value / MIB - 1e-9).ceil() * MIB,
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Setting {
     pub value: Option<f64>,
@@ -36,6 +44,13 @@ impl Setting {
             *self = Self::new(floor, reason);
         }
     }
+
+    /// Lowers a value that is set and lies above `ceiling`.
+    pub fn at_most(&mut self, ceiling: Option<f64>, reason: impl Into<String>) {
+        if self.value.zip(ceiling).is_some_and(|(value, ceiling)| value > ceiling) {
+            *self = Self::new(ceiling, reason);
+        }
+    }
 }
 
 /// The request and limit of one resource.
@@ -46,6 +61,10 @@ pub struct Pair {
 }
 
 impl Pair {
+    pub fn raise_limit_to_request(&mut self) {
+        self.limit.at_least(self.request.value, "Raised to the request, which may not exceed it.");
+    }
+
     pub fn unchanged_cpu(current: &Resources, why: &str) -> Self {
         let unchanged = |value| Setting::new(value, format!("Unchanged: {why}."));
         Self { request: unchanged(current.cpu_request_cores), limit: unchanged(current.cpu_limit_cores) }

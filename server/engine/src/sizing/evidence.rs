@@ -3,14 +3,17 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use plimsoll_model::{Coverage, Term};
+use plimsoll_model::{Amount, Coverage, Term};
 
-use super::Subject;
-use crate::stats::{Sorted, known, larger, peak};
-use crate::time::{SLOT_SECONDS, SLOTS_PER_DAY, Slot, slot_at};
+use super::{NEAR_LIMIT, Subject};
+use crate::inventory::Pod;
+use crate::stats::{Sorted, known, larger, peak, percentile};
+use crate::time::{SLOT_SECONDS, SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK, Slot, slot_at};
 use crate::usage::Column;
 
-pub const OOM_HOLD_DAYS: i64 = 7;
+/// Under this share of the limit, resident memory is not what fills it.
+const MOST_RESIDENT: f64 = 0.8;
+const OOM_HOLD_DAYS: i64 = 7;
 /// A slot counts as throttled from this share of CFS periods, and a container from this share of such slots.
 pub const THROTTLED_PERIODS: f64 = 0.1;
 const THROTTLED_SLOTS: f64 = 0.02;
@@ -36,6 +39,14 @@ pub struct History<'a> {
     pub kills: Option<Kills>,
     /// Bytes a day, where each day's peak keeps rising.
     pub memory_growth: Option<f64>,
+    /// The median of the largest pod's memory.
+    pub usual_memory: Option<f64>,
+    /// Exits with code 137 that were not reported as OOM kills.
+    pub sigkills: usize,
+    /// The highest resident memory, where it is page cache that fills the limit.
+    pub resident_beside_cache: Option<f64>,
+    /// The most that any node could give it.
+    pub supply: Amount,
 }
 
 pub struct Throttling {
@@ -51,16 +62,29 @@ pub struct Kills {
     pub limit: Option<f64>,
 }
 
+impl Kills {
+    /// Whether the limit has been lifted since.
+    pub fn is_mended(&self, current_limit: Option<f64>) -> bool {
+        self.limit.is_some_and(|then| current_limit.is_none_or(|now| now > then))
+    }
+}
+
 impl<'a> History<'a> {
     pub fn of(subject: &'a Subject<'a>) -> Self {
-        let usage = subject.usage;
+        let (usage, current) = (subject.usage, subject.container.resources);
+        let (kills, sigkills) = (kills(subject), sigkills(subject));
+        let is_unharmed = sigkills == 0 && kills.as_ref().is_none_or(|kills| kills.is_mended(current.memory_limit()));
         Self {
             subject,
             terms: Default::default(),
             observed_span: usage.points(Column::MemoryMax).next().map(|(first, _)| usage.slots().end - first),
             startup_cpu: peak(usage.column(Column::CpuStartup)),
             throttling: throttling(subject),
-            kills: kills(subject),
+            kills,
+            sigkills,
+            usual_memory: percentile(usage.column(Column::MemoryMax), 50),
+            resident_beside_cache: if is_unharmed { resident_beside_cache(subject) } else { None },
+            supply: subject.inventory.supply(&current),
             memory_growth: if subject.is_sized_by_run() { None } else { memory_growth(subject) },
         }
     }
@@ -73,9 +97,27 @@ impl<'a> History<'a> {
         self.kills.as_ref().is_some_and(|kills| kills.slots_since_last < OOM_HOLD_DAYS * SLOTS_PER_DAY)
     }
 
-    /// The share of a week that is still unseen, and that a weekly peak could lie in.
-    pub fn unseen_week(&self) -> f64 {
-        (1.0 - self.observed_span.unwrap_or(0) as f64 / (7 * SLOTS_PER_DAY) as f64).max(0.0)
+    /// Why nothing in memory may be lowered, if nothing may.
+    pub fn why_memory_is_held(&self) -> Option<String> {
+        if self.was_killed_recently() {
+            Some(format!("it was OOM-killed in the last {OOM_HOLD_DAYS} days"))
+        } else if self.sigkills > 0 {
+            Some("it exited with code 137, which may have been an OOM kill".into())
+        } else {
+            self.memory_growth.map(|_| "memory is still growing".into())
+        }
+    }
+
+    /// The share of `days` that lies before the first usage.
+    pub fn unseen_share(&self, days: i64) -> f64 {
+        (1.0 - self.observed_span.unwrap_or(0) as f64 / (days * SLOTS_PER_DAY) as f64).max(0.0)
+    }
+
+    /// Whether every weekday has had its chance to show a peak.
+    pub fn has_seen_a_week(&self) -> bool {
+        let observed = self.term(Term::Long).coverage.observed_seconds / SLOT_SECONDS;
+        self.observed_span >= Some(SLOTS_PER_WEEK - SLOTS_PER_HOUR)
+            && (self.subject.is_sized_by_run() || observed >= SLOTS_PER_WEEK * 9 / 10)
     }
 }
 
@@ -121,21 +163,47 @@ fn kills(subject: &Subject) -> Option<Kills> {
         .points(Column::OomKills)
         .map(|(slot, count)| (slot, count as u32, usage.at(Column::MemoryLimit, slot).or(current_limit)))
         .collect();
-    for pod in &subject.workload.pods {
-        for (_, at) in pod.oom_kills.iter().filter(|(container, _)| container == name) {
-            let slot = slot_at(*at);
-            // Metrics show a kill when the container restarts, which back-off delays by up to five minutes.
-            let already_stored = peak(usage.within(Column::OomKills, &(slot - 1..slot + 3))).is_some();
-            if slot >= usage.slots().start && !already_stored {
-                kills.push((slot, 1, pod.shape.container(name).and_then(|killed| killed.resources.memory_limit())));
-            }
-        }
+    for (pod, slot) in only_in_status(subject, Column::OomKills, |pod| &pod.oom_kills) {
+        kills.push((slot, 1, pod.shape.container(name).and_then(|killed| killed.resources.memory_limit())));
     }
     Some(Kills {
         slots_since_last: (slot_at(subject.horizon.now) - kills.iter().map(|kill| kill.0).max()?).max(0),
         count: kills.iter().map(|kill| kill.1).sum(),
         limit: kills.iter().map(|kill| kill.2).fold(None, larger),
     })
+}
+
+/// The ends that a pod's status shows, and that `column` does not have yet.
+fn only_in_status<'a>(
+    subject: &'a Subject,
+    column: Column,
+    ends: fn(&Pod) -> &Vec<(String, i64)>,
+) -> impl Iterator<Item = (&'a Pod, Slot)> {
+    let own = subject.workload.pods.iter().flat_map(move |pod| {
+        let own = ends(pod).iter().filter(|(container, _)| *container == subject.container.name);
+        own.map(move |(_, at)| (pod, slot_at(*at)))
+    });
+    own.filter(move |&(_, slot)| {
+        // Metrics show an end when the container restarts, which back-off delays by up to five minutes.
+        let is_stored = peak(subject.usage.within(column, &(slot - 1..slot + 3))).is_some();
+        slot >= subject.usage.slots().start && !is_stored
+    })
+}
+
+fn sigkills(subject: &Subject) -> usize {
+    let stored = known(subject.usage.column(Column::Sigkills)).sum::<f64>() as usize;
+    stored.saturating_add(only_in_status(subject, Column::Sigkills, |pod| &pod.sigkills).count())
+}
+
+/// The working set counts page cache that was touched twice. The kernel takes that back before it kills.
+fn resident_beside_cache(subject: &Subject) -> Option<f64> {
+    let (usage, limit) = (subject.usage, subject.container.resources.memory_limit()?);
+    let resident = peak(usage.column(Column::MemoryRss)).filter(|&bytes| bytes < limit * MOST_RESIDENT)?;
+    let full: Vec<_> = usage.points(Column::MemoryMax).filter(|&(_, bytes)| bytes >= limit * NEAR_LIMIT).collect();
+    let unexplained = full.iter().filter(|&&(slot, _)| usage.at(Column::MemoryRss, slot).is_none()).count();
+    // Files in a volume that lives in memory are not resident either, and cannot be taken back.
+    let has_tmpfs = subject.pod().is_some_and(|pod| pod.has_memory_volume);
+    (!full.is_empty() && unexplained * 20 <= full.len() && !has_tmpfs).then_some(resident)
 }
 
 fn memory_growth(subject: &Subject) -> Option<f64> {

@@ -2,39 +2,37 @@
 
 use plimsoll_model::{ContainerRole, MIB, Notice, NoticeCode, Resources, Severity, Term, format};
 
-use super::Subject;
 use super::evidence::History;
-use crate::inventory::Heap;
+use super::{NEAR_LIMIT, Subject};
+use crate::inventory::MemorySetting;
 use crate::stats::{known, mean, percentile, share_above};
 use crate::time::SLOT_SECONDS;
 use crate::usage::Column;
-
-/// Above any share that a recommended limit leaves.
-const NEAR_LIMIT: f64 = 0.93;
 
 pub fn all(subject: &Subject, history: &History) -> Vec<Notice> {
     let current = &subject.container.resources;
     [
         oom_kills(current, history),
-        near_limit(current, history).or_else(|| memory_over_request(current, history)),
+        sigkills(history),
+        page_cache(history).or_else(|| near_limit(current, history)).or_else(|| memory_over_request(current, history)),
         memory_growth(current, history),
         throttling(history),
         cpu_over_request(subject, history),
         missing_requests(subject),
         restarts(subject, history),
         startup(subject, history),
-        subject.container.heap.map(heap),
         uneven_pods(subject),
     ]
     .into_iter()
     .flatten()
+    .chain(subject.container.memory_settings.iter().filter_map(|&setting| runtime(setting)))
     .chain(placement(subject))
     .collect()
 }
 
 fn oom_kills(current: &Resources, history: &History) -> Option<Notice> {
     let kills = history.kills.as_ref()?;
-    let mended = kills.limit.is_some_and(|then| current.memory_limit().is_none_or(|now| now > then));
+    let mended = kills.is_mended(current.memory_limit());
     let severity = match mended {
         true => Severity::Info,
         false if history.was_killed_recently() => Severity::Critical,
@@ -48,6 +46,26 @@ fn oom_kills(current: &Resources, history: &History) -> Option<Notice> {
         if mended { " The limit has since been lifted." } else { "" },
     );
     Some(Notice { code: NoticeCode::OomKilled, severity, message })
+}
+
+fn sigkills(history: &History) -> Option<Notice> {
+    (history.sigkills > 0).then(|| {
+        let message = format!(
+            "Exited with code 137 {}, and no OOM kill was reported. That event can be lost, so nothing in memory is \
+             lowered. A failed liveness probe gives the same code.",
+            format::count(history.sigkills, "time")
+        );
+        Notice::warning(NoticeCode::Exit137, message)
+    })
+}
+
+fn page_cache(history: &History) -> Option<Notice> {
+    let message = format!(
+        "The working set fills the limit, but RSS peaks at {} and nothing was killed. The rest is page cache, which \
+         would fill a higher limit too.",
+        format::bytes(history.resident_beside_cache?)
+    );
+    Some(Notice::info(NoticeCode::PageCache, message))
 }
 
 fn near_limit(current: &Resources, history: &History) -> Option<Notice> {
@@ -123,7 +141,8 @@ fn missing_requests(subject: &Subject) -> Option<Notice> {
 
 fn restarts(subject: &Subject, history: &History) -> Option<Notice> {
     let restarts = known(subject.usage.column(Column::Restarts)).sum::<f64>() as usize;
-    let other = restarts.saturating_sub(history.kills.as_ref().map_or(0, |kills| kills.count as usize));
+    let kills = history.kills.as_ref().map_or(0, |kills| kills.count as usize);
+    let other = restarts.saturating_sub(kills).saturating_sub(history.sigkills);
     let message = format!("Restarted {} for reasons other than memory.", format::count(other, "time"));
     (other >= 3).then(|| Notice::info(NoticeCode::Restarts, message))
 }
@@ -141,13 +160,14 @@ fn startup(subject: &Subject, history: &History) -> Option<Notice> {
     })
 }
 
-fn heap(heap: Heap) -> Notice {
-    let setting = match heap {
-        Heap::Bytes(bytes) => format!("fixed at {}", format::bytes(bytes as f64)),
-        Heap::Percent(percent) => format!("{} of the memory limit", format::percent(percent / 100.0)),
-    };
-    let message = format!("The JVM's heap is {setting}. Memory follows that setting more than need: change it first.");
-    Notice::warning(NoticeCode::JvmHeap, message)
+/// A setting that is only suspected is named when it holds a limit.
+fn runtime(setting: MemorySetting) -> Option<Notice> {
+    let message = format!("Memory follows a setting more than need: {}. Change that first.", setting.describe());
+    match setting {
+        MemorySetting::JvmDefault => Some(Notice::info(NoticeCode::JvmHeap, message)),
+        _ if setting.is_jvm() => Some(Notice::warning(NoticeCode::JvmHeap, message)),
+        _ => setting.fixed_bytes().map(|_| Notice::info(NoticeCode::RuntimeMemory, message)),
+    }
 }
 
 fn uneven_pods(subject: &Subject) -> Option<Notice> {
@@ -176,7 +196,10 @@ fn uneven_pods(subject: &Subject) -> Option<Notice> {
 /// Where a change has to be made, if not in this workload's template.
 fn placement(subject: &Subject) -> impl Iterator<Item = Notice> {
     let workload = subject.workload;
-    let injected = workload.is_injected(&subject.container.name).then(|| {
+    let name = &subject.container.name;
+    // One that only older pods have was dropped from the template.
+    let is_current = workload.shape().is_some_and(|shape| shape.container(name).is_some());
+    let injected = (is_current && workload.is_injected(name)).then(|| {
         let message = "A webhook adds this container. It counts in totals but is left out of the YAML: set its size \
                        through the injector, and turn VPA off for it.";
         Notice::info(NoticeCode::InjectedSidecar, message)

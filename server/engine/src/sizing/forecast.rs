@@ -10,15 +10,16 @@ use crate::stats::{peak, percentile};
 use crate::time::SLOTS_PER_HOUR;
 use crate::usage::Column;
 
-const LAST_HOUR_MARGIN: f64 = 1.06;
-const USUAL_MARGIN: f64 = 1.025;
+const LAST_HOUR_MARGIN: f64 = 1.05;
+const USUAL_MARGIN: f64 = 1.03;
 /// The weight of the next three hours beside the next one, since a move has to last.
-const LATER_WEIGHT: f64 = 0.4;
+const LATER_WEIGHT: f64 = 0.35;
 /// How much of the last hour's shortfall against its usual peak is expected to go on.
-const QUIET_CARRY: f64 = 0.45;
+const QUIET_CARRY: f64 = 0.7;
 /// How far the request reaches towards the last day's bursts, so that the margin follows how bursty a pod is.
-const BURST_REACH: f64 = 0.17;
-const LEAST_MARGIN: f64 = 0.002;
+const BURST_REACH: f64 = 0.28;
+const BURST_ROOT_REACH: f64 = 0.02;
+const LEAST_MARGIN: f64 = 0.003;
 
 pub fn coming_hour(subject: &Subject) -> Option<Setting> {
     let end = subject.usage.slots().end;
@@ -36,7 +37,8 @@ pub fn coming_hour(subject: &Subject) -> Option<Setting> {
     let usually = usual_peak(0..1).zip(usual_peak(0..3)).map(|(next, later)| next + LATER_WEIGHT * (later - next));
     let expected = usually.map_or(0.0, |cores| (cores - QUIET_CARRY * quiet) * USUAL_MARGIN);
     let demand = expected.max(lately * LAST_HOUR_MARGIN);
-    let cores = demand + BURST_REACH * (percentile(cpu(-24..0), 99)? - demand).max(0.0) + LEAST_MARGIN;
+    let bursts = (percentile(cpu(-24..0), 99)? - demand).max(0.0);
+    let cores = demand + BURST_REACH * bursts + BURST_ROOT_REACH * bursts.sqrt() + LEAST_MARGIN;
     let usually = usually.map(|cores| format!(", and the next usually peak at {}", format::cpu(cores)));
     let reason = format!("The last hour took {}{}.", format::cpu(lately), usually.unwrap_or_default());
     Some(Setting::new(Some((cores * 1000.0 - 1e-6).ceil().max(10.0) / 1000.0), reason))

@@ -1,61 +1,34 @@
 //! What one container should request, and why. docs/recommendations.md states the rules.
 
+pub mod admission;
 mod constraints;
 mod cpu;
 mod draft;
 mod evidence;
 mod findings;
 mod forecast;
+mod horizon;
 mod memory;
+mod memory_limit;
 mod readiness;
 #[cfg(test)]
 pub(crate) mod tests;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-pub use draft::round_up;
 use draft::{Draft, Pair, Setting};
+pub use draft::{round_up, whole};
 pub use evidence::THROTTLED_PERIODS;
 use evidence::{History, TermEvidence};
-use plimsoll_model::{Advice, Basis, Notice, Profile, Replay, Resources, Term};
+pub use horizon::{Fidelity, Horizon};
+pub use memory_limit::NEAR_LIMIT;
+use plimsoll_model::{Advice, Basis, MemoryLimits, Notice, NoticeCode, Profile, Replay, Resources, Term, format};
 use readiness::Readiness;
 
-use crate::inventory::{Container, Inventory, Workload};
+use crate::inventory::{Container, Inventory, PodShape, Resource, Workload};
 use crate::stats::share_above;
-use crate::time::{SLOTS_PER_DAY, Slot, days_before, slot_at};
+use crate::time::SLOTS_PER_DAY;
 use crate::usage::{Column, Usage};
-
-/// What is known about the usage of a namespace as a whole.
-#[derive(Debug, Clone)]
-pub struct Horizon {
-    /// Unix seconds.
-    pub now: i64,
-    pub long_term_days: u32,
-    /// The slots that have been read whole, whether or not they held any usage.
-    pub collected: Option<Range<Slot>>,
-    pub fidelity: Fidelity,
-}
-
-/// How much of the truth the source of usage can tell.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fidelity {
-    #[default]
-    Full,
-    /// Without owner metrics, a pod that was gone before collection began belongs to no workload.
-    LivePodsOnly,
-    /// Sampling the metrics API misses peaks.
-    Sampled,
-}
-
-impl Horizon {
-    /// A term ends where collection has reached, so advice freezes while the source is down.
-    pub fn window(&self, term: Term) -> Range<Slot> {
-        let end = self.collected.as_ref().map_or_else(|| slot_at(self.now), |collected| collected.end);
-        days_before(end, term.days(self.long_term_days))
-    }
-}
 
 /// A container and everything that bears on its size.
 pub struct Subject<'a> {
@@ -71,13 +44,20 @@ impl Subject<'_> {
     fn is_sized_by_run(&self) -> bool {
         self.workload.runs_to_completion() || self.container.role == plimsoll_model::ContainerRole::Init
     }
+
+    /// The pod that the container is in.
+    fn pod(&self) -> Option<&PodShape> {
+        self.workload.shapes().find(|shape| shape.container(&self.container.name).is_some())
+    }
+
+    fn is_guaranteed(&self) -> bool {
+        self.pod().is_some_and(PodShape::is_guaranteed)
+    }
 }
 
 struct Margins {
     cpu_percentile: usize,
     cpu: f64,
-    /// How far the memory request lies from the last day's peak towards the term's.
-    memory_reach: f64,
     memory_request: f64,
     memory_limit: f64,
 }
@@ -85,14 +65,23 @@ struct Margins {
 impl Margins {
     fn of(profile: Profile) -> Self {
         match profile {
-            Profile::Cost => {
-                Self { cpu_percentile: 90, cpu: 0.0, memory_reach: 0.5, memory_request: 0.08, memory_limit: 0.08 }
-            }
-            Profile::Performance => {
-                Self { cpu_percentile: 99, cpu: 0.20, memory_reach: 1.0, memory_request: 0.25, memory_limit: 0.50 }
-            }
+            Profile::Cost => Self { cpu_percentile: 95, cpu: 0.0, memory_request: 0.08, memory_limit: 0.5 },
+            Profile::Performance => Self { cpu_percentile: 99, cpu: 0.20, memory_request: 0.25, memory_limit: 1.0 },
         }
     }
+}
+
+/// What steering needs beside the advice. Its models will move again, so their CPU may lean on the last day.
+#[derive(Debug, Clone, Default)]
+pub struct Guidance {
+    /// The `steady` model's CPU request and its reason, where that is not the advice's.
+    pub steady_cpu: BTreeMap<Basis, (f64, String)>,
+    /// The `follow` model's.
+    pub coming_hour: Option<(f64, String)>,
+    /// By term.
+    pub memory_peaks: [Option<f64>; 3],
+    /// By profile: the memory limit for where there must be one.
+    pub compulsory_limits: [Option<f64>; 2],
 }
 
 /// A container's usage, read once for all the advice that is asked of it.
@@ -108,85 +97,124 @@ impl<'a> Sizer<'a> {
         Self { subject, findings: findings::all(subject, &history), history }
     }
 
-    /// The `steady` model's advice, without its replay.
+    /// The advice to apply once, before the rest of the pod has its say.
     pub fn advise(&self, basis: Basis) -> Advice {
-        let (evidence, mut notices) = (self.history.term(basis.term), self.findings.clone());
-        let margins = Margins::of(basis.profile);
-        let cpu = cpu::steady(self.subject, &self.history, evidence, &margins);
-        let draft = draft(self.subject, &self.history, evidence, &margins, cpu, &mut notices);
-        notices.sort_by_key(Notice::rank);
-        let recommended = draft.as_ref().map(Draft::resources);
+        self.advise_with(basis, cpu::lasting(self.subject, &self.history, basis))
+    }
+
+    /// The same with the `steady` model's CPU.
+    pub fn advise_steadily(&self, basis: Basis) -> Advice {
+        self.advise_with(basis, cpu::steady(self.subject, &self.history, basis))
+    }
+
+    fn advise_with(&self, basis: Basis, cpu_request: Option<Setting>) -> Advice {
+        let mut notices = self.findings.clone();
+        let draft = self.draft(basis, cpu_request, &mut notices);
         Advice {
-            recommended,
+            recommended: draft.as_ref().map(Draft::resources),
             reasons: draft.map(Draft::into_reasons),
-            coverage: evidence.coverage,
+            coverage: self.history.term(basis.term).coverage,
             replay: None,
             notices,
         }
     }
 
-    pub fn advise_on_every_basis(&self) -> BTreeMap<Basis, Advice> {
-        let replayed = |advice: Advice| Advice {
-            replay: advice.recommended.and_then(|resources| replay(self.subject, &self.history, &resources)),
-            ..advice
-        };
-        Basis::all().map(|basis| (basis, replayed(self.advise(basis)))).collect()
+    /// Adds what can be said only once no rule moves the values any more.
+    pub fn conclude(&self, basis: Basis, advice: &mut Advice) {
+        advice.replay = advice.recommended.and_then(|resources| self.replay(&resources));
+        // A bound on CPU must not hide one on memory.
+        let is_named =
+            |own: &Notice| own.code == NoticeCode::HeldByBound && own.message.contains(Resource::Memory.label());
+        if !advice.notices.iter().any(is_named) {
+            let shortfall = self.shortfall(basis.term, advice);
+            advice.notices.extend(shortfall);
+        }
+        advice.notices.sort_by_key(Notice::rank);
     }
 
-    /// The `follow` model's CPU request and its reason, under the same rules as any other.
+    fn shortfall(&self, term: Term, advice: &Advice) -> Option<Notice> {
+        let (request, peak) = advice.recommended?.memory_request().zip(self.history.term(term).memory_peak)?;
+        let why = &advice.reasons.as_ref()?.memory_request;
+        (request < peak).then(|| {
+            let [request, peak] = [request, peak].map(format::bytes);
+            let message = format!("The memory request of {request} is below the peak of {peak}. {why}");
+            Notice::warning(NoticeCode::HeldByBound, message)
+        })
+    }
+
+    pub fn guidance(&self) -> Guidance {
+        let is_steered = |_: &Basis| !self.subject.is_sized_by_run();
+        let steady = |basis| Some((basis, self.cpu_request(basis, cpu::steady(self.subject, &self.history, basis)?)?));
+        Guidance {
+            steady_cpu: Basis::all().filter(is_steered).filter_map(steady).collect(),
+            coming_hour: self.coming_hour(),
+            memory_peaks: [Term::Short, Term::Medium, Term::Long].map(|term| self.memory_peak(term)),
+            compulsory_limits: [Profile::Cost, Profile::Performance].map(|profile| self.compulsory_limit(profile)),
+        }
+    }
+
+    pub fn memory_peak(&self, term: Term) -> Option<f64> {
+        self.history.term(term).memory_peak
+    }
+
+    /// The `follow` model's CPU request and its reason.
     pub fn coming_hour(&self) -> Option<(f64, String)> {
-        let (request, margins) = (forecast::coming_hour(self.subject)?, Margins::of(Profile::Cost));
-        let draft =
-            draft(self.subject, &self.history, self.history.term(Term::Long), &margins, Some(request), &mut Vec::new());
-        let Setting { value, reason } = draft?.cpu.request;
+        self.cpu_request(Basis::default(), forecast::coming_hour(self.subject)?)
+    }
+
+    /// The memory limit for where there must be one.
+    pub fn compulsory_limit(&self, profile: Profile) -> Option<f64> {
+        let margins = Margins::of(profile);
+        let sized = memory_limit::advise(self.subject, &self.history, &margins, MemoryLimits::Size, &mut Vec::new())?;
+        sized.value.or(memory_limit::safe(self.subject, &self.history, &margins)?.value)
+    }
+
+    /// A model's wish, under the same rules as any other.
+    fn cpu_request(&self, basis: Basis, wish: Setting) -> Option<(f64, String)> {
+        let Setting { value, reason } = self.draft(basis, Some(wish), &mut Vec::new())?.cpu.request;
         Some((value?, reason))
     }
-}
 
-fn draft(
-    subject: &Subject,
-    history: &History,
-    evidence: &TermEvidence,
-    margins: &Margins,
-    cpu_request: Option<Setting>,
-    notices: &mut Vec<Notice>,
-) -> Option<Draft> {
-    let mut draft = match readiness::of(subject, evidence) {
-        Readiness::Ready => Draft {
-            cpu: cpu::guarded(subject, history, cpu_request?),
-            memory: memory::size(subject, history, evidence, margins)?,
-        },
-        // A pod that keeps being killed yields little usage, and must not wait for more.
-        Readiness::TooLittle(notice) if history.was_killed_recently() => {
-            notices.push(notice);
-            Draft {
-                cpu: Pair::unchanged_cpu(&subject.container.resources, "there is too little usage to size it"),
-                memory: memory::size(subject, history, evidence, margins)?,
+    fn draft(&self, basis: Basis, cpu_request: Option<Setting>, notices: &mut Vec<Notice>) -> Option<Draft> {
+        let (subject, history) = (self.subject, &self.history);
+        let evidence = history.term(basis.term);
+        let cpu = match readiness::of(subject, history, evidence) {
+            Readiness::Ready => cpu::guarded(subject, history, cpu_request?),
+            // A pod that keeps being killed yields little usage, and must not wait for more.
+            Readiness::TooLittle(notice) if history.was_killed_recently() => {
+                notices.push(notice);
+                Pair::unchanged_cpu(&subject.container.resources, "there is too little usage to size it")
             }
-        }
-        Readiness::TooLittle(notice) | Readiness::Unread(notice) => {
-            notices.push(notice);
+            Readiness::TooLittle(notice) | Readiness::Untrusted(notice) => {
+                notices.push(notice);
+                return None;
+            }
+        };
+        let memory = memory::size(subject, history, evidence, &Margins::of(basis.profile), notices)?;
+        let mut draft = Draft { cpu, memory };
+        notices.extend(readiness::caveats(subject, history, evidence));
+        constraints::apply(subject, history, &mut draft, notices);
+        if let Some(refusal) = constraints::refusal(subject, history, &draft) {
+            notices.push(refusal);
             return None;
         }
-    };
-    notices.extend(readiness::caveats(subject, history, evidence));
-    constraints::apply(subject, history, &mut draft, notices);
-    Some(draft)
-}
+        Some(draft)
+    }
 
-fn replay(subject: &Subject, history: &History, resources: &Resources) -> Option<Replay> {
-    let TermEvidence { cpu, memory_peak, .. } = history.term(Term::Long);
-    let intervals_over = |bound: Option<f64>| match bound {
-        Some(bound) if Some(bound) < *memory_peak => {
-            subject.usage.column(Column::MemoryMax).iter().filter(|&&peak| peak > bound).count()
-        }
-        _ => 0,
-    };
-    Some(Replay {
-        days: (history.observed_span? as u64).div_ceil(SLOTS_PER_DAY as u64) as u32,
-        cpu_over_request_share: share_above(cpu, resources.cpu_request_cores?),
-        memory_over_request_intervals: intervals_over(resources.memory_request()) as u32,
-        memory_over_limit_intervals: intervals_over(resources.memory_limit()) as u32,
-        memory_was_capped: history.kills.is_some(),
-    })
+    fn replay(&self, resources: &Resources) -> Option<Replay> {
+        let TermEvidence { cpu, memory_peak, .. } = self.history.term(Term::Long);
+        let intervals_over = |bound: Option<f64>| match bound {
+            Some(bound) if Some(bound) < *memory_peak => {
+                self.subject.usage.column(Column::MemoryMax).iter().filter(|&&peak| peak > bound).count()
+            }
+            _ => 0,
+        };
+        Some(Replay {
+            days: (self.history.observed_span? as u64).div_ceil(SLOTS_PER_DAY as u64) as u32,
+            cpu_over_request_share: share_above(cpu, resources.cpu_request_cores?),
+            memory_over_request_intervals: intervals_over(resources.memory_request()) as u32,
+            memory_over_limit_intervals: intervals_over(resources.memory_limit()) as u32,
+            memory_was_capped: self.history.kills.is_some(),
+        })
+    }
 }

@@ -4,25 +4,29 @@ use plimsoll_model::{Notice, NoticeCode, Term, format};
 
 use super::evidence::{History, TermEvidence};
 use super::{Fidelity, Subject};
+use crate::inventory::Resource;
+use crate::stats::peak;
 use crate::time::{SLOT_SECONDS, slot_start};
 
 /// Most of a daily cycle.
 const MIN_OBSERVED_SECONDS: i64 = 20 * 3600;
 const MIN_RUNS: u32 = 3;
+/// A pod can use what its node reserves for the system too, and a rate between two scrapes can read high.
+const PLAUSIBLE_EXCESS: f64 = 1.5;
 const STALE_AFTER_SECONDS: i64 = 30 * 60;
 
 pub enum Readiness {
     Ready,
     TooLittle(Notice),
-    /// Part of the window was never read, so any peak could lie there.
-    Unread(Notice),
+    /// Part of the window is unread or wrong, so any peak could lie there.
+    Untrusted(Notice),
 }
 
-pub fn of(subject: &Subject, evidence: &TermEvidence) -> Readiness {
+pub fn of(subject: &Subject, history: &History, evidence: &TermEvidence) -> Readiness {
     let window = subject.horizon.window(Term::Long);
     let read_from = subject.horizon.collected.as_ref().map_or(window.end, |collected| collected.start);
     if read_from > window.start {
-        return Readiness::Unread(Notice::warning(
+        return Readiness::Untrusted(Notice::warning(
             NoticeCode::HistoryIncomplete,
             format!(
                 "The window is not read whole ({} to go), and a peak could lie in the rest. There will be a \
@@ -31,6 +35,15 @@ pub fn of(subject: &Subject, evidence: &TermEvidence) -> Readiness {
             ),
         ));
     }
+    if subject.usage.is_damaged {
+        let message = "A day of its stored usage is damaged, and a peak could lie there. There will be a number once \
+                       that day is read again.";
+        return Readiness::Untrusted(Notice::warning(NoticeCode::HistoryDamaged, message));
+    }
+    if let Some(notice) = implausible(history) {
+        return Readiness::Untrusted(notice);
+    }
+
     let observed = evidence.coverage.observed_seconds;
     let too_little = |message| Readiness::TooLittle(Notice::info(NoticeCode::InsufficientData, message));
     match evidence.coverage.runs {
@@ -65,19 +78,42 @@ pub fn of(subject: &Subject, evidence: &TermEvidence) -> Readiness {
     }
 }
 
+fn implausible(history: &History) -> Option<Notice> {
+    let long = history.term(Term::Long);
+    Resource::BOTH.into_iter().zip([peak(&long.cpu), long.memory_peak]).find_map(|(resource, peak)| {
+        let supply = resource.of(history.supply);
+        let peak = peak.filter(|&peak| peak > supply * PLAUSIBLE_EXCESS)?;
+        let message = format!(
+            "Its usage holds a peak of {} of {}, and no node has more than {}. That usage is wrong or another \
+             cluster's: an admin can have it read again, in Diagnostics.",
+            resource.describe(peak),
+            resource.label(),
+            resource.describe(supply),
+        );
+        Some(Notice::warning(NoticeCode::ImplausibleUsage, message))
+    })
+}
+
 /// What a person should know about the usage behind a number.
 pub fn caveats(subject: &Subject, history: &History, evidence: &TermEvidence) -> Vec<Notice> {
     let mut notices = Vec::new();
     let coverage = evidence.coverage;
-    if history.unseen_week() > 0.0 {
-        let message =
-            "History is under a week long and may lack a weekly peak, so the memory limit has a wider margin.";
+    if let Some(longest) = subject.horizon.holes.iter().map(|hole| hole.end - hole.start).max() {
+        let message = format!(
+            "History has a hole of {}, in which the source has nothing. A peak could lie there, so nothing is lowered \
+             until it is read, or an admin accepts it in Diagnostics.",
+            format::duration(longest * SLOT_SECONDS)
+        );
+        notices.push(Notice::warning(NoticeCode::HistoryHole, message));
+    }
+    if history.unseen_share(7) > 0.0 {
+        let message = "History is under a week long and may lack a weekly peak, so no limit is lowered.";
         notices.push(Notice::warning(NoticeCode::ShortHistory, message));
     } else if coverage.runs.is_none() && coverage.observed_seconds < i64::from(coverage.window_days) * 86_400 * 4 / 5 {
         let message = format!("Only {}; a peak in the rest would be missed.", coverage.describe());
         notices.push(Notice::warning(NoticeCode::ShortHistory, message));
     }
-    let age = subject.horizon.now - slot_start(subject.usage.slots().end);
+    let age = subject.horizon.now - slot_start(subject.horizon.known_until);
     if age > STALE_AFTER_SECONDS {
         let message =
             format!("Usage was last collected {} ago; these numbers are frozen as of then.", format::duration(age));

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_model::Step;
 use serde::{Deserialize, Serialize};
 
-use super::wish::{Move, Need, whole};
+use super::wish::{Move, Need};
 use super::{Brief, Commons, Course, HOUR};
 use crate::inventory::Pod;
 use crate::inventory::Resource::Cpu;
+use crate::sizing::whole;
 
 pub const RAISE_THRESHOLD: f64 = 0.03;
 const REDUCTION_THRESHOLD: f64 = 0.04;
@@ -82,6 +83,9 @@ impl Course {
         match &self.following.evicted {
             Some(pod) => Some(format!("pod {pod} was evicted instead of resized. Edit the experiment to try again.")),
             None if !brief.resizes_in_place => Some("this VPA does not resize in place.".into()),
+            None if brief.rules.keys().any(|name| brief.workload.has_whole_cores(name)) => {
+                Some("its whole cores may be pinned, and those are not resized in place.".into())
+            }
             None if brief.disrupted() == 0 => Some("VPA resizes no single replica and no Job.".into()),
             None => (brief.inventory.nodes.is_none() || !brief.sees_all_pods)
                 .then(|| "the nodes' free room is unknown, as nodes or some namespaces are not read.".into()),
@@ -111,7 +115,8 @@ impl Course {
 
         let (mut moves, mut taken) = (Vec::new(), 0.0);
         for name in brief.rules.keys().filter(|name| brief.rules[*name].resources.contains(&Cpu)) {
-            let Some((cores, reason)) = brief.assessment?.coming_hour.get(name).cloned() else { continue };
+            let Some((cores, reason)) = brief.guidance(name).and_then(|own| own.coming_hour.clone()) else { continue };
+            let may_lower = may_lower && !brief.is_thin(name);
             let roomy = whole(Cpu, cores * (1.0 + HEADROOM_PER_OWED * owed));
             let Some((wanted, mut reason)) = brief.wanted(name, Cpu, (roomy, reason)) else { continue };
             let from = self.targets.get(name).and_then(|target| target.cpu);

@@ -224,6 +224,7 @@ impl Course {
             Some(why) => format!("{reason} CPU is steady, and does not follow the hour: {why}"),
             None => reason,
         };
+        let reason = [reason].into_iter().chain(brief.risk(&self.targets)).collect::<Vec<_>>().join(" ");
         Turn { situation: Situation { standing, reason }, step }
     }
 
@@ -307,7 +308,7 @@ impl Course {
         let least_need = if has_just_moved && !brief.updater.is_advisory { Need::Urgent } else { Need::Due };
         if is_due(&moves, false) && moves.iter().all(|own| own.need < least_need) {
             let why = format!(
-                "A raise waits until the last move is {} old, unless pods are killed or throttled.",
+                "A raise waits until the last move is {} old, unless pods are killed, throttled or over their memory request.",
                 format::duration(brief.pace.cool_down_seconds)
             );
             delay = Some((Standing::Steady, why));

@@ -73,11 +73,10 @@ impl Rule {
 pub fn rules(inventory: &Inventory, workload: &Workload, rule_of: impl Fn(&str) -> Option<Rule>) -> Rules {
     let own = workload
         .containers()
-        .iter()
         .filter(|container| container.role == ContainerRole::App && !workload.is_injected(&container.name));
     let ruled = own.filter_map(|container| {
         let mut rule = rule_of(&container.name)?;
-        rule.resources.retain(|&resource| scaled_by(inventory, workload, &container.name, resource).is_none());
+        rule.resources.retain(|&resource| inventory.scaler_of(workload, &container.name, resource).is_none());
         (!rule.resources.is_empty()).then(|| (container.name.clone(), rule))
     });
     ruled.collect()
@@ -85,21 +84,6 @@ pub fn rules(inventory: &Inventory, workload: &Workload, rule_of: impl Fn(&str) 
 
 pub fn rules_of(inventory: &Inventory, workload: &Workload, settings: &Settings) -> Rules {
     rules(inventory, workload, |name| settings.covers(name).then(|| Rule::of(settings, workload)))
-}
-
-fn scaled_by<'a>(
-    inventory: &'a Inventory,
-    workload: &'a Workload,
-    container: &str,
-    resource: Resource,
-) -> Option<&'a str> {
-    let scales = |hpa: &&crate::inventory::Autoscaler| {
-        let mut targets = hpa.utilization.iter();
-        targets.any(|target| {
-            target.resource == resource && target.container.as_deref().is_none_or(|only| only == container)
-        })
-    };
-    inventory.autoscalers_of(workload).find(scales).map(|hpa| hpa.name.as_str())
 }
 
 /// Why VPA must not be let near this workload, if it must not.
@@ -120,7 +104,7 @@ pub fn obstacle(workload: &Workload, rules: &Rules) -> Option<String> {
 pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings, mode: Mode) -> Vec<Review> {
     let rules = rules_of(inventory, workload, settings);
     let review = |check, (outcome, message): (_, String)| Review::new(check, outcome, message);
-    let covered = || workload.containers().iter().filter(|container| settings.covers(&container.name));
+    let covered = || workload.containers().filter(|container| settings.covers(&container.name));
     let unsized_names: Vec<_> = covered()
         .filter(|own| own.role != ContainerRole::App || workload.is_injected(&own.name))
         .map(|own| &*own.name)
@@ -144,11 +128,13 @@ pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings,
     let held = covered().find_map(|own| {
         Resource::BOTH
             .into_iter()
-            .find_map(|resource| Some((scaled_by(inventory, workload, &own.name, resource)?, resource)))
+            .find_map(|resource| Some((inventory.scaler_of(workload, &own.name, resource)?.0, resource)))
     });
     let hpa = match held {
         _ if inventory.autoscalers.is_none() => (Warn, "HPAs cannot be read, so nothing is lowered.".into()),
-        Some((name, resource)) => (Pass, format!("HPA {name} scales on {}, which is left alone.", resource.label())),
+        Some((autoscaler, resource)) => {
+            (Pass, format!("{autoscaler} scales on {}, which is left alone.", resource.label()))
+        }
         None => (Pass, "No HPA scales on these requests.".into()),
     };
     let is_guaranteed = workload.is_declared_guaranteed();

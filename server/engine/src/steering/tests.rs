@@ -5,6 +5,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::inventory::{Autoscaler, Container, Node, PodShape, Quota, Template, UtilizationTarget};
+use crate::sizing::Guidance;
 use crate::sizing::tests::seeded;
 use crate::time::slot_at;
 use crate::usage::{PodReadings, Reading, Usage};
@@ -30,6 +31,7 @@ struct Case {
     advice: Advice,
     /// The CPU for the coming hour, where it is followed.
     hourly: Option<f64>,
+    peak_mib: Option<f64>,
     usage: WorkloadUsage,
     now: i64,
     is_paused: bool,
@@ -42,7 +44,7 @@ impl Case {
             name: "app".into(),
             role: ContainerRole::App,
             resources: resources(1.0, 1000, Some(2000)),
-            heap: None,
+            memory_settings: Vec::new(),
         };
         let shape = PodShape { containers: vec![container], ..PodShape::default() };
         let pod = Pod { name: "web-1".into(), ready: true, shape: shape.clone(), ..Pod::default() };
@@ -62,6 +64,7 @@ impl Case {
             others,
             advice,
             hourly: None,
+            peak_mib: None,
             usage,
             now: 100 * DAY,
             is_paused: false,
@@ -80,10 +83,12 @@ impl Case {
     }
 
     fn with_brief<T>(&mut self, decide: impl FnOnce(&Brief, &mut Course, &mut Commons) -> T) -> T {
-        let container = self.workload.containers()[0].clone();
+        let container = self.workload.containers().next().unwrap().clone();
         let containers = vec![(container, [(Basis::default(), self.advice.clone())].into())];
-        let coming_hour = self.hourly.map(|cores| ("app".into(), (cores, String::new()))).into_iter().collect();
-        let assessment = Assessment { containers, coming_hour, weight: 2.0, ..Assessment::default() };
+        let coming_hour = self.hourly.map(|cores| (cores, String::new()));
+        let memory_peaks = [self.peak_mib.map(|mib| mib * MIB); 3];
+        let guidance = [("app".into(), Guidance { coming_hour, memory_peaks, ..Guidance::default() })].into();
+        let assessment = Assessment { containers, guidance, weight: 2.0, ..Assessment::default() };
         let brief = Brief {
             inventory: &self.inventory,
             workload: &self.workload,
@@ -307,6 +312,54 @@ fn follow_raises_within_the_nodes_room_and_a_rollout_is_no_eviction() {
     case.workload.pods[1].name = "web-4".into();
     assert!(case.after(60).step.unwrap().1.contains("drops from follow to steady"));
     assert_eq!((case.after(HOUR).step.unwrap().0, case.target().0), (Step::Raised, 1.0));
+}
+
+#[test]
+fn a_request_below_the_peak_rises_at_once_however_small_the_raise() {
+    let mut case = Case::reduced();
+    case.advise(0.1, 864);
+    assert!(case.after(60).step.is_none());
+    case.peak_mib = Some(801.0);
+    let turn = case.after(60);
+    assert_eq!((turn.step.unwrap().0, case.target()), (Step::Raised, (0.8, 864.0)));
+    assert!(!turn.situation.reason.contains("Risk"));
+}
+
+#[test]
+fn a_bound_below_the_peak_is_named_as_a_risk() {
+    let mut case = Case::advised(1.0, 4608);
+    case.peak_mib = Some(4096.0);
+    let reason = case.after(0).situation.reason;
+    assert_eq!(case.target().1, 2000.0);
+    assert!(reason.contains("below its peak of 4 GiB. VPA cannot lift a request past its limit."), "{reason}");
+    case.settings.max.memory = Some(plimsoll_model::Typed::Text("1Gi".into()));
+    let reason = case.after(0).situation.reason;
+    assert!(reason.contains("below its peak of 4 GiB. That is the bound that was set for it."), "{reason}");
+}
+
+#[test]
+fn whole_cores_step_down_by_whole_cores() {
+    let guaranteed = |cores| Resources { cpu_limit_cores: Some(cores), ..resources(cores, 1000, Some(1000)) };
+    let mut case = Case::advised(1.0, 1000);
+    case.workload.template.as_mut().unwrap().shape.containers[0].resources = guaranteed(4.0);
+    case.advice.recommended = Some(guaranteed(1.0));
+    let mut cores = 4.0;
+    for expected in [3.0, 2.0, 1.0, 1.0] {
+        case.workload.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = guaranteed(cores));
+        case.after(60);
+        case.after(DAY);
+        cores = case.target().0;
+        assert_eq!(cores, expected);
+    }
+    case.hourly = Some(0.3);
+    assert!(case.after(DAY).situation.reason.contains("whole cores") && case.target().0 == 1.0);
+}
+
+#[test]
+fn a_hole_stops_a_reduction_and_not_a_raise() {
+    let mut case = Case::advised(0.1, 1500);
+    case.advice.notices = vec![Notice::warning(NoticeCode::HistoryHole, "")];
+    assert_eq!((case.after(0).step.unwrap().0, case.target()), (Step::Raised, (1.0, 1500.0)));
 }
 
 proptest! {

@@ -1,15 +1,18 @@
 //! Where each request should move next, before cool-downs and budgets are asked.
 
 use plimsoll_model::{
-    Advice, CheckKind, ContainerEdit, Field, MIB, NoticeCode, Outcome, Quantities, Resources, Severity,
+    Advice, CheckKind, ContainerEdit, Field, NoticeCode, Outcome, Quantities, Resources, Severity, format,
 };
 
 use super::{Brief, Targets};
 use crate::inventory::{Resource, Strategy, Workload};
 use crate::review::{Headroom, Resize, Room};
+use crate::sizing::{Guidance, whole};
 use crate::time::slot_start;
 
 const SILENT_SECONDS: i64 = 3600;
+const UNTRUSTED: [NoticeCode; 4] =
+    [NoticeCode::StaleData, NoticeCode::HistoryIncomplete, NoticeCode::HistoryDamaged, NoticeCode::ImplausibleUsage];
 
 /// One request that should move.
 #[derive(Clone)]
@@ -56,17 +59,57 @@ fn signs_of_pressure(resource: Resource) -> &'static [NoticeCode] {
     }
 }
 
-/// Whole millicores and MiB, rounded up.
-pub fn whole(resource: Resource, value: f64) -> f64 {
-    match resource {
-        Resource::Cpu => (value * 1000.0 - 1e-6).ceil() / 1000.0,
-        Resource::Memory => (value / MIB - 1e-9).ceil() * MIB,
-    }
-}
-
 impl Brief<'_> {
+    /// A quota does not cut it down: a move that has no room is refused, and says so.
     pub(super) fn advice(&self, container: &str) -> Option<&Advice> {
-        self.assessment?.on(self.basis).find(|(own, _)| own.name == container).map(|(_, advice)| advice)
+        self.assessment?.needed(self.basis, container)
+    }
+
+    pub(super) fn guidance(&self, container: &str) -> Option<&Guidance> {
+        self.assessment?.guidance.get(container)
+    }
+
+    fn memory_peak(&self, container: &str) -> Option<f64> {
+        self.guidance(container)?.memory_peaks[self.basis.term as usize]
+    }
+
+    fn is_pinned(&self, container: &str, resource: Resource) -> bool {
+        resource == Resource::Cpu && self.workload.has_whole_cores(container)
+    }
+
+    /// Whether usage is too thin, or has too large a hole, to back a reduction.
+    pub(super) fn is_thin(&self, container: &str) -> bool {
+        let mut notices = self.advice(container).into_iter().flat_map(|advice| &advice.notices);
+        notices.any(|notice| matches!(notice.code, NoticeCode::InsufficientData | NoticeCode::HistoryHole))
+    }
+
+    /// Names a memory target that a bound keeps below the peak.
+    pub(super) fn risk(&self, targets: &Targets) -> Option<String> {
+        targets.iter().find_map(|(name, target)| {
+            let (peak, advice) = (self.memory_peak(name)?, self.steady(name, Resource::Memory)?);
+            let (most, why) = self.wanted(name, Resource::Memory, advice)?;
+            let [target, shown] = [target.memory?, peak].map(format::bytes);
+            (most < peak).then(|| format!("Risk: {name} gets {target} of memory, below its peak of {shown}. {why}"))
+        })
+    }
+
+    /// The `steady` model's request and its reason, before any bound.
+    fn steady(&self, container: &str, resource: Resource) -> Option<(f64, String)> {
+        let advice = self.advice(container)?;
+        let (request, reasons) = (resource.request(&advice.recommended?)?, advice.reasons.as_ref()?);
+        Some(match resource {
+            Resource::Cpu => {
+                let steady = self.guidance(container).and_then(|own| own.steady_cpu.get(&self.basis));
+                steady.cloned().unwrap_or((request, reasons.cpu_request.clone()))
+            }
+            Resource::Memory => (request, reasons.memory_request.clone()),
+        })
+    }
+
+    /// The lowest that one reduction may go.
+    fn one_step_below(&self, container: &str, resource: Resource, from: f64) -> f64 {
+        let floor = whole(resource, from * (1.0 - self.pace.step));
+        if self.is_pinned(container, resource) { floor.ceil().min(from.ceil() - 1.0) } else { floor }
     }
 
     pub fn declared(&self, container: &str) -> Resources {
@@ -85,9 +128,7 @@ impl Brief<'_> {
     pub(super) fn staleness(&self) -> Option<String> {
         let doubt = |name: &String| {
             let notices = &self.advice(name)?.notices;
-            let stale = notices
-                .iter()
-                .find(|notice| matches!(notice.code, NoticeCode::StaleData | NoticeCode::HistoryIncomplete));
+            let stale = notices.iter().find(|notice| UNTRUSTED.contains(&notice.code));
             let newest = self.assessment?.newest.get(name).map(|&slot| slot_start(slot + 1));
             let is_running = !self.workload.runs_to_completion() && self.workload.active_pods().next().is_some();
             let is_silent = is_running && newest.is_some_and(|newest| self.data_time - newest > SILENT_SECONDS);
@@ -106,19 +147,15 @@ impl Brief<'_> {
         let moves = pairs.filter(|&(.., resource)| !(is_following && resource == Resource::Cpu)).filter_map(
             |(name, rule, resource)| {
                 let advice = self.advice(name)?;
-                let reasons = advice.reasons.as_ref()?;
-                let reason = if resource == Resource::Cpu { &reasons.cpu_request } else { &reasons.memory_request };
-                let (wanted, reason) =
-                    self.wanted(name, resource, (resource.request(&advice.recommended?)?, reason.clone()))?;
+                let (wanted, reason) = self.wanted(name, resource, self.steady(name, resource)?)?;
                 let from = targets.get(name).and_then(|target| target.get(resource)).or(self.running(name, resource));
-                let is_thin = advice.notices.iter().any(|notice| notice.code == NoticeCode::InsufficientData);
+                let peak = self.memory_peak(name).filter(|_| resource == Resource::Memory);
                 let (to, reason) = match from {
                     Some(from) if self.bounds_are_hard && rule.clamp(resource, from) != from => {
-                        (rule.clamp(resource, from), "The VPA's own policy bounds it.".to_owned())
+                        (self.bounded(name, resource, from), "The VPA's own policy bounds it.".to_owned())
                     }
-
-                    Some(from) if wanted < from && is_thin => return None,
-                    Some(from) if !self.updater.is_advisory => match whole(resource, from * (1.0 - self.pace.step)) {
+                    Some(from) if wanted < from && self.is_thin(name) => return None,
+                    Some(from) if !self.updater.is_advisory => match self.one_step_below(name, resource, from) {
                         floor if floor > wanted => {
                             (floor.min(from), format!("One step towards {}. {reason}", resource.describe(wanted)))
                         }
@@ -131,6 +168,7 @@ impl Brief<'_> {
                 });
                 let need = match from {
                     Some(from) if rule.clamp(resource, from) != from => Need::Urgent,
+                    Some(from) if Some(from) < peak && wanted > from => Need::Urgent,
                     Some(from) if (wanted - from).abs() <= from * self.threshold + 1e-9 => Need::Slight,
                     Some(_) if !is_pressed => Need::Due,
                     _ => Need::Urgent,
@@ -139,6 +177,14 @@ impl Brief<'_> {
             },
         );
         moves.collect()
+    }
+
+    /// Within the rule's bounds, and in whole cores where those may be pinned and the bounds hold any.
+    fn bounded(&self, name: &str, resource: Resource, value: f64) -> f64 {
+        let rule = &self.rules[name];
+        let value = rule.clamp(resource, value);
+        let mut whole_cores = [value.ceil(), value.floor()].into_iter().filter(|_| self.is_pinned(name, resource));
+        whole_cores.find(|&cores| cores > 0.0 && rule.clamp(resource, cores) == cores).unwrap_or(value)
     }
 
     /// The advised request and its reason, within the container's bounds and limit.
@@ -152,15 +198,17 @@ impl Brief<'_> {
             value
         };
         let limits = resource.limit(&declared).zip(resource.request(&declared));
-        if let Some(((limit, request), needed)) =
-            limits.zip(resource.limit(&recommended)).filter(|_| rule.scales_limits)
-        {
+        // The advice keeps a Burstable pod's limit, but here the user has asked for it to move.
+        let is_asked = resource == Resource::Memory && !self.workload.is_declared_guaranteed();
+        let compulsory = self.guidance(name).and_then(|own| own.compulsory_limits[self.basis.profile as usize]);
+        let needed = compulsory.filter(|_| is_asked).or(resource.limit(&recommended));
+        if let Some(((limit, request), needed)) = limits.zip(needed).filter(|_| rule.scales_limits) {
             value = bound(
                 value.max(whole(resource, needed * request / limit)),
                 "Any less would take the limit, which moves with it, too low.",
             );
         }
-        value = bound(rule.clamp(resource, value), "That is the bound that was set for it.");
+        value = bound(self.bounded(name, resource, value), "That is the bound that was set for it.");
         if let Some(limit) = resource.limit(&declared).filter(|_| !rule.scales_limits) {
             bound(value.min(limit), "VPA cannot lift a request past its limit.");
         }

@@ -37,6 +37,8 @@ impl Column {
             Self::OomKills => ("oom_kills", 1.0),
             Self::CpuLimit => ("cpu_limit", CORE),
             Self::MemoryLimit => ("memory_limit", 1.0),
+            Self::MemoryRss => ("memory_rss", BYTE),
+            Self::Sigkills => ("sigkills", 1.0),
         }
     }
 }

@@ -6,7 +6,7 @@ mod readings;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_model::WorkloadId;
+use plimsoll_model::{Amount, GIB, WorkloadId};
 pub use readings::{PodReadings, Reading, STARTUP_SLOTS};
 use serde::{Deserialize, Serialize};
 
@@ -40,10 +40,17 @@ pub enum Column {
     /// The limits in force, kept only where they throttled or killed a pod.
     CpuLimit,
     MemoryLimit,
+    /// The highest resident memory, kept only where the working set came near the limit.
+    MemoryRss,
+    /// Exits with code 137 that were not reported as OOM kills.
+    Sigkills,
 }
 
+/// More than any machine has. A reading above it is a fault of the source.
+pub const MOST_PLAUSIBLE: Amount = Amount { cores: 2048.0, bytes: 32.0 * 1024.0 * GIB };
+
 impl Column {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 14] = [
         Self::Pods,
         Self::CpuMean,
         Self::CpuMax,
@@ -56,6 +63,8 @@ impl Column {
         Self::OomKills,
         Self::CpuLimit,
         Self::MemoryLimit,
+        Self::MemoryRss,
+        Self::Sigkills,
     ];
 }
 
@@ -90,11 +99,13 @@ pub struct Usage {
     /// A column of which nothing is known is empty.
     columns: [Vec<f64>; Column::ALL.len()],
     pods: BTreeMap<String, PodSummary>,
+    /// Whether a stored day of it could not be read.
+    pub is_damaged: bool,
 }
 
 impl Usage {
     pub fn unknown(slots: Range<Slot>) -> Self {
-        Self { slots, columns: Default::default(), pods: BTreeMap::new() }
+        Self { slots, columns: Default::default(), pods: BTreeMap::new(), is_damaged: false }
     }
 
     pub fn slots(&self) -> Range<Slot> {

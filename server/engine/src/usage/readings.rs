@@ -22,6 +22,8 @@ pub struct Reading {
     pub memory_limit: Option<f64>,
     pub restarts: u32,
     pub oom_kills: u32,
+    pub rss: Option<f64>,
+    pub sigkills: u32,
 }
 
 /// A pod with no readings is a run that ended before anything measured it.
@@ -101,5 +103,7 @@ fn columns_of(readings: &[&Reading]) -> [(Column, Option<f64>); Column::ALL.len(
         (Column::OomKills, positive(across(|r| Some(r.oom_kills.into())).sum)),
         (Column::CpuLimit, across(|r| r.cpu_limit.filter(|_| r.throttled.is_some_and(|share| share > 0.0))).max),
         (Column::MemoryLimit, across(|r| r.memory_limit.filter(|_| r.oom_kills > 0)).max),
+        (Column::MemoryRss, across(|r| r.rss).max),
+        (Column::Sigkills, positive(across(|r| Some(r.sigkills.into())).sum)),
     ]
 }

@@ -1,4 +1,5 @@
 mod properties;
+mod real_room;
 mod rules;
 mod validator;
 
@@ -57,7 +58,8 @@ impl World {
             memory_request_bytes: Some(u64::from(mib) << 20),
             ..Resources::default()
         };
-        let containers = vec![Container { name: "app".into(), role: ContainerRole::App, resources, heap: None }];
+        let containers =
+            vec![Container { name: "app".into(), role: ContainerRole::App, resources, memory_settings: Vec::new() }];
         let pod = |(index, &node)| Pod {
             name: format!("{name}-{index}"),
             labels: [("app".into(), name.into())].into(),
@@ -86,6 +88,6 @@ impl World {
     }
 
     pub fn plan(&self) -> Plan {
-        plan(&self.0, &mut Simulator::of(&self.0, &as_they_are), |_| 1.0)
+        plan(&self.0, &mut Simulator::counting_use(&self.0, &as_they_are), |_| 1.0)
     }
 }

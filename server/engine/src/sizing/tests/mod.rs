@@ -1,12 +1,18 @@
+mod admission;
+mod cpu;
+mod memory;
 mod properties;
 mod rules;
+mod trust;
 
 use plimsoll_model::{Advice, Basis, ContainerRole, MIB, Notice, NoticeCode, Resources, Term, WorkloadId};
 use proptest::test_runner::{Config, RngSeed};
 
 use super::{Fidelity, Horizon};
 use crate::assessment::Assessment;
-use crate::inventory::{Container, Inventory, Pod, PodShape, Template, Workload};
+use crate::inventory::{
+    Autoscaler, Container, Inventory, Pod, PodShape, Resource, Template, UtilizationTarget, Workload,
+};
 use crate::time::{SLOTS_PER_DAY, Slot, slot_start};
 use crate::usage::{PodReadings, Reading, Usage};
 
@@ -30,6 +36,14 @@ fn using(cores: f64, mib: f64) -> Reading {
     Reading { cpu: Some(cores), memory: Some(mib * MIB), ..Reading::default() }
 }
 
+fn oversized() -> Case {
+    Case::new(resources(2.0, None, 4096, Some(4096)))
+}
+
+fn guaranteed(cores: f64, mib: u64) -> Case {
+    Case::new(resources(cores, Some(cores), mib, Some(mib)))
+}
+
 /// A Deployment of one pod with one container, `app`, and whatever usage a test gives it.
 struct Case {
     inventory: Inventory,
@@ -40,7 +54,7 @@ struct Case {
 
 impl Case {
     fn new(resources: Resources) -> Self {
-        let container = Container { name: "app".into(), role: ContainerRole::App, resources, heap: None };
+        let container = Container::new("app", ContainerRole::App, resources);
         let shape = PodShape { containers: vec![container], ..PodShape::default() };
         let id = WorkloadId::new("shop", "Deployment", "web");
         let template = Template {
@@ -60,12 +74,7 @@ impl Case {
                 pods: vec![Pod { shape, ..Pod::default() }],
                 ..Workload::default()
             },
-            horizon: Horizon {
-                now: slot_start(END) + 1,
-                long_term_days: 15,
-                collected: Some(0..END),
-                fidelity: Fidelity::Full,
-            },
+            horizon: Horizon::whole(slot_start(END) + 1, 15, END),
             pods: Vec::new(),
         }
     }
@@ -86,13 +95,21 @@ impl Case {
         &mut self.workload.pods[0].shape
     }
 
+    /// Gives it an HPA that scales at 80% of the request.
+    fn scale_on(&mut self, resource: Resource) -> &mut Autoscaler {
+        let utilization = vec![UtilizationTarget { resource, container: None, percent: 80 }];
+        let own =
+            Autoscaler { name: "web".into(), target: self.workload.id.clone(), utilization, ..Autoscaler::default() };
+        &mut self.inventory.autoscalers.insert(vec![own])[0]
+    }
+
     fn usage(&self) -> Usage {
         Usage::from_pods(self.horizon.window(Term::Long), &self.pods)
     }
 
     /// Every container gets the same usage.
     fn assess(&self) -> Assessment {
-        let usage = self.workload.containers().iter().map(|container| (container.name.clone(), self.usage()));
+        let usage = self.workload.containers().map(|container| (container.name.clone(), self.usage()));
         Assessment::new(&self.inventory, &self.workload, &usage.collect(), &self.horizon)
     }
 
@@ -108,8 +125,20 @@ impl Case {
         self.advice().recommended.unwrap()
     }
 
+    /// The recommended request and limit, in MiB.
+    fn memory(&self) -> (u64, Option<u64>) {
+        let own = self.recommended();
+        (own.memory_request_bytes.unwrap() >> 20, own.memory_limit_bytes.map(|bytes| bytes >> 20))
+    }
+
     fn notice(&self, code: NoticeCode) -> Option<Notice> {
         self.advice().notices.into_iter().find(|notice| notice.code == code)
+    }
+
+    #[track_caller]
+    fn assert_declines(&self, code: NoticeCode, words: &str) {
+        assert!(self.assess().containers[0].1.values().all(|advice| advice.recommended.is_none()));
+        self.assert_says(code, words);
     }
 
     #[track_caller]

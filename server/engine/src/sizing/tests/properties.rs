@@ -1,12 +1,11 @@
-use plimsoll_model::Profile;
+use plimsoll_model::{MemoryLimits, Profile};
 use proptest::prelude::*;
 
 use super::*;
-use crate::inventory::Resource;
 use crate::sizing::round_up;
 
 fn any_case() -> impl Strategy<Value = (Resources, Vec<(f64, f64, bool)>)> {
-    let current = (1u32..4000, prop::option::of(0u32..2), 1u64..8000, prop::option::of(0u64..2)).prop_map(
+    let current = (1u32..4000, prop::option::of(0u32..2), 1u64..40_000, prop::option::of(0u64..2)).prop_map(
         |(millis, cpu_extra, mib, memory_extra)| {
             let cores = f64::from(millis) / 1000.0;
             resources(cores, cpu_extra.map(|x| cores + f64::from(x)), mib, memory_extra.map(|x| mib + x * 500))
@@ -39,6 +38,28 @@ proptest! {
             let cost = assessment.containers[0].1[&Basis { profile: Profile::Cost, ..*basis }].recommended.unwrap();
             prop_assert!(new.cpu_request_cores >= cost.cpu_request_cores);
             prop_assert!(new.memory_request_bytes >= cost.memory_request_bytes);
+        }
+    }
+
+    #[test]
+    fn no_request_is_below_its_terms_peak_and_a_limit_is_kept_or_has_room(
+        (current, steps) in any_case(),
+        policy in prop::sample::select(MemoryLimits::ALL),
+    ) {
+        let mut case = case(current, &steps);
+        case.horizon.memory_limits = policy;
+        let peak = |term: Term| {
+            steps.iter().take(term.days(15) as usize * 4).map(|step| step.1 * MIB).fold(0.0, f64::max)
+        };
+        for (basis, advice) in &case.assess().containers[0].1 {
+            let new = advice.recommended.unwrap();
+            let (old, limit) = (current.memory_limit(), new.memory_limit());
+            prop_assert!(new.memory_request() >= Some(peak(basis.term)));
+            prop_assert!(limit == old || limit >= Some(1.5 * peak(Term::Long)));
+            let is_tighter = limit.is_some_and(|limit| old.is_none_or(|old| limit < old));
+            let may_tighten = steps.len() >= 28 && (policy == MemoryLimits::Size || current.is_guaranteed());
+            prop_assert!(may_tighten || !is_tighter);
+            prop_assert!(current.is_guaranteed() || new.cpu_limit_cores >= current.cpu_limit_cores);
         }
     }
 

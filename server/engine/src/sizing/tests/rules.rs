@@ -2,37 +2,19 @@ use plimsoll_model::NoticeCode::*;
 use plimsoll_model::{Amount, Profile, Severity};
 
 use super::*;
-use crate::inventory::{Autoscaler, Bounds, Heap, LimitRange, Node, Resource, UtilizationTarget};
+use crate::inventory::{Bounds, LimitRange, Node};
 use crate::{patch, spread};
-
-fn oversized() -> Case {
-    Case::new(resources(2.0, None, 4096, Some(4096)))
-}
 
 #[test]
 fn each_profile_takes_its_percentile_and_margins() {
     // CPU takes each of 10m, 20m … 1000m equally often.
     let case = oversized().pod(0..4300, |ago| using((ago % 100 + 1) as f64 / 100.0, 400.0));
-    assert_eq!(case.recommended(), resources(1.05, None, 496, Some(496)));
+    assert_eq!(case.recommended(), resources(1.1, None, 496, Some(4096)));
     let performance = case.advice_on(Basis { profile: Profile::Performance, ..Basis::default() });
-    assert_eq!(performance.recommended.unwrap(), resources(1.3, None, 576, Some(672)));
+    assert_eq!(performance.recommended.unwrap(), resources(1.35, None, 576, Some(4096)));
     assert_eq!(
         case.advice().reasons.unwrap().cpu_request,
-        "The 90th percentile of the busiest pod, with a quarter's weight on the last day's 95th, is 908m; plus 105m, \
-         rounded up."
-    );
-}
-
-#[test]
-fn brief_weekly_peaks_set_the_limit_on_every_term_and_the_replay_shows_them() {
-    let case = oversized().fortnight(|ago| using(0.1, if ago % (3 * DAY) == 2 * DAY { 1100.0 } else { 400.0 }));
-    assert_eq!(case.recommended(), resources(0.15, None, 880, Some(1280)));
-    let short = case.advice_on(Basis { term: Term::Short, ..Basis::default() });
-    assert_eq!(short.recommended.unwrap(), resources(0.15, None, 496, Some(1280)));
-    assert_eq!(
-        short.replay.unwrap().describe(),
-        "Replaying the last 15 days: memory would have passed this request in 5 five-minute intervals, never the \
-         limit; CPU would never have passed its request."
+        "The 95th percentile of the busiest pod in the busiest week is 960m; plus 108m, rounded up."
     );
 }
 
@@ -41,13 +23,7 @@ fn a_longer_window_sees_the_month_end() {
     let mut case = oversized().pod(0..35 * DAY, |ago| using(0.1, if ago == 26 * DAY { 2000.0 } else { 400.0 }));
     assert_eq!(case.recommended().memory_request_bytes, Some(496 << 20));
     case.horizon.long_term_days = 35;
-    assert_eq!(case.recommended().memory_limit_bytes, Some(2240 << 20));
-}
-
-#[test]
-fn three_hours_at_a_higher_level_raise_the_request_and_one_spike_does_not() {
-    let lately = |slots| oversized().fortnight(move |ago| using(if ago < slots { 1.0 } else { 0.1 }, 400.0));
-    assert_eq!([3, 36].map(|slots| lately(slots).recommended().cpu_request_cores), [Some(0.15), Some(1.15)]);
+    assert_eq!(case.recommended().memory_request_bytes, Some(2240 << 20));
 }
 
 #[test]
@@ -62,10 +38,10 @@ fn little_history_gives_no_number_and_says_when() {
 #[test]
 fn doubtful_usage_widens_the_memory_margin() {
     let mut case = oversized().pod(0..2 * DAY, |_| using(0.1, 400.0));
-    assert_eq!(case.recommended(), resources(0.15, None, 496, Some(544)));
+    assert_eq!(case.recommended(), resources(0.15, None, 496, Some(4096)));
     case.assert_says(ShortHistory, "under a week");
     case.horizon.fidelity = Fidelity::Sampled;
-    assert_eq!(case.recommended(), resources(0.15, None, 560, Some(608)));
+    assert_eq!(case.recommended(), resources(0.15, None, 560, Some(4096)));
     case.assert_says(SampledUsage, "misses short peaks");
 }
 
@@ -99,7 +75,7 @@ fn cron_job(measured: i64, unmeasured: usize) -> Case {
 #[test]
 fn jobs_are_sized_on_the_peaks_of_their_runs_and_weighed_by_their_run_time() {
     let case = cron_job(15, 0);
-    assert_eq!(case.recommended(), resources(0.9, None, 544, Some(544)));
+    assert_eq!(case.recommended(), resources(0.9, None, 544, Some(4096)));
     assert_eq!(case.advice().coverage.describe(), "15 runs measured in the last 15 days");
     assert!((case.assess().rows[&Basis::default()].totals.requested.cores - 2.0 / 288.0).abs() < 1e-9);
     cron_job(2, 0).assert_says(InsufficientData, "after 1 more run");
@@ -119,7 +95,7 @@ fn sidecars_are_sized_and_counted_and_only_declared_ones_are_patched() {
         name: name.into(),
         role,
         resources: resources(1.0, None, 256, None),
-        heap: None,
+        memory_settings: Vec::new(),
     };
     case.shape().containers.insert(0, sidecar("logs", ContainerRole::Sidecar));
     case.workload.template.as_mut().unwrap().shape = case.shape().clone();
@@ -146,8 +122,6 @@ spec:
             requests:
               cpu: 150m # was 1
               memory: 176Mi # was 256Mi
-            limits:
-              memory: 176Mi # was not set
       containers:
         - name: app
           resources:
@@ -155,7 +129,7 @@ spec:
               cpu: 150m # was 2
               memory: 176Mi # was 4Gi
             limits:
-              memory: 176Mi # was 4Gi
+              memory: 4Gi
 "
     );
 }
@@ -170,7 +144,7 @@ fn start_up_is_shown_apart_and_no_limit_goes_below_it() {
     );
     burstable.assert_says(StartupCpu, "up to 1.4 cores, against 100m");
     let guaranteed = Case::new(resources(2.5, Some(2.5), 512, Some(512))).fortnight(starts);
-    assert_eq!(guaranteed.recommended(), resources(1.4, Some(1.4), 496, Some(496)));
+    assert_eq!(guaranteed.recommended(), resources(1.4, Some(1.4), 512, Some(512)));
 }
 
 #[test]
@@ -180,22 +154,6 @@ fn pods_that_are_starting_do_not_inflate_the_steady_request() {
     assert_eq!(case.recommended().cpu_request_cores, Some(0.15));
 }
 
-#[test]
-fn guaranteed_whole_cores_stay_whole() {
-    let case = Case::new(resources(8.0, Some(8.0), 4096, Some(4096))).fortnight(|_| using(0.7, 400.0));
-    assert_eq!(case.recommended(), resources(2.0, Some(2.0), 496, Some(496)));
-}
-
-#[test]
-fn a_jvm_limit_stays_above_its_heap() {
-    let mut case = oversized().fortnight(|_| using(0.1, 400.0));
-    case.shape().containers[0].heap = Some(Heap::Bytes(2 << 30));
-    assert_eq!(case.recommended().memory_limit_bytes, Some(2560 << 20));
-    case.assert_says(JvmHeap, "fixed at 2 GiB");
-    case.shape().containers[0].heap = Some(Heap::Percent(75.0));
-    assert_eq!(case.recommended().memory_limit_bytes, Some(4096 << 20));
-}
-
 fn killed(ago: Slot, at_mib: f64) -> impl Fn(Slot) -> Reading {
     move |slot| Reading { oom_kills: u32::from(slot == ago), memory_limit: Some(at_mib * MIB), ..using(0.1, 200.0) }
 }
@@ -203,7 +161,7 @@ fn killed(ago: Slot, at_mib: f64) -> impl Fn(Slot) -> Reading {
 #[test]
 fn an_oom_kill_proves_demand_passed_the_limit() {
     let case = Case::new(resources(1.0, None, 256, Some(512))).fortnight(killed(12, 512.0));
-    assert_eq!(case.recommended(), resources(0.15, None, 624, Some(640)));
+    assert_eq!(case.recommended(), resources(0.15, None, 624, Some(832)));
     assert_eq!(case.assess().rows[&Basis::default()].risk.as_ref().unwrap().severity, Severity::Critical);
 }
 
@@ -211,7 +169,7 @@ fn an_oom_kill_proves_demand_passed_the_limit() {
 fn a_raised_limit_is_held_for_a_week_and_not_raised_again() {
     assert_eq!(oversized().fortnight(killed(6 * DAY, 512.0)).recommended(), resources(0.15, None, 4096, Some(4096)));
     let older = oversized().fortnight(killed(8 * DAY, 512.0));
-    assert_eq!(older.recommended(), resources(0.15, None, 624, Some(640)));
+    assert_eq!(older.recommended(), resources(0.15, None, 624, Some(4096)));
     assert_eq!(older.assess().rows[&Basis::default()].risk, None);
 }
 
@@ -219,7 +177,7 @@ fn a_raised_limit_is_held_for_a_week_and_not_raised_again() {
 fn a_crash_loop_with_no_usage_still_gets_more_memory() {
     let mut case = Case::new(resources(1.0, None, 128, Some(128)));
     case.workload.pods[0].oom_kills.push(("app".into(), case.horizon.now - 60));
-    assert_eq!(case.recommended(), resources(1.0, None, 208, Some(240)));
+    assert_eq!(case.recommended(), resources(1.0, None, 208, Some(352)));
 }
 
 #[test]
@@ -234,7 +192,7 @@ fn a_leak_is_a_risk_and_is_never_lowered() {
     let case = Case::new(resources(1.0, None, 3072, Some(3072)))
         .fortnight(|ago| using(0.1, 2100.0 - ago as f64 * 100.0 / DAY as f64));
     case.assert_says(MemoryGrowth, "100 MiB a day and would reach the limit in about 10 days");
-    assert_eq!(case.recommended(), resources(0.15, None, 3072, Some(3072)));
+    assert_eq!(case.recommended(), resources(0.15, None, 3072, Some(4352)));
     let cycling = oversized().fortnight(|ago| using(0.1, 1000.0 - (ago % DAY) as f64));
     assert_eq!(cycling.notice(MemoryGrowth), None);
 }
@@ -243,14 +201,11 @@ fn a_leak_is_a_risk_and_is_never_lowered() {
 fn an_hpa_keeps_its_scale_point_round_after_round() {
     let mut case = Case::new(resources(1.0, None, 4096, None)).fortnight(|_| using(0.8, 400.0));
     let mut scale_on = |container: Option<&str>| {
-        let target = UtilizationTarget { resource: Resource::Cpu, container: container.map(Into::into), percent: 80 };
-        let autoscaler =
-            Autoscaler { target: case.workload.id.clone(), utilization: vec![target], ..Default::default() };
-        case.inventory.autoscalers = Some(vec![autoscaler]);
+        case.scale_on(Resource::Cpu).utilization[0].container = container.map(Into::into);
         case.recommended()
     };
-    assert_eq!(scale_on(Some("other")), resources(0.9, None, 496, Some(496)));
-    assert_eq!(scale_on(None), resources(1.0, None, 496, Some(496)));
+    assert_eq!(scale_on(Some("other")), resources(0.9, None, 496, None));
+    assert_eq!(scale_on(None), resources(1.0, None, 496, None));
     case.assert_says(HpaScalePoint, "80% of the CPU request, which is 800m");
 }
 
@@ -265,22 +220,22 @@ fn nothing_is_lowered_when_hpas_cannot_be_read() {
 fn throttled_usage_is_a_lower_bound_until_the_limit_is_raised() {
     let throttled = |_| Reading { throttled: Some(0.4), cpu_limit: Some(1.0), ..using(0.3, 400.0) };
     let case = Case::new(resources(0.8, Some(1.0), 448, None)).fortnight(throttled);
-    assert_eq!(case.recommended(), resources(0.8, Some(1.5), 496, Some(496)));
+    assert_eq!(case.recommended(), resources(0.8, Some(1.5), 496, None));
     let raised = Case::new(resources(0.8, Some(1.5), 448, None)).fortnight(throttled);
     assert_eq!((raised.recommended().cpu_limit_cores, raised.notice(CpuThrottled)), (Some(1.5), None));
 }
 
 #[test]
-fn limit_ranges_raise_small_values_and_warn_of_large_ones() {
-    let mut case = Case::new(resources(2.0, Some(4.0), 512, Some(1024))).fortnight(|_| using(0.01, 900.0));
+fn limit_ranges_raise_small_values_and_cap_large_ones_as_a_risk() {
+    let mut case = Case::new(resources(2.0, Some(4.0), 512, Some(1024))).fortnight(|_| using(0.01, 1000.0));
     case.inventory.limit_ranges = Some(vec![LimitRange {
         namespace: "shop".into(),
         name: "bounds".into(),
         cpu: Bounds { min: Some(0.1), max_ratio: Some(10.0), ..Bounds::default() },
         memory: Bounds { max: Some(1024.0 * MIB), ..Bounds::default() },
     }]);
-    assert_eq!(case.recommended(), resources(0.4, Some(4.0), 1056, Some(1056)));
-    case.assert_says(NoticeCode::LimitRange, "at most 1 GiB of memory");
+    assert_eq!(case.recommended(), resources(0.4, Some(4.0), 1024, Some(1024)));
+    case.assert_says(HeldByBound, "at most 1 GiB of memory");
 }
 
 #[test]

@@ -1,0 +1,45 @@
+//! What each pod takes when it is busy. A node must have that room, whatever the pod requests.
+
+use std::collections::BTreeMap;
+
+use plimsoll_model::{Amount, ContainerRole};
+
+use crate::assessment::WorkloadUsage;
+use crate::inventory::{Pod, Workload};
+use crate::stats::{peak, percentile};
+use crate::usage::Column;
+
+/// A shortage of CPU slows pods and kills none, so its rare bursts need no room.
+const CPU_PERCENTILE: usize = 95;
+
+/// By container: the busiest pod's use, and that of each pod which is not like its siblings.
+#[derive(Debug, Clone, Default)]
+pub struct PeakUse(BTreeMap<String, (Amount, BTreeMap<String, Amount>)>);
+
+impl PeakUse {
+    pub fn of(workload: &Workload, usage: &WorkloadUsage) -> Self {
+        // Any of a Deployment's pods may be the busy one next, but these keep their data or their node.
+        let keeps_its_load = matches!(&*workload.id.kind, "StatefulSet" | "DaemonSet");
+        let containers = usage.iter().filter(|(_, own)| !own.is_damaged).filter_map(|(name, own)| {
+            let cores = percentile(own.column(Column::CpuMax), CPU_PERCENTILE).unwrap_or(0.0);
+            let busiest = Amount { cores, bytes: peak(own.column(Column::MemoryMax))? };
+            let pods = own.pods_since(own.slots().start).filter(|_| keeps_its_load).filter_map(|(pod, summary)| {
+                let own = Amount { cores: summary.cpu_peak?, bytes: summary.memory_peak? };
+                Some((pod.clone(), own.min(busiest)))
+            });
+            Some((name.clone(), (busiest, pods.collect())))
+        });
+        Self(containers.collect())
+    }
+
+    /// `None` if none of its containers was measured. One that was not counts at its request.
+    pub fn by(&self, pod: &Pod) -> Option<Amount> {
+        let running = pod.shape.containers.iter().filter(|container| container.role != ContainerRole::Init);
+        running.clone().find(|container| self.0.contains_key(&container.name))?;
+        let each = running.map(|container| match self.0.get(&container.name) {
+            Some((busiest, pods)) => *pods.get(&pod.name).unwrap_or(busiest),
+            None => container.resources.requests(),
+        });
+        Some(each.sum::<Amount>() + pod.shape.overhead)
+    }
+}

@@ -12,6 +12,7 @@ use crate::AppResult;
 pub struct Services {
     pub recommendations: Arc<dyn Recommendations>,
     pub health: Arc<dyn Health>,
+    pub history: Arc<dyn History>,
     pub pricing: Arc<dyn Pricing>,
     pub access: Arc<dyn Access>,
     pub changes: Arc<dyn Changes>,
@@ -39,6 +40,13 @@ pub trait Recommendations: Send + Sync {
 pub trait Health: Send + Sync {
     fn status(&self, caller: &Caller) -> Status;
     fn checks(&self, caller: &Caller) -> AppResult<Vec<Check>>;
+}
+
+#[async_trait]
+pub trait History: Send + Sync {
+    async fn holes(&self, caller: &Caller) -> AppResult<Vec<Hole>>;
+    async fn accept(&self, caller: &Caller, hole: &HoleAcceptance) -> AppResult<()>;
+    async fn forget(&self, caller: &Caller, what: &Forgetting) -> AppResult<()>;
 }
 
 #[async_trait]

@@ -12,13 +12,11 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     eprintln!("Starting the test cluster and Prometheus");
-    let prometheus = std::thread::spawn(|| {
-        let mut history = shop::history(shop::anchor());
-        mig::add_history(&mut history, "embed", 6.0, shop::anchor());
-        staging::add_history(&mut history, shop::anchor());
-        MetricsStore::prometheus(&history)
-    });
-    let (cluster, prometheus) = (shop::cluster(), prometheus.join().expect("Prometheus starts"));
+    let (cluster, anchor) = (shop::cluster(), shop::anchor());
+    let mut history = shop::history(anchor);
+    mig::add_history(&mut history, "embed", 6.0, anchor);
+    staging::add_history(&mut history, anchor);
+    let prometheus = MetricsStore::prometheus(&history.named_after(&cluster));
     let _stand_ins = (Vpa::install(&cluster), mig::MigManager::install(&cluster));
     cluster.apply(&definition("capacitybuffers.yaml", "autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "Namespaced"));
     cluster.apply(&run(".".as_ref(), &[program, "crds"], "").expect("the command is plimsoll"));

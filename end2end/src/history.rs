@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 
+use crate::Cluster;
+
 const MIB: f64 = 1024.0 * 1024.0;
 const CADVISOR_SCRAPE: usize = 60;
 const STATE_SCRAPE: usize = 240;
@@ -85,6 +87,29 @@ impl History {
         Self(self.0.iter().cloned().flat_map(change).collect())
     }
 
+    /// Gives each pod that still runs the name of one in `cluster`, where one that starts alike is left. Plimsoll
+    /// refuses a source whose pods the cluster does not have.
+    pub fn named_after(mut self, cluster: &Cluster) -> Self {
+        let listed = cluster.kubectl("get pods -A --no-headers -o custom-columns=:metadata.namespace,:metadata.name");
+        let words: Vec<_> = listed.split_whitespace().collect();
+        let mut unused: Vec<_> = words.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect();
+        let (lately, mut names) = (jiff::Timestamp::now().as_second() - 3600, BTreeMap::new());
+        for series in self.0.iter().filter(|series| series.samples.last().is_some_and(|last| last.0 > lately)) {
+            let Some((namespace, pod)) = series.labels.get("namespace").zip(series.labels.get("pod")) else { continue };
+            let likeness = |live: &str| live.split('-').zip(pod.split('-')).take_while(|(a, b)| a == b).count();
+            names.entry((namespace.clone(), pod.clone())).or_insert_with(|| {
+                let alike = (0..unused.len()).filter(|&at| unused[at].0 == namespace && likeness(unused[at].1) > 0);
+                let best = alike.max_by_key(|&at| likeness(unused[at].1));
+                best.map_or_else(|| pod.clone(), |at| unused.remove(at).1.to_owned())
+            });
+        }
+        for Series { labels, .. } in &mut self.0 {
+            let pod = labels.get("namespace").cloned().zip(labels.get("pod").cloned());
+            labels.extend(pod.and_then(|pod| names.get(&pod)).map(|name| ("pod".to_owned(), name.clone())));
+        }
+        self
+    }
+
     /// One sample a line, with its time in seconds times `time_scale`.
     pub(crate) fn expose(&self, time_scale: i64, text: &mut impl Write) {
         for series in &self.0 {
@@ -134,6 +159,12 @@ impl PodHistory<'_> {
         self.counter("container_cpu_usage_seconds_total", name, times.clone(), cores);
         let samples = times.step_by(self.scrape).map(|time| (time, mib(time) * MIB)).collect();
         self.cadvisor("container_memory_working_set_bytes", name, samples)
+    }
+
+    /// The part of the working set that is not page cache.
+    pub fn resident(&mut self, container: &str, mib: f64) -> &mut Self {
+        let samples = self.times.clone().step_by(self.scrape).map(|time| (time, mib * MIB)).collect();
+        self.cadvisor("container_memory_rss", container, samples)
     }
 
     pub fn throttled(&mut self, container: &str, share: f64) -> &mut Self {

@@ -18,6 +18,7 @@ pub mod shop;
 pub mod staging;
 mod trino;
 mod vpa;
+pub mod witnesses;
 
 pub use api_proxy::{ApiProxy, Fault};
 pub use cluster::{Cluster, User};

@@ -109,7 +109,7 @@ pub fn history(anchor: i64) -> History {
         "small-1",
         anchor - 2 * HOUR + 30..end,
     );
-    fresh.container("app", |_| 0.1, |_| 100.0);
+    fresh.container("app", |_| 0.1, |_| 100.0).resident("app", 80.0).traffic(|_| 50_000.0);
 
     for (pod, node, mib) in [("agent-s", "small-1", 100.0), ("agent-l", "large-1", 800.0)] {
         history.pod("backoffice", pod, &["DaemonSet/agent"], node, week.clone()).container("agent", |_| 0.005, |_| mib);
@@ -148,6 +148,7 @@ fn add_cache(history: &mut History, anchor: i64) {
     cache
         .state("kube_pod_container_status_restarts_total", &[container], |time| Some(so_far(time).count() as f64))
         .state("kube_pod_container_status_last_terminated_reason", &[container, ("reason", "OOMKilled")], |_| Some(1.0))
+        .state("kube_pod_container_status_last_terminated_exitcode", &[container], |_| Some(137.0))
         .state("kube_pod_container_status_last_terminated_timestamp", &[container], |time| {
             so_far(time).max().map(|kill| kill as f64)
         })

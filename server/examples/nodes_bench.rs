@@ -36,7 +36,7 @@ fn inventory(nodes: &[(String, Size)], pods: &[(String, Size)]) -> Inventory {
             memory_request_bytes: Some(bytes as u64),
             ..Resources::default()
         };
-        let containers = vec![Container { name: "app".into(), role: ContainerRole::App, resources, heap: None }];
+        let containers = vec![Container::new("app", ContainerRole::App, resources)];
         let shape = PodShape { containers, extended: [(GPU.into(), gpus)].into(), ..PodShape::default() };
         let id = WorkloadId::new("openb", "Deployment", name);
         (

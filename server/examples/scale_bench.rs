@@ -57,7 +57,7 @@ async fn seed(database: &str, prometheus: &str, workloads: &[WorkloadId]) -> any
     }
     let namespaces: Vec<_> = workloads.iter().step_by(WORKLOADS_A_NAMESPACE).map(|id| id.namespace.clone()).collect();
     let source = format!("{prometheus}/{{}} by namespace, pod, container");
-    let span = Span { slots: slots.start - 12..slots.end - 1, source, fidelity: Fidelity::Full };
+    let span = Span::new(slots.start - 12..slots.end - 1, source, Fidelity::Full);
     store.record(&Default::default(), &namespaces, &span).await
 }
 
@@ -98,8 +98,12 @@ fn measure(binary: &str, containers: usize) {
     let (mut cluster, mut history, now) = (Cluster::start(), History::default(), Clock::default().now());
     populate(&cluster, &workloads);
     cluster.stand_still();
-    history.pod("team-0", "probed", &[], "node-0", now - 3600..now + 86_400).container("app", |_| 0.1, |_| 100.0);
-    let (prometheus, server) = (MetricsStore::prometheus(&history), Process::prepare("plimsoll"));
+    history.pod("team-0", "app-000-probed", &[], "node-0", now - 4 * 3600..now + 86_400).container(
+        "app",
+        |_| 0.1,
+        |_| 100.0,
+    );
+    let (prometheus, server) = (MetricsStore::prometheus(&history.named_after(&cluster)), Process::prepare("plimsoll"));
     let (file, runtime) = (server.path("bench.db"), tokio::runtime::Runtime::new().unwrap());
     let database = format!("sqlite://{}", file.display());
     runtime.block_on(seed(&database, &prometheus.url, &workloads)).unwrap();

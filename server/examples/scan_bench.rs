@@ -112,7 +112,7 @@ fn main() {
 
     for (pods, lifetime) in [("that stay", DAYS * DAY), ("replaced daily", DAY)] {
         let now = Clock::default().now();
-        let store = MetricsStore::prometheus(&history(now, lifetime));
+        let store = MetricsStore::prometheus(&history(now, lifetime).named_after(&cluster));
         println!("{WORKLOADS} workloads of 2 pods {pods}, {DAYS} days");
         let bare = measure("two bare range queries", &store, None, || bare_queries(&store.url, now));
         let mut cold_range_cpu = None;

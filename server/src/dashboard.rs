@@ -164,6 +164,7 @@ impl Dashboard {
             quotas,
             recommendations: advisor,
             health: instance.clone(),
+            history: instance.clone(),
             pricing: pricing.clone(),
             access: gatekeeper.clone(),
             changes: changes.clone(),

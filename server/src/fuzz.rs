@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use plimsoll_engine::assessment::Assessment;
 use plimsoll_engine::placement::{Simulator, as_they_are};
-use plimsoll_engine::sizing::{Fidelity, Horizon};
+use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::usage::{Column, Usage};
 use plimsoll_engine::{pushed, quantity, typed};
 use plimsoll_model::{Field, Grant, Prices};
@@ -148,7 +148,7 @@ fn cluster_objects() {
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
     let chosen = objects.flatten().filter(|own| ["", "payments", "inference"].contains(&own.namespace()));
     chosen.for_each(|object| by_kind.entry(Kind::of(&object)).or_default().push(object));
-    let horizon = Horizon { now: 1_800_000_000, long_term_days: 15, collected: None, fidelity: Fidelity::Full };
+    let horizon = Horizon::whole(1_800_000_000, 15, plimsoll_engine::time::slot_at(1_800_000_000));
     for (round, mut random) in rounds(20).enumerate() {
         survives(&round, || {
             let cache = ObjectCache::default();

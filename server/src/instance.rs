@@ -1,20 +1,21 @@
 //! One cluster, its usage and the results computed from them: what every command works on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use plimsoll_app::AppError;
 use plimsoll_engine::inventory::{Inventory, Workload};
-use plimsoll_engine::time::{SLOT_SECONDS, SLOTS_PER_DAY, days_before, slot_at};
-use plimsoll_model::{Check, CheckArea, DataOrigin, Verdict};
+use plimsoll_engine::time::{SLOT_SECONDS, SLOTS_PER_DAY, SLOTS_PER_HOUR, days_before, days_touched, slot_at};
+use plimsoll_model::{Check, CheckArea, DataOrigin, MemoryLimits, Verdict};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
 use crate::cluster::{self, Kind, ObjectCache, SectionState, Watches, build_inventory};
 use crate::collector::{Collector, Pass, Progress};
-use crate::recommendations::Results;
+use crate::identity::OtherCluster;
+use crate::recommendations::{Results, add_peak_use};
 use crate::replicas::Tenure;
 use crate::store::Store;
 use crate::telemetry::reconciled;
@@ -31,6 +32,11 @@ pub struct Instance {
     pub clock: Clock,
     pub long_term_days: u32,
     pub retention_days: u32,
+    pub memory_limits: MemoryLimits,
+    /// Whether it serves a command that reads, and so deletes nothing by its own idea of retention.
+    pub is_reader: bool,
+    /// When the stored data was last found to be this cluster's.
+    pub(crate) confirmed_at: tokio::sync::Mutex<Option<Instant>>,
     /// Whether some namespaces are left out, so that nodes hold pods that are not seen.
     pub is_partial: bool,
     pub cache: ObjectCache,
@@ -76,6 +82,9 @@ impl Instance {
             clock,
             long_term_days,
             retention_days,
+            memory_limits: MemoryLimits::default(),
+            is_reader: false,
+            confirmed_at: Default::default(),
             is_partial: false,
             cache,
             store,
@@ -118,7 +127,15 @@ impl Instance {
     /// The cluster as it is now. The results' own inventory is as old as the last recomputation.
     pub fn inventory(&self) -> Inventory {
         let sections = self.cache.read().clone();
-        tokio::task::block_in_place(|| build_inventory(&sections))
+        let mut inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+        if let Ok(results) = self.results() {
+            add_peak_use(&mut inventory, &results.assessments);
+        }
+        inventory
+    }
+
+    pub fn is_identity_confirmed(&self) -> bool {
+        self.confirmed_at.try_lock().is_ok_and(|at| at.is_some())
     }
 
     /// While the pods' watch is down, the inventory shows the past.
@@ -134,7 +151,8 @@ impl Instance {
         }
         let mut checks = cluster::checks(&self.cache.read());
         checks.extend(usage);
-        checks.extend(self.results.borrow().1.clone());
+        let failure = self.results.borrow().1.clone().filter(|own| !checks.contains(own));
+        checks.extend(failure.into_iter().chain(self.store.damage.checks()));
         for own in self.reported.borrow().values() {
             if checks.iter().all(|other| other.name != own.name) {
                 checks.push(own.clone());
@@ -149,11 +167,34 @@ impl Instance {
 
     /// Fills in the checks without collecting anything.
     pub async fn diagnose(&self) {
-        self.cache.settled().await;
+        let sections = self.cache.settled().await;
         if let Source::Live { collector, .. } = &self.source {
-            let checks = collector.diagnose(self.now()).await;
+            let (inventory, confirmed) = (self.inventory(), self.confirm_identity(&sections, false).await);
+            let mut checks = collector.diagnose(&self.pass(&inventory)).await;
+            checks.extend(confirmed.err().map(|error| store_failure("The database cannot be used", &error)));
             self.progress.send_modify(|progress| progress.checks = checks);
         }
+    }
+
+    fn pass<'a>(&'a self, inventory: &'a Inventory) -> Pass<'a> {
+        let now = self.now();
+        let window = days_before((now - SETTLE_SECONDS).div_euclid(SLOT_SECONDS), self.long_term_days);
+        Pass { store: &self.store, inventory, now, window, progress: &self.progress, is_reader: self.is_reader }
+    }
+
+    /// Frozen advice keeps its history, so a namespace that lags counts its retention from where it stopped.
+    async fn prune(&self, pass: &Pass<'_>) -> Result<()> {
+        let kept = i64::from(self.retention_days + 1) * SLOTS_PER_DAY;
+        let watched: BTreeSet<_> = pass.inventory.workloads.keys().map(|id| &id.namespace).collect();
+        let spans = self.store.spans().await?;
+        let ends = watched.into_iter().filter_map(|name| Some((name.clone(), spans.get(name)?.known_until())));
+        let (lagging, current): (Vec<_>, Vec<_>) = ends.partition(|(_, end)| *end < pass.window.end - SLOTS_PER_HOUR);
+        // Where nothing is up to date, it may be this clock that is wrong.
+        if self.is_reader || current.is_empty() {
+            return Ok(());
+        }
+        let lagging = lagging.into_iter().map(|(name, end)| (name, end - kept)).collect();
+        self.store.prune(slot_at(self.clock.cautious_now()) - kept, &lagging).await
     }
 
     /// Reads whatever usage is missing. A failure is reported in the checks.
@@ -161,16 +202,15 @@ impl Instance {
         let Source::Live { collector, .. } = &self.source else { return };
         let sections = self.cache.settled().await;
         let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
-        let now = self.now();
-        let window = days_before((now - SETTLE_SECONDS).div_euclid(SLOT_SECONDS), self.long_term_days);
-        let pass = Pass { store: &self.store, inventory: &inventory, now, window, progress: &self.progress };
+        let pass = self.pass(&inventory);
         let collected = async {
+            self.confirm_identity(&sections, true).await?;
+            self.find_unrecorded_gaps().await?;
+            let mut damaged = self.store.damage.blocks();
+            damaged.retain(|(_, day)| days_touched(&pass.window).contains(day));
+            self.store.damage.set_blocks(damaged);
             let checks = collector.collect(&pass).await?;
-            // Frozen advice keeps its whole window.
-            if checks.iter().all(|check| check.verdict != Verdict::Failed) {
-                let kept = i64::from(self.retention_days + 1) * SLOTS_PER_DAY;
-                self.store.prune(slot_at(self.clock.cautious_now()) - kept).await?;
-            }
+            self.prune(&pass).await?;
             anyhow::Ok(checks)
         };
         let checks = collected.await.unwrap_or_else(|error| vec![store_failure("Usage cannot be stored", &error)]);
@@ -186,12 +226,19 @@ impl Instance {
         }
         let generation = self.results.borrow().0.as_ref().map_or(1, |results| results.generation + 1);
         let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
-        let computed = Results::compute(self, inventory, generation).await.map(Arc::new);
+        let computed = async {
+            self.confirm_identity(&sections, true).await?;
+            self.find_unrecorded_gaps().await?;
+            Results::compute(self, inventory, generation).await.map(Arc::new)
+        };
+        let computed = computed.await;
+        // Another cluster's advice must not even stay frozen.
+        let is_foreign = computed.as_ref().is_err_and(|error| error.is::<OtherCluster>());
         self.results.send_modify(|(results, failure)| {
             *failure = computed.as_ref().err().map(|error| store_failure("Stored usage cannot be read", error));
-            *results = computed.as_ref().ok().cloned().or(results.take());
+            *results = computed.as_ref().ok().cloned().or(results.take().filter(|_| !is_foreign));
         });
-        computed
+        computed.map_err(|error| if is_foreign { anyhow::anyhow!("{error}. {}", OtherCluster::FIX) } else { error })
     }
 
     pub async fn keep_recomputing(self: Arc<Self>) {
@@ -222,6 +269,10 @@ impl Instance {
 }
 
 pub fn store_failure(what: &str, error: &anyhow::Error) -> Check {
+    if error.is::<OtherCluster>() {
+        let check = Check::new(CheckArea::Usage, "Cluster identity", Verdict::Failed, format!("Stopped: {error}."));
+        return check.with_remedy("Nothing is collected, advised or changed.", OtherCluster::FIX);
+    }
     Check::new(
         CheckArea::Usage,
         "Database",

@@ -1,18 +1,64 @@
 use leptos::prelude::*;
-use plimsoll_model::{Check, CheckArea, Verdict};
+use plimsoll_model::{Check, CheckArea, Hole, Verdict};
 
-use crate::functions::get_checks;
+use crate::functions::{AcceptHole, ForgetHistory, get_checks, list_holes};
 use crate::kit::*;
 use crate::live::page_data;
 
 #[component]
 pub fn DiagnosticsPage() -> impl IntoView {
+    let holes = page_data(|_| list_holes());
     view! {
         <PageHeader title="Diagnostics" subtitle="What Plimsoll can read, what is missing, and how to mend it." />
         {loaded(page_data(|_| get_checks()), |checks: Vec<Check>| {
             CheckArea::ALL.iter().filter_map(|&area| area_card(area, &checks)).collect_view()
         })}
+        <Transition>{move || Suspend::new(async move { holes.await.ok().map(history_card) })}</Transition>
     }
+}
+
+fn history_card((holes, is_admin): (Vec<Hole>, bool)) -> AnyView {
+    let note = match holes.is_empty() {
+        true => "Stored usage has no hole.",
+        false => {
+            "The source had no series at all in these times. Plimsoll keeps asking, and lowers nothing meanwhile. An \
+             admin can accept a hole that will never be filled; a peak that lay in it then goes unseen."
+        }
+    };
+    let row = move |Hole { start, end, namespaces }: Hole| {
+        let (from, until) = (start.to_string(), end.to_string());
+        let accept =
+            is_admin.then(|| button_form::<AcceptHole>("Accept", &format!("the hole from {from}"), "start", start.0));
+        view! {
+            <tr>
+                <th scope="row">{from}</th>
+                <td>{until}</td>
+                <td>{namespaces.join(", ")}</td>
+                <td><div class="actions end">{accept}</div></td>
+            </tr>
+        }
+    };
+    let table = (!holes.is_empty()).then(|| {
+        let (head, rows) =
+            (headings(&["From", "Until", "Namespaces", "#Actions"]), holes.into_iter().map(row).collect_view());
+        view! { <Table label="Holes" head>{rows}</Table> }.into_any()
+    });
+    let forget = is_admin.then(forget_form);
+    view! { <Card title="History"><div class="card-body"><p class="muted">{note}</p></div> {table} {forget}</Card> }
+        .into_any()
+}
+
+fn forget_form() -> AnyView {
+    let form = server_form::<ForgetHistory>(view! {
+        <div class="fields">
+            {text_field("Namespace, or * for all", "namespace", String::new())}
+            <label class="tick"><input type="checkbox" name="sure" value="true" required /> "Delete its stored usage"</label>
+            <button class="button">"Forget and read again"</button>
+        </div>
+    });
+    let note = "If stored usage is wrong, forget it. This deletes all stored usage of that namespace, or of every \
+                namespace for *, and reads it again. What Prometheus no longer holds is lost for good.";
+    view! { <div class="card-body"><p class="muted">{note}</p> {form}</div> }.into_any()
 }
 
 fn area_card(area: CheckArea, checks: &[Check]) -> Option<AnyView> {

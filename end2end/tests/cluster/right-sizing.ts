@@ -12,9 +12,9 @@ test("from the overview to a workload's box plots, on the real cluster", async (
   const web = card(page, "Top savings").getByRole("row").filter({ hasText: "web" });
   // Two pods of app, logs and proxy with 50m and 64 MiB of overhead. The init container's 500m then sets the CPU.
   await expect(web).toContainText("2.7 cores → 1.1 cores", { timeout: 120_000 });
-  await expect(web).toContainText("4.88 GiB → 1.88 GiB");
-  // (1.6 cores × 0.032 + 3 GiB × 0.004) × 730 hours
-  await expect(web).toContainText("$46");
+  await expect(web).toContainText("4.88 GiB → 2.25 GiB");
+  // (1.6 cores × 0.032 + 2.625 GiB × 0.004) × 730 hours
+  await expect(web).toContainText("$45");
   await expect(card(page, "Top risks").getByRole("row").nth(1)).toContainText("OOM-killed 2 times");
   await expectAccessible(page);
 
@@ -22,9 +22,9 @@ test("from the overview to a workload's box plots, on the real cluster", async (
   await web.getByRole("link").click();
   await expect(page).toHaveURL(/\/ops\/plimsoll\/workloads\/shop\/Deployment\/web$/);
   const app = card(page, "app").first();
-  await expect(app.getByRole("row", { name: "CPU request" })).toContainText("330m");
-  await expect(app.getByRole("row", { name: "Memory limit" })).toContainText("832Mi");
-  await expect(app).toContainText("in 1 five-minute interval, never the limit");
+  await expect(app.getByRole("row", { name: "CPU request" })).toContainText("340m");
+  await expect(app.getByRole("row", { name: "Memory request" })).toContainText("832Mi");
+  await expect(app).toContainText("memory would never have passed this request");
   await expect(page.locator("body")).toHaveClass("not-reloaded");
 
   const memory = await drawnSeries(app.getByRole("img", { name: "Box plot of memory" }));
@@ -36,20 +36,22 @@ test("from the overview to a workload's box plots, on the real cluster", async (
   expect(memory.slice(1).map(({ name, data }) => [name, data[0][1]])).toEqual([
     ["Current request", 2],
     ["Current limit", 2],
-    ["Recommended request", gib(640)],
-    ["Recommended limit", gib(832)],
+    ["Recommended request", gib(832)],
+    ["Recommended limit", 2],
   ]);
   const cpu = await drawnSeries(app.getByRole("img", { name: "Box plot of CPU" }));
   expect(cpu[0].data[1].map(Math.round)).toEqual(box((hour) => 50 + 10 * hour));
-  await expect(page.getByRole("group", { name: "Recommended YAML" })).toContainText("memory: 640Mi # was 2Gi");
-  await expect(card(page, "Backtest against VPA, KRR and Kruize").getByRole("row")).toHaveCount(3 * 7);
+  await expect(page.getByRole("group", { name: "Recommended YAML" })).toContainText("memory: 832Mi # was 2Gi");
+  const backtests = card(page, "Backtest against VPA, KRR and Kruize").getByRole("table");
+  await expect(backtests).toHaveCount(3 * 2);
+  await expect(backtests.first().getByRole("row")).toHaveCount(7);
   await expectAccessible(page);
 
   await page.getByRole("link", { name: "Medium" }).click();
   await expect(page).toHaveURL(/\?term=medium$/);
   await expect(app.getByRole("row", { name: "Memory request" })).toContainText("448Mi");
   await page.goBack();
-  await expect(app.getByRole("row", { name: "Memory request" })).toContainText("640Mi");
+  await expect(app.getByRole("row", { name: "Memory request" })).toContainText("832Mi");
 });
 
 test("diagnostics name what is missing", async ({ page }) => {

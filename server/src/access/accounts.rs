@@ -55,6 +55,10 @@ impl Gatekeeper {
 
     pub(super) async fn stored_accounts(&self) -> AppResult<Vec<StoredAccount>> {
         let all = self.store.all::<StoredAccount>().await.map_err(internal)?;
+        // With no account at all, whoever comes first may set up an admin.
+        if all.is_empty() && !self.store.damage.rows(<StoredAccount as Document>::COLLECTION).is_empty() {
+            return Err(internal(anyhow::anyhow!("every stored account is damaged")));
+        }
         Ok(all.into_iter().filter(|account| account.provider == self.options.mode()).collect())
     }
 

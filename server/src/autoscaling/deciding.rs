@@ -11,7 +11,7 @@ use super::record::{Helm, Logbook, Observation};
 use super::{Recommender, Vpa, vpa};
 use crate::cluster::{Address, Event};
 use crate::recommendations::Results;
-use crate::store::{Batch, StoredBlock};
+use crate::store::Batch;
 use crate::{SYSTEM_NAME, audit};
 
 /// What all VPAs of one pass share.
@@ -42,7 +42,7 @@ impl Recommender {
         let usage = match &helm.course.watch {
             Some(watch) => {
                 let slots = slot_at(watch.since.max(now - 14 * 86_400)) - SLOTS_PER_DAY..slot_at(now) + 1;
-                StoredBlock::join(&instance.store.blocks(&workload.id, &slots).await?, &slots)?
+                instance.store.usage(&workload.id, &slots).await?
             }
             None => WorkloadUsage::new(),
         };
@@ -120,7 +120,7 @@ impl Recommender {
         let entry = step.or(note).map(|(step, reason)| TimelineEntry { at: clock.moment(), step, reason });
         let observation = (old.observed != helm.observed).then(|| (clock.now(), helm.observed.clone()));
         if entry.is_some() || observation.is_some() {
-            let mut logbook: Logbook = store.get(&helm.key).await?.unwrap_or_default();
+            let mut logbook: Logbook = store.get_or_rebuild(&helm.key).await?.unwrap_or_default();
             logbook.key.clone_from(&helm.key);
             logbook.add(entry, observation);
             batch.put(&logbook);

@@ -23,7 +23,7 @@ pub use vpa::{INSTALLATION, Vpa};
 use crate::changes::ChangeDesk;
 use crate::cluster::{ClusterError, Json};
 use crate::instance::Instance;
-use crate::store::Batch;
+use crate::store::{Batch, Document};
 use crate::telemetry::reconciled;
 
 #[derive(Debug, Clone, clap::Args)]
@@ -127,11 +127,22 @@ impl Recommender {
             }
         };
 
+        // An experiment that cannot be read is not gone, so its VPA and its course stay as they are.
+        let has_unread = !store.damage.rows(Experiment::COLLECTION).is_empty();
+        for key in store.damage.rows(Helm::COLLECTION) {
+            // Its last move is unknown, so it waits out a cool-down.
+            let mut helm = Helm { key: key.clone(), ..Helm::default() };
+            helm.course.moved_at = Some(self.instance.clock.now());
+            store.commit(Batch::default().put(&helm)).await?;
+            helms.insert(key, helm);
+        }
         let automated: BTreeSet<_> = experiments.iter().map(|experiment| experiment.id).collect();
         let is_paused = store.get::<Brake>("").await?.unwrap_or_default().is_on(&self.instance.clock.moment());
         // These two need no usage and no inventory, so they come first and work when little else does.
         for orphan in vpas
-            .extract_if(.., |vpa| self.site.experiment_of(vpa).is_some_and(|id| !automated.contains(&id)))
+            .extract_if(.., |vpa| {
+                self.site.experiment_of(vpa).is_some_and(|id| !automated.contains(&id) && !has_unread)
+            })
             .collect::<Vec<_>>()
         {
             self.delete(&orphan)
@@ -183,7 +194,7 @@ impl Recommender {
                 self.absorb(outcome, helm).await?;
             }
         }
-        self.retire(helms.into_values()).await
+        self.retire(helms.into_values().filter(|_| !has_unread)).await
     }
 
     /// One VPA's refusal is shown on it, and stops no other.

@@ -17,7 +17,6 @@ use super::chunk::{Chunk, workload_of};
 use super::{BufferDesk, bursts, form, resource};
 use crate::charting::{Unit, finish, line, thinned, time_frame};
 use crate::cluster::{Json, Kind};
-use crate::store::StoredBlock;
 use crate::{input, internal};
 
 /// Nodes and NodePools are for those who may see all namespaces.
@@ -42,8 +41,7 @@ impl BufferDesk {
     async fn history(&self, id: &WorkloadId) -> AppResult<Option<Chart>> {
         let instance = &self.changes.instance;
         let window = days_before(slot_at(instance.now()) + 1, instance.long_term_days);
-        let levels = StoredBlock::join(&instance.store.blocks(id, &window).await.map_err(internal)?, &window)
-            .map_err(internal)?;
+        let levels = instance.store.usage(id, &window).await.map_err(internal)?;
         let Some((first, _)) = levels.get("wanted").and_then(|own| own.points(Column::Pods).next()) else {
             return Ok(None);
         };

@@ -30,7 +30,8 @@ impl ChangeDesk {
             wave_size.ok_or_else(|| AppError::Invalid("From 1 to 10 nodes are drained at a time.".into()))?;
         let inventory = self.instance.inventory();
         let items = {
-            let (simulator, sections) = (Simulator::of(&inventory, &as_they_are), self.instance.cache.read().clone());
+            let (simulator, sections) =
+                (Simulator::counting_use(&inventory, &as_they_are), self.instance.cache.read().clone());
             let find = |name: &String| {
                 simulator.find(name.trim()).ok_or_else(|| AppError::NotFound(format!("There is no node {name}.")))
             };
@@ -71,10 +72,11 @@ impl ChangeDesk {
 
 /// Adds the checks on each node's pods, with all the nodes drained in this order.
 pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) {
-    let mut simulator = Simulator::of(inventory, &as_they_are);
+    let mut simulator = Simulator::counting_use(inventory, &as_they_are);
     let ids: Vec<_> = items.iter().map(|item| simulator.find(&item.workload.name)).collect();
     let (unknown, mut failures) =
         (why_no_plan(instance, inventory), simulator.undrainable(&ids.iter().flatten().copied().collect::<Vec<_>>()));
+    let caveat = simulator.unknown_use(simulator.nodes().flat_map(|node| simulator.residents(node)).copied());
     for (item, id) in items.iter_mut().zip(ids).filter_map(|(item, id)| Some((item, id?))) {
         let pods: Vec<_> = simulator.in_eviction_order(id).into_iter().map(|pod| &simulator.tenants[pod]).collect();
         let single: Vec<_> = pods
@@ -105,7 +107,11 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
             ),
         ];
         item.checks.extend(checks.map(|(check, finding, outcome, fine)| {
-            finding.map_or(Review::new(check, Pass, fine), |why| Review::new(check, outcome, why))
+            let (outcome, message) = finding.map_or((Pass, fine.to_owned()), |why| (outcome, why));
+            match caveat.as_ref().filter(|_| check == CheckKind::NodeFit) {
+                Some(caveat) => Review::new(check, outcome, format!("{message} {caveat}")),
+                None => Review::new(check, outcome, message),
+            }
         }));
         item.disruption = Disruption {
             summary: format!(

@@ -72,12 +72,13 @@ impl Document for Claim {
 
 /// The cluster may have moved on since a backup, so what was under way then makes no further write.
 pub fn stop_restored(collection: &str, body: &mut String) -> anyhow::Result<()> {
-    if collection == Change::COLLECTION {
-        let mut change: Change = serde_json::from_str(body)?;
-        if matches!(change.summary.state, ChangeState::Approved | ChangeState::Applying) {
-            change.halt("The database was restored from a backup while this was under way.");
-            *body = serde_json::to_string(&change)?;
-        }
+    // A damaged change is restored as it is. Nothing can be written for it.
+    if collection == Change::COLLECTION
+        && let Ok(mut change) = serde_json::from_str::<Change>(body)
+        && matches!(change.summary.state, ChangeState::Approved | ChangeState::Applying)
+    {
+        change.halt("The database was restored from a backup while this was under way.");
+        *body = serde_json::to_string(&change)?;
     }
     Ok(())
 }

@@ -182,7 +182,7 @@ fn review_room(instance: &Instance, before: &Rehearsal, after: &Rehearsal, item:
     };
     let must_surge = workload.is_some_and(|own| own.pace().0 > 0 && own.pace().1 == 0 && own.ready_pods() > 0);
     let (outcome, message) = match slicer {
-        Some("InstaSlice") if workload.is_some_and(|own| own.containers().len() > 1) || !is_managed() => (
+        Some("InstaSlice") if workload.is_some_and(|own| own.containers().count() > 1) || !is_managed() => (
             Block,
             "InstaSlice serves only pods of one container, on nodes labelled instaslice.redhat.com/managed=true."
                 .into(),

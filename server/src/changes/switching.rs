@@ -9,9 +9,8 @@ use plimsoll_model::{Basis, Caller, CheckKind, Disruption, IdleSettings, Item, L
 
 use super::ChangeDesk;
 use super::record::Change;
-use crate::clock::{self, DAY_SECONDS};
-use crate::cluster::Json;
-use crate::idle::ledger::{Entry, days, evidence};
+use crate::clock;
+use crate::idle::ledger::{Entry, days, evidence, why_too_soon};
 use crate::idle::switch::{Switchboard, address_of, turns_off};
 use crate::recommendations::Results;
 use crate::store::Batch;
@@ -71,16 +70,12 @@ impl ChangeDesk {
                 continue;
             };
             let (entry, _) = Entry::current(store, results, &item.workload).await?;
-            let quiet =
-                entry.quiet(&settings, now).filter(|own| slot_start(own.slots.start) <= proposed_at - DAY_SECONDS);
+            let (quiet, horizon) = (entry.quiet(&settings, now), results.horizon(&item.workload.namespace));
+            let too_soon = quiet.as_ref().and_then(|own| why_too_soon(own, &horizon, proposed_at));
             let (object, pods) = (
                 sections.object(&address_of(workload)).unwrap_or_default(),
                 workload.active_pods().filter(|_| !workload.runs_to_completion()).collect::<Vec<_>>(),
             );
-            let ephemeral =
-                object["spec"]["template"]["spec"]["volumes"].items().iter().find(|own| own.get("ephemeral").is_some());
-            let volume =
-                pods.iter().find_map(|pod| pod.local_volume.as_deref()).or(ephemeral.map(|own| own["name"].text()));
             let (outcome, message) = match (board.obstacle(workload, &settings), quiet) {
                 (Some(why), _) => (Block, why),
                 _ if object.is_null() => (Block, "It cannot be read.".into()),
@@ -90,10 +85,8 @@ impl ChangeDesk {
                 _ if workload.runs_to_completion() => {
                     (Warn, "A CronJob is never known to be idle. Its runs stop until it is woken.".into())
                 }
-                (_, None) => (
-                    Block,
-                    "It has been active since the day before this was proposed, or its usage is missing.".into(),
-                ),
+                (_, None) => (Block, "It has been active since this was proposed, or its usage is missing.".into()),
+                _ if too_soon.is_some() => (Block, too_soon.unwrap_or_default()),
                 (_, Some(quiet)) if now - slot_start(quiet.slots.end) > FRESH_SECONDS => {
                     (Block, "Its usage of the last 20 minutes is missing.".into())
                 }
@@ -103,9 +96,7 @@ impl ChangeDesk {
                         format::count(days(&quiet) as usize, "day"),
                         evidence(&quiet)
                     );
-                    volume.map_or((Pass, message.clone()), |name| {
-                        (Warn, format!("{message} What is in volume {name} goes with the pods."))
-                    })
+                    (Pass, message)
                 }
             };
             reviews.push(Some(Review::new(CheckKind::Idle, outcome, message)));

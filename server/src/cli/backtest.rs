@@ -3,14 +3,13 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_engine::backtest::{Decision, Sample, Tally, replay, samples_of};
+use plimsoll_engine::backtest::{Decision, HeldTally, Sample, Tally, hold, replay, samples_of};
 use plimsoll_engine::time::{days_before, slot_at};
-use plimsoll_model::{Contender, Profile, Score, format};
+use plimsoll_model::{Contender, HeldScore, Profile, Score, format};
 use rayon::prelude::*;
 
 use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, collect_once, ensure_healthy, print, table};
-use crate::clock::Clock;
 use crate::import::{read_text, read_trace};
 use crate::recommendations::export::to_csv;
 
@@ -37,14 +36,17 @@ pub struct BacktestOptions {
 
 struct Race {
     profile: Profile,
-    tallies: Vec<(Contender, Tally)>,
+    tallies: Vec<(Contender, Tally, HeldTally)>,
     /// The first model's decisions for each series, where they are asked for.
     decisions: Option<Vec<(String, Vec<Decision>)>>,
 }
 
 impl Race {
     fn run(&mut self, series: &BTreeMap<String, Vec<Sample>>) {
-        for (model, tally) in &mut self.tallies {
+        for (model, tally, held) in &mut self.tallies {
+            for samples in series.values() {
+                hold(*model, self.profile, samples).into_iter().for_each(|decision| held.add(samples, decision));
+            }
             let replayed = series.par_iter().map(|(name, own)| (name.clone(), replay(*model, self.profile, own)));
             let replayed: Vec<_> = tokio::task::block_in_place(|| replayed.collect());
             replayed.iter().for_each(|(name, decisions)| tally.add(&series[name], decisions));
@@ -56,7 +58,7 @@ impl Race {
 
     /// All the usage that is kept, a workload at a time. Jobs are sized by their runs, which a series does not show.
     async fn run_on_source(&mut self, source: &SourceOptions) -> Result<()> {
-        let instance = source.open(None, Clock::default()).await?;
+        let instance = source.open_to_read(None).await?;
         collect_once(&instance).await?;
         ensure_healthy(&instance)?;
         let kept = days_before(slot_at(instance.now()) + 1, instance.retention_days + 1);
@@ -81,7 +83,7 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
         real(&options.file).is_none_or(|file| Some(file) != real(&options.decisions)),
         "--decisions would overwrite the trace"
     );
-    let tallies = models.iter().map(|&model| (model, Tally::default())).collect();
+    let tallies = models.iter().map(|&model| (model, Tally::default(), HeldTally::default())).collect();
     let mut race =
         Race { profile: options.profile, tallies, decisions: options.decisions.as_ref().map(|_| Vec::new()) };
     match &options.file {
@@ -95,23 +97,32 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
     if let Some((path, decisions)) = options.decisions.zip(race.decisions) {
         std::fs::write(&path, csv(&decisions)).with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let scores: Vec<_> = race.tallies.iter().filter_map(|(model, tally)| tally.score(*model)).collect();
+    let scores: Vec<_> = race.tallies.iter().filter_map(|(model, tally, _)| tally.score(*model)).collect();
+    let held: Vec<_> = race.tallies.iter().filter_map(|(model, _, held)| held.score(*model)).collect();
     print(&match (options.format.output, scores.first()) {
-        (Output::Json, _) => format!("{:#}\n", serde_json::json!({ "scores": scores })),
+        (Output::Json, _) => format!("{:#}\n", serde_json::json!({ "scores": scores, "held": held })),
         (Output::Table, None) => "Nothing is scored: scoring starts on the fifth day of a series.\n".into(),
         (Output::Table, Some(first)) => format!(
-            "{}\n\nOver {} series, each from its fifth day.\n",
+            "{}\n\nOver {} series, each from its fifth day.\n{}",
             table(Score::HEADINGS.map(|own| own.trim_start_matches('#')), scores.iter().map(Score::cells)),
-            format::grouped(first.series as u64)
+            format::grouped(first.series as u64),
+            held_table(&held),
         ),
     })
+}
+
+fn held_table(held: &[HeldScore]) -> String {
+    let Some(first) = held.first() else { return String::new() };
+    let table = table(HeldScore::HEADINGS.map(|own| own.trim_start_matches('#')), held.iter().map(HeldScore::cells));
+    let series = format::grouped(first.series as u64);
+    format!("\n{table}\n\nOver {series} series, each sized after 7 to 15 days and then left for up to 14.\n")
 }
 
 fn csv(decisions: &[(String, Vec<Decision>)]) -> String {
     let header = ["series", "timestamp", "cpu_request_cores", "memory_request_bytes", "memory_limit_bytes"];
     let rows = decisions.iter().flat_map(|(name, own)| {
         own.iter().map(move |&Decision { time, request, memory_limit }| {
-            let cell = |value: f64| if value.is_finite() { value.to_string() } else { String::new() };
+            let cell = |value: f64| value.to_string();
             vec![name.clone(), time.to_string(), cell(request.cores), cell(request.bytes), cell(memory_limit)]
         })
     });

@@ -10,7 +10,6 @@ use super::{SourceOptions, print};
 use crate::autoscaling::{INSTALLATION, Vpa};
 use crate::buffers::is_placeholder;
 use crate::changes::{objects, unguarding};
-use crate::clock::Clock;
 use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
 use crate::instance::Source;
 
@@ -50,7 +49,7 @@ enum Leftover {
 
 /// One object that fails stops no other, and fails the command at its end.
 pub async fn run(options: CleanupOptions) -> Result<()> {
-    let instance = options.source.open(None, Clock::default()).await?;
+    let instance = options.source.open_to_read(None).await?;
     let Source::Live { watches, .. } = &instance.source else { bail!("no cluster was found: pass --kubeconfig") };
     let (cluster, mut failures) = (watches.cluster(false, instance.tenure.clone()), 0);
     ensure!(options.recommender_name.trim() != "default", "that is the stock recommender's name");

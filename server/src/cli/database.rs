@@ -37,7 +37,7 @@ pub async fn backup(BackupOptions { file, output, database }: BackupOptions) -> 
         let real = std::fs::canonicalize(own).with_context(|| format!("there is no database at {own}"))?;
         ensure!(path.canonicalize().ok() != Some(real), "the backup would overwrite the database");
     }
-    let rows = Store::open(&database, "").await?.back_up(&path, Clock::default().moment().0).await?;
+    let rows = Store::open_as_it_is(&database).await?.back_up(&path, Clock::default().moment().0).await?;
     eprintln!("Saved {} to {}", format::count(rows, "row"), path.display());
     Ok(())
 }

@@ -3,7 +3,6 @@ use plimsoll_model::{Check, CheckArea, Verdict, format};
 
 use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, print};
-use crate::clock::Clock;
 use crate::instance::Source;
 
 #[derive(clap::Args)]
@@ -15,7 +14,7 @@ pub struct DoctorOptions {
 }
 
 pub async fn run(options: DoctorOptions) -> Result<()> {
-    let instance = options.source.open(None, Clock::default()).await?;
+    let instance = options.source.open_to_read(None).await?;
     instance.diagnose().await;
     let checks = instance.checks();
     print(&match options.format.output {

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use rmcp::ServiceExt;
 
 use super::SourceOptions;
-use crate::clock::Clock;
 use crate::dashboard::Dashboard;
 use crate::instance::Source;
 use crate::mcp::Tools;
@@ -34,7 +33,7 @@ pub async fn run(McpOptions { url, token_file, source }: McpOptions) -> Result<(
             (Tools::Relayed { url, token: token.map(|own| own.trim().into()) }, None)
         }
         None => {
-            let instance = Arc::new(source.open(None, Clock::default()).await?);
+            let instance = Arc::new(source.open_to_read(None).await?);
             ensure!(
                 !matches!(instance.source, Source::Absent),
                 "no cluster was found: pass --url, --kubeconfig or --snapshot, or try --demo"

@@ -5,6 +5,7 @@ mod choices;
 mod cleanup;
 mod database;
 mod doctor;
+mod history;
 mod import;
 mod mcp;
 mod planning;
@@ -23,7 +24,6 @@ use plimsoll_model::Verdict;
 pub use serve::address;
 pub use source::{LONG_TERM_DAYS, SourceOptions};
 
-use crate::clock::Clock;
 use crate::instance::{Instance, Source};
 use crate::snapshot;
 use crate::telemetry::{self, LogFormat};
@@ -64,6 +64,9 @@ enum Command {
     Backup(database::BackupOptions),
     /// Fill a database of either kind from a backup
     Restore(database::RestoreOptions),
+    /// List or accept holes in usage, read wrong usage again, or move to a rebuilt cluster
+    #[command(subcommand)]
+    History(Box<history::HistoryCommand>),
     /// Remove Plimsoll's VPAs, placeholder pods and cordons, before uninstalling it
     Cleanup(Box<cleanup::CleanupOptions>),
     /// Serve the MCP tools over standard input and output
@@ -101,6 +104,7 @@ pub async fn run() -> ExitCode {
         Command::Import(options) => interruptible(import::run(*options)).await,
         Command::Backup(options) => interruptible(database::backup(options)).await,
         Command::Restore(options) => interruptible(database::restore(options)).await,
+        Command::History(command) => interruptible(history::run(*command)).await,
         Command::Cleanup(options) => interruptible(cleanup::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,
         Command::Crds => print(crate::scalers::DEFINITION),
@@ -138,11 +142,22 @@ fn stop_signal() -> impl Future<Output = ()> {
 
 async fn save_snapshot(options: SnapshotOptions) -> Result<()> {
     let path = options.file.or(options.output).expect("clap requires one");
-    let instance = options.source.open(None, Clock::default()).await?;
-    collect_once(&instance).await?;
+    let instance = options.source.open_to_read(None).await?;
+    advise_once(&instance).await?;
     ensure_healthy(&instance)?;
     snapshot::write(&instance, &path).await?;
     eprintln!("Saved {} to {}", instance.cluster, path.display());
+    Ok(())
+}
+
+/// Collects and computes. Damage shows only in computing, and is then read again at once.
+async fn advise_once(instance: &Instance) -> Result<()> {
+    collect_once(instance).await?;
+    instance.recompute().await?;
+    if !instance.store.damage.blocks().is_empty() {
+        collect_once(instance).await?;
+        instance.recompute().await?;
+    }
     Ok(())
 }
 

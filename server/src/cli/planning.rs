@@ -7,8 +7,7 @@ use plimsoll_model::{Basis, Caller, Capacity, Idle, format};
 use serde_json::json;
 
 use super::choices::{BasisOptions, Output, OutputOptions};
-use super::{SourceOptions, collect_once, print, table};
-use crate::clock::Clock;
+use super::{SourceOptions, advise_once, print, table};
 use crate::dashboard::Dashboard;
 use crate::fleet::{FleetOptions, Surveyor};
 use crate::gpus::{GpuOptions, GpuSurveyor};
@@ -44,9 +43,8 @@ pub struct GpuCommandOptions {
 impl PlanOptions {
     /// Today's requests need no usage, so a source of usage that fails is only a warning.
     async fn read(&self) -> Result<(Arc<Instance>, Basis)> {
-        let instance = Arc::new(self.source.open(None, Clock::default()).await?);
-        collect_once(&instance).await?;
-        instance.recompute().await?;
+        let instance = Arc::new(self.source.open_to_read(None).await?);
+        advise_once(&instance).await?;
         if let Err(error) = super::ensure_healthy(&instance) {
             eprintln!("warning: {error} Without usage, only today's requests count.");
         }

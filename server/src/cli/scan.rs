@@ -4,8 +4,7 @@ use anyhow::Result;
 use plimsoll_model::{Caller, WorkloadQuery};
 
 use super::choices::BasisOptions;
-use super::{SourceOptions, collect_once, ensure_healthy, print};
-use crate::clock::Clock;
+use super::{SourceOptions, advise_once, ensure_healthy, print};
 use crate::pricing::{PriceBook, PriceOptions};
 use crate::recommendations::Advisor;
 
@@ -31,9 +30,8 @@ enum Output {
 
 /// Where usage could not be read, the containers are still listed, without numbers, and the command then fails.
 pub async fn run(options: ScanOptions) -> Result<()> {
-    let instance = Arc::new(options.source.open(None, Clock::default()).await?);
-    collect_once(&instance).await?;
-    instance.recompute().await?;
+    let instance = Arc::new(options.source.open_to_read(None).await?);
+    advise_once(&instance).await?;
     let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
     let query = WorkloadQuery::on(options.basis.basis());
     let export = Advisor { instance: instance.clone(), pricing }.export(&Caller::admin(crate::SYSTEM_NAME), &query)?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use plimsoll_model::MemoryLimits;
 
 use crate::clock::Clock;
 use crate::cluster::{NamespaceFilter, ObjectCache, Watches};
@@ -45,6 +46,9 @@ pub struct SourceOptions {
     /// How long usage is kept [default: 35, or the long term if longer]
     #[arg(long, env = "PLIMSOLL_RETENTION_DAYS", value_name = "DAYS", value_parser = days)]
     retention_days: Option<u32>,
+    /// keep moves a memory limit only when something forces it to; size also adds and lowers limits
+    #[arg(long, env = "PLIMSOLL_MEMORY_LIMITS", value_name = "HOW", value_parser = <MemoryLimits as std::str::FromStr>::from_str, default_value = MemoryLimits::default().key())]
+    memory_limits: MemoryLimits,
     #[command(flatten)]
     filter: NamespaceFilter,
     #[command(flatten)]
@@ -59,15 +63,34 @@ fn days(text: &str) -> Result<u32, String> {
 impl SourceOptions {
     /// `default_database` is where a live cluster's usage goes when no database is named.
     pub async fn open(&self, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
+        self.open_as(false, default_database, clock).await
+    }
+
+    /// For a command that reads. It may add the usage that it reads, but it neither prunes nor migrates.
+    pub async fn open_to_read(&self, default_database: Option<&str>) -> Result<Instance> {
+        self.open_as(true, default_database, Clock::default()).await
+    }
+
+    pub fn database(&self) -> Option<&str> {
+        self.database.as_deref()
+    }
+
+    async fn open_as(&self, is_reader: bool, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
+        let mut instance = self.find(is_reader, default_database, clock).await?;
+        (instance.is_reader, instance.memory_limits) = (is_reader, self.memory_limits);
+        Ok(instance)
+    }
+
+    async fn find(&self, is_reader: bool, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
         let long_term_days = self.long_term_days.unwrap_or(DEFAULT_LONG_TERM_DAYS);
         ensure!(LONG_TERM_DAYS.contains(&long_term_days.into()), "--long-term-days must be from 7 to 93");
         if self.demo {
             let (header, records) = crate::demo::generate();
-            return self.restore(header, records.map(Ok), clock).await;
+            return self.restore(is_reader, header, records.map(Ok), clock).await;
         }
         if let Some(path) = &self.snapshot {
             let (header, records) = snapshot::read(path)?;
-            return self.restore(header, records, clock).await;
+            return self.restore(is_reader, header, records, clock).await;
         }
 
         ensure!(
@@ -76,14 +99,14 @@ impl SourceOptions {
         );
         let (config, context) = self.kube_config().await?.unzip();
         let cluster = self.cluster_name.clone().or(context.flatten()).unwrap_or_else(|| "default".into());
-        let store = open_store(self.database.as_deref().or(default_database), &cluster).await?;
+        let store = open_store(is_reader, self.database.as_deref().or(default_database), &cluster).await?;
         let cache = ObjectCache::default();
         let source = match config {
             None => Source::Absent,
             Some(config) => {
                 let client = Client::try_from(config.clone()).context("the kubeconfig cannot be used")?;
                 let collector: Box<dyn Collector> = match &self.prometheus.prometheus_url {
-                    Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus)?),
+                    Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus, self.filter.clone())?),
                     None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),
                 };
                 Source::Live { collector, watches: Watches::start(config, cache.clone(), self.filter.clone())? }
@@ -97,6 +120,7 @@ impl SourceOptions {
 
     async fn restore(
         &self,
+        is_reader: bool,
         mut header: Header,
         records: impl Iterator<Item = Result<Record>>,
         clock: Clock,
@@ -109,7 +133,9 @@ impl SourceOptions {
         );
         header.long_term_days = days;
         // Under a key of its own, so that it cannot mix with the live cluster's usage in a shared database.
-        let store = open_store(self.database.as_deref(), &format!("{} at {}", header.cluster, header.taken_at)).await?;
+        let store =
+            open_store(is_reader, self.database.as_deref(), &format!("{} at {}", header.cluster, header.taken_at))
+                .await?;
         snapshot::restore(header, records, &self.filter, store, clock).await
     }
 
@@ -136,8 +162,9 @@ impl SourceOptions {
     }
 }
 
-async fn open_store(url: Option<&str>, cluster: &str) -> Result<Store> {
+async fn open_store(is_reader: bool, url: Option<&str>, cluster: &str) -> Result<Store> {
     match url {
+        Some(url) if is_reader => Store::open_to_read(url, cluster).await,
         Some(url) => Store::open(url, cluster).await,
         None => Store::scratch(cluster).await,
     }

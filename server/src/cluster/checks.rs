@@ -36,6 +36,7 @@ fn check(sections: &Sections, kind: &Kind) -> Check {
     let check = |verdict, finding: String| Check::new(CheckArea::Kubernetes, &name, verdict, finding);
     let bad = match kind {
         _ if *kind == Kind::POD => Verdict::Failed,
+        _ if *kind == Kind::SCALED_OBJECT && sections.state(kind) != Some(&SectionState::Absent) => Verdict::Degraded,
         _ if kind.is_optional() => Verdict::NotRun,
         _ => Verdict::Degraded,
     };
@@ -67,6 +68,8 @@ fn effect(kind: &Kind) -> String {
         "Pod" => "Nothing can be sized.".into(),
         "Node" => "Allocatable capacity, node plans and the spread by node pool are unknown.".into(),
         "HorizontalPodAutoscaler" => "No request is lowered, since an HPA may be scaling on it.".into(),
+        "ScaledObject" => "No request is lowered and nothing is shut down, since KEDA may be scaling it.".into(),
+        "CSINode" => "In node plans, every pod with an attached volume pins its node.".into(),
         "LimitRange" => "Recommendations may fall outside a LimitRange.".into(),
         "ResourceQuota" => "Quotas are not shown or suggested.".into(),
         "PodDisruptionBudget" => "Disruption budgets are not shown, and no node plan is made.".into(),

@@ -1,12 +1,12 @@
 use plimsoll_engine::mig::{Server, is_gpu_resource};
 use serde_json::Value;
 
-use super::{Json, counts, heap};
+use super::{Json, counts, runtime};
 
 /// Finds a server that takes GPU memory ahead of use, by a GPU container's image, arguments and environment.
 pub fn of_container(container: &Value) -> Option<Server> {
     counts(&container["resources"]["limits"]).keys().find(|name| is_gpu_resource(name))?;
-    let words = [heap::words(container), vec![container["image"].text()]].concat().join(" ").to_lowercase();
+    let words = [runtime::words(container), vec![container["image"].text()]].concat().join(" ").to_lowercase();
     let has = |name: &str| words.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word == name);
     let is_set = |name: &str, value: &str| {
         container["env"]

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_engine::inventory::{Inventory, Owners, Template, Workload};
-use plimsoll_model::WorkloadId;
+use plimsoll_model::{Amount, WorkloadId};
 use serde_json::Value;
 
-use super::{Address, Json, Kind, SectionState, Sections, pods, policies, rollouts, scheduling};
+use super::{Address, Json, Kind, SectionState, Sections, pods, policies, queues, rollouts, scheduling};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
     [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
@@ -25,9 +25,14 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
     let limit_ranges = |subject| {
         Some(sections.objects(&Kind::LIMIT_RANGE)?.flat_map(|range| policies::limit_ranges(&range, subject)).collect())
     };
+    let nodes = scheduling::nodes(sections);
     let mut inventory = Inventory {
-        nodes: sections.objects(&Kind::NODE).map(|nodes| nodes.map(scheduling::node).collect()),
-        autoscalers: sections.objects(&Kind::HPA).map(|all| all.map(policies::autoscaler).collect()),
+        largest_node: nodes.iter().flat_map(BTreeMap::values).map(|node| node.allocatable).reduce(Amount::max),
+        nodes,
+        lacks_attach_limits: sections.objects(&Kind::CSI_NODE).is_none()
+            && matches!(sections.state(&Kind::CSI_NODE), Some(SectionState::Forbidden | SectionState::Failed(_))),
+        drivers: scheduling::drivers(sections),
+        autoscalers: policies::autoscalers(sections),
         limit_ranges: limit_ranges("Container"),
         pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
         quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
@@ -66,6 +71,17 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
                 }
             }
         }
+    }
+
+    for (queue, jobs) in queues::queues(sections) {
+        let mut newest = None;
+        for job in &jobs {
+            inventory.owners.enqueue(job, &queue.name);
+            listed.remove(job);
+            newest = controllers.remove(job).or(newest);
+        }
+        listed.insert(queue.clone());
+        controllers.extend(newest.map(|controller| (queue, controller)));
     }
 
     scheduling::mark_shared_claims(sections, &mut all_pods);
@@ -111,7 +127,7 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
         workload.owners = inventory.owners.above(&id);
         workload.id = id;
         let only_lends = workload.pods.is_empty() && lenders.contains(&workload.id);
-        if !only_lends && !workload.containers().is_empty() {
+        if !only_lends && workload.containers().next().is_some() {
             inventory.workloads.insert(workload.id.clone(), workload);
         }
     }

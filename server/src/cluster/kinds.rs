@@ -28,6 +28,8 @@ impl Kind {
     pub const VPA: Self = kind("autoscaling.k8s.io/v1", "VerticalPodAutoscaler");
     pub const CLAIM: Self = kind("v1", "PersistentVolumeClaim");
     pub const VOLUME: Self = kind("v1", "PersistentVolume");
+    pub const CSI_NODE: Self = kind("storage.k8s.io/v1", "CSINode");
+    pub const SCALED_OBJECT: Self = kind("keda.sh/v1alpha1", "ScaledObject");
     pub const NODE_POOL: Self = kind("karpenter.sh/v1", "NodePool");
     pub const NODE_CLAIM: Self = kind("karpenter.sh/v1", "NodeClaim");
     /// Only Karpenter's are watched.
@@ -61,9 +63,11 @@ impl Kind {
     ];
     const POLICIES: [Self; 5] = [Self::NODE, Self::HPA, Self::QUOTA, Self::LIMIT_RANGE, Self::PDB];
     /// Each is read by one feature, which says itself what is missing.
-    const OPTIONAL: [Self; 8] = [
+    const OPTIONAL: [Self; 10] = [
         Self::CLAIM,
         Self::VOLUME,
+        Self::CSI_NODE,
+        Self::SCALED_OBJECT,
         Self::NODE_POOL,
         Self::NODE_CLAIM,
         Self::EVENT,

@@ -1,13 +1,13 @@
 //! Pods and pod specs as the engine sees them.
 
-use plimsoll_engine::inventory::{Container, Counts, Heap, Pod, PodShape};
+use plimsoll_engine::inventory::{Container, Counts, MemorySetting, Pod, PodShape};
 use plimsoll_engine::mig::{GpuClaim, Server, is_gpu_resource};
 use plimsoll_engine::review::resources_of;
 use plimsoll_model::{Amount, ContainerRole, Field, Quantities, Resources};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::trim::{HEAP_FIELD, SERVER_FIELD};
+use super::trim::{HEAP_FIELD, MEMORY_FIELD, SERVER_FIELD};
 use super::{Json, scheduling};
 
 pub fn pod(object: &Value) -> Pod {
@@ -17,6 +17,14 @@ pub fn pod(object: &Value) -> Pod {
     let unscheduled = condition("PodScheduled").and_then(|scheduled| scheduled["reason"].as_str());
     let waiting = containers.clone().find_map(|container| container["state"]["waiting"]["reason"].as_str());
     let restarts = containers.clone().filter_map(|container| container["lastState"]["terminated"]["finishedAt"].time());
+    let terminating = object["metadata"].get("deletionTimestamp").is_some();
+    let sigkills = containers.clone().filter_map(|container| {
+        // The kubelet itself kills a container that outstays its grace period.
+        let last = (!terminating).then_some(&container["state"]["terminated"]);
+        let mut ends = last.into_iter().chain([&container["lastState"]["terminated"]]);
+        let killed = ends.find(|end| end["exitCode"] == 137 && end["reason"] != "OOMKilled")?;
+        Some((container["name"].text().to_owned(), killed["finishedAt"].time()?))
+    });
     let oom_kills = containers.filter_map(|container| {
         let ends = [&container["state"]["terminated"], &container["lastState"]["terminated"]];
         let killed = ends.into_iter().find(|end| end["reason"] == "OOMKilled")?;
@@ -24,17 +32,20 @@ pub fn pod(object: &Value) -> Pod {
     });
     Pod {
         name: object.name().to_owned(),
+        uid: object["metadata"]["uid"].text().to_owned(),
         labels: object.labels(),
         node: object["spec"]["nodeName"].as_str().map(str::to_owned),
         created: object["metadata"]["creationTimestamp"].time().unwrap_or_default(),
         finished: matches!(status["phase"].text(), "Succeeded" | "Failed"),
         succeeded: status["phase"] == "Succeeded",
         ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
-        terminating: object["metadata"].get("deletionTimestamp").is_some(),
+        terminating,
         obstacle: unscheduled.or(waiting).map(str::to_owned),
         restarted_at: restarts.max(),
         shape: shape(&object["spec"]),
         oom_kills: oom_kills.collect(),
+        sigkills: sigkills.collect(),
+        peak_use: None,
         protection: scheduling::protection(object),
         local_volume: scheduling::local_volume(object),
         is_sized_by_vpa: object["metadata"]["annotations"].get("vpaObservedContainers").is_some(),
@@ -47,7 +58,7 @@ pub fn shape(spec: &Value) -> PodShape {
         name: container["name"].text().to_owned(),
         role,
         resources: resources(&container["resources"]),
-        heap: Heap::deserialize(&container[HEAP_FIELD]).ok(),
+        memory_settings: memory_settings(container),
     };
     let init = spec["initContainers"].items().iter().map(|init| {
         container(init, if init["restartPolicy"] == "Always" { ContainerRole::Sidecar } else { ContainerRole::Init })
@@ -61,10 +72,17 @@ pub fn shape(spec: &Value) -> PodShape {
         runs_to_completion: matches!(spec["restartPolicy"].text(), "Never" | "OnFailure"),
         has_deadline: spec.get("activeDeadlineSeconds").is_some(),
         priority_class: spec["priorityClassName"].as_str().map(str::to_owned),
+        grace_seconds: spec["terminationGracePeriodSeconds"].count(),
+        has_memory_volume: spec["volumes"].items().iter().any(|volume| volume["emptyDir"]["medium"] == "Memory"),
         extended: extended(spec),
         gpus: gpus(spec),
         placement: scheduling::placement(spec),
     }
+}
+
+fn memory_settings(container: &Value) -> Vec<MemorySetting> {
+    let stored = container[MEMORY_FIELD].items().iter().chain(container.get(HEAP_FIELD));
+    stored.map(|own| MemorySetting::deserialize(own).unwrap_or(MemorySetting::Unreadable)).collect()
 }
 
 fn gpus(spec: &Value) -> Vec<GpuClaim> {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_engine::inventory::{Node, NodeRules, NodeTerm, Placement, Pod, PodTerm, Requirement, Selector, ZONE};
+use plimsoll_engine::inventory::{
+    Counts, Node, NodeRules, NodeTerm, Placement, Pod, PodTerm, Requirement, Selector, ZONE,
+};
 use plimsoll_model::WorkloadId;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -13,13 +15,47 @@ use super::{Json, Kind, Sections, pods};
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// Volumes of the in-tree kinds are attached, and counted, by these CSI drivers.
+const IN_TREE: [(&str, &str); 3] = [
+    ("awsElasticBlockStore", "ebs.csi.aws.com"),
+    ("gcePersistentDisk", "pd.csi.storage.gke.io"),
+    ("azureDisk", "disk.csi.azure.com"),
+];
 
-pub fn node(object: Value) -> (String, Node) {
+/// The real machines.
+pub fn nodes(sections: &Sections) -> Option<BTreeMap<String, Node>> {
+    let mut nodes: BTreeMap<_, _> =
+        sections.objects(&Kind::NODE)?.map(node).filter(|(_, own)| !own.is_virtual()).collect();
+    let limit = |driver: &Value| Some((driver["name"].text().to_owned(), driver["allocatable"]["count"].as_f64()?));
+    for object in sections.objects(&Kind::CSI_NODE).into_iter().flatten() {
+        if let Some(node) = nodes.get_mut(object.name()) {
+            node.attach_limits = object["spec"]["drivers"].items().iter().filter_map(limit).collect();
+        }
+    }
+    Some(nodes)
+}
+
+/// The CSI driver of each bound claim that has one.
+pub fn drivers(sections: &Sections) -> BTreeMap<(String, String), String> {
+    let driver = |volume: Value| {
+        let in_tree = IN_TREE.into_iter().find(|(field, _)| volume["spec"].get(field).is_some()).map(|own| own.1);
+        Some((volume.name().to_owned(), volume["spec"]["csi"]["driver"].as_str().or(in_tree)?.to_owned()))
+    };
+    let drivers: BTreeMap<_, _> = sections.objects(&Kind::VOLUME).into_iter().flatten().filter_map(driver).collect();
+    let bound = |claim: Value| {
+        let driver = drivers.get(claim["spec"]["volumeName"].text())?;
+        Some(((claim.namespace().to_owned(), claim.name().to_owned()), driver.clone()))
+    };
+    sections.objects(&Kind::CLAIM).into_iter().flatten().filter_map(bound).collect()
+}
+
+fn node(object: Value) -> (String, Node) {
     let (allocatable, conditions) = (&object["status"]["allocatable"], object["status"]["conditions"].items());
     let node = Node {
         labels: object.labels(),
         allocatable: pods::amount(allocatable),
         extended: pods::counts(allocatable),
+        attach_limits: Counts::new(),
         taints: object["spec"]["taints"].read(),
         is_cordoned: object["spec"]["unschedulable"] == true || object["metadata"].get("deletionTimestamp").is_some(),
         is_unready: conditions.iter().any(|own| own["type"] == "Ready" && own["status"] != "True"),
@@ -117,6 +153,7 @@ pub fn placement(spec: &Value) -> Placement {
     });
     let claims =
         spec["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+    let ephemeral = spec["volumes"].items().iter().filter(|volume| volume.get("ephemeral").is_some());
     let mut placement = Placement {
         nodes: NodeRules {
             selector: strictly(&spec["nodeSelector"], unread),
@@ -130,6 +167,7 @@ pub fn placement(spec: &Value) -> Placement {
         spreads: strictly(&spec["topologySpreadConstraints"], unread),
         host_ports: ports.collect::<std::collections::BTreeSet<_>>().into_iter().collect(),
         claims: claims.map(str::to_owned).collect(),
+        ephemeral_volumes: ephemeral.map(|volume| volume["name"].text().to_owned()).collect(),
         unmodelled: None,
     };
     let selects_namespaces =

@@ -5,11 +5,13 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
 
-use super::{Kind, gpu_server, heap};
+use super::{Kind, gpu_server, runtime};
 
 /// Where a trimmed container keeps the facts that were read from its image, arguments and environment.
-pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
+pub const MEMORY_FIELD: &str = "plimsoll.io/memory-settings";
 pub const SERVER_FIELD: &str = "plimsoll.io/gpu-server";
+/// Where snapshots of 0.1.0 hold their one memory setting.
+pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
 
 const ANNOTATION_PREFIXES: [&str; 7] = [
     "plimsoll.io/",
@@ -28,13 +30,14 @@ static POD_SPEC: LazyLock<Value> = LazyLock::new(|| {
         "restartPolicy": true, "nodeName": true, "nodeSelector": true, "affinity": true, "tolerations": true,
         "topologySpreadConstraints": true, "priority": true, "priorityClassName": true, "preemptionPolicy": true,
         "schedulerName": true, "schedulingGates": true, "runtimeClassName": true, "hostNetwork": true,
-        "resourceClaims": true, "activeDeadlineSeconds": true,
+        "resourceClaims": true, "activeDeadlineSeconds": true, "terminationGracePeriodSeconds": true,
         "volumes": {"name": true, "emptyDir": true, "hostPath": {}, "ephemeral": {}, "persistentVolumeClaim": true},
     })
 });
 static CONTAINER: LazyLock<Value> = LazyLock::new(|| {
     json!({
-        "name": true, "resources": true, "restartPolicy": true, "resizePolicy": true, HEAP_FIELD: true, SERVER_FIELD: true,
+        "name": true, "resources": true, "restartPolicy": true, "resizePolicy": true,
+        MEMORY_FIELD: true, HEAP_FIELD: true, SERVER_FIELD: true,
         "ports": {"hostPort": true, "hostIP": true, "protocol": true},
     })
 });
@@ -45,7 +48,8 @@ static METADATA: LazyLock<Value> = LazyLock::new(|| {
     })
 });
 static POD: LazyLock<Value> = LazyLock::new(|| {
-    let state = json!({"terminated": {"reason": true, "finishedAt": true}, "waiting": {"reason": true}});
+    let state =
+        json!({"terminated": {"reason": true, "exitCode": true, "finishedAt": true}, "waiting": {"reason": true}});
     let container = json!({"name": true, "ready": true, "restartCount": true, "state": state, "lastState": state});
     let conditions = json!({"type": true, "status": true, "reason": true});
     let status = json!({"phase": true, "conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
@@ -71,8 +75,23 @@ static CONTROLLER: LazyLock<Value> = LazyLock::new(|| {
     outline(&spec, &json!({"observedGeneration": "scalar", "conditions": {"type": true, "status": true}}))
 });
 
-static VOLUME: LazyLock<Value> =
-    LazyLock::new(|| outline(&json!({"volumeName": true, "accessModes": true, "nodeAffinity": true}), &json!({})));
+static VOLUME: LazyLock<Value> = LazyLock::new(|| {
+    let spec = json!({
+        "volumeName": true, "accessModes": true, "nodeAffinity": true, "csi": {"driver": true},
+        "awsElasticBlockStore": {}, "gcePersistentDisk": {}, "azureDisk": {},
+    });
+    outline(&spec, &json!({}))
+});
+static CSI_NODE: LazyLock<Value> =
+    LazyLock::new(|| outline(&json!({"drivers": {"name": true, "allocatable": true}}), &json!({})));
+/// A trigger's other metadata may hold addresses and credentials.
+static SCALED_OBJECT: LazyLock<Value> = LazyLock::new(|| {
+    let spec = json!({
+        "scaleTargetRef": {"kind": true, "name": true}, "minReplicaCount": "scalar", "maxReplicaCount": "scalar",
+        "triggers": {"type": true, "metricType": true, "metadata": {"value": true, "type": true, "containerName": true}},
+    });
+    outline(&spec, &json!({}))
+});
 static KARPENTER: LazyLock<Value> = LazyLock::new(|| {
     let template = json!({"metadata": {"labels": true}, "spec": true});
     let spec = json!({"template": template, "limits": true, "disruption": true, "weight": true, "replicas": true});
@@ -113,6 +132,8 @@ pub fn trim(kind: &Kind, object: &Value) -> Value {
         _ if [Kind::NODE_POOL, Kind::NODE_CLAIM].contains(kind) => &KARPENTER,
         _ if [Kind::EVENT, Kind::CONFIG_MAP].contains(kind) => &NOTE,
         _ if Kind::BUFFERS.contains(kind) => &BUFFER,
+        _ if *kind == Kind::CSI_NODE => &CSI_NODE,
+        _ if *kind == Kind::SCALED_OBJECT => &SCALED_OBJECT,
         _ if *kind == Kind::SCALER => &SCALER,
         _ if *kind == Kind::POD_TEMPLATE => &POD_TEMPLATE,
         _ if kind.is_of_gpus() => &SLICING,
@@ -134,8 +155,9 @@ fn keep(value: &Value, outline: &Value) -> Option<Value> {
             "metadata" => keep(value, &METADATA),
             "container" => {
                 let mut container = keep(value, &CONTAINER)?;
-                if let Some(heap) = heap::of_container(value) {
-                    container[HEAP_FIELD] = json!(heap);
+                let settings = runtime::of_container(value);
+                if !settings.is_empty() {
+                    container[MEMORY_FIELD] = json!(settings);
                 }
                 if let Some(server) = gpu_server::of_container(value) {
                     container[SERVER_FIELD] = json!(server);

@@ -64,7 +64,9 @@ impl Shared {
             "ConfigMap" => vec![Some("kube-system".into())],
             // Events about nodes are kept there.
             "Event" => vec![Some("default".into())],
-            _ if [Kind::NODE, Kind::VOLUME, Kind::NODE_POOL, Kind::NODE_CLAIM].contains(&kind) => vec![None],
+            _ if [Kind::NODE, Kind::VOLUME, Kind::CSI_NODE, Kind::NODE_POOL, Kind::NODE_CLAIM].contains(&kind) => {
+                vec![None]
+            }
             _ if kind.is_of_gpus() => vec![None],
             _ => self.filter.scopes(),
         };
@@ -124,7 +126,10 @@ impl Shared {
 
     async fn api(&self, key: &SectionKey) -> kube::Result<Api<DynamicObject>> {
         let gvk = key.kind.group_version_kind();
-        let (resource, namespaced) = if Kind::built_in().any(|kind| kind == key.kind) {
+        let (resource, namespaced) = if key.kind == Kind::SCALED_OBJECT {
+            // RBAC refuses before the server looks for the kind, but any account may ask whether KEDA is installed.
+            (pinned_kind(&self.impatient, &gvk).await?.0, true)
+        } else if Kind::built_in().any(|kind| kind == key.kind) {
             (ApiResource::from_gvk(&gvk), true)
         } else {
             let (resource, capabilities) = pinned_kind(&self.client, &gvk).await?;
@@ -159,6 +164,7 @@ fn failure(error: kube::Error) -> SectionState {
     match error {
         kube::Error::Api(status) if status.code == 403 => SectionState::Forbidden,
         kube::Error::Api(status) if status.code == 404 => SectionState::Absent,
+        kube::Error::Discovery(kube::error::DiscoveryError::MissingKind(_)) => SectionState::Absent,
         kube::Error::Api(status) => SectionState::Failed(format!("{} ({})", status.message, status.code)),
         other => SectionState::Failed(with_causes(&other)),
     }

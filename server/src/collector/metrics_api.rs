@@ -8,8 +8,9 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt};
 use plimsoll_engine::inventory::{Inventory, Owners};
 use plimsoll_engine::sizing::Fidelity;
+use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::stats::{mean, peak};
-use plimsoll_engine::time::{Slot, slot_at};
+use plimsoll_engine::time::{SLOTS_PER_DAY, Slot, slot_at};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{Check, CheckArea, Verdict};
 use tokio::sync::Mutex;
@@ -60,7 +61,7 @@ impl MetricsApi {
 
 #[async_trait]
 impl Collector for MetricsApi {
-    async fn diagnose(&self, _: i64) -> Vec<Check> {
+    async fn diagnose(&self, _: &Pass<'_>) -> Vec<Check> {
         vec![check(self.list().await.as_ref().err())]
     }
 
@@ -70,10 +71,11 @@ impl Collector for MetricsApi {
             Err(error) => return Ok(vec![check(Some(&error))]),
         };
         let (mut open, slot) = (self.open.lock().await, slot_at(pass.now));
-        if open.slot != Some(slot) {
+        // A command's one sample must not pass for the time that a server has yet to read.
+        let may_record = !pass.is_reader || pass.store.is_scratch();
+        if open.slot != Some(slot) && may_record {
             let namespaces: BTreeSet<_> = pass.inventory.workloads.keys().map(|id| id.namespace.clone()).collect();
-            // There is no past to read, so all of it counts as read.
-            let span = Span { slots: 0..slot, source: "metrics.k8s.io".into(), fidelity: Fidelity::Sampled };
+            let span = open.span_until(slot, pass).await?;
             pass.store.record(&open.usage(pass.inventory), &Vec::from_iter(namespaces), &span).await?;
             pass.progress.send_modify(|progress| progress.writes += 1);
             *open = OpenSlot { slot: Some(slot), ..OpenSlot::default() };
@@ -84,6 +86,15 @@ impl Collector for MetricsApi {
 }
 
 impl OpenSlot {
+    /// There is no past to read, so it counts as read. The time in which nobody sampled is a gap.
+    async fn span_until(&self, end: Slot, pass: &Pass<'_>) -> Result<Span> {
+        let before = pass.store.spans().await?.into_values().max_by_key(|span| span.slots.end);
+        let start = pass.window.start - SLOTS_PER_DAY;
+        let (gaps, unseen) = before.map_or((SlotSet::default(), start), |span| (span.gaps, span.slots.end));
+        let sampled: SlotSet = self.slot.into_iter().collect();
+        let gaps = gaps.union(&SlotSet::of(unseen..end)).without(&sampled).within(&(start..end));
+        Ok(Span { gaps, ..Span::new(start..end, "metrics.k8s.io".into(), Fidelity::Sampled) })
+    }
     fn add(&mut self, pod: &DynamicObject, owners: &Owners) {
         let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
         let Some(workload) = owners.workload_of(&namespace, &name, &Owners::default()) else { return };
@@ -103,12 +114,14 @@ impl OpenSlot {
                 .workloads
                 .get(&id.workload)
                 .and_then(|workload| workload.pods.iter().find(|pod| pod.name == *name));
-            let kills = pod.iter().flat_map(|pod| &pod.oom_kills);
+            let count = |ends: &Vec<(String, i64)>| {
+                ends.iter().filter(|(container, at)| *container == id.container && slot_at(*at) == slot).count() as u32
+            };
             let reading = Reading {
                 cpu: mean(&samples.cpu),
                 memory: peak(&samples.memory),
-                oom_kills: kills.filter(|(container, at)| *container == id.container && slot_at(*at) == slot).count()
-                    as u32,
+                oom_kills: pod.map_or(0, |pod| count(&pod.oom_kills)),
+                sigkills: pod.map_or(0, |pod| count(&pod.sigkills)),
                 memory_limit: pod.and_then(|pod| pod.shape.container(&id.container)?.resources.memory_limit()),
                 ..Reading::default()
             };

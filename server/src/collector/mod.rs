@@ -33,12 +33,14 @@ pub struct Pass<'a> {
     /// The long term, ending at the newest slot that should be complete.
     pub window: Range<Slot>,
     pub progress: &'a watch::Sender<Progress>,
+    /// Whether it is for a command that reads, on a database that may be a server's.
+    pub is_reader: bool,
 }
 
 #[async_trait]
 pub trait Collector: Send + Sync {
     /// Looks at the source without collecting.
-    async fn diagnose(&self, now: i64) -> Vec<Check>;
+    async fn diagnose(&self, pass: &Pass<'_>) -> Vec<Check>;
 
     /// Collects what is missing and returns the source's checks. An error is the store's; the source's are checks.
     async fn collect(&self, pass: &Pass<'_>) -> Result<Vec<Check>>;

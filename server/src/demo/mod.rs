@@ -37,7 +37,7 @@ pub fn generate() -> (Header, impl Iterator<Item = Record>) {
         let key = SectionKey { kind, namespace: None };
         [Record::Section { key, state: SectionState::Synced, listed: true }].into_iter().chain(objects)
     });
-    let span = Span { slots: window.clone(), source: "generated".into(), fidelity: Fidelity::Full };
+    let span = Span::new(window.clone(), "generated".into(), Fidelity::Full);
     let namespaces: BTreeSet<_> =
         services.iter().map(|service| service.id.namespace.clone()).chain([gpus::NAMESPACE.into()]).collect();
     let gpus = gpus::blocks(&window);

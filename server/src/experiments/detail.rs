@@ -12,7 +12,6 @@ use crate::autoscaling::record::{Helm, Logbook, Observation};
 use crate::clock::{self, DAY_SECONDS};
 use crate::internal;
 use crate::recommendations::{View, detail, timeline};
-use crate::store::StoredBlock;
 
 const SECONDS_PER_MONTH: f64 = 730.0 * 3600.0;
 
@@ -94,8 +93,7 @@ impl Laboratory {
         let shift = if self.instance.is_live() { 0 } else { self.instance.now() - first };
         let end = slot_at(now + shift) + 1;
         let slots = (slot_at(first + shift) - SLOTS_PER_DAY).max(end - 35 * SLOTS_PER_DAY)..end;
-        let usage = StoredBlock::join(&self.instance.store.blocks(id, &slots).await.map_err(internal)?, &slots)
-            .map_err(internal)?;
+        let usage = self.instance.store.usage(id, &slots).await.map_err(internal)?;
         let mut names: Vec<_> = logbook.observations.iter().flat_map(|(_, own)| own.running.keys()).collect();
         names.sort();
         names.dedup();

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::pushed::{Aggregate, Interval, Metric, Series};
-use plimsoll_model::{Experiment, Pushed, Sample, UsageSource};
+use plimsoll_engine::usage::MOST_PLAUSIBLE;
+use plimsoll_model::{Experiment, Pushed, Sample, UsageSource, format};
 
 use super::Laboratory;
 use crate::clock::{self, DAY_SECONDS};
 use crate::{input, internal};
+
+/// A namespace's usage is that of many machines.
+const MACHINES_IN_NAMESPACE: f64 = 1000.0;
 
 impl Laboratory {
     /// Says of each experiment's intervals whether they were new.
@@ -43,6 +47,14 @@ impl Laboratory {
             } else {
                 input::line("container", &sample.container, 253)?
             };
+            let most = MOST_PLAUSIBLE * if experiment.is_of_namespace() { MACHINES_IN_NAMESPACE } else { 1.0 };
+            if sample.cpu_cores > most.cores || sample.memory_bytes > most.bytes {
+                return Err(invalid(&format!(
+                    "its usage is more than any node could supply ({} cores or {}). Send cores and bytes, for one pod.",
+                    most.cores,
+                    format::bytes(most.bytes)
+                )));
+            }
             let values = [
                 (Metric::CpuUsage, Some(sample.cpu_cores)),
                 (Metric::CpuRequest, sample.cpu_request_cores),

@@ -69,7 +69,7 @@ impl<'a> Filter<'a> {
             && self.passes(1, &workload.id.name)
             && self.request.include.labels.iter().all(has)
             && !self.request.exclude.labels.iter().any(has);
-        let running = workload.containers().iter().filter(|own| is_taken && own.role != ContainerRole::Init);
+        let running = workload.containers().filter(|own| is_taken && own.role != ContainerRole::Init);
         running
             .map(|own| own.name.as_str())
             .filter(|name| self.passes(2, name) && self.request.settings.covers(name))
@@ -87,7 +87,7 @@ impl<'a> Filter<'a> {
         let items = workloads.filter_map(|workload| {
             let (containers, id) = (self.containers(workload), &workload.id);
             let is_all =
-                containers.len() == workload.containers().iter().filter(|own| own.role != ContainerRole::Init).count();
+                containers.len() == workload.containers().filter(|own| own.role != ContainerRole::Init).count();
             let result = match existing.get(id) {
                 _ if containers.is_empty() => return None,
                 _ if workload.opted_out => Enrolment::OptedOut,

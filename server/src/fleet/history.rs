@@ -21,7 +21,6 @@ use super::views::{Occupancies, pools};
 use crate::charting::{Unit, finish, line, thinned, time_frame};
 use crate::instance::Instance;
 use crate::internal;
-use crate::store::StoredBlock;
 use crate::telemetry::reconciled;
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
@@ -88,7 +87,7 @@ impl Site {
     async fn replay(&self, levels: &mut Levels, window: Range<Slot>) -> Result<()> {
         let (inventory, mut usage) = (&self.inventory, BTreeMap::new());
         for id in inventory.workloads.keys() {
-            usage.insert(id, StoredBlock::join(&self.instance.store.blocks(id, &window).await?, &window)?);
+            usage.insert(id, self.instance.store.usage(id, &window).await?);
         }
         tokio::task::block_in_place(|| {
             for hour in window.clone().step_by(SLOTS_PER_HOUR as usize).map(|start| start..start + SLOTS_PER_HOUR) {
@@ -106,8 +105,7 @@ impl Site {
 /// `None` until something has been noted.
 pub async fn chart(instance: &Instance, subject: &WorkloadId) -> AppResult<Option<Chart>> {
     let window = days_before(slot_at(instance.now()) + 1, instance.long_term_days);
-    let blocks = instance.store.blocks(subject, &window).await.map_err(internal)?;
-    let levels = StoredBlock::join(&blocks, &window).map_err(internal)?;
+    let levels = instance.store.usage(subject, &window).await.map_err(internal)?;
     let Some((all, (first, _))) =
         levels.get("allocatable").and_then(|all| Some((all, all.points(Column::CpuMean).next()?)))
     else {

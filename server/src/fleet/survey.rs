@@ -84,15 +84,17 @@ impl Survey {
         // To weigh nodes against each other, one without a price goes by its size.
         let by_size = |node: &Node| Prices::default().per_month(node.allocatable) / plimsoll_model::HOURS_PER_MONTH;
         let worth = |name: &str| catalogue.price(&nodes[name]).unwrap_or(by_size(&nodes[name])).max(1e-6);
-        let mut today = Simulator::of(inventory, &as_they_are);
         let plans = why_no_plan(&site.instance, inventory).map_or(Ok(()), Err).map(|()| {
-            let mut sized = Simulator::of(inventory, &as_recommended(&site.results.assessments, basis));
+            let mut today = Simulator::counting_use(inventory, &as_they_are);
+            let mut sized = Simulator::counting_use(inventory, &as_recommended(&site.results.assessments, basis));
             sized.relieve();
             let mut plans = [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth));
             // A native buffer's chunk needs room but is no pod, and no pod's name has a space.
             plans.iter_mut().for_each(|own| own.moves.retain(|step| !step.pod.contains(' ')));
             plans
         });
+        // Why a pod waits is up to the scheduler, which sees only requests.
+        let mut today = Simulator::of(inventory, &as_they_are);
         let pending = today.pending().into_iter().take(MOST_EXPLAINED).map(|pod| {
             let value = match (today.tenants[pod].unmodelled(), today.place(pod, Policy::Scheduler)) {
                 (Some(rule), _) => format!("It has {rule}."),

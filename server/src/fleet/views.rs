@@ -144,6 +144,7 @@ impl Survey {
             .into_iter()
             .chain([format!("Prices: {}.", catalogue.source)])
             .chain(counted)
+            .chain(self.chosen(false).ok().and_then(|plan| plan.caveat.clone()))
             .collect()
     }
 
@@ -211,7 +212,7 @@ impl Survey {
     }
 
     pub fn plan(&self, sized: bool) -> AppResult<NodePlan> {
-        let Plan { removable, moves, blocked } = self.chosen(sized)?.clone();
+        let Plan { removable, moves, blocked, caveat } = self.chosen(sized)?.clone();
         let blocked = blocked.into_iter().map(|(node, pins)| {
             let reasons: Vec<_> = pins.iter().take(PINS_SHOWN).map(|pin| pin.reason.as_str()).collect();
             BlockedNode { node, reason: reasons.join(" "), pins }
@@ -222,6 +223,7 @@ impl Survey {
             removable,
             moves,
             blocked: blocked.collect(),
+            caveat,
         })
     }
 
@@ -240,6 +242,12 @@ impl Survey {
             removable: !plan.blocked.contains_key(name),
             moves: plan.moves.iter().filter(|step| step.from == *name).cloned().collect(),
         });
-        Ok(PlanPage { bill: self.bill()?, sized: query.sized, pinned: pinned.into_iter().collect(), rows })
+        Ok(PlanPage {
+            caveat: plan.caveat.clone(),
+            bill: self.bill()?,
+            sized: query.sized,
+            pinned: pinned.into_iter().collect(),
+            rows,
+        })
     }
 }

@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::fleet::idle::Occupancy;
+use plimsoll_engine::fleet::node_pool::{Consolidation, NodePool};
 use plimsoll_engine::fleet::what_if::{Planned, PoolAnswer, Question};
+use plimsoll_engine::inventory::{INSTANCE_TYPE, Requirement};
 use plimsoll_engine::placement::{Sizing, as_they_are};
 use plimsoll_engine::quota::as_recommended;
 use plimsoll_model::{Amount, Cost, HOURS_PER_MONTH, Idle, MixRow, Outlay, PoolWhatIf, Scenario, WhatIf, WhatIfQuery};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::node_pool;
 use super::survey::{Site, why_no_plan};
 use crate::changes::yaml;
-use crate::cluster::Kind;
+use crate::cluster::{Json, Kind};
 
 pub struct Answer {
     pub shown: WhatIf,
@@ -73,16 +76,42 @@ fn mix(answer: &PoolAnswer) -> Vec<MixRow> {
     rows.collect()
 }
 
+fn rules(pool: &Value) -> NodePool {
+    let (spec, disruption) = (&pool["spec"], &pool["spec"]["disruption"]);
+    // No saving may rest on a requirement that cannot be read.
+    let read = |own: &Value| Requirement::deserialize(own).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
+    let is_barred = |reason: &str| {
+        disruption["budgets"].items().iter().any(|budget| {
+            let reasons = budget["reasons"].items();
+            matches!(budget["nodes"].text(), "0" | "0%")
+                && budget["schedule"].is_null()
+                && (reasons.is_empty() || reasons.iter().any(|own| own.text() == reason))
+        })
+    };
+    let spares_used = disruption["consolidationPolicy"] == "WhenEmpty" || is_barred("Underutilized");
+    let consolidation = match () {
+        () if disruption["consolidateAfter"] == "Never" || !spec["replicas"].is_null() => Consolidation::Never,
+        () if spares_used && is_barred("Empty") => Consolidation::Never,
+        () if spares_used => Consolidation::Empty,
+        () => Consolidation::Underutilized,
+    };
+    NodePool {
+        requirements: spec["template"]["spec"]["requirements"].items().iter().map(read).collect(),
+        consolidation,
+    }
+}
+
 pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     let (inventory, catalogue) = (&*site.inventory, &*site.catalogue);
     why_no_plan(&site.instance, inventory).map_or(Ok(()), |why| Err(AppError::Failed(why)))?;
     let recommended = as_recommended(&site.results.assessments, options.basis());
     let sizing: Sizing = if options.sized { &recommended } else { &as_they_are };
     let existing: Vec<_> = site.instance.cache.read().objects(&Kind::NODE_POOL).into_iter().flatten().collect();
+    let allowed: BTreeMap<_, _> = existing.iter().map(|pool| (pool.name().to_owned(), rules(pool))).collect();
     let (nodes, mut totals) = (site.occupancies(), <[Tally; 3]>::default());
     let (mut pools, mut node_pools, mut old_groups) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
 
-    for (name, answer) in (Question { inventory, catalogue, options, sizing }).answer() {
+    for (name, answer) in (Question { inventory, catalogue, options, sizing, node_pools: &allowed }).answer() {
         let (names, today): (Vec<_>, Vec<_>) = nodes
             .iter()
             .filter(|(_, own)| own.node.pool_name() == name)
@@ -114,8 +143,15 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     let has_spot = catalogue.types().iter().any(|own| own.spot.is_some());
     let notes = [
         (true, format!("Prices: {}.", catalogue.source)),
-                (true, "The best packing puts at most half of a workload on one node. Karpenter has no such rule, and is taken to consolidate underused nodes.".into()),
-        (options.spot && !has_spot,
+        (
+            true,
+            "The best packing counts the larger of each pod's request and use, and puts at most half of a workload on \
+             one node. Karpenter goes by requests alone, within its NodePool's requirements and disruption settings; \
+             a pool that is not yet Karpenter's is taken to allow any type and to consolidate underused nodes."
+                .into(),
+        ),
+        (
+            options.spot && !has_spot,
             "The catalogue has no spot prices, so every node is on-demand. Import one that has them.".into(),
         ),
         (options.any_arch, "Plimsoll cannot tell whether your images run on another architecture.".into()),

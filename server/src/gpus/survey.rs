@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use plimsoll_engine::inventory::{Pod, Workload};
-use plimsoll_engine::mig::sizing::{COMPUTE, DECLARED_NEED, DECLARED_WEIGHTS, MEMORY, Subject};
-use plimsoll_engine::mig::{GpuClaim, Hardware, Shape, WHOLE};
-use plimsoll_engine::stats::{Sorted, known};
+use plimsoll_engine::mig::sizing::{COMPUTE, DECLARED_NEED, DECLARED_WEIGHTS, MEMORY, Subject, margin};
+use plimsoll_engine::mig::{CARDS, GpuClaim, Hardware, Shape, WHOLE};
+use plimsoll_engine::stats::{Sorted, known, peak};
 use plimsoll_engine::time::{SLOT_SECONDS, Slot, slot_at};
 use plimsoll_engine::typed;
 use plimsoll_engine::usage::Usage;
@@ -113,6 +113,7 @@ impl Survey {
         let (horizon, shape) = (self.results.horizon(&workload.id.namespace), workload.shape()?);
         let slots: Vec<_> = usage.points(MEMORY).map(|own| own.0).collect();
         let (observed, runs) = (slots.len() as i64 * SLOT_SECONDS, slots.chunk_by(|a, b| b - a == 1).count());
+        let largest = CARDS.iter().map(|card| f64::from(card.nominal_gb) * GIB).reduce(f64::max);
         let Some((_, first)) = homes.first() else { return Some("No node that Plimsoll sees offers its GPU.".into()) };
         Some(match () {
             () if shape.gpus.iter().map(|own| own.count).sum::<usize>() > 1 => {
@@ -133,6 +134,10 @@ impl Survey {
             }
             () if horizon.collected.is_none_or(|own| own.start > usage.slots().start) => {
                 "Its history is not read whole, and a peak could lie in the rest.".into()
+            }
+            () if usage.is_damaged => "Some of its stored usage is damaged, and a peak could lie there.".into(),
+            () if peak(usage.column(MEMORY)) > largest => {
+                "Its recorded peak is more memory than any card has, so the source of its usage is at fault.".into()
             }
             () if slots.is_empty() => "No GPU usage is recorded for it, which is not the same as none used.".into(),
             () if observed >= MIN_OBSERVED_SECONDS || (workload.runs_to_completion() && runs >= MIN_RUNS) => {
@@ -167,12 +172,16 @@ impl Survey {
                 usage,
                 compute_window: window.clone(),
                 profile: self.basis.profile,
-                margin: f64::from(options.gpu_memory_margin_percent) / 100.0,
+                margin: margin(options.gpu_memory_margin_percent, usage),
                 server: claim.server,
                 declared_need: declared(sections, workload, DECLARED_NEED)?,
                 declared_weights: declared(sections, workload, DECLARED_WEIGHTS)?,
             };
-            subject.advise()
+            let advice = subject.advise()?;
+            if advice.shape < current && !self.results.horizon(&workload.id.namespace).holes.is_empty() {
+                return Err("History has a hole in which a peak could lie, so no smaller slice is advised.".into());
+            }
+            Ok(advice)
         });
         let advised = advice.as_ref().ok().map(|own| own.shape);
         let changes = advised.is_some_and(|own| own != current);

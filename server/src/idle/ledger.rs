@@ -8,8 +8,9 @@ use futures::StreamExt;
 use plimsoll_engine::idleness::{Quiet, Record, TRAFFIC};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::mig::sizing::COMPUTE;
-use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, slot_at, slot_start};
-use plimsoll_engine::usage::Column;
+use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK, Slot, slot_at, slot_start};
+use plimsoll_engine::usage::{Column, Usage};
 use plimsoll_model::{IdleSettings, Term, WorkloadId, format};
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +27,11 @@ const WRITTEN_AT_ONCE: usize = 200;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
     id: WorkloadId,
+    /// Only as far as usage can no longer change, since a record takes in each slot once.
     record: Record,
+    /// The same, with the rest of what has been collected.
+    #[serde(skip)]
+    latest: Record,
     saved_at: i64,
 }
 
@@ -68,30 +73,55 @@ pub fn evidence(quiet: &Quiet) -> String {
     )
 }
 
+/// Why the week before `time` is not known to have been quiet. A shorter time would let a weekend pass for idleness.
+pub fn why_too_soon(quiet: &Quiet, horizon: &Horizon, time: i64) -> Option<String> {
+    let since = slot_at(time) - SLOTS_PER_WEEK;
+    if quiet.slots.start > since {
+        let start = clock::describe(slot_start(quiet.slots.start));
+        return Some(format!(
+            "A shutdown needs 7 days of idleness before it is proposed, and it is idle since {start}."
+        ));
+    }
+    let hole = horizon.holes.iter().find(|hole| hole.end > since)?;
+    Some(format!(
+        "History has a hole from {}, in which it may have been used.",
+        clock::describe(slot_start(hole.start))
+    ))
+}
+
 impl Entry {
-    /// The stored entry with what has been collected since, and whether there was any.
+    /// The stored entry with what has been collected since, and whether there is more of it to store.
     pub async fn current(store: &Store, results: &Results, id: &WorkloadId) -> Result<(Self, bool)> {
-        let mut entry = store.get(&id.key()).await?.unwrap_or(Self { id: id.clone(), ..Self::default() });
-        let until = entry.record.until;
+        let mut entry = store.get_or_rebuild(&id.key()).await?.unwrap_or(Self { id: id.clone(), ..Self::default() });
+        let stored = entry.record.clone();
+        entry.latest = stored.clone();
         entry.advance(store, results).await?;
-        let has_moved = entry.record.until != until;
+        let has_moved = entry.record != stored;
         Ok((entry, has_moved))
     }
 
-    /// History is read backwards, so it waits until the window is whole.
+    /// History is read backwards, so it waits until the window is whole, and until what is damaged is read again.
     async fn advance(&mut self, store: &Store, results: &Results) -> Result<()> {
         let horizon = results.horizon(&self.id.namespace);
         let window = horizon.window(Term::Long);
-        let slots = window.start.max(self.record.until)..window.end;
-        if slots.is_empty() || horizon.collected.is_none_or(|own| own.start > window.start) {
+        if horizon.collected.as_ref().is_none_or(|own| own.start > window.start) {
             return Ok(());
         }
-        let (own, traffic) = (store.usage(&self.id, &slots).await?, store.usage(&traffic_of(&self.id), &slots).await?);
+        let from = |start: Slot| start.max(window.start).min(window.end - 1)..window.end;
+        let slots = from(self.record.until);
+        let traffic_slots = from(self.record.traffic_to_read(&window).start.min(slots.start));
+        let own = store.usage(&self.id, &slots).await?;
+        let traffic = store.usage(&traffic_of(&self.id), &traffic_slots).await?;
         let shape = results.inventory.workloads.get(&self.id).and_then(Workload::shape);
         let has_gpu = shape.is_some_and(|shape| !shape.gpus.is_empty());
         let gpu = if has_gpu { Some(store.usage(&subjects::of_workload(&self.id), &slots).await?) } else { None };
-        self.record.advance(slots, |slot| {
-            let sum = |usage: &BTreeMap<_, plimsoll_engine::usage::Usage>, column| {
+        if [&own, &traffic].into_iter().chain(&gpu).flat_map(BTreeMap::values).any(|usage| usage.is_damaged) {
+            return Ok(());
+        }
+        let mut visits = Usage::unknown(traffic_slots);
+        traffic.values().for_each(|usage| visits.absorb(usage));
+        let read = |slot: Slot| {
+            let sum = |usage: &BTreeMap<String, Usage>, column| {
                 usage.values().filter_map(|own| own.at(column, slot)).reduce(|a, b| a + b)
             };
             [
@@ -99,17 +129,25 @@ impl Entry {
                 sum(&traffic, TRAFFIC),
                 gpu.as_ref().map_or(Some(0.0), |usage| sum(usage, COMPUTE)),
             ]
-        });
+        };
+        let take_in = |record: &mut Record, until: Slot| {
+            record.notice_visits(&visits, until);
+            record.advance(slots.start..until, read);
+        };
+        let holes = horizon.holes.iter().filter(|hole| hole.end > slots.start);
+        take_in(&mut self.record, holes.map(|hole| hole.start).fold(horizon.settled.min(window.end), Slot::min));
+        self.latest = self.record.clone();
+        take_in(&mut self.latest, window.end);
         Ok(())
     }
 
     pub fn quiet(&self, settings: &IdleSettings, now: i64) -> Option<Quiet> {
-        self.record
+        self.latest
             .quiet([settings.cpu_cores, settings.network_bytes_per_second, settings.gpu_percent / 100.0], slot_at(now))
     }
 
     pub fn is_measured(&self, now: i64) -> bool {
-        self.record.quiet([f64::MAX; 3], slot_at(now)).is_some()
+        self.latest.quiet([f64::MAX; 3], slot_at(now)).is_some()
     }
 }
 
@@ -137,7 +175,7 @@ impl Ledger {
         self.entries.retain(|id, _| standing(id).is_some());
         let is_due = |own: &&Workload| {
             let end = results.horizon(&own.id.namespace).window(Term::Long).end;
-            self.entries.get(&own.id).is_none_or(|entry| end - entry.record.until >= SLOTS_PER_HOUR)
+            self.entries.get(&own.id).is_none_or(|entry| end - entry.latest.until >= SLOTS_PER_HOUR)
         };
         let due: Vec<_> =
             results.assessments.keys().filter_map(standing).filter(is_due).map(|own| own.id.clone()).collect();

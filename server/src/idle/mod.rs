@@ -3,10 +3,11 @@
 pub mod ledger;
 pub mod switch;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ledger::{Entry, Ledger, days, evidence, is_standing};
+use ledger::{Entry, Ledger, days, evidence, is_standing, why_too_soon};
 use plimsoll_app::services::Idleness;
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_engine::inventory::Workload;
@@ -74,7 +75,9 @@ impl IdleDesk {
                 pods: row.pods,
                 requested: row.totals.requested,
                 monthly_cost: prices.per_month(row.totals.requested),
-                kept_because: board.obstacle(workload, &settings),
+                kept_because: board
+                    .obstacle(workload, &settings)
+                    .or_else(|| why_too_soon(&quiet, &results.horizon(&id.namespace), now)),
             })
         };
         let mut rows: Vec<_> = shown.iter().filter_map(row).collect();
@@ -141,6 +144,8 @@ impl Idleness for IdleDesk {
         workloads.iter().try_for_each(|id| input::require(caller, Role::Proposer, &id.namespace))?;
         let ((rows, _), settings, results) =
             (self.rows(caller, &namespace, min_days).await?, self.settings().await?, self.changes.instance.results()?);
+        let mut kept: BTreeMap<_, _> =
+            rows.iter().filter_map(|own| Some((own.id.clone(), own.kept_because.clone()?))).collect();
         let mut ids: Vec<_> = rows
             .into_iter()
             .map(|own| own.id)
@@ -165,7 +170,7 @@ impl Idleness for IdleDesk {
         let (board, mut items) = (Switchboard::new(&self.changes.instance.cache.read()), Vec::new());
         for id in ids {
             let Some(workload) = results.inventory.workloads.get(&id) else { continue };
-            let item = match board.obstacle(workload, &settings) {
+            let item = match board.obstacle(workload, &settings).or(kept.remove(&id)) {
                 Some(why) => Err(why),
                 None => self.item(&board, workload, switch::turn_off).await?.map_err(String::from),
             };

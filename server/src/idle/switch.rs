@@ -6,7 +6,7 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 use crate::changes::objects::field;
-use crate::cluster::{Address, Json, Kind, Sections};
+use crate::cluster::{Address, Json, Kind, Sections, scaled_objects, scaled_target};
 
 /// Holds what waking restores.
 const SHUT_DOWN: &str = "plimsoll.io/shut-down-from";
@@ -24,13 +24,15 @@ pub fn address_of(workload: &Workload) -> Address {
 pub struct Switchboard {
     scalers: Vec<Value>,
     autoscalers: Vec<Value>,
+    /// `None` if they cannot be read.
+    scaled_objects: Option<Vec<Value>>,
 }
 
 impl Switchboard {
     pub fn new(sections: &Sections) -> Self {
         let [scalers, autoscalers] =
             [Kind::SCALER, Kind::HPA].map(|kind| sections.objects(&kind).into_iter().flatten().collect());
-        Self { scalers, autoscalers }
+        Self { scalers, autoscalers, scaled_objects: scaled_objects(sections) }
     }
 
     /// Its Scaler, so that hooks run, or else itself.
@@ -51,6 +53,8 @@ impl Switchboard {
                 && is_aimed_at(&own["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)
         });
         let waker = hpa.filter(|own| own.controller().is_some() || own["spec"]["minReplicas"] == 0);
+        let targets = [id.clone(), WorkloadId::new(&id.namespace, &switch.kind.kind, &switch.name)];
+        let keda = self.scaled_objects.iter().flatten().find(|own| targets.contains(&scaled_target(own)));
         Some(match (waker, workload.owners.last().filter(|_| switch.kind != Kind::SCALER)) {
             _ if settings.protected_namespaces.iter().any(|own| WildMatch::new(own).matches(&id.namespace)) => {
                 "Its namespace is protected.".into()
@@ -60,12 +64,23 @@ impl Switchboard {
             (_, Some(owner)) => {
                 format!("{} {} owns it and would scale it up again. Stop it there.", owner.kind, owner.name)
             }
+            _ if keda.is_some() => format!("ScaledObject {} would scale it up again. Pause it there.", keda?.name()),
+            _ if self.scaled_objects.is_none() => {
+                "KEDA's ScaledObjects cannot be read, and one may scale it up again.".into()
+            }
             _ if !Kind::CONTROLLERS.contains(&address_of(workload).kind) && id.kind != "Rollout" => {
                 format!("Plimsoll knows no way to stop a {} that deletes nothing.", id.kind)
             }
-            _ => return None,
+            _ => format!("What is in volume {} would be lost with its pods.", lost_volume(workload)?),
         })
     }
+}
+
+/// Suspending a CronJob stops no pod.
+fn lost_volume(workload: &Workload) -> Option<&String> {
+    let local = workload.active_pods().find_map(|pod| pod.local_volume.as_ref());
+    let ephemeral = workload.shapes().find_map(|shape| shape.placement.ephemeral_volumes.first());
+    local.or(ephemeral).filter(|_| !workload.runs_to_completion())
 }
 
 fn mark() -> Vec<String> {

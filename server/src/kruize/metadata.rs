@@ -105,7 +105,6 @@ pub async fn list(State(lab): Lab, Extension(caller): Extension<Caller>, paramet
     }
     let containers = workloads.flat_map(|own| {
         own.containers()
-            .iter()
             .filter(|container| container.role != ContainerRole::Init)
             .map(|container| (&own.id, &*container.name))
     });

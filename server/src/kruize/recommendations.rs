@@ -15,7 +15,6 @@ use super::document::{document, has_advice};
 use super::wire::{Parameters, Reply, answer, refuse, time_text};
 use super::{Lab, Registration};
 use crate::experiments::Laboratory;
-use crate::store::StoredBlock;
 
 impl Laboratory {
     fn points(&self, registration: &Registration, intervals: &[Interval], interval_length: i64) -> Vec<Point> {
@@ -69,10 +68,9 @@ impl Laboratory {
             .range(id.clone()..)
             .take_while(|(own, _)| *own == id || (experiment.is_of_namespace() && own.namespace == id.namespace));
         for (own, workload) in workloads {
-            let mut usage = StoredBlock::join(&self.instance.store.blocks(own, &slots).await?, &slots)?;
+            let mut usage = self.instance.store.usage(own, &slots).await?;
             let containers = workload
                 .containers()
-                .iter()
                 .filter(|own| own.role != ContainerRole::Init && experiment.settings.covers(&own.name));
             parts.extend(containers.filter_map(|own| Some((own, usage.remove(&own.name)?))));
         }

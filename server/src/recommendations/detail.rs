@@ -12,7 +12,7 @@ use plimsoll_model::{
 use super::Results;
 use super::charts::Plot;
 use crate::internal;
-use crate::store::{Store, StoredBlock};
+use crate::store::Store;
 
 pub async fn of(
     store: &Store,
@@ -25,7 +25,7 @@ pub async fn of(
     let (workload, assessment) = found.ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
     let horizon = results.horizon(&id.namespace);
     let window = horizon.window(Term::Long);
-    let usage = StoredBlock::join(&store.blocks(id, &window).await.map_err(internal)?, &window).map_err(internal)?;
+    let usage = store.usage(id, &window).await.map_err(internal)?;
     Ok(Subject { inventory: &results.inventory, workload, assessment, usage: &usage, horizon: &horizon }
         .detail(basis, prices))
 }
@@ -38,11 +38,11 @@ pub async fn backtest(store: &Store, results: &Results, id: &WorkloadId, basis: 
         results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
     let _turn = TURN.lock().await;
     let mut usage = store.usage(id, &results.horizon(&id.namespace).window(Term::Long)).await.map_err(internal)?;
-    let mut containers: Vec<_> = workload.containers().iter().filter(|own| own.role != ContainerRole::Init).collect();
+    let mut containers: Vec<_> = workload.containers().filter(|own| own.role != ContainerRole::Init).collect();
     containers.retain(|_| !workload.runs_to_completion());
     containers.sort_by_key(|own| own.role);
     let series: Vec<_> = containers.iter().filter_map(|own| usage.remove_entry(&own.name)).collect();
-    let scored = move |(container, usage)| Backtest { container, scores: backtest::compare(&usage, basis.profile) };
+    let scored = move |(container, usage)| backtest::compare(container, &usage, basis.profile);
     let replay = move || series.into_iter().map(scored).filter(|own| !own.scores.is_empty()).collect();
     tokio::task::spawn_blocking(replay).await.map_err(internal)
 }
@@ -102,7 +102,7 @@ fn facts(inventory: &Inventory, workload: &Workload) -> Vec<Fact> {
     let reserved = workload.shape().map(|shape| shape.requests());
     let autoscalers = inventory
         .autoscalers_of(workload)
-        .map(|hpa| format!("{}, {} to {} replicas", hpa.name, hpa.min_replicas, hpa.max_replicas));
+        .map(|hpa| format!("{hpa}, {} to {} replicas", hpa.min_replicas, hpa.max_replicas));
     let budgets = inventory.budgets_of(workload).map(|budget| match budget.disruptions_allowed {
         Some(allowed) => format!("{}, {} allowed now", budget.name, format::count(allowed as usize, "disruption")),
         None => budget.name.clone(),

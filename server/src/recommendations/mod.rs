@@ -16,7 +16,7 @@ use plimsoll_app::services::{Pricing, Recommendations};
 use plimsoll_model::{
     Backtest, Basis, Caller, NamespaceList, Overview, Role, WorkloadDetail, WorkloadId, WorkloadList, WorkloadQuery,
 };
-pub use results::Results;
+pub use results::{Results, add_peak_use};
 
 use crate::instance::Instance;
 

@@ -8,12 +8,13 @@ use plimsoll_engine::fleet::idle::BUFFER_LABEL;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::quota::Namespace;
 use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::stats::box_stats;
-use plimsoll_engine::time::Slot;
-use plimsoll_model::{Basis, BoxStats, Term, WorkloadId, WorkloadRow};
+use plimsoll_engine::time::{Slot, days_before, slot_at};
+use plimsoll_model::{Basis, BoxStats, MemoryLimits, Term, WorkloadId, WorkloadRow};
 
 use crate::instance::Instance;
-use crate::store::{Span, StoredBlock};
+use crate::store::Span;
 
 /// Workloads whose history is in memory at once.
 const IN_FLIGHT: usize = 8;
@@ -30,6 +31,8 @@ pub struct Results {
     /// How far the namespace that lags most has been read.
     pub collected_until: Option<Slot>,
     spans: BTreeMap<String, Span>,
+    accepted_holes: SlotSet,
+    memory_limits: MemoryLimits,
     rows: BTreeMap<Basis, OnceLock<Vec<WorkloadRow>>>,
 }
 
@@ -44,6 +47,8 @@ impl Results {
             namespace_usage: BTreeMap::new(),
             collected_until: None,
             spans: instance.store.spans().await?,
+            accepted_holes: instance.accepted_holes().await?,
+            memory_limits: instance.memory_limits,
             rows: Basis::all().map(|basis| (basis, OnceLock::new())).collect(),
         };
         let assess = |id: WorkloadId| {
@@ -51,8 +56,9 @@ impl Results {
             async move {
                 let window = horizon.window(Term::Long);
                 let blocks = instance.store.blocks(&id, &window).await?;
+                let store = instance.store.clone();
                 let assessed = tokio::task::spawn_blocking(move || {
-                    let usage = StoredBlock::join(&blocks, &window)?;
+                    let usage = store.join(&blocks, &window);
                     let assessment = Assessment::new(&inventory, &inventory.workloads[&id], &usage, &horizon);
                     anyhow::Ok((id, assessment, usage, window))
                 });
@@ -73,6 +79,7 @@ impl Results {
             assessments.insert(id, assessment);
         }
         drop(assessed);
+        add_peak_use(Arc::make_mut(&mut results.inventory), &assessments);
         results.assessments = assessments;
         results.collected_until = totals.keys().filter_map(|name| Some(results.spans.get(name)?.slots.end)).min();
         for (namespace, totals) in totals {
@@ -97,11 +104,25 @@ impl Results {
 
     pub fn horizon(&self, namespace: &str) -> Horizon {
         let span = self.spans.get(namespace);
+        let end = span.map_or(slot_at(self.now), |span| span.slots.end);
+        let window = days_before(end, self.long_term_days);
         Horizon {
             now: self.now,
             long_term_days: self.long_term_days,
             collected: span.map(|span| span.slots.clone()),
+            holes: span.map(|span| span.holes(&window, &self.accepted_holes)).unwrap_or_default(),
+            known_until: span.map_or(end, Span::known_until),
+            settled: span.and_then(|span| span.settled).unwrap_or(end),
             fidelity: span.map(|span| span.fidelity).unwrap_or_default(),
+            memory_limits: self.memory_limits,
         }
+    }
+}
+
+/// Tells each pod what it takes when it is busy, for plans and drains. A new pod goes by its workload's past.
+pub fn add_peak_use(inventory: &mut Inventory, assessments: &BTreeMap<WorkloadId, Assessment>) {
+    for (id, workload) in &mut inventory.workloads {
+        let Some(assessment) = assessments.get(id) else { continue };
+        workload.pods.iter_mut().for_each(|pod| pod.peak_use = assessment.peak_use.by(pod));
     }
 }

@@ -59,8 +59,10 @@ impl Dashboard {
         self.pricing.reload().await?;
         self.surveyor.catalogue.reload(&instance.store).await?;
         self.changes.vpa.reload(&instance.store).await?;
-        let (stored, own) =
-            (instance.store.get::<Progress>("").await?.unwrap_or_default(), instance.progress.borrow().clone());
+        let (stored, own) = (
+            instance.store.get_or_rebuild::<Progress>("").await?.unwrap_or_default(),
+            instance.progress.borrow().clone(),
+        );
         match instance.tenure.is_held() {
             true if stored != own || written_at.elapsed() > WRITE_EVERY => {
                 instance.store.commit(Batch::default().put(&own)).await?;

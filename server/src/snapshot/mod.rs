@@ -74,10 +74,14 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
         writer.add(&Record::Section { key: key.clone(), state: section.state.clone(), listed: objects.is_some() })?;
         objects.into_iter().flatten().try_for_each(|object| writer.add(&Record::Object(object)))?;
     }
+    let accepted = instance.accepted_holes().await?;
     for (namespace, mut span) in instance.store.spans().await? {
         if results.assessments.keys().any(|id| id.namespace == namespace) {
             // Only the window's blocks are saved, so only the window may count as read.
-            span.slots.start = span.slots.start.max(results.horizon(&namespace).window(Term::Long).start);
+            let horizon = results.horizon(&namespace);
+            span.slots.start = span.slots.start.max(horizon.window(Term::Long).start);
+            // A snapshot holds no acceptances, so what was accepted is no gap in it.
+            span.gaps = span.gaps.within(&span.slots).without(&accepted);
             writer.add(&Record::Span { namespace, span })?;
         }
     }
@@ -140,7 +144,11 @@ pub async fn restore(
             }
             Record::Object(_) | Record::Block { .. } => {}
             Record::Span { namespace, span } => {
-                ensure!(is_plausible(span.slots.end), "the snapshot is damaged: usage of {namespace} has no real time");
+                let mut times = span.gaps.ranges().iter().flat_map(|gap| [gap.start, gap.end]).chain(span.settled);
+                ensure!(
+                    is_plausible(span.slots.end) && times.all(is_plausible),
+                    "the snapshot is damaged: usage of {namespace} has no real time"
+                );
                 store.record(&Default::default(), &[namespace], &span).await?;
             }
             Record::Check(check) => checks.push(check),

@@ -49,7 +49,12 @@ impl Store {
             format!("SELECT body FROM audit_log WHERE {condition} ORDER BY id DESC LIMIT {limit} OFFSET {offset}");
         let query = sqlx::query_scalar::<_, String>(AssertSqlSafe(sql));
         let rows = values.into_iter().fold(query, |query, value| query.bind(value)).fetch_all(&self.reader).await?;
-        Ok(rows.iter().map(|body| serde_json::from_str(body)).collect::<Result<_, _>>()?)
+        let entry = |body: &String| {
+            let noted =
+                |error: serde_json::Error| self.damage.note_row::<()>("audit log", "an entry", Err(error.into()));
+            serde_json::from_str(body).map_err(noted).ok()
+        };
+        Ok(rows.iter().filter_map(entry).collect())
     }
 
     /// SQL that holds only placeholders, and their values.

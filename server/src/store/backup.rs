@@ -1,6 +1,7 @@
 //! Every row of every cluster, in one file that either kind of database can be filled from.
 
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -24,20 +25,33 @@ struct Table {
     types: &'static str,
     /// Which rows are saved, and in what order.
     chosen: &'static str,
+    /// The schemas in which it has these columns.
+    schemas: RangeInclusive<i64>,
 }
 
 const fn table(name: &'static str, columns: &'static str, types: &'static str) -> Table {
-    Table { name, columns, types, chosen: "" }
+    Table { name, columns, types, chosen: "", schemas: 1..=i64::MAX }
 }
 
 const DOCUMENTS: Table = table("documents", "cluster, collection, name, revision, expires_at, body", "tttiit");
 const AUDIT_LOG: Table =
     Table { chosen: "ORDER BY id", ..table("audit_log", "cluster, at, namespace, words, body", "ttttt") };
-const TABLES: [Table; 7] = [
+const TABLES: [Table; 8] = [
     DOCUMENTS,
     AUDIT_LOG,
     table("usage_blocks", "cluster, namespace, kind, workload, container, day, block", "tttttib"),
-    table("collected_spans", "cluster, namespace, source, fidelity, start_slot, end_slot", "ttttii"),
+    Table {
+        schemas: 1..=3,
+        ..table("collected_spans", "cluster, namespace, source, fidelity, start_slot, end_slot", "ttttii")
+    },
+    Table {
+        schemas: 4..=i64::MAX,
+        ..table(
+            "collected_spans",
+            "cluster, namespace, source, fidelity, start_slot, end_slot, settled_slot, gaps",
+            "ttttiiit",
+        )
+    },
     table("pushed_heads", "experiment, newest, small", "iii"),
     table("pushed_chunks", "experiment, last_end, first_end, intervals, chunk", "iiiib"),
     table("answers", "experiment, interval_end, answer", "iib"),
@@ -89,8 +103,10 @@ impl Store {
     pub async fn back_up(&self, path: &Path, taken_at: String) -> Result<usize> {
         let begin = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
         let (mut transaction, mut count) = (self.reader.begin_with(begin).await?, 0);
-        let mut file = FORMAT.create(path, Header { schema: schema(&mut transaction).await?, taken_at })?;
-        for Table { name, columns, types, chosen } in TABLES {
+        let schema = schema(&mut transaction).await?;
+        let mut file = FORMAT.create(path, Header { schema, taken_at })?;
+        for Table { name, columns, types, chosen, .. } in TABLES.into_iter().filter(|own| own.schemas.contains(&schema))
+        {
             let chosen = if name == DOCUMENTS.name { format!("WHERE NOT {IS_LOCAL}") } else { chosen.into() };
             let mut rows =
                 sqlx::query(AssertSqlSafe(format!("SELECT {columns} FROM {name} {chosen}"))).fetch(&mut *transaction);
@@ -152,7 +168,7 @@ impl Store {
                 return Ok(transaction.commit().await.map(|()| count)?);
             };
             let table =
-                TABLES.iter().find(|own| own.name == name && own.types.chars().eq(cells.iter().map(Cell::letter)));
+                TABLES.into_iter().find(|own| own.name == name && own.types.chars().eq(cells.iter().map(Cell::letter)));
             let table = table.context("the backup is damaged: a row fits no table")?;
             match &mut cells[..] {
                 [_, Cell::Text(collection), .., Cell::Text(body)] if name == DOCUMENTS.name => {
@@ -165,7 +181,7 @@ impl Store {
                 }
                 _ => {}
             }
-            insert(&mut transaction, table, cells).await?;
+            insert(&mut transaction, &table, cells).await?;
         }
         bail!("the backup is cut short: it has no end record")
     }

@@ -3,10 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use plimsoll_model::AuditEntry;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sqlx::Row;
+use sqlx::any::AnyRow;
 
 use super::Store;
 
@@ -114,13 +116,23 @@ impl Store {
             self.append_audit(&mut transaction, entry).await?;
         }
         transaction.commit().await?;
+        batch.writes.iter().for_each(|write| self.damage.clear_row(write.collection, &write.name));
         Ok(true)
     }
 
+    async fn row<T: Document>(&self, name: &str) -> Result<Option<AnyRow>> {
+        let sql = "SELECT name, revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name = $3";
+        let row = sqlx::query(sql).bind(&self.cluster).bind(T::COLLECTION).bind(super::without_nul(name));
+        Ok(row.fetch_optional(&self.reader).await?)
+    }
+
     pub async fn stored<T: Document>(&self, name: &str) -> Result<Option<Stored<T>>> {
-        let sql = "SELECT revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name = $3";
-        let row = sqlx::query_as(sql).bind(&self.cluster).bind(T::COLLECTION).bind(super::without_nul(name));
-        row.fetch_optional(&self.reader).await?.map(decode).transpose()
+        self.row::<T>(name).await?.map(|row| self.decode(&row)).transpose()
+    }
+
+    /// For what can be worked out again: a damaged one counts as none.
+    pub async fn get_or_rebuild<T: Document>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self.row::<T>(name).await?.and_then(|row| self.decode(&row).ok()).map(|stored| stored.value))
     }
 
     /// The revision and the length, which tell cheaply that a large document has changed. Noughts if there is none.
@@ -136,13 +148,12 @@ impl Store {
         for names in names.chunks(super::ROWS) {
             let list = super::placeholders(1, names.len(), 2);
             let sql = format!(
-                "SELECT revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name IN {list}"
+                "SELECT name, revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name IN {list}"
             );
-            let query = sqlx::query_as(sqlx::AssertSqlSafe(sql)).bind(&self.cluster).bind(T::COLLECTION);
+            let query = sqlx::query(sqlx::AssertSqlSafe(sql)).bind(&self.cluster).bind(T::COLLECTION);
             let query = names.iter().fold(query, |query, name| query.bind(super::without_nul(name)));
             for row in query.fetch_all(&self.reader).await? {
-                let document: T = decode(row)?.value;
-                found.insert(document.name(), document);
+                found.extend(self.decode::<T>(&row).map(|stored| (stored.value.name(), stored.value)));
             }
         }
         Ok(found)
@@ -152,10 +163,11 @@ impl Store {
         Ok(self.stored(name).await?.map(|stored| stored.value))
     }
 
+    /// Leaves out the damaged ones, which `damage` then names.
     pub async fn all_stored<T: Document>(&self) -> Result<Vec<Stored<T>>> {
-        let sql = "SELECT revision, body FROM documents WHERE cluster = $1 AND collection = $2 ORDER BY name";
-        let rows = sqlx::query_as(sql).bind(&self.cluster).bind(T::COLLECTION).fetch_all(&self.reader).await?;
-        rows.into_iter().map(decode).collect()
+        let sql = "SELECT name, revision, body FROM documents WHERE cluster = $1 AND collection = $2 ORDER BY name";
+        let rows = sqlx::query(sql).bind(&self.cluster).bind(T::COLLECTION).fetch_all(&self.reader).await?;
+        Ok(rows.iter().filter_map(|row| self.decode(row).ok()).collect())
     }
 
     pub async fn all<T: Document>(&self) -> Result<Vec<T>> {
@@ -175,9 +187,10 @@ impl Store {
         sqlx::query(sql).bind(&self.cluster).bind(now).execute(&self.writer).await?;
         Ok(())
     }
-}
 
-fn decode<T: Document>((revision, body): (i64, String)) -> Result<Stored<T>> {
-    let value = serde_json::from_str(&body).with_context(|| format!("one of the {} is damaged", T::COLLECTION))?;
-    Ok(Stored { value, revision })
+    fn decode<T: Document>(&self, row: &AnyRow) -> Result<Stored<T>> {
+        let decoded =
+            || Ok(Stored { revision: row.try_get(1)?, value: serde_json::from_str(&row.try_get::<String, _>(2)?)? });
+        self.damage.note_row(T::COLLECTION, &row.try_get::<String, _>(0)?, decoded())
+    }
 }

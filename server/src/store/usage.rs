@@ -1,27 +1,16 @@
-//! Usage blocks, and the record of which time has been collected.
+//! Usage blocks.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use plimsoll_engine::assessment::WorkloadUsage;
-use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{Day, Slot, day_of, days_touched, slots_of};
 use plimsoll_engine::usage::{ContainerId, Usage};
-use plimsoll_model::WorkloadId;
-use serde::{Deserialize, Serialize};
-use sqlx::AnyConnection;
+use plimsoll_model::{AuditEntry, WorkloadId};
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use super::Store;
-
-/// The unbroken time for which a namespace has been read.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Span {
-    pub slots: Range<Slot>,
-    /// Where it was read from. Another source has to read it all again.
-    pub source: String,
-    pub fidelity: Fidelity,
-}
+use super::{Span, Store, placeholders};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoredBlock {
@@ -31,44 +20,34 @@ pub struct StoredBlock {
 }
 
 impl StoredBlock {
-    pub fn decode(&self) -> Result<Usage> {
-        let mut usage = Usage::unknown(slots_of(self.day));
-        self.add_to(&mut usage).map(|()| usage)
+    /// `None` if it is damaged.
+    pub fn decode(&self) -> Option<Usage> {
+        Usage::decode(self.day, &self.bytes).ok()
     }
 
-    fn add_to(&self, usage: &mut Usage) -> Result<()> {
-        usage
-            .absorb_block(self.day, &self.bytes)
-            .with_context(|| format!("{}, container {}", self.id.workload, self.id.container))
-    }
-
-    /// Joins one workload's blocks into each container's usage during `window`.
-    pub fn join(blocks: &[Self], window: &Range<Slot>) -> Result<WorkloadUsage> {
+    /// Joins one workload's blocks into each container's usage during `window`. A damaged block marks its container.
+    pub fn join(blocks: &[Self], window: &Range<Slot>) -> WorkloadUsage {
         let mut usage = WorkloadUsage::new();
         for block in blocks {
             let joined = usage.entry(block.id.container.clone()).or_insert_with(|| Usage::unknown(window.clone()));
-            block.add_to(joined)?;
+            joined.is_damaged |= joined.absorb_block(block.day, &block.bytes).is_err();
         }
-        Ok(usage)
+        usage
     }
 }
 
 impl Store {
     pub async fn usage(&self, subject: &WorkloadId, window: &Range<Slot>) -> Result<WorkloadUsage> {
-        StoredBlock::join(&self.blocks(subject, window).await?, window)
+        Ok(self.join(&self.blocks(subject, window).await?, window))
     }
 
-    pub async fn spans(&self) -> Result<BTreeMap<String, Span>> {
-        let rows: Vec<(String, String, String, Slot, Slot)> = sqlx::query_as(
-            "SELECT namespace, source, fidelity, start_slot, end_slot FROM collected_spans WHERE cluster = $1",
-        )
-        .bind(&self.cluster)
-        .fetch_all(&self.reader)
-        .await?;
-        let span = |(namespace, source, fidelity, start, end): (String, String, String, Slot, Slot)| {
-            Ok((namespace, Span { slots: start..end, source, fidelity: serde_json::from_str(&fidelity)? }))
-        };
-        rows.into_iter().map(span).collect()
+    /// Joins `blocks`, and notes the damaged ones for collection to read again.
+    pub fn join(&self, blocks: &[StoredBlock], window: &Range<Slot>) -> WorkloadUsage {
+        let usage = StoredBlock::join(blocks, window);
+        for block in blocks.iter().filter(|block| usage[&block.id.container].is_damaged) {
+            self.damage.note_block(&block.id, block.day, block.decode().is_none());
+        }
+        usage
     }
 
     /// Everything that has a block.
@@ -81,7 +60,7 @@ impl Store {
     pub async fn blocks(&self, workload: &WorkloadId, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
         let days = days_touched(window);
         // `+ 0` keeps SQLite off the index by day, which it would prefer and which spans every workload.
-        let rows: Vec<(String, Day, Vec<u8>)> = sqlx::query_as(
+        let rows = sqlx::query(
             "SELECT container, day, block FROM usage_blocks
              WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND day + 0 >= $5 AND day + 0 < $6
              ORDER BY container, day",
@@ -94,35 +73,43 @@ impl Store {
         .bind(days.end)
         .fetch_all(&self.reader)
         .await?;
-        let block = |(container, day, bytes)| StoredBlock {
-            id: ContainerId { workload: workload.clone(), container },
-            day,
-            bytes,
+        let block = |row: sqlx::any::AnyRow| {
+            let id = ContainerId { workload: workload.clone(), container: row.try_get(0)? };
+            // SQLite lets a column hold any type. No bytes are a damaged block too.
+            Ok(StoredBlock { id, day: row.try_get(1)?, bytes: row.try_get(2).unwrap_or_default() })
         };
-        Ok(rows.into_iter().map(block).collect())
+        rows.into_iter().map(block).collect()
     }
 
-    /// Merges new usage in and moves the namespaces' span, together or not at all.
+    /// Merges new usage in and sets the namespaces' span, together or not at all.
     pub async fn record(&self, usage: &BTreeMap<ContainerId, Usage>, namespaces: &[String], span: &Span) -> Result<()> {
+        self.write(usage, namespaces, span, false).await.map(drop)
+    }
+
+    /// The same for a span that builds on the stored one. False, with nothing written, if that was forgotten meanwhile.
+    pub async fn extend(
+        &self,
+        usage: &BTreeMap<ContainerId, Usage>,
+        namespaces: &[String],
+        span: &Span,
+    ) -> Result<bool> {
+        self.write(usage, namespaces, span, true).await
+    }
+
+    async fn write(
+        &self,
+        usage: &BTreeMap<ContainerId, Usage>,
+        namespaces: &[String],
+        span: &Span,
+        must_exist: bool,
+    ) -> Result<bool> {
         let mut transaction = self.begin_writing().await?;
-        self.absorb(&mut transaction, usage).await?;
-        for namespace in namespaces {
-            sqlx::query(
-                "INSERT INTO collected_spans (cluster, namespace, source, fidelity, start_slot, end_slot)
-                 VALUES ($1, $2, $3, $4, $5, $6)
-                 ON CONFLICT (cluster, namespace) DO UPDATE SET source = excluded.source,
-                     fidelity = excluded.fidelity, start_slot = excluded.start_slot, end_slot = excluded.end_slot",
-            )
-            .bind(&self.cluster)
-            .bind(namespace)
-            .bind(&span.source)
-            .bind(serde_json::to_string(&span.fidelity)?)
-            .bind(span.slots.start)
-            .bind(span.slots.end)
-            .execute(&mut *transaction)
-            .await?;
+        if !self.put_spans(&mut transaction, namespaces, span, must_exist).await? {
+            return Ok(false);
         }
-        Ok(transaction.commit().await?)
+        self.absorb(&mut transaction, usage).await?;
+        transaction.commit().await?;
+        Ok(true)
     }
 
     /// Merges in what belongs to no namespace.
@@ -132,12 +119,17 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
+    /// A damaged block stays, as the sign that its day has to be read again. What belongs to no namespace cannot be.
     async fn absorb(&self, connection: &mut AnyConnection, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
         for (id, new) in usage {
             for day in days_touched(&new.slots()) {
-                let mut merged = match self.block(connection, id, day).await? {
-                    Some(stored) => stored.decode()?,
-                    None => Usage::unknown(slots_of(day)),
+                let mut merged = match self.block(connection, id, day).await?.map(|stored| stored.decode()) {
+                    Some(Some(stored)) => stored,
+                    Some(None) if !id.workload.namespace.is_empty() => {
+                        self.damage.note_block(id, day, true);
+                        continue;
+                    }
+                    _ => Usage::unknown(slots_of(day)),
                 };
                 merged.absorb(new);
                 self.put_block(connection, &StoredBlock { id: id.clone(), day, bytes: merged.encode(day) }).await?;
@@ -151,29 +143,62 @@ impl Store {
         let mut transaction = self.writer.begin().await?;
         for block in blocks {
             self.put_block(&mut transaction, block).await?;
+            self.damage.note_block(&block.id, block.day, false);
         }
         Ok(transaction.commit().await?)
     }
 
-    /// Deletes the days that end before `oldest`.
-    pub async fn prune(&self, oldest: Slot) -> Result<()> {
-        let day = day_of(oldest);
+    /// Deletes the days that end before `oldest`, or for a namespace in `lagging` before its own bound.
+    pub async fn prune(&self, oldest: Slot, lagging: &BTreeMap<String, Slot>) -> Result<()> {
+        let others = match lagging.len() {
+            0 => String::new(),
+            count => format!("AND namespace NOT IN {}", placeholders(1, count, 2)),
+        };
+        let singly = lagging.iter().map(|(name, &oldest)| (oldest, "AND namespace = $3", vec![name]));
         let mut transaction = self.writer.begin().await?;
-        for (statement, bound) in [
-            ("DELETE FROM usage_blocks WHERE cluster = $1 AND day < $2", day),
-            ("DELETE FROM collected_spans WHERE cluster = $1 AND end_slot <= $2", slots_of(day).start),
-            ("UPDATE collected_spans SET start_slot = $2 WHERE cluster = $1 AND start_slot < $2", slots_of(day).start),
-        ] {
-            sqlx::query(statement).bind(&self.cluster).bind(bound).execute(&mut *transaction).await?;
+        for (oldest, scope, names) in [(oldest, others.as_str(), lagging.keys().collect())].into_iter().chain(singly) {
+            let (day, start) = (day_of(oldest), slots_of(day_of(oldest)).start);
+            for (statement, bound) in [
+                ("DELETE FROM usage_blocks WHERE cluster = $1 AND day < $2", day),
+                ("DELETE FROM collected_spans WHERE cluster = $1 AND end_slot <= $2", start),
+                ("UPDATE collected_spans SET start_slot = $2 WHERE cluster = $1 AND start_slot < $2", start),
+            ] {
+                let query = sqlx::query(AssertSqlSafe(format!("{statement} {scope}"))).bind(&self.cluster).bind(bound);
+                names.iter().fold(query, |query, name| query.bind(name.as_str())).execute(&mut *transaction).await?;
+            }
         }
         Ok(transaction.commit().await?)
+    }
+
+    /// Deletes a namespace's usage, or everyone's, with the records of activity that were made from it. False if there
+    /// was none. What belongs to no namespace stays, since it cannot be read again.
+    pub async fn forget_usage(&self, namespace: Option<&str>, entry: AuditEntry) -> Result<bool> {
+        let (mut transaction, mut deleted) = (self.begin_writing().await?, 0);
+        // Spans first: their locks keep a collection that is under way from writing in between.
+        for statement in [
+            "DELETE FROM collected_spans WHERE cluster = $1 AND ($2 = '' OR namespace = $2)",
+            "DELETE FROM usage_blocks WHERE cluster = $1 AND namespace <> '' AND ($2 = '' OR namespace = $2)",
+            "DELETE FROM documents WHERE cluster = $1 AND collection = 'activity'
+             AND ($2 = '' OR SUBSTR(name, 1, LENGTH($2) + 1) = $2 || '/')",
+        ] {
+            let query = sqlx::query(statement).bind(&self.cluster).bind(namespace.unwrap_or_default());
+            deleted += query.execute(&mut *transaction).await?.rows_affected();
+        }
+        if deleted > 0 {
+            self.append_audit(&mut transaction, &entry).await?;
+            transaction.commit().await?;
+            let mut damaged = self.damage.blocks();
+            damaged.retain(|(id, _)| namespace.is_some_and(|name| id.workload.namespace != name));
+            self.damage.set_blocks(damaged);
+        }
+        Ok(deleted > 0)
     }
 
     async fn block(&self, connection: &mut AnyConnection, id: &ContainerId, day: Day) -> Result<Option<StoredBlock>> {
         let query = "SELECT block FROM usage_blocks
              WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND container = $5 AND day = $6";
         let row = self.keyed(query, id, day).fetch_optional(connection).await?;
-        row.map(|row| Ok(StoredBlock { id: id.clone(), day, bytes: sqlx::Row::try_get(&row, 0)? })).transpose()
+        Ok(row.map(|row| StoredBlock { id: id.clone(), day, bytes: row.try_get(0).unwrap_or_default() }))
     }
 
     async fn put_block(&self, connection: &mut AnyConnection, block: &StoredBlock) -> Result<()> {

@@ -22,7 +22,6 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
         .pod("staging", "db-0", &["StatefulSet/db"], "node-0", *ANCHOR - 3 * 86_400..*ANCHOR + 86_400)
         .container("app", |_| 0.001, |_| 40.0)
         .traffic(|_| 10.0);
-    let prometheus = MetricsStore::prometheus(&history);
     yard.0.apply(&(plimsoll("crds").ok().stdout));
     yard.0.apply(&staging::manifests());
     for command in [
@@ -40,6 +39,7 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "template": template, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
     yard.0.apply(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "staging"}, "spec": spec}).to_string());
     yard.0.wait_for_pods("staging", 11);
+    let prometheus = MetricsStore::prometheus(&history.named_after(&yard.0));
     let flags = format!(
         "serve {} --prometheus-url {} --database sqlite://{}/db",
         yard.source(),
@@ -71,7 +71,7 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     assert_contains(&review["left_out"], "opt-out");
     let change = format!("/changes/{}", review["id"]);
     set(json!({"cpu_cores": 0.001}));
-    client.is_refused("POST", &format!("{change}/approve"), json!({}), 409, "active since the day before");
+    client.is_refused("POST", &format!("{change}/approve"), json!({}), 409, "active since this was proposed");
     set(json!({}));
     client.act(&change, "approve");
     client.wait_until(&change, "verified");
@@ -86,6 +86,11 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     wish["workloads"] = json!([{"namespace": "staging", "kind": "Deployment", "name": "proxy"}]);
     wish["suspend_cron_jobs"] = false.into();
     client.is_refused("POST", "/shutdowns", json!({"workloads": []}), 400, "No workload is selected");
+    yard.0.kubectl("annotate deployment weekend plimsoll.io/opt-out- -n staging");
+    eventually("only its three days keep the weekend's service", || {
+        let why = find(&client.get("/idle?min_days=2")["items"], json!({"name": "weekend"}))["kept_because"].take();
+        (!why.as_str().expect("it is kept").contains("opt-out")).then_some(())
+    });
     let stateful = json!({"workloads": [{"namespace": "staging", "kind": "StatefulSet", "name": "db"}]});
     client.is_refused("POST", "/shutdowns", stateful, 400, "Its claims are deleted");
     client.is_refused("POST", "/shutdowns", wish, 400, "not known to have been idle");

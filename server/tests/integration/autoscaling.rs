@@ -65,7 +65,7 @@ fn every_transition_between_modes() {
 #[test]
 fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
     let mut pilot = Pilot::new("steps");
-    pilot.used(FORTNIGHT, 32.0, 118.0);
+    pilot.used(FORTNIGHT, 38.0, 118.0);
     let created = pilot.create("web", "recreate", json!({}));
     let change = created.proposed;
     pilot.approve(created);
@@ -82,7 +82,7 @@ fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
         (version, json!("verified"))
     );
 
-    pilot.later(23, 28.0, 118.0);
+    pilot.later(23, 34.0, 118.0);
     pilot.pass();
     assert_eq!(pilot.target()["cpu"], "80m");
     pilot.clock.advance(2 * HOUR);
@@ -90,12 +90,12 @@ fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
         (pilot.until(Standing::Frozen).row.experiment.mode, &pilot.target()["cpu"]),
         (Mode::Recreate, &json!("80m"))
     );
-    pilot.used(3, 28.0, 118.0);
+    pilot.used(3, 34.0, 118.0);
     pilot.pass();
     assert_eq!(pilot.target()["cpu"], "64m");
     pilot.until(Standing::Watching);
 
-    pilot.later(48, 32.0, 118.0);
+    pilot.later(48, 38.0, 118.0);
     let detail = pilot.until(Standing::Steady);
     pilot.let_the_updater_run();
     assert_eq!((pilot.target()["cpu"].take(), VPA.disruptions("steps").evicted), (json!("64m"), 4));
@@ -141,7 +141,7 @@ fn an_oom_kill_after_a_reduction_restores_holds_and_asks_for_a_higher_limit() {
     let proposed = pilot.change(Some(change));
     assert_eq!(
         proposed["items"]["items"][0]["containers"][0]["after"],
-        json!({"requests.cpu": "100m", "requests.memory": "200Mi", "limits.memory": "512Mi"})
+        json!({"requests.cpu": "100m", "requests.memory": "200Mi", "limits.memory": "672Mi"})
     );
     pilot.later(48, 28.0, 60.0);
     pilot.let_the_updater_run();
@@ -161,8 +161,8 @@ fn follow_resizes_by_the_hour_and_drops_to_steady_after_an_eviction() {
             CLUSTER.running_pods("followed").iter().all(requested).then_some(())
         })
     };
-    // 6% and 2m over the last hour, which is far more than a fifth off.
-    reaches_the_pods("55m");
+    // 5% and 3m over the last hour, which is far more than a fifth off.
+    reaches_the_pods("56m");
     pilot.later(1, 53.0, 118.0);
     reaches_the_pods("60m");
     assert_eq!(VPA.disruptions("followed"), Disruptions { evicted: 0, resized: 4 });
@@ -174,8 +174,8 @@ fn follow_resizes_by_the_hour_and_drops_to_steady_after_an_eviction() {
         pilot.pass();
         pilot.detail("web").row.situation.reason.contains("was evicted instead of resized").then_some(())
     });
-    // The steady model's 53m, 23m and 10m.
-    reaches_the_pods("90m");
+    // The steady model's 50m, 19m and 5m.
+    reaches_the_pods("75m");
 }
 
 #[test]
@@ -205,7 +205,7 @@ fn no_eviction_follows_a_pause_or_a_freeze() {
     });
     for expected in ["Recreate", "Initial", "Recreate"] {
         pilot.pass();
-        assert_eq!((mode(&pilot), pilot.target()["cpu"].take()), (json!(expected), json!("300m")));
+        assert_eq!((mode(&pilot), pilot.target()["cpu"].take()), (json!(expected), json!("320m")));
         pilot.later(1, 240.0, 120.0);
     }
 }

@@ -25,13 +25,13 @@ fn assert_same_numbers(other: &Output) {
 
 #[test]
 fn victoria_metrics_gives_the_same_numbers() {
-    let store = MetricsStore::victoria_metrics(&shop::history(*ANCHOR));
+    let store = MetricsStore::victoria_metrics(&shop_history());
     assert_same_numbers(&scan(&source(&store.url)).ok());
 }
 
 #[test]
 fn queries_are_split_until_they_fit_the_sample_limit() {
-    let store = MetricsStore::prometheus_with(&shop::history(*ANCHOR), &["--query.max-samples=2500"]);
+    let store = MetricsStore::prometheus_with(&shop_history(), &["--query.max-samples=2500"]);
     let store_url = store.url.clone();
     let gateway = Gateway::start(move |_| Reply::Forward(store_url.clone()));
     assert_same_numbers(&scan(&source(&gateway.url)).ok());
@@ -192,4 +192,55 @@ fn a_private_ca_is_trusted_only_when_named() {
         scan(&format!("{} --prometheus-ca-file {}", source(&store.url), authority.display())).ok().web(),
         web_answer()
     );
+}
+
+#[test]
+fn google_is_asked_again_without_the_parameters_of_thanos() {
+    let google = Gateway::start(|call| {
+        let names = ["partial_response", "dedup", "max_source_resolution"];
+        let Some(name) = names.into_iter().find(|name| !call.parameter(name).is_empty()) else { return forward() };
+        let message = format!("Invalid JSON payload received. Unknown name {name:?}: Cannot bind query parameter.");
+        Reply::Answer(
+            400,
+            json!({"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}).to_string(),
+        )
+    });
+    assert_eq!(scan(&source(&google.url)).ok().web(), web_answer());
+}
+
+#[test]
+fn the_warning_of_thanos_before_its_oldest_block_is_no_partial_answer() {
+    let thanos = Gateway::start(|call| match call.range() {
+        Some((_, end)) if end < *ANCHOR - 12 * DAY && call.path.ends_with("query_range") => {
+            let (data, warning) =
+                (json!({"resultType": "matrix", "result": []}), "No StoreAPIs matched for this query");
+            Reply::Answer(200, json!({"status": "success", "data": data, "warnings": [warning]}).to_string())
+        }
+        _ => forward(),
+    });
+    assert_eq!(scan(&source(&thanos.url)).ok().web(), web_answer());
+}
+
+#[test]
+fn azure_may_lower_the_case_of_label_values() {
+    let store = MetricsStore::prometheus(&shop_history().map(|mut series| {
+        series.labels.values_mut().for_each(|value| value.make_ascii_lowercase());
+        [series]
+    }));
+    assert_same_numbers(&scan(&source(&store.url)).ok());
+}
+
+pub fn too_large() -> Reply {
+    let error = "query processing would load too many samples into memory in query execution";
+    Reply::Answer(422, json!({"status": "error", "errorType": "execution", "error": error}).to_string())
+}
+
+#[test]
+fn a_probe_that_is_too_large_is_split_by_namespace() {
+    let strict = Gateway::start(|call| {
+        let query = call.parameter("query");
+        let is_wide = query.contains("container_") && query.contains("shop") == query.contains("backoffice");
+        if call.range().is_none() && is_wide { too_large() } else { forward() }
+    });
+    assert_eq!(scan(&source(&strict.url)).ok().web(), web_answer());
 }

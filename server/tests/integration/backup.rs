@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use clap::Parser;
 use plimsoll::clock::Clock;
+use plimsoll::cluster::Json;
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use plimsoll_end2end::{Postgres, eventually};
 use plimsoll_model::Caller;
@@ -134,5 +135,51 @@ fn what_each_release_stored_still_opens() {
             });
             assert_eq!(found, expected, "{}", folder.display());
         }
+    }
+}
+
+/// 0.1.0 stored each kind of change in each state.
+#[test]
+fn every_change_of_the_first_release_still_opens_and_a_backup_migrates_nothing() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases/0.1.0/changes");
+    let unpacked = |name: &str| zstd::decode_all(std::fs::File::open(format!("{folder}/{name}")).unwrap()).unwrap();
+    let expected: Vec<Value> = serde_json::from_slice(&unpacked("expected.json.zst")).unwrap();
+    let (scratch, postgres) = (tempfile::tempdir().unwrap(), Postgres::start());
+    std::fs::write(scratch.path().join("db"), unpacked("database.zst")).unwrap();
+    let sqlite = format!("sqlite://{}/db", scratch.path().display());
+
+    plimsoll(&format!("backup {}/backup --database {sqlite}", scratch.path().display())).ok();
+    RUNTIME.block_on(async {
+        sqlx::any::install_default_drivers();
+        let pool = sqlx::AnyPool::connect(&sqlite).await.unwrap();
+        let schema = sqlx::query_scalar::<_, i64>("SELECT MAX(version) FROM _sqlx_migrations");
+        assert_eq!(schema.fetch_one(&pool).await.unwrap(), 3);
+        pool.close().await;
+    });
+    plimsoll(&format!("restore {folder}/backup --database {}", postgres.url)).ok();
+
+    assert_eq!(expected.len(), 300);
+    for (url, is_restored) in [(&sqlite, false), (&postgres.url, true)] {
+        let flags = format!("{} --cluster-name sandbox --database {url}", source(&PROMETHEUS.url));
+        let (instance, admin) = (Arc::new(instance(&flags, &Clock::default())), Caller::admin("tester"));
+        RUNTIME.block_on(async {
+            let options = ServiceOptions::parse_from(["plimsoll", "--leader-election=false"]);
+            let dashboard = Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap();
+            for stored in &expected {
+                let (id, kind) = (stored["id"].as_u64().unwrap(), &stored["kind"]);
+                let change = json!(dashboard.services.changes.get(&admin, id, None).await.unwrap());
+                let each = |field: &str| json!(column(&change["items"], field));
+                assert_eq!(each("diff"), stored["diffs"], "{id}, {kind}");
+                if is_restored && ["approved", "applying"].contains(&stored["state"].text()) {
+                    assert!(change["halted"].is_string(), "{id}, {kind}");
+                } else {
+                    assert_eq!(
+                        (&change["state"], &each("state")),
+                        (&stored["state"], &stored["items"]),
+                        "{id}, {kind}"
+                    );
+                }
+            }
+        });
     }
 }

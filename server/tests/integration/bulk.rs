@@ -195,7 +195,7 @@ fn a_pushed_experiment_needs_no_cluster() {
         api.is_refused("POST", &format!("{path}/usage"), json!([latecomer]), 409, "in one request");
         assert_eq!(
             api.get(path)["evidence"]["workload"]["containers"][0]["advice"]["recommended"],
-            resources(0.34, None, 832, Some(832))
+            resources(0.34, None, 832, None)
         );
         assert_contains(api.page(&path.replace("/experiments", "/experiments/named")).1, "Box plot of memory");
     });

@@ -2,7 +2,9 @@
 //! arguments, its Secrets and its service account's token.
 
 use plimsoll::cluster::Json;
-use plimsoll_end2end::{History, MetricsStore, Postgres, User, Vpa, custom_kind, definition, eventually, run, staging};
+use plimsoll_end2end::{
+    History, MetricsStore, Postgres, User, Vpa, custom_kind, definition, eventually, run, staging, witnesses,
+};
 use serde_json::{Value, json};
 
 use crate::client::{Client, PASSWORD};
@@ -196,6 +198,8 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
     let (yard, postgres, mut history) = (Yard::with_nodes(4), Postgres::start(), History::default());
     let _vpa = Vpa::install(&yard.0);
     staging::add_history(&mut history, *ANCHOR);
+    witnesses::add_history(&mut history, *ANCHOR);
+    witnesses::create(&yard.0);
     yard.0.apply(&staging::manifests());
     yard.0.apply(&definition("capacitybuffers.yaml", "autoscaling.x-k8s.io/v1beta1", "CapacityBuffer", "Namespaced"));
     yard.deploy("web", 2, 100, json!({}));

@@ -17,7 +17,7 @@ fn advice(instance: &Instance, id: &WorkloadId) -> Advice {
 }
 
 #[test]
-fn usage_is_read_in_bulk_once_and_after_a_restart_only_new_time_is() {
+fn usage_is_read_in_bulk_once_and_after_a_restart_only_the_last_hours_are() {
     let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
     let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::default());
     let flags = format!(
@@ -36,33 +36,36 @@ fn usage_is_read_in_bulk_once_and_after_a_restart_only_new_time_is() {
     let restarted = instance(&flags, &clock);
     RUNTIME.block_on(restarted.collect());
     let earliest = gateway.take_calls().iter().filter_map(|call| call.range()).map(|(start, _)| start).min().unwrap();
-    assert!(earliest > before - HOUR, "it went back {} s", before - earliest);
+    assert!(earliest > before - 3 * HOUR, "it went back {} s", before - earliest);
     let web = advice(&restarted, &WorkloadId::new("shop", "Deployment", "web"));
     assert_eq!((json!(web.recommended), web.coverage.observed_seconds), (web_answer(), 15 * DAY));
 }
 
 #[test]
 fn the_throttled_share_is_stored_whether_no_pod_is_throttled_or_one_or_very_many() {
-    let (mut history, days) = (History::default(), [(0, 0), (1, 1), (2, 101)]);
+    let (mut history, days) = (History::default(), [(0, 0), (1, 1), (2, 101), (3, 100)]);
     let hour = |day: i64| *ANCHOR - day * 3 * DAY - HOUR..*ANCHOR - day * 3 * DAY + HOUR;
     for (day, throttled) in days {
         for number in 0..=throttled {
-            let name = format!("web-1-{day}-{number}");
+            let name = format!("web-1-{day}-{number:045}");
             let mut pod = history.pod("shop", &name, &["ReplicaSet/web-1", "Deployment/web"], "small-1", hour(day));
             pod.container("app", |_| 0.1, |_| 100.0).throttled("app", if number == 0 { 0.0 } else { 0.25 });
         }
     }
-    let store = MetricsStore::prometheus(&history);
-    for how in ["auto", "range"] {
-        let instance = instance(&format!("{} --prometheus-read {how}", source(&store.url)), &Clock::default());
+    let store = MetricsStore::prometheus(&history.named_after(&CLUSTER));
+    let (gateway, _) = switchable(&store);
+    for (how, url) in [("auto", &store.url), ("range", &gateway.url)] {
+        let instance = instance(&format!("{} --prometheus-read {how}", source(url)), &Clock::default());
         RUNTIME.block_on(instance.collect());
         let shares = days.map(|(day, _)| {
             let slot = slot_at(hour(day).start + HOUR / 2);
             let (web, slots) = (WorkloadId::new("shop", "Deployment", "web"), slot..slot + 1);
             RUNTIME.block_on(instance.store.usage(&web, &slots)).unwrap()["app"].at(Column::Throttled, slot)
         });
-        assert_eq!(shares, [Some(0.0), Some(0.25), Some(0.25)], "{how}");
+        assert_eq!(shares, [Some(0.0), Some(0.25), Some(0.25), Some(0.25)], "{how}");
     }
+    let longest = gateway.take_calls().iter().map(|call| call.parameter("query").len()).max().unwrap();
+    assert!(longest <= 16 << 10, "VictoriaMetrics would refuse a query of {longest} bytes");
 }
 
 #[test]
@@ -97,8 +100,8 @@ fn pages_never_query_prometheus() {
     {
         assert_eq!(server.get(page).0, 200);
     }
-    // A refresh may fall due meanwhile, but it reads only the last few slots.
-    assert!(gateway.take_calls().iter().filter_map(|call| call.range()).all(|(start, end)| end - start < HOUR));
+    // A refresh may fall due meanwhile, but it reads only the last hours.
+    assert!(gateway.take_calls().iter().filter_map(|call| call.range()).all(|(start, end)| end - start < 3 * HOUR));
 }
 
 /// metrics-server needs real kubelets, so a CRD of the same name and shape stands in for it.
@@ -132,7 +135,7 @@ fn without_prometheus_the_metrics_api_is_sampled() {
         clock.advance(300);
     }
     let advice = advice(&instance, &WorkloadId::new("sampled", "Pod", "app"));
-    // 500 MiB plus the usual margins, 15% for sampling, and on the limit 15% for a short history.
-    assert_eq!(json!(advice.recommended), resources(0.31, None, 688, Some(768)));
+    // 500 MiB plus the usual margins, and 15% for sampling.
+    assert_eq!(json!(advice.recommended), resources(0.31, None, 688, None));
     assert!(advice.notices.iter().any(|notice| notice.code == NoticeCode::SampledUsage));
 }

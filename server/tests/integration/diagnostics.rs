@@ -36,7 +36,7 @@ fn each_missing_permission_is_named_with_its_effect_and_fix() {
     assert_contains(&doctor, "Fix: Grant its account get, list and watch on rollouts.argoproj.io.");
 
     let canary = scan(&flags).ok().container("canary", "app");
-    assert_eq!((&canary["kind"], &canary["recommended"]), (&json!("Rollout"), &resources(0.12, None, 240, Some(240))));
+    assert_eq!((&canary["kind"], &canary["recommended"]), (&json!("Rollout"), &resources(0.12, None, 240, None)));
     assert_notice(&canary, "owner-unreadable", "may not list and watch rollouts.argoproj.io");
 }
 

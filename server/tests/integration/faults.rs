@@ -1,14 +1,14 @@
 //! Each fault ends with nothing lost, and no write to the cluster made twice.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use plimsoll::clock::Clock;
 use plimsoll::store::Batch;
 use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{
-    ApiProxy, Fault, Gateway, History, MetricsStore, Postgres, Reply, definition, eventually, staging,
+    ApiProxy, Fault, Gateway, History, MetricsStore, Postgres, Reply, definition, eventually, staging, witnesses,
 };
 use plimsoll_model::{Moment, Report, WorkloadId};
 use serde_json::{Value, json};
@@ -35,13 +35,19 @@ fn serve_through(proxy: &ApiProxy, flags: &str) -> Server {
 }
 
 fn usage() -> String {
-    format!("--prometheus-url={}", PROMETHEUS.url)
+    static STORE: LazyLock<MetricsStore> = LazyLock::new(|| {
+        let mut history = History::default();
+        witnesses::add_history(&mut history, *ANCHOR);
+        MetricsStore::prometheus(&history)
+    });
+    format!("--prometheus-url={}", STORE.url)
 }
 
 fn yard_with_web() -> Yard {
     let yard = Yard::with_nodes(2);
     yard.deploy("web", 2, 100, json!({}));
     yard.0.wait_for_pods("default", 2);
+    witnesses::create(&yard.0);
     yard
 }
 
@@ -49,6 +55,7 @@ fn yard_with_web() -> Yard {
 fn kills_at_random_points_in_every_kind_of_change() {
     let (yard, mut history, mut random) = (yard_with_web(), History::default(), fastrand::Rng::with_seed(9));
     staging::add_history(&mut history, *ANCHOR);
+    witnesses::add_history(&mut history, *ANCHOR);
     for manifests in [
         staging::manifests(),
         plimsoll("crds").ok().stdout,

@@ -4,7 +4,9 @@ use std::sync::LazyLock;
 
 use plimsoll::cluster::Json;
 use plimsoll_end2end::mig::{MANIFESTS, MigManager, add_history};
-use plimsoll_end2end::{Cluster, History, MetricsStore, Series, User, Vpa, custom_kind, definition, eventually};
+use plimsoll_end2end::{
+    Cluster, History, MetricsStore, Series, User, Vpa, custom_kind, definition, eventually, witnesses,
+};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -14,6 +16,7 @@ const OTHERS: [&str; 4] = ["honoured", "legacy", "chat", "sliced"];
 
 static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
     let mut history = History::default();
+    witnesses::add_history(&mut history, *ANCHOR);
     for (name, gib) in ["embed"].into_iter().chain(OTHERS).zip([6.0, 15.0, 30.0, 72.0, 6.0]) {
         add_history(&mut history, name, gib, *ANCHOR);
     }
@@ -48,6 +51,7 @@ impl Site {
         let cluster = Cluster::start();
         let _manager = MigManager::install(&cluster);
         cluster.apply(manifests);
+        witnesses::create(&cluster);
         cluster.wait_for_pods("ml", 2);
         Self { _manager, cluster, database: Database::new() }
     }

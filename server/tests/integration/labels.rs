@@ -89,7 +89,7 @@ fn several_clusters_are_never_merged() {
 #[test]
 fn without_owner_metrics_live_pods_are_sized_and_the_loss_is_named() {
     let mut history = History::default();
-    history.pod("shop", "cache-0", &[], "large-1", *ANCHOR - 8 * DAY..*ANCHOR + DAY).container(
+    history.pod("shop", "cache-0", &[], "large-1", *ANCHOR - 3 * DAY..*ANCHOR + DAY).container(
         "cache",
         |_| 0.04,
         |_| 400.0,
@@ -97,7 +97,16 @@ fn without_owner_metrics_live_pods_are_sized_and_the_loss_is_named() {
     let (scan, doctor) = observe_history("", &history.map(|series| series.is_cadvisor().then_some(series)));
 
     let cache = scan.container("cache", "cache");
-    assert_eq!(cache["recommended"], resources(0.07, None, 496, Some(496)));
+    assert_eq!(cache["recommended"], resources(0.07, None, 496, Some(512)));
+    for name in [
+        "container_memory_rss",
+        "container_network_receive_bytes_total",
+        "kube_pod_container_status_last_terminated_reason",
+        "kube_pod_container_status_last_terminated_exitcode",
+        "History",
+    ] {
+        assert_eq!(doctor.check(name)["verdict"], "degraded", "{name}");
+    }
     assert_notice(&cache, "past-pods-missing", "kube_pod_owner");
     assert_contains(scan.ok().stderr, "warning: Prometheus has no kube_pod_owner. Past pods are missing");
     assert_contains(
@@ -116,4 +125,42 @@ fn without_replica_set_owners_past_rollouts_are_found_by_name() {
 fn five_minute_scrapes_still_give_cpu() {
     let (scan, _) = observe("", cadvisor_only(|series| series.during(|time| time % 300 == 150)));
     assert_eq!(scan.ok().web(), web_answer());
+}
+
+#[test]
+fn series_that_differ_in_a_label_are_copies_or_parts_or_else_declined() {
+    let pairs = [
+        ("cluster", ["", "edge"]),
+        ("tenant_id", ["a", "b"]),
+        ("region", ["", "eu"]),
+        ("env", ["prod", "test"]),
+        ("rack", ["a", "b"]),
+    ];
+    // One store holds every case, and the label `case` picks one.
+    let store = MetricsStore::prometheus(&web_history().map(|series| {
+        let series = series.during(|time| time > *ANCHOR - 2 * DAY);
+        let mut all = Vec::new();
+        for (label, values) in pairs {
+            all.extend(values.map(|value| series.clone().with("case", label).with(label, value)));
+        }
+        let mut part = series.with("case", "cpu");
+        if part.metric == "container_cpu_usage_seconds_total" {
+            part.samples.iter_mut().for_each(|sample| sample.1 /= 2.0);
+            all.extend(["cpu00", "cpu01"].map(|core| part.clone().with("cpu", core)));
+        } else {
+            all.push(part);
+        }
+        all.retain(|own| !own.samples.is_empty());
+        all
+    }));
+    let case = |flags: &str| scan(&format!("{} --prometheus-matcher case={flags}", source(&store.url)));
+    for (label, _) in pairs {
+        let declined = case(label).fails_with("--prometheus-matcher");
+        assert_contains(&declined.stderr, label);
+        assert_eq!(declined.web(), Value::Null, "{label}");
+    }
+    for flags in ["cpu", "rack --prometheus-copy-label rack", "env --prometheus-matcher env=prod"] {
+        // The spike is older than these two days, whose peak is 346 MiB.
+        assert_eq!(case(flags).ok().web(), resources(0.34, None, 448, Some(2048)), "{flags}");
+    }
 }

@@ -79,7 +79,7 @@ impl Pilot {
             readings: slots.clone().map(|slot| (slot, reading)).collect(),
         };
         let id = ContainerId { workload: WorkloadId::new(self.team.0, "Deployment", "web"), container: "app".into() };
-        let span = Span { slots: end - 30 * SLOTS_PER_DAY..end, source: "test".into(), fidelity: Fidelity::Full };
+        let span = Span::new(end - 30 * SLOTS_PER_DAY..end, "test".into(), Fidelity::Full);
         let usage = [(id, Usage::from_pods(slots, &[pod]))].into();
         RUNTIME.block_on(self.dashboard.instance.store.record(&usage, &[self.team.0.into()], &span)).unwrap();
     }

@@ -12,16 +12,16 @@ fn refusals(team: &Team) -> usize {
 }
 
 #[test]
-fn the_suggested_quota_admits_a_rollout_at_hpa_maximum_and_a_fifth_less_does_not() {
+fn the_suggested_quota_admits_a_rollout_at_hpa_maximum_and_one_without_room_for_it_does_not() {
     let team = Team::with("budgeted", &["other"]);
     let mut web = team.deployment("web");
     web["spec"]["strategy"] = json!({"rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}});
     CLUSTER.apply(&web.to_string());
     team.kubectl("autoscale deployment web --cpu=80% --min=2 --max=6");
     CLUSTER.wait_for_pods(team.0, 4);
-    // 4 pods now, 4 more at the maximum and 2 of surge, at 20m each, and a tenth of the 4.
+    // 4 pods now, 4 more at the maximum, 2 of surge and 2 that stop, at 20m each, and a tenth of the 4.
     let printed = plimsoll(&format!("quotas --output json {}", team.source())).ok().json();
-    assert_eq!(find(&printed["namespaces"], json!({"namespace": team.0}))["hard"], json!({"requests.cpu": "208m"}));
+    assert_eq!(find(&printed["namespaces"], json!({"namespace": team.0}))["hard"], json!({"requests.cpu": "248m"}));
 
     let server = team.serve("");
     let change = format!("/changes/{}", server.anonymous().ok("POST", "/quotas/budgeted", json!({}))["id"]);
@@ -32,7 +32,7 @@ fn the_suggested_quota_admits_a_rollout_at_hpa_maximum_and_a_fifth_less_does_not
     team.kubectl("rollout restart deployment/web");
     team.kubectl("rollout status deployment/web --timeout=200s");
 
-    // 208m / 1.25, which holds the 8 pods and no surge pod.
+    // This holds the 8 pods and no surge pod.
     CLUSTER.wait_for_pods(team.0, 8);
     team.kubectl(r#"patch quota plimsoll -p {"spec":{"hard":{"requests.cpu":"166m"}}}"#);
     eventually("it is nearly full", || {
@@ -62,7 +62,7 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
     let (author, local, admin) =
         (server.person("author", "proposer:limited"), server.person("local", "admin:limited"), server.sign_in("admin"));
     let hard = |name: &str| CLUSTER.get(&format!("quota {name} -n limited"))["spec"]["hard"].take();
-    assert_contains(&author.get("/quotas/limited")["warnings"], "allows 10 cores of cpu, where 64m would do");
+    assert_contains(&author.get("/quotas/limited")["warnings"], "allows 10 cores of cpu, where 84m would do");
 
     let proposed = author.ok("POST", "/quotas/limited", json!({"limit_range": true}));
     let change = format!("/changes/{}", proposed["id"]);
@@ -70,7 +70,7 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
     local.is_refused("POST", &format!("{change}/approve"), Value::Null, 403, "all namespaces");
     admin.act(&change, "approve");
     admin.wait_until(&change, "verified");
-    assert_eq!((hard("general"), hard("jobs")), (json!({"cpu": "64m", "services": "3"}), json!({"pods": "50"})));
+    assert_eq!((hard("general"), hard("jobs")), (json!({"cpu": "84m", "services": "3"}), json!({"pods": "50"})));
     assert_contains(team.kubectl("run bare --image=bare --dry-run=server -o json"), r#""cpu": "20m""#);
 
     admin.wait_until(&format!("/changes/{}", admin.act(&change, "undo")["id"]), "verified");
@@ -79,9 +79,9 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
         "/changes/{}",
         eventually("the undo is seen", || author.call("POST", "/quotas/limited", json!({})).1["id"].as_u64())
     );
-    team.kubectl("scale deployment web --replicas=4");
+    team.kubectl("scale deployment web --replicas=5");
     eventually("the new pods are seen", || {
-        admin.get("/quotas/limited").to_string().contains("80m of 10").then_some(())
+        admin.get("/quotas/limited").to_string().contains("100m of 10").then_some(())
     });
-    admin.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "below the 80m in use");
+    admin.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "below the 100m in use");
 }

@@ -1,7 +1,7 @@
 //! Streamed remote read stores what range queries do.
 
 use plimsoll::clock::Clock;
-use plimsoll_end2end::shop::{self, DAY, HOUR};
+use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{History, MetricsStore, Series};
 use plimsoll_engine::time::{days_before, slot_at};
 use plimsoll_engine::usage::Column::*;
@@ -10,7 +10,7 @@ use crate::support::*;
 
 /// The shop, and a pod whose series are as awkward as they come.
 fn awkward_history() -> History {
-    let (mut history, start) = (shop::history(*ANCHOR), *ANCHOR - 2 * DAY);
+    let (mut history, start) = (shop_history(), *ANCHOR - 2 * DAY);
     let noise = |time: i64| fastrand::Rng::with_seed(time as u64).f64();
     let owners = ["ReplicaSet/fresh-1", "Deployment/fresh"];
     // Its scrapes lie on the edges of slots.
@@ -106,8 +106,7 @@ fn over_staleness_markers() {
         "{{job_name: live, scrape_interval: 200ms, static_configs: [{{targets: ['{}']}}]}}",
         exporter.url.replace("http://", "")
     );
-    let past = shop::history(*ANCHOR)
-        .map(|series| [series.during(|time| (*ANCHOR - DAY..*ANCHOR - 3 * HOUR).contains(&time))]);
+    let past = shop_history().map(|series| [series.during(|time| (*ANCHOR - DAY..*ANCHOR - 3 * HOUR).contains(&time))]);
     let store = MetricsStore::prometheus_of(&[&past], &[], &format!("scrape_configs: [{job}]"));
     plimsoll_end2end::eventually("it has come and gone", || {
         (scrapes.load(std::sync::atomic::Ordering::Relaxed) > 12).then_some(())

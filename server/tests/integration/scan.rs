@@ -24,8 +24,15 @@ fn history_follows_the_workload_across_a_rollout_and_keeps_a_one_sample_peak() {
 fn terms_and_profiles_can_be_chosen() {
     // The week's peak is 346 MiB; the 99th percentile is hour 23's 280m, and 20%, 53m and 10m more is 399m.
     let web = scan(&format!("{} --term Medium --profile performance", source(&PROMETHEUS.url))).ok().web();
-    assert_eq!((&web["memory_request_bytes"], &web["memory_limit_bytes"]), (&json!(512 << 20), &json!(1120 << 20)));
+    assert_eq!((&web["memory_request_bytes"], &web["memory_limit_bytes"]), (&json!(512 << 20), &json!(2048_u64 << 20)));
     assert_eq!(web["cpu_request_cores"], 0.4);
+}
+
+#[test]
+fn memory_limits_are_sized_only_for_those_who_ask() {
+    // 700 MiB plus 50%, 64 MiB, and one and a half times the 378 MiB or so from the median to the spike.
+    let web = scan(&format!("{} --memory-limits size", source(&PROMETHEUS.url))).ok().web();
+    assert_eq!(web, resources(0.34, None, 832, Some(1696)));
 }
 
 #[test]
@@ -51,7 +58,7 @@ fn sidecars_init_containers_and_overhead_add_up_as_the_quota_controller_adds_the
     assert!((requested["cores"].as_f64().unwrap() - quota("requests.cpu")).abs() < 1e-9, "{requested} {used}");
     assert_eq!(requested["bytes"], quota("requests.memory"));
 
-    assert_eq!(SCAN.container("web", "logs")["recommended"], resources(0.045, None, 112, Some(112)));
+    assert_eq!(SCAN.container("web", "logs")["recommended"], resources(0.045, None, 112, None));
     assert_notice(&SCAN.container("web", "proxy"), "injected-sidecar", "left out of the YAML");
 }
 
@@ -60,13 +67,13 @@ fn oom_kills_count_once_and_only_inside_the_window_and_a_restart_doubles_no_peak
     let cache = SCAN.container("cache", "cache");
     assert_notice(&cache, "oom-killed", "2 times at a limit of 512 MiB");
     // Adding the dead container's 400 MiB to the new one's would have given 928 MiB.
-    assert_eq!(cache["recommended"], resources(0.07, None, 624, Some(640)));
+    assert_eq!(cache["recommended"], resources(0.07, None, 624, Some(832)));
 }
 
 #[test]
 fn an_hpa_holds_the_request_and_throttling_raises_the_limit() {
     let api = SCAN.container("api", "api");
-    assert_eq!(api["recommended"], resources(0.5, Some(0.9), 288, Some(288)));
+    assert_eq!(api["recommended"], resources(0.5, Some(0.9), 288, None));
     assert_notice(&api, "hpa-scale-point", "which is 400m");
     assert_notice(&api, "cpu-throttled", "100% of the time");
 }
@@ -74,14 +81,15 @@ fn an_hpa_holds_the_request_and_throttling_raises_the_limit() {
 #[test]
 fn a_jvm_keeps_room_for_its_start_and_its_heap() {
     let ledger = SCAN.container("ledger", "jvm");
-    assert_eq!(ledger["recommended"], resources(1.75, Some(1.75), 1280, Some(1280)));
+    // 700 MiB plus 50%, 32% for the six days of a fortnight that were not seen, and 64 MiB. The heap needs 1280 MiB.
+    assert_eq!(ledger["recommended"], resources(1.75, Some(1.75), 1344, Some(1344)));
     assert_notice(&ledger, "startup-cpu", "1.75 cores, against 100m");
 }
 
 #[test]
 fn cron_jobs_are_sized_by_their_runs_unless_those_are_too_short_to_see() {
     let report = SCAN.container("report", "report");
-    assert_eq!(report["recommended"], resources(0.9, None, 496, Some(496)));
+    assert_eq!(report["recommended"], resources(0.9, None, 496, None));
     assert_eq!(report["coverage"]["runs"], 15);
     let ping = SCAN.container("ping", "ping");
     assert_eq!(ping["recommended"], Value::Null);
@@ -91,15 +99,15 @@ fn cron_jobs_are_sized_by_their_runs_unless_those_are_too_short_to_see() {
 
 #[test]
 fn custom_owners_are_followed() {
-    assert_eq!(SCAN.container("canary", "app")["recommended"], resources(0.12, None, 240, Some(240)));
+    assert_eq!(SCAN.container("canary", "app")["recommended"], resources(0.12, None, 240, None));
     assert_notice(&SCAN.container("events-broker", "app"), "managed-by-owner", "Broker events");
-    assert_eq!(SCAN.container("toolbox", "shell")["recommended"], resources(0.12, None, 240, Some(240)));
+    assert_eq!(SCAN.container("toolbox", "shell")["recommended"], resources(0.12, None, 240, None));
 }
 
 #[test]
 fn a_daemon_set_is_sized_for_its_largest_pod_within_the_limit_range() {
     let agent = SCAN.container("agent", "agent");
-    assert_eq!(agent["recommended"], resources(0.025, None, 928, Some(928)));
+    assert_eq!(agent["recommended"], resources(0.025, None, 928, None));
     assert_notice(&agent, "uneven-pods", "800 MiB of memory and the smallest 100 MiB");
 }
 
@@ -122,10 +130,10 @@ fn the_table_and_csv_carry_the_same_numbers() {
     };
     assert_contains(
         output("CSV"),
-        "shop,Deployment,web,app,2,long,cost,1,,2147483648,2147483648,0.33,,671088640,872415232,\n",
+        "shop,Deployment,web,app,2,long,cost,1,,2147483648,2147483648,0.34,,872415232,2147483648,\n",
     );
     let table = output("table").split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_contains(&table, "shop Deployment/web app 2 1 → 330m - 2Gi → 640Mi 2Gi → 832Mi");
+    assert_contains(&table, "shop Deployment/web app 2 1 → 340m - 2Gi → 832Mi 2Gi");
     assert_contains(&table, "worth €");
 }
 

@@ -9,7 +9,7 @@ use crate::support::*;
 #[test]
 fn the_dashboard_gives_the_answers_of_scan() {
     let server = Server::start(&format!("serve {}", source(&PROMETHEUS.url)));
-    let page = server.wait_for("/workloads/shop/Deployment/web", "cpu: 330m # was 1");
+    let page = server.wait_for("/workloads/shop/Deployment/web", "cpu: 340m # was 1");
     assert!(!page.contains("- name: proxy") && !page.contains("hunter2"));
     assert_contains(server.get("/workloads/backoffice/Rollout/canary").1, "manifest of Deployment canary-template");
 

@@ -28,14 +28,14 @@ async fn record(store: &Store, slots: Range<Slot>, mib: f64) -> anyhow::Result<(
     let readings =
         slots.clone().map(|slot| (slot, Reading { memory: Some(mib * MIB), ..Reading::default() })).collect();
     let usage = Usage::from_pods(slots.clone(), &[PodReadings { pod: "web-1".into(), node: None, readings }]);
-    let span = Span { slots: 0..slots.end, source: "test".into(), fidelity: Fidelity::Sampled };
+    let span = Span::new(0..slots.end, "test".into(), Fidelity::Sampled);
     let containers =
         ["app", "sidecar"].map(|name| (ContainerId { workload: web(), container: name.into() }, usage.clone()));
     store.record(&BTreeMap::from(containers), &["shop".into()], &span).await
 }
 
 async fn peaks(store: &Store, slots: &[Slot]) -> Vec<Option<f64>> {
-    let usage = StoredBlock::join(&store.blocks(&web(), &(0..1000)).await.unwrap(), &(0..1000)).unwrap();
+    let usage = StoredBlock::join(&store.blocks(&web(), &(0..1000)).await.unwrap(), &(0..1000));
     slots.iter().map(|&slot| Some(usage.get("app")?.at(Column::MemoryMax, slot)? / MIB)).collect()
 }
 
@@ -51,7 +51,7 @@ fn usage_merges_over_days_and_reopens_and_no_reread_lowers_a_peak() {
                 peaks(&reopened, &[279, 280, 299, 300, 310]).await,
                 [None, Some(500.0), Some(500.0), Some(100.0), None]
             );
-            let span = Span { slots: 0..310, source: "test".into(), fidelity: Fidelity::Sampled };
+            let span = Span::new(0..310, "test".into(), Fidelity::Sampled);
             assert_eq!(reopened.spans().await.unwrap(), [("shop".into(), span)].into());
         });
     });
@@ -89,7 +89,8 @@ fn clusters_are_kept_apart_and_pruning_moves_the_span() {
             record(&staging, 0..700, 7.0).await.unwrap();
             let euros = Prices { currency: "EUR".into(), ..Prices::default() };
             assert!(prod.commit(Batch::default().put(&Prices::default()).put(&euros)).await.unwrap());
-            prod.prune(300).await.unwrap();
+            prod.prune(300, &BTreeMap::new()).await.unwrap();
+            staging.prune(300, &[("shop".into(), 0)].into()).await.unwrap();
 
             assert_eq!(peaks(&prod, &[287, 288]).await, [None, Some(500.0)]);
             assert_eq!(peaks(&staging, &[287, 288]).await, [Some(7.0), Some(7.0)]);
@@ -101,15 +102,17 @@ fn clusters_are_kept_apart_and_pruning_moves_the_span() {
 }
 
 #[test]
-fn a_failed_write_stores_neither_usage_nor_progress() {
+fn a_damaged_block_stays_with_its_container_and_stops_no_write() {
     on_both_databases(|url| {
         RUNTIME.block_on(async {
             let store = Store::open(url, "prod").await.unwrap();
             let id = ContainerId { workload: web(), container: "sidecar".into() };
             store.put_blocks(&[StoredBlock { id, day: 0, bytes: vec![1, 2, 3] }]).await.unwrap();
-            assert_contains(format!("{:#}", record(&store, 0..10, 1.0).await.unwrap_err()), "damaged");
-            assert_eq!(store.blocks(&web(), &(0..10)).await.unwrap().len(), 1);
-            assert_eq!(store.spans().await.unwrap(), [].into());
+            record(&store, 0..10, 1.0).await.unwrap();
+            let usage = store.usage(&web(), &(0..10)).await.unwrap();
+            assert_eq!((usage["app"].is_damaged, usage["sidecar"].is_damaged), (false, true));
+            assert_eq!(peaks(&store, &[9]).await, [Some(1.0)]);
+            assert_eq!(store.spans().await.unwrap()["shop"].slots, 0..10);
         });
     });
 }

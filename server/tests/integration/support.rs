@@ -1,11 +1,13 @@
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex};
 
 use clap::Parser;
 use plimsoll::cli::SourceOptions;
 use plimsoll::clock::Clock;
 use plimsoll::instance::Instance;
-use plimsoll_end2end::{Cluster, History, MetricsStore, PATIENCE, Postgres, Process, User, free_port, poll, shop};
+use plimsoll_end2end::{
+    Cluster, Gateway, History, MetricsStore, PATIENCE, Postgres, Process, Reply, User, free_port, poll, shop,
+};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -14,18 +16,30 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_plimsoll");
 /// Shared by all tests, which leave the `shop` and `backoffice` namespaces as they are.
 pub static CLUSTER: LazyLock<Cluster> = LazyLock::new(shop::cluster);
 pub static ANCHOR: LazyLock<i64> = LazyLock::new(shop::anchor);
-pub static PROMETHEUS: LazyLock<MetricsStore> = LazyLock::new(|| MetricsStore::prometheus(&shop::history(*ANCHOR)));
+pub static PROMETHEUS: LazyLock<MetricsStore> = LazyLock::new(|| MetricsStore::prometheus(&shop_history()));
 pub static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
-pub fn web_history() -> History {
-    shop::web_history(*ANCHOR)
+pub fn shop_history() -> History {
+    shop::history(*ANCHOR).named_after(&CLUSTER)
 }
 
-/// `web`'s answer, by hand. CPU: each hour of the day is a 24th of the samples, so the 90th percentile is hour 21's
-/// 260m. A quarter of the way to the last day's 95th, 270m, plus 51m and 10m rounds up to 330m. Memory: the limit is the
-/// 700 MiB spike plus 8% and 64 MiB, and the request the same of 523 MiB, halfway to the last day's 346.
+pub fn web_history() -> History {
+    shop::web_history(*ANCHOR).named_after(&CLUSTER)
+}
+
+/// One address for a source whose content changes: the function names the store that answers from then on.
+pub fn switchable(first: &MetricsStore) -> (Gateway, impl Fn(&MetricsStore) + use<>) {
+    let url = Arc::new(Mutex::new(first.url.clone()));
+    let asked = url.clone();
+    let gateway = Gateway::start(move |_| Reply::Forward(asked.lock().unwrap().clone()));
+    (gateway, move |store: &MetricsStore| *url.lock().unwrap() = store.url.clone())
+}
+
+/// `web`'s answer, by hand. CPU: each hour of the day is a 24th of the samples, so the 95th percentile is hour 22's
+/// 270m, which with 52m and 10m rounds up to 340m. Memory: the request is the 700 MiB spike plus 8% and 64 MiB, and the
+/// limit stays.
 pub fn web_answer() -> Value {
-    resources(0.33, None, 640, Some(832))
+    resources(0.34, None, 832, Some(2048))
 }
 
 pub fn resources(cpu_request: f64, cpu_limit: Option<f64>, request_mib: u64, limit_mib: Option<u64>) -> Value {

@@ -76,6 +76,7 @@ fn table(plan: plimsoll_model::PlanPage) -> AnyView {
     view! {
         <p class="evidence muted">
             "The scheduler picks each pod's node, so destinations are a forecast. A node is listed only if its pods all find room in rehearsals of the drain. "
+            {plan.caveat.map(|caveat| format!("{caveat} "))}
             {(!pinned.is_empty()).then(|| format!("Nodes held: {}.", pinned.join(", ")))}
         </p>
         <Table label="Plan" head>{plan.rows.items.into_iter().enumerate().map(row).collect_view()}</Table>

@@ -1,7 +1,7 @@
 //! How Plimsoll and its rivals would have done on one workload.
 
 use leptos::prelude::*;
-use plimsoll_model::{Backtest, Basis, Score, WorkloadId, WorkloadQuery};
+use plimsoll_model::{Backtest, Basis, HeldScore, Score, WorkloadId, WorkloadQuery};
 
 use super::use_workload;
 use crate::functions::get_backtest;
@@ -56,11 +56,13 @@ fn tables(backtests: Vec<Backtest>) -> AnyView {
         return empty_state("Nothing to score", "A backtest needs over four days of usage, and leaves out Jobs.");
     }
     let are_several = backtests.len() > 1;
-    let table = move |Backtest { container, scores }| {
+    let table = move |Backtest { container, scores, held }| {
         let rows = scores.iter().map(|score: &Score| score.cells().into()).collect();
+        let held = held.iter().map(|score: &HeldScore| score.cells().into()).collect();
         view! {
             {are_several.then(|| view! { <div class="card-body"><h3>{container}</h3></div> })}
             {text_table("Scores", &Score::HEADINGS, rows)}
+            {text_table("Applied once and held", &HeldScore::HEADINGS, held)}
         }
     };
     view! {
@@ -68,7 +70,8 @@ fn tables(backtests: Vec<Backtest>) -> AnyView {
         <div class="card-body"><p class="muted">
             "Each recommender saw only the past, and is scored on the busiest pod from the fifth day. Lower is better "
             "throughout. Slack is what was set and not used; overrun is the share of time above the CPU request, and "
-            "shortfall the share of usage above it. Memory over the limit would have been an OOM kill."
+            "shortfall the share of usage above it. Memory over the limit would have been an OOM kill. "
+            "“Applied once” scores advice that is taken one time and then left alone for up to 14 days."
         </p></div>
     }
     .into_any()

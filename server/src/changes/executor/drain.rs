@@ -188,7 +188,7 @@ impl Pass<'_> {
 
     /// The turn of each node that has one. Nothing is evicted unless the rest of the drain still works out on paper.
     fn decide(&self, inventory: &Inventory, rolling: &[usize]) -> BTreeMap<usize, Turn> {
-        let (items, mut simulator) = (&self.change.items, Simulator::of(inventory, &as_they_are));
+        let (items, mut simulator) = (&self.change.items, Simulator::counting_use(inventory, &as_they_are));
         let (mut turns, mut nodes) = (BTreeMap::new(), Vec::<(usize, NodeId)>::new());
         for &index in rolling {
             let name = &items[index].workload.name;

@@ -106,10 +106,17 @@ impl ChangeDesk {
         else {
             return Ok(());
         };
-        let Some(results) = self.instance.results().ok().filter(|_| change.is_approved()) else { return Ok(()) };
+        let results = self.instance.results().ok();
+        // Winding a stopped change down needs no recommendations, but it does need the right cluster.
+        let is_stopping = change.summary.halted.is_some() && self.instance.is_identity_confirmed();
+        if !change.is_approved() || (results.is_none() && !is_stopping) {
+            return Ok(());
+        }
         let mut pass = Pass { desk: self, saved: change.clone(), change, revision, batch: Batch::default() };
         pass.follow().await?;
-        if pass.change.any(&[ItemState::Pending]) && !pass.change.any(&[ItemState::Writing, ItemState::Rolling]) {
+        let is_due =
+            pass.change.any(&[ItemState::Pending]) && !pass.change.any(&[ItemState::Writing, ItemState::Rolling]);
+        if let Some(results) = results.filter(|_| is_due) {
             pass.begin_wave(&results, due).await?;
         }
         // The intent is durable before anything is written.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -37,6 +39,25 @@ pub enum Fault {
     /// Worth trying again as it is.
     Unavailable,
     Rejected,
+    /// The series may be of several clusters.
+    Mixed,
+}
+
+/// Parameters of Thanos and VictoriaMetrics. Most other stores ignore them, but Google's refuses them.
+const EXTENSIONS: [&str; 3] = ["partial_response", "deny_partial_response", "max_source_resolution"];
+
+impl QueryError {
+    pub fn new(fault: Fault, message: String) -> Self {
+        Self { fault, message }
+    }
+
+    /// Names the namespace, if the failure is down to one.
+    pub fn about(self, namespaces: &[String]) -> Self {
+        match namespaces {
+            [only] => Self { message: format!("In namespace {only}, {}", self.message), ..self },
+            _ => self,
+        }
+    }
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -72,14 +93,15 @@ pub enum Resolution {
 
 #[derive(Debug, Default)]
 pub struct Series {
-    labels: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
     /// Unix seconds and a finite value.
     pub points: Vec<(i64, f64)>,
 }
 
 impl Series {
     pub fn label(&self, name: &str) -> &str {
-        self.labels.get(name).map_or("", String::as_str)
+        let in_any_case = || self.labels.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|own| own.1);
+        self.labels.get(name).or_else(in_any_case).map_or("", String::as_str)
     }
 }
 
@@ -88,6 +110,7 @@ pub struct Client {
     base: Url,
     options: PrometheusOptions,
     permits: Semaphore,
+    refuses_extensions: AtomicBool,
 }
 
 impl Client {
@@ -107,7 +130,13 @@ impl Client {
             builder = builder.tls_certs_only(certificates);
         }
         let permits = Semaphore::new(options.prometheus_concurrency.into());
-        Ok(Self { http: builder.build()?, base, options: options.clone(), permits })
+        Ok(Self {
+            http: builder.build()?,
+            base,
+            options: options.clone(),
+            permits,
+            refuses_extensions: AtomicBool::new(false),
+        })
     }
 
     /// The address without credentials or parameters, fit to show.
@@ -117,10 +146,20 @@ impl Client {
 
     pub async fn query(&self, expression: &str, when: When, resolution: Resolution) -> Result<Vec<Series>, QueryError> {
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(3);
-        (|| telemetry::query("promql", self.attempt(expression, when, resolution)))
-            .retry(backoff)
-            .when(|error| matches!(error.fault, Fault::Unavailable | Fault::Partial))
-            .await
+        let ask = || {
+            (move || telemetry::query("promql", self.attempt(expression, when, resolution)))
+                .retry(backoff)
+                .when(|error| matches!(error.fault, Fault::Unavailable | Fault::Partial))
+        };
+        let had_extensions = !self.refuses_extensions.load(Relaxed);
+        let is_about_them = |error: &QueryError| EXTENSIONS.iter().any(|name| error.message.contains(name));
+        match ask().await {
+            Err(error) if had_extensions && error.fault == Fault::Rejected && is_about_them(&error) => {
+                self.refuses_extensions.store(true, Relaxed);
+                ask().await
+            }
+            answer => answer,
+        }
     }
 
     async fn attempt(&self, expression: &str, when: When, resolution: Resolution) -> Result<Vec<Series>, QueryError> {
@@ -138,9 +177,9 @@ impl Client {
         let is_listing = matches!(when, When::Listed { .. });
         let question = (if is_listing { "match[]" } else { "query" }, expression);
         let resolution = if resolution == Resolution::Raw { "0s" } else { "1h" };
-        let fixed =
-            [("partial_response", "false"), ("deny_partial_response", "1"), ("max_source_resolution", resolution)];
-        parameters.extend(fixed.into_iter().chain([question]).map(|(name, value)| (name, value.to_owned())));
+        let extensions = EXTENSIONS.into_iter().zip(["false", "1", resolution]);
+        let extensions = extensions.filter(|_| !self.refuses_extensions.load(Relaxed));
+        parameters.extend(extensions.chain([question]).map(|(name, value)| (name, value.to_owned())));
         let fail = |fault, what: String| QueryError { fault, message: format!("{}{endpoint} {what}", self.address()) };
 
         let url = self.url(endpoint);
@@ -209,9 +248,11 @@ impl Client {
 
 #[derive(Deserialize)]
 struct Reply<'a, D> {
+    #[serde(default)]
     status: &'a str,
     data: Option<D>,
-    error: Option<String>,
+    /// Text, or from Google's service an object with a message.
+    error: Option<serde_json::Value>,
     warnings: Option<Vec<String>>,
     #[serde(default, rename = "isPartial")]
     is_partial: bool,
@@ -243,12 +284,16 @@ fn read_listing(status: StatusCode, body: &[u8]) -> Result<Vec<Series>, (Fault, 
 
 fn read_reply<'a, D: Deserialize<'a>>(status: StatusCode, body: &'a [u8]) -> Result<D, (Fault, String)> {
     let reply = serde_json::from_slice::<Reply<D>>(body).ok();
-    let error = reply.as_ref().and_then(|reply| reply.error.clone()).unwrap_or_default();
+    let error = reply.as_ref().and_then(|reply| reply.error.as_ref());
+    let error = error.and_then(|error| error.as_str().or(error["message"].as_str())).unwrap_or_default().to_owned();
     if let Some(Reply { status: "success", data: Some(data), warnings, is_partial, .. }) =
         reply.filter(|_| status.is_success())
     {
-        // Remarks on the expression are harmless; any other warning means that data is missing.
-        let warning = warnings.iter().flatten().find(|warning| !warning.starts_with("PromQL "));
+        // Remarks on the expression are harmless, and so is the one that Thanos up to 0.30 makes before its oldest
+        // block. Any other warning means that data is missing.
+        let is_harmless =
+            |warning: &&String| warning.starts_with("PromQL ") || warning.contains("No StoreAPIs matched");
+        let warning = warnings.iter().flatten().find(|warning| !is_harmless(warning));
         if is_partial || warning.is_some() {
             let warning = warning.map_or("a storage node is down".into(), |warning| shortened(warning));
             return Err((Fault::Partial, format!("gave a partial answer, which was discarded: {warning}")));

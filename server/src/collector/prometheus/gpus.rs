@@ -7,7 +7,7 @@ use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::mig::sizing::{CACHE, COMPUTE, MEMORY};
 use plimsoll_engine::mig::{Hardware, MigCard, WHOLE};
 use plimsoll_engine::time::{Slot, slot_at, slot_start};
-use plimsoll_engine::usage::{ContainerId, Usage};
+use plimsoll_engine::usage::{ContainerId, MOST_PLAUSIBLE, Usage};
 use plimsoll_model::{Check, CheckArea, MIB, Verdict, format};
 
 use super::client::{Client, QueryError, Resolution, Series, When};
@@ -43,7 +43,7 @@ fn activity(series: &Series, value: f64, full: f64) -> Option<f64> {
 fn share_of_card(series: &Series) -> f64 {
     let card = MigCard::named(series.label("modelName")).unwrap_or(&plimsoll_engine::mig::CARDS[0]);
     let slices = |shape| f64::from(card.profile(shape).compute_slices);
-    slices(card.shape_named(series.label("GPU_I_PROFILE")).unwrap_or(WHOLE)) / slices(WHOLE)
+    slices(card.shape_named(&series.label("GPU_I_PROFILE").to_lowercase()).unwrap_or(WHOLE)) / slices(WHOLE)
 }
 
 async fn history(queries: &Queries<'_>, reduce: &str, metric: &str) -> Result<Vec<Series>, QueryError> {
@@ -83,7 +83,11 @@ pub async fn read(
         let claim = claims(id.clone()).iter().find(|own| own.container == container || container.is_empty())?;
         let usage =
             all.entry(subjects::of_container(&id, &claim.container)).or_insert_with(|| Usage::unknown(slots.clone()));
-        usage.raise(column, &(slot_at(time)..slot_at(time) + 1), value);
+        usage.raise(
+            column,
+            &(slot_at(time)..slot_at(time) + 1),
+            Some(value).filter(|&own| own <= MOST_PLAUSIBLE.bytes)?,
+        );
         Some(())
     };
     for (metric, column, unit) in [(USED, MEMORY, MIB), (CACHES[0], CACHE, 1.0), (CACHES[1], CACHE, 1.0)] {

@@ -14,6 +14,9 @@ pub struct PrometheusOptions {
     /// Add this to every selector, such as cluster=prod. May be repeated
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_MATCHER", value_name = "LABEL=VALUE", value_delimiter = ',')]
     pub prometheus_matcher: Vec<Matcher>,
+    /// A label that sets only copies of the same series apart, such as a scraper's name. May be repeated
+    #[arg(long, env = "PLIMSOLL_PROMETHEUS_COPY_LABEL", value_name = "LABEL", value_delimiter = ',', value_parser = super::promql::label_name)]
+    pub prometheus_copy_label: Vec<String>,
     /// A file with a bearer token. It is read for each request, so it may rotate
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_BEARER_FILE", value_name = "FILE", conflicts_with = "prometheus_username")]
     pub prometheus_bearer_file: Option<PathBuf>,

@@ -1,12 +1,12 @@
 //! Who owned each pod, and where it ran, over a range of time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
-use plimsoll_engine::inventory::{Inventory, Owners};
+use plimsoll_engine::inventory::{APP_LABELS, Inventory, Owners, queue_name};
 use plimsoll_model::WorkloadId;
 
-use super::client::QueryError;
+use super::client::{QueryError, Series};
 use super::promql::Matcher;
 use super::queries::{PodContainer, Queries, Table};
 
@@ -22,18 +22,20 @@ pub struct Ownership {
 
 impl Ownership {
     /// Some stores' index knows only recent series, so it counts only if it has every pod that was `measured`.
-    pub async fn read(queries: &Queries<'_>, measured: &Table) -> Result<Self, QueryError> {
+    pub async fn read(queries: &Queries<'_>, measured: &Table, inventory: &Inventory) -> Result<Self, QueryError> {
         let is_whole = |own: &Self| {
             let knows = |one: &PodContainer| own.pods.contains_key(&(one.namespace.clone(), one.pod.clone()));
             !own.pods.is_empty() && measured.iter().all(|(one, points)| points.is_empty() || knows(one))
         };
-        match Self::gather(queries, true).await {
-            Ok(listed) if is_whole(&listed) => Ok(listed),
-            _ => Self::gather(queries, false).await,
-        }
+        let mut ownership = match Self::gather(queries, true, inventory).await {
+            Ok(listed) if is_whole(&listed) => listed,
+            _ => Self::gather(queries, false, inventory).await?,
+        };
+        ownership.enqueue(queries, inventory).await?;
+        Ok(ownership)
     }
 
-    async fn gather(queries: &Queries<'_>, from_index: bool) -> Result<Self, QueryError> {
+    async fn gather(queries: &Queries<'_>, from_index: bool, inventory: &Inventory) -> Result<Self, QueryError> {
         let state = &queries.schema.state;
         let find = async |metric: &str, matchers: &[Matcher], labels: &str| match from_index {
             true => queries.listed(metric, matchers).await,
@@ -53,30 +55,62 @@ impl Ownership {
         let (answers, placements) = futures::try_join!(try_join_all(answers), find("kube_pod_info", &[], &placed))?;
 
         let mut ownership = Self::default();
+        let named = |series: &Series, label: &str| series.label(label).to_lowercase();
+        let kinds = known_kinds(inventory);
         for ((kind, _, label), answer) in links.into_iter().zip(answers) {
             for series in answer {
-                let id = WorkloadId::new(series.label(&state.namespace), kind, series.label(label));
+                let id = WorkloadId::new(&named(&series, &state.namespace), kind, &named(&series, label));
                 if kind == "Pod" {
                     ownership.pods.insert((id.namespace.clone(), id.name.clone()), None);
                 }
-                let owner = (series.label("owner_kind"), series.label("owner_name"));
-                ownership.owners.insert(id, Some(owner).filter(|(kind, _)| !matches!(*kind, "" | "<none>")));
+                let (owner_kind, owner) = (named(&series, "owner_kind"), named(&series, "owner_name"));
+                let spelled = kinds.get(&owner_kind).copied().unwrap_or(series.label("owner_kind"));
+                ownership.owners.insert(id, (!matches!(&*owner_kind, "" | "<none>")).then_some((spelled, &*owner)));
             }
         }
         for series in placements {
-            let name = (series.label(&state.namespace).to_owned(), series.label(&state.pod).to_owned());
+            let name = (named(&series, &state.namespace), named(&series, &state.pod));
             if let Some(node) =
                 ["exported_node", "node"].map(|label| series.label(label)).into_iter().find(|node| !node.is_empty())
             {
-                ownership.pods.insert(name, Some(node.to_owned()));
+                ownership.pods.insert(name, Some(node.to_lowercase()));
             }
         }
         Ok(ownership)
     }
 
+    /// Gives the Jobs that are gone to their queues, where kube-state-metrics exports their labels.
+    async fn enqueue(&mut self, queries: &Queries<'_>, inventory: &Inventory) -> Result<(), QueryError> {
+        let job_of = |(namespace, pod): &PodName| self.owners.workload_of(namespace, pod, &inventory.owners);
+        let is_stray = |id: &WorkloadId| id.kind == "Job" && !inventory.workloads.contains_key(id);
+        let strays: BTreeSet<_> = self.pods.keys().filter_map(job_of).filter(is_stray).collect();
+        if strays.is_empty() {
+            return Ok(());
+        }
+        let exported = |label: &str| format!("label_{}", label.replace(['.', '/'], "_"));
+        let labels = format!("job_name, {}", APP_LABELS.map(exported).join(", "));
+        for series in queries.ever("kube_job_labels", &[], &labels).await? {
+            let job = WorkloadId::new(series.label(&queries.schema.state.namespace), "Job", series.label("job_name"));
+            if let Some(queue) =
+                queue_name(|label| Some(series.label(&exported(label)))).filter(|_| strays.contains(&job))
+            {
+                self.owners.enqueue(&job, &queue);
+            }
+        }
+        Ok(())
+    }
+
     /// The workload to keep a pod's usage under. A bare pod or Job that is gone will not be sized again.
     pub fn workload(&self, (namespace, pod): &PodName, inventory: &Inventory) -> Option<WorkloadId> {
         let id = self.owners.workload_of(namespace, pod, &inventory.owners)?;
-        (!Owners::is_intermediate(&id.kind) || inventory.workloads.contains_key(&id)).then_some(id)
+        (!Owners::is_intermediate(&id.kind) || inventory.workloads.contains_key(&id) || self.owners.is_queue(&id))
+            .then_some(id)
     }
+}
+
+/// Each kind by its name in lower case, since Azure's service may change the case of label values.
+fn known_kinds(inventory: &Inventory) -> BTreeMap<String, &str> {
+    let passing = ["ReplicaSet", "ReplicationController", "Job", "CronJob", "Deployment", "Node"];
+    let kinds: BTreeSet<_> = inventory.workloads.keys().map(|id| id.kind.as_str()).chain(passing).collect();
+    kinds.into_iter().map(|kind| (kind.to_lowercase(), kind)).collect()
 }

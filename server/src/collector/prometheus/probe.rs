@@ -4,24 +4,41 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use futures::future::try_join_all;
+use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::scrapes::Windows;
 use plimsoll_engine::sizing::Fidelity;
+use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at, slot_start};
 use plimsoll_model::{Check, CheckArea, Verdict, format};
 
-use super::client::{Client, QueryError, Resolution, Series, When};
+use super::client::{Client, Fault, QueryError, Resolution, Series, When};
 use super::options::{PrometheusOptions, Reading};
-use super::promql::{CPU, Identity, MEMORY, Matcher, THROTTLED_PERIODS, selector};
-use super::streamed;
-use crate::clock::Clock;
+use super::plan::MAX_NAMESPACES;
+use super::promql::{CPU, Identity, MEMORY, Matcher, RSS, THROTTLED_PERIODS, selector};
+use super::{Prometheus, gaps, streamed};
+use crate::clock::{Clock, DAY_SECONDS};
+use crate::cluster::NamespaceFilter;
+use crate::collector::Pass;
 
 const POD_OWNER: &str = "kube_pod_owner";
-const CLUSTER_LABELS: [&str; 5] = ["cluster", "cluster_name", "cluster_id", "k8s_cluster_name", "kubernetes_cluster"];
-const NO_USAGE: &str = "No usage is collected, and no container is taken to be idle.";
+const RECENT_SECONDS: i64 = 900;
+pub const NO_USAGE: &str = "No usage is collected, and no container is taken to be idle.";
 const SCRAPE_CADVISOR: &str = "Scrape the kubelet's /metrics/cadvisor, and keep this metric.";
 const SCRAPE_STATE: &str = "Scrape kube-state-metrics v2, and keep this metric.";
 
 /// Each optional metric, what its absence costs, and the fix.
-const OPTIONAL: [(&str, &str, &str); 7] = [
+const OPTIONAL: [(&str, &str, &str); 11] = [
+    (
+        "kube_pod_container_status_last_terminated_reason",
+        "Only OOM kills that a pod's status still shows are seen. Harmless if no container has restarted.",
+        SCRAPE_STATE,
+    ),
+    (
+        "kube_pod_container_status_last_terminated_exitcode",
+        "Only exits with code 137 that a pod's status still shows are seen. Harmless if no container has restarted.",
+        SCRAPE_STATE,
+    ),
+    (RSS, "Page cache is not told from need, so a limit that it fills is raised.", SCRAPE_CADVISOR),
+    ("container_network_receive_bytes_total", "No workload is known to be idle.", SCRAPE_CADVISOR),
     (POD_OWNER, "Past pods are missing: history covers only the pods that the API server still lists.", SCRAPE_STATE),
     ("kube_replicaset_owner", "Deleted ReplicaSets are tied to their Deployment by name alone.", SCRAPE_STATE),
     (
@@ -51,24 +68,60 @@ pub struct Schema {
     pub fidelity: Fidelity,
 }
 
+#[derive(Clone)]
 pub struct Probe<'a> {
-    pub client: &'a Client,
-    pub matchers: &'a [Matcher],
-    pub now: i64,
+    client: &'a Client,
+    matchers: &'a [Matcher],
+    pub options: &'a PrometheusOptions,
+    pub filter: &'a NamespaceFilter,
+    pub inventory: &'a Inventory,
+    /// The watched namespaces that have workloads.
+    namespaces: Vec<&'a str>,
+    /// Whether it asks about those alone from the start, and not only when the whole cluster is too much.
+    is_scoped: bool,
+    long_term_days: i64,
+    now: i64,
     /// How far back a series may have been last seen, in seconds.
-    pub lookback: i64,
+    lookback: i64,
 }
 
-impl Probe<'_> {
-    /// Adds what it finds to `checks`. There is no schema if usage cannot be read safely.
-    pub async fn run(
-        mut self,
-        options: &PrometheusOptions,
-        checks: &mut Vec<Check>,
-    ) -> Result<Option<Schema>, QueryError> {
-        if self.count(MEMORY, &[]).await? == 0.0 {
-            self.lookback = 86_400;
+impl<'a> Probe<'a> {
+    pub fn new(Prometheus { client, options, filter, .. }: &'a Prometheus, pass: &Pass<'a>) -> Self {
+        let mut namespaces: Vec<_> = pass.inventory.workloads.keys().map(|id| id.namespace.as_str()).collect();
+        namespaces.dedup();
+        Self {
+            client,
+            matchers: &options.prometheus_matcher,
+            options,
+            filter,
+            inventory: pass.inventory,
+            is_scoped: filter.is_partial() && !namespaces.is_empty(),
+            namespaces,
+            long_term_days: (pass.window.end - pass.window.start) / SLOTS_PER_DAY,
+            now: pass.now,
+            lookback: RECENT_SECONDS,
         }
+    }
+
+    /// Moves to where there are series: the watched namespaces, else any, and else the newest time of the last day.
+    async fn find_series(&mut self) -> Result<(), QueryError> {
+        if self.count(MEMORY, &[]).await? > 0.0 {
+            return Ok(());
+        }
+        let last_day = slot_at(self.now) - SLOTS_PER_DAY..slot_at(self.now);
+        let present = gaps::presence(self.client, self.matchers, &last_day).await.unwrap_or_default();
+        match present.ranges().last() {
+            Some(newest) => self.now = slot_start(newest.end),
+            None => self.lookback = DAY_SECONDS,
+        }
+        self.is_scoped &= self.count(MEMORY, &[]).await? > 0.0;
+        Ok(())
+    }
+
+    /// Adds what it finds to `checks`. There is no schema if usage cannot be read safely.
+    pub async fn run(mut self, checks: &mut Vec<Check>) -> Result<Option<Schema>, QueryError> {
+        let options = self.options;
+        self.find_series().await?;
         for metric in [CPU, MEMORY] {
             let fix = match self.matchers {
                 [] => SCRAPE_CADVISOR.to_owned(),
@@ -76,7 +129,6 @@ impl Probe<'_> {
             };
             checks.push(self.presence(metric, Verdict::Failed, NO_USAGE, &fix).await?);
         }
-        checks.extend(self.several_clusters().await?);
         if has_failure(checks) {
             return Ok(None);
         }
@@ -86,14 +138,16 @@ impl Probe<'_> {
         };
         let state = self.identity(POD_OWNER, "kube_pod_container_status_restarts_total").await?;
         checks.extend(self.attribution(&cadvisor, &state).await?);
+        checks.extend(self.origin(&cadvisor, &state).await?);
+        checks.push(self.history().await?);
         let optional = OPTIONAL.map(|(metric, effect, fix)| self.presence(metric, Verdict::Degraded, effect, fix));
         checks.extend(try_join_all(optional).await?);
 
-        let cpu = selector(CPU, self.matchers);
-        let samples_per_slot =
-            self.number(&format!("max(max_over_time(count_over_time({cpu}[5m])[{}s:5m]))", self.lookback)).await?;
+        let per_slot = |cpu: &str| format!("max_over_time(count_over_time({cpu}[5m])[{}s:5m])", self.lookback);
+        let most = self.ask(|scope| format!("max({})", self.each(CPU, &[], scope, per_slot))).await?;
+        let samples_per_slot = values(&most).fold(0.0, f64::max);
         let has_owners = checks.iter().any(|check| check.name == POD_OWNER && check.verdict == Verdict::Ok);
-        let streaming = self.streaming(options).await;
+        let streaming = self.streaming(&cadvisor).await;
         checks.push(Check::new(
             CheckArea::Usage,
             "Reading",
@@ -116,19 +170,23 @@ impl Probe<'_> {
 
     /// Remote read is trusted only if it finds the series that PromQL does: a gateway may route the two apart, and it
     /// treats a matcher on an external label differently.
-    async fn streaming(&self, options: &PrometheusOptions) -> anyhow::Result<Windows> {
+    async fn streaming(&self, cadvisor: &Identity) -> anyhow::Result<Windows> {
+        let options = self.options;
         anyhow::ensure!(options.prometheus_read == Reading::Auto, "--prometheus-read says so");
         anyhow::ensure!(!options.prometheus_get, "it needs POST");
         // Where no scrape is still under way.
-        let settled = Probe { now: (self.now - 60) / 300 * 300, ..*self };
-        let streamed =
-            streamed::count(self.client, MEMORY, self.matchers, settled.now - self.lookback..=settled.now).await?;
-        let queried = settled.count(MEMORY, &[]).await?;
+        let settled = Probe { now: (self.now - 60) / 300 * 300, is_scoped: false, ..self.clone() };
+        let some = self.namespaces.chunks(MAX_NAMESPACES).next().filter(|_| self.is_scoped);
+        let only = Vec::from_iter(some.map(|names| Matcher::one_of(&cadvisor.namespace, names)));
+        let seconds = settled.now - self.lookback..=settled.now;
+        let streamed = streamed::count(self.client, MEMORY, &[self.matchers, &only].concat(), seconds).await?;
+        let queried = settled.count(MEMORY, &only).await?;
         anyhow::ensure!(
             streamed > 0 && streamed as f64 == queried,
             "it finds {streamed} series where PromQL finds {queried}"
         );
-        let points_in_a_window = settled.number("count_over_time(vector(1)[5m:5m])").await?;
+        let points_in_a_window =
+            values(&settled.ask(|_| "count_over_time(vector(1)[5m:5m])".into()).await?).fold(0.0, f64::max);
         Ok(if points_in_a_window > 1.0 { Windows::Closed } else { Windows::LeftOpen })
     }
 
@@ -145,21 +203,37 @@ impl Probe<'_> {
         })
     }
 
-    /// Workloads of the same name in two clusters would be mixed into one history.
-    async fn several_clusters(&self) -> Result<Option<Check>, QueryError> {
-        let groups =
-            self.ask(&format!("count by ({}) ({})", CLUSTER_LABELS.join(","), self.recent(MEMORY, &[]))).await?;
-        Ok(CLUSTER_LABELS.into_iter().find_map(|label| {
-            let names: std::collections::BTreeSet<_> =
-                groups.iter().map(|group| group.label(label)).filter(|name| !name.is_empty()).collect();
-            let names = Vec::from_iter(names.into_iter().take(10));
-            (names.len() > 1).then(|| {
-                let finding =
-                    format!("Prometheus holds several clusters under the label {label}: {}.", names.join(", "));
-                Check::new(CheckArea::Usage, "One cluster", Verdict::Failed, finding)
-                    .with_remedy(NO_USAGE, format!("Choose one, as in --prometheus-matcher {label}={}.", names[0]))
-            })
-        }))
+    /// How far back the source reaches, found by looking at a few days.
+    async fn history(&self) -> Result<Check, QueryError> {
+        let (whole, mut reach) = (self.long_term_days - 1, 0);
+        let has_series = async |days: i64| {
+            let then = Probe { now: self.now - days * DAY_SECONDS, lookback: 3600, ..self.clone() };
+            // Reading that time says what is wrong with it.
+            then.count(MEMORY, &[]).await.is_ok_and(|series| series > 0.0)
+        };
+        for days in [whole, 7, 3, 1].into_iter().filter(|&days| days <= whole) {
+            if has_series(days).await {
+                reach = days;
+                break;
+            }
+        }
+        let check = |verdict, finding: String| Check::new(CheckArea::Usage, "History", verdict, finding);
+        let term = format::count(self.long_term_days as usize, "day");
+        let found = if reach == 0 {
+            "under a day".into()
+        } else {
+            format!("at least {}", format::count(reach as usize, "day"))
+        };
+        Ok(match reach == whole {
+            true => check(Verdict::Ok, format!("Prometheus reaches back over the long term of {term}.")),
+            false => {
+                check(Verdict::Degraded, format!("History is short: Prometheus has {found} of the long term's {term}."))
+                    .with_remedy(
+                        "Older peaks are unknown, unless Plimsoll has stored them. Under a week, no limit is lowered.",
+                        "Raise Prometheus's retention, or let `serve` run: it keeps what it has read.",
+                    )
+            }
+        })
     }
 
     /// Picks, for each part of a container's name, the spelling of the label that tells the most objects apart.
@@ -213,26 +287,70 @@ impl Probe<'_> {
         Ok([labels].into_iter().chain(duplicates).collect())
     }
 
-    fn recent(&self, metric: &str, matchers: &[Matcher]) -> String {
-        format!("count_over_time({}[{}s])", selector(metric, self.matchers.iter().chain(matchers)), self.lookback)
+    /// `function` of the metric in the namespaces of `scope`, or in all. Their label may have either spelling.
+    pub fn each(
+        &self,
+        metric: &str,
+        matchers: &[Matcher],
+        scope: &[&str],
+        function: impl Fn(&str) -> String,
+    ) -> String {
+        let of = |only: Option<Matcher>| function(&selector(metric, self.matchers.iter().chain(matchers).chain(&only)));
+        let named = self.options.prometheus_labels.iter().map(|own| own.namespace.as_str());
+        let labels: std::collections::BTreeSet<_> = named.chain(["namespace", "exported_namespace"]).collect();
+        match scope {
+            [] => of(None),
+            _ => Vec::from_iter(labels.into_iter().map(|label| of(Some(Matcher::one_of(label, scope))))).join(" or "),
+        }
+    }
+
+    fn recent(&self, metric: &str, matchers: &[Matcher], scope: &[&str]) -> String {
+        self.each(metric, matchers, scope, |selector| format!("count_over_time({selector}[{}s])", self.lookback))
     }
 
     async fn count(&self, metric: &str, matchers: &[Matcher]) -> Result<f64, QueryError> {
-        self.number(&format!("count({})", self.recent(metric, matchers))).await
+        Ok(total(&self.ask(|scope| format!("count({})", self.recent(metric, matchers, scope))).await?))
     }
 
     async fn distinct(&self, metric: &str, labels: &str, matchers: Vec<Matcher>) -> Result<f64, QueryError> {
-        self.number(&format!("count(count by ({labels}) ({}))", self.recent(metric, &matchers))).await
+        let query = |scope: &[&str]| format!("count(count by ({labels}) ({}))", self.recent(metric, &matchers, scope));
+        Ok(total(&self.ask(query).await?))
     }
 
-    /// Counting nothing gives no series, which is nought.
-    async fn number(&self, expression: &str) -> Result<f64, QueryError> {
-        Ok(self.ask(expression).await?.first().and_then(|series| series.points.first()).map_or(0.0, |point| point.1))
+    /// Asks about fewer namespaces at a time for as long as the server refuses. A single one that it refuses is left to
+    /// the reading, which names it.
+    pub async fn ask(&self, query: impl Fn(&[&str]) -> String) -> Result<Vec<Series>, QueryError> {
+        let chunks = || self.namespaces.chunks(MAX_NAMESPACES);
+        let mut scopes: Vec<&[&str]> = if self.is_scoped { chunks().collect() } else { vec![&[]] };
+        let (mut all, mut refusal, mut is_answered) = (Vec::new(), None, false);
+        while let Some(scope) = scopes.pop() {
+            match self.client.query(&query(scope), When::At(self.now), Resolution::Raw).await {
+                Ok(series) => {
+                    all.extend(series);
+                    is_answered = true;
+                }
+                Err(error) if matches!(error.fault, Fault::TooLarge | Fault::Rejected) => {
+                    match scope.len() {
+                        0 => scopes.extend(chunks()),
+                        1 => {}
+                        length => scopes.extend(scope.chunks(length.div_ceil(2))),
+                    }
+                    refusal = Some(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        refusal.filter(|_| !is_answered).map_or(Ok(all), Err)
     }
+}
 
-    async fn ask(&self, expression: &str) -> Result<Vec<Series>, QueryError> {
-        self.client.query(expression, When::At(self.now), Resolution::Raw).await
-    }
+fn values(answer: &[Series]) -> impl Iterator<Item = f64> {
+    answer.iter().filter_map(|series| series.points.first()).map(|point| point.1)
+}
+
+/// Counting nothing gives no series, which is nought.
+fn total(answer: &[Series]) -> f64 {
+    values(answer).fold(0.0, |sum, count| sum + count)
 }
 
 /// Time that Prometheus has yet to reach would be read as empty, and never again.

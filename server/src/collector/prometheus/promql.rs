@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 pub const CPU: &str = "container_cpu_usage_seconds_total";
 pub const MEMORY: &str = "container_memory_working_set_bytes";
+pub const RSS: &str = "container_memory_rss";
 pub const THROTTLED_PERIODS: &str = "container_cpu_cfs_throttled_periods_total";
 pub const PERIODS: &str = "container_cpu_cfs_periods_total";
 
@@ -22,6 +23,12 @@ impl Matcher {
 
     pub fn is_not(label: &str, value: &str) -> Self {
         Self { operator: "!=", ..Self::is(label, value) }
+    }
+
+    /// For a word whose letter case some stores change.
+    pub fn in_any_case(label: &str, word: &str, is_wanted: bool) -> Self {
+        let spellings = [word.to_owned(), word.to_lowercase(), word.to_uppercase()];
+        Self { operator: if is_wanted { "=~" } else { "!~" }, ..Self::one_of(label, &spellings) }
     }
 
     pub fn one_of(label: &str, values: &[impl AsRef<str>]) -> Self {
@@ -54,7 +61,7 @@ impl FromStr for Matcher {
     }
 }
 
-fn label_name(text: &str) -> Result<String, String> {
+pub fn label_name(text: &str) -> Result<String, String> {
     let name = text.trim();
     let valid =
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

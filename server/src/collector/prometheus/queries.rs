@@ -7,13 +7,17 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use plimsoll_engine::scrapes::Function;
 use plimsoll_engine::time::{SLOT_SECONDS, Slot, slot_at, slot_start};
+use plimsoll_engine::usage::MOST_PLAUSIBLE;
+use plimsoll_model::MIB;
 
 use super::client::{Client, Fault, QueryError, Resolution, Series, When};
+use super::merging::{INCIDENTAL, Merger};
 use super::probe::Schema;
-use super::promql::{CPU, Identity, MEMORY, Matcher, PERIODS, Selector, THROTTLED_PERIODS};
+use super::promql::{CPU, Identity, MEMORY, Matcher, PERIODS, RSS, Selector, THROTTLED_PERIODS};
+use super::remote::Labels;
 
-/// Keeps a query that names pods under VictoriaMetrics' 16 KiB.
-const PODS_PER_QUERY: usize = 100;
+/// A query names its pods and namespaces up to three times, and VictoriaMetrics refuses one over 16 KiB.
+const POD_BYTES_PER_QUERY: usize = 2000;
 /// Below this, halving the namespaces helps more than halving the time.
 const SMALL_RANGE_SLOTS: Slot = 24;
 
@@ -27,13 +31,29 @@ pub struct PodContainer {
 impl PodContainer {
     pub fn named<'a>(identity: &Identity, label: impl Fn(&str) -> &'a str) -> Self {
         let [namespace, pod, container] =
-            [&identity.namespace, &identity.pod, &identity.container].map(|name| label(name).to_owned());
+            [&identity.namespace, &identity.pod, &identity.container].map(|name| label(name).to_lowercase());
         Self { namespace, pod, container }
     }
 }
 
 pub fn pod_names<'a>(containers: impl Iterator<Item = &'a PodContainer>) -> Vec<&'a str> {
     containers.map(|container| container.pod.as_str()).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// As many pods at a time as one query can name.
+fn in_chunks<T: AsRef<str>>(pods: &[T]) -> Vec<&[T]> {
+    let (mut chunks, mut start, mut bytes) = (Vec::new(), 0, 0);
+    for (index, pod) in pods.iter().map(T::as_ref).enumerate() {
+        // With its separator, and the escapes of its dots.
+        let size = pod.len() + 1 + 2 * pod.matches('.').count();
+        if bytes + size > POD_BYTES_PER_QUERY && index > start {
+            chunks.push(&pods[start..index]);
+            (start, bytes) = (index, 0);
+        }
+        bytes += size;
+    }
+    chunks.extend(pods.get(start..).filter(|rest| !rest.is_empty()));
+    chunks
 }
 
 pub type Points = BTreeMap<Slot, f64>;
@@ -44,12 +64,17 @@ type Answer<T> = Result<T, QueryError>;
 /// Keeps the higher value for each slot, and leaves out what no measurement can be.
 pub fn raise(table: &mut Table, container: PodContainer, points: impl Iterator<Item = (Slot, f64)>) {
     let (known, points) =
-        (table.entry(container).or_default(), points.filter(|own| (0.0..f64::INFINITY).contains(&own.1)));
+        (table.entry(container).or_default(), points.filter(|own| (0.0..=MOST_PLAUSIBLE.bytes).contains(&own.1)));
     if known.is_empty() {
         *known = points.collect();
     } else {
         points.for_each(|(slot, value)| _ = known.entry(slot).and_modify(|own| *own = own.max(value)).or_insert(value));
     }
+}
+
+fn plausible_cores(mut table: Table) -> Table {
+    table.values_mut().for_each(|points| points.retain(|_, cores| *cores <= MOST_PLAUSIBLE.cores));
+    table
 }
 
 /// A set of namespaces during a range of slots.
@@ -58,6 +83,7 @@ pub struct Queries<'a> {
     pub client: &'a Client,
     pub schema: &'a Schema,
     pub matchers: &'a [Matcher],
+    pub copy_labels: &'a [String],
     pub namespaces: &'a [String],
     pub slots: Range<Slot>,
     pub resolution: Resolution,
@@ -67,11 +93,24 @@ pub struct Queries<'a> {
 
 impl Queries<'_> {
     pub async fn memory(&self) -> Answer<Table> {
-        self.peaks(&self.schema.cadvisor, &|part| part.cadvisor(MEMORY, &[])).await
+        let series = self.peak_series(MEMORY, &[]).await?;
+        self.merger().screen(&series, MIB)?;
+        Ok(self.merger().merge(series))
+    }
+
+    pub async fn rss(&self, pods: &[&str]) -> Answer<Table> {
+        let mut table = Table::new();
+        for pods in in_chunks(pods) {
+            let only = [Matcher::one_of(&self.schema.cadvisor.pod, pods)];
+            table.extend(self.merger().merge(self.peak_series(RSS, &only).await?));
+        }
+        Ok(table)
     }
 
     pub async fn cpu(&self) -> Answer<Table> {
-        self.rate_of(CPU, &[]).await
+        let series = self.rate_series(CPU, &[]).await?;
+        self.merger().screen(&series, 0.01)?;
+        Ok(plausible_cores(self.merger().merge(series)))
     }
 
     /// The share of CFS periods that were throttled. Where none was, their number need not be read.
@@ -79,9 +118,9 @@ impl Queries<'_> {
         let mut shares = self.rate_of(THROTTLED_PERIODS, &[]).await?;
         let throttled = shares.iter().filter(|(_, points)| points.values().any(|&rate| rate > 0.0));
         let pods = pod_names(throttled.map(|(container, _)| container));
-        let periods = match pods.len() {
+        let periods = match in_chunks(&pods).len() {
             0 => return Ok(shares),
-            1..=PODS_PER_QUERY => self.rate_of(PERIODS, &[Matcher::one_of(&self.schema.cadvisor.pod, &pods)]).await?,
+            1 => self.rate_of(PERIODS, &[Matcher::one_of(&self.schema.cadvisor.pod, &pods)]).await?,
             _ => self.rate_of(PERIODS, &[]).await?,
         };
         for (container, points) in &mut shares {
@@ -96,27 +135,31 @@ impl Queries<'_> {
 
     /// A pod's bytes a second, in and out. The series are its sandbox's, so they name no real container.
     pub async fn traffic(&self) -> Answer<Table> {
-        let identity @ Identity { namespace, pod, .. } = &self.schema.cadvisor;
-        let counters = |part: &Self| {
-            ["receive", "transmit"]
-                .map(|way| part.select(&format!("container_network_{way}_bytes_total"), identity, &[]))
+        let of_pods = Identity { container: String::new(), ..self.schema.cadvisor.clone() };
+        let rates = async |way: &str| {
+            let counter = |part: &Self| part.select(&format!("container_network_{way}_bytes_total"), &of_pods, &[]);
+            let streamed = self.streamed(Function::Rate(self.schema.rate_seconds), &counter(self)).await;
+            let series = self.series(streamed, &|part| part.rate(&counter(part))).await?;
+            Ok::<_, QueryError>(Merger { identity: &of_pods, ..self.merger() }.merge(series))
         };
-        let streamed = self.streamed_sum(&counters(self)).await;
-        let busiest = |counter| format!("max by ({namespace}, {pod}) ({})", self.rate(&counter));
-        self.usage(streamed, &|part| counters(part).map(busiest).join(" + ")).await
+        let (mut sums, sent) = futures::try_join!(rates("receive"), rates("transmit"))?;
+        for (pod, points) in &mut sums {
+            points.retain(|slot, sum| sent.get(pod).and_then(|own| own.get(slot)).map(|more| *sum += more).is_some());
+        }
+        Ok(sums)
     }
 
     /// The highest CPU between any two scrapes. It is costly, so it is asked only of pods that started.
     pub async fn bursts(&self, pods: &[&str]) -> Answer<Table> {
         let (mut table, seconds) = (Table::new(), self.schema.rate_seconds);
-        for pods in pods.chunks(PODS_PER_QUERY) {
+        for pods in in_chunks(pods) {
             let only = [Matcher::one_of(&self.schema.cadvisor.pod, pods)];
-            let streamed = self.streamed_usage(Function::Burst(seconds), &self.cadvisor(CPU, &only)).await;
+            let streamed = self.streamed(Function::Burst(seconds), &self.cadvisor(CPU, &only)).await;
             let query =
                 |part: &Self| format!("max_over_time(irate({}[{seconds}s])[5m:30s])", part.cadvisor(CPU, &only));
-            table.extend(self.usage(streamed, &query).await?);
+            table.extend(self.merger().merge(self.series(streamed, &query).await?));
         }
-        Ok(table)
+        Ok(plausible_cores(table))
     }
 
     /// How far the restart counter rose in each slot. Unlike `increase`, this neither extrapolates nor loses a
@@ -125,7 +168,7 @@ impl Queries<'_> {
         let (mut table, state) = (Table::new(), &self.schema.state);
         let by = format!("by ({state}, uid)");
         for metric in self.container_metrics("status_restarts_total") {
-            for pods in self.restarted(&metric).await?.chunks(PODS_PER_QUERY) {
+            for pods in in_chunks(&self.restarted(&metric).await?) {
                 let rise = |part: &Self| {
                     let counter = part.state(&metric, &[Matcher::one_of(&state.pod, pods)]);
                     let before = format!(
@@ -162,7 +205,7 @@ impl Queries<'_> {
 
     pub async fn gauge_of_pods(&self, gauge: &str, matchers: &[Matcher], pods: &[&str]) -> Answer<Table> {
         let mut table = Table::new();
-        for pods in pods.chunks(PODS_PER_QUERY) {
+        for pods in in_chunks(pods) {
             table.extend(
                 self.gauge(gauge, &[matchers, &[Matcher::one_of(&self.schema.state.pod, pods)]].concat()).await?,
             );
@@ -211,17 +254,51 @@ impl Queries<'_> {
         prefixes.iter().map(|prefix| format!("{prefix}_{suffix}")).collect()
     }
 
-    async fn rate_of(&self, counter: &str, matchers: &[Matcher]) -> Answer<Table> {
-        let rate = Function::Rate(self.schema.rate_seconds);
-        let streamed = self.streamed_usage(rate, &self.cadvisor(counter, matchers)).await;
-        self.usage(streamed, &|part| part.rate(&part.cadvisor(counter, matchers))).await
+    fn merger(&self) -> Merger<'_> {
+        Merger { identity: &self.schema.cadvisor, copy_labels: self.copy_labels }
     }
 
-    async fn usage(&self, streamed: Option<Table>, expression: &(dyn Fn(&Self) -> String + Sync)) -> Answer<Table> {
-        match streamed {
-            Some(table) => Ok(table),
-            None => self.table(&self.schema.cadvisor, expression).await,
+    async fn rate_of(&self, counter: &str, matchers: &[Matcher]) -> Answer<Table> {
+        Ok(self.merger().merge(self.rate_series(counter, matchers).await?))
+    }
+
+    async fn rate_series(&self, counter: &str, matchers: &[Matcher]) -> Answer<Vec<(Labels, Points)>> {
+        let streamed = self.streamed(Function::Rate(self.schema.rate_seconds), &self.cadvisor(counter, matchers)).await;
+        self.series(streamed, &|part| part.rate(&part.cadvisor(counter, matchers))).await
+    }
+
+    async fn peak_series(&self, gauge: &str, matchers: &[Matcher]) -> Answer<Vec<(Labels, Points)>> {
+        let streamed = self.streamed(Function::Peak, &self.cadvisor(gauge, matchers)).await;
+        let mut series =
+            self.series(streamed, &|part| format!("max_over_time({}[5m])", part.cadvisor(gauge, matchers))).await?;
+        series.iter_mut().for_each(|(_, points)| points.retain(|_, bytes| *bytes > 0.0));
+        Ok(series)
+    }
+
+    /// cAdvisor's series with their labels, by which copies, parts and other clusters are told apart.
+    async fn series(
+        &self,
+        streamed: Option<Vec<(Labels, Points)>>,
+        expression: &(dyn Fn(&Self) -> String + Sync),
+    ) -> Answer<Vec<(Labels, Points)>> {
+        if let Some(series) = streamed {
+            return Ok(series);
         }
+        let Identity { namespace, pod, container } = &self.schema.cadvisor;
+        let dropped =
+            INCIDENTAL.into_iter().filter(|label| ![namespace, pod, container].iter().any(|own| own == label));
+        let dropped = dropped.collect::<Vec<_>>().join(", ");
+        let query = |part: &Self| (format!("max without ({dropped}) ({})", expression(part)), part.every_slot());
+        // A query that was halved by time gives a series in two parts.
+        let mut whole = BTreeMap::<Labels, Points>::new();
+        for Series { labels, points } in self.split(&query).await? {
+            whole.entry(labels).or_default().extend(points.into_iter().map(|(time, value)| (slot_at(time), value)));
+        }
+        Ok(whole.into_iter().collect())
+    }
+
+    fn every_slot(&self) -> When {
+        When::Every { start: slot_start(self.slots.start + 1), end: slot_start(self.slots.end) }
     }
 
     async fn peaks(&self, identity: &Identity, gauge: &(dyn Fn(&Self) -> Selector + Sync)) -> Answer<Table> {
@@ -231,13 +308,9 @@ impl Queries<'_> {
         }
     }
 
-    /// Replicas, second scrape jobs and a restarted container's old series differ only in other labels, so the
-    /// maximum over them counts each container once.
+    /// For kube-state-metrics, whose series of one container are all copies.
     async fn table(&self, identity: &Identity, expression: &(dyn Fn(&Self) -> String + Sync)) -> Answer<Table> {
-        let query = |part: &Self| {
-            let when = When::Every { start: slot_start(part.slots.start + 1), end: slot_start(part.slots.end) };
-            (format!("max by ({identity}) ({})", expression(part)), when)
-        };
+        let query = |part: &Self| (format!("max by ({identity}) ({})", expression(part)), part.every_slot());
         let mut table = Table::new();
         for series in self.split(&query).await? {
             let points = series.points.iter().map(|&(time, value)| (slot_at(time), value));

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use plimsoll_engine::idleness::TRAFFIC;
 use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, STARTUP_SLOTS, Usage};
 
@@ -18,28 +19,37 @@ use crate::idle::ledger::traffic_of;
 /// Slots read before the range, to tell what began in it from what was already so.
 const LEAD_IN: Slot = 3;
 
+/// RSS is read where the working set passes this share of the limit.
+const RSS_FROM: f64 = 0.8;
+
 type Readings = BTreeMap<PodContainer, BTreeMap<Slot, Reading>>;
 
-pub async fn read(queries: &Queries<'_>, inventory: &Inventory) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
+/// The usage, and the slots for which the source has no series at all.
+pub async fn read(
+    queries: &Queries<'_>,
+    inventory: &Inventory,
+) -> Result<(BTreeMap<ContainerId, Usage>, SlotSet), QueryError> {
     let slots = &queries.slots;
     let raw = Queries { slots: slots.start - LEAD_IN..slots.end, ..queries.clone() };
     let memory = raw.memory().await?;
-    let covered: BTreeSet<Slot> = memory.values().flat_map(Points::keys).copied().collect();
+    let mut covered: BTreeSet<Slot> = memory.values().flat_map(Points::keys).copied().collect();
     let mut usage = read_with(&raw, slots, memory, inventory).await?;
 
     // Where raw samples have expired, Thanos still has the peaks, and a peak left out would lower memory.
-    let mut gaps = slots.clone().filter(|slot| !covered.contains(slot));
-    if let Some(first) = gaps.next() {
-        let end = (gaps.next_back().unwrap_or(first) + 1 + SLOTS_PER_HOUR).min(slots.end);
+    let gaps: Vec<_> = slots.clone().filter(|slot| !covered.contains(slot)).collect();
+    if let Some((first, last)) = gaps.first().zip(gaps.last()) {
+        let end = (last + 1 + SLOTS_PER_HOUR).min(slots.end);
         let coarse = Queries { slots: first - LEAD_IN..end, resolution: Resolution::Downsampled, ..queries.clone() };
         let memory = coarse.memory().await?;
         if memory.values().flat_map(Points::keys).any(|slot| !covered.contains(slot)) {
+            covered.extend(memory.values().flat_map(Points::keys));
             for (id, older) in read_with(&coarse, slots, memory, inventory).await? {
                 usage.entry(id).and_modify(|known| known.absorb(&older)).or_insert(older);
             }
         }
     }
-    Ok(usage)
+    let empty = slots.clone().filter(|slot| !covered.contains(slot)).collect();
+    Ok((usage, super::gaps::confirm(queries.client, queries.matchers, empty).await))
 }
 
 async fn read_with(
@@ -48,8 +58,12 @@ async fn read_with(
     memory: Table,
     inventory: &Inventory,
 ) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
-    let (cpu, throttled, restarts, ownership) =
-        futures::try_join!(queries.cpu(), queries.throttled(), queries.restarts(), Ownership::read(queries, &memory))?;
+    let (cpu, throttled, restarts, ownership) = futures::try_join!(
+        queries.cpu(),
+        queries.throttled(),
+        queries.restarts(),
+        Ownership::read(queries, &memory, inventory)
+    )?;
     let mut readings = Readings::new();
     fill(&mut readings, &memory, |reading, bytes| reading.memory = Some(bytes));
     fill(&mut readings, &cpu, |reading, cores| reading.cpu = Some(cores));
@@ -58,7 +72,18 @@ async fn read_with(
     fill(&mut readings, &oom_kills(queries, &restarts, &memory).await?, |reading, count| {
         reading.oom_kills = count as u32
     });
+    add_sigkills(queries, &restarts, &mut readings).await?;
     add_limits(queries, &mut readings).await?;
+    let is_near_limit = |(own, points): &(&PodContainer, &Points)| {
+        let workload = ownership.workload(&(own.namespace.clone(), own.pod.clone()), inventory);
+        let containers =
+            workload.and_then(|id| inventory.workloads.get(&id)).into_iter().flat_map(|own| own.containers());
+        let mut limits =
+            containers.filter(|one| one.name == own.container).filter_map(|one| one.resources.memory_limit());
+        limits.any(|limit| points.values().any(|&bytes| bytes >= limit * RSS_FROM))
+    };
+    let near_limit = pod_names(memory.iter().filter(is_near_limit).map(|(container, _)| container));
+    fill(&mut readings, &queries.rss(&near_limit).await?, |reading, bytes| reading.rss = Some(bytes));
     if queries.resolution == Resolution::Raw {
         add_startups(queries, &mut readings).await?;
     }
@@ -95,7 +120,8 @@ fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
 
 async fn oom_kills(queries: &Queries<'_>, restarts: &Table, memory: &Table) -> Result<Table, QueryError> {
     const LAST_REASON: &str = "status_last_terminated_reason";
-    let (oom, not_oom) = ([Matcher::is("reason", "OOMKilled")], [Matcher::is_not("reason", "OOMKilled")]);
+    let (oom, not_oom): ([Matcher; 1], [Matcher; 1]) =
+        [true, false].map(|is_wanted| [Matcher::in_any_case("reason", "OOMKilled", is_wanted)]).into();
     let (last_oom, terminated) =
         futures::try_join!(queries.gauge(LAST_REASON, &oom), queries.gauge("status_terminated_reason", &oom))?;
     let pods = pod_names(last_oom.keys());
@@ -114,6 +140,22 @@ async fn oom_kills(queries: &Queries<'_>, restarts: &Table, memory: &Table) -> R
         (container.clone(), signals.oom_kills().into_iter().map(|(slot, count)| (slot, count.into())).collect())
     });
     Ok(kills.collect())
+}
+
+/// Counts the restarts after exit code 137 that no OOM kill explains.
+async fn add_sigkills(queries: &Queries<'_>, restarts: &Table, readings: &mut Readings) -> Result<(), QueryError> {
+    let codes = queries.gauge_of_pods("status_last_terminated_exitcode", &[], &pod_names(restarts.keys())).await?;
+    for (container, codes) in &codes {
+        let Some(slots) = readings.get_mut(container) else { continue };
+        for (&slot, &count) in restarts.get(container).into_iter().flatten() {
+            // Back-off can put a kill and its restart in neighbouring slots.
+            let is_explained = slots.range(slot - 1..=slot + 1).any(|(_, reading)| reading.oom_kills > 0);
+            if codes.get(&slot) == Some(&137.0) && !is_explained {
+                slots.entry(slot).or_default().sigkills = count as u32;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Adds the limits that were in force, for the pods that one of them harmed.
@@ -177,6 +219,12 @@ fn group(
     for (PodContainer { namespace, pod, container }, readings) in readings {
         let name = (namespace, pod);
         let Some(workload) = ownership.workload(&name, inventory) else { continue };
+        // The sandbox, from a store that lowers the case of `POD`.
+        let has_container =
+            |own: &plimsoll_engine::inventory::Workload| own.containers().any(|one| one.name == container);
+        if container == "pod" && !inventory.workloads.get(&workload).is_some_and(has_container) {
+            continue;
+        }
         let live_node = || inventory.workloads.get(&workload)?.pods.iter().find(|pod| pod.name == name.1)?.node.clone();
         let node = ownership.pods.get(&name).cloned().flatten().or_else(live_node);
         containers.entry(ContainerId { workload, container }).or_default().push(PodReadings {

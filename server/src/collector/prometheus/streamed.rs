@@ -9,7 +9,7 @@ use plimsoll_engine::time::slot_start;
 
 use super::client::{Client, Resolution};
 use super::promql::{Identity, Matcher, Selector};
-use super::queries::{PodContainer, Queries, Table, raise};
+use super::queries::{PodContainer, Points, Queries, Table, raise};
 use super::remote::{self, Labels};
 
 /// One value for each slot, NaN where there is none.
@@ -42,33 +42,24 @@ impl Queries<'_> {
         self.stream(selector, seconds, move |scrapes| scrapes.per_slot(function, windows, slots.clone())).await
     }
 
-    fn highest(&self, identity: &Identity, columns: Columns, keeps: fn(f64) -> bool) -> Table {
-        let mut table = Table::new();
-        for (labels, values) in columns {
-            let container = PodContainer::named(identity, |label| labels.get(label).map_or("", String::as_str));
-            raise(&mut table, container, self.slots.clone().zip(values).filter(|&(_, value)| keeps(value)));
-        }
-        table
+    pub(super) async fn streamed(&self, function: Function, selector: &Selector) -> Option<Vec<(Labels, Points)>> {
+        let known = |values: Vec<f64>| self.slots.clone().zip(values).filter(|(_, value)| !value.is_nan()).collect();
+        Some(
+            self.columns(function, selector)
+                .await?
+                .into_iter()
+                .map(|(labels, values)| (labels, known(values)))
+                .collect(),
+        )
     }
 
     pub(super) async fn streamed_peaks(&self, identity: &Identity, gauge: &Selector) -> Option<Table> {
-        Some(self.highest(identity, self.columns(Function::Peak, gauge).await?, |value| value > 0.0))
-    }
-
-    pub(super) async fn streamed_usage(&self, function: Function, counter: &Selector) -> Option<Table> {
-        Some(self.highest(&self.schema.cadvisor, self.columns(function, counter).await?, |_| true))
-    }
-
-    /// The sum of each pod's highest rate of the one and of the other.
-    pub(super) async fn streamed_sum(&self, [first, second]: &[Selector; 2]) -> Option<Table> {
-        let of_pods = Identity { container: String::new(), ..self.schema.cadvisor.clone() };
-        let rate = Function::Rate(self.schema.rate_seconds);
-        let (first, second) = futures::join!(self.columns(rate, first), self.columns(rate, second));
-        let [mut sums, others] = [first?, second?].map(|rates| self.highest(&of_pods, rates, |_| true));
-        for (pod, points) in &mut sums {
-            points.retain(|slot, sum| others.get(pod).and_then(|own| own.get(slot)).map(|more| *sum += more).is_some());
+        let mut table = Table::new();
+        for (labels, values) in self.columns(Function::Peak, gauge).await? {
+            let container = PodContainer::named(identity, |label| labels.get(label).map_or("", String::as_str));
+            raise(&mut table, container, self.slots.clone().zip(values).filter(|&(_, value)| value > 0.0));
         }
-        Some(sums)
+        Some(table)
     }
 
     /// The pods for which `counter` has more than one value during `seconds`.

@@ -6,6 +6,7 @@ mod changes;
 mod experiments;
 mod fleet;
 mod gpus;
+mod history;
 mod records;
 mod scaling;
 mod workloads;
@@ -66,6 +67,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(scaling::routes())
         .merge(gpus::routes())
         .merge(attention::routes())
+        .merge(history::routes())
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use plimsoll_end2end::run;
 use plimsoll_engine::inventory::Node;
 use plimsoll_engine::kruize::{Gpu, gpu};
-use plimsoll_engine::mig::sizing::{COMPUTE, DEFAULT_MARGIN_PERCENT, MEMORY, Subject};
+use plimsoll_engine::mig::sizing::{self, COMPUTE, DEFAULT_MARGIN_PERCENT, MEMORY, Subject};
 use plimsoll_engine::mig::{Hardware, MigCard, Shape, WHOLE, tally};
 use plimsoll_engine::pushed::{Aggregate, Card, Interval, Metric, Series};
 use plimsoll_engine::time::slot_at;
@@ -43,7 +43,7 @@ fn ours(rows: &[Row], margin: u8) -> Shape {
         usage: &usage,
         compute_window: window,
         profile: Profile::Cost,
-        margin: f64::from(margin) / 100.0,
+        margin: sizing::margin(margin, &usage),
         server: None,
         declared_need: None,
         declared_weights: None,
@@ -99,9 +99,10 @@ fn on_the_genai_trace_the_default_overruns_less_than_kruize_on_fewer_than_72_car
         (cards, overruns)
     };
     assert_eq!(score("whole cards", &|_| WHOLE), (72, 0));
-    let margins = [0, 10, 20].map(|margin| (margin, score(&format!("{margin}% margin"), &|rows| ours(rows, margin))));
+    let margins =
+        [10, 15, 20, 25].map(|margin| (margin, score(&format!("{margin}% margin"), &|rows| ours(rows, margin))));
     let (default, kruize) = (BTreeMap::from(margins)[&DEFAULT_MARGIN_PERCENT], score("Kruize", &kruizes));
-    assert!(default.0 < 72 && default.1 < kruize.1, "{default:?} against {kruize:?}");
+    assert!(default.0 < 72 && default.1 <= 3 && default.1 < kruize.1, "{default:?} against {kruize:?}");
 }
 
 #[test]

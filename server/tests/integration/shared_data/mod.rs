@@ -9,10 +9,10 @@ use std::path::Path;
 use plimsoll_end2end::run;
 use plimsoll_engine::fleet::catalogue::estimate_allocatable;
 use plimsoll_engine::inventory::{Container, Inventory, Workload};
-use plimsoll_engine::sizing::{Fidelity, Horizon, Sizer, Subject};
+use plimsoll_engine::sizing::{Horizon, Sizer, Subject};
 use plimsoll_engine::time::{days_touched, slot_at, slot_start};
 use plimsoll_engine::usage::{PodReadings, Reading, Usage};
-use plimsoll_model::{ContainerRole, Resources, Score, Term};
+use plimsoll_model::{ContainerRole, HeldScore, Resources, Score, Term};
 
 fn trace(name: &str) -> BTreeMap<String, PodReadings> {
     let shared = std::env::var("PLIMSOLL_SHARED").expect("run `./dev test --shared`");
@@ -26,35 +26,31 @@ fn trace(name: &str) -> BTreeMap<String, PodReadings> {
 }
 
 #[test]
-fn on_real_traces_stored_peaks_fit_every_limit_and_cpu_keeps_its_percentile() {
+fn on_real_traces_stored_peaks_fit_every_request_and_cpu_keeps_its_percentile() {
     let (inventory, workload) =
         (Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() }, Workload::default());
-    let container =
-        Container { name: "app".into(), role: ContainerRole::App, resources: Resources::default(), heap: None };
+    let container = Container::new("app", ContainerRole::App, Resources::default());
     for (name, pod) in trace("google_2011_jobs.csv.gz").into_iter().chain(trace("kruize_containers.csv.gz")) {
         let end = pod.readings.last_key_value().unwrap().0 + 1;
-        let horizon =
-            Horizon { now: slot_start(end), long_term_days: 15, collected: Some(0..end), fidelity: Fidelity::Full };
+        let horizon = Horizon::whole(slot_start(end), 15, end);
         let window = horizon.window(Term::Long);
         let (original, mut usage) =
             (Usage::from_pods(window.clone(), std::slice::from_ref(&pod)), Usage::unknown(window.clone()));
         days_touched(&window).for_each(|day| usage.absorb(&Usage::decode(day, &original.encode(day)).unwrap()));
 
-        let advice = Sizer::new(&Subject {
+        let subject = Subject {
             inventory: &inventory,
             workload: &workload,
             container: &container,
             usage: &usage,
             horizon: &horizon,
-        })
-        .advise_on_every_basis();
+        };
+        let sizer = Sizer::new(&subject);
+        let advice: BTreeMap<_, _> = plimsoll_model::Basis::all().map(|basis| (basis, sizer.advise(basis))).collect();
         let samples: Vec<_> = pod.readings.range(window).map(|(_, reading)| reading).collect();
         for (basis, advice) in advice.iter().filter(|(basis, _)| basis.term == Term::Long) {
             let size = advice.recommended.unwrap_or_else(|| panic!("{name} on {basis:?}: {:?}", advice.notices));
-            assert!(
-                size.memory_limit().is_none_or(|limit| samples.iter().all(|sample| sample.memory <= Some(limit))),
-                "{name}"
-            );
+            assert!(samples.iter().all(|sample| sample.memory <= size.memory_request()), "{name}");
             let over = samples.iter().filter(|sample| sample.cpu > size.cpu_request_cores).count();
             assert!(over * 8 <= samples.len(), "{name}: CPU is over in {over} of {}", samples.len());
         }
@@ -76,9 +72,14 @@ fn both_models_risk_less_than_vpa_and_leave_less_cpu_idle() {
                 "{own:?} {vpa:?}"
             );
         }
-        assert!(steady.memory_days_over_limit <= daily.memory_days_over_limit / 2.0, "{name}");
-        assert!(steady.memory_days_over_request <= daily.memory_days_over_request * 1.25, "{name}");
-        assert!(steady.memory_request_slack_bytes <= daily.memory_request_slack_bytes, "{name}");
+        assert!(steady.memory_days_over_limit <= daily.memory_days_over_limit * 0.2, "{name}");
+        assert!(steady.memory_days_over_request <= daily.memory_days_over_request * 0.6, "{name}");
+        assert!(steady.memory_request_slack_bytes <= daily.memory_request_slack_bytes * 1.3, "{name}");
+
+        let held = crate::support::find(&scores["held"], serde_json::json!({"model": "steady"}));
+        let held: HeldScore = serde_json::from_value(held).unwrap();
+        assert!(held.cpu_overrun <= 0.05, "{name}: {held:?}");
+        assert!(name != "bitbrains_rnd" || held.series_over_limit <= 0.03, "{held:?}");
     }
 }
 

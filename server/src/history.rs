@@ -12,8 +12,9 @@ use plimsoll_engine::usage::Column;
 use plimsoll_model::{AuditEntry, Caller, Forgetting, Hole, HoleAcceptance, Role};
 use serde::{Deserialize, Serialize};
 
+use crate::identity::OtherCluster;
 use crate::instance::Instance;
-use crate::store::{Batch, Document, LATE_SLOTS, Span};
+use crate::store::{Batch, Document, Span};
 use crate::{audit, clock, input, internal};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -47,7 +48,8 @@ impl Instance {
         Ok(holes)
     }
 
-    /// Gives the spans that were stored without their gaps the slots in which no container has usage.
+    /// Gives the spans that were stored without their gaps the slots in which no container has usage. They lack
+    /// RSS and exit codes too, so all of them counts as unsettled, and is read once more.
     pub(crate) async fn find_unrecorded_gaps(&self) -> Result<()> {
         let mut spans = self.store.spans().await?;
         spans.retain(|_, span| span.settled.is_none());
@@ -64,10 +66,20 @@ impl Instance {
         }
         for (namespace, span) in spans {
             let slots = span.slots.start.max(window.start).min(span.slots.end)..span.slots.end;
-            let span = Span { gaps: empty.within(&slots), settled: Some(slots.end - LATE_SLOTS), slots, ..span };
+            let span = Span { gaps: empty.within(&slots), settled: Some(slots.start), slots, ..span };
             self.store.extend(&BTreeMap::new(), &[namespace], &span).await?;
         }
         Ok(())
+    }
+
+    /// Another cluster's kubeconfig may lead to the same name in the database.
+    async fn require_own_history(&self, caller: &Caller) -> AppResult<()> {
+        input::require_everywhere(caller, Role::Admin)?;
+        let confirmed = self.confirm_identity(&self.cache.settled().await, false).await;
+        confirmed.map_err(|error| match error.is::<OtherCluster>() {
+            true => AppError::Conflict(format!("Nothing was done: {error}. {}", OtherCluster::FIX)),
+            false => internal(error),
+        })
     }
 
     fn note_edit(&self) {
@@ -87,7 +99,7 @@ impl History for Instance {
     }
 
     async fn accept(&self, caller: &Caller, hole: &HoleAcceptance) -> AppResult<()> {
-        input::require_everywhere(caller, Role::Admin)?;
+        self.require_own_history(caller).await?;
         let start = clock::parse(&hole.start).map_err(AppError::Invalid)?;
         let start = start.ok_or_else(|| AppError::Invalid("Name the start of the hole.".into()))?;
         let holes = self.open_holes().await.map_err(internal)?.into_keys();
@@ -104,7 +116,7 @@ impl History for Instance {
     }
 
     async fn forget(&self, caller: &Caller, what: &Forgetting) -> AppResult<()> {
-        input::require_everywhere(caller, Role::Admin)?;
+        self.require_own_history(caller).await?;
         if !self.is_live() {
             return Err(AppError::Conflict(
                 "There is no cluster to read usage from again, so none is forgotten.".into(),

@@ -96,7 +96,6 @@ keyed_enum! {
         HpaScalePoint = ("hpa-scale-point", "HPA"),
         UnevenPods = ("uneven-pods", "Uneven pods"),
         GuaranteedQos = ("guaranteed-qos", "Guaranteed QoS"),
-        LimitRange = ("limit-range", "LimitRange"),
         PodLevelResources = ("pod-level-resources", "Pod-level resources"),
         InjectedSidecar = ("injected-sidecar", "Injected sidecar"),
         ManagedByOwner = ("managed-by-owner", "Has an owner"),

@@ -37,7 +37,6 @@ test("from the overview to a workload's box plots, on the real cluster", async (
     ["Current request", 2],
     ["Current limit", 2],
     ["Recommended request", gib(832)],
-    ["Recommended limit", 2],
   ]);
   const cpu = await drawnSeries(app.getByRole("img", { name: "Box plot of CPU" }));
   expect(cpu[0].data[1].map(Math.round)).toEqual(box((hour) => 50 + 10 * hour));

@@ -24,6 +24,11 @@ impl SlotSet {
         self.0.is_empty()
     }
 
+    /// From its first slot to its last.
+    pub fn hull(&self) -> Option<Range<Slot>> {
+        Some(self.0.first()?.start..self.0.last()?.end)
+    }
+
     pub fn union(&self, other: &Self) -> Self {
         self.0.iter().chain(&other.0).cloned().collect()
     }

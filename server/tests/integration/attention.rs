@@ -19,7 +19,7 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     let (yard, mut history, folder) = (Yard::with_nodes(1), History::default(), tempfile::tempdir().unwrap());
     staging::add_history(&mut history, *ANCHOR);
     history
-        .pod("staging", "db-0", &["StatefulSet/db"], "node-0", *ANCHOR - 3 * 86_400..*ANCHOR + 86_400)
+        .pod("staging", "db-0", &["StatefulSet/db"], "node-0", *ANCHOR - 9 * 86_400..*ANCHOR + 86_400)
         .container("app", |_| 0.001, |_| 40.0)
         .traffic(|_| 10.0);
     yard.0.apply(&(plimsoll("crds").ok().stdout));

@@ -40,7 +40,7 @@ fn a_damaged_block_declines_only_its_container_and_is_read_again() {
 }
 
 #[test]
-fn a_damaged_change_is_reported_and_another_can_still_be_stopped() {
+fn a_damaged_change_is_reported_and_another_can_still_be_withdrawn() {
     let (team, database) = (Team::with("damaged", &["first", "second"]), Database::new());
     let flags = format!("--database {} --leader-election=false", database.url);
     let server = team.serve(&flags);
@@ -60,8 +60,8 @@ fn a_damaged_change_is_reported_and_another_can_still_be_stopped() {
     let server = team.serve(&flags);
     assert_eq!(server.anonymous().get("/changes")["total"], 1);
     server.wait_for("/diagnostics", "Damaged rows");
-    server.anonymous().act(&second, "stop");
-    server.anonymous().wait_until(&second, "stopped");
+    server.anonymous().act(&second, "withdraw");
+    server.anonymous().wait_until(&second, "withdrawn");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn readers_prune_nothing_and_a_server_does_although_one_namespace_is_refused() {
     put_block(&store, day, usage.encode(day));
     let is_kept = || !RUNTIME.block_on(store.blocks(&web(), &slots_of(day))).unwrap().is_empty();
     let flags = |url: &str| format!("{} --database {}", source(url), database.url);
-    for command in ["scan", "backtest", "nodes"] {
+    for command in ["scan", "backtest", "quotas"] {
         plimsoll(&format!("{command} {}", flags(&PROMETHEUS.url))).ok();
         assert!(is_kept(), "{command}");
     }

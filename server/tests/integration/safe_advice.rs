@@ -40,7 +40,9 @@ fn add_runtimes(yard: &Yard, history: &mut History) {
 }
 
 fn add_misleading_memory(yard: &Yard, history: &mut History) {
-    ["killed", "cached", "absurd"].into_iter().for_each(|name| yard.deploy(name, 1, 0, guaranteed(json!({}))));
+    ["killed", "cached", "absurd", "beyond"]
+        .into_iter()
+        .for_each(|name| yard.deploy(name, 1, 0, guaranteed(json!({}))));
     let app = ("container", "app");
     let exits = |time: i64| (1..=6).map(|days| *ANCHOR - days * DAY).filter(move |&exit| exit <= time);
     record(history, "default", "killed", |pod| {
@@ -54,8 +56,10 @@ fn add_misleading_memory(yard: &Yard, history: &mut History) {
         pod.container("app", |_| 0.1, |_| 4000.0).resident("app", 400.0);
         pod.state("kube_pod_container_resource_limits", &[app, ("resource", "memory")], |_| Some(4_294_967_296.0));
     });
-    let glitch = |time: i64| if time == *ANCHOR - DAY + 150 { 1e294 } else { 300.0 };
-    record(history, "default", "absurd", |pod| _ = pod.container("app", |_| 0.1, glitch));
+    for (name, mib) in [("absurd", 1e294), ("beyond", 1e6)] {
+        let glitch = |time: i64| if time == *ANCHOR - DAY + 150 { mib } else { 300.0 };
+        record(history, "default", name, |pod| _ = pod.container("app", |_| 0.1, glitch));
+    }
 }
 
 fn add_paused_scaled_object(yard: &Yard, history: &mut History) {
@@ -106,7 +110,7 @@ static SCAN: LazyLock<Output> = LazyLock::new(|| {
     for add in [add_runtimes, add_misleading_memory, add_paused_scaled_object, add_pod_minimum, add_queue] {
         add(&yard, &mut history);
     }
-    yard.0.wait_for_pods("default", 9);
+    yard.0.wait_for_pods("default", 10);
     yard.0.wait_for_pods("bounded", 2);
     let store = MetricsStore::prometheus(&history.named_after(&yard.0));
     scan(&format!("{} --prometheus-url {}", yard.source(), store.url)).ok()
@@ -132,9 +136,11 @@ fn exit_code_137_lowers_no_limit_page_cache_raises_none_and_an_absurd_value_give
     assert_eq!(["killed", "cached"].map(limit), [4096; 2]);
     assert_notice(&SCAN.container("killed", "app"), "exit-137", "code 137 6 times");
     assert_notice(&SCAN.container("cached", "app"), "page-cache", "400 MiB");
-    let absurd = SCAN.container("absurd", "app");
-    assert_eq!(absurd["recommended"], Value::Null);
-    assert_notice(&absurd, "implausible-usage", "no node has more");
+    // A sample that no machine could give is dropped. One that only this cluster's nodes could not is refused.
+    assert_eq!(limit("absurd"), limit("plain"));
+    let beyond = SCAN.container("beyond", "app");
+    assert_eq!(beyond["recommended"], Value::Null);
+    assert_notice(&beyond, "implausible-usage", "no node has more");
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub const MEMORY: Column = Column::MemoryMax;
 /// The share of vLLM's cache that was in use.
 pub const CACHE: Column = Column::CpuMean;
 
-pub const DEFAULT_MARGIN_PERCENT: u8 = 20;
+pub const DEFAULT_MARGIN_PERCENT: u8 = 35;
 /// Added in full where none of a week has been seen.
 const UNSEEN_WEEK_MARGIN: f64 = 0.1;
 /// A slice that is busier than this is saturated.

@@ -4,10 +4,13 @@ use plimsoll_model::{Notice, NoticeCode, Term, format};
 
 use super::draft::{Draft, Pair, Setting, round_up};
 use super::evidence::History;
+use super::memory_limit::why_not_lower;
 use super::{Subject, cpu};
 use crate::inventory::Resource::{self, Cpu, Memory};
 use crate::stats::larger;
 
+/// Times the peak.
+const LEAST_LIMIT: f64 = 1.5;
 const WHOLE_CORES: &str = "In whole cores, in case they are pinned.";
 
 pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &mut Vec<Notice>) {
@@ -54,15 +57,28 @@ pub fn refusal(subject: &Subject, history: &History, draft: &Draft) -> Option<No
         let rule = range.breach(&resources)?;
         Some(format!("No safe size is admitted by LimitRange {}: {rule}.", range.name))
     });
+    let message = breach.or_else(|| unsafe_limit(subject, history, &draft.memory.limit))?;
+    Some(Notice::warning(NoticeCode::NotAdmissible, message))
+}
+
+/// A bound may force a new or lower memory limit that the rules for limits would never give.
+fn unsafe_limit(subject: &Subject, history: &History, limit: &Setting) -> Option<String> {
     let current = subject.container.resources.memory_limit();
-    let deadly = resources.memory_limit().zip(history.term(Term::Long).memory_peak).and_then(|(limit, peak)| {
-        let is_new = current.is_none_or(|current| limit < current);
-        (is_new && limit < peak).then(|| {
-            let [limit, peak] = [limit, peak].map(format::bytes);
-            format!("Its memory limit could be only {limit}, below its peak of {peak}. {}", draft.memory.limit.reason)
-        })
-    });
-    breach.or(deadly).map(|message| Notice::warning(NoticeCode::NotAdmissible, message))
+    let bytes = limit.value.filter(|&bytes| current.is_none_or(|current| bytes < current))?;
+    let settings = &subject.container.memory_settings;
+    let starved = settings.iter().find(|setting| setting.least_limit().is_none_or(|least| bytes < least));
+    // A limit at the size of the largest node takes nothing away.
+    let peak =
+        history.term(Term::Long).memory_peak.filter(|peak| bytes < (peak * LEAST_LIMIT).min(history.supply.bytes));
+    let why = starved
+        .map(|setting| setting.describe())
+        .or(peak.map(|peak| format!("it peaks at {}", format::bytes(peak))))
+        .or_else(|| current.and_then(|_| why_not_lower(subject, history, &mut Vec::new())))?;
+    Some(format!(
+        "Its memory limit would have to be {}, which is not safe: {why}. {}",
+        format::bytes(bytes),
+        limit.reason
+    ))
 }
 
 /// A rule can be newer than the pods, and refuse their successors.

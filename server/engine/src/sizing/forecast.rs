@@ -17,7 +17,7 @@ const LATER_WEIGHT: f64 = 0.35;
 /// How much of the last hour's shortfall against its usual peak is expected to go on.
 const QUIET_CARRY: f64 = 0.7;
 /// How far the request reaches towards the last day's bursts, so that the margin follows how bursty a pod is.
-const BURST_REACH: f64 = 0.28;
+const BURST_REACH: f64 = 0.32;
 const BURST_ROOT_REACH: f64 = 0.02;
 const LEAST_MARGIN: f64 = 0.003;
 

@@ -93,7 +93,7 @@ fn is_pressed(subject: &Subject, history: &History, limit: f64) -> bool {
         || is_promised_more(subject, limit)
 }
 
-fn why_not_lower(subject: &Subject, history: &History, notices: &mut Vec<Notice>) -> Option<String> {
+pub fn why_not_lower(subject: &Subject, history: &History, notices: &mut Vec<Notice>) -> Option<String> {
     let open = subject.container.memory_settings.iter().find(|setting| setting.fixed_bytes().is_none());
     if let Some(setting) = open {
         // A JVM has a notice of its own.

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use plimsoll_engine::slot_set::SlotSet;
-use plimsoll_engine::time::{Slot, slot_at, slot_start};
+use plimsoll_engine::time::{SLOTS_PER_WEEK, Slot, slot_at, slot_start};
 
-use super::client::{Client, QueryError, Resolution, When};
+use super::client::{Client, Fault, QueryError, Resolution, When};
 use super::promql::{MEMORY, Matcher, selector};
 
 const FIRST_RETRY_SECONDS: i64 = 20;
@@ -47,36 +47,55 @@ impl Schedule {
     }
 }
 
-/// The slots for which the source has any container's memory, in any namespace.
-pub async fn presence(client: &Client, matchers: &[Matcher], slots: &Range<Slot>) -> Result<SlotSet, QueryError> {
-    let query = format!("count(count_over_time({}[5m]))", selector(MEMORY, matchers));
-    let when = When::Every { start: slot_start(slots.start + 1), end: slot_start(slots.end) };
-    let answer = client.query(&query, when, Resolution::Downsampled).await?;
-    Ok(answer.iter().flat_map(|series| &series.points).map(|&(time, _)| slot_at(time)).collect())
+/// Asks when the source has any container's memory at all.
+pub struct Presence<'a> {
+    pub client: &'a Client,
+    pub matchers: &'a [Matcher],
+    /// For a source that will not answer about all namespaces at once.
+    pub scopes: &'a [Matcher],
 }
 
-fn longest(gaps: &SlotSet) -> Vec<Range<Slot>> {
-    let mut ranges = gaps.ranges().to_vec();
-    ranges.sort_by_key(|gap| gap.start - gap.end);
-    ranges.truncate(MOST_RETRIED);
-    ranges
-}
-
-/// Of the slots in which some namespaces have nothing, those in which no namespace has. In doubt, all of them.
-pub async fn confirm(client: &Client, matchers: &[Matcher], empty: SlotSet) -> SlotSet {
-    let Some((first, last)) = empty.ranges().first().zip(empty.ranges().last()) else { return empty };
-    let present = presence(client, matchers, &(first.start..last.end)).await;
-    empty.without(&present.unwrap_or_default())
-}
-
-/// The parts of `gaps` that are worth reading again. In doubt, all of a gap.
-pub async fn refilled(client: &Client, matchers: &[Matcher], gaps: &SlotSet) -> SlotSet {
-    let mut found = Vec::new();
-    for gap in longest(gaps) {
-        let present = presence(client, matchers, &gap).await.unwrap_or(SlotSet::of(gap.clone()));
-        found.extend(present.ranges().first().zip(present.ranges().last()).map(|(first, last)| first.start..last.end));
+impl Presence<'_> {
+    pub async fn during(&self, slots: &Range<Slot>) -> Result<SlotSet, QueryError> {
+        let mut present = SlotSet::default();
+        for start in slots.clone().step_by(SLOTS_PER_WEEK as usize) {
+            let week = start..slots.end.min(start + SLOTS_PER_WEEK);
+            match self.ask(None, &week).await {
+                Err(error) if error.fault != Fault::Unavailable && !self.scopes.is_empty() => {
+                    for scope in self.scopes {
+                        present = present.union(&self.ask(Some(scope), &week).await?);
+                    }
+                }
+                answer => present = present.union(&answer?),
+            }
+        }
+        Ok(present)
     }
-    found.into()
+
+    async fn ask(&self, scope: Option<&Matcher>, slots: &Range<Slot>) -> Result<SlotSet, QueryError> {
+        let query = format!("count(count_over_time({}[5m]))", selector(MEMORY, self.matchers.iter().chain(scope)));
+        let when = When::Every { start: slot_start(slots.start + 1), end: slot_start(slots.end) };
+        let answer = self.client.query(&query, when, Resolution::Downsampled).await?;
+        Ok(answer.iter().flat_map(|series| &series.points).map(|&(time, _)| slot_at(time)).collect())
+    }
+
+    /// Of the slots in which some namespaces have nothing, those in which no namespace has. In doubt, all of them.
+    pub async fn confirm(&self, empty: &SlotSet) -> SlotSet {
+        match empty.hull() {
+            Some(slots) => empty.without(&self.during(&slots).await.unwrap_or_default()),
+            None => SlotSet::default(),
+        }
+    }
+
+    /// The parts of `gaps` that are worth reading again. In doubt, all of a gap.
+    pub async fn refilled(&self, gaps: &SlotSet) -> SlotSet {
+        let (mut longest, mut found) = (gaps.ranges().to_vec(), Vec::new());
+        longest.sort_by_key(|gap| gap.start - gap.end);
+        for gap in longest.into_iter().take(MOST_RETRIED) {
+            found.extend(self.during(&gap).await.map_or(Some(gap), |present| present.hull()));
+        }
+        found.into()
+    }
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::time::Slot;
 
 use super::client::{Fault, QueryError};
@@ -15,7 +16,7 @@ pub const INCIDENTAL: [&str; 7] = ["id", "name", "image", "uid", "prometheus_rep
 /// Set apart the parts of one total.
 const PARTS: [&str; 2] = ["cpu", "interface"];
 /// Say who scraped a series. Where one differs, labels that only one side has come from its relabelling.
-const SCRAPERS: [&str; 9] =
+pub const SCRAPERS: [&str; 9] =
     ["job", "instance", "service", "endpoint", "metrics_path", "prometheus", "source", "__replica__", "node"];
 /// Say where a series is from. Two values in one namespace at one time are two clusters.
 pub const ORIGINS: [&str; 12] = [
@@ -33,7 +34,7 @@ pub const ORIGINS: [&str; 12] = [
     "location",
 ];
 /// When a label changes, the old series and the new one share this many slots.
-const HANDOVER_SLOTS: usize = 2;
+const HANDOVER_SLOTS: Slot = 2;
 /// How far copies may differ, since they are scraped at other moments.
 const COPY_TOLERANCE: f64 = 0.25;
 
@@ -49,6 +50,11 @@ fn value<'a>(labels: &'a Labels, name: &str) -> &'a str {
 
 fn shared_slots<'a>(a: &'a Points, b: &'a Points) -> impl Iterator<Item = (f64, f64)> + Clone {
     a.iter().filter_map(|(slot, &one)| Some((one, *b.get(slot)?)))
+}
+
+/// Whether some of `slots` follow each other for longer than a handover. A pod may move several times a day.
+fn outlasts_a_handover(slots: impl Iterator<Item = Slot>) -> bool {
+    slots.collect::<SlotSet>().ranges().iter().any(|run| run.end - run.start > HANDOVER_SLOTS)
 }
 
 /// The words for series that cannot be joined. `own` is this cluster's value, as far as that is known.
@@ -123,7 +129,8 @@ impl Merger<'_> {
             }
             for (index, ((namespace, one), slots)) in seen.iter().enumerate() {
                 let mut others = seen.iter().skip(index + 1).take_while(|((other, _), _)| other == namespace);
-                if let Some(((_, other), _)) = others.find(|(_, own)| own.intersection(slots).count() > HANDOVER_SLOTS)
+                if let Some(((_, other), _)) =
+                    others.find(|(_, own)| outlasts_a_handover(own.intersection(slots).copied()))
                 {
                     return Err(mixture(label, one, other));
                 }
@@ -138,7 +145,7 @@ impl Merger<'_> {
         let is_told = |name: &&str| PARTS.contains(name) || self.is_copy_label(name);
         let Some(&first) = differing.first().filter(|_| !differing.iter().any(is_told)) else { return Ok(()) };
         let shared = shared_slots(&a.1, &b.1);
-        if shared.clone().count() <= HANDOVER_SLOTS {
+        if !outlasts_a_handover(a.1.keys().copied().filter(|slot| b.1.contains_key(slot))) {
             return Ok(());
         }
         let by_scraper = differing.iter().any(|name| SCRAPERS.contains(name));

@@ -6,7 +6,7 @@ use plimsoll_engine::inventory::Inventory;
 use plimsoll_model::{Check, CheckArea, Verdict, WorkloadId, format};
 
 use super::client::{QueryError, Series};
-use super::merging::{INCIDENTAL, ORIGINS, mixture};
+use super::merging::{INCIDENTAL, ORIGINS, SCRAPERS, mixture};
 use super::ownership::PodName;
 use super::probe::{NO_USAGE, Probe};
 use super::promql::{Identity, MEMORY};
@@ -34,7 +34,14 @@ impl Probe<'_> {
     /// The series of `metric` in the watched namespaces that were still being scraped last.
     async fn newest(&self, metric: &str, identity: &Identity, grouping: &str) -> Result<Vec<Series>, QueryError> {
         let stamps = |selector: &str| format!("timestamp({selector})");
-        let mut all = self.ask(|scope| format!("max {grouping} ({})", self.each(metric, &[], scope, stamps))).await?;
+        let mut all = Vec::new();
+        // An instant query looks back five minutes, and the source may lag further.
+        for probe in self.steps_back() {
+            all = probe.ask(|scope| format!("max {grouping} ({})", self.each(metric, &[], scope, stamps))).await?;
+            if !all.is_empty() {
+                break;
+            }
+        }
         all.retain(|series| self.filter.allows(&pod_of(series, identity).0) && !series.label(&identity.pod).is_empty());
         let stamp = |series: &Series| series.points.first().map_or(0.0, |point| point.1);
         let newest = all.iter().map(stamp).fold(0.0, f64::max);
@@ -92,32 +99,34 @@ impl Probe<'_> {
         })
     }
 
-    /// A label that names a cluster and has two values in a namespace, or any label that sets all foreign pods apart.
+    /// A label that names a cluster and has two values in a namespace, or any label that is the same on all of our
+    /// pods and differs on a foreign pod of one of our workloads.
     fn two_origins(&self, ours: &[&Series], foreign: &[&Series], identity: &Identity) -> Option<QueryError> {
         let is_open = |label: &&str| !self.options.prometheus_copy_label.iter().any(|own| own == label);
         let by_origin = ORIGINS.into_iter().filter(is_open).find_map(|label| {
             let mut first = BTreeMap::new();
             ours.iter().chain(foreign).find_map(|series| {
-                let (own, other) = (
-                    *first.entry(series.label(&identity.namespace)).or_insert(series.label(label)),
-                    series.label(label),
-                );
+                let other = series.label(label);
+                let own = *first.entry(series.label(&identity.namespace)).or_insert(other);
                 (own != other).then(|| mixture(label, own, other))
             })
         });
-        let (own, other) =
-            ours.first().zip(foreign.first()).filter(|_| by_origin.is_none() && foreign.len() > 1).unzip();
-        let Some((own, other)) = own.zip(other) else { return by_origin };
-        // With pods on one node only, that node's labels would look like the cluster's.
-        let is_of_a_pod = |label: &&str| [&identity.namespace, &identity.pod].iter().any(|name| name == label);
-        let has_many_nodes = ours.iter().any(|series| series.label("instance") != own.label("instance"));
-        let mut labels = own.labels.keys().chain(other.labels.keys()).map(String::as_str).filter(is_open);
-        let label = labels.find(|label| {
-            !is_of_a_pod(label)
-                && (has_many_nodes || own.label("instance").is_empty())
-                && ours.iter().all(|series| series.label(label) == own.label(label))
-                && foreign.iter().all(|series| series.label(label) != own.label(label))
-        })?;
-        Some(mixture(label, own.label(label), other.label(label)))
+        let own = ours.first();
+        let is_of_our_workload = |series: &&&Series| {
+            let (namespace, pod) = pod_of(series, identity);
+            let all = self.inventory.workloads.range(WorkloadId::new(&namespace, "", "")..).map(|(id, _)| id);
+            all.take_while(|id| id.namespace == namespace).any(|id| pod.starts_with(&format!("{}-", id.name)))
+        };
+        let namesakes: Vec<_> = foreign.iter().filter(is_of_our_workload).collect();
+        let names = ours.iter().chain(foreign).flat_map(|series| series.labels.keys()).map(String::as_str);
+        let is_usual = |label: &str| SCRAPERS.contains(&label) || label == identity.namespace || label == identity.pod;
+        let mut labels = BTreeSet::from_iter(names).into_iter().filter(is_open).filter(|label| !is_usual(label));
+        by_origin.or_else(|| {
+            labels.find_map(|label| {
+                let value = own?.label(label);
+                let other = namesakes.iter().find(|series| series.label(label) != value)?.label(label);
+                ours.iter().all(|series| series.label(label) == value).then(|| mixture(label, value, other))
+            })
+        })
     }
 }

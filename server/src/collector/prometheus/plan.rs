@@ -75,8 +75,11 @@ fn usable(span: Span, window: &Range<Slot>, blank: &Span) -> Option<Span> {
     // What ends in the future was read by a clock that was ahead, so its last part was read too soon.
     let is_usable =
         span.source == blank.source && end > window.start && start < window.end && end <= window.end + REREAD_SLOTS;
-    let slots = start.max(window.start)..end;
-    is_usable.then(|| Span { gaps: span.gaps.within(&slots), slots, fidelity: blank.fidelity, ..span })
+    // One slot stays as the sign that history began earlier, so that a hole at the window's edge is still a hole.
+    let is_older = !SlotSet::of(start..window.start).without(&span.gaps).is_empty();
+    let gaps = span.gaps.within(&(window.start..end));
+    let slots = if is_older { window.start - 1..end } else { start.max(window.start)..end };
+    is_usable.then(|| Span { gaps, slots, fidelity: blank.fidelity, ..span })
 }
 
 /// Takes in that `piece` was read at the time when `newest` was the last slot, and that the source lacked `missing`.
@@ -128,6 +131,15 @@ mod tests {
         let holed = Span { gaps: SlotSet::of(300..400), ..span(0..700) };
         let again = Again { is_late_due: true, refilled: SlotSet::of(350..500) };
         assert_eq!(planned(&[(10, Some(holed))], &again), [(1, vec![674..700, 350..400])]);
+    }
+
+    #[test]
+    fn a_hole_stays_one_at_the_edge_of_the_window_and_time_before_any_history_is_none() {
+        let holes = |gap: Range<Slot>| {
+            let trimmed = usable(Span { gaps: SlotSet::of(gap), ..span(0..700) }, &WINDOW, &span(700..700)).unwrap();
+            trimmed.holes(&WINDOW, &SlotSet::default()).pop()
+        };
+        assert_eq!([holes(50..200), holes(0..200)], [Some(100..200), None]);
     }
 
     #[test]

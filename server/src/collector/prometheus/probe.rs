@@ -66,6 +66,8 @@ pub struct Schema {
     pub streaming: Option<Windows>,
     pub stream_failed: Arc<AtomicBool>,
     pub fidelity: Fidelity,
+    /// The watched namespaces, a batch at a time.
+    pub scopes: Vec<Matcher>,
 }
 
 #[derive(Clone)]
@@ -103,13 +105,21 @@ impl<'a> Probe<'a> {
         }
     }
 
+    /// Itself, and the same at earlier times within the lookback.
+    pub fn steps_back(&self) -> Vec<Self> {
+        (0..RECENT_SECONDS).step_by(240).map(|seconds| Self { now: self.now - seconds, ..self.clone() }).collect()
+    }
+
     /// Moves to where there are series: the watched namespaces, else any, and else the newest time of the last day.
     async fn find_series(&mut self) -> Result<(), QueryError> {
         if self.count(MEMORY, &[]).await? > 0.0 {
             return Ok(());
         }
         let last_day = slot_at(self.now) - SLOTS_PER_DAY..slot_at(self.now);
-        let present = gaps::presence(self.client, self.matchers, &last_day).await.unwrap_or_default();
+        let present = gaps::Presence { client: self.client, matchers: self.matchers, scopes: &[] }
+            .during(&last_day)
+            .await
+            .unwrap_or_default();
         match present.ranges().last() {
             Some(newest) => self.now = slot_start(newest.end),
             None => self.lookback = DAY_SECONDS,
@@ -158,6 +168,11 @@ impl<'a> Probe<'a> {
             },
         ));
         Ok((!has_failure(checks)).then_some(Schema {
+            scopes: self
+                .namespaces
+                .chunks(MAX_NAMESPACES)
+                .map(|own| Matcher::one_of(&cadvisor.namespace, own))
+                .collect(),
             cadvisor,
             state,
             // A rate needs two samples in its window.

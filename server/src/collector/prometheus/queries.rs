@@ -11,6 +11,7 @@ use plimsoll_engine::usage::MOST_PLAUSIBLE;
 use plimsoll_model::MIB;
 
 use super::client::{Client, Fault, QueryError, Resolution, Series, When};
+use super::gaps::Presence;
 use super::merging::{INCIDENTAL, Merger};
 use super::probe::Schema;
 use super::promql::{CPU, Identity, MEMORY, Matcher, PERIODS, RSS, Selector, THROTTLED_PERIODS};
@@ -252,6 +253,10 @@ impl Queries<'_> {
     fn container_metrics(&self, suffix: &str) -> Vec<String> {
         let prefixes = &["kube_pod_container", "kube_pod_init_container"][..=usize::from(self.has_init_containers)];
         prefixes.iter().map(|prefix| format!("{prefix}_{suffix}")).collect()
+    }
+
+    pub fn presence(&self) -> Presence<'_> {
+        Presence { client: self.client, matchers: self.matchers, scopes: &self.schema.scopes }
     }
 
     fn merger(&self) -> Merger<'_> {

@@ -48,8 +48,14 @@ pub async fn read(
             }
         }
     }
-    let empty = slots.clone().filter(|slot| !covered.contains(slot)).collect();
-    Ok((usage, super::gaps::confirm(queries.client, queries.matchers, empty).await))
+    let empty: SlotSet = slots.clone().filter(|slot| !covered.contains(slot)).collect();
+    let mut missing = queries.presence().confirm(&empty).await;
+    // The source may have come back between the two questions. What it has only now was not read.
+    if let Some(slots) = empty.without(&missing).hull() {
+        let memory = Queries { slots, ..queries.clone() }.memory().await?;
+        missing = missing.union(&empty.intersection(&memory.values().flat_map(Points::keys).copied().collect()));
+    }
+    Ok((usage, missing))
 }
 
 async fn read_with(

@@ -14,7 +14,7 @@ use super::client::{Fault, QueryError, Resolution, When};
 use super::plan::{self, Again, Batch};
 use super::probe::Schema;
 use super::queries::Queries;
-use super::{Prometheus, gaps, promql, reader};
+use super::{Prometheus, promql, reader};
 use crate::collector::Pass;
 use crate::store::{LATE_SLOTS, Span, StoredBlock};
 
@@ -106,7 +106,7 @@ impl Round<'_> {
         if is_retry_due {
             let spans = namespaces.values().filter_map(|(_, span)| span.as_ref());
             let all: SlotSet = spans.flat_map(|span| span.gaps.ranges()).cloned().collect();
-            again.refilled = gaps::refilled(client, &options.prometheus_matcher, &all.within(window)).await;
+            again.refilled = self.queries(&[], 0..0).presence().refilled(&all.within(window)).await;
         }
         let blank = Span::new(window.end..window.end, source, self.schema.fidelity);
         Ok(plan::plan(namespaces, window, &Span { settled: Some(window.end - LATE_SLOTS), ..blank }, &again))

@@ -27,7 +27,7 @@ fn card() -> &'static MigCard {
     MigCard::named(MODEL).unwrap()
 }
 
-fn ours(rows: &[Row], margin: u8) -> Shape {
+fn ours(rows: &[Row], margin: impl Fn(&Usage) -> f64) -> Shape {
     let window = slot_at(rows[0].0)..slot_at(rows[rows.len() - 1].0) + 1;
     let mut usage = Usage::unknown(window.clone());
     for rows in rows.chunk_by(|a, b| slot_at(a.0) == slot_at(b.0)) {
@@ -43,7 +43,7 @@ fn ours(rows: &[Row], margin: u8) -> Shape {
         usage: &usage,
         compute_window: window,
         profile: Profile::Cost,
-        margin: sizing::margin(margin, &usage),
+        margin: margin(&usage),
         server: None,
         declared_need: None,
         declared_weights: None,
@@ -99,10 +99,12 @@ fn on_the_genai_trace_the_default_overruns_less_than_kruize_on_fewer_than_72_car
         (cards, overruns)
     };
     assert_eq!(score("whole cards", &|_| WHOLE), (72, 0));
-    let margins =
-        [10, 15, 20, 25].map(|margin| (margin, score(&format!("{margin}% margin"), &|rows| ours(rows, margin))));
-    let (default, kruize) = (BTreeMap::from(margins)[&DEFAULT_MARGIN_PERCENT], score("Kruize", &kruizes));
-    assert!(default.0 < 72 && default.1 <= 3 && default.1 < kruize.1, "{default:?} against {kruize:?}");
+    let flat = |percent: u8| score(&format!("{percent}% margin"), &|rows| ours(rows, |_| f64::from(percent) / 100.0));
+    let [.., default] = [0, 10, 20, 30, DEFAULT_MARGIN_PERCENT].map(flat);
+    let widened = score("widened", &|rows| ours(rows, |usage| sizing::margin(DEFAULT_MARGIN_PERCENT, usage)));
+    let kruize = score("Kruize", &kruizes);
+    assert!(widened.0 < 72 && widened.1 <= default.1 && default.1 <= 3, "{default:?} {widened:?}");
+    assert!(default.1 < kruize.1, "{default:?} against {kruize:?}");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::shell::Site;
 pub enum Door {
     SignIn { mode: AuthMode, name: String, next: String, needs_setup: bool },
     Setup { code: String, name: String },
+    Link,
     Token(IssuedToken),
     Failure(&'static str),
 }
@@ -79,6 +80,10 @@ fn content(base: &str, door: Door) -> (&'static str, AnyView) {
         Door::Setup { code, name } => {
             let form = account_form("/setup", name, hidden("code", code), "new-password", "Create admin");
             ("Create the first admin", (note("Choose a password of at least 12 characters."), form).into_any())
+        }
+        Door::Link => {
+            let text = "It is in the terminal where Plimsoll runs, after “Plimsoll is at”. Each start makes a new one.";
+            ("Use your link", note(text).into_any())
         }
         Door::Token(IssuedToken { token, secret }) => {
             let content = view! {

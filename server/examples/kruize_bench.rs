@@ -40,7 +40,7 @@ fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: 
     let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
     let mut command = Command::new(binary);
     command
-        .args(["serve", "--listen", &address])
+        .args(["serve", "--auth=none", "--listen", &address])
         .env_clear()
         .env("HOME", folder.path())
         .current_dir(&folder)

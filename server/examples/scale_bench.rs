@@ -123,7 +123,7 @@ fn measure(binary: &str, containers: usize) {
     drop(runtime);
 
     let (address, started) = (format!("127.0.0.1:{}", free_port()), Instant::now());
-    let server = server.start([&[binary, "serve", "--listen", &address], &flags[..]].concat());
+    let server = server.start([&[binary, "serve", "--auth=none", "--listen", &address], &flags[..]].concat());
     let client = reqwest::blocking::Client::builder().timeout(None).build().unwrap();
     let get = |path: &str| client.get(format!("http://{address}{path}")).send()?.error_for_status()?.text();
     eventually("it shows advice", || get("/workloads").ok().filter(|page| page.contains("/ReplicaSet/app-")));

@@ -33,7 +33,7 @@ struct SignedIn {
     until: i64,
 }
 
-fn values(headers: &HeaderMap, name: impl AsHeaderName) -> impl DoubleEndedIterator<Item = &str> {
+pub(super) fn values(headers: &HeaderMap, name: impl AsHeaderName) -> impl DoubleEndedIterator<Item = &str> {
     headers.get_all(name).into_iter().filter_map(|value| str::from_utf8(value.as_bytes()).ok())
 }
 
@@ -119,7 +119,13 @@ pub async fn require_caller(
     let refusal = AppError::Unauthenticated("Sign in, or send an API token as a bearer.".into());
     if wants_page {
         to_sign_in(&gatekeeper.base, &if request.method().is_safe() { uri.to_string() } else { String::new() })
-    } else if uri.path().starts_with(&format!("{}/fn/", gatekeeper.base)) {
+    } else {
+        refuse_call(&gatekeeper.base, uri.path(), refusal)
+    }
+}
+
+pub(super) fn refuse_call(base: &str, path: &str, refusal: AppError) -> Response {
+    if path.starts_with(&format!("{base}/fn/")) {
         // A server function's client reads the bare error.
         (refusal.status(), axum::Json(refusal)).into_response()
     } else {

@@ -2,6 +2,7 @@
 
 mod accounts;
 pub mod identity;
+pub mod link;
 mod oidc;
 mod options;
 pub mod routes;
@@ -40,6 +41,7 @@ pub struct Gatekeeper {
     account_edits: Mutex<()>,
     /// Lets whoever can read the log create the first admin.
     setup_code: Option<String>,
+    link: Option<link::Link>,
 }
 
 impl Document for Policy {
@@ -70,6 +72,7 @@ impl Gatekeeper {
         ensure!(mode != AuthMode::Proxy || !options.trusted_proxy.is_empty(), "--auth proxy needs --trusted-proxy");
         let mut gatekeeper = Self {
             provider: (mode == AuthMode::Oidc).then(|| oidc::Provider::new(&options, &base)).transpose()?,
+            link: options.needs_link.then(link::Link::random),
             store,
             clock,
             options,
@@ -95,6 +98,12 @@ impl Gatekeeper {
     /// The path that creates the first admin, while there is none.
     pub fn setup_path(&self) -> Option<String> {
         self.setup_code.as_ref().map(|code| format!("{}/setup?code={code}", self.base))
+    }
+
+    /// The first page, with the token if that is the way in.
+    pub fn home_path(&self) -> String {
+        let query = self.link.as_ref().map(|link| format!("?token={}", link.token));
+        format!("{}/{}", self.base, query.unwrap_or_default())
     }
 
     /// With no sign-in there is no second person to approve.

@@ -10,9 +10,12 @@ use url::Url;
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Sign-in")]
 pub struct AccessOptions {
-    /// none, local, oidc or proxy. `none` admits everyone, and must be named on any address but loopback
+    /// none, local, oidc or proxy. `none` admits everyone. Left out, `serve` stays on loopback and prints a link with a token
     #[arg(long, env = "PLIMSOLL_AUTH", value_name = "MODE", value_parser = AuthMode::from_str)]
     pub auth: Option<AuthMode>,
+    /// Set by a `serve` with no `--auth`.
+    #[arg(skip)]
+    pub needs_link: bool,
     /// Create the account `admin` with the password in this file, if there is no account yet
     #[arg(long, env = "PLIMSOLL_ADMIN_PASSWORD_FILE", value_name = "FILE")]
     pub admin_password_file: Option<PathBuf>,

@@ -55,7 +55,7 @@ pub fn signed_in(gatekeeper: Arc<Gatekeeper>) -> Router {
 
 impl Gatekeeper {
     /// Goes to `next` only if it is a path of this site.
-    fn onward(&self, next: &str) -> Response {
+    pub(super) fn onward(&self, next: &str) -> Response {
         let home = format!("{}/", self.base);
         let is_own = next.starts_with(&home)
             && !next.starts_with("//")

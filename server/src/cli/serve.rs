@@ -54,12 +54,19 @@ pub async fn demo(dashboard: DashboardOptions) -> Result<()> {
     serve(listener, instance, dashboard).await
 }
 
-pub async fn run(ServeOptions { dashboard, source }: ServeOptions) -> Result<()> {
+pub async fn run(ServeOptions { mut dashboard, source }: ServeOptions) -> Result<()> {
     ensure!(
         dashboard.services.access.auth.is_some() || dashboard.listen.ip().is_loopback(),
         "{} can be reached from other machines: choose --auth, or say --auth none to admit everyone",
         dashboard.listen
     );
+    let access = &mut dashboard.services.access;
+    ensure!(
+        access.auth.is_some() || access.public_url.is_none(),
+        "--public-url means that others reach Plimsoll: choose --auth, or say --auth none to admit everyone"
+    );
+    // Every user and process of this machine reaches loopback, and would act with the operator's kubeconfig.
+    access.needs_link = access.auth.is_none();
     let listener = bind(&dashboard.listen).await?;
     serve(listener, source.open(Some(super::DEFAULT_DATABASE), Clock::default()).await?, dashboard).await
 }
@@ -89,7 +96,7 @@ async fn serve(listener: TcpListener, instance: Instance, options: DashboardOpti
     if let Some(path) = dashboard.gatekeeper.setup_path() {
         say(Level::INFO, &format!("There is no account yet. Create the first admin at {origin}{path}"));
     }
-    say(Level::INFO, &format!("Plimsoll is at {origin}{}/", dashboard.gatekeeper.base));
+    say(Level::INFO, &format!("Plimsoll is at {origin}{}", dashboard.gatekeeper.home_path()));
     let out_of_time = stopping.clone().then(|()| tokio::time::sleep(LAST_REQUESTS));
     let outcome = tokio::select! {
         outcome = try_join_all(listeners) => outcome.map(drop).map_err(anyhow::Error::from),

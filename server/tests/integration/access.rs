@@ -192,3 +192,29 @@ fn a_report_is_frozen_scoped_and_revocable() {
     author.ok("DELETE", &format!("/reports/{}", report["id"].as_str().unwrap()), Value::Null);
     assert_eq!(author.page(url).0, 404);
 }
+
+#[test]
+fn a_plain_serve_admits_only_whoever_holds_its_link() {
+    plimsoll("serve --listen 127.0.0.1:0 --public-url https://plimsoll.example").fails_with("choose --auth");
+    let start = |command| Server::start_within(&["env", "-u", "PLIMSOLL_AUTH"], command);
+    let server = start("serve");
+    let (log, line) = (server.log(), format!("Plimsoll is at {}/?token=", server.url));
+    let token = log.split(&line).nth(1).unwrap().lines().next().unwrap();
+    for path in ["/", "/?token=", "/?token=wrong", "/api/v1/me", "/metrics", "/listExperiments", "/sign-in"] {
+        assert_eq!(server.get(path).0, 401, "{path}");
+    }
+    assert_contains(server.anonymous().page("/").1, "Use your link");
+    assert_ne!(server.get("/readyz").0, 401);
+    assert_eq!(server.bearing(&json!({"secret": "plimsoll_wrong"})).call("GET", "/me", Value::Null).0, 401);
+    assert_eq!(server.bearing(&json!({"secret": token})).get("/me")["grants"], json!(["admin"]));
+
+    let response = server.request("GET", &format!("/changes?token={token}&q=a")).send().unwrap();
+    assert_eq!(response.headers()["location"], "/changes?q=a");
+    let cookie = response.headers()["set-cookie"].to_str().unwrap();
+    assert!(cookie.contains("HttpOnly") && !cookie.contains(token), "{cookie}");
+    let headers = vec![("cookie", cookie.split(';').next().unwrap().to_owned())];
+    assert_eq!(Client { server: &server, headers: headers.clone() }.get("/me")["grants"], json!(["admin"]));
+    assert_eq!(server.log().matches(token).count(), 1);
+    assert_eq!(Client { server: &start("serve"), headers }.call("GET", "/me", Value::Null).0, 401);
+    assert_eq!(start("demo").get("/api/v1/me").0, 200);
+}

@@ -171,7 +171,7 @@ impl Server {
     pub fn start_within(wrapper: &[&str], arguments: &str) -> Self {
         let (address, database) = (format!("127.0.0.1:{}", free_port()), Database::new());
         let unless_named = format!("PLIMSOLL_DATABASE={}", database.url);
-        let bare = ["env", "-i", "PATH=/usr/bin:/bin", "HOME=.", "TMPDIR=.", &unless_named];
+        let bare = ["env", "-i", "PATH=/usr/bin:/bin", "HOME=.", "TMPDIR=.", "PLIMSOLL_AUTH=none", &unless_named];
         let command = [&bare, wrapper, &[BINARY]].concat().into_iter().chain(arguments.split_whitespace());
         let process = Process::prepare("plimsoll").start(command.chain(["--listen", &address]));
         let url = format!("http://{address}");

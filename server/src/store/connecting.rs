@@ -1,5 +1,8 @@
 //! Opening a database. Only a process that owns it migrates it.
 
+use std::fs::{self, OpenOptions, Permissions};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use sqlx::Executor;
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::Migrator;
+use sqlx::sqlite::SqliteConnectOptions;
 use tempfile::TempDir;
 
 use super::{Damage, Store};
@@ -71,6 +75,9 @@ impl Store {
                     bail!("--database needs a file, such as sqlite://plimsoll.db");
                 }
                 let url = format!("sqlite://{path}?mode=rwc");
+                if let Err(error) = keep_private(url.parse::<SqliteConnectOptions>()?.get_filename()) {
+                    tracing::warn!("other users may be able to read {path}: {error}");
+                }
                 let pool = |size| {
                     let setup = AnyPoolOptions::new().max_connections(size).after_connect(|connection, _| {
                         Box::pin(async move { connection.execute(SQLITE_SETUP).await.map(drop) })
@@ -100,6 +107,24 @@ impl Store {
         }
         Ok((Self { reader, writer, cluster: cluster.to_owned(), damage: Damage::default(), scratch: None }, schema))
     }
+}
+
+/// The file holds password hashes and destinations' secrets. SQLite gives a new WAL and SHM the mode of the file.
+fn keep_private(path: &Path) -> std::io::Result<()> {
+    // Never opens a file that exists: closing it would drop this process's locks. SQLite reports what else goes wrong.
+    _ = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    let Ok(path) = path.canonicalize() else { return Ok(()) };
+    // The standard library has no `geteuid`.
+    let user = tokio::net::UnixStream::pair()?.0.peer_cred()?.uid();
+    for suffix in ["", "-wal", "-shm"] {
+        let mut file = path.clone().into_os_string();
+        file.push(suffix);
+        let Ok(found) = fs::symlink_metadata(&file) else { continue };
+        if found.is_file() && found.uid() == user && found.mode() & 0o077 != 0 {
+            fs::set_permissions(&file, Permissions::from_mode(found.mode() & 0o600))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn sqlite_path(url: &str) -> Option<&str> {

@@ -1,5 +1,7 @@
 //! The dashboard over HTTP, as a browser without WASM or a script sees it.
 
+use std::os::unix::fs::PermissionsExt;
+
 use plimsoll_end2end::{Gateway, Reply, User, eventually};
 use serde_json::Value;
 
@@ -114,4 +116,18 @@ fn a_dashboard_without_sign_in_is_not_exposed_by_accident() {
         [status("rebound.example"), status("plimsoll.example:443"), status("localhost:1"), status("[::1]:1")],
         [403, 200, 200, 200]
     );
+}
+
+#[test]
+fn only_its_owner_can_read_the_sqlite_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = ["", "-wal", "-shm"].map(|suffix| folder.path().join(format!("plimsoll.db{suffix}")));
+    // The second start finds the files as an older release left them.
+    for _ in 0..2 {
+        let _server = Server::start(&format!("serve --database sqlite://{}", files[0].display()));
+        for file in &files {
+            assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600, "{file:?}");
+            std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o644)).unwrap();
+        }
+    }
 }

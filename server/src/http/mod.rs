@@ -84,8 +84,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
     let public = access::routes::public(gatekeeper.clone()).merge(reports::routes::router(dashboard.reports.clone()));
 
     let is_open = gatekeeper.options.mode() == AuthMode::None;
-    let public_host = gatekeeper.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
-    let hosts = is_open.then(|| dashboard.http.allow_host.iter().cloned().chain(public_host).collect());
+    let hosts = is_open.then(|| known_hosts(&dashboard));
     let origins = Arc::new(guard::Origins { hosts, public: gatekeeper.options.origin() });
     let probes = probes::router(dashboard.instance.clone());
     let metrics = metrics_router(&dashboard);
@@ -115,12 +114,18 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
 
 /// Kruize's routes alone, for clients that cannot send a token.
 pub fn open_router(dashboard: &Arc<Dashboard>) -> Router {
-    let origins = Arc::new(guard::Origins { hosts: None, public: String::new() });
+    let origins = Arc::new(guard::Origins { hosts: Some(known_hosts(dashboard)), public: String::new() });
     let routes = kruize::router(dashboard.laboratory.clone(), Door::Open)
         .merge(metrics_router(dashboard))
         .layer(middleware::from_fn_with_state(meter(dashboard), rate::limit))
+        .layer(middleware::from_fn_with_state(origins, guard::same_site))
         .merge(probes::router(dashboard.instance.clone()));
-    finished(routes.layer(middleware::from_fn_with_state(origins, guard::same_site)))
+    finished(routes)
+}
+
+fn known_hosts(dashboard: &Dashboard) -> Vec<String> {
+    let public = dashboard.gatekeeper.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
+    dashboard.http.allow_host.iter().cloned().chain(public).collect()
 }
 
 fn meter(dashboard: &Dashboard) -> Arc<rate::Meter> {

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use plimsoll_end2end::{Gateway, Reply, User, eventually};
+use plimsoll_end2end::{Gateway, Reply, User, eventually, free_port};
 use serde_json::Value;
 
 use crate::scan::SCAN;
@@ -130,4 +130,17 @@ fn only_its_owner_can_read_the_sqlite_file() {
             std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o644)).unwrap();
         }
     }
+}
+
+#[test]
+fn the_listener_for_kruize_answers_only_to_known_hosts() {
+    let open = format!("127.0.0.1:{}", free_port());
+    let _server = Server::with_accounts(&format!("serve --kruize-listen {open} --allow-host kruize.example"));
+    let client = reqwest::blocking::Client::new();
+    let status = |path: &str, host: &str| answer(client.get(format!("http://{open}{path}")).header("host", host)).0;
+    assert_eq!(status("/listExperiments", "rebound.example"), 403);
+    assert_eq!(
+        [status("/metrics", "kruize.example:8080"), status("/metrics", &open), status("/healthz", "rebound.example")],
+        [200; 3]
+    );
 }

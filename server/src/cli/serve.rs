@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use futures::FutureExt;
-use futures::future::try_join_all;
+use futures::future::join_all;
 use tokio::net::TcpListener;
 use tokio::task::{JoinError, JoinSet};
 use tracing::Level;
@@ -83,10 +83,7 @@ async fn serve(listener: TcpListener, instance: Instance, options: DashboardOpti
     let cluster = cluster_of(&instance, options.services.executor.read_only);
     let dashboard = Arc::new(Dashboard::open(instance, cluster, options.services).await?);
     let (mut background, stopping) = (dashboard.start(), stop_signal().shared());
-    let serve = |listener, routes: axum::Router| {
-        let routes = routes.into_make_service_with_connect_info::<SocketAddr>();
-        axum::serve(listener, routes).with_graceful_shutdown(stopping.clone()).into_future()
-    };
+    let serve = |listener, routes| http::serve(listener, routes, stopping.clone());
     let mut listeners = vec![serve(listener, http::router(dashboard.clone()))];
     if let Some(address) = &dashboard.laboratory.kruize.kruize_listen {
         listeners.push(serve(bind(address).await?, http::open_router(&dashboard)));
@@ -99,7 +96,7 @@ async fn serve(listener: TcpListener, instance: Instance, options: DashboardOpti
     say(Level::INFO, &format!("Plimsoll is at {origin}{}", dashboard.gatekeeper.home_path()));
     let out_of_time = stopping.clone().then(|()| tokio::time::sleep(LAST_REQUESTS));
     let outcome = tokio::select! {
-        outcome = try_join_all(listeners) => outcome.map(drop).map_err(anyhow::Error::from),
+        _ = join_all(listeners) => Ok(()),
         () = out_of_time => Ok(()),
         // Serving on with advice that is never updated would mislead.
         fault = first_panic(&mut background) => Err(fault).context("a background task stopped"),

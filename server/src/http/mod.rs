@@ -2,6 +2,7 @@
 
 mod api;
 mod assets;
+mod connections;
 mod guard;
 mod metrics;
 mod probes;
@@ -16,6 +17,7 @@ use axum::extract::Request;
 use axum::response::Redirect;
 use axum::routing::{any, get};
 use axum::{Router, middleware};
+pub use connections::serve;
 use leptos::prelude::provide_context;
 use plimsoll_app::shell;
 use plimsoll_app::urls::BasePath;

@@ -3,13 +3,16 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::Request;
 use axum::http::header::{CONNECTION, HeaderValue};
 use axum::middleware::Next;
 use axum::response::Response;
-use futures::stream::{self, FusedStream};
+use futures::stream::{self, BoxStream, FusedStream};
 use futures::{StreamExt, future};
+use tokio::time::{Instant, timeout};
+
+use super::connections::PATIENCE;
 
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -20,7 +23,7 @@ pub async fn discard_the_rest(request: Request, next: Next) -> Response {
         return next.run(request).await;
     }
     let (head, body) = request.into_parts();
-    let body = Arc::new(Mutex::new(body.into_data_stream().fuse()));
+    let body = Arc::new(Mutex::new(unless_stalled(body).fuse()));
     let reader = || {
         let body = body.clone();
         stream::poll_fn(move |context| body.lock().expect("reading does not panic").poll_next_unpin(context))
@@ -28,7 +31,24 @@ pub async fn discard_the_rest(request: Request, next: Next) -> Response {
     let mut response = next.run(Request::from_parts(head, Body::from_stream(reader()))).await;
     if !body.lock().expect("reading does not panic").is_terminated() {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        tokio::spawn(tokio::time::timeout(LINGER, reader().all(|chunk| future::ready(chunk.is_ok()))));
+        tokio::spawn(timeout(LINGER, reader().all(|chunk| future::ready(chunk.is_ok()))));
     }
     response
+}
+
+/// Waiting uses patience up, and each byte earns a millisecond back. So a slow upload goes on, and a trickle does not.
+fn unless_stalled(body: Body) -> BoxStream<'static, Result<Bytes, axum::Error>> {
+    let chunks = stream::try_unfold((body.into_data_stream(), PATIENCE), |(mut body, patience)| async move {
+        let started = Instant::now();
+        match timeout(patience, body.next()).await {
+            Ok(Some(Ok(chunk))) => {
+                let left = patience.saturating_sub(started.elapsed()) + Duration::from_millis(chunk.len() as u64);
+                Ok(Some((chunk, (body, left.min(PATIENCE)))))
+            }
+            Ok(None) => Ok(None),
+            Ok(Some(Err(error))) => Err(error),
+            Err(_) => Err(axum::Error::new("the rest of the request did not come")),
+        }
+    });
+    chunks.boxed()
 }

@@ -1,6 +1,9 @@
 //! The dashboard over HTTP, as a browser without WASM or a script sees it.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
 
 use plimsoll_end2end::{Gateway, Reply, User, eventually, free_port};
 use serde_json::Value;
@@ -143,4 +146,25 @@ fn the_listener_for_kruize_answers_only_to_known_hosts() {
         [status("/metrics", "kruize.example:8080"), status("/metrics", &open), status("/healthz", "rebound.example")],
         [200; 3]
     );
+}
+
+#[test]
+fn a_client_that_stalls_is_hung_up_on_within_a_minute() {
+    let (server, started, minute) = (Server::start("serve"), Instant::now(), Duration::from_secs(60));
+    let streams = [
+        "",
+        "GET /healthz HTTP/1.1\r\nHost: local",
+        "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
+        "PUT /api/v1/me/password HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{",
+    ]
+    .map(|sent| {
+        let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+        stream.set_read_timeout(Some(minute)).unwrap();
+        stream.write_all(sent.as_bytes()).unwrap();
+        (sent, stream)
+    });
+    for (sent, mut stream) in streams {
+        assert!(stream.read_to_end(&mut Vec::new()).is_ok() && started.elapsed() < minute, "{sent:?}");
+    }
+    assert_eq!(server.get("/healthz").0, 200);
 }

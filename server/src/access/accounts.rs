@@ -23,6 +23,9 @@ pub struct StoredAccount {
     pub groups: Vec<String>,
     /// Sessions carry this, and end when it is replaced.
     pub stamp: String,
+    /// When a provider or a proxy last vouched for this person, in Unix seconds. Local accounts have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_at: Option<i64>,
 }
 
 impl Document for StoredAccount {
@@ -87,6 +90,7 @@ impl Gatekeeper {
             grants: Vec::new(),
             groups: Vec::new(),
             stamp: secrets::random(),
+            seen_at: None,
         }
     }
 
@@ -94,12 +98,24 @@ impl Gatekeeper {
     pub(super) async fn recognise(&self, name: &str, groups: Vec<String>) -> AppResult<StoredAccount> {
         let name = input::text("user name", name, 200)?;
         let known = self.account(&name).await?;
-        let is_current = known.as_ref().is_some_and(|account| account.groups == groups);
-        let account = StoredAccount { groups, ..known.unwrap_or_else(|| self.blank(&name)) };
+        let now = self.clock.now();
+        // A proxy vouches with every request, which must not each be a write.
+        let is_current =
+            known.as_ref().is_some_and(|own| own.groups == groups && own.seen_at.is_some_and(|seen| now - seen < 3600));
+        let account = StoredAccount { groups, seen_at: Some(now), ..known.unwrap_or_else(|| self.blank(&name)) };
         if !is_current {
             self.store.commit(Batch::default().put(&account)).await.map_err(internal)?;
         }
         Ok(account)
+    }
+
+    /// Older releases noted no sign-in. Counting from now keeps an upgrade from ending their tokens at once.
+    pub(super) async fn date_accounts(&self) -> AppResult<()> {
+        for account in self.stored_accounts().await?.into_iter().filter(|account| account.seen_at.is_none()) {
+            let dated = StoredAccount { seen_at: Some(self.clock.now()), ..account };
+            self.store.commit(Batch::default().put(&dated)).await.map_err(internal)?;
+        }
+        Ok(())
     }
 
     pub(super) async fn check_password(

@@ -92,6 +92,12 @@ impl Gatekeeper {
                 None => gatekeeper.setup_code = Some(secrets::random()),
             }
         }
+        if matches!(mode, AuthMode::Oidc | AuthMode::Proxy)
+            && !read_only
+            && let Err(error) = gatekeeper.date_accounts().await
+        {
+            tracing::warn!("tokens of accounts from an older release do not lapse yet: {error}");
+        }
         Ok(gatekeeper)
     }
 

@@ -11,6 +11,8 @@ use crate::{audit, clock, input, internal};
 /// Tells these tokens from any that a proxy passes on, and lets secret scanners find them.
 pub const PREFIX: &str = "plimsoll_";
 const MOST_EACH: usize = 100;
+/// Nobody tells Plimsoll that a person has left the provider. They only stop signing in.
+const LAPSE_DAYS: i64 = 30;
 
 #[derive(Serialize, Deserialize)]
 pub struct StoredToken {
@@ -52,7 +54,13 @@ impl Gatekeeper {
         let refused = || AppError::Unauthenticated("This token is unknown, expired or revoked.".into());
         let stored = self.store.get(&secrets::digest(secret)).await.map_err(internal)?;
         let StoredToken { token, .. } = stored.filter(|stored| self.is_usable(stored)).ok_or_else(refused)?;
-        let owner = self.caller_of(&self.account(&token.owner).await?.ok_or_else(refused)?);
+        let account = self.account(&token.owner).await?.ok_or_else(refused)?;
+        if account.seen_at.is_some_and(|seen| self.clock.now() - seen > LAPSE_DAYS * 86_400) {
+            return Err(AppError::Unauthenticated(format!(
+                "This token's owner has not signed in for {LAPSE_DAYS} days. It works again once they do."
+            )));
+        }
+        let owner = self.caller_of(&account);
         let grants = owner.grants.iter().filter_map(|grant| grant.within(&token.grant)).collect();
         Ok(Caller { name: owner.name, grants, token: Some(token.name) })
     }

@@ -218,3 +218,26 @@ fn a_plain_serve_admits_only_whoever_holds_its_link() {
     assert_eq!(Client { server: &start("serve"), headers }.call("GET", "/me", Value::Null).0, 401);
     assert_eq!(start("demo").get("/api/v1/me").0, 200);
 }
+
+#[test]
+fn a_token_lapses_while_its_owner_stays_away() {
+    let clock = Clock::default();
+    let dashboard =
+        Arc::new(demo_dashboard(&["--auth=proxy", "--trusted-proxy=127.0.0.1", "--group-role=*=viewer"], &clock));
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}/api/v1", listener.local_addr().unwrap());
+    let routes = RUNTIME.block_on(async { plimsoll::http::router(dashboard) });
+    let serving = RUNTIME.spawn(plimsoll::http::serve(listener, routes, std::future::pending::<()>()));
+    let client = reqwest::blocking::Client::new();
+    let request = client.post(format!("{url}/tokens")).json(&json!({"name": "ci", "grant": "viewer", "days": 90}));
+    let token: Value = request.header("x-forwarded-user", "ana").send().unwrap().json().unwrap();
+    let me = || client.get(format!("{url}/me"));
+    let status = || answer(me().bearer_auth(token["secret"].as_str().unwrap())).0;
+    for expected in [200, 401] {
+        clock.advance(16 * 86_400);
+        assert_eq!(status(), expected);
+    }
+    answer(me().header("x-forwarded-user", "ana"));
+    assert_eq!(status(), 200);
+    serving.abort();
+}

@@ -100,6 +100,7 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
             continue;
         };
         let pods = api(client, ("", "Pod"), Some(namespace));
+        let ranges = list(&api(client, ("", "LimitRange"), Some(namespace))).await?;
         let mut own = list(&pods).await?;
         own.retain(|pod| {
             pod["metadata"]["labels"]["app"] == target["name"] && pod["metadata"]["deletionTimestamp"].is_null()
@@ -112,7 +113,7 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
         for pod in &own {
             let name = text(&pod["metadata"]["name"]);
             let is_new = seen.insert(text(&pod["metadata"]["uid"]).into()) && !is_new_vpa;
-            let Some((patch, is_due)) = judge(&vpa, pod).filter(|_| mode != "Off") else { continue };
+            let Some((patch, is_due)) = judge(&vpa, pod, &ranges).filter(|_| mode != "Off") else { continue };
             let resize = async || {
                 pods.patch_subresource("resize", name, &PatchParams::default(), &Patch::Strategic(&patch)).await
             };
@@ -136,8 +137,14 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
     Ok(())
 }
 
+/// The least maximum among the LimitRanges. A pod's counts as its container's, which is right for a pod of one.
+fn maximum(ranges: &[Value], resource: &str) -> Option<f64> {
+    let rules = ranges.iter().flat_map(|range| items(&range["spec"]["limits"]));
+    rules.filter_map(|rule| millis(&rule["max"][resource])).reduce(f64::min)
+}
+
 /// The pod's new resources, and whether the updater acts on it. It is taken to be over 12 hours old.
-fn judge(vpa: &Value, pod: &Value) -> Option<(Value, bool)> {
+fn judge(vpa: &Value, pod: &Value, ranges: &[Value]) -> Option<(Value, bool)> {
     let (mut containers, mut is_outside, mut totals) = (Vec::new(), false, [(0.0, 0.0); 2]);
     for advice in vpa["status"]["recommendation"]["containerRecommendations"].as_array()? {
         let name = &advice["containerName"];
@@ -149,6 +156,10 @@ fn judge(vpa: &Value, pod: &Value) -> Option<(Value, bool)> {
         for (resource, total) in RESOURCES.into_iter().zip(&mut totals) {
             let [request, limit] = ["requests", "limits"].map(|side| millis(&container["resources"][side][resource]));
             let cap = limit.filter(|_| is_requests_only).unwrap_or(f64::MAX);
+            // VPA holds the request to where a scaled limit would fit, even if it scales no limit.
+            let fitting =
+                maximum(ranges, resource).zip(limit).map(|(max, limit)| max * request.unwrap_or(limit) / limit);
+            let cap = fitting.map_or(cap, |fitting| cap.min(fitting.floor()));
             let [target, lower, upper] =
                 ["target", "lowerBound", "upperBound"].map(|field| Some(millis(&advice[field][resource])?.min(cap)));
             let Some(target) = target else { continue };

@@ -20,7 +20,8 @@ pub struct Round<'a> {
     pub results: &'a Results,
     pub commons: Commons<'a>,
     pub is_paused: bool,
-    pub is_updater_down: bool,
+    /// Which of VPA's webhook and updater is down, if pods are waiting for them.
+    pub outage: Option<String>,
 }
 
 pub struct Subject<'a> {
@@ -61,7 +62,7 @@ impl Recommender {
             bounds_are_hard: helm.served.is_some(),
             pace: self.site.options.pace(),
             updater: Updater {
-                is_down: round.is_updater_down,
+                is_down: round.outage.is_some(),
                 ..helm.served.as_ref().map(|_| vpa.updater()).unwrap_or_default()
             },
             now,
@@ -72,6 +73,10 @@ impl Recommender {
         let Turn { situation, step } = helm.course.steer(&brief, &mut round.commons);
         helm.situation = situation;
         helm.is_in_force = !helm.course.targets.is_empty() && helm.course.is_in_force(&brief);
+        let is_awaited = !helm.is_in_force && !helm.course.targets.is_empty() && !brief.updater.is_advisory;
+        if let Some(outage) = round.outage.as_ref().filter(|_| is_awaited) {
+            helm.situation.reason = format!("{} {outage}", helm.situation.reason);
+        }
         helm.observed = observe(&brief, &helm);
         if !round.is_paused {
             self.propose_limits(workload, brief.limits_to_raise(), &mut helm).await;
@@ -92,8 +97,9 @@ impl Recommender {
             .leave(&*self.site.cluster)
             .await;
         }
-        // A user's VPA cannot be set to Initial, so during a pause it holds nothing that a pod could differ from.
-        let recommendation = match round.is_paused && helm.served.is_some() && !brief.updater.is_advisory {
+        // A user's VPA cannot be set to Initial, so while halted it holds nothing that a pod could differ from.
+        let is_halted = round.is_paused || helm.course.is_stopped;
+        let recommendation = match is_halted && helm.served.is_some() && !brief.updater.is_advisory {
             true => vpa::recommendation(&helm.course.targets, None).filter(|_| helm.is_in_force),
             false => vpa::recommendation(&helm.course.targets, Some(helm.course.band(&brief))),
         };

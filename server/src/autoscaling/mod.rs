@@ -169,11 +169,21 @@ impl Recommender {
             };
             let inventory = self.instance.inventory();
             let share = f64::from(self.site.options.disruption_percent) / 100.0;
+            for key in experiments.iter().map(|experiment| experiment.id.to_string()) {
+                if !helms.contains_key(&key)
+                    && let Some(course) = store.get_or_rebuild::<Logbook>(&key).await?.and_then(|own| own.at_rest)
+                {
+                    helms.insert(key.clone(), Helm { key, course, ..Helm::default() });
+                }
+            }
             let commons =
                 Commons::new(&inventory, share, helms.values().map(|helm| &helm.course), self.instance.clock.now());
-            let is_updater_down = helms.values().any(|helm| helm.course.awaits_pods())
-                && self.site.appliers().await.outcome == Outcome::Warn;
-            let mut round = Round { inventory: &inventory, results: &results, commons, is_paused, is_updater_down };
+            let is_awaited = helms
+                .values()
+                .any(|helm| helm.course.awaits_pods() || !(helm.is_in_force || helm.course.targets.is_empty()));
+            let appliers = if is_awaited { Some(self.site.appliers().await) } else { None };
+            let outage = appliers.filter(|review| review.outcome == Outcome::Warn).map(|review| review.message);
+            let mut round = Round { inventory: &inventory, results: &results, commons, is_paused, outage };
             let mut by_target = BTreeMap::<WorkloadId, Vec<Vpa>>::new();
             vpas.iter().for_each(|vpa| by_target.entry(vpa.target()).or_default().push(vpa.clone()));
             // Whoever has waited longest for the budget goes first.
@@ -189,7 +199,12 @@ impl Recommender {
             for vpa in served {
                 let (key, target) = (vpa.0["metadata"]["uid"].text(), vpa.target());
                 let old = helms.remove(key).filter(|helm| helm.target == target).unwrap_or_default();
-                let helm = Helm { key: key.into(), served: Some(vpa.name().into()), target, ..old.clone() };
+                let version = vpa.0["metadata"]["generation"].as_u64().unwrap_or_default();
+                let mut helm =
+                    Helm { key: key.into(), served: Some(vpa.name().into()), target, version, ..old.clone() };
+                if old.version != version {
+                    helm.course.try_again();
+                }
                 let outcome = self.serve(&mut round, vpa, &by_target[&helm.target], &old, helm.clone()).await;
                 self.absorb(outcome, helm).await?;
             }
@@ -245,7 +260,8 @@ impl Recommender {
             return self.save(old, &situated(blank, Standing::Blocked, why), None).await;
         }
         let existing = own.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
-        let vpa = self.provide(experiment, workload, &rules, existing.as_ref(), round.is_paused).await?;
+        let is_halted = round.is_paused || helm.course.is_stopped;
+        let vpa = self.provide(experiment, workload, &rules, existing.as_ref(), is_halted).await?;
         others.retain(|other| other.name() != vpa.name());
         others.push(vpa.clone());
         self.steer(round, Subject { vpa: &vpa, workload, rules: &rules, settings }, old, helm).await
@@ -280,13 +296,23 @@ impl Recommender {
         Ok(self.publish(vpa, None, &helm.situation).await?)
     }
 
-    /// Forgets the course of what is no longer automated. An experiment keeps its logbook.
+    /// Forgets the course of what is no longer automated. An experiment keeps its logbook, and in it its cool-down.
     async fn retire(&self, helms: impl Iterator<Item = Helm>) -> Result<()> {
         for old in helms {
             let mut batch = Batch::default();
             if old.served.is_none() && self.instance.store.get::<Logbook>(&old.key).await?.is_some() {
-                let blank = Helm { key: old.key.clone(), target: old.target.clone(), ..Helm::default() };
+                let course = old.course.clone().at_rest(self.instance.clock.now());
+                let blank = Helm {
+                    key: old.key.clone(),
+                    target: old.target.clone(),
+                    course: course.clone(),
+                    ..Helm::default()
+                };
                 self.save(&old, &situated(blank, Standing::Monitoring, "The VPA is deleted."), None).await?;
+                if let Some(mut logbook) = self.instance.store.get::<Logbook>(&old.key).await? {
+                    logbook.at_rest = Some(course);
+                    batch.put(&logbook);
+                }
             } else {
                 batch.delete::<Logbook>(&old.key);
             }
@@ -300,7 +326,7 @@ fn helm_for(experiment: &Experiment, old: &Helm) -> Helm {
     let (key, target) = (experiment.id.to_string(), experiment.subject.clone());
     let mut helm = Helm { key, target, version: experiment.version, ..old.clone() };
     if old.version != experiment.version {
-        helm.course.following.try_again();
+        helm.course.try_again();
     }
     helm
 }

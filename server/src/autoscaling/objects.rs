@@ -83,7 +83,7 @@ impl Recommender {
     /// Stops evictions by a VPA that cannot be steered just now.
     pub(super) async fn disarm(&self, vpa: &Vpa) -> ClusterResult<()> {
         if vpa.update_mode() != "Initial" {
-            let patch = vpa.patch([("/spec/updatePolicy", json!({"updateMode": "Initial"}))]);
+            let patch = vpa.patch([("/spec/updatePolicy", vpa::update_policy("Initial"))]);
             self.site.cluster.patch(&Address::of(&vpa.0), patch, Write::Real).await?;
             self.note("vpa.updated", vpa, vpa.update_mode(), "Initial").await;
         }

@@ -17,7 +17,7 @@ pub struct Helm {
     /// The name of a user's VPA.
     pub served: Option<String>,
     pub target: WorkloadId,
-    /// The experiment's version that this follows.
+    /// The experiment's version, or the generation of a user's VPA, that this follows.
     pub version: u64,
     pub course: Course,
     pub situation: Situation,
@@ -53,6 +53,8 @@ pub struct Logbook {
     pub observations: Vec<(i64, Observation)>,
     /// Core-seconds and byte-seconds freed before the first observation that is still kept.
     freed_earlier: Amount,
+    /// The cool-down and the hold as they stood when automation was last turned off.
+    pub at_rest: Option<Course>,
 }
 
 impl Document for Logbook {

@@ -99,6 +99,11 @@ pub fn update_mode(mode: Mode, workload: Option<&Workload>, is_paused: bool) -> 
     }
 }
 
+/// Sparing a single replica is only the updater's default, which a flag of its own can change.
+pub fn update_policy(update_mode: &str) -> Value {
+    json!({"updateMode": update_mode, "minReplicas": 2})
+}
+
 /// An experiment's own bounds stay out of it: VPA would jump to them, where Plimsoll steps.
 pub fn manifest(workload: &Workload, rules: &Rules, update_mode: &str, recommender: &str) -> Value {
     let policies = rules.iter().map(|(name, rule)| {
@@ -115,7 +120,7 @@ pub fn manifest(workload: &Workload, rules: &Rules, update_mode: &str, recommend
         "spec": {
             "targetRef": {"apiVersion": workload.api_version, "kind": id.kind, "name": id.name},
             "recommenders": [{"name": recommender}],
-            "updatePolicy": {"updateMode": update_mode},
+            "updatePolicy": update_policy(update_mode),
             "resourcePolicy": {"containerPolicies": policies},
         },
     })

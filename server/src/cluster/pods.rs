@@ -1,6 +1,6 @@
 //! Pods and pod specs as the engine sees them.
 
-use plimsoll_engine::inventory::{Container, Counts, MemorySetting, Pod, PodShape};
+use plimsoll_engine::inventory::{Container, Counts, MemorySetting, Pod, PodShape, Resource};
 use plimsoll_engine::mig::{GpuClaim, Server, is_gpu_resource};
 use plimsoll_engine::review::resources_of;
 use plimsoll_model::{Amount, ContainerRole, Field, Quantities, Resources};
@@ -30,7 +30,27 @@ pub fn pod(object: &Value) -> Pod {
         let killed = ends.into_iter().find(|end| end["reason"] == "OOMKilled")?;
         Some((container["name"].text().to_owned(), killed["finishedAt"].time()?))
     });
+    let apps = object["spec"]["containers"].items();
+    let unresized = apps.iter().filter_map(|app| {
+        let own = status["containerStatuses"].items().iter().find(|own| own["name"] == app["name"])?;
+        // An older kubelet reports nothing.
+        let reported = resources(&own["resources"]);
+        (reported != Resources::default() && reported != resources(&app["resources"]))
+            .then(|| (app["name"].text().to_owned(), reported))
+    });
+    let resize_obstacle = ["PodResizePending", "PodResizeInProgress"]
+        .into_iter()
+        .find_map(|name| condition(name).filter(|own| own["status"] == "True")?["reason"].as_str());
+    let resize_restarts = apps.iter().flat_map(|app| {
+        let policies = app["resizePolicy"].items().iter().filter(|own| own["restartPolicy"] == "RestartContainer");
+        policies.map(move |own| {
+            (app["name"].text().to_owned(), if own["resourceName"] == "cpu" { Resource::Cpu } else { Resource::Memory })
+        })
+    });
     Pod {
+        unresized: unresized.collect(),
+        resize_obstacle: resize_obstacle.map(str::to_owned),
+        resize_restarts: resize_restarts.collect(),
         name: object.name().to_owned(),
         uid: object["metadata"]["uid"].text().to_owned(),
         labels: object.labels(),

@@ -50,7 +50,11 @@ static METADATA: LazyLock<Value> = LazyLock::new(|| {
 static POD: LazyLock<Value> = LazyLock::new(|| {
     let state =
         json!({"terminated": {"reason": true, "exitCode": true, "finishedAt": true}, "waiting": {"reason": true}});
-    let container = json!({"name": true, "ready": true, "restartCount": true, "state": state, "lastState": state});
+    let amounts = json!({"cpu": true, "memory": true});
+    let container = json!({
+        "name": true, "ready": true, "restartCount": true, "state": state, "lastState": state,
+        "resources": {"requests": amounts, "limits": amounts},
+    });
     let conditions = json!({"type": true, "status": true, "reason": true});
     let status = json!({"phase": true, "conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
     outline(&POD_SPEC, &status)

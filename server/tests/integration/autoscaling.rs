@@ -31,6 +31,7 @@ fn every_transition_between_modes() {
         (mode(&pilot), &vpa["spec"]["recommenders"]),
         (json!("InPlaceOrRecreate"), &json!([{"name": "plimsoll"}]))
     );
+    assert_eq!(vpa["spec"]["updatePolicy"]["minReplicas"], 2);
     assert_eq!(vpa["spec"]["resourcePolicy"]["containerPolicies"][0]["controlledValues"], "RequestsOnly");
     assert_eq!(
         (vpa["status"].get("recommendation"), pilot.detail("web").row.situation.standing),
@@ -109,6 +110,38 @@ fn reductions_come_in_steps_that_each_evict_a_pod_once_even_across_a_restart() {
 }
 
 #[test]
+fn going_to_monitor_and_back_skips_no_cool_down() {
+    let pilot = Pilot::new("rested");
+    pilot.used(FORTNIGHT, 38.0, 118.0);
+    pilot.approve(pilot.create("web", "auto", json!({})));
+    pilot.until(Standing::Watching);
+    pilot.edit(json!({"mode": "monitor"}));
+    pilot.pass();
+    pilot.approve(pilot.edit(json!({"mode": "auto"})));
+    assert_contains(&pilot.until(Standing::Steady).row.situation.reason, "The next reduction comes");
+    assert_eq!(pilot.target()["cpu"], "80m");
+}
+
+#[test]
+fn a_limit_ranges_cap_is_published_and_evicts_each_pod_once() {
+    let pilot = Pilot::new("capped");
+    let spec = json!({"limits": [{"type": "Container", "max": {"memory": "600Mi"}}]});
+    let metadata = json!({"name": "most", "namespace": "capped"});
+    CLUSTER.apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}).to_string());
+    eventually("the LimitRange is seen", || {
+        pilot.pass();
+        let count = pilot.dashboard.instance.inventory().limit_ranges_in("capped").count();
+        (count == 1).then_some(())
+    });
+    pilot.used(FORTNIGHT, 38.0, 310.0);
+    pilot.approve(pilot.create("web", "recreate", json!({"resources": "memory"})));
+    assert_contains(&pilot.until(Standing::Steady).row.situation.reason, "LimitRange most");
+    pilot.let_the_updater_run();
+    // 200 MiB × 600 / 400.
+    assert_eq!((pilot.target(), VPA.disruptions("capped").evicted), (json!({"memory": "300Mi"}), 2));
+}
+
+#[test]
 fn an_oom_kill_after_a_reduction_restores_holds_and_asks_for_a_higher_limit() {
     let pilot = Pilot::new("harm");
     pilot.used(FORTNIGHT, 28.0, 60.0);
@@ -131,7 +164,10 @@ fn an_oom_kill_after_a_reduction_restores_holds_and_asks_for_a_higher_limit() {
     let detail = pilot.until(Standing::Held);
     assert_eq!(pilot.target(), json!({"cpu": "100m", "memory": "200Mi"}));
     assert_contains(&detail.row.situation.reason, "OOM-killed");
-    assert!(pilot.team.events().contains(&"Reverted".into()));
+    eventually("the pods have the earlier values", || {
+        pilot.pass();
+        pilot.team.events().contains(&"Reverted".into()).then_some(())
+    });
 
     // The kill shows that 400 MiB was too little: the request rises to the limit, and the limit needs a change.
     let change = eventually("a change is proposed", || {

@@ -1,6 +1,6 @@
 use plimsoll_model::{Amount, ContainerRole, Resources};
 
-use super::{Counts, Labels, MemorySetting, Placement};
+use super::{Counts, Labels, MemorySetting, Placement, Resource};
 
 #[derive(Debug, Clone, Default)]
 pub struct Pod {
@@ -33,6 +33,12 @@ pub struct Pod {
     pub is_mirror: bool,
     /// Whether VPA's webhook sized it, and so will size its replacement.
     pub is_sized_by_vpa: bool,
+    /// What the kubelet says a container runs with, where that is not what the spec asks for.
+    pub unresized: Vec<(String, Resources)>,
+    /// Why the kubelet does not carry out a resize, such as `Deferred` or `Infeasible`.
+    pub resize_obstacle: Option<String>,
+    /// The containers and resources whose `resizePolicy` is `RestartContainer`.
+    pub resize_restarts: Vec<(String, Resource)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -78,6 +84,19 @@ impl Container {
 }
 
 impl Pod {
+    pub fn requested(&self, container: &str) -> Resources {
+        self.shape.container(container).map(|own| own.resources).unwrap_or_default()
+    }
+
+    pub fn in_force(&self, container: &str) -> Resources {
+        let reported = self.unresized.iter().find(|(name, _)| name == container);
+        reported.map_or_else(|| self.requested(container), |(_, resources)| *resources)
+    }
+
+    pub fn restarts_for(&self, container: &str, resource: Resource) -> bool {
+        self.resize_restarts.iter().any(|(name, own)| name == container && *own == resource)
+    }
+
     pub fn has_crashed_since(&self, time: i64) -> bool {
         self.restarted_at >= Some(time)
             || (self.finished && !self.succeeded && self.shape.runs_to_completion && self.created >= time)

@@ -62,6 +62,10 @@ impl Following {
         self.evicted = None;
     }
 
+    pub(super) fn forget_resize(&mut self) {
+        self.resizing = None;
+    }
+
     /// Memory's moves count too.
     pub(super) fn note_move(&mut self, brief: &Brief) {
         (self.paid_off_at, self.resizing) = (self.paid_off_at.max(brief.now) + SECONDS_A_MOVE, Some(brief.resizing()));
@@ -85,6 +89,13 @@ impl Course {
             None if !brief.resizes_in_place => Some("this VPA does not resize in place.".into()),
             None if brief.rules.keys().any(|name| brief.workload.has_whole_cores(name)) => {
                 Some("its whole cores may be pinned, and those are not resized in place.".into())
+            }
+            None if brief
+                .rules
+                .keys()
+                .any(|name| brief.workload.active_pods().any(|pod| pod.restarts_for(name, Cpu))) =>
+            {
+                Some("its resizePolicy restarts a container at each change of CPU.".into())
             }
             None if brief.disrupted() == 0 => Some("VPA resizes no single replica and no Job.".into()),
             None => (brief.inventory.nodes.is_none() || !brief.sees_all_pods)
@@ -120,6 +131,13 @@ impl Course {
             let roomy = whole(Cpu, cores * (1.0 + HEADROOM_PER_OWED * owed));
             let Some((wanted, mut reason)) = brief.wanted(name, Cpu, (roomy, reason)) else { continue };
             let from = self.targets.get(name).and_then(|target| target.cpu);
+            // Harm goes back to the values from before the first of the reductions that are being watched.
+            let good = self.watch.as_ref().and_then(|watch| watch.good.get(name)?.cpu).or(from);
+            let floor = good.zip(from).map_or(0.0, |(good, from)| brief.floor(name, Cpu, good).min(from));
+            if floor > wanted {
+                reason += " A LimitRange would keep VPA from taking back a larger step.";
+            }
+            let wanted = wanted.max(floor);
             let requests = brief
                 .present_pods()
                 .map(|pod| pod.shape.container(name).and_then(|own| own.resources.cpu_request_cores));

@@ -1,7 +1,9 @@
 //! What to publish to a VPA, and when. docs/autoscaling.md states the rules.
 
+mod capping;
 mod following;
 mod harm;
+mod misses;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -10,7 +12,8 @@ mod wish;
 use std::collections::BTreeMap;
 
 use following::Following;
-use plimsoll_model::{Basis, Situation, Standing, Step, format};
+use misses::Misses;
+use plimsoll_model::{Basis, Resources, Situation, Standing, Step, format};
 pub use rules::*;
 use serde::{Deserialize, Serialize};
 use wish::{Move, Need};
@@ -21,6 +24,8 @@ use crate::review::{Headroom, Room};
 
 const HOUR: i64 = 3600;
 const HOLD_DAYS: i64 = 7;
+const STOPPED: &str = "Replacement pods keep missing the target, so no more are evicted or resized. Look for a LimitRange \
+    or another webhook that changes requests, then edit the experiment, or your own VPA, to try again.";
 
 /// By container.
 pub type Targets = BTreeMap<String, Requests>;
@@ -91,6 +96,11 @@ pub struct Course {
     /// How many pods the last move disrupted, and until when they count against the budget.
     charge: Option<(usize, i64)>,
     pub following: Following,
+    /// Whether the values from before the harm have yet to reach every pod.
+    is_restoring: bool,
+    misses: Misses,
+    /// Whether replacement pods kept missing the targets, so that the updater must be kept from the pods.
+    pub is_stopped: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -154,7 +164,20 @@ type Advance = (Option<(Step, String)>, Option<(Standing, String)>);
 impl Course {
     /// Without a VPA nothing is published, but a hold and a cool-down run on.
     pub fn set_aside(self) -> Self {
-        Self { targets: Targets::new(), watch: None, ..self }
+        Self { targets: Targets::new(), watch: None, is_restoring: false, ..self }
+    }
+
+    /// What outlasts `monitor`. A reduction that was still being watched cools down from when the pods had it.
+    pub fn at_rest(mut self, now: i64) -> Self {
+        self.moved_at = self.moved_at.max(self.watch.as_ref().map(|watch| watch.in_force_at.unwrap_or(now)));
+        self.following.forget_resize();
+        self.set_aside()
+    }
+
+    /// An edit may have removed whatever was in the way.
+    pub fn try_again(&mut self) {
+        self.following.try_again();
+        (self.is_stopped, self.misses) = (false, Misses::default());
     }
 
     pub fn awaits_pods(&self) -> bool {
@@ -171,7 +194,11 @@ impl Course {
     pub fn steer(&mut self, brief: &Brief, commons: &mut Commons) -> Turn {
         self.keep_to(brief.rules);
         self.hold.take_if(|(until, _)| *until <= brief.now);
-        let reverted = self.watch_over(brief, commons);
+        self.is_restoring &= self.hold.is_some();
+        if !brief.is_paused {
+            brief.keep_under_caps(&mut self.targets);
+        }
+        let reverted = self.watch_over(brief, commons).or_else(|| self.confirm_revert(brief));
         let reverted = reverted.or_else(|| {
             // The hour's CPU must not stand for a day.
             self.following.notice_eviction(brief).inspect(|_| self.moved_at = None)
@@ -183,12 +210,17 @@ impl Course {
         }
         let staleness = brief.staleness();
         let (step, delay) = match reverted {
-            None if !brief.is_paused && staleness.is_none() => {
+            None if !brief.is_paused && !self.is_stopped && staleness.is_none() => {
                 let (step, delay) = self.advance(brief, commons);
                 (step.or_else(|| self.follow(brief, commons)), delay)
             }
             reverted => (reverted, None),
         };
+        if !self.is_stopped {
+            let mut misses = std::mem::take(&mut self.misses);
+            let is_looping = misses.count(brief, &self.targets, |pod| self.is_met(brief, |name| pod.requested(name)));
+            (self.misses, self.is_stopped) = (misses, is_looping);
+        }
         let lack = || {
             let notices = brief.rules.keys().filter_map(|name| brief.advice(name)).flat_map(|advice| &advice.notices);
             notices
@@ -197,6 +229,13 @@ impl Course {
                 .map(|notice| notice.message.clone())
         };
         let (standing, reason) = match (&self.hold, staleness, delay) {
+            (hold, ..) if self.is_stopped => {
+                let harm = hold.as_ref().map(|(_, harm)| format!("{harm} ")).unwrap_or_default();
+                (Standing::Held, format!("{harm}{STOPPED}"))
+            }
+            (Some((_, harm)), ..) if self.is_restoring => {
+                (Standing::Held, format!("{harm} The earlier values are published, but not every pod has them yet."))
+            }
             (Some((_, harm)), ..) => (
                 Standing::Held,
                 format!("{harm} The earlier values are back, and nothing is lowered for {HOLD_DAYS} days."),
@@ -224,7 +263,14 @@ impl Course {
             Some(why) => format!("{reason} CPU is steady, and does not follow the hour: {why}"),
             None => reason,
         };
-        let reason = [reason].into_iter().chain(brief.risk(&self.targets)).collect::<Vec<_>>().join(" ");
+        let stuck = brief.workload.active_pods().find_map(|pod| {
+            let why = pod.resize_obstacle.as_ref().filter(|_| !pod.terminating && !self.targets.is_empty())?;
+            Some(format!("The resize of pod {} is not in force: {why}.", pod.name))
+        });
+        let risk = brief.risk(&self.targets);
+        let range =
+            brief.range_in_the_way(&self.targets).filter(|why| !risk.iter().any(|risk| risk.contains(why.as_str())));
+        let reason = [Some(reason), stuck, range, risk].into_iter().flatten().collect::<Vec<_>>().join(" ");
         Turn { situation: Situation { standing, reason }, step }
     }
 
@@ -239,20 +285,24 @@ impl Course {
         });
     }
 
-    pub fn is_in_force(&self, brief: &Brief) -> bool {
+    /// Whether containers with these resources have the targets.
+    fn is_met(&self, brief: &Brief, resources_of: impl Fn(&str) -> Resources) -> bool {
         let band = self.band(brief);
-        let has_targets = |pod: &Pod| {
-            self.targets.iter().all(|(name, target)| {
-                let own = pod.shape.container(name).map(|container| container.resources).unwrap_or_default();
-                Resource::BOTH.into_iter().all(|resource| {
-                    let cap = resource.limit(&own).filter(|_| !brief.rules[name].scales_limits).unwrap_or(f64::MAX);
-                    let is_near = |target: f64| {
-                        resource.request(&own).is_some_and(|request| (request - target).abs() <= target * band)
-                    };
-                    target.get(resource).is_none_or(|target| is_near(target.min(cap)))
-                })
+        self.targets.iter().all(|(name, target)| {
+            let own = resources_of(name);
+            Resource::BOTH.into_iter().all(|resource| {
+                let cap = resource.limit(&own).filter(|_| !brief.rules[name].scales_limits).unwrap_or(f64::MAX);
+                let is_near = |target: f64| {
+                    resource.request(&own).is_some_and(|request| (request - target).abs() <= target * band)
+                };
+                target.get(resource).is_none_or(|target| is_near(target.min(cap)))
             })
-        };
+        })
+    }
+
+    pub fn is_in_force(&self, brief: &Brief) -> bool {
+        let has_targets =
+            |pod: &Pod| self.is_met(brief, |name| pod.requested(name)) && self.is_met(brief, |name| pod.in_force(name));
         let mut present = brief.workload.active_pods().filter(|pod| !pod.terminating).peekable();
         match brief.workload.runs_to_completion() {
             true => brief.workload.pods.iter().any(|pod| pod.succeeded && has_targets(pod)),
@@ -277,7 +327,15 @@ impl Course {
         }
         (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
         self.hold = Some((brief.now + HOLD_DAYS * 24 * HOUR, harm.clone()));
-        Some((Step::Reverted, format!("{harm} The last good values are restored.")))
+        self.is_restoring = true;
+        Some((Step::Raised, format!("{harm} The last good values are published again.")))
+    }
+
+    fn confirm_revert(&mut self, brief: &Brief) -> Option<(Step, String)> {
+        let (_, harm) = self.hold.as_ref().filter(|_| self.is_restoring && self.is_in_force(brief))?;
+        let reason = format!("{harm} The last good values are restored.");
+        self.is_restoring = false;
+        Some((Step::Reverted, reason))
     }
 
     fn advance(&mut self, brief: &Brief, commons: &mut Commons) -> Advance {

@@ -4,7 +4,7 @@ use plimsoll_model::{
 use proptest::prelude::*;
 
 use super::*;
-use crate::inventory::{Autoscaler, Container, Node, PodShape, Quota, Template, UtilizationTarget};
+use crate::inventory::{Autoscaler, Bounds, Container, LimitRange, Node, PodShape, Quota, Template, UtilizationTarget};
 use crate::sizing::Guidance;
 use crate::sizing::tests::seeded;
 use crate::time::slot_at;
@@ -360,6 +360,101 @@ fn a_hole_stops_a_reduction_and_not_a_raise() {
     let mut case = Case::advised(0.1, 1500);
     case.advice.notices = vec![Notice::warning(NoticeCode::HistoryHole, "")];
     assert_eq!((case.after(0).step.unwrap().0, case.target()), (Step::Raised, (1.0, 1500.0)));
+}
+
+fn at_most(mib: f64) -> Vec<LimitRange> {
+    let memory = Bounds { max: Some(mib * MIB), ..Bounds::default() };
+    vec![LimitRange { namespace: "shop".into(), name: "most".into(), memory, ..LimitRange::default() }]
+}
+
+#[test]
+fn a_raise_stops_at_what_the_webhook_gives_and_the_rest_is_proposed() {
+    for is_of_pods in [false, true] {
+        let mut case = Case::advised(1.0, 1900);
+        case.inventory.limit_ranges = Some(if is_of_pods { Vec::new() } else { at_most(3000.0) });
+        case.inventory.pod_limit_ranges = if is_of_pods { at_most(3000.0) } else { Vec::new() };
+        // 1000 MiB × 3000 / 2000.
+        assert!(case.after(0).situation.reason.contains("LimitRange most") && case.target() == (1.0, 1500.0));
+        // As an earlier release stored it.
+        case.course.targets.get_mut("app").unwrap().memory = Some(1900.0 * MIB);
+        case.workload
+            .pods
+            .iter_mut()
+            .for_each(|pod| pod.shape.containers[0].resources = resources(1.0, 1500, Some(2000)));
+        case.after(2 * DAY);
+        assert_eq!(case.target(), (1.0, 1500.0));
+        let raises = case.with_brief(|brief, _, _| brief.limits_to_raise());
+        assert_eq!(raises, [("app".into(), Field::MemoryRequest, "1900Mi".into())]);
+    }
+}
+
+#[test]
+fn no_reduction_goes_further_than_the_updater_can_take_back() {
+    // 1000 MiB × 2000 / 2400 is 833.3.
+    for (max, expected) in [(4000.0, 800.0), (2400.0, 834.0), (2000.0, 1000.0)] {
+        let mut case = Case::advised(1.0, 500);
+        case.inventory.limit_ranges = Some(at_most(max));
+        let reason = case.after(0).situation.reason;
+        assert_eq!((case.target().1, reason.contains("could not raise it again")), (expected, max == 2000.0));
+    }
+}
+
+#[test]
+fn replacements_that_keep_missing_the_target_stop_it_until_an_edit() {
+    let mut case = Case::advised(2.0, 1000);
+    case.after(0);
+    // The first to go is no replacement, so the fourth ends the third round.
+    for (created, expected) in (1..).zip([Standing::Resizing, Standing::Resizing, Standing::Resizing, Standing::Held]) {
+        case.workload.pods[0].created = created;
+        assert_eq!(case.after(60).situation.standing, expected);
+    }
+    case.advise(3.0, 1000);
+    assert!(case.after(9 * DAY).step.is_none() && case.course.is_stopped);
+    case.course.try_again();
+    assert_eq!(case.after(60).step.unwrap().0, Step::Raised);
+}
+
+#[test]
+fn a_resize_is_in_force_only_when_the_kubelet_says_so() {
+    let mut case = Case::advised(2.0, 1000);
+    case.after(0);
+    case.update_pods();
+    case.workload.pods[0].unresized = vec![("app".into(), resources(1.0, 1000, Some(2000)))];
+    case.workload.pods[0].resize_obstacle = Some("Deferred".into());
+    let Situation { standing, reason } = case.after(60).situation;
+    assert!(standing == Standing::Resizing && reason.contains("not in force: Deferred"), "{reason}");
+    case.workload.pods[0].unresized.clear();
+    assert_eq!(case.after(60).situation.standing, Standing::Steady);
+}
+
+#[test]
+fn a_revert_is_reported_once_the_pods_have_it() {
+    let mut case = Case::reduced();
+    case.workload.pods[0].oom_kills = vec![("app".into(), case.now)];
+    let turn = case.after(60);
+    assert!(turn.step.unwrap().0 == Step::Raised && turn.situation.reason.contains("not every pod has them"));
+    case.update_pods();
+    let turn = case.after(60);
+    assert!(turn.step.unwrap().0 == Step::Reverted && turn.situation.reason.contains("are back"));
+    assert!(case.after(60).step.is_none());
+}
+
+#[test]
+fn a_cool_down_outlasts_a_rest() {
+    let mut case = Case::reduced();
+    case.course = case.course.clone().at_rest(case.now);
+    case.after(DAY - 1);
+    assert_eq!(case.target(), (0.8, 800.0));
+    case.after(1);
+    assert_eq!(case.target(), (0.64, 640.0));
+}
+
+#[test]
+fn a_container_that_a_resize_restarts_does_not_follow_the_hour() {
+    let mut case = Case::advised(1.0, 1000);
+    case.hourly = Some(2.0);
+    case.workload.pods[0].resize_restarts = vec![("app".into(), Resource::Cpu)];
+    assert!(case.after(0).situation.reason.contains("resizePolicy"));
 }
 
 proptest! {

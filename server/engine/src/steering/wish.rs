@@ -94,7 +94,7 @@ impl Brief<'_> {
     }
 
     /// The `steady` model's request and its reason, before any bound.
-    fn steady(&self, container: &str, resource: Resource) -> Option<(f64, String)> {
+    pub(super) fn steady(&self, container: &str, resource: Resource) -> Option<(f64, String)> {
         let advice = self.advice(container)?;
         let (request, reasons) = (resource.request(&advice.recommended?)?, advice.reasons.as_ref()?);
         Some(match resource {
@@ -109,7 +109,11 @@ impl Brief<'_> {
     /// The lowest that one reduction may go.
     fn one_step_below(&self, container: &str, resource: Resource, from: f64) -> f64 {
         let floor = whole(resource, from * (1.0 - self.pace.step));
-        if self.is_pinned(container, resource) { floor.ceil().min(from.ceil() - 1.0) } else { floor }
+        let reversible = self.floor(container, resource, from);
+        match self.is_pinned(container, resource) {
+            true => floor.ceil().min(from.ceil() - 1.0).max(reversible.ceil()),
+            false => floor.max(reversible),
+        }
     }
 
     pub fn declared(&self, container: &str) -> Resources {
@@ -154,7 +158,9 @@ impl Brief<'_> {
                     Some(from) if self.bounds_are_hard && rule.clamp(resource, from) != from => {
                         (self.bounded(name, resource, from), "The VPA's own policy bounds it.".to_owned())
                     }
-                    Some(from) if wanted < from && self.is_thin(name) => return None,
+                    Some(from) if wanted < from && (self.is_thin(name) || self.cannot_lower(name, resource, from)) => {
+                        return None;
+                    }
                     Some(from) if !self.updater.is_advisory => match self.one_step_below(name, resource, from) {
                         floor if floor > wanted => {
                             (floor.min(from), format!("One step towards {}. {reason}", resource.describe(wanted)))
@@ -210,7 +216,11 @@ impl Brief<'_> {
         }
         value = bound(self.bounded(name, resource, value), "That is the bound that was set for it.");
         if let Some(limit) = resource.limit(&declared).filter(|_| !rule.scales_limits) {
-            bound(value.min(limit), "VPA cannot lift a request past its limit.");
+            value = bound(value.min(limit), "VPA cannot lift a request past its limit.");
+        }
+        if let Some((most, why)) = self.ceiling(name, resource) {
+            let most = if self.is_pinned(name, resource) { most.floor() } else { most };
+            bound(value.min(most), &why);
         }
         Some(wanted)
     }
@@ -275,7 +285,7 @@ impl Brief<'_> {
         refusal.map(|review| review.message)
     }
 
-    /// The limits that have to rise and that VPA cannot raise, by container.
+    /// The limits and requests that have to rise and that VPA cannot raise, by container.
     pub fn limits_to_raise(&self) -> Vec<(String, Field, String)> {
         let fixed = self.rules.iter().filter(|(_, rule)| !rule.scales_limits && self.staleness().is_none());
         let raises = fixed.flat_map(|(name, rule)| {
@@ -289,6 +299,6 @@ impl Brief<'_> {
                     .then(|| (name.clone(), field, recommended.quantities()[&field].clone()))
             })
         });
-        raises.collect()
+        raises.chain(self.requests_to_raise()).collect()
     }
 }

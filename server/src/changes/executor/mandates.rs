@@ -80,11 +80,12 @@ impl Pass<'_> {
             let helm = store.get::<Helm>(&id.to_string()).await?.filter(|helm| helm.version == version + 1);
             (item.state, item.note) = match (experiment, helm) {
                 (None, _) => (ItemState::Superseded, "The experiment has been edited or deleted since.".into()),
+                // A blocked experiment publishes what the pods have already, which proves nothing.
+                (_, Some(helm)) if helm.situation.standing == Standing::Blocked || helm.course.is_stopped => {
+                    (ItemState::Stuck, helm.situation.reason)
+                }
                 (_, Some(helm)) if helm.is_in_force => {
                     (ItemState::Verified, "The pods have the recommendation.".into())
-                }
-                (_, Some(helm)) if helm.situation.standing == Standing::Blocked => {
-                    (ItemState::Stuck, helm.situation.reason)
                 }
                 (_, Some(helm)) => (ItemState::Dormant, format!("The VPA exists. {}", helm.situation.reason)),
                 (_, None) => continue,

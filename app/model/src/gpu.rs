@@ -110,6 +110,7 @@ records! {
     #[serde(default, deny_unknown_fields)]
     pub struct GpuProposal {
         /// Moves it to its recommended profile, on slices that exist.
+        #[serde(deserialize_with = "crate::strict::optional")]
         pub workload: Option<WorkloadId>,
         /// Applies this group's plan.
         pub group: Option<String>,

@@ -58,6 +58,7 @@ records! {
         pub namespace: String,
         pub min_days: Option<f64>,
         /// Only these, of those that match.
+        #[serde(deserialize_with = "crate::strict::optional_list")]
         pub workloads: Option<Vec<WorkloadId>>,
         /// Also suspends the CronJobs of `namespace`, which never count as idle.
         pub suspend_cron_jobs: bool,

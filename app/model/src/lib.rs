@@ -28,6 +28,7 @@ mod report;
 mod resources;
 mod scaler;
 mod status;
+mod strict;
 mod workload;
 
 pub use access::*;
@@ -57,6 +58,7 @@ pub use report::*;
 pub use resources::*;
 pub use scaler::*;
 pub use status::*;
+pub use strict::Strict;
 pub use workload::*;
 
 /// Declares an enum whose variants have a stable key, for URLs, flags and JSON, and a label for people.

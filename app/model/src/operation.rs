@@ -57,6 +57,7 @@ records! {
         /// New values for any of `limits`, `requirements`, `disruption` and `expireAfter`. Null removes one.
         Settings(Value),
         /// The NodePool that this what-if generates for the pool.
+        #[serde(deserialize_with = "crate::strict::one")]
         Generated(WhatIfQuery),
     }
 }

@@ -39,6 +39,7 @@ records! {
     pub struct Proposal {
         pub title: Option<String>,
         /// Takes in every workload that it matches. Its own term and profile are not used.
+        #[serde(deserialize_with = "crate::strict::optional")]
         pub filter: Option<WorkloadQuery>,
         pub workloads: Vec<WorkloadEdit>,
         pub term: Term,
@@ -63,6 +64,7 @@ records! {
     #[derive(Default)]
     #[serde(deny_unknown_fields)]
     pub struct WorkloadEdit {
+        #[serde(deserialize_with = "crate::strict::one")]
         pub workload: WorkloadId,
         /// Settings by container, then by `requests.cpu`, `limits.cpu`, `requests.memory` or `limits.memory`.
         /// The others follow the recommendation.

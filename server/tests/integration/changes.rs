@@ -105,6 +105,7 @@ fn checks_block_what_the_cluster_would_refuse_or_never_run() {
         (json!({"workloads": [team.edit("web", json!({"requests.cpu": "0.02"}))]}), "Nothing is left to change"),
         (json!({"filter": {"q": "nothing"}}), "No workload"),
         (json!({"worklods": []}), "unknown field"),
+        (json!({"filter": {"namepsace": "payments"}}), "unknown field"),
     ] {
         api.is_refused("POST", "/changes", proposal, 400, words);
     }

@@ -24,6 +24,27 @@ keyed_enum! {
     }
 }
 
+/// Values by key. Several values of one key are joined by commas, which no label's value holds.
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct LabelFilter(BTreeMap<String, String>);
+
+impl LabelFilter {
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+}
+
+impl FromIterator<(String, String)> for LabelFilter {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        let mut labels = BTreeMap::<String, String>::new();
+        for (key, value) in pairs {
+            labels.entry(key).and_modify(|values| *values = format!("{values},{value}")).or_insert(value);
+        }
+        Self(labels)
+    }
+}
+
 records! {
     /// Names are regular expressions that must match whole, and any one of a list is enough.
     #[derive(Default)]
@@ -34,8 +55,10 @@ records! {
         #[serde(alias = "workload")]
         pub workloads: Vec<String>,
         pub containers: Vec<String>,
-        /// Of the workload or its pods. To be included it needs all of them; any one excludes it.
-        pub labels: BTreeMap<String, String>,
+        /// Of the workload or its pods. To be included it needs all of them; any one excludes it. A value such as
+        /// `web,api` means either.
+        #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, String>))]
+        pub labels: LabelFilter,
     }
 
     #[derive(Default)]
@@ -107,5 +130,17 @@ impl BulkRequest {
             nothing if nothing.is_empty() => "every workload".into(),
             filter => filter,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeated_key_keeps_each_value() {
+        let labels: LabelFilter =
+            ["web", "api"].into_iter().map(|value| ("app".to_owned(), value.to_owned())).collect();
+        assert_eq!(serde_json::json!(labels), serde_json::json!({"app": "web,api"}));
     }
 }

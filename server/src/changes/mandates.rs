@@ -14,7 +14,7 @@ use super::record::Change;
 use super::{ChangeDesk, IN_FLIGHT, manifest, proposing, unreachable};
 use crate::autoscaling::Vpa;
 use crate::cluster::ClusterError;
-use crate::store::Batch;
+use crate::store::{Batch, Stored};
 use crate::{SYSTEM_NAME, internal};
 
 fn mandate_item(workload: WorkloadId, mandate: Mandate) -> Item {
@@ -44,7 +44,46 @@ pub fn for_policy(job: &Job) -> impl Iterator<Item = Item> {
     })
 }
 
+fn limits_title(workload: &WorkloadId) -> String {
+    format!("Raise the limits of {workload}, which VPA cannot")
+}
+
 impl ChangeDesk {
+    /// Adds to `batch` the end of what waits on behalf of an experiment that is being deleted. A change of several
+    /// experiments goes on for the others.
+    pub async fn withdraw_for(&self, caller: &Caller, experiment: &Experiment, batch: &mut Batch) -> AppResult<()> {
+        const WHY: &str = "The experiment was deleted.";
+        let is_its =
+            |item: &Item| matches!(&item.mandate, Some(Mandate::Experiment { id, .. }) if *id == experiment.id);
+        let waits = |own: &ChangeSummary| {
+            matches!(own.state, ChangeState::Proposed | ChangeState::Approved)
+                && own.namespaces.contains(&experiment.subject.namespace)
+        };
+        let store = &self.instance.store;
+        let mut waiting = store.all::<ChangeSummary>().await.map_err(internal)?;
+        waiting.retain(waits);
+        for summary in waiting {
+            let stored = store.stored::<Change>(&summary.id.to_string()).await.map_err(internal)?;
+            let Some(Stored { value: mut change, revision }) = stored.filter(|own| waits(&own.value.summary)) else {
+                continue;
+            };
+            let is_proposed = change.summary.state == ChangeState::Proposed;
+            let raises_its_limits = experiment.mode != Mode::Monitor
+                && summary.author == SYSTEM_NAME
+                && summary.title == limits_title(&experiment.subject);
+            if change.items.iter().all(is_its) || (is_proposed && raises_its_limits) {
+                change.summary.state = ChangeState::Withdrawn;
+                change.log(batch, self.clock(), caller, "withdrawn", WHY);
+            } else if is_proposed && change.items.iter().any(is_its) {
+                proposing::leave_out(&mut change, |item| is_its(item).then(|| WHY.into()))?;
+            } else {
+                continue;
+            }
+            change.save(batch, self.clock(), revision);
+        }
+        Ok(())
+    }
+
     /// Adds a proposed change to `batch`. With `drop_blocked`, there is none if every item is blocked.
     pub async fn stage_mandates(
         &self,
@@ -145,7 +184,7 @@ impl ChangeDesk {
         let mut change = self.blank(&caller, Basis::default(), items, left_out);
         proposing::leave_out(&mut change, proposing::no_edits)?;
         self.check(&mut change, |_| true).await?;
-        change.summary.title = format!("Raise the limits of {workload}, which VPA cannot");
+        change.summary.title = limits_title(workload);
         let mut batch = Batch::default();
         let id = self.stage(&caller, &mut change, &mut batch).await?;
         self.instance.store.commit(&batch).await.map_err(internal)?;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{
-    Basis, Caller, ChangeState, ChangeSummary, DraftEdit, Item, LeftOut, Proposal, Role, WorkloadEdit, WorkloadQuery,
-    format,
+    Basis, Caller, ChangeState, ChangeSummary, DraftEdit, Item, LeftOut, Proposal, Role, WorkloadEdit, WorkloadId,
+    WorkloadQuery, format,
 };
 
 use super::record::Change;
@@ -39,7 +39,16 @@ impl ChangeDesk {
             (title, _) => title,
         };
 
-        let (items, left_out) = self.draft_items(&results, ids.into_iter().collect(), basis).await?;
+        // Naming a workload alone, or typing its values, is no bulk proposal.
+        let is_meant = |id: &WorkloadId| {
+            workloads.iter().any(|edit| edit.workload == *id && (workloads.len() == 1 || !edit.values.is_empty()))
+        };
+        let (opted_out, ids): (Vec<_>, Vec<_>) = ids
+            .into_iter()
+            .partition(|id| results.inventory.workloads.get(id).is_some_and(|own| own.opted_out) && !is_meant(id));
+        let (items, mut left_out) = self.draft_items(&results, ids, basis).await?;
+        let reason = "It is annotated plimsoll.io/opt-out.";
+        left_out.extend(opted_out.into_iter().map(|workload| LeftOut { workload, reason: reason.into() }));
         let mut change = self.blank(caller, basis, items, left_out);
         let named: BTreeSet<_> = workloads.iter().map(|edit| edit.workload.clone()).collect();
         let is_left_out = |edit: &WorkloadEdit| change.left_out.iter().any(|left| left.workload == edit.workload);

@@ -184,6 +184,7 @@ impl Laboratory {
             .delete::<Experiment>(name)
             .delete::<Logbook>(&experiment.id.to_string())
             .delete::<crate::kruize::Registration>(name);
+        self.changes.withdraw_for(caller, &experiment, &mut batch).await?;
         let entry = self.entry(caller, "experiment.deleted", &experiment);
         self.commit(batch.audit(AuditEntry { before: entry.after.clone(), after: String::new(), ..entry })).await?;
         self.instance.store.forget_pushed(experiment.id).await.map_err(internal)?;

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{
-    BulkRequest, Callback, Caller, Enrolment, Experiment, Grant, Job, JobDetail, JobItem, Mode, Paged, Role, Settings,
-    UsageSource, format,
+    Allowed, BulkRequest, Callback, Caller, Enrolment, Experiment, Grant, Job, JobDetail, JobItem, Mode, Paged, Role,
+    Settings, UsageSource, format,
 };
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +81,44 @@ fn author_of(job: &Job) -> Caller {
         grants: vec![Grant { role: Role::Proposer, namespaces: job.namespaces.clone() }],
         token: None,
     }
+}
+
+/// What a job proposes for an experiment, or why it proposes nothing. The experiment keeps its bounds, and whatever
+/// the job leaves at the default.
+fn settings_for(own: &Experiment, request: &BulkRequest, taken: &[String]) -> Result<Settings, String> {
+    if request.mode == Mode::Monitor || request.mode == own.mode {
+        return Err("Edit the experiment itself to change its settings.".into());
+    }
+    merged(&own.settings, &request.settings, taken)
+}
+
+fn merged(own: &Settings, asked: &Settings, taken: &[String]) -> Result<Settings, String> {
+    fn pick<T: PartialEq + Clone>(own: &T, asked: &T, default: &T) -> T {
+        if asked == default { own.clone() } else { asked.clone() }
+    }
+    // Only the containers that both the experiment and the filter take in. An empty list is all.
+    let both: Vec<_> = taken.iter().filter(|name| own.covers(name)).cloned().collect();
+    if both.is_empty() && !taken.is_empty() {
+        return Err("The filter takes in none of its containers.".into());
+    }
+    let bounds = |own: &Allowed, asked: &Allowed| Allowed {
+        cpu: own.cpu.clone().or_else(|| asked.cpu.clone()),
+        memory: own.memory.clone().or_else(|| asked.memory.clone()),
+    };
+    let default = Settings::default();
+    let settings = Settings {
+        containers: if taken.is_empty() { own.containers.clone() } else { both },
+        term: pick(&own.term, &asked.term, &default.term),
+        profile: pick(&own.profile, &asked.profile, &default.profile),
+        model: pick(&own.model, &asked.model, &default.model),
+        threshold_percent: pick(&own.threshold_percent, &asked.threshold_percent, &default.threshold_percent),
+        min: bounds(&own.min, &asked.min),
+        max: bounds(&own.max, &asked.max),
+        resources: pick(&own.resources, &asked.resources, &default.resources),
+        values: pick(&own.values, &asked.values, &default.values),
+        adopt: own.adopt || asked.adopt,
+    };
+    editing::checked(settings).map_err(|cause| format!("Its settings and the job's do not agree. {cause}"))
 }
 
 impl Laboratory {
@@ -204,18 +242,19 @@ impl Laboratory {
         let (mut batch, author, mode) = (Batch::default(), author_of(&job), job.request.mode);
         if let Some(mut part) = self.part(&job, job.done / PART_SIZE).await?.filter(|_| job.done < job.total) {
             let experiments = self.enrol(&job, &mut part.items, Mode::Monitor, &mut batch).await?;
-            let wanted = experiments.iter().filter(|own| mode != Mode::Monitor && own.mode != mode);
-            let taken: BTreeMap<_, _> = part.items.iter().map(|item| (&item.workload, &item.containers)).collect();
-            // Only the containers that both the experiment and the filter take in. An empty list is all.
-            let mandate = |own: &Experiment| {
-                let containers = match taken[&own.subject].as_slice() {
-                    [] => own.settings.containers.clone(),
-                    some => Some(some.iter().filter(|name| own.settings.covers(name)).cloned().collect::<Vec<_>>())
-                        .filter(|both| !both.is_empty())?,
-                };
-                Some(mandates::for_experiment(own, mode, Settings { containers, ..job.request.settings.clone() }))
-            };
-            let items: Vec<_> = wanted.filter_map(mandate).collect();
+            let by_subject: BTreeMap<_, _> = experiments.iter().map(|own| (&own.subject, own)).collect();
+            let mut items = Vec::new();
+            for item in &mut part.items {
+                let Some(&own) = by_subject.get(&item.workload) else { continue };
+                let settings = settings_for(own, &job.request, &item.containers);
+                if item.result == Enrolment::Exists {
+                    item.message = match &settings {
+                        Ok(settings) => format!("It keeps its own bounds. Proposed for {}.", settings.describe()),
+                        Err(why) => format!("It is left as it is, in {} mode. {why}", own.mode.key()),
+                    };
+                }
+                items.extend(settings.ok().map(|settings| mandates::for_experiment(own, mode, settings)));
+            }
             if !items.is_empty() {
                 let title = format!("Resize {} in {} mode", format::count(items.len(), "workload"), mode.key());
                 let (change, left_out) = self.changes.stage_mandates(&author, title, items, true, &mut batch).await?;
@@ -305,5 +344,24 @@ impl Laboratory {
         let mut batch = Batch::default();
         self.enrol(job, &mut items, mode, &mut batch).await?;
         self.commit(batch.put(&met)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_experiment_keeps_its_bounds_under_a_job() {
+        let read = |settings: Value| serde_json::from_value::<Settings>(settings).unwrap();
+        let own = read(json!({"containers": ["app"], "min": {"cpu": "500m"}, "threshold_percent": 33}));
+        assert_eq!(merged(&own, &Settings::default(), &[]), Ok(own.clone()));
+        let asked = read(json!({"min": {"cpu": "100m"}, "max": {"memory": "1Gi"}}));
+        let both = merged(&own, &asked, &[]).unwrap();
+        assert_eq!((&both.min, &both.max), (&own.min, &asked.max));
+        assert!(merged(&own, &read(json!({"max": {"cpu": "200m"}})), &[]).is_err());
+        assert!(merged(&own, &asked, &["proxy".into()]).is_err());
     }
 }

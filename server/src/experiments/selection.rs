@@ -56,14 +56,15 @@ impl<'a> Filter<'a> {
 
     /// The containers that are taken in, which for a workload that is not are none.
     pub fn containers<'w>(&self, workload: &'w Workload) -> Vec<&'w str> {
-        let has = |(key, value): (&String, &String)| {
+        let has = |(key, values): (&String, &String)| {
             workload
                 .pods
                 .iter()
                 .map(|pod| &pod.labels)
                 .chain([&workload.labels])
                 .chain(workload.template.iter().map(|template| &template.labels))
-                .any(|labels| labels.get(key) == Some(value))
+                .filter_map(|labels| labels.get(key))
+                .any(|own| values.split(',').any(|value| value.trim() == own.as_str()))
         };
         let is_taken = self.passes(0, &workload.id.namespace)
             && self.passes(1, &workload.id.name)

@@ -80,6 +80,10 @@ fn filters_include_and_exclude_and_the_webhook_is_retried() {
         names(json!({"include": {"workloads": ["ledger"]}, "exclude": {"labels": {"app": "ledger", "other": "x"}}})),
         [""; 0]
     );
+    assert_eq!(
+        names(json!({"include": {"workloads": ["ledger"]}, "exclude": {"labels": {"app": "ledger,api"}}})),
+        [""; 0]
+    );
     assert_eq!(names(json!({"include": {"namespaces": ["storefront"]}})), [""; 0]);
     for (request, status, words) in [
         (json!({"include": {"workloads": ["("]}}), 400, "cannot be read"),
@@ -199,4 +203,18 @@ fn a_pushed_experiment_needs_no_cluster() {
         );
         assert_contains(api.page(&path.replace("/experiments", "/experiments/named")).1, "Box plot of memory");
     });
+}
+
+#[test]
+fn a_job_says_what_it_skips_and_a_deleted_experiments_proposal_is_withdrawn() {
+    let server = crate::team::ready(Server::start("demo"));
+    let api = server.anonymous();
+    let new =
+        json!({"name": "own", "namespace": "payments", "kind": "Deployment", "workload": "ledger", "mode": "recreate"});
+    let change = format!("/changes/{}", api.ok("POST", "/experiments", new)["proposed"]);
+    let job = api.ok("POST", "/jobs", json!({"include": {"workloads": ["ledger"]}}));
+    let path = format!("/jobs/{}", job["id"].as_str().unwrap());
+    eventually("the job says why", || api.get(&path).to_string().contains("left as it is").then_some(()));
+    api.ok("DELETE", "/experiments/own", Value::Null);
+    assert_eq!(api.get(&change)["state"], "withdrawn");
 }

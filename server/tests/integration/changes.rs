@@ -110,6 +110,13 @@ fn checks_block_what_the_cluster_would_refuse_or_never_run() {
         api.is_refused("POST", "/changes", proposal, 400, words);
     }
     assert_eq!(team.generation("web"), 1);
+
+    team.kubectl("annotate deployment web plimsoll.io/opt-out=true");
+    plimsoll_end2end::eventually("a filter leaves it out", || {
+        let proposal = json!({"filter": {"namespace": team.0, "q": "web"}, "draft": true});
+        let answer = api.request("POST", "/api/v1/changes").json(&proposal).send().ok()?.text().ok()?;
+        answer.contains("plimsoll.io/opt-out").then_some(())
+    });
 }
 
 #[test]

@@ -9,7 +9,7 @@ use plimsoll_model::{CheckKind, Delivery, Item, ItemState, Operation, Outcome, R
 
 use super::record::Change;
 use super::{ChangeDesk, IN_FLIGHT, fields, managers, unreachable};
-use crate::cluster::{Address, ClusterError, Write};
+use crate::cluster::{Address, ClusterError, ClusterResult, Write};
 use crate::recommendations::Results;
 
 /// A controller may update the object's status between the read and the dry run.
@@ -28,7 +28,7 @@ impl ChangeDesk {
             Some(_) => return self.check_objects(change, &inventory, &results).await,
             None => {}
         }
-        let vpas = self.vpa.list().await.unwrap_or_default();
+        let vpas = self.vpa.list().await;
         let asked: Vec<_> = change
             .items
             .iter_mut()
@@ -40,7 +40,12 @@ impl ChangeDesk {
         Ok(())
     }
 
-    async fn ask_cluster(&self, inventory: &Inventory, vpas: &[Vpa], item: &mut Item) -> AppResult<()> {
+    async fn ask_cluster(
+        &self,
+        inventory: &Inventory,
+        vpas: &ClusterResult<Vec<Vpa>>,
+        item: &mut Item,
+    ) -> AppResult<()> {
         let address = Address::from(&item.target);
         for attempt in 1.. {
             let object = self.cluster.get(&address).await.map_err(unreachable)?;

@@ -5,7 +5,7 @@ use plimsoll_model::{CheckKind, Delivery, Item, Outcome, Review};
 use serde_json::Value;
 
 use crate::autoscaling::Vpa;
-use crate::cluster::{FIELD_MANAGER, Json};
+use crate::cluster::{ClusterError, ClusterResult, FIELD_MANAGER, Json};
 
 /// A controller that would put the old values back, named for a sentence.
 pub fn reconciler(object: &Value, workload: Option<&Workload>) -> Option<String> {
@@ -46,7 +46,22 @@ fn field_managers<'a>(object: &'a Value, item: &Item) -> Vec<&'a str> {
     entries.map(|entry| entry["manager"].text()).filter(|name| !is_one_off(name)).collect()
 }
 
-pub fn review(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item: &Item) -> Review {
+/// Why the VPAs are not known. Where their kind is not installed there are none.
+pub fn unlisted(error: &ClusterError) -> Option<String> {
+    (!matches!(error, ClusterError::Missing(_)))
+        .then(|| format!("VPAs cannot be listed, so one may set these pods' requests: {error}."))
+}
+
+pub fn review(object: &Value, workload: Option<&Workload>, vpas: &ClusterResult<Vec<Vpa>>, item: &Item) -> Review {
+    let known = review_known(object, workload, vpas.as_deref().unwrap_or_default(), item);
+    match vpas.as_ref().err().and_then(unlisted) {
+        None => known,
+        Some(why) if known.outcome == Outcome::Pass => Review::new(CheckKind::Manager, Outcome::NotRun, why),
+        Some(why) => Review::new(CheckKind::Manager, known.outcome, format!("{} {why}", known.message)),
+    }
+}
+
+fn review_known(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item: &Item) -> Review {
     if let Some(vpa) = vpas.iter().find(|vpa| vpa.competes_for(&item.workload)) {
         let message = format!("VPA {} sets these pods' requests, whatever the template says.", vpa.name());
         return Review::new(CheckKind::Manager, Outcome::Warn, message);
@@ -71,4 +86,17 @@ pub fn review(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item: &
         _ => (Outcome::Pass, "Nothing else is known to manage these fields.".into()),
     };
     Review::new(CheckKind::Manager, outcome, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn vpas_that_cannot_be_listed_are_no_pass() {
+        let item = Item::new(Default::default(), Default::default(), Vec::new());
+        let outcome = |error| review(&Value::Null, None, &Err(error), &item).outcome;
+        assert_eq!(outcome(ClusterError::Refused("forbidden".into())), Outcome::NotRun);
+        assert_eq!(outcome(ClusterError::Missing("no such kind".into())), Outcome::Pass);
+    }
 }

@@ -11,7 +11,7 @@ use plimsoll_model::{
 };
 
 use super::record::Change;
-use super::{ChangeDesk, IN_FLIGHT, manifest, proposing, unreachable};
+use super::{ChangeDesk, IN_FLIGHT, managers, manifest, proposing, unreachable};
 use crate::autoscaling::Vpa;
 use crate::cluster::ClusterError;
 use crate::store::{Batch, Stored};
@@ -126,14 +126,14 @@ impl ChangeDesk {
 
     async fn review_mandates(&self, items: &mut [Item], inventory: &Inventory) -> AppResult<()> {
         let mut by_target = BTreeMap::<WorkloadId, Vec<Vpa>>::new();
+        let mut unlisted = None;
         match self.vpa.list().await {
             Ok(vpas) => vpas.into_iter().for_each(|vpa| by_target.entry(vpa.target()).or_default().push(vpa)),
             Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),
-            // Each dry run then says why.
-            Err(_) => {}
+            Err(error) => unlisted = managers::unlisted(&error),
         }
         let (appliers, results) = (self.vpa.appliers().await, self.instance.results()?);
-        let (appliers, results, by_target) = (&appliers, &results, &by_target);
+        let (appliers, results, by_target, unlisted) = (&appliers, &results, &by_target, &unlisted);
         let review = async |item: &mut Item| {
             item.checks = vec![appliers.clone()];
             let Some(Mandate::Experiment { id, mode, settings, .. }) = &item.mandate else { return };
@@ -144,6 +144,10 @@ impl ChangeDesk {
             let others = by_target.get(&item.workload).map_or(&[][..], Vec::as_slice);
             let (vpa, checks) = self.vpa.review(inventory, workload, (*id, *mode, settings), others).await;
             item.checks.extend(checks);
+            if let Some(why) = unlisted {
+                item.checks.retain(|own| (own.check, own.outcome) != (CheckKind::Manager, Outcome::Pass));
+                item.checks.push(Review::new(CheckKind::Manager, Outcome::NotRun, why.clone()));
+            }
             item.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
             let assessment = results.assessments.get(&item.workload);
             item.freed = assessment.map(|own| own.rows[&settings.basis()].totals.freed()).unwrap_or_default();

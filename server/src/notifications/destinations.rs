@@ -77,11 +77,11 @@ impl Notifications for Notifier {
         input::require_everywhere(caller, Role::Admin)?;
         let store = &self.changes.instance.store;
         let waiting = store.all::<Message>().await.map_err(internal)?;
-        let row = |Route { destination, id, .. }| {
+        let row = |Route { destination, id, stopped, .. }| {
             let own = || waiting.iter().filter(|own| own.route == id);
             DestinationRow {
                 waiting: own().count(),
-                last_error: own().find_map(|own| own.error.clone()),
+                last_error: stopped.or_else(|| own().find_map(|own| own.error.clone())),
                 destination: masked(destination.clone()),
             }
         };
@@ -108,7 +108,11 @@ impl Notifications for Notifier {
         };
         instance
             .store
-            .commit(Batch::default().put(&Route { id, destination, digested_at }).audit(entry))
+            .commit(
+                Batch::default()
+                    .put(&Route { id, destination, digested_at, stopped: None, quiet_until: 0 })
+                    .audit(entry),
+            )
             .await
             .map_err(internal)?;
         Ok(shown)

@@ -11,7 +11,9 @@ use std::time::Duration;
 use anyhow::Result;
 use outbox::{Message, News};
 use plimsoll_app::services::{Recommendations, Reports};
-use plimsoll_model::{Basis, Caller, Destination, Grant, Notification, ReportRequest, Role, Severity, Topic, format};
+use plimsoll_model::{
+    Basis, Caller, Channel, Destination, Grant, Notification, ReportRequest, Role, Severity, Topic, format,
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -46,12 +48,18 @@ impl Document for Occurrence {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Route {
     /// A new one whenever its namespaces change, so that it gets nothing that was meant for the old ones.
     id: String,
     destination: Destination,
     digested_at: i64,
+    /// Why nothing is sent until it is saved again.
+    #[serde(default)]
+    stopped: Option<String>,
+    /// The end of the pause that it asked for.
+    #[serde(default)]
+    quiet_until: i64,
 }
 
 impl Document for Route {
@@ -70,6 +78,10 @@ impl Route {
             grants: vec![if scope.namespaces.is_empty() { Grant::everywhere(Role::Viewer) } else { scope }],
             ..Caller::admin(crate::SYSTEM_NAME)
         }
+    }
+
+    fn listens(&self, now: i64) -> bool {
+        self.stopped.is_none() && now >= self.quiet_until
     }
 
     fn takes(&self, own: &Notification) -> bool {
@@ -143,6 +155,13 @@ impl Notifier {
         // One that has grown graver is told again, since a pager may only now take it.
         for (own, new) in open.iter_mut().filter_map(|(key, own)| Some((own, found.get(key)?))) {
             if new.severity > own.notification.severity {
+                // The severity is one of an alert's labels, so to Alertmanager the graver one is another alert.
+                let old = Notification { resolved_at: Some(instance.clock.moment()), ..own.notification.clone() };
+                for route in routes.iter().map(|route| &route.value) {
+                    if route.destination.channel == Channel::Alertmanager && own.told.contains(&route.id) {
+                        batch.put(&Message::new(&route.id, News::Resolved { notification: old.clone() }, now));
+                    }
+                }
                 (own.notification.severity, own.notification.message, own.told) =
                     (new.severity, new.message.clone(), Vec::new());
                 batch.put(own);
@@ -198,22 +217,27 @@ impl Notifier {
 
         let is_repeat_due = now - doubts.1 >= REPEAT_SECONDS;
         doubts.1 = if is_repeat_due { now } else { doubts.1 };
+        // One destination's failure holds up no other.
+        let mut outcome: Result<()> = Ok(());
         for route in routes {
             if is_repeat_due {
                 let alerts = open.values().map(|own| &own.notification).filter(|own| route.value.takes(own)).collect();
-                self.repeat_alerts(&route.value, alerts).await;
+                let repeated = self.repeat_alerts(&route, alerts).await;
+                outcome = outcome.and(repeated);
             }
             if route.value.destination.weekly_digest
+                && route.value.stopped.is_none()
                 && now - route.value.digested_at >= 7 * DAY_SECONDS
                 && instance.results().is_ok()
             {
                 let reader = route.value.reader();
                 let count =
                     open.values().filter(|own| reader.can_in_all(Role::Viewer, &own.notification.namespaces)).count();
-                self.digest(route, count).await?;
+                let digested = self.digest(route, count).await;
+                outcome = outcome.and(digested);
             }
         }
-        Ok(())
+        outcome
     }
 
     async fn digest(&self, Stored { value: route, revision }: Stored<Route>, open: usize) -> Result<()> {

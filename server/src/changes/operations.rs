@@ -275,6 +275,10 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                         "The pool is over the new {name} limit. No node is removed, but none can be added or replaced."
                     ),
                 ),
+                _ if touches("requirements") && after["spec"]["disruption"]["consolidationPolicy"] == "WhenEmpty" => (
+                    Warn,
+                    "Under WhenEmpty, Karpenter replaces no node that is in use, so this alone saves nothing. Set consolidationPolicy to WhenEmptyOrUnderutilized for that.".into(),
+                ),
                 _ => (Pass, "No node is marked as drifted.".into()),
             }
         }

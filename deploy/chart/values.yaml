@@ -16,7 +16,7 @@ clusterName: default
 namespaces: []
 
 prometheus:
-  # Empty samples the metrics API, which has no past.
+  # Empty samples the metrics API, which has no past. A URL with a password goes into a Secret.
   url: ""
 
 database:
@@ -91,6 +91,7 @@ resources:
   limits:
     memory: 2Gi
 
+# On OpenShift, IDs that are still 65532 are left out.
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532

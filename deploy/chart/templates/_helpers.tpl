@@ -43,10 +43,23 @@ labels:
 {{- list (ternary "vpas" "" $write.vpa) (ternary "buffers" "" $write.placeholders) (ternary "nodes" "" (or $write.nodes $write.gpus)) | compact | join "," -}}
 {{- end -}}
 
+{{/* OpenShift assigns IDs from the namespace's range, and refuses the chart's own. */}}
+{{- define "plimsoll.podSecurityContext" -}}
+{{- $context := .Values.podSecurityContext | default dict -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
+{{- range $key := list "runAsUser" "runAsGroup" "fsGroup" -}}
+{{- if eq (int (get $context $key)) 65532 -}}
+{{- $context = omit $context $key -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+{{- toJson $context -}}
+{{- end -}}
+
 {{- define "plimsoll.pod" -}}
 serviceAccountName: {{ include "plimsoll.name" . }}
 enableServiceLinks: false
-securityContext: {{ toJson .Values.podSecurityContext }}
+securityContext: {{ include "plimsoll.podSecurityContext" . }}
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
 tolerations: {{ toJson .Values.tolerations }}

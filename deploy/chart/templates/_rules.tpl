@@ -36,6 +36,7 @@
 - {apiGroups: [plimsoll.io], resources: [scalers/status], verbs: [patch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [patch]}
 - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale, replicasets/scale], verbs: [patch]}
+- {apiGroups: [argoproj.io], resources: [rollouts/scale], verbs: [get, patch]}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 {{- end }}
 {{- if $write.scalerHooks }}

@@ -3,6 +3,7 @@
 {{- if and (gt (int .Values.replicas) 1) (not $isShared) }}
 {{- fail "more than one replica needs PostgreSQL: set database.existingSecret" }}
 {{- end }}
+{{- $hasPassword := contains "@" .Values.prometheus.url }}
 {{- $public := .Values.publicUrl }}
 {{- if and (not $public) .Values.ingress.enabled }}
 {{- $public = printf "%s://%s" (ternary "http" "https" (empty .Values.ingress.tlsSecret)) .Values.ingress.host }}
@@ -46,8 +47,8 @@ spec:
             - --allow-host={{ $name }},{{ $name }}.{{ .Release.Namespace }},{{ $name }}.{{ .Release.Namespace }}.svc
             - {{ print "--base-path=" (include "plimsoll.basePath" .) | quote }}
             - {{ print "--cluster-name=" .Values.clusterName | quote }}
-            {{- with .Values.prometheus.url }}
-            - {{ print "--prometheus-url=" . | quote }}
+            {{- if and .Values.prometheus.url (not $hasPassword) }}
+            - {{ print "--prometheus-url=" .Values.prometheus.url | quote }}
             {{- end }}
             {{- with $public }}
             - {{ print "--public-url=" . | quote }}
@@ -76,6 +77,13 @@ spec:
             - name: PLIMSOLL_DATABASE
               valueFrom:
                 secretKeyRef: {name: {{ quote .Values.database.existingSecret }}, key: {{ quote .Values.database.key }}}
+            {{- end }}
+            {{- if $hasPassword }}
+            - name: PLIMSOLL_PROMETHEUS_URL
+              valueFrom:
+                secretKeyRef: {name: {{ $name }}-prometheus, key: url}
+            # Restarts the pod when the URL changes. It is too short to give the password away.
+            - {name: PROMETHEUS_URL_DIGEST, value: {{ sha256sum .Values.prometheus.url | trunc 4 | quote }}}
             {{- end }}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
@@ -129,4 +137,16 @@ spec:
   selector:
     matchLabels:
       {{- include "plimsoll.selector" . | nindent 6 }}
+{{- end }}
+{{- if $hasPassword }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}-prometheus
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "plimsoll.labels" . | nindent 4 }}
+data:
+  url: {{ b64enc .Values.prometheus.url | quote }}
 {{- end }}

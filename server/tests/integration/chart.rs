@@ -260,3 +260,23 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
     );
     assert_eq!(yard.0.get("scalers -A")["items"].items().len(), 1);
 }
+
+#[test]
+fn the_pod_shows_no_password_and_fixes_no_ids_on_openshift() {
+    let values =
+        json!({"prometheus": {"url": "http://reader:hunter2@prometheus"}, "write": {"scalers": true, "vpa": true}});
+    let render = |api: &str| {
+        run(
+            ".".as_ref(),
+            &["helm", "template", "plimsoll", CHART, "--api-versions", api, "-f", "-"],
+            &values.to_string(),
+        )
+        .unwrap()
+    };
+    let plain = render("example.com/v1");
+    for words in ["PLIMSOLL_PROMETHEUS_URL", "rollouts/scale", "\"runAsUser\":65532"] {
+        assert!(plain.contains(words), "{words}");
+    }
+    assert!(!plain.contains("hunter2"));
+    assert!(!render("security.openshift.io/v1").contains(":65532"));
+}

@@ -45,7 +45,7 @@ pub fn for_policy(job: &Job) -> impl Iterator<Item = Item> {
 }
 
 fn limits_title(workload: &WorkloadId) -> String {
-    format!("Raise the limits of {workload}, which VPA cannot")
+    format!("Raise the resources of {workload}, which VPA cannot")
 }
 
 impl ChangeDesk {

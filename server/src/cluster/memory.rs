@@ -49,6 +49,13 @@ impl MemoryCluster {
                     let containers = pod["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
                     containers.for_each(|container| edit(workload, list, container));
                 }
+                // No kubelet reports here, so the spec alone says what the pod has.
+                let statuses = pod["status"].get_mut("containerStatuses").and_then(Value::as_array_mut);
+                statuses
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|own| _ = own.remove("resources"));
                 self.instance.cache.overwrite(&pod);
             }
         }

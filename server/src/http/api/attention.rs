@@ -3,7 +3,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use plimsoll_model::{
     ChangeDetail, Destination, DestinationRow, IdleList, IdleQuery, IdleSettings, Notification, NotificationQuery,
-    Paged, ShutdownProposal, WorkloadId,
+    Paged, ShutdownProposal, Strict, WorkloadId,
 };
 use utoipa_axum::routes;
 
@@ -53,7 +53,11 @@ async fn propose_shutdown(
 
 /// Brings back a workload that was shut down: at once for an approver, and otherwise after review.
 #[utoipa::path(post, path = "/wakings", request_body = WorkloadId, responses((status = CREATED, body = ChangeDetail)))]
-async fn wake(State(dashboard): Served, Extension(caller): Asking, Json(id): Json<WorkloadId>) -> Proposed {
+async fn wake(
+    State(dashboard): Served,
+    Extension(caller): Asking,
+    Json(Strict(id)): Json<Strict<WorkloadId>>,
+) -> Proposed {
     proposed(&dashboard, &caller, dashboard.services.idleness.wake(&caller, &id).await?).await
 }
 

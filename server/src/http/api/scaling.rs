@@ -1,6 +1,8 @@
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use plimsoll_model::{BufferDetail, BufferForm, BufferList, BufferPreview, ChangeDetail, Conversion, ScalerList};
+use plimsoll_model::{
+    BufferDetail, BufferForm, BufferList, BufferPreview, ChangeDetail, Conversion, ScalerList, Strict,
+};
 use utoipa_axum::routes;
 
 use super::fleet::{Proposed, proposed};
@@ -26,7 +28,11 @@ async fn list_buffers(
 
 /// Proposes to create or edit a buffer.
 #[utoipa::path(post, path = "/buffers", request_body = BufferForm, responses((status = CREATED, body = ChangeDetail)))]
-async fn propose_buffer(State(dashboard): Served, Extension(caller): Asking, Json(form): Json<BufferForm>) -> Proposed {
+async fn propose_buffer(
+    State(dashboard): Served,
+    Extension(caller): Asking,
+    Json(Strict(form)): Json<Strict<BufferForm>>,
+) -> Proposed {
     proposed(&dashboard, &caller, dashboard.services.buffers.propose(&caller, &form).await?).await
 }
 
@@ -35,7 +41,7 @@ async fn propose_buffer(State(dashboard): Served, Extension(caller): Asking, Jso
 async fn preview_buffer(
     State(dashboard): Served,
     Extension(caller): Asking,
-    Json(form): Json<BufferForm>,
+    Json(Strict(form)): Json<Strict<BufferForm>>,
 ) -> Answer<Json<BufferPreview>> {
     Ok(Json(dashboard.services.buffers.preview(&caller, &form).await?))
 }

@@ -5,6 +5,8 @@ use crate::functions::{AcceptHole, ForgetHistory, get_checks, list_holes};
 use crate::kit::*;
 use crate::live::page_data;
 
+const NAMESPACES_NAMED: usize = 4;
+
 #[component]
 pub fn DiagnosticsPage() -> impl IntoView {
     let holes = page_data(|_| list_holes());
@@ -27,13 +29,17 @@ fn history_card((holes, is_admin): (Vec<Hole>, bool)) -> AnyView {
     };
     let row = move |Hole { start, end, namespaces }: Hole| {
         let (from, until) = (start.to_string(), end.to_string());
+        let namespaces = match namespaces.split_at_checked(NAMESPACES_NAMED) {
+            Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
+            _ => namespaces.join(", "),
+        };
         let accept =
             is_admin.then(|| button_form::<AcceptHole>("Accept", &format!("the hole from {from}"), "start", start.0));
         view! {
             <tr>
-                <th scope="row">{from}</th>
-                <td>{until}</td>
-                <td>{namespaces.join(", ")}</td>
+                <th scope="row" class="time">{from}</th>
+                <td class="time">{until}</td>
+                <td>{namespaces}</td>
                 <td><div class="actions end">{accept}</div></td>
             </tr>
         }

@@ -44,7 +44,7 @@ spec:
             - serve
             {{- include "plimsoll.scopeArgs" . | nindent 12 }}
             - --auth={{ .Values.auth.mode }}
-            - --allow-host={{ $name }},{{ $name }}.{{ .Release.Namespace }},{{ $name }}.{{ .Release.Namespace }}.svc
+            - --allow-host={{ $name }},{{ $name }}.{{ .Release.Namespace }},{{ $name }}.{{ .Release.Namespace }}.svc,{{ $name }}.{{ .Release.Namespace }}.svc.cluster.local
             - {{ print "--base-path=" (include "plimsoll.basePath" .) | quote }}
             - {{ print "--cluster-name=" .Values.clusterName | quote }}
             {{- if and .Values.prometheus.url (not $hasPassword) }}

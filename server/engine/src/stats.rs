@@ -31,7 +31,7 @@ impl Sorted {
 }
 
 /// The same percentiles as [`Sorted`]'s, without the cost of sorting. `percents` must fall.
-fn percentiles<const N: usize>(values: &[f64], percents: [usize; N]) -> Option<[f64; N]> {
+pub fn percentiles<const N: usize>(values: &[f64], percents: [usize; N]) -> Option<[f64; N]> {
     // Usage is never negative, so its bits are in its order, with NaN last, and they compare faster.
     let (count, mut bits) = (known(values).count(), Vec::from_iter(values.iter().map(|value| value.abs().to_bits())));
     let select = |percent: usize| {

@@ -17,7 +17,7 @@ const OTHERS: [&str; 4] = ["honoured", "legacy", "chat", "sliced"];
 static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
     let mut history = History::default();
     witnesses::add_history(&mut history, *ANCHOR);
-    for (name, gib) in ["embed"].into_iter().chain(OTHERS).zip([6.0, 15.0, 30.0, 72.0, 6.0]) {
+    for (name, gib) in ["embed"].into_iter().chain(OTHERS).zip([6.0, 12.0, 25.0, 72.0, 6.0]) {
         add_history(&mut history, name, gib, *ANCHOR);
     }
     let renamed = |series: Series, names: [&str; 3]| {

@@ -1,10 +1,12 @@
+use std::cell::OnceCell;
+
 use plimsoll_model::{Basis, Profile, Term, format};
 
 use super::draft::{Pair, Setting, round_up};
 use super::evidence::History;
 use super::{Margins, Subject};
 use crate::inventory::Resource::Cpu;
-use crate::stats::{larger, peak, percentile};
+use crate::stats::{larger, peak, percentile, percentiles};
 use crate::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK};
 use crate::usage::Column;
 
@@ -24,8 +26,35 @@ const STEADY_ROOT_MARGIN: f64 = 0.08;
 const STEADY_SWING_MARGIN: f64 = 0.07;
 const STEADY_LEAST_MARGIN: f64 = 0.005;
 
+/// Percentiles are most of the cost of sizing, and the bases share many of them.
+#[derive(Default)]
+pub struct Memo {
+    /// By term and profile.
+    lasting: [[OnceCell<Option<Setting>>; 2]; 3],
+    /// By term.
+    steady: [OnceCell<Option<Setting>>; 3],
+    /// The 95th percentile of each of the last seven days, the newest first.
+    daily: OnceCell<[f64; 7]>,
+}
+
 /// The request to apply once. A whole week holds every hour and weekday once, so it is the same whenever it is asked.
 pub fn lasting(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
+    let memo = &history.cpu_memo.lasting[basis.term as usize][basis.profile as usize];
+    memo.get_or_init(|| by_busiest_week(subject, history, basis)).clone()
+}
+
+/// The request for the coming day, for a model that will move again.
+pub fn steady(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
+    let memo = &history.cpu_memo.steady[basis.term as usize];
+    let mut request = memo.get_or_init(|| by_recent_days(subject, history, basis.term)).clone()?;
+    if basis.profile == Profile::Performance {
+        let Setting { value, reason } = lasting(subject, history, basis)?;
+        request.at_least(value, reason);
+    }
+    Some(request)
+}
+
+fn by_busiest_week(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
     let (cpu, margins) = (&history.term(basis.term).cpu, Margins::of(basis.profile));
     let of = |values: &[f64]| percentile(values, margins.cpu_percentile);
     let observed = &cpu[cpu.iter().position(|value| !value.is_nan())?..];
@@ -45,14 +74,14 @@ pub fn lasting(subject: &Subject, history: &History, basis: Basis) -> Option<Set
     Some(Setting::new(Some(round_up(Cpu, demand + margin)), reason))
 }
 
-/// The request for the coming day, for a model that will move again.
-pub fn steady(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
-    let cpu = &history.term(basis.term).cpu;
+fn by_recent_days(subject: &Subject, history: &History, term: Term) -> Option<Setting> {
+    let cpu = &history.term(term).cpu;
     let end = subject.usage.slots().end;
     let before = |slots: i64, length: i64| subject.usage.within(Column::CpuMax, &(end - slots - length..end - slots));
     let day = |days_ago: i64| before(days_ago * SLOTS_PER_DAY, SLOTS_PER_DAY);
-    let term = percentile(cpu, 90)?;
-    let daily: Vec<_> = (0..7).map(|days_ago| percentile(day(days_ago), 95).unwrap_or(f64::NAN)).collect();
+    let [term, median] = percentiles(cpu, [90, 50])?;
+    let of_day = |days_ago: usize| percentile(day(days_ago as i64), 95).unwrap_or(f64::NAN);
+    let daily = *history.cpu_memo.daily.get_or_init(|| std::array::from_fn(of_day));
     let last_day = if daily[0].is_nan() { term } else { daily[0] };
     // Six days before the last one lies the weekday that comes next.
     let week_ago = percentile(day(6), 90).unwrap_or(term);
@@ -61,17 +90,12 @@ pub fn steady(subject: &Subject, history: &History, basis: Basis) -> Option<Sett
     let expected = blend.min(last_day.max(percentile(&daily, 50).unwrap_or(term)));
     let lately = percentile(before(0, SHIFT_HOURS * SLOTS_PER_HOUR), 50).unwrap_or(0.0);
     let demand = expected.max(lately);
-    let swing = (demand - percentile(cpu, 50)?).max(0.0);
+    let swing = (demand - median).max(0.0);
     let margin = STEADY_ROOT_MARGIN * demand.sqrt() + STEADY_SWING_MARGIN * swing.sqrt() + STEADY_LEAST_MARGIN;
     let source = if lately > expected { "the last three hours" } else { "the last day and the week before it" };
     let [shown, added] = [demand, margin].map(format::cpu);
     let reason = format!("By {source}, the busiest pod will take {shown}; plus {added}, rounded up.");
-    let mut request = Setting::new(Some(round_up(Cpu, demand + margin)), reason);
-    if basis.profile == Profile::Performance {
-        let Setting { value, reason } = lasting(subject, history, basis)?;
-        request.at_least(value, reason);
-    }
-    Some(request)
+    Some(Setting::new(Some(round_up(Cpu, demand + margin)), reason))
 }
 
 /// The request with its limit, neither below what throttling and start-up show is needed.

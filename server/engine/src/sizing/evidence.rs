@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 
 use plimsoll_model::{Amount, Coverage, Term};
 
-use super::{NEAR_LIMIT, Subject};
+use super::{NEAR_LIMIT, Subject, cpu};
 use crate::inventory::Pod;
 use crate::stats::{Sorted, known, larger, peak, percentile};
 use crate::time::{SLOT_SECONDS, SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK, Slot, slot_at};
@@ -32,6 +32,7 @@ pub struct TermEvidence<'a> {
 pub struct History<'a> {
     subject: &'a Subject<'a>,
     terms: [OnceCell<TermEvidence<'a>>; 3],
+    pub cpu_memo: cpu::Memo,
     /// Slots from the first usage to the end of the window.
     pub observed_span: Option<Slot>,
     pub startup_cpu: Option<f64>,
@@ -77,6 +78,7 @@ impl<'a> History<'a> {
         Self {
             subject,
             terms: Default::default(),
+            cpu_memo: Default::default(),
             observed_span: usage.points(Column::MemoryMax).next().map(|(first, _)| usage.slots().end - first),
             startup_cpu: peak(usage.column(Column::CpuStartup)),
             throttling: throttling(subject),

@@ -1,7 +1,7 @@
 use plimsoll_model::NoticeCode::*;
 
 use super::*;
-use crate::inventory::{Bounds, LimitRange, Quota};
+use crate::inventory::{Bounds, LimitRange, MemorySetting, Quota};
 
 /// A pod of two like containers, under a LimitRange for pods.
 fn pair(current: Resources, used_mib: f64, memory: Bounds) -> Case {
@@ -57,7 +57,22 @@ fn a_pod_that_no_safe_size_gets_admitted_has_no_advice() {
     let mut case = pair(resources(1.0, None, 2048, None), 2000.0, Bounds { max: mib(1024.0), ..Bounds::default() });
     case.assert_declines(NotAdmissible, "LimitRange pods");
     case.inventory.limit_ranges = Some(std::mem::take(&mut case.inventory.pod_limit_ranges));
-    case.assert_declines(NotAdmissible, "below its peak");
+    case.assert_declines(NotAdmissible, "it peaks at 1.95 GiB");
+}
+
+#[test]
+fn no_bound_forces_a_limit_on_a_process_that_was_promised_more_or_may_have_been() {
+    let mut go = Case::new(resources(1.0, None, 1024, Some(4096))).fortnight(|_| using(0.1, 500.0));
+    let memory = Bounds { max: mib(2048.0), ..Bounds::default() };
+    go.inventory.limit_ranges = Some(vec![LimitRange { namespace: "shop".into(), memory, ..LimitRange::default() }]);
+    assert_eq!(go.memory().1, Some(2048));
+    go.shape().containers[0].memory_settings = vec![MemorySetting::GoLimit(3600 << 20)];
+    go.assert_declines(NotAdmissible, "GOMEMLIMIT is 3.52 GiB");
+
+    let unlimited = Case::new(resources(1.0, None, 1024, None)).fortnight(|_| using(0.1, 1024.0));
+    let mut jvm = under_quota(unlimited, "limits.memory", 0.0, 1e12);
+    jvm.shape().containers[0].memory_settings = vec![MemorySetting::JvmDefault];
+    jvm.assert_declines(NotAdmissible, "the JVM shows no heap flag");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn usable(span: Span, window: &Range<Slot>, blank: &Span) -> Option<Span> {
     let is_older = !SlotSet::of(start..window.start).without(&span.gaps).is_empty();
     let gaps = span.gaps.within(&(window.start..end));
     let slots = if is_older { window.start - 1..end } else { start.max(window.start)..end };
-    is_usable.then(|| Span { gaps, slots, fidelity: blank.fidelity, ..span })
+    is_usable.then_some(Span { gaps, slots, fidelity: blank.fidelity, ..span })
 }
 
 /// Takes in that `piece` was read at the time when `newest` was the last slot, and that the source lacked `missing`.

@@ -20,6 +20,7 @@ keyed_enum! {
         Steady = ("steady", "Steady state"),
         HpaMaxima = ("hpa-maxima", "HPA maxima"),
         PastReplicas = ("past-replicas", "Past replicas"),
+        Deleted = ("deleted-workloads", "Deleted workloads"),
         Surge = ("rollout-surge", "Rollout surge"),
         Stopping = ("stopping-pods", "Stopping pods"),
         Jobs = ("concurrent-jobs", "Concurrent Jobs"),

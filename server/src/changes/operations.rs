@@ -198,7 +198,7 @@ pub fn guard(
     let (id, [_, after]) = (&item.target.id, objects::sides(item, operation));
     match (Address::from(&item.target).kind, operation) {
         (kind, _) if kind == Kind::QUOTA => {
-            let namespace = Namespace { inventory, assessments: &results.assessments, name: &id.namespace };
+            let namespace = Namespace { inventory, ..results.namespace(&id.namespace) };
             Some(namespace.review(&id.name, &counts(&after?["spec"]["hard"]), is_undo))
         }
         (kind, Operation::Delete { .. }) if kind == Kind::LIMIT_RANGE => {

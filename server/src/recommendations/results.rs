@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt};
 use plimsoll_engine::assessment::{Assessment, add_usage};
 use plimsoll_engine::fleet::idle::BUFFER_LABEL;
 use plimsoll_engine::inventory::Inventory;
-use plimsoll_engine::quota::Namespace;
+use plimsoll_engine::quota::{Deleted, Namespace};
 use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::stats::box_stats;
@@ -14,7 +14,7 @@ use plimsoll_engine::time::{Slot, days_before, slot_at};
 use plimsoll_model::{Basis, BoxStats, MemoryLimits, Term, WorkloadId, WorkloadRow};
 
 use crate::instance::Instance;
-use crate::store::Span;
+use crate::store::{Span, Store, StoredBlock};
 
 /// Workloads whose history is in memory at once.
 const IN_FLIGHT: usize = 8;
@@ -30,6 +30,8 @@ pub struct Results {
     pub namespace_usage: BTreeMap<String, [Vec<(Term, BoxStats)>; 2]>,
     /// How far the namespace that lags most has been read.
     pub collected_until: Option<Slot>,
+    /// By namespace.
+    deleted: BTreeMap<String, Deleted>,
     spans: BTreeMap<String, Span>,
     accepted_holes: SlotSet,
     memory_limits: MemoryLimits,
@@ -46,6 +48,7 @@ impl Results {
             assessments: BTreeMap::new(),
             namespace_usage: BTreeMap::new(),
             collected_until: None,
+            deleted: BTreeMap::new(),
             spans: instance.store.spans().await?,
             accepted_holes: instance.accepted_holes().await?,
             memory_limits: instance.memory_limits,
@@ -90,7 +93,25 @@ impl Results {
             let boxes = totals.map(|values| Term::ALL.iter().filter_map(|&term| boxed(&values, term)).collect());
             results.namespace_usage.insert(namespace, boxes);
         }
+        results.deleted = results.deleted_workloads(&instance.store).await?;
         Ok(results)
+    }
+
+    /// Those that have usage in a namespace which still has workloads.
+    async fn deleted_workloads(&self, store: &Store) -> Result<BTreeMap<String, Deleted>> {
+        let mut deleted = BTreeMap::<String, Deleted>::new();
+        for id in store.subjects().await? {
+            // Buffers and a namespace's bursts of Jobs keep their history in blocks too.
+            let is_workload = !id.name.is_empty() && id.kind != "CapacityBuffer";
+            let is_deleted = is_workload && !self.inventory.workloads.contains_key(&id);
+            if !is_deleted || !self.namespace_usage.contains_key(&id.namespace) {
+                continue;
+            }
+            let window = self.horizon(&id.namespace).window(Term::Long);
+            let usage = StoredBlock::join(&store.blocks(&id, &window).await?, &window);
+            deleted.entry(id.namespace.clone()).or_default().add(&id, &usage, &window);
+        }
+        Ok(deleted)
     }
 
     /// Every workload's row. Lists walk them all for each reader, which is far faster when they lie side by side.
@@ -99,7 +120,7 @@ impl Results {
     }
 
     pub fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {
-        Namespace { inventory: &self.inventory, assessments: &self.assessments, name }
+        Namespace { inventory: &self.inventory, assessments: &self.assessments, deleted: self.deleted.get(name), name }
     }
 
     pub fn horizon(&self, namespace: &str) -> Horizon {

@@ -171,6 +171,27 @@ fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
 }
 
 #[test]
+fn models_that_ran_and_are_deleted_keep_their_room_in_the_quota() {
+    let site = Site::new(MANIFESTS);
+    site.cluster.kubectl("create quota team -n ml --hard=pods=90");
+    site.cluster.wait_for_quota("ml", "team");
+    let advice = || {
+        let printed = plimsoll(&format!("quotas --output json {}", site.source())).ok().json();
+        find(&printed["namespaces"], json!({"namespace": "ml"})).take()
+    };
+    let held = advice();
+    let pods = &held["quotas"][0]["today"][0];
+    assert_eq!((&pods["parts"]["deleted-workloads"], &pods["quantity"]), (&json!(4.0), &json!("90")));
+    assert_contains(&held["warnings"], "Deployment chat, Deployment honoured, Deployment legacy and 1 more");
+
+    OTHERS.iter().for_each(|name| site.add_model(name, 0, "nvidia.com/gpu"));
+    let lowered = advice();
+    let pods = &lowered["quotas"][0]["today"][0];
+    assert_eq!((&pods["parts"]["deleted-workloads"], &pods["parts"]["past-replicas"]), (&json!(0.0), &json!(4.0)));
+    assert!(pods["hard"].as_f64().unwrap() < 20.0, "{pods}");
+}
+
+#[test]
 fn instaslice_shows_its_allocations_and_its_2024_form_is_told_apart() {
     const VERSION: &str = "inference.redhat.com/v1alpha1";
     let site = Site::new(MANIFESTS);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::{QuotaLine, QuotaPart};
 
-use super::Measure;
+use super::{Deleted, Measure};
 use crate::assessment::Assessment;
 use crate::inventory::{Inventory, PodShape, Quota, Strategy, Workload};
 use crate::placement::Sizing;
@@ -103,7 +103,14 @@ impl<'a> Demand<'a> {
 }
 
 /// One entry of `quota`. What it says is in use counts too, unless `is_sized`.
-pub fn line(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure, is_sized: bool) -> QuotaLine {
+pub fn line(
+    demands: &[Demand],
+    deleted: Option<&Deleted>,
+    quota: &Quota,
+    entry: &str,
+    measure: Measure,
+    is_sized: bool,
+) -> QuotaLine {
     let counted =
         || demands.iter().filter(|own| quota.counts(&own.next) || own.running.iter().any(|pod| quota.counts(pod)));
     let each = |pods: fn(&Demand) -> usize| counted().map(move |own| pods(own) as f64 * own.size(measure));
@@ -116,10 +123,13 @@ pub fn line(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure, is
         steady += (quota.used.get(entry).unwrap_or(&0.0) - running.max(steady + jobs)).max(0.0);
     }
     let growth = if measure.is_count() { (steady * GROWTH).floor() } else { steady * GROWTH };
+    let pods = counted().map(|own| own.steady + own.batch).sum::<usize>().max(1);
+    let usual_size = (steady + jobs) / pods as f64;
     let parts = BTreeMap::from([
         (QuotaPart::Steady, steady),
         (QuotaPart::HpaMaxima, each(|own| own.scaled - own.steady).sum()),
         (QuotaPart::PastReplicas, each(|own| own.most - own.scaled).sum()),
+        (QuotaPart::Deleted, deleted.map_or(0.0, |own| own.room(measure, usual_size))),
         (QuotaPart::Surge, surge),
         (QuotaPart::Stopping, stopping),
         (QuotaPart::Jobs, jobs),

@@ -1,5 +1,6 @@
 //! The quota and LimitRange that a namespace needs. docs/quotas.md states the rules.
 
+mod deleted;
 mod demand;
 mod measure;
 #[cfg(test)]
@@ -7,6 +8,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use deleted::Deleted;
 use demand::{Demand, line};
 pub use measure::Measure;
 use plimsoll_model::Outcome::{Block, Pass, Warn};
@@ -49,11 +51,14 @@ fn as_needed(assessments: &Assessments, basis: Basis) -> impl Fn(&Workload, &Con
 pub struct Namespace<'a> {
     pub inventory: &'a Inventory,
     pub assessments: &'a Assessments,
+    pub deleted: Option<&'a Deleted>,
     pub name: &'a str,
 }
 
+/// What the present workloads need. The room for deleted ones is an estimate, and so counts as margin.
 fn without_margin(line: &QuotaLine) -> f64 {
-    line.parts.iter().filter(|(part, _)| **part != QuotaPart::Growth).map(|(_, value)| value).sum()
+    let needed = line.parts.iter().filter(|(part, _)| !matches!(part, QuotaPart::Growth | QuotaPart::Deleted));
+    needed.map(|(_, value)| value).sum()
 }
 
 /// Why a quota with this entry would refuse some workload's pods.
@@ -80,10 +85,13 @@ impl<'a> Namespace<'a> {
         own.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
     }
 
-    /// Whether more pods may have run than history shows.
-    fn has_hole(&self) -> bool {
+    /// Why more may have been requested in the term than history shows.
+    fn why_not_lowered(&self) -> Option<String> {
         let own = self.assessments.range(WorkloadId::new(self.name, "", "")..);
-        own.take_while(|(id, _)| id.namespace == self.name).any(|(_, own)| own.has_hole)
+        match own.take_while(|(id, _)| id.namespace == self.name).any(|(_, own)| own.has_hole) {
+            true => Some("History has a hole, in which more pods may have run, so no quota is lowered.".into()),
+            false => self.deleted?.why_not_lowered(),
+        }
     }
 
     pub fn advise(&self, basis: Basis) -> QuotaAdvice {
@@ -104,24 +112,24 @@ impl<'a> Namespace<'a> {
         let whole =
             Quota { hard: entries.into_iter().map(|(entry, _)| (entry.clone(), 0.0)).collect(), ..whole.clone() };
 
-        let has_hole = self.has_hole();
-        if has_hole {
-            let message = "History has a hole, in which more pods may have run, so no quota is lowered.".into();
-            warnings.push(QuotaWarning { concern: QuotaConcern::NotLowered, message });
-        }
+        let why_not_lowered = self.why_not_lowered();
+        let is_held = why_not_lowered.is_some();
+        warnings.extend(why_not_lowered.map(|message| QuotaWarning { concern: QuotaConcern::NotLowered, message }));
         let suggest = |quota: &Quota, exists: bool| {
             // An entry that counts no pod today may be there for pods to come, and is left alone.
-            let is_used = |(entry, own): &(&String, Measure)| line(&today, quota, entry, *own, false).hard > 0.0;
+            let is_used = |(entry, own): &(&String, Measure)| line(&today, None, quota, entry, *own, false).hard > 0.0;
             let measured =
                 || quota.hard.keys().filter_map(|entry| Some((entry, Measure::named(entry)?))).filter(is_used);
             let held = |mut line: QuotaLine, measure: Measure| {
-                if has_hole && quota.hard[&line.entry] > line.hard {
+                if is_held && quota.hard[&line.entry] > line.hard {
                     (line.hard, line.quantity) = measure.rounded(quota.hard[&line.entry]);
                 }
                 line
             };
             let lines = |demands, is_sized| {
-                measured().map(|(entry, own)| held(line(demands, quota, entry, own, is_sized), own)).collect()
+                measured()
+                    .map(|(entry, own)| held(line(demands, self.deleted, quota, entry, own, is_sized), own))
+                    .collect()
             };
             let current = measured().filter(|_| exists).map(|(entry, _)| {
                 Allowance::new(
@@ -210,7 +218,7 @@ impl<'a> Namespace<'a> {
             let measure = Measure::named(entry)?;
             let pods = demands.iter().flat_map(|own| own.workload.active_pods()).filter(|pod| quota.counts(&pod.shape));
             let used = pods.map(|pod| measure.of(&pod.shape)).sum::<f64>().max(*quota.used.get(entry).unwrap_or(&0.0));
-            let needed = without_margin(&line(&demands, &quota, entry, measure, false));
+            let needed = without_margin(&line(&demands, None, &quota, entry, measure, false));
             let old = existing.and_then(|quota| quota.hard.get(entry));
             let [hard_text, used_text, needed_text] = [hard, used, needed].map(|value| measure.describe(value));
             match refusal(&demands, &quota, entry, measure).filter(|_| old.is_none()) {

@@ -22,7 +22,7 @@ fn shop() -> Inventory {
 }
 
 fn in_shop<T>(inventory: &Inventory, ask: impl FnOnce(Namespace) -> T) -> T {
-    ask(Namespace { inventory, assessments: &Assessments::new(), name: "shop" })
+    ask(Namespace { inventory, assessments: &Assessments::new(), deleted: None, name: "shop" })
 }
 
 fn quota(name: &str, hard: f64, used: f64) -> Quota {
@@ -95,7 +95,8 @@ fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvi
     horizon.holes.extend(has_hole.then_some(100..200));
     let (id, workload) = inventory.workloads.first_key_value().unwrap();
     let assessment = Assessment::new(inventory, workload, &[("app".into(), usage)].into(), &horizon);
-    Namespace { inventory, assessments: &[(id.clone(), assessment)].into(), name: "shop" }.advise(Basis::default())
+    Namespace { inventory, assessments: &[(id.clone(), assessment)].into(), deleted: None, name: "shop" }
+        .advise(Basis::default())
 }
 
 #[test]
@@ -111,6 +112,37 @@ fn a_hole_lowers_no_quota() {
     let inventory = Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)]), ..web(1, 1, |_| ()) };
     let hard = |has_hole| with_history(&inventory, 1.0, has_hole).quotas[0].today[0].hard;
     assert_eq!([false, true].map(hard), [2.1, 20.0]);
+}
+
+#[test]
+fn workloads_deleted_in_the_term_get_room_and_lower_no_quota() {
+    let window = 0..SLOTS_PER_DAY;
+    let mut deleted = Deleted::default();
+    // The first two ran together, and the last before the term.
+    for (name, slots, pods, cores) in [
+        ("train", 10..20, 2.0, 3.0),
+        ("score", 15..30, 1.0, 1.0),
+        ("load", 50..60, 4.0, 0.1),
+        ("old", -9..-5, 9.0, 9.0),
+    ] {
+        let mut usage = Usage::unknown(-10..SLOTS_PER_DAY);
+        usage.raise(Column::Pods, &slots, pods);
+        usage.raise(Column::CpuMean, &slots, cores);
+        deleted.add(&WorkloadId::new("shop", "Job", name), &[("app".into(), usage)].into(), &window);
+    }
+    let advise = |inventory: &Inventory| {
+        let namespace =
+            Namespace { inventory, assessments: &Assessments::new(), deleted: Some(&deleted), name: "shop" };
+        namespace.advise(Basis::default())
+    };
+    let fresh = advise(&web(1, 1, |_| ()));
+    assert_eq!(fresh.hard["requests.cpu"], "9100m");
+    assert_eq!(deleted.room(Measure::Pods, 1.0), 4.0);
+    assert_eq!(deleted.room(Measure::Requests(Resource::Cpu), 2.0), 8.0);
+
+    let held = advise(&Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)]), ..web(1, 1, |_| ()) });
+    assert_eq!(held.quotas[0].today[0].hard, 20.0);
+    assert!(held.warnings.iter().any(|own| own.message.ends_with("unknown: Job train, Job score, Job load.")));
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
     );
     assert_contains(&find(&first, json!({"workload": "chat"}))["reason"], "vLLM takes memory ahead of use");
 
-    site.cluster.kubectl("annotate deployment chat -n ml plimsoll.io/gpu-weights=8Gi");
+    site.cluster.kubectl("annotate deployment chat -n ml plimsoll.io/gpu-weights=6Gi");
     site.add_model("sliced", 0, "nvidia.com/mig-3g.40gb");
     for (file, kind) in [("nodeaccelerators", "NodeAccelerator"), ("allocationclaims", "AllocationClaim")] {
         site.cluster.apply(&definition(

@@ -35,7 +35,7 @@ fn a_quota_is_itemised_and_counts_slices() {
     let advice = in_shop(&shop(), |own| own.advise(Basis::default()));
     assert_eq!(
         advice.quotas[0].today[0].parts.values().copied().collect::<Vec<_>>(),
-        [4.0, 3.0, 0.0, 1.5, 1.5, 0.75, 0.4]
+        [4.0, 3.0, 0.0, 0.0, 1.5, 1.5, 0.75, 0.4]
     );
     let hard = [("requests.cpu", "11200m"), ("requests.memory", "11520Mi"), ("requests.nvidia.com/mig-1g.10gb", "3")];
     assert_eq!(advice.hard, hard.map(|(entry, value)| (entry.into(), value.into())).into());

@@ -85,6 +85,8 @@ fn suggestions(advice: QuotaAdvice, search: String) -> AnyView {
 
 fn quota_card(QuotaSuggestion { name, exists, scoped, current, today, after_sizing }: QuotaSuggestion) -> AnyView {
     let title = if exists { format!("Quota {name}") } else { "Suggested quota".into() };
+    let counts = |part: &QuotaPart| today.iter().chain(&after_sizing).any(|line| line.parts[part] > 0.0);
+    let parts: Vec<QuotaPart> = QuotaPart::ALL.iter().copied().filter(counts).collect();
     let row = |(now, later): (QuotaLine, QuotaLine)| {
         let cell = |value: &dyn Fn(&QuotaLine) -> String, is_total: bool| {
             view! { <td class="number" class:gain=is_total>{value(&now)} <small>{value(&later)}</small></td> }
@@ -93,19 +95,18 @@ fn quota_card(QuotaSuggestion { name, exists, scoped, current, today, after_sizi
         view! {
             <tr>
                 <th scope="row">{now.entry.clone()} <small>"after right-sizing"</small></th>
-                {QuotaPart::ALL.iter().map(part).collect_view()}
                 {cell(&|line| line.quantity.clone(), true)}
+                {parts.iter().map(part).collect_view()}
             </tr>
         }
     };
-    let parts =
-        QuotaPart::ALL.iter().map(|part| view! { <th scope="col" class="number">{part.label()}</th> }).collect_view();
-    let (head, label) =
-        ((headings(&["Entry"]), parts, headings(&["#Suggested"])).into_any(), format!("{title}, itemised"));
+    let rows = today.into_iter().zip(after_sizing).map(row).collect_view();
+    let names = parts.iter().map(|part| view! { <th scope="col" class="number">{part.label()}</th> }).collect_view();
+    let (head, label) = ((headings(&["Entry", "#Suggested"]), names).into_any(), format!("{title}, itemised"));
     view! {
         <Card title aside=scoped.then(|| badge(Tone::Neutral, "Counts only the pods in its scope")).into_any()>
             {exists.then(|| allowance_bars(current))}
-            <Table label head>{today.into_iter().zip(after_sizing).map(row).collect_view()}</Table>
+            <Table label head>{rows}</Table>
         </Card>
     }
     .into_any()

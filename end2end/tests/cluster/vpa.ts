@@ -25,7 +25,7 @@ test("an experiment is created, switched to auto, paused, and switched back", as
   expect(vpaModes()).toBe("InPlaceOrRecreate");
 
   await open(page, experiment);
-  await expect(card(page, "Timeline")).toContainText("app CPU 1 core → 800m. One step towards 350m.");
+  await expect(card(page, "Timeline")).toContainText("app CPU 1 core → 800m. One step towards 340m.");
   const series = await drawnSeries(page.getByRole("img", { name: "CPU recommendation against" }));
   expect(series.slice(1).map(({ data }) => data.at(-1)?.[1])).toEqual([800, 800]);
   await expectAccessible(page);

@@ -59,8 +59,8 @@ impl Instance {
         let window = days_before(end, self.long_term_days);
         let mut empty = SlotSet::of(window.clone());
         for subject in self.store.subjects().await?.iter().filter(|id| spans.contains_key(&id.namespace)) {
-            let (Some(first), Some(last)) = (empty.ranges().first(), empty.ranges().last()) else { break };
-            for usage in self.store.usage(subject, &(first.start..last.end)).await?.values() {
+            let Some(slots) = empty.hull() else { break };
+            for usage in self.store.usage(subject, &slots).await?.values() {
                 empty = empty.without(&usage.points(Column::MemoryMax).map(|(slot, _)| slot).collect());
             }
         }

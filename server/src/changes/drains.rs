@@ -76,7 +76,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
     let ids: Vec<_> = items.iter().map(|item| simulator.find(&item.workload.name)).collect();
     let (unknown, mut failures) =
         (why_no_plan(instance, inventory), simulator.undrainable(&ids.iter().flatten().copied().collect::<Vec<_>>()));
-    let caveat = simulator.unknown_use(simulator.nodes().flat_map(|node| simulator.residents(node)).copied());
+    let caveat = simulator.unknown_use();
     for (item, id) in items.iter_mut().zip(ids).filter_map(|(item, id)| Some((item, id?))) {
         let pods: Vec<_> = simulator.in_eviction_order(id).into_iter().map(|pod| &simulator.tenants[pod]).collect();
         let single: Vec<_> = pods

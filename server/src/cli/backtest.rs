@@ -122,8 +122,8 @@ fn csv(decisions: &[(String, Vec<Decision>)]) -> String {
     let header = ["series", "timestamp", "cpu_request_cores", "memory_request_bytes", "memory_limit_bytes"];
     let rows = decisions.iter().flat_map(|(name, own)| {
         own.iter().map(move |&Decision { time, request, memory_limit }| {
-            let cell = |value: f64| value.to_string();
-            vec![name.clone(), time.to_string(), cell(request.cores), cell(request.bytes), cell(memory_limit)]
+            let [cores, bytes, limit] = [request.cores, request.bytes, memory_limit].map(|value| value.to_string());
+            vec![name.clone(), time.to_string(), cores, bytes, limit]
         })
     });
     to_csv(header.map(String::from).into(), rows)

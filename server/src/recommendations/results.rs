@@ -101,13 +101,14 @@ impl Results {
     async fn deleted_workloads(&self, store: &Store) -> Result<BTreeMap<String, Deleted>> {
         let mut deleted = BTreeMap::<String, Deleted>::new();
         for id in store.subjects().await? {
-            // Buffers and a namespace's bursts of Jobs keep their history in blocks too.
-            let is_workload = !id.name.is_empty() && id.kind != "CapacityBuffer";
+            // Blocks also hold bursts of Jobs, buffers, and measures such as "Traffic of Deployment".
+            let is_workload = !id.name.is_empty() && id.kind != "CapacityBuffer" && !id.kind.contains(' ');
             let is_deleted = is_workload && !self.inventory.workloads.contains_key(&id);
             if !is_deleted || !self.namespace_usage.contains_key(&id.namespace) {
                 continue;
             }
             let window = self.horizon(&id.namespace).window(Term::Long);
+            // Not `Store::usage`, which would report damage that no advice rests on.
             let usage = StoredBlock::join(&store.blocks(&id, &window).await?, &window);
             deleted.entry(id.namespace.clone()).or_default().add(&id, &usage, &window);
         }

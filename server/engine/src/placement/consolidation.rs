@@ -88,7 +88,7 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
         Plan {
             removable: best.iter().map(|&node| simulator.name(node).to_owned()).collect(),
             moves,
-            caveat: simulator.unknown_use(simulator.nodes().flat_map(|node| simulator.residents(node)).copied()),
+            caveat: simulator.unknown_use(),
             blocked: blocked.into_iter().map(|(node, pins)| (simulator.name(node).to_owned(), pins)).collect(),
         }
     })

@@ -209,8 +209,9 @@ impl<'a> Simulator<'a> {
         (0..self.tenants.len()).filter(waits).collect()
     }
 
-    /// Says how many of `pods` count at their requests for want of usage, if any do.
-    pub fn unknown_use(&self, pods: impl Iterator<Item = PodId>) -> Option<String> {
+    /// Says how many of the placed pods count at their requests for want of usage, if any do.
+    pub fn unknown_use(&self) -> Option<String> {
+        let pods = self.nodes().flat_map(|node| self.residents(node)).copied();
         let is_unknown = |own: &&Tenant| own.pod.peak_use.is_none() && !own.pod.labels.contains_key(BUFFER_LABEL);
         let count = pods.map(|pod| &self.tenants[pod]).filter(is_unknown).count();
         let pods = plimsoll_model::format::count(count, "pod");

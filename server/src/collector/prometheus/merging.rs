@@ -1,6 +1,7 @@
 //! From series to one value for each container. Series that share a container's name may be copies, parts of one
 //! total, or another cluster's, and only the first two may be joined.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_engine::slot_set::SlotSet;
@@ -68,11 +69,15 @@ pub fn mixture(label: &str, own: &str, other: &str) -> QueryError {
 }
 
 impl Merger<'_> {
-    fn by_container(&self, series: Vec<(Labels, Points)>) -> BTreeMap<PodContainer, Vec<(Labels, Points)>> {
+    fn by_container<S: Borrow<(Labels, Points)>>(
+        &self,
+        series: impl IntoIterator<Item = S>,
+    ) -> BTreeMap<PodContainer, Vec<S>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (labels, points) in series {
-            let container = PodContainer::named(self.identity, |name| value(&labels, name));
-            groups.entry(container).or_default().push((labels, points));
+        for own in series {
+            let (labels, _) = own.borrow();
+            let container = PodContainer::named(self.identity, |name| value(labels, name));
+            groups.entry(container).or_default().push(own);
         }
         groups
     }
@@ -100,12 +105,9 @@ impl Merger<'_> {
     /// Fails unless all series of a container are copies or parts. Values within `noise` of each other agree.
     pub fn screen(&self, series: &[(Labels, Points)], noise: f64) -> Result<(), QueryError> {
         self.screen_origins(series)?;
-        let mut namesakes = BTreeMap::<_, Vec<_>>::new();
-        for own in series {
-            namesakes.entry(PodContainer::named(self.identity, |name| value(&own.0, name))).or_default().push(own);
-        }
+
         // A crash loop leaves many series, but they follow each other, so each is compared with the longest.
-        for all in namesakes.values().filter(|all| all.len() > 1) {
+        for all in self.by_container(series).values().filter(|all| all.len() > 1) {
             let longest = all.iter().max_by_key(|own| own.1.len()).expect("there are several");
             all.iter().try_for_each(|other| self.compare(longest, other, noise))?;
         }

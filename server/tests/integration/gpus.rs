@@ -20,6 +20,10 @@ static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
     for (name, gib) in ["embed"].into_iter().chain(OTHERS).zip([6.0, 12.0, 25.0, 72.0, 6.0]) {
         add_history(&mut history, name, gib, *ANCHOR);
     }
+    for name in ["build-1", "build-2", "build-3"] {
+        let times = *ANCHOR - 7200 + 30..*ANCHOR - 3600 + 30;
+        history.pod("ci", name, &[], "gpu-a", times).container("build", |_| 2.0, |_| 500.0);
+    }
     let renamed = |series: Series, names: [&str; 3]| {
         let pairs = ["exported_namespace", "exported_pod", "exported_container"].into_iter().zip(names);
         pairs.fold(series, |series, (old, new)| series.renaming(old, new))
@@ -189,6 +193,20 @@ fn models_that_ran_and_are_deleted_keep_their_room_in_the_quota() {
     let pods = &lowered["quotas"][0]["today"][0];
     assert_eq!((&pods["parts"]["deleted-workloads"], &pods["parts"]["past-replicas"]), (&json!(0.0), &json!(4.0)));
     assert!(pods["hard"].as_f64().unwrap() < 20.0, "{pods}");
+}
+
+#[test]
+fn bare_pods_that_are_gone_keep_their_room_in_the_quota() {
+    let site = Site::new(MANIFESTS);
+    site.cluster.kubectl("create namespace ci");
+    site.cluster.kubectl("create deployment runner -n ci --image=runner");
+    site.cluster.kubectl("create quota team -n ci --hard=pods=90");
+    site.cluster.wait_for_quota("ci", "team");
+    let printed = plimsoll(&format!("quotas --output json {}", site.source())).ok().json();
+    let advice = find(&printed["namespaces"], json!({"namespace": "ci"}));
+    let pods = &advice["quotas"][0]["today"][0];
+    assert_eq!((&pods["parts"]["deleted-workloads"], &pods["quantity"]), (&json!(3.0), &json!("90")));
+    assert_contains(&advice["warnings"], "Pods without a workload");
 }
 
 #[test]

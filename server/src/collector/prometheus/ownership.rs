@@ -108,6 +108,12 @@ impl Ownership {
     }
 }
 
+/// Where a namespace's bare pods and Jobs that are gone keep their usage together, for its quota. No object can have
+/// this name.
+pub fn passing_pods(namespace: &str) -> WorkloadId {
+    WorkloadId::new(namespace, "Pods", "without a workload")
+}
+
 /// Each kind by its name in lower case, since Azure's service may change the case of label values.
 fn known_kinds(inventory: &Inventory) -> BTreeMap<String, &str> {
     let passing = ["ReplicaSet", "ReplicationController", "Job", "CronJob", "Deployment", "Node"];

@@ -224,7 +224,8 @@ fn group(
     let mut containers: BTreeMap<ContainerId, Vec<PodReadings>> = BTreeMap::new();
     for (PodContainer { namespace, pod, container }, readings) in readings {
         let name = (namespace, pod);
-        let Some(workload) = ownership.workload(&name, inventory) else { continue };
+        let passing = || ownership.pods.contains_key(&name).then(|| super::ownership::passing_pods(&name.0));
+        let Some(workload) = ownership.workload(&name, inventory).or_else(passing) else { continue };
         // The sandbox, from a store that lowers the case of `POD`.
         let has_container =
             |own: &plimsoll_engine::inventory::Workload| own.containers().any(|one| one.name == container);

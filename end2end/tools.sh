@@ -59,6 +59,17 @@ prefer_wasm_toolchain() {
   if have micromamba; then need_wasm_toolchain; fi
 }
 
+# With a wrapper, so that no other program loads the libraries that come with it.
+need_pgbouncer() {
+  local root=$cache/debian
+  # shellcheck disable=SC2046
+  from_debian pgbouncer $(apt-cache -o "Dir::State::Lists=$root/lists" -o "Dir::Cache=$root" depends pgbouncer |
+    grep -Eo 'lib(event|c-ares|cares)[-a-z0-9.]*')
+  printf '#!/bin/sh\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$(echo "$root"/usr/lib/*-linux-gnu)" "$root/usr/sbin/pgbouncer" \
+    >"$root/usr/bin/pgbouncer"
+  chmod +x "$root/usr/bin/pgbouncer"
+}
+
 need_test_cluster() {
   have openssl || fail "openssl is needed"
   # The API server's flags and the tests' manifests are those of this version, whatever else is installed.
@@ -69,6 +80,8 @@ need_test_cluster() {
   PATH=$PATH:$cache/debian/usr/bin
   have prometheus promtool prometheus-alertmanager victoria-metrics ||
     from_debian prometheus prometheus-alertmanager victoria-metrics
+  have microsocks || from_debian microsocks
+  have pgbouncer || need_pgbouncer
 }
 
 need_node_modules() {

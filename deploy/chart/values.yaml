@@ -33,12 +33,12 @@ persistence:
 auth:
   # local, oidc, proxy or none. Give the others' flags in extraArgs.
   mode: local
-  # A Secret with the first admin's password under "password". Empty generates one.
+  # A Secret with the first admin's password under "password". Empty generates one, or under Argo CD logs a set-up link.
   existingSecret: ""
 
 # Such as /plimsoll. The ingress must not strip it.
 basePath: /
-# The address that browsers use. Empty is the ingress's.
+# The address that browsers use. Empty is https:// and the ingress's host.
 publicUrl: ""
 
 ingress:

@@ -17,6 +17,18 @@ items:
         mig-configs:
           all-disabled: [{devices: all, mig-enabled: false}]
           all-1g.10gb: [{devices: all, mig-enabled: true, mig-devices: {1g.10gb: 7}}]
+  - apiVersion: apps/v1
+    kind: DaemonSet
+    metadata: {name: nvidia-mig-manager, namespace: gpu-operator}
+    spec:
+      selector: {matchLabels: {app: nvidia-mig-manager}}
+      template:
+        metadata: {labels: {app: nvidia-mig-manager}}
+        spec:
+          nodeSelector: {karpenter.sh/nodepool: gpu}
+          tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+          containers: [{name: nvidia-mig-manager, image: mig-manager}]
+          volumes: [{name: mig-parted-config, configMap: {name: default-mig-parted-config}}]
   - apiVersion: v1
     kind: Node
     metadata:

@@ -52,10 +52,12 @@ impl Cluster {
         let (api_server, port) = (Process::prepare("kube-apiserver"), free_port());
         api_server.write("tokens.csv", "admin-token,admin,1,system:masters\n");
         run(&api_server.path(""), &["openssl", "genrsa", "-out", "accounts.key", "2048"], "").unwrap();
+        let authority = "openssl req -x509 -key accounts.key -subj /CN=clients -days 2 -out clients.crt";
+        run(&api_server.path(""), &words(authority).collect::<Vec<_>>(), "").unwrap();
         let api_server = api_server.start(words(&format!(
             "kube-apiserver --etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
              --secure-port={port} --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC
-             --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
+             --client-ca-file=clients.crt --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
              --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16
              --endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
              --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"

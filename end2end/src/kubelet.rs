@@ -1,5 +1,6 @@
 //! A stand-in for every node's kubelet. No container runs: bound pods become ready, Jobs' pods succeed, and deleted
-//! pods go.
+//! pods go. A resize is reported a round after it is asked for, unless the pod's annotation `stand-in/resize` says that it
+//! is `Deferred` or `Infeasible`.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::process::Background;
+use crate::vpa::items;
 
 pub struct Kubelet {
     _running: Background,
@@ -45,9 +47,33 @@ async fn sync(client: &Client) -> kube::Result<()> {
             api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await?;
         } else if pod.data["status"]["phase"] == "Pending" {
             api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(started(&pod))).await?;
+        } else if let Some(patch) = resized(&pod) {
+            // Only this pod waits for the next round if it has changed meanwhile.
+            _ = api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await;
         }
     }
     Ok(())
+}
+
+/// The status after an attempt to resize, if that differs from the present one.
+fn resized(pod: &DynamicObject) -> Option<Value> {
+    let old = pod.data.get("status").filter(|status| status["phase"] == "Running")?;
+    let mut status = old.clone();
+    for reported in status.get_mut("containerStatuses")?.as_array_mut()? {
+        let wanted =
+            items(&pod.data["spec"]["containers"]).iter().find(|container| container["name"] == reported["name"])?;
+        reported["resources"] = wanted["resources"].clone();
+    }
+    let is_asked = status != *old;
+    let mut conditions = items(&old["conditions"]).to_vec();
+    conditions.retain(|condition| condition["type"] != "PodResizePending");
+    if let Some(reason) = pod.annotations().get("stand-in/resize").filter(|_| is_asked) {
+        status = old.clone();
+        let since = &old["startTime"];
+        conditions.push(json!({"type": "PodResizePending", "status": "True", "reason": reason, "lastProbeTime": null, "lastTransitionTime": since}));
+    }
+    status["conditions"] = conditions.into();
+    (status != *old).then(|| json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status}))
 }
 
 fn started(pod: &DynamicObject) -> Value {
@@ -58,7 +84,7 @@ fn started(pod: &DynamicObject) -> Value {
     let container = |container: &Value| {
         // The API server takes `resources` as the sign that this kubelet can resize.
         let state = json!({"running": {"startedAt": now}});
-        json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state, "resources": {}})
+        json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state, "resources": container["resources"]})
     };
     let containers: Value = pod.data["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]

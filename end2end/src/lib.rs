@@ -1,5 +1,5 @@
 //! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics and
-//! PostgreSQL, all on loopback. The kubelet, VPA, mig-manager and Trino are stand-ins.
+//! PostgreSQL, all on loopback. The kubelet, VPA, mig-manager, Trino and an OpenID provider are stand-ins.
 //! A missing program is a panic, never a skip.
 
 mod api_proxy;
@@ -11,6 +11,7 @@ pub mod kruize_samples;
 mod kubelet;
 mod metrics_store;
 pub mod mig;
+mod openid;
 mod postgres;
 mod process;
 mod receiver;
@@ -26,6 +27,7 @@ pub use definitions::{custom_kind, definition};
 pub use gateway::{Call, Gateway, Reply};
 pub use history::{History, PodHistory, Series};
 pub use metrics_store::MetricsStore;
+pub use openid::OpenIdProvider;
 pub use postgres::Postgres;
 pub use process::{PATIENCE, Process, eventually, free_port, poll, run};
 pub use receiver::Receiver;

@@ -1,14 +1,16 @@
 //! A stand-in for GPU Operator's mig-manager and device plugin, with their traps: it acts only on a new label value,
 //! sees its ConfigMap late, evicts nothing, leaves the old `success` for a while, and advertises after it reports.
-//! A node's annotation `stand-in/fault` makes Plimsoll's layouts `fail`, answer a `stale` success, or be `slow`.
+//! The operator's part is to point the managers' DaemonSet at the ClusterPolicy's ConfigMap, which the real controller
+//! then rolls out. A node's annotation `stand-in/fault` makes Plimsoll's layouts `fail`, answer a `stale` success, or be `slow`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use kube::Client;
 use kube::api::{ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::process::Background;
 use crate::shop::DAY;
@@ -16,6 +18,7 @@ use crate::vpa::{api, items, list};
 use crate::{Cluster, History, User, custom_kind, kubelet};
 
 pub const MANIFESTS: &str = include_str!("../manifests/gpus.yaml");
+const NAMESPACE: &str = "gpu-operator";
 const MOUNT_DELAY: Duration = Duration::from_secs(2);
 const STEP: Duration = Duration::from_secs(1);
 
@@ -45,24 +48,39 @@ impl MigManager {
 async fn sync(
     client: &Client,
     seen: &mut BTreeMap<String, String>,
-    entries: &mut BTreeMap<String, (Instant, Value)>,
+    entries: &mut BTreeMap<String, (Timestamp, Value)>,
 ) -> kube::Result<()> {
     let Some(policy) = list(&api(client, ("nvidia.com", "ClusterPolicy"), None)).await?.pop() else { return Ok(()) };
     let name = policy["spec"]["migManager"]["config"]["name"].as_str().unwrap_or("default-mig-parted-config");
-    let map = api(client, ("", "ConfigMap"), Some("gpu-operator")).get(name).await?;
-    let file: Value =
-        serde_saphyr::from_str(map.data["data"]["config.yaml"].as_str().unwrap_or_default()).unwrap_or_default();
-    entries.retain(|name, _| file["mig-configs"].get(name).is_some());
-    for (name, entry) in file["mig-configs"].as_object().into_iter().flatten() {
-        entries.entry(name.clone()).or_insert((Instant::now(), entry.clone()));
+    let volume = json!({"name": "mig-parted-config", "configMap": {"name": name}});
+    let mount = Patch::Strategic(json!({"spec": {"template": {"spec": {"volumes": [volume]}}}}));
+    api(client, ("apps", "DaemonSet"), Some(NAMESPACE))
+        .patch("nvidia-mig-manager", &PatchParams::default(), &mount)
+        .await?;
+    let managers = list(&api(client, ("", "Pod"), Some(NAMESPACE))).await?;
+    for map in list(&api(client, ("", "ConfigMap"), Some(NAMESPACE))).await? {
+        let file: Value =
+            serde_saphyr::from_str(map["data"]["config.yaml"].as_str().unwrap_or_default()).unwrap_or_default();
+        for (name, entry) in file["mig-configs"].as_object().into_iter().flatten() {
+            let key = format!("{}/{name}", map["metadata"]["name"]);
+            entries.entry(key).or_insert((Timestamp::now(), entry.clone()));
+        }
     }
     for node in list(&api(client, ("", "Node"), None)).await? {
         let [name, config] = [&node["metadata"]["name"], &node["metadata"]["labels"]["nvidia.com/mig.config"]]
             .map(|own| own.as_str().unwrap_or_default());
+        let is_here = |pod: &&Value| pod["spec"]["nodeName"] == name && pod["status"]["phase"] == "Running";
+        let Some(manager) = managers.iter().find(is_here) else { continue };
         if seen.insert(name.into(), config.into()).as_deref().unwrap_or("all-disabled") != config && !config.is_empty()
         {
-            let entry =
-                entries.get(config).filter(|own| !config.starts_with("plimsoll-") || own.0.elapsed() >= MOUNT_DELAY);
+            let started: Timestamp = serde_json::from_value(manager["status"]["startTime"].clone()).unwrap_or_default();
+            let has_arrived = |(written, _): &&(Timestamp, Value)| {
+                !config.starts_with("plimsoll-")
+                    || *written < started + STEP
+                    || *written + MOUNT_DELAY < Timestamp::now()
+            };
+            let key = format!("{}/{config}", manager["spec"]["volumes"][0]["configMap"]["name"]);
+            let entry = entries.get(&key).filter(has_arrived);
             let fault =
                 node["metadata"]["annotations"]["stand-in/fault"].as_str().filter(|_| config.starts_with("plimsoll-"));
             reconfigure(client, &node, entry.map(|own| &own.1), fault.unwrap_or_default()).await?;

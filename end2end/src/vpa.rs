@@ -1,5 +1,6 @@
 //! A stand-in for VPA's updater and webhook, following their published rules. The webhook's part is played by resizing
-//! a pod as soon as it is first seen.
+//! a pod as soon as it is first seen. It leaves alone a pod that is annotated `stand-in/overwritten`, as when a later
+//! webhook puts the template's values back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -109,7 +110,10 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
         let is_new_vpa = seen.insert(text(&vpa["metadata"]["uid"]).into());
         let replicas = owner.data["spec"]["replicas"].as_u64().unwrap_or(0) as usize;
         let running = own.iter().filter(|pod| pod["status"]["phase"] != "Pending").count();
-        let mut allowed = if own.len() < 2 { 0 } else { running.saturating_sub(replicas - replicas / 2) };
+        // As an updater does that runs with `--min-replicas=1`.
+        let least = vpa["spec"]["updatePolicy"]["minReplicas"].as_u64().unwrap_or(1) as usize;
+        let mut allowed =
+            if own.len() < least { 0 } else { running.saturating_sub(replicas - (replicas / 2).max(1).min(replicas)) };
         for pod in &own {
             let name = text(&pod["metadata"]["name"]);
             let is_new = seen.insert(text(&pod["metadata"]["uid"]).into()) && !is_new_vpa;
@@ -119,7 +123,8 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
             };
             if is_new {
                 // The kubelet may be writing to it at the same moment.
-                if resize().await.is_err() {
+                let is_overwritten = pod["metadata"]["annotations"].get("stand-in/overwritten").is_some();
+                if !is_overwritten && resize().await.is_err() {
                     seen.remove(text(&pod["metadata"]["uid"]));
                 }
             } else if is_due && allowed > 0 && mode != "Initial" {

@@ -1,7 +1,7 @@
 //! What snapshots and backups are kept in: JSON lines under zstd, of which the first names the format.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Take, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,6 +9,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::json_limit::JsonLimit;
+
+/// A longer line is measured on disk before any of it is parsed.
+const MOST_HELD_BYTES: u64 = 16 << 20;
+/// The decoder holds a window of 2 to this power. Plimsoll's own files need 2 MiB.
+const MOST_WINDOW_LOG: u32 = 25;
+
+#[derive(Clone, Copy)]
 pub struct Format {
     /// Also the command that writes it.
     pub name: &'static str,
@@ -67,20 +75,13 @@ impl Format {
         &self,
         path: &Path,
     ) -> Result<(H, impl Iterator<Item = Result<R>> + use<H, R>)> {
-        let Self { name, version: newest, most_line_bytes, most_bytes } = *self;
+        let Self { name, version: newest, most_bytes, .. } = *self;
         let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut input = BufReader::new(zstd::Decoder::new(file)?).take(most_bytes);
-        let mut next_line = move || -> Result<Vec<u8>> {
-            let mut line = Vec::new();
-            input.by_ref().take(most_line_bytes).read_until(b'\n', &mut line)?;
-            ensure!((line.len() as u64) < most_line_bytes, "a record is over {} MiB", most_line_bytes >> 20);
-            ensure!(input.limit() > 0, "it unpacks to over {} GiB", most_bytes >> 30);
-            // Looking ahead makes the decoder verify its checksum before the last record is trusted.
-            input.fill_buf()?;
-            Ok(line)
-        };
+        let mut decoder = zstd::Decoder::new(file)?;
+        decoder.window_log_max(MOST_WINDOW_LOG)?;
+        let mut lines = Lines { format: *self, input: BufReader::new(decoder).take(most_bytes) };
 
-        let opening = next_line().and_then(|line| Ok(serde_json::from_slice::<Opening<serde_json::Value>>(&line)?));
+        let opening = lines.parse_next::<Opening<serde_json::Value>>().and_then(|line| line.context("it is empty"));
         let Opening { version, header, .. } = opening
             .and_then(|own| if own.format == self.tag() { Ok(own) } else { Err(anyhow!("it is a {:?}", own.format)) })
             .with_context(|| format!("{} is not a whole file from `plimsoll {name}`", path.display()))?;
@@ -90,13 +91,52 @@ impl Format {
         );
         let header = serde_json::from_value(header).with_context(|| format!("the {name}'s header is damaged"))?;
         let records = (2..).map_while(move |number| {
-            let record = match next_line() {
-                Ok(line) if line.is_empty() => return None,
-                line => line.and_then(|line| Ok(serde_json::from_slice(&line)?)),
-            };
+            let record = lines.parse_next().transpose()?;
             Some(record.with_context(|| format!("the {name} is damaged at record {number}")))
         });
         Ok((header, records))
+    }
+}
+
+struct Lines<R> {
+    format: Format,
+    input: Take<R>,
+}
+
+impl<R: BufRead> Lines<R> {
+    /// The line, or as much of it as is held at once.
+    fn next_piece(&mut self) -> Result<Vec<u8>> {
+        let mut piece = Vec::new();
+        self.input.by_ref().take(MOST_HELD_BYTES).read_until(b'\n', &mut piece)?;
+        ensure!(self.input.limit() > 0, "it unpacks to over {} GiB", self.format.most_bytes >> 30);
+        // Looking ahead makes the decoder verify its checksum before the last record is trusted.
+        self.input.fill_buf()?;
+        Ok(piece)
+    }
+
+    fn parse_next<T: DeserializeOwned>(&mut self) -> Result<Option<T>> {
+        let is_last = |piece: &[u8]| (piece.len() as u64) < MOST_HELD_BYTES || piece.ends_with(b"\n");
+        let mut piece = self.next_piece()?;
+        if piece.is_empty() {
+            return Ok(None);
+        }
+        if is_last(&piece) {
+            JsonLimit::UNTYPED.check(&piece)?;
+            return Ok(Some(serde_json::from_slice(&piece)?));
+        }
+        let most = self.format.most_line_bytes;
+        let mut counter = JsonLimit::UNTYPED.counter();
+        let mut line = tempfile::tempfile()?;
+        loop {
+            line.write_all(&piece)?;
+            ensure!(line.stream_position()? < most, "a record is over {} MiB", most >> 20);
+            counter.add(&piece)?;
+            if is_last(&piece) {
+                line.rewind()?;
+                return Ok(Some(serde_json::from_reader(BufReader::new(line))?));
+            }
+            piece = self.next_piece()?;
+        }
     }
 }
 

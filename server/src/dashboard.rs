@@ -21,10 +21,11 @@ use crate::idle::IdleDesk;
 use crate::instance::{Instance, Source};
 use crate::kruize::KruizeOptions;
 use crate::notifications::Notifier;
+use crate::ownership::Installation;
 use crate::pricing::{PriceBook, PriceOptions};
 use crate::quotas::QuotaDesk;
 use crate::recommendations::Advisor;
-use crate::replicas::{Election, Reign, ReplicaOptions};
+use crate::replicas::{Election, Reign, ReplicaOptions, defer_to_writer};
 use crate::reports::{ReportShelf, Subjects};
 use crate::scalers::{ScalerDesk, ScalerOptions};
 use crate::telemetry::reconciled;
@@ -101,12 +102,21 @@ impl Dashboard {
             replicas,
         } = options;
         let (store, clock) = (&instance.store, &instance.clock);
+        if !instance.is_reader || store.is_scratch() {
+            crate::redaction::redact_once(store).await?;
+        }
         let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
         let gatekeeper =
             Gatekeeper::open(store.clone(), clock.clone(), access, http.base_path.clone(), executor.read_only);
         let gatekeeper = Arc::new(gatekeeper.await?);
         let advisor = Arc::new(Advisor { instance: instance.clone(), pricing: pricing.clone() });
-        let site = Arc::new(VpaSite::open(store, cluster.clone(), automation).await?);
+        let installation = Arc::new(Installation::open(store).await?);
+        let site = Arc::new(VpaSite {
+            cluster: cluster.clone(),
+            options: automation,
+            installation: installation.clone(),
+            last_appliers: Default::default(),
+        });
         let changes = Arc::new(ChangeDesk {
             instance: instance.clone(),
             cluster,
@@ -114,6 +124,7 @@ impl Dashboard {
             pricing: pricing.clone(),
             options: executor,
             vpa: site.clone(),
+            scalers: scalers.clone(),
             executing: Default::default(),
             automation_edited: Default::default(),
         });
@@ -127,7 +138,7 @@ impl Dashboard {
         });
         let surveyor = Arc::new(Surveyor::open(instance.clone(), fleet).await?);
         let buffers = Arc::new(BufferDesk::new(changes.clone(), buffers));
-        let scalers = Arc::new(ScalerDesk { changes: changes.clone(), options: scalers });
+        let scalers = Arc::new(ScalerDesk { changes: changes.clone(), options: scalers, installation });
         let gpus = Arc::new(GpuDesk {
             surveyor: GpuSurveyor::new(instance.clone(), gpus),
             fleet: surveyor.clone(),
@@ -153,6 +164,9 @@ impl Dashboard {
             subjects,
         });
         let election = Election::open(&instance, replicas, executor.read_only).await?;
+        if executor.read_only && election.is_none() && instance.is_live() && !instance.is_reader {
+            defer_to_writer(&instance).await?;
+        }
         let notifier = Arc::new(Notifier::new(idle.clone(), buffers.clone(), reports.clone())?);
         let services = Services {
             idleness: idle,
@@ -228,6 +242,7 @@ impl Dashboard {
 
     pub(crate) fn leaders_work(&self) -> JoinSet<()> {
         let (mut tasks, instance) = (JoinSet::new(), self.instance.clone());
+        tasks.spawn(self.recommender.clone().keep_pausing());
         tasks.spawn(instance.clone().keep_collecting());
         tasks.spawn(self.notifier.clone().keep_notifying());
         tasks.spawn(self.changes.clone().keep_executing());

@@ -70,8 +70,7 @@ impl Instance {
     /// `None` where the account may not read it.
     async fn kube_system_uid(&self) -> Result<Option<String>> {
         let Source::Live { watches, .. } = &self.source else { bail!("no cluster was found: pass --kubeconfig") };
-        let kind = Kind { api_version: "v1".into(), kind: "Namespace".into() };
-        let address = Address { kind, namespace: String::new(), name: "kube-system".into() };
+        let address = Address { kind: Kind::NAMESPACE, namespace: String::new(), name: "kube-system".into() };
         match watches.cluster(true, self.tenure.clone()).get(&address).await {
             Ok(namespace) => Ok(namespace.map(|own| own["metadata"]["uid"].text().to_owned())),
             Err(ClusterError::Refused(_)) => Ok(None),

@@ -12,7 +12,7 @@ use plimsoll_model::{Check, CheckArea, DataOrigin, MemoryLimits, Verdict};
 use tokio::sync::watch;
 
 use crate::clock::Clock;
-use crate::cluster::{self, Kind, ObjectCache, SectionState, Watches, build_inventory};
+use crate::cluster::{self, Kind, NamespaceFilter, ObjectCache, SectionState, Watches, build_inventory};
 use crate::collector::{Collector, Pass, Progress};
 use crate::identity::OtherCluster;
 use crate::recommendations::{Results, add_peak_use};
@@ -39,6 +39,8 @@ pub struct Instance {
     pub(crate) confirmed_at: tokio::sync::Mutex<Option<Instant>>,
     /// Whether some namespaces are left out, so that nodes hold pods that are not seen.
     pub is_partial: bool,
+    /// Set where namespaces cannot be listed, so that only their objects show whether it matches any.
+    pub unconfirmed_filter: Option<NamespaceFilter>,
     pub cache: ObjectCache,
     pub store: Store,
     pub progress: watch::Sender<Progress>,
@@ -86,6 +88,7 @@ impl Instance {
             is_reader: false,
             confirmed_at: Default::default(),
             is_partial: false,
+            unconfirmed_filter: None,
             cache,
             store,
             progress,
@@ -165,11 +168,29 @@ impl Instance {
         self.reported.send_modify(|all| _ = all.insert(check.name.clone(), check));
     }
 
+    pub fn withdraw_report(&self, name: &str) {
+        self.reported.send_if_modified(|all| all.remove(name).is_some());
+    }
+
+    /// A server goes on, since a namespace that is empty today may fill.
+    fn confirm_filter(&self, inventory: &Inventory) {
+        let Some(filter) = &self.unconfirmed_filter else { return };
+        let of_workloads = inventory.workloads.keys().map(|id| id.namespace.as_str());
+        let of_quotas = inventory.quotas.iter().flatten().map(|quota| quota.namespace.as_str());
+        let check = |verdict, finding| Check::new(CheckArea::Kubernetes, "Namespaces", verdict, finding);
+        self.report(match filter.ensure_matched(of_workloads.chain(of_quotas)) {
+            Ok(()) => check(Verdict::Ok, "Each --namespace matches something.".into()),
+            Err(error) => check(if self.is_reader { Verdict::Failed } else { Verdict::Degraded }, format!("{error}."))
+                .with_remedy("Nothing there is advised on.", "Check its spelling."),
+        });
+    }
+
     /// Fills in the checks without collecting anything.
     pub async fn diagnose(&self) {
         let sections = self.cache.settled().await;
         if let Source::Live { collector, .. } = &self.source {
             let (inventory, confirmed) = (self.inventory(), self.confirm_identity(&sections, false).await);
+            self.confirm_filter(&inventory);
             let mut checks = collector.diagnose(&self.pass(&inventory)).await;
             checks.extend(confirmed.err().map(|error| store_failure("The database cannot be used", &error)));
             self.progress.send_modify(|progress| progress.checks = checks);
@@ -226,6 +247,7 @@ impl Instance {
         }
         let generation = self.results.borrow().0.as_ref().map_or(1, |results| results.generation + 1);
         let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+        self.confirm_filter(&inventory);
         let computed = async {
             self.confirm_identity(&sections, true).await?;
             self.find_unrecorded_gaps().await?;

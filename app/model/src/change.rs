@@ -75,6 +75,7 @@ keyed_enum! {
         Drift = ("drift", "Node replacement"),
         Gpu = ("gpu", "GPU"),
         Idle = ("idle", "Idleness"),
+        Hooks = ("hooks", "Hooks"),
     }
 }
 
@@ -87,6 +88,8 @@ keyed_enum! {
         Restoring = ("restoring", "Restoring"),
         /// It is over, and the node is kept from its autoscaler until the change is too.
         Guarded = ("guarded", "Guarded"),
+        /// It has not begun, and the node is cordoned so that a workload that moves does not land on it.
+        Fenced = ("fenced", "Cordoned ahead"),
     }
 }
 
@@ -280,6 +283,9 @@ records! {
         pub items: Paged<ItemDetail>,
         pub left_out: Vec<LeftOut>,
         pub activity: Vec<Activity>,
+        /// For an undo, the findings that would block any other change.
+        #[serde(default)]
+        pub waived: Vec<String>,
         /// What the caller may do now.
         pub actions: Vec<ChangeAction>,
         /// Why the caller may not approve a change that awaits review.

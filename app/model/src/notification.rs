@@ -13,6 +13,7 @@ keyed_enum! {
         BufferShort = ("buffer-short", "Buffer short"),
         HookFailed = ("hook-failed", "Failed hook"),
         Reverted = ("reverted", "Automatic revert"),
+        VpaDown = ("vpa-down", "VPA is down"),
         AwaitingReview = ("awaiting-review", "Awaiting review"),
         CollectionFailing = ("collection-failing", "Collection failing"),
     }

@@ -21,6 +21,8 @@ records! {
         /// The reason and message of its `Ready` condition.
         pub state: String,
         pub message: String,
+        /// Says which install controls it, if another one does.
+        pub other_owner: Option<String>,
         /// The oldest first.
         pub log: Vec<ScalerEntry>,
     }

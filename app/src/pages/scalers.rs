@@ -37,7 +37,7 @@ fn scalers(ScalerList { missing, scalers, .. }: ScalerList) -> AnyView {
 }
 
 fn card(
-    ScalerRow { namespace, name, target, wanted, running, healthy, busy, state, message, log }: ScalerRow,
+    ScalerRow { namespace, name, target, wanted, running, healthy, busy, state, message, other_owner, log }: ScalerRow,
 ) -> AnyView {
     let tone = match (healthy, busy) {
         (false, _) => Tone::Critical,
@@ -54,7 +54,10 @@ fn card(
         .collect();
     view! {
         <Card title=name aside=badge(tone, state)>
-            <p class="card-body">{summary}</p>
+            <div class="card-body">
+                <p>{summary}</p>
+                {other_owner.map(|notice| view! { <p class="banner info">{notice}</p> })}
+            </div>
             {text_table("Latest steps", &["Time", "Step", "What happened"], rows)}
         </Card>
     }

@@ -27,6 +27,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Most passes of the {{ $labels.controller }} controller fail. The log has the cause.
+      - alert: PlimsollVpaIsDown
+        expr: max by (namespace, job, component) (plimsoll_vpa_up) < 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: VPA's {{ $labels.component }} is down, so pods do not get the values that Plimsoll publishes.
       - alert: PlimsollChangeStopped
         expr: delta(max by (namespace, job) (plimsoll_changes{state="stopped"})[30m:1m]) > 0
         labels: {severity: warning}

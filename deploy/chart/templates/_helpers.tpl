@@ -37,10 +37,18 @@ labels:
 {{- if has true (values .Values.write) }}true{{ end -}}
 {{- end -}}
 
+{{/*
+Argo CD and "helm template" render without the cluster, where a generated password would differ each time. Plimsoll then
+prints a one-time link instead. With a cluster, Helm may always list Secrets, and even an empty list has fields.
+*/}}
+{{- define "plimsoll.hasAdminSecret" -}}
+{{- if and (eq .Values.auth.mode "local") (or .Values.auth.existingSecret (lookup "v1" "Secret" .Release.Namespace "")) }}true{{ end -}}
+{{- end -}}
+
 {{/* What the uninstall hook removes. */}}
 {{- define "plimsoll.leftovers" -}}
 {{- $write := .Values.write -}}
-{{- list (ternary "vpas" "" $write.vpa) (ternary "buffers" "" $write.placeholders) (ternary "nodes" "" (or $write.nodes $write.gpus)) | compact | join "," -}}
+{{- list (ternary "vpas" "" $write.vpa) (ternary "scalers" "" $write.scalers) (ternary "buffers" "" $write.placeholders) (ternary "nodes" "" (or $write.nodes $write.gpus)) | compact | join "," -}}
 {{- end -}}
 
 {{/* OpenShift assigns IDs from the namespace's range, and refuses the chart's own. */}}

@@ -69,6 +69,7 @@
 {{- end }}
 {{- if $write.gpus }}
 - {apiGroups: [nvidia.com], resources: [clusterpolicies], verbs: [patch]}
+- {apiGroups: [karpenter.sh], resources: [nodeoverlays], verbs: [list]}
 {{- end }}
 {{- if $write.placeholders }}
 - {apiGroups: [autoscaling.x-k8s.io], resources: [capacitybuffers/status], verbs: [patch]}

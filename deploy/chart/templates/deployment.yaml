@@ -6,7 +6,8 @@
 {{- $hasPassword := contains "@" .Values.prometheus.url }}
 {{- $public := .Values.publicUrl }}
 {{- if and (not $public) .Values.ingress.enabled }}
-{{- $public = printf "%s://%s" (ternary "http" "https" (empty .Values.ingress.tlsSecret)) .Values.ingress.host }}
+{{- /* Also without a tlsSecret, since TLS may end at a load balancer. */}}
+{{- $public = print "https://" .Values.ingress.host }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
@@ -53,7 +54,7 @@ spec:
             {{- with $public }}
             - {{ print "--public-url=" . | quote }}
             {{- end }}
-            {{- if eq .Values.auth.mode "local" }}
+            {{- if include "plimsoll.hasAdminSecret" . }}
             - --admin-password-file=/admin/password
             {{- end }}
             {{- if $isShared }}
@@ -105,7 +106,7 @@ spec:
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
             - {name: data, mountPath: /data}
-            {{- if eq .Values.auth.mode "local" }}
+            {{- if include "plimsoll.hasAdminSecret" . }}
             - {name: admin, mountPath: /admin, readOnly: true}
             {{- end }}
             {{- range .Values.extraVolumeMounts }}
@@ -119,7 +120,7 @@ spec:
         - name: data
           persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default $name | quote }}}
         {{- end }}
-        {{- if eq .Values.auth.mode "local" }}
+        {{- if include "plimsoll.hasAdminSecret" . }}
         - name: admin
           secret: {secretName: {{ .Values.auth.existingSecret | default $name | quote }}}
         {{- end }}

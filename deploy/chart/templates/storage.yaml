@@ -14,7 +14,7 @@ spec:
     requests:
       storage: {{ .Values.persistence.size }}
 {{- end }}
-{{- if and (eq .Values.auth.mode "local") (not .Values.auth.existingSecret) }}
+{{- if and (include "plimsoll.hasAdminSecret" .) (not .Values.auth.existingSecret) }}
 {{- $old := lookup "v1" "Secret" .Release.Namespace (include "plimsoll.name" .) }}
 ---
 apiVersion: v1

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tokens::StoredToken;
 use super::{Gatekeeper, secrets};
-use crate::store::{Batch, Document};
+use crate::store::{Batch, Document, Stored};
 use crate::{audit, input, internal};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct StoredAccount {
     /// When a provider or a proxy last vouched for this person, in Unix seconds. Local accounts have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_at: Option<i64>,
+    /// An OpenID provider's issuer and subject. An account of 0.1.0 has none until its next sign-in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
 }
 
 impl Document for StoredAccount {
@@ -56,6 +59,10 @@ impl Gatekeeper {
         self.store.get(&key(self.options.mode(), name)).await.map_err(internal)
     }
 
+    pub(super) async fn stored_account(&self, name: &str) -> AppResult<Option<Stored<StoredAccount>>> {
+        self.store.stored(&key(self.options.mode(), name)).await.map_err(internal)
+    }
+
     pub(super) async fn stored_accounts(&self) -> AppResult<Vec<StoredAccount>> {
         let all = self.store.all::<StoredAccount>().await.map_err(internal)?;
         // With no account at all, whoever comes first may set up an admin.
@@ -81,7 +88,7 @@ impl Gatekeeper {
         }
     }
 
-    fn blank(&self, name: &str) -> StoredAccount {
+    pub(super) fn blank(&self, name: &str) -> StoredAccount {
         StoredAccount {
             provider: self.options.mode(),
             name: name.into(),
@@ -91,13 +98,17 @@ impl Gatekeeper {
             groups: Vec::new(),
             stamp: secrets::random(),
             seen_at: None,
+            subject: None,
         }
     }
 
-    /// Notes the groups that a provider or a proxy reports, which this person's tokens then follow too.
+    /// Notes the groups that a proxy reports, which this person's tokens then follow too.
     pub(super) async fn recognise(&self, name: &str, groups: Vec<String>) -> AppResult<StoredAccount> {
         let name = input::text("user name", name, 200)?;
         let known = self.account(&name).await?;
+        if known.is_none() {
+            self.disown(&name).await?;
+        }
         let now = self.clock.now();
         // A proxy vouches with every request, which must not each be a write.
         let is_current =
@@ -161,6 +172,7 @@ impl Gatekeeper {
         }
         let old = self.account(&name).await?;
         let before = old.as_ref().map(|old| Grant::write_list(&old.grants)).unwrap_or_default();
+        let is_new = old.is_none();
         let mut after = Grant::write_list(&edit.grants);
         let mut account = StoredAccount { grants: edit.grants, ..old.unwrap_or_else(|| self.blank(&name)) };
         if edit.password.is_some() || account.password_hash.is_none() {
@@ -170,6 +182,9 @@ impl Gatekeeper {
         }
         if !self.caller_of(&account).can_everywhere(Role::Admin) {
             self.ensure_another_admin(&name).await?;
+        }
+        if is_new {
+            self.disown(&name).await?;
         }
         let entry = AuditEntry { before, after, ..audit::entry(&self.clock, caller, "account.saved", name) };
         self.store.commit(Batch::default().put(&account).audit(entry)).await.map_err(internal)?;

@@ -84,7 +84,9 @@ impl Gatekeeper {
             (AuthMode::Local | AuthMode::Oidc, None) => {
                 let signed_in = session.get::<SignedIn>(SIGNED_IN).await.map_err(internal)?;
                 let Some(own) = signed_in.filter(|own| own.until > self.clock.now()) else { return Ok(None) };
-                self.account(&own.name).await?.filter(|account| account.stamp == own.stamp)
+                let is_bound =
+                    |account: &StoredAccount| account.provider == AuthMode::Local || account.subject.is_some();
+                self.account(&own.name).await?.filter(|account| account.stamp == own.stamp && is_bound(account))
             }
         };
         Ok(account.map(|account| self.caller_of(&account)))

@@ -3,11 +3,13 @@
 mod accounts;
 pub mod identity;
 pub mod link;
+mod namesakes;
 mod oidc;
 mod options;
 pub mod routes;
 pub mod secrets;
 mod sessions;
+mod subjects;
 mod throttle;
 mod tokens;
 
@@ -15,6 +17,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+pub use namesakes::former;
 pub use options::AccessOptions;
 use plimsoll_app::services::Access;
 use plimsoll_app::{AppError, AppResult};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use openidconnect::core::{CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
@@ -38,6 +38,15 @@ pub struct Attempt {
     nonce: Nonce,
     verifier: PkceCodeVerifier,
     pub next: String,
+}
+
+/// Who has signed in, as the provider tells it.
+pub struct Person {
+    pub issuer: String,
+    pub subject: String,
+    pub name: String,
+    /// `None` without the claim, which some providers leave out when it would be empty.
+    pub groups: Option<Vec<String>>,
 }
 
 impl Provider {
@@ -81,14 +90,19 @@ impl Provider {
         Ok((url.into(), Attempt { state: state.into_secret(), nonce, verifier, next }))
     }
 
-    /// The person's name and groups.
-    pub async fn finish(&self, attempt: Attempt, state: &str, code: String) -> Result<(String, Vec<String>)> {
+    pub async fn finish(&self, attempt: Attempt, state: &str, code: String) -> Result<Person> {
         ensure!(attempt.state == state, "this answer belongs to another sign-in");
         let (client, send) = (self.client().await?, |request| send(self.http.clone(), request));
         let exchange = client.exchange_code(AuthorizationCode::new(code))?.set_pkce_verifier(attempt.verifier);
         let tokens = exchange.request_async(&send).await.context("the provider did not exchange the code")?;
         let id_token = tokens.id_token().context("the provider sent no ID token")?;
-        id_token.claims(&client.id_token_verifier(), &attempt.nonce).context("the ID token is not valid")?;
+        // Zitadel names the whole project as the audience. The token must then say that it was issued to this client.
+        let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
+        let verified = id_token.claims(&verifier, &attempt.nonce).context("the ID token is not valid")?;
+        match verified.authorized_party() {
+            Some(party) => ensure!(*party == self.client_id, "the ID token was issued to another client"),
+            None => ensure!(verified.audiences().len() == 1, "the ID token has several audiences and no azp claim"),
+        }
 
         // The names of the claims are settings, so the verified payload is read as plain JSON.
         let encoded = id_token.to_string();
@@ -105,13 +119,27 @@ impl Provider {
         let find = |name: &str| sources.iter().find_map(|claims| claim(claims, name));
         let name = find(name_claim).and_then(Value::as_str).filter(|name| !name.trim().is_empty());
         let name = name.with_context(|| format!("the provider sent no {name_claim} claim; see --oidc-name-claim"))?;
-        let is_unverified = name_claim == "email" && find("email_verified").is_some_and(|flag| *flag == false);
+        let is_unverified =
+            name_claim == "email" && find("email_verified").is_some_and(|flag| *flag == false || *flag == "false");
         ensure!(!is_unverified, "the provider has not verified your email address");
+        // Entra says so in place of the claim.
+        let is_withheld = sources[0]["_claim_names"].get(groups_claim).is_some()
+            || (groups_claim == "groups" && sources[0].get("hasgroups").is_some());
         let groups = match find(groups_claim) {
-            Some(Value::String(group)) => vec![group.clone()],
-            listed => listed.map(Json::read).unwrap_or_default(),
+            Some(Value::String(group)) => Some(vec![group.clone()]),
+            None if is_withheld => bail!(
+                "the provider left the {groups_claim} claim out, since you are in too many groups, so your roles are unknown. \
+                 An admin has it send only the groups that are assigned to this application, or app roles with \
+                 --oidc-groups-claim roles"
+            ),
+            listed => listed.map(Json::read),
         };
-        Ok((name.to_owned(), groups))
+        Ok(Person {
+            issuer: verified.issuer().to_string(),
+            subject: verified.subject().to_string(),
+            name: name.to_owned(),
+            groups,
+        })
     }
 }
 

@@ -169,13 +169,20 @@ async fn callback(State(keeper): Keeper, session: Session, Query(fields): Query<
             )));
         }
         let next = attempt.next.clone();
-        let (name, groups) = provider.finish(attempt, &fields.state, fields.code).await.map_err(provider_error)?;
-        let account = keeper.recognise(&name, groups).await?;
+        let person = provider.finish(attempt, &fields.state, fields.code).await.map_err(provider_error)?;
+        let account = keeper.recognise_person(&person).await?;
         if keeper.caller_of(&account).grants.is_empty() {
-            let groups = if account.groups.is_empty() { "none".to_owned() } else { account.groups.join(", ") };
-            return Err(AppError::Forbidden(format!(
-                "You are {name}, and none of your groups ({groups}) has a role here. An admin gives one with --group-role."
-            )));
+            let why = match &person.groups {
+                None => format!(
+                    "the provider sent no {} claim, so you have no role here. An admin checks --oidc-groups-claim and --oidc-scope.",
+                    keeper.options.oidc_groups_claim
+                ),
+                Some(groups) => format!(
+                    "none of your groups ({}) has a role here. An admin gives one with --group-role.",
+                    if groups.is_empty() { "none".into() } else { groups.join(", ") }
+                ),
+            };
+            return Err(AppError::Forbidden(format!("You are {}, and {why}", account.name)));
         }
         keeper.sign_in(&session, &account).await?;
         Ok(keeper.onward(&next))

@@ -20,7 +20,7 @@ pub struct Round<'a> {
     pub results: &'a Results,
     pub commons: Commons<'a>,
     pub is_paused: bool,
-    /// Which of VPA's webhook and updater is down, if pods are waiting for them.
+    /// Which of VPA's webhook and updater is down.
     pub outage: Option<String>,
 }
 

@@ -1,8 +1,10 @@
 //! Plimsoll as VPA's recommender. Each pass starts from the stored experiments and the VPAs as the API server lists
 //! them, so whatever happened while Plimsoll was down is put right by the next one.
 
+mod appliers;
 mod deciding;
 mod objects;
+mod pausing;
 pub mod record;
 mod survey;
 mod vpa;
@@ -12,10 +14,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use appliers::{Appliers, VpaNamespace};
 use deciding::{Round, Subject};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::steering::{Commons, Pace, obstacle, rules, rules_of};
-use plimsoll_model::{Brake, Experiment, Mode, Outcome, Settings, Situation, Standing, WorkloadId};
+use plimsoll_model::{Experiment, Mode, Settings, Situation, Standing, Verdict, WorkloadId};
 use record::{Helm, Logbook};
 pub use survey::VpaSite;
 pub use vpa::{INSTALLATION, Vpa};
@@ -27,14 +30,19 @@ use crate::store::{Batch, Document};
 use crate::telemetry::reconciled;
 
 #[derive(Debug, Clone, clap::Args)]
-#[command(next_help_heading = "Automation")]
-pub struct AutomationOptions {
+pub struct RecommenderName {
     /// The name that VPAs give as their recommender to be served by this instance
     #[arg(long, env = "PLIMSOLL_RECOMMENDER_NAME", value_name = "NAME", default_value = "plimsoll", value_parser = recommender_name)]
     pub recommender_name: String,
-    /// Where VPA's webhook and updater run
-    #[arg(long, env = "PLIMSOLL_VPA_NAMESPACE", value_name = "NAME", default_value = "kube-system")]
-    pub vpa_namespace: String,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Automation")]
+pub struct AutomationOptions {
+    #[command(flatten)]
+    recommender: RecommenderName,
+    #[command(flatten)]
+    appliers: VpaNamespace,
     /// The most that one reduction takes off a request
     #[arg(long, env = "PLIMSOLL_REDUCTION_PERCENT", value_name = "PERCENT", default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=90))]
     reduction_percent: u8,
@@ -60,6 +68,9 @@ fn recommender_name(text: &str) -> Result<String, String> {
 }
 
 impl AutomationOptions {
+    pub fn name(&self) -> &str {
+        &self.recommender.recommender_name
+    }
     pub fn pause(&self) -> Duration {
         Duration::from_secs(self.automation_seconds.into())
     }
@@ -137,8 +148,13 @@ impl Recommender {
             helms.insert(key, helm);
         }
         let automated: BTreeSet<_> = experiments.iter().map(|experiment| experiment.id).collect();
-        let is_paused = store.get::<Brake>("").await?.unwrap_or_default().is_on(&self.instance.clock.moment());
-        // These two need no usage and no inventory, so they come first and work when little else does.
+        let is_paused = self.is_paused().await?;
+        // These need no usage and no inventory, so they come first and work when little else does.
+        if is_paused && vpas.iter().any(|vpa| self.site.experiment_of(vpa).is_some() && vpa.update_mode() != "Initial")
+        {
+            self.pause().await.unwrap_or_else(|error| tracing::warn!("a VPA is not paused yet: {error}"));
+            vpas = self.site.list().await?;
+        }
         for orphan in vpas
             .extract_if(.., |vpa| {
                 self.site.experiment_of(vpa).is_some_and(|id| !automated.contains(&id) && !has_unread)
@@ -149,20 +165,12 @@ impl Recommender {
                 .await
                 .unwrap_or_else(|error| tracing::warn!("VPA {} is not deleted yet: {error}", orphan.name()));
         }
-        if is_paused && vpas.iter().any(|vpa| self.site.experiment_of(vpa).is_some() && vpa.update_mode() != "Initial")
-        {
-            for own in vpas.iter().filter(|vpa| self.site.experiment_of(vpa).is_some()) {
-                self.disarm(own)
-                    .await
-                    .unwrap_or_else(|error| tracing::warn!("VPA {} is not paused yet: {error}", own.name()));
-            }
-            vpas = self.site.list().await?;
-        }
 
-        let is_served = |vpa: &&Vpa| {
-            vpa.recommender() == self.site.options.recommender_name && vpa.annotation(vpa::INSTALLATION).is_none()
-        };
-        let served: Vec<_> = vpas.iter().filter(is_served).collect();
+        let served: Vec<_> = vpas.iter().filter(|vpa| vpa.is_served_by(self.site.options.name())).collect();
+        let incumbent = self.site.installation.incumbent(served.iter().filter_map(|vpa| vpa.owner()));
+        let other_owner = |vpa: &Vpa| self.site.installation.other_owner(vpa.owner(), incumbent.as_ref());
+        let is_applied = |vpa: &&Vpa| vpa.update_mode() != "Off" && other_owner(vpa).is_none();
+        let outage = self.watch_appliers(!experiments.is_empty() || served.iter().any(is_applied)).await;
         if !experiments.is_empty() || !served.is_empty() {
             let Some(results) = self.instance.results().ok().filter(|_| self.instance.is_inventory_current()) else {
                 return Ok(());
@@ -178,11 +186,6 @@ impl Recommender {
             }
             let commons =
                 Commons::new(&inventory, share, helms.values().map(|helm| &helm.course), self.instance.clock.now());
-            let is_awaited = helms
-                .values()
-                .any(|helm| helm.course.awaits_pods() || !(helm.is_in_force || helm.course.targets.is_empty()));
-            let appliers = if is_awaited { Some(self.site.appliers().await) } else { None };
-            let outage = appliers.filter(|review| review.outcome == Outcome::Warn).map(|review| review.message);
             let mut round = Round { inventory: &inventory, results: &results, commons, is_paused, outage };
             let mut by_target = BTreeMap::<WorkloadId, Vec<Vpa>>::new();
             vpas.iter().for_each(|vpa| by_target.entry(vpa.target()).or_default().push(vpa.clone()));
@@ -190,6 +193,7 @@ impl Recommender {
             experiments
                 .sort_by_key(|experiment| helms.get(&experiment.id.to_string()).and_then(|helm| helm.course.moved_at));
             for experiment in &experiments {
+                round.is_paused = round.is_paused || self.is_paused().await?;
                 let old = helms.remove(&experiment.id.to_string()).unwrap_or_default();
                 let outcome = self
                     .run(&mut round, experiment, by_target.entry(experiment.subject.clone()).or_default(), &old)
@@ -205,11 +209,33 @@ impl Recommender {
                 if old.version != version {
                     helm.course.try_again();
                 }
+                if let Some(owner) = other_owner(vpa) {
+                    let helm =
+                        Helm { course: Default::default(), observed: Default::default(), is_foreign: true, ..helm };
+                    self.save(&old, &situated(helm, Standing::Blocked, owner.notice()), None).await?;
+                    continue;
+                }
+                // The other install's last move is unknown, so it waits out a cool-down.
+                if std::mem::take(&mut helm.is_foreign) {
+                    helm.course.moved_at = Some(self.instance.clock.now());
+                }
+                round.is_paused = round.is_paused || self.is_paused().await?;
                 let outcome = self.serve(&mut round, vpa, &by_target[&helm.target], &old, helm.clone()).await;
                 self.absorb(outcome, helm).await?;
             }
         }
         self.retire(helms.into_values().filter(|_| !has_unread)).await
+    }
+
+    /// Returns which of VPA's webhook and updater is down, if one is and it matters.
+    async fn watch_appliers(&self, is_relied_on: bool) -> Option<String> {
+        let appliers = if is_relied_on && self.instance.is_live() { Some(self.site.appliers().await) } else { None };
+        match &appliers {
+            Some(appliers) => self.instance.report(appliers.check(Verdict::Degraded)),
+            None => self.instance.withdraw_report("VPA"),
+        }
+        self.site.last_appliers.send_replace(appliers.clone());
+        appliers?.outage()
     }
 
     /// One VPA's refusal is shown on it, and stops no other.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::vpa::{self, EXPERIMENT, IN_PLACE, INSTALLATION};
 use super::{Recommender, Vpa};
-use crate::cluster::{Address, ClusterError, ClusterResult, Json, Write};
+use crate::cluster::{Address, ClusterError, ClusterResult, Json, Write, conditional};
 use crate::store::Batch;
 use crate::{SYSTEM_NAME, audit};
 
@@ -42,11 +42,11 @@ impl Recommender {
         is_paused: bool,
     ) -> ClusterResult<Vpa> {
         let mode = vpa::update_mode(experiment.mode, Some(workload), is_paused);
-        let mut wanted = vpa::manifest(workload, rules, mode, &self.site.options.recommender_name);
+        let mut wanted = vpa::manifest(workload, rules, mode, self.site.options.name());
         let mut annotations =
             existing.and_then(|vpa| vpa.0["metadata"].get("annotations").cloned()).unwrap_or(json!({}));
         (annotations[INSTALLATION], annotations[EXPERIMENT]) =
-            (json!(self.site.installation()), json!(experiment.id.to_string()));
+            (json!(self.site.installation.id()), json!(experiment.id.to_string()));
         let Some(existing) = existing else {
             wanted["metadata"]["annotations"] = annotations;
             wanted["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "plimsoll"});
@@ -83,7 +83,8 @@ impl Recommender {
     /// Stops evictions by a VPA that cannot be steered just now.
     pub(super) async fn disarm(&self, vpa: &Vpa) -> ClusterResult<()> {
         if vpa.update_mode() != "Initial" {
-            let patch = vpa.patch([("/spec/updatePolicy", vpa::update_policy("Initial"))]);
+            // Whatever else has been written to it since it was listed.
+            let patch = conditional(&Value::Null, [("/spec/updatePolicy", vpa::update_policy("Initial"))]);
             self.site.cluster.patch(&Address::of(&vpa.0), patch, Write::Real).await?;
             self.note("vpa.updated", vpa, vpa.update_mode(), "Initial").await;
         }
@@ -102,13 +103,17 @@ impl Recommender {
             None => json!({"type": "RecommendationProvided", "status": "False", "reason": situation.standing.label()}),
         };
         let known = &vpa.0["status"];
-        if known.get("recommendation") == recommendation.as_ref()
+        let is_served = vpa.is_served_by(self.site.options.name());
+        if is_served == vpa.owner().is_some()
+            && known.get("recommendation") == recommendation.as_ref()
             && ["type", "status", "reason"].iter().all(|field| known["conditions"][0][field] == condition[field])
         {
             return Ok(());
         }
         condition["lastTransitionTime"] = json!(self.instance.clock.moment());
-        let mut status = json!({"conditions": [condition]});
+        let owner = is_served.then(|| vpa.owner().unwrap_or_else(|| self.site.installation.as_owner()));
+        let conditions: Value = [condition].into_iter().chain(owner.as_ref().map(vpa::owner_condition)).collect();
+        let mut status = json!({"conditions": conditions});
         if let Some(recommendation) = recommendation {
             status["recommendation"] = recommendation;
         }

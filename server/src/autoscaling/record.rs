@@ -22,6 +22,8 @@ pub struct Helm {
     pub course: Course,
     pub situation: Situation,
     pub is_in_force: bool,
+    /// Whether another install serves this VPA.
+    pub is_foreign: bool,
     pub observed: Observation,
     /// The change that was proposed for limits that have to rise, and those limits.
     pub limit_change: Option<(u64, String)>,

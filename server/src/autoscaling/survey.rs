@@ -2,66 +2,38 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use plimsoll_engine::inventory::{Inventory, Workload};
 use plimsoll_engine::steering::{forecast, rules_of};
 use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
 use plimsoll_model::{CheckKind, Mode, Review, Settings};
-use serde::{Deserialize, Serialize};
+
 use serde_json::Value;
 use tokio::sync::watch;
 
 use super::vpa::{self, EXPERIMENT, IN_PLACE, INSTALLATION};
-use super::{AutomationOptions, Vpa};
-use crate::access::secrets;
-use crate::clock::Clock;
-use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
-use crate::store::{Batch, Document, Store};
-
-/// The updater skips its round when the webhook's Lease is older than this.
-const LEASE_SECONDS: i64 = 60;
-
-#[derive(Serialize, Deserialize)]
-struct Installation(String);
-
-impl Document for Installation {
-    const COLLECTION: &str = "installation";
-
-    fn name(&self) -> String {
-        String::new()
-    }
-}
+use super::{Appliers, AutomationOptions, Vpa};
+use crate::cluster::{Cluster, ClusterError, ClusterResult, Kind, Write};
+use crate::ownership::Installation;
 
 pub struct VpaSite {
     pub cluster: Arc<dyn Cluster>,
     pub options: AutomationOptions,
-    installation: watch::Sender<String>,
+    pub installation: Arc<Installation>,
+    /// As the recommender last found them, while any VPA depends on them.
+    pub last_appliers: watch::Sender<Option<Appliers>>,
 }
 
 impl VpaSite {
-    pub async fn open(store: &Store, cluster: Arc<dyn Cluster>, options: AutomationOptions) -> Result<Self> {
-        store.commit(Batch::default().insert(&Installation(secrets::random()[..16].into()))).await?;
-        let site = Self { cluster, options, installation: watch::Sender::default() };
-        site.reload(store).await.map(|()| site)
-    }
-
-    /// A restore brings the backup's.
-    pub async fn reload(&self, store: &Store) -> Result<()> {
-        store.get::<Installation>("").await?.into_iter().for_each(|own| _ = self.installation.send_replace(own.0));
-        Ok(())
-    }
-
-    pub fn installation(&self) -> String {
-        self.installation.borrow().clone()
-    }
-
     pub async fn list(&self) -> ClusterResult<Vec<Vpa>> {
         Ok(self.cluster.list(&Kind::VPA, None).await?.into_iter().map(Vpa).collect())
     }
 
     /// The experiment of this database that the VPA was made for.
     pub fn experiment_of(&self, vpa: &Vpa) -> Option<i64> {
-        vpa.annotation(EXPERIMENT).filter(|_| vpa.annotation(INSTALLATION) == Some(&self.installation()))?.parse().ok()
+        vpa.annotation(EXPERIMENT)
+            .filter(|_| vpa.annotation(INSTALLATION) == Some(&self.installation.id()))?
+            .parse()
+            .ok()
     }
 
     /// Why an experiment may not have a VPA beside `others`, which are those on its target.
@@ -72,7 +44,7 @@ impl VpaSite {
         others.into_iter().find(is_rival).map(|vpa| {
             let hint = match vpa.annotation(INSTALLATION) {
                 _ if vpa.is_kruizes() => "It is Kruize's: stop Kruize, and set this experiment to adopt it.",
-                Some(installation) if installation != self.installation() => {
+                Some(installation) if installation != self.installation.id() => {
                     "It belongs to a Plimsoll with another database."
                 }
                 _ => "Two on one target would compete.",
@@ -92,44 +64,8 @@ impl VpaSite {
         }
     }
 
-    /// Whether the two programs that apply a recommendation are alive.
-    pub async fn appliers(&self) -> Review {
-        let namespace = &self.options.vpa_namespace;
-        let lease =
-            Address { kind: Kind::LEASE, namespace: namespace.clone(), name: "vpa-admission-controller".into() };
-        let is_updater = |pod: &Value| {
-            let is_ready =
-                pod["status"]["conditions"].items().iter().any(|own| own["type"] == "Ready" && own["status"] == "True");
-            let labels = pod.labels();
-            is_ready
-                && ["app", "app.kubernetes.io/component"]
-                    .iter()
-                    .any(|key| labels.get(*key).is_some_and(|value| value.ends_with("updater")))
-        };
-        let (outcome, message) = match (
-            self.cluster.get(&lease).await,
-            self.cluster.list(&Kind::POD, Some(namespace)).await,
-        ) {
-            (Ok(lease), _)
-                if lease.as_ref().and_then(|own| own["spec"]["renewTime"].time())
-                    < Some(Clock::default().now() - LEASE_SECONDS) =>
-            {
-                (
-                    Warn,
-                    format!(
-                        "VPA's webhook is absent or dead: it holds no fresh Lease in {namespace}. Until it does, no pod is changed."
-                    ),
-                )
-            }
-            (Ok(_), Ok(pods)) if pods.iter().any(is_updater) => (Pass, "VPA's webhook and updater are running.".into()),
-            (Ok(_), Ok(_)) => {
-                (Warn, format!("No updater of VPA's is ready in {namespace}, so only new pods get the values."))
-            }
-            (Err(error), _) | (_, Err(error)) => {
-                (NotRun, format!("Whether VPA's webhook and updater run is unknown: {error}."))
-            }
-        };
-        Review::new(CheckKind::Vpa, outcome, message)
+    pub async fn appliers(&self) -> Appliers {
+        Appliers::probe(&*self.cluster, &self.options.appliers.vpa_namespace).await
     }
 
     /// The VPA that the experiment would get, and the checks on it.
@@ -141,12 +77,8 @@ impl VpaSite {
         vpas: &[Vpa],
     ) -> (Value, Vec<Review>) {
         let rules = rules_of(inventory, workload, settings);
-        let mut manifest = vpa::manifest(
-            workload,
-            &rules,
-            vpa::update_mode(mode, Some(workload), false),
-            &self.options.recommender_name,
-        );
+        let mut manifest =
+            vpa::manifest(workload, &rules, vpa::update_mode(mode, Some(workload), false), self.options.name());
         let mut trial = manifest.clone();
         // Under a name of its own, since the real one may exist.
         trial["metadata"]["name"] = format!("plimsoll-trial-{id}").into();

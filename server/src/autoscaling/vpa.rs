@@ -6,10 +6,13 @@ use plimsoll_model::{Mode, WorkloadId, format};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::{Json, Kind, conditional};
+use crate::ownership::Owner;
 
 /// Names the database whose experiment this is, so that another Plimsoll never takes it for an orphan of its own.
 pub const INSTALLATION: &str = "plimsoll.io/installation";
 pub const EXPERIMENT: &str = "plimsoll.io/experiment";
+/// The condition that names the install that serves a user's VPA, of which only the status is ever written.
+const OWNER: &str = "PlimsollOwner";
 pub const IN_PLACE: &str = "InPlaceOrRecreate";
 
 #[derive(Clone)]
@@ -50,6 +53,29 @@ impl Vpa {
         self.0["spec"]["recommenders"][0]["name"].text()
     }
 
+    /// Whether a user wrote it, and named this recommender.
+    pub fn is_served_by(&self, recommender: &str) -> bool {
+        self.recommender() == recommender && self.annotation(INSTALLATION).is_none()
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        let condition = self.0["status"]["conditions"].items().iter().find(|condition| condition["type"] == OWNER)?;
+        Some(Owner { installation: condition["reason"].text().into(), host: condition["message"].text().into() })
+    }
+
+    /// A patch of the status.
+    pub fn owned_by(&self, owner: &Owner) -> json_patch::Patch {
+        let mut status = self.0["status"].clone();
+        let others = status["conditions"].items().iter().filter(|condition| condition["type"] != OWNER);
+        status["conditions"] = others.cloned().chain([owner_condition(owner)]).collect();
+        self.patch([("/status", status)])
+    }
+
+    /// Whether a pod can lie outside its recommendation.
+    pub fn has_bounds(&self) -> bool {
+        self.0["status"]["recommendation"]["containerRecommendations"][0].get("lowerBound").is_some()
+    }
+
     pub fn is_kruizes(&self) -> bool {
         self.recommender().eq_ignore_ascii_case("kruize")
     }
@@ -88,6 +114,10 @@ impl Vpa {
     pub fn patch(&self, fields: impl IntoIterator<Item = (&'static str, Value)>) -> json_patch::Patch {
         conditional(&self.0, fields)
     }
+}
+
+pub fn owner_condition(owner: &Owner) -> Value {
+    json!({"type": OWNER, "status": "True", "reason": owner.installation, "message": owner.host})
 }
 
 /// `Initial` touches no running pod, which is also what a Job needs.

@@ -122,10 +122,12 @@ impl BufferDesk {
                 let (metadata, mut spec) =
                     (json!({"generateName": "buffer-", "namespace": namespace}), chunk.template.clone());
                 // What is kept of a template has no images or volume sources, so its containers are a placeholder's.
+                let placeholder = self.pause().await?;
                 let pause = |own: &Value| {
-                    let mut container = self.pause(own["resources"].clone());
-                    (container["name"], container["restartPolicy"]) =
-                        (own["name"].clone(), own["restartPolicy"].clone());
+                    let mut container = placeholder.clone();
+                    for field in ["name", "resources", "restartPolicy"] {
+                        container[field] = own[field].clone();
+                    }
                     container
                 };
                 for list in ["containers", "initContainers"] {

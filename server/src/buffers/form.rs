@@ -85,6 +85,23 @@ fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option
     Ok(Some(json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": {"spec": spec}})))
 }
 
+/// The template, and the paths at which the form sets one that exists. Everything else in that one is its owner's.
+pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Value, Vec<Path>)> {
+    let Some(live) = live else { return Ok((wanted, Vec::new())) };
+    let [container] = live["template"]["spec"]["containers"].items() else {
+        return invalid(format!(
+            "PodTemplate {} has several containers. Leave CPU and memory empty to use it as it is, or name a new template.",
+            live.name()
+        ));
+    };
+    let spec = &mut wanted["template"]["spec"];
+    spec["containers"][0]["name"] = container["name"].clone();
+    let requests = format!("template>spec>containers>[{}]>resources>requests", container["name"].text());
+    let mut paths = vec![path(&format!("{requests}>cpu")), path(&format!("{requests}>memory"))];
+    paths.extend(spec.get("nodeSelector").map(|_| path("template>spec>nodeSelector")));
+    Ok((wanted, paths))
+}
+
 /// The buffer, and the PodTemplate if the form describes one. A plain count is still to be filled in.
 pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value, Option<Value>)> {
     let (namespace, own) = (name("namespace", &form.namespace)?, name("name", &form.name)?);

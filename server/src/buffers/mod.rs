@@ -21,12 +21,12 @@ use plimsoll_engine::time::{Slot, slot_at};
 use plimsoll_engine::usage::{Column, ContainerId, Usage};
 use plimsoll_model::{Field, Provider, WorkloadId};
 pub use resource::PLAN;
-use tokio::sync::watch;
+use tokio::sync::{OnceCell, watch};
 
 use crate::changes::ChangeDesk;
 use crate::cluster::{
     Address, ClusterError, ClusterResult, Json, Kind, SectionState, Sections, Write, build_inventory, conditional,
-    why_unread,
+    release_fields, why_unread,
 };
 use crate::telemetry::reconciled;
 
@@ -84,6 +84,7 @@ pub struct BufferDesk {
     changes: Arc<ChangeDesk>,
     options: BufferOptions,
     standing: watch::Sender<Arc<Standing>>,
+    is_on_openshift: OnceCell<bool>,
 }
 
 impl BufferDesk {
@@ -93,7 +94,7 @@ impl BufferDesk {
             note: "The cluster's buffers have not been read yet.".into(),
             buffers: Vec::new(),
         };
-        Self { changes, options, standing: watch::Sender::new(Arc::new(standing)) }
+        Self { changes, options, standing: watch::Sender::new(Arc::new(standing)), is_on_openshift: OnceCell::new() }
     }
 
     pub fn rows(&self) -> Vec<plimsoll_model::BufferRow> {
@@ -234,7 +235,7 @@ impl BufferDesk {
             (own.object["spec"]["replicas"].to_string(), conditional(&own.object, [("/spec/replicas", count.into())]));
         own.object = self.changes.cluster.patch(&Address::of(&own.object), patch, Write::Real).await?;
         self.record("buffer.counted", (&own.row.namespace, &own.row.name), before, count.to_string()).await;
-        Ok(())
+        release_fields(&*self.changes.cluster, &own.object).await
     }
 }
 

@@ -29,23 +29,33 @@ pub fn is_placeholder(deployment: &Value) -> bool {
 }
 
 impl BufferDesk {
-    pub(super) fn pause(&self, resources: Value) -> Value {
-        let security = json!({
-            "runAsNonRoot": true, "runAsUser": 65535, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
+    /// A placeholder's container, as yet without resources.
+    pub(super) async fn pause(&self) -> ClusterResult<Value> {
+        let detect =
+            async || match self.changes.cluster.locate("security.openshift.io", "SecurityContextConstraints").await {
+                Err(error @ ClusterError::Unreachable(_)) => Err(error),
+                located => Ok(located.is_ok()),
+            };
+        let mut security = json!({
+            "runAsNonRoot": true, "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
         });
-        json!({"name": "pause", "image": self.options.buffer_image, "resources": resources, "securityContext": security})
+        // OpenShift gives each namespace a range of IDs, and refuses any other.
+        if !*self.is_on_openshift.get_or_try_init(detect).await? {
+            security["runAsUser"] = 65535.into();
+        }
+        Ok(json!({"name": "pause", "image": self.options.buffer_image, "securityContext": security}))
     }
 
     /// None of the workload's labels are copied, so that no Service, budget or HPA selects a placeholder.
-    fn manifest(&self, own: &Assessed, chunk: &Chunk) -> Value {
+    fn manifest(&self, own: &Assessed, chunk: &Chunk, mut container: Value) -> Value {
         let (name, requests) = (name(&own.object), chunk.shape.requests());
         let extended: Value =
             chunk.shape.extended.iter().map(|(name, count)| (name.clone(), format!("{count:.0}"))).collect();
         let mut all = extended.clone();
         (all["cpu"], all["memory"]) =
             (format::cpu_quantity(requests.cores).into(), format::memory_quantity(requests.bytes as u64).into());
-        let container = self.pause(json!({"requests": all, "limits": extended}));
+        container["resources"] = json!({"requests": all, "limits": extended});
         let labels = json!({BUFFER_LABEL: name});
         let template = json!({
             "metadata": {"labels": labels, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
@@ -137,7 +147,7 @@ impl BufferDesk {
     }
 
     pub(super) async fn hold(&self, own: &Assessed, chunk: &Chunk, old: Option<&Value>) -> ClusterResult<()> {
-        let (mut wanted, cluster) = (self.manifest(own, chunk), &self.changes.cluster);
+        let (mut wanted, cluster) = (self.manifest(own, chunk, self.pause().await?), &self.changes.cluster);
         let essence =
             |object: &Value| (object["spec"]["replicas"].clone(), object["metadata"]["annotations"][SHAPE].clone());
         match old {

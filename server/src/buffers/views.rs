@@ -16,7 +16,7 @@ use super::assessing::{Assessed, Assessor};
 use super::chunk::{Chunk, workload_of};
 use super::{BufferDesk, bursts, form, resource};
 use crate::charting::{Unit, finish, line, thinned, time_frame};
-use crate::cluster::{Json, Kind};
+use crate::cluster::{Address, Json, Kind};
 use crate::{input, internal};
 
 /// Nodes and NodePools are for those who may see all namespaces.
@@ -153,7 +153,13 @@ impl Buffers for BufferDesk {
         let chunk = chunk.map_err(AppError::Invalid)?.shape.requests();
         let cost = self.changes.pricing.prices().monthly(chunk * row.count as f64);
         let title = format!("Buffer {}: {} × {}, about {cost} a month", row.name, row.count, chunk.describe());
-        let template = template.map(|own| (own, vec![vec!["template".into(), "spec".into()]]));
+        let template = match template {
+            Some(template) => {
+                let live = self.changes.live(&Address::of(&template)).await?;
+                Some(form::template_edit(template, live.as_ref())?)
+            }
+            None => None,
+        };
         self.changes
             .propose_objects(caller, title, template.into_iter().chain([(object, form::paths())]).collect())
             .await

@@ -8,6 +8,7 @@ use plimsoll_model::{
 
 use super::record::Change;
 use super::{ChangeDesk, fields, objects, proposing, unreachable};
+use crate::access::former;
 use crate::cluster::{Address, Json};
 use crate::store::{Batch, Stored};
 use crate::{clock, input, internal};
@@ -19,6 +20,8 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
     use ChangeState::{Applying, Approved, AwaitingGit, Draft, Proposed};
     let summary = &change.summary;
     let is_author = summary.author == caller.name;
+    // It may be the same person, whose account was deleted and made again.
+    let needs_another = (is_author || summary.author == former(&caller.name)) && !self_approval;
     let role = match action {
         Approve | Reject | Schedule => Role::Approver,
         Stop | Withdraw if !is_author => Role::Approver,
@@ -52,10 +55,10 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
             summary.state.label()
         ))),
         Submit if !is_author => Err(AppError::Forbidden("Only its author may edit or submit a draft.".into())),
-        Approve if is_author && !self_approval => {
+        Approve if needs_another && !change.needs_no_second_review => {
             Err(AppError::Forbidden("You proposed this change, so someone else must approve it.".into()))
         }
-        Schedule if is_author && !self_approval && summary.approver.as_ref() != Some(&caller.name) => {
+        Schedule if needs_another && summary.approver.as_ref() != Some(&caller.name) => {
             Err(AppError::Forbidden("The window is part of the approval, so someone else must move it.".into()))
         }
         _ => Ok(()),
@@ -178,7 +181,7 @@ impl ChangeDesk {
     }
 
     /// Adds the reverse change to `batch`. An approver's needs no review, since it restores what was there; the undo
-    /// of an undo does.
+    /// of an undo does. One that overrides a block waits until the approver has seen that.
     async fn undo(&self, caller: &Caller, change: &mut Change, batch: &mut Batch) -> AppResult<u64> {
         if let Some(earlier) = change.summary.undone_by {
             let Stored { value: earlier, .. } = self.load(caller, earlier).await?;
@@ -223,16 +226,20 @@ impl ChangeDesk {
         }
         let mut undo = Change { wave_size: change.wave_size, ..self.blank(caller, change.basis, items, left_out) };
         proposing::leave_out(&mut undo, |_| None)?;
+        let mut as_any_other = undo.clone();
+        self.check(&mut as_any_other, |_| true).await?;
         undo.summary.undoes = Some(change.summary.id);
         undo.summary.namespaces.clone_from(&change.summary.namespaces);
         undo.summary.title = format!("Undo: {}", change.summary.title.chars().take(194).collect::<String>());
         self.check(&mut undo, |_| true).await?;
+        undo.waived = waived(&as_any_other, &undo);
         undo.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
         undo.summary.state = ChangeState::Proposed;
         undo.log(batch, self.clock(), caller, "proposed", "");
         let is_approver = permit(&undo, caller, ChangeAction::Approve, true).is_ok();
         let is_shutdown = undo.items.iter().any(|own| crate::idle::switch::turns_off(own) == Some(true));
-        if is_approver && !is_shutdown && change.summary.undoes.is_none() && undo.summary.blocked == 0 {
+        undo.needs_no_second_review = is_approver && !is_shutdown && change.summary.undoes.is_none();
+        if undo.needs_no_second_review && undo.summary.blocked == 0 && undo.waived.is_empty() {
             undo.summary.approver = Some(caller.name.clone());
             undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");
         }
@@ -246,6 +253,17 @@ impl ChangeDesk {
         change.summary.undone_by = Some(undo.summary.id);
         Ok(undo.summary.id)
     }
+}
+
+/// The blocks of the strict check that the undo's own check let pass.
+fn waived(strict: &Change, undo: &Change) -> Vec<String> {
+    let mut findings = Vec::new();
+    for (strict, item) in strict.items.iter().zip(&undo.items) {
+        let blocks = strict.checks.iter().filter(|review| review.outcome == Outcome::Block);
+        let passed = blocks.filter(|review| !item.checks.contains(review));
+        findings.extend(passed.map(|review| format!("{}: {}", strict.workload, review.message)));
+    }
+    findings
 }
 
 /// Puts back the touched fields only: the others may have been changed since, by someone else.

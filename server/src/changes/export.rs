@@ -2,113 +2,132 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{ContainerEdit, ExportFormat, GitExport, Item, LeftOut, Operation, WorkloadId};
+use plimsoll_model::{ExportFormat, FieldEdit, GitExport, Item, LeftOut, Operation, WorkloadId};
 use serde_json::{Value, json};
 
-use super::fields;
+use super::concealing::has_hidden;
+use super::kustomize::{self, Folder};
 use super::manifest::{self, yaml};
-use crate::cluster::{Address, Json, Kind, Sections, quantities};
+use super::objects;
+use crate::cluster::{Address, Json, Sections};
 
 const VALUES_PATH: &str = "plimsoll.io/helm-values-path";
 
-/// As a patch, a manifest must name the old GPU resource to remove it.
-fn mark_removed(before: &Value, after: &mut Value) {
+/// As a patch, a manifest must name a field to remove it. Only lists that are merged by name are entered.
+fn mark_removed(before: &Value, after: &mut Value, merges_lists: bool) {
     match (before, after) {
         (Value::Object(old), Value::Object(new)) => {
-            old.iter().for_each(|(name, value)| mark_removed(value, new.entry(name).or_insert(Value::Null)))
+            for (name, value) in old {
+                mark_removed(value, new.entry(name).or_insert(Value::Null), merges_lists);
+            }
         }
-        (Value::Array(old), Value::Array(new)) => old.iter().zip(new).for_each(|(old, new)| mark_removed(old, new)),
+        (Value::Array(old), Value::Array(new)) if merges_lists => {
+            old.iter().zip(new).for_each(|(old, new)| mark_removed(old, new, merges_lists))
+        }
         _ => {}
     }
 }
 
+struct Exporter {
+    format: ExportFormat,
+    documents: BTreeMap<String, Value>,
+    /// Kustomize's, by the start of their files' paths.
+    folders: BTreeMap<String, Folder>,
+}
+
 pub fn export(items: &[Item], format: ExportFormat, objects: &Sections) -> GitExport {
-    let operated = |item: &Item| {
-        let operation = item.operation.as_ref().filter(|own| **own != Operation::Drain && !item.is_cut())?;
-        let [before, mut after] = super::objects::sides(item, operation);
-        if let (true, Some(before), Some(after)) = (item.is_swap(), before, &mut after) {
-            mark_removed(&before, after);
-        }
-        Some((
-            path_of(&WorkloadId {
-                namespace: item.workload.namespace.replace('*', "cluster"),
-                ..item.workload.clone()
-            }),
-            after?,
-        ))
-    };
-    let mut documents: BTreeMap<String, Value> = items.iter().filter_map(operated).collect();
-    let mut items: Vec<_> = items.iter().filter(|item| item.edits().next().is_some()).collect();
+    let mut exporter = Exporter { format, documents: BTreeMap::new(), folders: BTreeMap::new() };
+    let mut items: Vec<_> = items.iter().collect();
     items.sort_by_key(|item| &item.target.id);
     let mut left_out = Vec::new();
     for item in items {
-        let (id, object) = (&item.target.id, objects.object(&Address::from(&item.target)).unwrap_or_default());
-        let added = match format {
-            ExportFormat::Kustomize => add_patch(&mut documents, "kustomization.yaml".into(), item, &object, true),
-            ExportFormat::KustomizeByNamespace => add_patch(
-                &mut documents,
-                format!("{}/kustomization.yaml", file_name(&id.namespace)),
-                item,
-                &object,
-                false,
-            ),
-            ExportFormat::Helm => add_values(&mut documents, item, &object),
-            ExportFormat::Yaml => {
-                documents.insert(path_of(id), manifest::object(item, |edit| manifest::whole(&edit.after)));
-                Ok(())
-            }
+        let added = match &item.operation {
+            Some(Operation::Drain | Operation::Partition { .. }) => Ok(()),
+            Some(operation) => exporter.add_operation(item, operation),
+            None if item.edits().next().is_none() => Ok(()),
+            None => exporter.add_resources(item, &objects.object(&Address::from(&item.target)).unwrap_or_default()),
         };
         left_out.extend(added.err().map(|reason| LeftOut { workload: item.workload.clone(), reason }));
     }
-    GitExport { files: documents.into_iter().map(|(path, document)| (path, yaml(&document))).collect(), left_out }
+    let mut files = exporter.documents.into_iter().map(|(path, document)| (path, yaml(&document))).collect();
+    for (prefix, folder) in exporter.folders {
+        folder.write(&prefix, &mut files);
+    }
+    GitExport { files, left_out }
+}
+
+impl Exporter {
+    fn is_kustomize(&self) -> bool {
+        matches!(self.format, ExportFormat::Kustomize | ExportFormat::KustomizeByNamespace)
+    }
+
+    fn folder(&mut self, item: &Item) -> &mut Folder {
+        let is_split = self.format == ExportFormat::KustomizeByNamespace;
+        let prefix = if is_split { format!("{}/", folder_name(&item.workload)) } else { String::new() };
+        self.folders.entry(prefix).or_default()
+    }
+
+    fn add_patch(&mut self, item: &Item, patch: Value) {
+        let with_namespace = self.format == ExportFormat::Kustomize;
+        self.folder(item).add_patch(item, patch, with_namespace);
+    }
+
+    fn add_resources(&mut self, item: &Item, object: &Value) -> Result<(), String> {
+        match self.format {
+            ExportFormat::Kustomize | ExportFormat::KustomizeByNamespace => {
+                self.add_patch(item, kustomize::resources_patch(item, object)?)
+            }
+            ExportFormat::Helm => add_values(&mut self.documents, item, object)?,
+            ExportFormat::Yaml => {
+                let document = manifest::object(item, |edit| manifest::whole(&edit.after));
+                self.documents.insert(path_of(&item.target.id), document);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_operation(&mut self, item: &Item, operation: &Operation) -> Result<(), String> {
+        let [before, after] = objects::sides(item, operation);
+        let mut after = after.ok_or("It is to be deleted: remove its manifest.")?;
+        if has_hidden(&after) {
+            return Err(
+                "Some of its values are hidden. Only its author and approvers get them, until it is written.".into()
+            );
+        }
+        let names_members = |field: &FieldEdit| field.path.iter().any(|name| name.starts_with('['));
+        let merges_lists = matches!(operation, Operation::Edit { fields } if fields.iter().any(names_members));
+        if let Some(before) = &before {
+            mark_removed(before, &mut after, merges_lists);
+        }
+        if self.is_kustomize() && before.is_some() {
+            if merges_lists && !kustomize::is_built_in(item) {
+                return Err(
+                    "Kustomize would replace its whole list of containers. Merge the YAML export by hand.".into()
+                );
+            }
+            self.add_patch(item, after);
+            return Ok(());
+        }
+        let path = path_of(&item.workload);
+        if self.is_kustomize() {
+            self.folder(item).add_resource(path.clone());
+        }
+        self.documents.insert(path, after);
+        Ok(())
+    }
+}
+
+fn folder_name(id: &WorkloadId) -> String {
+    file_name(&id.namespace.replace('*', "cluster"))
 }
 
 fn path_of(id: &WorkloadId) -> String {
-    format!("{}/{}-{}.yaml", file_name(&id.namespace), file_name(&id.kind.to_lowercase()), file_name(&id.name))
+    format!("{}/{}-{}.yaml", folder_name(id), file_name(&id.kind.to_lowercase()), file_name(&id.name))
 }
 
 /// Names come from the cluster, and must not lead out of the folder.
 fn file_name(name: &str) -> String {
     name.trim_start_matches('.').replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
-}
-
-fn add_patch(
-    documents: &mut BTreeMap<String, Value>,
-    path: String,
-    item: &Item,
-    object: &Value,
-    with_namespace: bool,
-) -> Result<(), String> {
-    let id = &item.target.id;
-    let gvk = Address::from(&item.target).kind.group_version_kind();
-    // A target's name is a regular expression.
-    let mut target = json!({"group": gvk.group, "kind": id.kind, "name": id.name.replace('.', "\\.")});
-    let mut merge = manifest::object(item, manifest::changed);
-    if with_namespace {
-        target["namespace"] = json!(id.namespace);
-    }
-    merge["metadata"] = json!({"name": id.name});
-    let is_built_in = Kind::built_in().any(|kind| kind.api_version == item.target.api_version);
-    let patch = if is_built_in { merge } else { operations(item, object)? };
-    let component = json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "patches": []});
-    let patches = documents.entry(path).or_insert(component)["patches"].as_array_mut().expect("it was made an array");
-    patches.push(json!({"patch": yaml(&patch), "target": target}));
-    Ok(())
-}
-
-/// Kustomize would replace a custom kind's whole list of containers, so each one is reached by its place.
-fn operations(item: &Item, object: &Value) -> Result<Value, String> {
-    let mut operations = Vec::new();
-    for edit in item.edits() {
-        let found = fields::container(object, &item.target, edit.list(), &edit.container);
-        let (index, container) = found.ok_or_else(|| format!("Container {} is gone.", edit.container))?;
-        let path = format!("/{}/{}/{index}", item.target.path.join("/"), edit.list());
-        // All four settings as they were reviewed, whatever the object has now.
-        let whole = ContainerEdit { before: quantities(&container["resources"]), ..edit.clone() };
-        operations.push(json!({"op": "test", "path": format!("{path}/name"), "value": edit.container}));
-        operations.push(json!({"op": "add", "path": format!("{path}/resources"), "value": fields::edited(&container["resources"], &whole)}));
-    }
-    Ok(operations.into())
 }
 
 fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Value) -> Result<(), String> {
@@ -145,8 +164,9 @@ fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Val
     Ok(())
 }
 
-/// The files in a tar archive, with a note on what was left out.
-pub fn archive(export: &GitExport) -> Vec<u8> {
+/// The files in a tar archive, with a note on what was left out. They lie in a folder of their own, so that unpacking
+/// overwrites neither the user's files nor another change's.
+pub fn archive(change: u64, export: &GitExport) -> Vec<u8> {
     let notes: String = export.left_out.iter().map(|left| format!("{}: {}\n", left.workload, left.reason)).collect();
     let note = (!notes.is_empty()).then_some(("LEFT-OUT.txt", &notes));
     let mut archive = tar::Builder::new(Vec::new());
@@ -154,6 +174,7 @@ pub fn archive(export: &GitExport) -> Vec<u8> {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o644);
+        let path = format!("plimsoll-change-{change}/{path}");
         archive.append_data(&mut header, path, content.as_bytes()).expect("the paths are plain and relative");
     }
     archive.into_inner().expect("writing to memory succeeds")

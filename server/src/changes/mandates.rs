@@ -132,7 +132,7 @@ impl ChangeDesk {
             Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),
             Err(error) => unlisted = managers::unlisted(&error),
         }
-        let (appliers, results) = (self.vpa.appliers().await, self.instance.results()?);
+        let (appliers, results) = (self.vpa.appliers().await.review(), self.instance.results()?);
         let (appliers, results, by_target, unlisted) = (&appliers, &results, &by_target, &unlisted);
         let review = async |item: &mut Item| {
             item.checks = vec![appliers.clone()];

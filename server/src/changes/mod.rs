@@ -1,12 +1,14 @@
 //! Proposing, reviewing, applying and undoing changes. docs/changes.md describes the path.
 
 mod checking;
+pub mod concealing;
 mod deciding;
 mod drafting;
 mod drains;
 mod executor;
 pub mod export;
 mod fields;
+mod kustomize;
 mod managers;
 pub mod mandates;
 mod manifest;
@@ -31,7 +33,7 @@ use plimsoll_model::{
     ExportFormat, GitExport, Item, ItemDetail, ItemState, Paged, Proposal, Role,
 };
 use record::Change;
-pub use record::stop_restored;
+pub use record::{redact_stored, rename_author, stop_restored};
 
 use crate::access::Gatekeeper;
 use crate::clock::Clock;
@@ -50,6 +52,7 @@ pub struct ChangeDesk {
     pub pricing: Arc<dyn Pricing>,
     pub options: ExecutorOptions,
     pub vpa: Arc<crate::autoscaling::VpaSite>,
+    pub scalers: crate::scalers::ScalerOptions,
     /// Held during a pass over the changes that are under way.
     pub executing: tokio::sync::Mutex<()>,
     /// Wakes the recommender.
@@ -89,6 +92,17 @@ impl ChangeDesk {
         }
     }
 
+    /// Hooks that are yet to be written are there for their author and for whoever approves them.
+    async fn load_to_show(&self, caller: &Caller, id: u64) -> AppResult<Stored<Change>> {
+        let mut stored = self.load(caller, id).await?;
+        let summary = &stored.value.summary;
+        let role = if summary.author == caller.name { Role::Proposer } else { Role::Approver };
+        if !caller.can_in_all(role, &summary.namespaces) {
+            stored.value.items.iter_mut().for_each(concealing::conceal_item);
+        }
+        Ok(stored)
+    }
+
     /// The change with the items that `page_of` picks.
     pub async fn detail(
         &self,
@@ -96,13 +110,13 @@ impl ChangeDesk {
         id: u64,
         page_of: impl FnOnce(Vec<Item>) -> Paged<Item>,
     ) -> AppResult<ChangeDetail> {
-        let Stored { value: change, revision } = self.load(caller, id).await?;
+        let Stored { value: change, revision } = self.load_to_show(caller, id).await?;
         let self_approval = self.gatekeeper.policy().await?.self_approval;
         let permit = |action| deciding::permit(&change, caller, action, self_approval);
         let actions = ChangeAction::ALL.iter().copied().filter(|&action| permit(action).is_ok()).collect();
         let cannot_approve =
             permit(ChangeAction::Approve).err().filter(|_| change.summary.state == ChangeState::Proposed);
-        let Change { summary, basis, wave_size, mut items, left_out, activity } = change;
+        let Change { summary, basis, wave_size, mut items, left_out, activity, waived, .. } = change;
         let is_troubled = |item: &Item| {
             item.blocker().is_some()
                 || matches!(item.state, ItemState::Stuck | ItemState::Failed | ItemState::Stale | ItemState::Drifted)
@@ -117,6 +131,7 @@ impl ChangeDesk {
             items: page_of(items).map(|item| ItemDetail { diff: manifest::diff(&item), item }),
             left_out,
             activity,
+            waived,
             actions,
             cannot_approve: cannot_approve.map(|refusal| refusal.to_string()),
             prices: self.pricing.prices(),
@@ -176,7 +191,7 @@ impl Changes for ChangeDesk {
     }
 
     async fn export(&self, caller: &Caller, id: u64, format: ExportFormat) -> AppResult<GitExport> {
-        let change = self.load(caller, id).await?.value;
+        let change = self.load_to_show(caller, id).await?.value;
         Ok(export::export(&change.items, format, &self.instance.cache.read()))
     }
 }

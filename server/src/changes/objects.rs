@@ -3,6 +3,7 @@
 use plimsoll_model::{FieldEdit, Item, Operation};
 use serde_json::{Value, json};
 
+use super::concealing::{has_hidden, is_hidden};
 use crate::buffers::PLAN;
 use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
 use crate::gpus::mig_config::CONFIG;
@@ -51,6 +52,7 @@ fn holds(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| holds(&live[name], value)),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| holds(a, b)),
+        (Value::String(_), Value::String(_)) if is_hidden(live) || is_hidden(wanted) => true,
         _ => live == wanted || (live.quantity().is_some() && live.quantity() == wanted.quantity()),
     }
 }
@@ -109,6 +111,9 @@ pub fn edited(live: &Value, fields: &[FieldEdit]) -> Value {
 /// Returns the object as the API server has it afterwards. An edit takes only if nothing else has since `live` was read.
 pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, how: Write) -> ClusterResult<Value> {
     match operation {
+        _ if writes_hidden(operation) => {
+            Err(ClusterError::Refused("it needs values that may be secret, which Plimsoll has not kept".into()))
+        }
         Operation::Create { object } if object["kind"] == "Scaler" => {
             cluster.create(at_current_count(cluster, object.clone()).await?, how).await
         }
@@ -127,6 +132,14 @@ pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, h
         }
         Operation::Delete { .. } if how == Write::Real => cluster.delete(live).await.map(|()| Value::Null),
         Operation::Delete { .. } | Operation::Drain => Ok(live.clone()),
+    }
+}
+
+pub fn writes_hidden(operation: &Operation) -> bool {
+    match operation {
+        Operation::Create { object } => has_hidden(object),
+        Operation::Edit { fields } => fields.iter().any(|field| has_hidden(&field.after)),
+        _ => false,
     }
 }
 

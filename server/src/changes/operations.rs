@@ -15,6 +15,7 @@ use super::{ChangeDesk, managers, unreachable};
 use crate::cluster::{Address, ClusterError, Json, Kind, Write, counts};
 use crate::fleet::node_pool;
 use crate::recommendations::Results;
+use crate::scalers;
 use crate::store::Batch;
 
 /// An object without a namespace needs a role in all of them.
@@ -124,6 +125,12 @@ impl ChangeDesk {
             let live = live.unwrap_or_default();
             item.checks = vec![dry_run];
             item.checks.extend(guard(item, &operation, &live, inventory, results, is_undo));
+            if let Operation::Create { object } = &operation
+                && Kind::of(object) == Kind::SCALER
+                && !objects::writes_hidden(&operation)
+            {
+                item.checks.push(scalers::review_hooks(&*self.cluster, &self.scalers.allow_hook_host, object).await);
+            }
             item.checks.extend(managers::reconciler(&live, None).map(|name| match item.delivery {
                 Delivery::Export => Review::new(
                     CheckKind::Manager,
@@ -155,6 +162,9 @@ impl ChangeDesk {
             );
             let (outcome, message) = match staleness {
                 Some(how) => (Block, how),
+                None if objects::writes_hidden(operation) => {
+                    (Block, "It needs values that may be secret, which Plimsoll has not kept.".into())
+                }
                 None => match objects::write(
                     &*self.cluster,
                     operation,

@@ -96,7 +96,16 @@ impl ChangeDesk {
             undone_by: None,
             halted: None,
         };
-        Change { summary, basis, wave_size: DEFAULT_WAVE_SIZE, items, left_out, activity: Vec::new() }
+        Change {
+            summary,
+            basis,
+            wave_size: DEFAULT_WAVE_SIZE,
+            items,
+            left_out,
+            activity: Vec::new(),
+            waived: Vec::new(),
+            needs_no_second_review: false,
+        }
     }
 
     pub(super) async fn edit_draft(&self, change: &mut Change, edits: DraftEdit) -> AppResult<()> {

@@ -6,9 +6,10 @@ use plimsoll_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::concealing::conceal_item;
 use crate::audit;
 use crate::clock::Clock;
-use crate::store::{Batch, Document};
+use crate::store::{Batch, Document, Store, Stored};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -19,6 +20,12 @@ pub struct Change {
     pub items: Vec<Item>,
     pub left_out: Vec<LeftOut>,
     pub activity: Vec<Activity>,
+    /// For an undo, the findings that would block any other change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waived: Vec<String>,
+    /// Whether it is an approver's undo, which its author may approve.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_no_second_review: bool,
 }
 
 impl Document for Change {
@@ -83,7 +90,48 @@ pub fn stop_restored(collection: &str, body: &mut String) -> anyhow::Result<()> 
     Ok(())
 }
 
+/// Of the changes that mention `kind`. Returns whether any changed.
+pub async fn redact_stored(store: &Store, kind: &str) -> anyhow::Result<bool> {
+    let mut has_changed = false;
+    for (store, id) in store.find_everywhere::<Change>(kind).await? {
+        let Ok(Some(Stored { value: old, revision })) = store.stored::<Change>(&id).await else { continue };
+        let mut change = old.clone();
+        change.conceal();
+        if change != old {
+            let is_saved = store.commit(Batch::default().swap(&change, revision)).await?;
+            anyhow::ensure!(is_saved, "change {id} was updated meanwhile");
+            has_changed = true;
+        }
+    }
+    Ok(has_changed)
+}
+
+/// Of the changes that their author can still edit, withdraw or stop.
+pub async fn rename_author(store: &Store, old: &str, new: &str, batch: &mut Batch) -> anyhow::Result<()> {
+    for summary in store.all::<ChangeSummary>().await? {
+        if summary.author == old
+            && super::is_open(summary.state)
+            && let Ok(Some(Stored { value: mut change, revision })) = store.stored::<Change>(&summary.name()).await
+        {
+            change.summary.author = new.into();
+            change.needs_no_second_review = false;
+            batch.swap(&change, revision).put(&change.summary);
+        }
+    }
+    Ok(())
+}
+
 impl Change {
+    /// Only an object that is still to be created keeps its values.
+    fn conceal(&mut self) {
+        let is_open = super::is_open(self.summary.state);
+        for item in &mut self.items {
+            let is_unwritten = matches!(item.state, ItemState::Pending | ItemState::Writing | ItemState::AwaitingGit);
+            if !(is_open && is_unwritten && matches!(item.operation, Some(Operation::Create { .. }))) {
+                conceal_item(item);
+            }
+        }
+    }
     pub fn any(&self, states: &[ItemState]) -> bool {
         self.items.iter().any(|item| states.contains(&item.state))
     }
@@ -148,6 +196,7 @@ impl Change {
     /// Adds the change to `batch`, which then commits only if the stored one is still at `revision`.
     pub fn save(&mut self, batch: &mut Batch, clock: &Clock, revision: i64) {
         self.sum_up();
+        self.conceal();
         self.summary.updated_at = clock.moment();
         batch.swap(self, revision).put(&self.summary);
     }

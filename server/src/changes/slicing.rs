@@ -13,16 +13,17 @@ use plimsoll_model::{CheckKind, Delivery, Disruption, Item, Operation, Pin, PinK
 
 use super::record::Change;
 use super::{ChangeDesk, unreachable};
-use crate::cluster::{ClusterError, Write};
+use crate::cluster::{ClusterError, Kind, Write};
 use crate::fleet::why_no_plan;
 use crate::gpus::mig_config::{self, STATE};
+use crate::gpus::replacement::{self, Slice};
 use crate::gpus::slicers;
 use crate::instance::Instance;
 use crate::recommendations::Results;
 
 const PODS_NAMED: usize = 12;
 
-fn step(item: &Item) -> Step {
+pub(super) fn step(item: &Item) -> Step {
     let fields = match &item.operation {
         Some(Operation::Partition { after, .. }) => {
             let offers = after.offers.iter().map(|(name, &count)| (name.clone(), count.into())).collect();
@@ -211,6 +212,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
         _ => None,
     };
     let (mut rehearsal, swapped) = (Rehearsal::new(inventory), items.iter().filter_map(selected).collect());
+    rehearsal.expect(&items.iter().map(step).collect::<Vec<_>>());
     let (at_the_start, mut displaced, mut taken) = (rehearsal.homeless(), Vec::new(), Vec::new());
     for (index, item) in items.iter_mut().enumerate() {
         if item.is_cut() {
@@ -250,6 +252,34 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
 }
 
 impl ChangeDesk {
+    /// Whether Karpenter could replace the nodes that each swap's pods will run on.
+    async fn review_replacements(&self, change: &mut Change, inventory: &Inventory) {
+        let pools: Vec<_> = self.instance.cache.read().objects(&Kind::NODE_POOL).into_iter().flatten().collect();
+        if pools.is_empty() || change.summary.undoes.is_some() {
+            return;
+        }
+        let overlays = match self.instance.is_live() {
+            true => self.cluster.list(&Kind::NODE_OVERLAY, Some("")).await,
+            false => Err(ClusterError::Simulated),
+        };
+        let afterwards = tokio::task::block_in_place(|| {
+            let mut rehearsal = Rehearsal::new(inventory);
+            for item in change.items.iter().filter(|item| item.is_cut()) {
+                rehearsal.take(&step(item));
+            }
+            rehearsal
+        });
+        for item in &mut change.items {
+            let swap = step(item);
+            let slice = match &swap {
+                Step::Swap { product: Some(Some(product)), .. } if product.contains("-MIG-") => Slice::Product(product),
+                Step::Swap { resource, .. } if resource != GPU => Slice::Resource(resource),
+                _ => continue,
+            };
+            let hosts: Vec<_> = Rehearsal::hosts(afterwards.inventory(), &swap).into_values().collect();
+            item.checks.extend(replacement::review(&slice, &hosts, &pools, &overlays));
+        }
+    }
     pub(super) async fn check_slicing(
         &self,
         change: &mut Change,
@@ -269,13 +299,14 @@ impl ChangeDesk {
                 .collect();
         }
         self.check_objects(change, inventory, results).await?;
+        self.review_replacements(change, inventory).await;
         let sections = self.instance.cache.read().clone();
         for item in &mut change.items {
             let is_due = self.instance.is_live() && item.blocker().is_none();
             let (Some(Operation::Partition { before, after }), true) = (&item.operation, is_due) else { continue };
             match mig_config::provide(&*self.cluster, &sections, [before, after], Write::DryRun).await {
                 Ok(true) => item.checks.push(Review::new(CheckKind::Manager, Warn, format!(
-                    "The ClusterPolicy is pointed at ConfigMap {}, which keeps the present entries. That restarts every mig-manager, and an undo leaves it so.", mig_config::OWN
+                    "The ClusterPolicy is pointed at ConfigMap {}, which keeps the present entries. That restarts every mig-manager, and an undo leaves it so. Where Helm installed GPU Operator, set migManager.config.name in its values too.", mig_config::OWN
                 ))),
                 Ok(false) | Err(ClusterError::Conflict) => {}
                 Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),

@@ -7,11 +7,12 @@ use plimsoll_model::{Operation, format};
 use serde_json::{Value, json};
 
 use super::{SourceOptions, print};
-use crate::autoscaling::{INSTALLATION, Vpa};
+use crate::autoscaling::{INSTALLATION, RecommenderName, Vpa};
 use crate::buffers::is_placeholder;
 use crate::changes::{objects, unguarding};
 use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
 use crate::instance::Source;
+use crate::scalers;
 
 const STOP_SECONDS: usize = 120;
 
@@ -24,15 +25,14 @@ pub struct CleanupOptions {
         value_enum,
         value_delimiter = ',',
         ignore_case = true,
-        default_value = "vpas,buffers,nodes"
+        default_value = "vpas,scalers,buffers,nodes"
     )]
     only: Vec<Leftover>,
     /// First scale Plimsoll's own Deployment to zero, and wait for its pods to end
     #[arg(long, env = "PLIMSOLL_STOP", value_name = "NAMESPACE/NAME")]
     stop: Option<String>,
-    /// The name that the instance recommends under
-    #[arg(long, env = "PLIMSOLL_RECOMMENDER_NAME", value_name = "NAME", default_value = "plimsoll")]
-    recommender_name: String,
+    #[command(flatten)]
+    recommender: RecommenderName,
     /// Where its placeholder pods run
     #[arg(long, env = "PLIMSOLL_BUFFER_NAMESPACE", value_name = "NAME", default_value = "plimsoll-buffers")]
     buffer_namespace: String,
@@ -43,6 +43,7 @@ pub struct CleanupOptions {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Leftover {
     Vpas,
+    Scalers,
     Buffers,
     Nodes,
 }
@@ -52,7 +53,7 @@ pub async fn run(options: CleanupOptions) -> Result<()> {
     let instance = options.source.open_to_read(None).await?;
     let Source::Live { watches, .. } = &instance.source else { bail!("no cluster was found: pass --kubeconfig") };
     let (cluster, mut failures) = (watches.cluster(false, instance.tenure.clone()), 0);
-    ensure!(options.recommender_name.trim() != "default", "that is the stock recommender's name");
+
     if let Some(deployment) = &options.stop {
         stop(&cluster, deployment)
             .await
@@ -61,6 +62,7 @@ pub async fn run(options: CleanupOptions) -> Result<()> {
     for leftover in &options.only {
         let listed = match leftover {
             Leftover::Vpas => cluster.list(&Kind::VPA, None).await,
+            Leftover::Scalers => cluster.list(&Kind::SCALER, None).await,
             Leftover::Buffers => cluster.list(&Kind::DEPLOYMENT, Some(&options.buffer_namespace)).await,
             Leftover::Nodes => cluster.list(&Kind::NODE, Some("")).await,
         };
@@ -73,7 +75,7 @@ pub async fn run(options: CleanupOptions) -> Result<()> {
         });
         for object in objects {
             let id = Address::target_of(&object).id;
-            match clear(&cluster, *leftover, object, &options.recommender_name).await {
+            match clear(&cluster, *leftover, object, &options.recommender.recommender_name).await {
                 Ok(None) | Err(ClusterError::Missing(_)) => {}
                 Ok(Some(done)) => print(&format!("{id}: {done}\n"))?,
                 Err(error) => {
@@ -101,6 +103,12 @@ async fn clear(
         Leftover::Vpas => {
             let emptied = conditional(&object, [("/status", json!({}))]);
             cluster.patch(&Address::of(&object), emptied, Write::Status).await.map(|_| "its recommendation is removed")
+        }
+        Leftover::Scalers if scalers::owner(&object).is_none() => return Ok(None),
+        Leftover::Scalers => {
+            let released =
+                cluster.patch(&Address::of(&object), scalers::owned_by(&object, None), Write::Status).await?;
+            scalers::set_finalizer(cluster, &released, false).await.map(|_| "released")
         }
         Leftover::Buffers if is_placeholder(&object) => cluster.delete(&object).await.map(|()| "deleted"),
         Leftover::Buffers => return Ok(None),

@@ -7,7 +7,7 @@ use plimsoll_model::{Caller, format};
 
 use crate::clock::Clock;
 use crate::store::{Store, sqlite_path};
-use crate::{SYSTEM_NAME, audit, changes};
+use crate::{SYSTEM_NAME, audit, changes, redaction};
 
 #[derive(clap::Args)]
 pub struct BackupOptions {
@@ -49,6 +49,7 @@ pub async fn restore(
     let entry = audit::entry(&Clock::default(), &Caller::admin(SYSTEM_NAME), "database.restored", "database");
     let store = Store::open(&database, "").await?;
     let rows = store.restore(&path, replace, changes::stop_restored, entry).await.context("nothing was restored")?;
+    redaction::redact(&store).await?;
     eprintln!("Restored {}. Any change that was under way is stopped.", format::count(rows, "row"));
     Ok(())
 }

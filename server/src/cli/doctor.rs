@@ -3,12 +3,19 @@ use plimsoll_model::{Check, CheckArea, Verdict, format};
 
 use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, print};
-use crate::instance::Source;
+use crate::autoscaling::{Appliers, RecommenderName, Vpa, VpaNamespace};
+use crate::cluster::{Cluster, Kind};
+use crate::instance::{Instance, Source};
+use crate::store::encryption_check;
 
 #[derive(clap::Args)]
 pub struct DoctorOptions {
     #[command(flatten)]
     format: OutputOptions,
+    #[command(flatten)]
+    recommender: RecommenderName,
+    #[command(flatten)]
+    appliers: VpaNamespace,
     #[command(flatten)]
     source: SourceOptions,
 }
@@ -16,7 +23,9 @@ pub struct DoctorOptions {
 pub async fn run(options: DoctorOptions) -> Result<()> {
     let instance = options.source.open_to_read(None).await?;
     instance.diagnose().await;
-    let checks = instance.checks();
+    let mut checks = instance.checks();
+    checks.extend(vpa_check(&instance, &options).await);
+    checks.extend(encryption_check(options.source.database().unwrap_or_default()).await);
     print(&match options.format.output {
         Output::Table => table(&checks),
         Output::Json => format!("{:#}\n", serde_json::json!({ "checks": checks })),
@@ -25,6 +34,21 @@ pub async fn run(options: DoctorOptions) -> Result<()> {
     let failed = checks.iter().filter(|check| check.verdict == Verdict::Failed).count();
     ensure!(failed == 0, "{} failed", format::count(failed, "check"));
     Ok(())
+}
+
+/// `None` where VPA is not installed. An outage fails only if some VPA depends on Plimsoll.
+async fn vpa_check(instance: &Instance, options: &DoctorOptions) -> Option<Check> {
+    let Source::Live { watches, .. } = &instance.source else { return None };
+    // An API server that is down has been reported, and would only be waited for.
+    if !instance.is_inventory_current() {
+        return None;
+    }
+    let cluster = watches.cluster(true, instance.tenure.clone());
+    let mut vpas = cluster.list(&Kind::VPA, None).await.ok()?.into_iter().map(Vpa);
+    let is_relied_on =
+        vpas.any(|vpa| vpa.recommender() == options.recommender.recommender_name && vpa.update_mode() != "Off");
+    let appliers = Appliers::probe(&cluster, &options.appliers.vpa_namespace).await;
+    Some(appliers.check(if is_relied_on { Verdict::Failed } else { Verdict::Degraded }))
 }
 
 fn table(checks: &[Check]) -> String {

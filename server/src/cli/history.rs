@@ -1,13 +1,11 @@
 //! `plimsoll history`.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use plimsoll_app::services::History;
 use plimsoll_model::{Caller, Forgetting, HoleAcceptance};
 
 use super::choices::{Output, OutputOptions};
-use super::{DEFAULT_DATABASE, SourceOptions, print, table};
-use crate::clock::Clock;
-use crate::instance::Instance;
+use super::{DEFAULT_DATABASE, SourceOptions, open_existing, print, table};
 
 #[derive(clap::Subcommand)]
 pub enum HistoryCommand {
@@ -40,13 +38,6 @@ pub enum HistoryCommand {
     },
 }
 
-async fn open(source: &SourceOptions) -> Result<Instance> {
-    if let Some(path) = crate::store::sqlite_path(source.database().unwrap_or(DEFAULT_DATABASE)) {
-        ensure!(std::path::Path::new(path).exists(), "there is no database at {path}");
-    }
-    source.open(Some(DEFAULT_DATABASE), Clock::default()).await
-}
-
 pub async fn run(command: HistoryCommand) -> Result<()> {
     let caller = Caller::admin(crate::SYSTEM_NAME);
     match command {
@@ -62,15 +53,15 @@ pub async fn run(command: HistoryCommand) -> Result<()> {
             })
         }
         HistoryCommand::Accept { start, source } => {
-            open(&source).await?.accept(&caller, &HoleAcceptance { start }).await?;
+            open_existing(&source).await?.accept(&caller, &HoleAcceptance { start }).await?;
             print("The hole is accepted.\n")
         }
         HistoryCommand::Forget { whose, source } => {
-            open(&source).await?.forget(&caller, &Forgetting { namespace: whose }).await?;
+            open_existing(&source).await?.forget(&caller, &Forgetting { namespace: whose }).await?;
             print("The usage is deleted. The next collection reads it again.\n")
         }
         HistoryCommand::Adopt { source } => {
-            open(&source).await?.adopt(&caller).await?;
+            open_existing(&source).await?.adopt(&caller).await?;
             print("The stored data is now this cluster's.\n")
         }
     }

@@ -12,18 +12,20 @@ mod planning;
 mod scan;
 mod serve;
 mod source;
+mod take_over;
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use plimsoll_model::Verdict;
 pub use serve::address;
 pub use source::{LONG_TERM_DAYS, SourceOptions};
 
+use crate::clock::Clock;
 use crate::instance::{Instance, Source};
 use crate::snapshot;
 use crate::telemetry::{self, LogFormat};
@@ -67,7 +69,9 @@ enum Command {
     /// List or accept holes in usage, read wrong usage again, or move to a rebuilt cluster
     #[command(subcommand)]
     History(Box<history::HistoryCommand>),
-    /// Remove Plimsoll's VPAs, placeholder pods and cordons, before uninstalling it
+    /// Make this install the owner of the Scalers and served VPAs that another one owns
+    TakeOver(Box<take_over::TakeOverOptions>),
+    /// Remove Plimsoll's VPAs, placeholder pods and cordons, and release its Scalers, before uninstalling it
     Cleanup(Box<cleanup::CleanupOptions>),
     /// Serve the MCP tools over standard input and output
     Mcp(Box<mcp::McpOptions>),
@@ -105,6 +109,7 @@ pub async fn run() -> ExitCode {
         Command::Backup(options) => interruptible(database::backup(options)).await,
         Command::Restore(options) => interruptible(database::restore(options)).await,
         Command::History(command) => interruptible(history::run(*command)).await,
+        Command::TakeOver(options) => interruptible(take_over::run(*options)).await,
         Command::Cleanup(options) => interruptible(cleanup::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,
         Command::Crds => print(crate::scalers::DEFINITION),
@@ -138,6 +143,14 @@ fn stop_signal() -> impl Future<Output = ()> {
             _ = terminate.recv() => {}
         }
     }
+}
+
+/// For a command that is about what `serve` has stored.
+async fn open_existing(source: &SourceOptions) -> Result<Instance> {
+    if let Some(path) = crate::store::sqlite_path(source.database().unwrap_or(DEFAULT_DATABASE)) {
+        ensure!(std::path::Path::new(path).exists(), "there is no database at {path}");
+    }
+    source.open(Some(DEFAULT_DATABASE), Clock::default()).await
 }
 
 async fn save_snapshot(options: SnapshotOptions) -> Result<()> {

@@ -4,12 +4,12 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
 use plimsoll_model::MemoryLimits;
 
 use crate::clock::Clock;
-use crate::cluster::{NamespaceFilter, ObjectCache, Watches};
+use crate::cluster::{self, NamespaceFilter, ObjectCache, Watches};
 use crate::collector::prometheus::{Prometheus, PrometheusOptions};
 use crate::collector::{Collector, MetricsApi};
 use crate::instance::{Instance, Source};
@@ -104,7 +104,7 @@ impl SourceOptions {
         let source = match config {
             None => Source::Absent,
             Some(config) => {
-                let client = Client::try_from(config.clone()).context("the kubeconfig cannot be used")?;
+                let client = cluster::connect(config.clone()).context("the kubeconfig cannot be used")?;
                 let collector: Box<dyn Collector> = match &self.prometheus.prometheus_url {
                     Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus, self.filter.clone())?),
                     None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),
@@ -113,6 +113,12 @@ impl SourceOptions {
             }
         };
         let mut instance = Instance::new(cluster, source, clock, long_term_days, cache, store);
+        if let (Source::Live { watches, .. }, true) = (&instance.source, self.filter.names_any()) {
+            match watches.namespaces().await {
+                Some(names) => self.filter.ensure_matched(names.iter().map(String::as_str))?,
+                None => instance.unconfirmed_filter = Some(self.filter.clone()),
+            }
+        }
         instance.is_partial = self.filter.is_partial();
         instance.retention_days = self.retention_days.unwrap_or(instance.retention_days);
         Ok(instance)

@@ -50,6 +50,8 @@ impl Kind {
     pub const SLICE_CLAIM: Self = kind("inference.redhat.com/v1alpha1", "AllocationClaim");
     /// Never watched.
     pub const SECRET: Self = kind("v1", "Secret");
+    pub const NAMESPACE: Self = kind("v1", "Namespace");
+    pub const NODE_OVERLAY: Self = kind("karpenter.sh/v1alpha1", "NodeOverlay");
     pub const DEPLOYMENT: Self = kind("apps/v1", "Deployment");
     pub const CRON_JOB: Self = kind("batch/v1", "CronJob");
     pub const JOB: Self = kind("batch/v1", "Job");

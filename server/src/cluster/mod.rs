@@ -2,12 +2,14 @@
 
 mod cache;
 mod checks;
+mod client;
 mod conditions;
 mod events;
 mod gpu_server;
 mod inventory;
 mod json;
 mod kinds;
+mod managed_fields;
 mod memory;
 mod namespaces;
 mod pods;
@@ -22,11 +24,13 @@ mod writer;
 
 pub use cache::{ObjectCache, SectionKey, SectionState, Sections, Trimmed};
 pub use checks::{checks, unavailable, why_unread};
+pub use client::connect;
 pub use conditions::{Condition, conditional};
 pub use events::Event;
 pub use inventory::build_inventory;
 pub use json::Json;
 pub use kinds::Kind;
+pub use managed_fields::release_fields;
 pub use memory::MemoryCluster;
 pub use namespaces::NamespaceFilter;
 pub use pods::{counts, quantities, shape as pod_shape};

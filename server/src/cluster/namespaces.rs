@@ -28,6 +28,19 @@ impl NamespaceFilter {
         namespace.is_empty() || ((self.namespaces.is_empty() || listed(&self.namespaces)) && !listed(&self.excluded))
     }
 
+    /// Fails on the first `--namespace` that matches none of `names`.
+    pub fn ensure_matched<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> anyhow::Result<()> {
+        for pattern in self.namespaces.iter().filter(|pattern| *pattern != "*") {
+            let matcher = WildMatch::new(pattern);
+            anyhow::ensure!(names.clone().any(|name| matcher.matches(name)), "--namespace {pattern} matches nothing");
+        }
+        Ok(())
+    }
+
+    pub fn names_any(&self) -> bool {
+        !self.namespaces.is_empty()
+    }
+
     pub fn is_partial(&self) -> bool {
         !self.excluded.is_empty()
             || !(self.namespaces.is_empty() || self.namespaces.iter().any(|pattern| pattern == "*"))

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DynamicObject};
 use kube::discovery::{Scope, pinned_kind};
 use kube::runtime::watcher::{self, Event, watcher};
@@ -42,10 +43,17 @@ impl Watches {
         self.0.client.default_namespace()
     }
 
+    /// The names of all namespaces, if the account may list them and the API server answers soon.
+    pub async fn namespaces(&self) -> Option<Vec<String>> {
+        let api = Api::<Namespace>::all(self.0.impatient.clone());
+        let listed = tokio::time::timeout(Duration::from_secs(5), api.list_metadata(&Default::default())).await;
+        Some(listed.ok()?.ok()?.into_iter().filter_map(|namespace| namespace.metadata.name).collect())
+    }
+
     pub fn start(mut config: Config, cache: ObjectCache, filter: NamespaceFilter) -> kube::Result<Self> {
-        let client = Client::try_from(config.clone())?;
+        let client = super::connect(config.clone())?;
         config.default_retry = false;
-        let impatient = Client::try_from(config)?;
+        let impatient = super::connect(config)?;
         let shared = Arc::new(Shared { client, impatient, cache, filter, tasks: Mutex::default() });
         Kind::built_in().for_each(|kind| shared.follow(kind));
         Ok(Self(shared))

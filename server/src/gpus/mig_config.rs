@@ -6,11 +6,13 @@ use plimsoll_engine::mig::{PRODUCT, advertised};
 use plimsoll_model::NodeLayout;
 use serde_json::{Map, Value, json};
 
+use super::mig_entries::{ManagedNode, gather};
 use super::slicers;
 use crate::access::secrets::digest;
 use crate::changes::{reconciler, yaml};
 use crate::cluster::{
-    Address, Cluster, ClusterError, ClusterResult, Json, Kind, Sections, Write, conditional, counts, why_unread,
+    Address, Cluster, ClusterError, ClusterResult, Json, Kind, Sections, Write, conditional, counts, release_fields,
+    why_unread,
 };
 
 pub const CONFIG: &str = "nvidia.com/mig.config";
@@ -70,6 +72,73 @@ async fn config_map(cluster: &dyn Cluster, namespace: &str, name: &str) -> Clust
     cluster.get(&Address { kind: Kind::CONFIG_MAP, namespace: namespace.into(), name: name.into() }).await
 }
 
+async fn live_policy(cluster: &dyn Cluster, sections: &Sections) -> ClusterResult<Value> {
+    let cached = policy(sections).map_err(ClusterError::Refused)?;
+    cluster.get(&Address::of(&cached)).await?.ok_or(ClusterError::Conflict)
+}
+
+fn operator_namespace(policy: &Value) -> &str {
+    policy["status"]["namespace"].as_str().unwrap_or("gpu-operator")
+}
+
+fn custom_name(policy: &Value) -> Option<&str> {
+    policy["spec"]["migManager"]["config"]["name"].as_str().filter(|name| !["", STOCK].contains(name))
+}
+
+/// How a node's mig-manager stands to the ConfigMap that the ClusterPolicy names.
+pub enum Mount {
+    /// It does not run, or mounts another. The operator replaces the managers one node at a time.
+    Missing(String),
+    /// It mounted an earlier version. The kubelet refreshes that, and nothing shows when.
+    Refreshing,
+    Current,
+}
+
+pub async fn mount(cluster: &dyn Cluster, sections: &Sections, node: &str) -> ClusterResult<Mount> {
+    let policy = live_policy(cluster, sections).await?;
+    let (namespace, name) = (operator_namespace(&policy), custom_name(&policy).unwrap_or(OWN));
+    let mounts_it = |pod: &&Value| {
+        pod["spec"]["nodeName"] == node
+            && pod["status"]["phase"] == "Running"
+            && pod["metadata"].get("deletionTimestamp").is_none()
+            && pod["spec"]["volumes"].items().iter().any(|volume| volume["configMap"]["name"] == name)
+    };
+    let managers = cluster.pods(namespace, "app=nvidia-mig-manager").await?;
+    let Some(manager) = managers.iter().find(mounts_it) else {
+        return Ok(Mount::Missing(format!("No running mig-manager on the node mounts ConfigMap {name}.")));
+    };
+    let map = config_map(cluster, namespace, name).await?.unwrap_or_default();
+    let written_at = map["metadata"]["managedFields"].items().iter().filter_map(|entry| entry["time"].time()).max();
+    let is_newer = written_at.is_some() && manager["metadata"]["creationTimestamp"].time() > written_at;
+    Ok(if is_newer { Mount::Current } else { Mount::Refreshing })
+}
+
+/// What the managers read today. A ConfigMap of one's own replaces the stock one, and those that newer managers generate.
+async fn present_entries(
+    cluster: &dyn Cluster,
+    sections: &Sections,
+    namespace: &str,
+) -> ClusterResult<Map<String, Value>> {
+    let mut nodes = Vec::new();
+    for node in sections.objects(&Kind::NODE).into_iter().flatten().collect::<Vec<_>>() {
+        let labels = &node["metadata"]["labels"];
+        let Some(config) = labels[CONFIG].as_str() else { continue };
+        if let state @ ("failed" | "pending" | "rebooting") = labels[STATE].text() {
+            return Err(ClusterError::Refused(format!(
+                "a new ConfigMap restarts every mig-manager, and that of {} is {state}, so it would try again on a node that is not drained",
+                node.name()
+            )));
+        }
+        let generated = config_map(cluster, namespace, &format!("{}-mig-config", node.name())).await?;
+        let generated = generated.as_ref().map(read).transpose()?;
+        nodes.push(ManagedNode { name: node.name().into(), config: config.into(), generated });
+    }
+    let stock = config_map(cluster, namespace, STOCK).await?.as_ref().map(read).transpose()?.unwrap_or_default();
+    let mut entries = gather(&stock, &nodes).map_err(ClusterError::Refused)?;
+    entries.entry("all-disabled").or_insert(json!([{"devices": "all", "mig-enabled": false}]));
+    Ok(entries)
+}
+
 /// Sees to it that the managers have the layout's entry, and every entry that they had. Returns whether the ClusterPolicy
 /// is pointed at a new ConfigMap for that.
 pub async fn provide(
@@ -78,12 +147,8 @@ pub async fn provide(
     [earlier, layout]: [&NodeLayout; 2],
     how: Write,
 ) -> ClusterResult<bool> {
-    let policy = cluster
-        .get(&Address::of(&policy(sections).map_err(ClusterError::Refused)?))
-        .await?
-        .ok_or(ClusterError::Conflict)?;
-    let namespace = policy["status"]["namespace"].as_str().unwrap_or("gpu-operator");
-    let custom = policy["spec"]["migManager"]["config"]["name"].as_str().filter(|name| !["", STOCK].contains(name));
+    let policy = live_policy(cluster, sections).await?;
+    let (namespace, custom) = (operator_namespace(&policy), custom_name(&policy));
     let (existing, nodes) = (
         config_map(cluster, namespace, custom.unwrap_or(OWN)).await?,
         sections.objects(&Kind::NODE).into_iter().flatten(),
@@ -98,22 +163,9 @@ pub async fn provide(
             return Err(ClusterError::Refused(format!("ConfigMap {name} does not exist in {namespace}")));
         }
         Some(_) => {}
-        // A ConfigMap of one's own replaces the stock one, and those that newer managers generate for their node.
         None => {
-            for name in [STOCK.into()]
-                .into_iter()
-                .chain(labelled.iter().map(|own| format!("{}-mig-config", own.0)))
-                .collect::<Vec<_>>()
-            {
-                for (key, parts) in
-                    config_map(cluster, namespace, &name).await?.as_ref().map(read).transpose()?.unwrap_or_default()
-                {
-                    let mut known = entries.get(&key).map_or(Vec::new(), |own| own.items().to_vec());
-                    known.extend(parts.items().iter().filter(|own| !known.contains(own)).cloned().collect::<Vec<_>>());
-                    entries.insert(key, known.into());
-                }
-            }
-            entries.entry("all-disabled").or_insert(json!([{"devices": "all", "mig-enabled": false}]));
+            entries.retain(|name, _| name.starts_with(OWN_PREFIX));
+            entries.extend(present_entries(cluster, sections, namespace).await?);
         }
     }
     entries.extend((!layout.cards.is_empty()).then(|| (layout.config.clone(), entry(&layout.cards))));
@@ -144,7 +196,7 @@ pub async fn provide(
         Some(_) if entries == before => {}
         Some(old) => {
             let file = text(serde_saphyr::from_str(old["data"][KEY].text()).unwrap_or_default());
-            cluster.patch(&Address::of(&old), conditional(&old, [("/data/config.yaml", file.into())]), how).await?;
+            write(cluster, &old, ("/data/config.yaml", file.into()), how).await?;
         }
         None => {
             let (metadata, data) =
@@ -157,7 +209,12 @@ pub async fn provide(
     if custom.is_none() {
         let mut manager = policy["spec"]["migManager"].clone();
         manager["config"]["name"] = OWN.into();
-        cluster.patch(&Address::of(&policy), conditional(&policy, [("/spec/migManager", manager)]), how).await?;
+        write(cluster, &policy, ("/spec/migManager", manager), how).await?;
     }
     Ok(custom.is_none())
+}
+
+async fn write(cluster: &dyn Cluster, object: &Value, field: (&'static str, Value), how: Write) -> ClusterResult<()> {
+    let written = cluster.patch(&Address::of(object), conditional(object, [field]), how).await?;
+    if how == Write::Real { release_fields(cluster, &written).await } else { Ok(()) }
 }

@@ -99,10 +99,12 @@ impl GpuDesk {
                 let name = survey.node_pool_for(&node).ok_or_else(|| {
                     AppError::Invalid(format!("{node} is not a NodePool's node with a layout of Plimsoll's."))
                 })?;
-                let labels = json!({CONFIG: survey.node(&node).label(CONFIG)});
+                // Under `single` pods select the product, which Karpenter knows only from the NodePool.
+                let keys = if survey.boards[&node].hardware.is_single { &[CONFIG, PRODUCT][..] } else { &[CONFIG] };
+                let labels: Value = keys.iter().map(|&key| (key, survey.node(&node).label(key))).collect();
                 let pool = json!({"apiVersion": Kind::NODE_POOL.api_version, "kind": "NodePool", "metadata": {"name": name}, "spec": {"template": {"metadata": {"labels": labels}}}});
-                let path = ["spec", "template", "metadata", "labels", CONFIG].map(String::from).into();
-                return self.changes.propose_node_pool(caller, pool, vec![path]).await;
+                let path = |&key| ["spec", "template", "metadata", "labels", key].map(String::from).into();
+                return self.changes.propose_node_pool(caller, pool, keys.iter().map(path).collect()).await;
             }
             _ => return Err(AppError::Invalid("Name exactly one of workload, group and node_pool_from.".into())),
         };

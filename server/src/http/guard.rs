@@ -63,6 +63,18 @@ fn is_cross_site(headers: &HeaderMap, host: &str, public: &str) -> bool {
     }
 }
 
+/// Where TLS ends at a load balancer and no `--public-url` says so. Whoever forges the header only hardens their own cookie.
+pub async fn secure_cookies(request: Request, next: Next) -> Response {
+    let is_https = text(request.headers(), "x-forwarded-proto").is_some_and(|schemes| schemes.starts_with("https"));
+    let mut response = next.run(request).await;
+    for (_, cookie) in response.headers_mut().iter_mut().filter(|(name, _)| is_https && *name == header::SET_COOKIE) {
+        if let Some(plain) = cookie.to_str().ok().filter(|text| !text.contains("; Secure")) {
+            *cookie = HeaderValue::from_str(&format!("{plain}; Secure")).expect("it was a header's value");
+        }
+    }
+    response
+}
+
 /// Pages and assets set their own policy and caching.
 pub async fn safe_headers(mut response: Response) -> Response {
     for (name, value) in [

@@ -94,6 +94,12 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
             gauges.set("changes", "Changes in each state", &[("state", state.key())], Some(count as f64));
         }
     }
+    if let Some(appliers) = dashboard.changes.vpa.last_appliers.borrow().clone().filter(|_| instance.tenure.is_held()) {
+        for (component, is_up) in [("webhook", appliers.webhook), ("updater", appliers.updater)] {
+            let help = "Whether a program of VPA's that Plimsoll relies on is alive";
+            gauges.set("vpa_up", help, &[("component", component)], is_up.ok().map(f64::from));
+        }
+    }
     crate::telemetry::register(&mut registry);
     if let Some((Extension(caller), results)) = caller.zip(instance.results().ok()) {
         let workloads = results.assessments.keys().filter(|id| caller.can(Role::Viewer, &id.namespace)).count();

@@ -102,6 +102,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         .layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::identify))
         .layer(gatekeeper.session_layer())
         .layer(middleware::from_fn_with_state(gatekeeper.clone(), access::link::require_link))
+        .layer(middleware::from_fn(guard::secure_cookies))
         .layer(middleware::from_fn_with_state(meter(&dashboard), rate::limit))
         .merge(under_base(assets::router()))
         .layer(middleware::from_fn_with_state(origins, guard::same_site))

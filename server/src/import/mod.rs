@@ -1,6 +1,7 @@
 //! `plimsoll import`: usage from files, and experiments from a running Kruize. Importing twice adds nothing.
 
 pub mod sheet;
+mod text;
 mod trace;
 mod usage;
 
@@ -12,7 +13,7 @@ use plimsoll_engine::pushed::Interval;
 use plimsoll_model::{Caller, Experiment, Mode, NewExperiment, UsageSource, WorkloadId, format};
 use serde::Deserialize;
 use serde_json::Value;
-pub use sheet::read_text;
+pub use text::read_text;
 pub use trace::read as read_trace;
 pub use usage::{Imported, read as read_usage};
 

@@ -1,15 +1,17 @@
 //! A CSV file as spreadsheets save it: any usual separator, a title above the header, empty rows, local numbers.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::path::Path;
+use std::io::{self, Read};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use crate::clock;
 
-const MOST_BYTES: u64 = 512 << 20;
+/// The reader keeps a position for each cell, so a row costs many times its length.
+pub const MOST_ROW_BYTES: usize = 1 << 20;
 /// The header must be among this many rows.
 const MOST_TITLE_ROWS: usize = 30;
 const CURRENCY_SIGNS: [char; 3] = ['$', '€', '£'];
@@ -25,30 +27,38 @@ pub struct Sheet<'a> {
     decimal_comma: Option<bool>,
 }
 
-/// A file, plain or `.gz`.
-pub fn read_text(path: &Path) -> Result<String> {
-    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-    let is_packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    let reader: Box<dyn Read> =
-        if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
-    reader.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MOST_BYTES, "it holds more than 512 MiB; split it");
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
-}
-
 /// A heading without its case, spaces and punctuation.
 fn plain(heading: &str) -> String {
     heading.chars().filter(char::is_ascii_alphanumeric).collect::<String>().to_lowercase()
 }
 
+/// Ends with an error when one row takes too much of the text, which quotes let it do across lines.
+struct RowLimit<'a> {
+    rest: &'a [u8],
+    row_bytes: Rc<Cell<usize>>,
+}
+
+impl Read for RowLimit<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.row_bytes.get() > MOST_ROW_BYTES {
+            return Err(io::Error::other("a row is over 1 MiB; look for a quote that is not closed"));
+        }
+        let count = self.rest.read(buffer)?;
+        self.row_bytes.set(self.row_bytes.get() + count);
+        Ok(count)
+    }
+}
+
 fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    let row_bytes = Rc::new(Cell::new(0));
     ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
         .trim(Trim::All)
         .delimiter(separator)
-        .from_reader(text.as_bytes())
+        .from_reader(RowLimit { rest: text.as_bytes(), row_bytes: row_bytes.clone() })
         .into_records()
+        .inspect(move |_| row_bytes.set(0))
 }
 
 fn offset(record: &StringRecord) -> usize {

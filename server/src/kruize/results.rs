@@ -14,13 +14,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::profiles::{self, Shelf};
-use super::wire::{Number, Reply, Status, answer, read, refuse, time, time_text, without_nulls};
+use super::wire::{Number, Reply, Status, answer, read_within, refuse, time, time_text, without_nulls};
 use super::{Lab, Registration};
 use crate::experiments::Laboratory;
+use crate::json_limit::JsonLimit;
 use crate::store::Batch;
 
 const MOST_RECORDS: usize = 100;
 const MOST_CONTAINERS: usize = 100;
+/// Room for the most records, each with the most containers and all of their metrics.
+const LIMIT: JsonLimit = JsonLimit { containers: 400_000, values: 2_000_000 };
 /// Kruize's main client compares this text.
 const DUPLICATE: &str = "An entry for this record already exists!";
 
@@ -82,7 +85,8 @@ struct Member {
 #[serde(default)]
 struct Sent {
     name: Option<String>,
-    results: Option<Measured>,
+    /// Boxed, so that a flood of empty metrics stays small.
+    results: Option<Box<Measured>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -236,7 +240,7 @@ impl Recipient {
             };
             for sent in metrics {
                 let name = sent.name.as_deref().unwrap_or_default();
-                let measure = sent.results.as_ref().unwrap_or(&Measured::default()).measure(subject, name)?;
+                let measure = sent.results.as_deref().unwrap_or(&Measured::default()).measure(subject, name)?;
                 if self.allowed.as_ref().is_some_and(|allowed| !allowed.contains(name)) {
                     return refuse(format!("The performance profile does not list the metric {name}."));
                 }
@@ -272,7 +276,8 @@ impl Recipient {
 
 /// Good records are saved even if others fail, and are durable before the answer is sent.
 pub async fn update(State(lab): Lab, Extension(caller): Extension<Caller>, body: Bytes) -> Reply {
-    let records: Vec<Record> = read(&body)?;
+    let records: Vec<Record> = read_within(LIMIT, &body)?;
+    drop(body);
     if !(1..=MOST_RECORDS).contains(&records.len()) {
         return refuse(format!("Send from 1 to {MOST_RECORDS} records in one call."));
     }

@@ -13,6 +13,8 @@ use serde::de::{DeserializeOwned, Error, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
+use crate::json_limit::JsonLimit;
+
 /// The status body, for errors and for writes.
 #[derive(Debug)]
 pub struct Status(pub u16, pub String);
@@ -54,6 +56,11 @@ pub fn answer(status: u16, body: Value) -> Response {
 
 /// Whatever the content type says, as Kruize reads it.
 pub fn read<T: DeserializeOwned>(body: &[u8]) -> Reply<T> {
+    read_within(JsonLimit::UNTYPED, body)
+}
+
+pub fn read_within<T: DeserializeOwned>(limit: JsonLimit, body: &[u8]) -> Reply<T> {
+    limit.check(body).or_else(|cause| refuse(format!("The body cannot be read: {cause}.")))?;
     serde_json::from_slice(body).or_else(|cause| refuse(format!("The body cannot be read: {cause}")))
 }
 

@@ -8,6 +8,7 @@ use plimsoll_model::{
 };
 
 use super::Notifier;
+use crate::autoscaling::Appliers;
 use crate::autoscaling::record::Helm;
 use crate::clock::DAY_SECONDS;
 use crate::cluster::{Json, Kind};
@@ -125,6 +126,10 @@ impl Notifier {
             instance.store.all::<Helm>().await?.into_iter().filter(|own| own.situation.standing == Standing::Held);
         found.extend(held.map(|own| {
             about(&own.target, Topic::Reverted, Warning, own.situation.reason, "/experiments?show=attention".into())
+        }));
+        let outage = self.changes.vpa.last_appliers.borrow().as_ref().and_then(Appliers::outage);
+        found.extend(outage.map(|outage| {
+            finding(Topic::VpaDown, Warning, vec!["*".into()], "VPA".into(), outage, "/diagnostics".into())
         }));
         let failing = instance.checks().into_iter().filter(|own| own.verdict == Verdict::Failed);
         found.extend(failing.map(|own| {

@@ -20,7 +20,7 @@ pub struct ReplicaOptions {
     /// Whether a Lease decides who collects and writes [default: true on PostgreSQL, unless --read-only]
     #[arg(long, env = "PLIMSOLL_LEADER_ELECTION", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     leader_election: Option<bool>,
-    /// Where the Lease is kept [default: the pod's namespace, or the kubeconfig context's]
+    /// Where the Lease is kept [default: where the database's last leader had it, or else the pod's or the context's namespace]
     #[arg(long, env = "PLIMSOLL_LEASE_NAMESPACE", value_name = "NAME")]
     lease_namespace: Option<String>,
     /// The Lease's name [default: one that is kept in the database]
@@ -43,6 +43,21 @@ impl Document for LeaseName {
     }
 }
 
+/// The Lease that was last taken. A process that names none stands for this one, and not for one of its own.
+#[derive(Serialize, Deserialize)]
+struct LastLease {
+    namespace: String,
+    name: String,
+}
+
+impl Document for LastLease {
+    const COLLECTION: &str = "lease";
+
+    fn name(&self) -> String {
+        "last".into()
+    }
+}
+
 pub struct Election {
     cluster: LiveCluster,
     lease: Address,
@@ -60,9 +75,12 @@ impl Election {
             .store
             .commit(Batch::default().insert(&LeaseName(format!("plimsoll-{}", &secrets::random()[..10]))))
             .await?;
-        let name =
-            options.lease_name.or(instance.store.get::<LeaseName>("").await?.map(|own| own.0)).unwrap_or_default();
-        let namespace = options.lease_namespace.unwrap_or(watches.home().into());
+        let last = instance.store.get_or_rebuild::<LastLease>("last").await?;
+        let last = last.filter(|_| options.lease_name.is_none());
+        let (last_namespace, last_name) = last.map(|last| (last.namespace, last.name)).unzip();
+        let generated = instance.store.get::<LeaseName>("").await?.map(|name| name.0);
+        let name = options.lease_name.or(last_name).or(generated).unwrap_or_default();
+        let namespace = options.lease_namespace.or(last_namespace).unwrap_or(watches.home().into());
         Ok(Some(Self {
             cluster: watches.cluster(false, Tenure::default()),
             lease: Address { kind: Kind::LEASE, namespace, name },
@@ -83,7 +101,11 @@ impl Election {
             let check = |verdict, finding| Check::new(CheckArea::Kubernetes, "Lease", verdict, finding);
             match tokio::time::timeout(whole / 3, self.stand(&mut seen)).await.unwrap_or_else(silence) {
                 Ok(holder) if holder == self.identity => {
+                    let is_new_leader = !instance.tenure.is_held();
                     instance.tenure.set(Reign::Until(asked_at + whole * 2 / 3));
+                    if is_new_leader {
+                        self.record_lease(instance);
+                    }
                     instance.report(check(Verdict::Ok, "This replica holds it, and collects and writes.".into()));
                 }
                 Ok(holder) => {
@@ -98,6 +120,17 @@ impl Election {
             }
             tokio::time::sleep(whole / 8).await;
         }
+    }
+
+    /// In a task of its own, so that a slow database delays no renewal.
+    fn record_lease(&self, instance: &Instance) {
+        let last = LastLease { namespace: self.lease.namespace.clone(), name: self.lease.name.clone() };
+        let store = instance.store.clone();
+        tokio::spawn(async move {
+            if let Err(error) = store.commit(Batch::default().put(&last)).await {
+                tracing::warn!("the Lease's place is not stored: {error:#}");
+            }
+        });
     }
 
     /// Takes or renews the Lease if it may, and says who holds it. `seen` is its last content, and when that appeared.

@@ -2,6 +2,7 @@
 
 mod election;
 mod tenure;
+mod writer;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use anyhow::Result;
 pub use election::{Election, ReplicaOptions};
 use plimsoll_model::{Check, CheckArea, Verdict};
 pub use tenure::{Reign, Tenure};
+pub use writer::defer_to_writer;
 
 use crate::collector::Progress;
 use crate::dashboard::Dashboard;
@@ -44,7 +46,7 @@ impl Dashboard {
 
     /// Follows what another replica, or a restore, has stored of the few things that are kept in memory.
     pub(crate) async fn keep_in_step(self: Arc<Self>) {
-        let mut written_at = Instant::now();
+        let mut written_at = None;
         loop {
             self.instance.report(match self.catch_up(&mut written_at).await {
                 Ok(()) => Check::new(CheckArea::Usage, "Database", Verdict::Ok, "It answers."),
@@ -54,19 +56,27 @@ impl Dashboard {
         }
     }
 
-    async fn catch_up(&self, written_at: &mut Instant) -> Result<()> {
+    async fn catch_up(&self, written_at: &mut Option<Instant>) -> Result<()> {
         let instance = &self.instance;
         self.pricing.reload().await?;
         self.surveyor.catalogue.reload(&instance.store).await?;
-        self.changes.vpa.reload(&instance.store).await?;
+        self.changes.vpa.installation.reload(&instance.store).await?;
+        let is_read_only = self.changes.cluster.is_read_only();
+        if is_read_only && self.election.is_none() && instance.is_live() {
+            defer_to_writer(instance).await?;
+        }
         let (stored, own) = (
             instance.store.get_or_rebuild::<Progress>("").await?.unwrap_or_default(),
             instance.progress.borrow().clone(),
         );
         match instance.tenure.is_held() {
-            true if stored != own || written_at.elapsed() > WRITE_EVERY => {
-                instance.store.commit(Batch::default().put(&own)).await?;
-                *written_at = Instant::now();
+            true if stored != own || written_at.is_none_or(|at| at.elapsed() > WRITE_EVERY) => {
+                let mut batch = Batch::default();
+                if !is_read_only {
+                    writer::beat(instance, &mut batch);
+                }
+                instance.store.commit(batch.put(&own)).await?;
+                *written_at = Some(Instant::now());
             }
             false if stored != own => _ = instance.progress.send_replace(stored),
             _ => {}

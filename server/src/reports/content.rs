@@ -10,6 +10,7 @@ use plimsoll_model::{
 };
 
 use super::ReportShelf;
+use crate::changes::concealing::conceal_detail;
 use crate::clock;
 use crate::recommendations::View;
 use crate::recommendations::export::{Export, to_csv};
@@ -119,7 +120,8 @@ impl ReportShelf {
     }
 }
 
-fn of_change(detail: ChangeDetail) -> Frozen {
+fn of_change(mut detail: ChangeDetail) -> Frozen {
+    conceal_detail(&mut detail);
     let header = ["namespace", "kind", "workload", "container", "setting", "before", "after", "state"];
     let rows = detail.items.items.iter().map(|detail| &detail.item).flat_map(|item| {
         item.edits().flat_map(|edit| edit.touched().map(move |field| (edit, field))).map(|(edit, field)| {

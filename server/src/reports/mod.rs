@@ -1,6 +1,7 @@
 //! Frozen views behind unguessable links.
 
 mod content;
+mod redacting;
 pub mod routes;
 mod subjects;
 
@@ -10,6 +11,7 @@ use async_trait::async_trait;
 use plimsoll_app::services::Reports;
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{AuditEntry, Caller, Report, ReportRequest, Role};
+pub use redacting::redact_stored;
 use serde::{Deserialize, Serialize};
 pub use subjects::Subjects;
 

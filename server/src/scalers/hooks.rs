@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use base64::Engine;
 use futures::future::join_all;
-use reqwest::{Certificate, Client, Method, Url};
+use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use serde_json::{Value, json};
 
 use super::resource::{Hook, Http, Operation, Recipients, Step};
 use super::target::{Target, is_ready};
 use crate::access::secrets::digest;
-use crate::cluster::{Address, Cluster, ClusterError, Json, Kind, Write};
+use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
 use crate::with_causes;
 
 /// What a Secret or CronJob must be labelled, by someone who may edit it, before a hook can use it.
@@ -35,6 +35,12 @@ enum Answer {
     Again,
 }
 
+pub async fn consenting(cluster: &dyn Cluster, scaler: &Value, kind: Kind, name: &str) -> ClusterResult<Value> {
+    let refusal = ClusterError::Refused(format!("there is no {} {name} labelled {CONSENT}=true", kind.kind));
+    let object = cluster.get(&Address { kind, namespace: scaler.namespace().into(), name: name.into() }).await?;
+    object.filter(|object| object["metadata"]["labels"][CONSENT] == "true").ok_or(refusal)
+}
+
 impl Call<'_> {
     /// The same for every repeat of this hook in this operation.
     fn key(&self, part: &str) -> String {
@@ -42,21 +48,16 @@ impl Call<'_> {
         digest(&format!("{} {id} {phase:?} {} {part}", self.scaler["metadata"]["uid"], step.hook))[..24].into()
     }
 
-    async fn consenting(&self, kind: Kind, name: &str) -> Result<Value, String> {
-        let refusal = format!("there is no {} {name} labelled {CONSENT}=true", kind.kind);
-        let address = Address { kind, namespace: self.scaler.namespace().into(), name: name.into() };
-        let object = self.cluster.get(&address).await.map_err(|cause| cause.to_string())?;
-        object.filter(|own| own["metadata"]["labels"][CONSENT] == "true").ok_or(refusal)
-    }
-
     /// Whether the hook is done. `step` remembers the pods that are.
     pub async fn run(&self, step: &mut Step) -> Result<bool, String> {
         let Some(http) = &self.hook.http else { return self.run_job().await };
         let secret = match &http.secret_name {
-            Some(name) => self.consenting(Kind::SECRET, name).await?,
+            Some(name) => {
+                consenting(self.cluster, self.scaler, Kind::SECRET, name).await.map_err(|cause| cause.to_string())?
+            }
             None => Value::Null,
         };
-        let recipients: Vec<_> = match http.pods.or(http.url.contains("{pod").then_some(Recipients::Each)) {
+        let recipients: Vec<_> = match http.recipients() {
             // A pod that has gone, or never started, has nothing to give up.
             Some(Recipients::Each) => {
                 let present = self.operation.pods.iter().filter_map(|member| self.target.pod(member));
@@ -129,7 +130,13 @@ impl Call<'_> {
         builder.build().map_err(|cause| with_causes(&cause))
     }
 
-    async fn ask(&self, http: &Http, secret: &Value, pod: Option<&Value>, is_polling: bool) -> Result<Answer, String> {
+    pub fn request(
+        &self,
+        http: &Http,
+        secret: &Value,
+        pod: Option<&Value>,
+        is_polling: bool,
+    ) -> Result<RequestBuilder, String> {
         let (fill, until) =
             (|text: &str| self.filled(text, pod.unwrap_or(&Value::Null)), http.until.as_ref().filter(|_| is_polling));
         let url = fill(until.and_then(|own| own.url.as_ref()).unwrap_or(&http.url));
@@ -158,6 +165,13 @@ impl Call<'_> {
                 request = request.header("content-type", "application/json");
             }
         }
+        Ok(request)
+    }
+
+    async fn ask(&self, http: &Http, secret: &Value, pod: Option<&Value>, is_polling: bool) -> Result<Answer, String> {
+        let request = self.request(http, secret, pod, is_polling)?;
+        let until = http.until.as_ref().filter(|_| is_polling);
+        let fill = |text: &str| self.filled(text, pod.unwrap_or(&Value::Null));
         // Neither the address nor the answer goes into a message: both may hold secrets.
         let failure = |cause: reqwest::Error| with_causes(&cause.without_url());
         let mut response = request.send().await.map_err(failure)?;
@@ -190,7 +204,7 @@ impl Call<'_> {
     }
 
     async fn run_job(&self) -> Result<bool, String> {
-        let (address, source) = (self.job_address(), self.hook.job.as_ref().ok_or("it has neither http nor job")?);
+        let address = self.job_address();
         let job = match self.cluster.get(&address).await {
             // Another attempt would run beside this one.
             Err(ClusterError::Unreachable(_)) => return Ok(false),
@@ -202,14 +216,25 @@ impl Call<'_> {
             };
             return if is("Failed") { Err(format!("Job {} failed", address.name)) } else { Ok(is("Complete")) };
         }
-        let mut spec =
-            self.consenting(Kind::CRON_JOB, &source.cron_job_name).await?["spec"]["jobTemplate"]["spec"].take();
+        let job = self.job().await.map_err(|cause| cause.to_string())?;
+        match self.cluster.create(job, Write::Real).await {
+            Ok(_) | Err(ClusterError::Conflict | ClusterError::Unreachable(_)) => Ok(false),
+            Err(cause) => Err(cause.to_string()),
+        }
+    }
+
+    /// The Job to create for this attempt.
+    pub async fn job(&self) -> ClusterResult<Value> {
+        let address = self.job_address();
+        let source = self.hook.job.as_ref().ok_or(ClusterError::Refused("it has neither http nor job".into()))?;
+        let mut cron_job = consenting(self.cluster, self.scaler, Kind::CRON_JOB, &source.cron_job_name).await?;
+        let mut spec = cron_job["spec"]["jobTemplate"]["spec"].take();
         let labels = spec["template"].labels();
         let is_met = |rule: &str| {
             rule.split_once('=').is_none_or(|(key, value)| labels.get(key).is_some_and(|own| own == value))
         };
         if self.target.selector().contains('=') && self.target.selector().split(',').all(is_met) {
-            return Err("its pods would match the target's selector".into());
+            return Err(ClusterError::Refused("its pods would match the target's selector".into()));
         }
         let facts = [
             ("SCALER_FROM", "{from}"),
@@ -225,14 +250,7 @@ impl Call<'_> {
         spec["ttlSecondsAfterFinished"] = 86_400.into();
         let owner = json!({"apiVersion": self.scaler["apiVersion"], "kind": "Scaler", "name": self.scaler.name(), "uid": self.scaler["metadata"]["uid"]});
         let metadata = json!({"name": address.name, "namespace": address.namespace, "ownerReferences": [owner]});
-        match self
-            .cluster
-            .create(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}), Write::Real)
-            .await
-        {
-            Ok(_) | Err(ClusterError::Conflict | ClusterError::Unreachable(_)) => Ok(false),
-            Err(cause) => Err(cause.to_string()),
-        }
+        Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
     }
 
     /// Ends its Job, if it has one.

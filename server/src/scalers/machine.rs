@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::ScalerDesk;
 use super::hooks::Call;
+use super::lifecycle::is_being_deleted;
 use super::resource::{Failure, Hook, Member, Operation, Phase, Spec, Status, Step};
 use super::target::{DELETION_COST, Target, is_ready, member};
 use crate::access::secrets::digest;
@@ -57,6 +58,7 @@ impl<'a> Machine<'a> {
     /// Returns why the wish is not being followed, if it is not.
     pub async fn step(&mut self, rival: Option<Finding>) -> ClusterResult<Option<Finding>> {
         match self.status.operation.clone() {
+            None if is_being_deleted(self.scaler) => self.resume_last_time(),
             None if rival.is_some() => return Ok(rival),
             None => return Ok(self.begin()),
             Some(operation) if operation.phase == Phase::Scaling => self.scale(operation, rival.as_ref()).await?,
@@ -123,11 +125,21 @@ impl<'a> Machine<'a> {
 
     /// Keeps the operation's remaining hooks for when the Scaler is idle.
     fn owe(&mut self, operation: &Operation) {
+        if is_being_deleted(self.scaler) {
+            return;
+        }
         let phase = if operation.phase == Phase::Scaling { Phase::PostScale } else { operation.phase };
         let owed = &mut self.status.owed;
         if !self.spec.hooks.of(phase, operation.is_down()).is_empty() && owed.iter().all(|own| own.id != operation.id) {
             owed.push(operation.clone());
             owed.drain(..owed.len().saturating_sub(MOST_OWED));
+        }
+    }
+
+    /// A Scaler that is being deleted starts nothing new, and gives what it owes one more try.
+    fn resume_last_time(&mut self) {
+        while self.status.operation.is_none() && !self.status.owed.is_empty() {
+            self.resume();
         }
     }
 
@@ -176,6 +188,7 @@ impl<'a> Machine<'a> {
     /// Why an operation that has not scaled yet must not.
     fn reason_to_abort(&self, operation: &Operation, rival: Option<&Finding>) -> Option<String> {
         match rival {
+            _ if is_being_deleted(self.scaler) => Some("The Scaler is being deleted.".into()),
             _ if operation.is_reversed_by(self.spec.replicas) => {
                 Some(format!("The wish is now {}.", self.spec.replicas))
             }

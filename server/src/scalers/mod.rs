@@ -1,8 +1,10 @@
 //! The Scaler controller, which passes an autoscaler's count on only after hooks. docs/scalers.md has the rules.
 
 mod hooks;
+mod lifecycle;
 mod machine;
 mod resource;
+mod review;
 mod target;
 mod views;
 
@@ -10,9 +12,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lifecycle::is_being_deleted;
+pub use lifecycle::{owned_by, owner, set_finalizer};
 use machine::{Finding, Machine};
 use plimsoll_model::ScalerEntry;
 use resource::{Spec, Status};
+pub use review::review_hooks;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use target::Target;
@@ -20,6 +25,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use crate::changes::ChangeDesk;
 use crate::cluster::{Address, ClusterError, ClusterResult, Condition, Event, Json, Kind, Write};
+use crate::ownership::Installation;
 use crate::telemetry::reconciled;
 
 pub const DEFINITION: &str = include_str!("../../../deploy/chart/files/scaler-crd.yaml");
@@ -32,12 +38,13 @@ const LOG_KEPT: usize = 30;
 pub struct ScalerOptions {
     /// A host that any Scaler's HTTP hooks may call, besides the pods of its own target
     #[arg(long, env = "PLIMSOLL_ALLOW_HOOK_HOST", value_name = "HOST", value_delimiter = ',')]
-    allow_hook_host: Vec<String>,
+    pub allow_hook_host: Vec<String>,
 }
 
 pub struct ScalerDesk {
     pub changes: Arc<ChangeDesk>,
     pub options: ScalerOptions,
+    pub installation: Arc<Installation>,
 }
 
 impl ScalerDesk {
@@ -47,9 +54,14 @@ impl ScalerDesk {
         let is_acting = self.changes.instance.is_live() && !self.changes.cluster.is_read_only();
         loop {
             let sections = self.changes.instance.cache.read().clone();
-            let listed = sections.objects(&Kind::SCALER).into_iter().flatten().filter(|_| is_acting);
-            let scalers: BTreeMap<_, _> =
-                listed.map(|own| (own["metadata"]["uid"].text().to_owned(), Address::of(&own))).collect();
+            let listed: Vec<_> = sections.objects(&Kind::SCALER).into_iter().flatten().filter(|_| is_acting).collect();
+            let incumbent = self.installation.incumbent(listed.iter().filter_map(owner));
+            let is_own = |scaler: &&Value| self.installation.other_owner(owner(scaler), incumbent.as_ref()).is_none();
+            let scalers: BTreeMap<_, _> = listed
+                .iter()
+                .filter(is_own)
+                .map(|own| (own["metadata"]["uid"].text().to_owned(), Address::of(own)))
+                .collect();
             running
                 .extract_if(.., |uid, task| !scalers.contains_key(uid) || task.is_finished())
                 .for_each(|(_, task)| task.abort());
@@ -78,7 +90,7 @@ impl ScalerDesk {
         }
     }
 
-    /// Returns once the watch shows a newer Scaler whose count `matters`.
+    /// Returns once the watch shows a newer Scaler whose count `matters`, or that is being deleted.
     async fn wish_changes(&self, scaler: &Value, matters: impl Fn(u32) -> bool) {
         loop {
             tokio::time::sleep(TICK / 4).await;
@@ -89,7 +101,9 @@ impl ScalerDesk {
                 .read()
                 .object(&Address::of(scaler))
                 .filter(|own| own.generation() > scaler.generation());
-            if newer.and_then(|own| own["spec"]["replicas"].count()).is_some_and(&matters) {
+            if newer.is_some_and(|newer| {
+                is_being_deleted(&newer) || newer["spec"]["replicas"].count().is_some_and(&matters)
+            }) {
                 return;
             }
         }
@@ -100,8 +114,27 @@ impl ScalerDesk {
         let (cluster, instance) = (&*self.changes.cluster, &self.changes.instance);
         let scaler = cluster.get(address).await?.ok_or(ClusterError::Conflict)?;
         let (old, mut news): (Status, _) = (scaler["status"].read(), Vec::new());
+        let Some(recorded) = &old.owner else {
+            cluster.patch(address, owned_by(&scaler, Some(&self.installation.as_owner())), Write::Status).await?;
+            return Ok(None);
+        };
+        if !self.installation.is(recorded) {
+            return Err(ClusterError::Conflict);
+        }
+        let prepared = self.prepare(&scaler).await?;
+        let has_hooks = prepared.as_ref().is_ok_and(|(spec, _)| spec.hooks.all().next().is_some());
+        let needs_finalizer = has_hooks && (old.operation.is_some() || !old.owed.is_empty());
+        match set_finalizer(cluster, &scaler, needs_finalizer).await {
+            Ok(true) => return Ok(None),
+            Ok(false) => {}
+            // A missing right must not hold up a scale-up.
+            Err(ClusterError::Refused(cause)) => {
+                tracing::warn!("deleting Scaler {} now would skip its hooks: {cause}", address.name)
+            }
+            Err(error) => return Err(error),
+        }
         let mut status = old.clone();
-        let obstacle = match self.prepare(&scaler).await? {
+        let obstacle = match prepared {
             Err(finding) => Some(finding),
             Ok((spec, target)) => {
                 (status.replicas, status.selector) = (target.running(), target.selector().into());
@@ -121,7 +154,11 @@ impl ScalerDesk {
         };
         self.sum_up(&mut status, obstacle, &mut news);
         if status != old {
-            let operations = json!([{"op": "test", "path": "/metadata/uid", "value": scaler["metadata"]["uid"]}, {"op": "add", "path": "/status", "value": status}]);
+            let operations = json!([
+                {"op": "test", "path": "/metadata/uid", "value": scaler["metadata"]["uid"]},
+                {"op": "test", "path": "/status/owner/installation", "value": recorded.installation},
+                {"op": "add", "path": "/status", "value": status},
+            ]);
             cluster
                 .patch(address, serde_json::from_value(operations).expect("it is a JSON patch"), Write::Status)
                 .await?;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::cluster::Condition;
+use crate::ownership::Owner;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -80,6 +81,7 @@ pub struct Status {
     pub selector: String,
     /// The count that the target was last seen with or given.
     pub applied_replicas: Option<u32>,
+    pub owner: Option<Owner>,
     pub operations: u64,
     pub operation: Option<Operation>,
     pub failure: Option<Failure>,
@@ -162,7 +164,19 @@ impl Operation {
     }
 }
 
+impl Http {
+    /// `None` for a call that goes to no pod.
+    pub fn recipients(&self) -> Option<Recipients> {
+        self.pods.or(self.url.contains("{pod").then_some(Recipients::Each))
+    }
+}
+
 impl Hooks {
+    pub fn all(&self) -> impl Iterator<Item = &Hook> {
+        [&self.pre_scale_down, &self.post_scale_down, &self.pre_scale_up, &self.post_scale_up, &self.abort]
+            .into_iter()
+            .flatten()
+    }
     pub fn of(&self, phase: Phase, is_down: bool) -> &[Hook] {
         match (phase, is_down) {
             (Phase::PreScale, true) => &self.pre_scale_down,

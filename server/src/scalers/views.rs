@@ -1,16 +1,20 @@
 //! Listing Scalers, and putting one between an HPA and its workload.
 
+use std::sync::LazyLock;
+
 use async_trait::async_trait;
 use plimsoll_app::services::Scalers;
 use plimsoll_app::{AppError, AppResult};
 use plimsoll_model::{Caller, Conversion, Convertible, Paged, Role, ScalerList, ScalerRow};
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::ScalerDesk;
-use super::resource::{Hooks, Status};
+use super::resource::{Hooks, Http, Status};
+use super::{ScalerDesk, owner};
 use crate::cluster::{Address, ClusterError, Json, Kind, SectionState, why_unread};
 use crate::input;
+use crate::ownership::Owner;
 
 const MOST_OFFERED: usize = 500;
 
@@ -18,7 +22,17 @@ fn named(reference: &Value) -> String {
     format!("{} {}", reference["kind"].text(), reference["name"].text())
 }
 
-fn row(scaler: Value) -> ScalerRow {
+fn holds_credential(http: &Http) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?i)(authorization|cookie|token|secret|passw(or)?d|api[-_]?key|signature)["']?\s*[=:]|://[^/]*@"#)
+            .expect("it is a regular expression")
+    });
+    let headers = http.headers.keys().map(|name| format!("{name}:"));
+    let polled = http.until.iter().filter_map(|until| until.url.clone());
+    headers.chain([http.url.clone()]).chain(http.body.clone()).chain(polled).any(|text| NAME.is_match(&text))
+}
+
+fn row(scaler: &Value, other_owner: Option<Owner>) -> ScalerRow {
     let Status { replicas, conditions, log, operation, .. } = scaler["status"].read();
     let ready = conditions.into_iter().next();
     ScalerRow {
@@ -31,6 +45,7 @@ fn row(scaler: Value) -> ScalerRow {
         busy: operation.is_some(),
         state: ready.as_ref().map_or("Not taken up yet".into(), |own| own.reason.clone()),
         message: ready.map(|own| own.message).unwrap_or_default(),
+        other_owner: other_owner.map(|owner| owner.notice()),
         log,
     }
 }
@@ -48,6 +63,9 @@ impl Scalers for ScalerDesk {
             hpa: hpa.name().into(),
             target: named(&hpa["spec"]["scaleTargetRef"]),
         };
+        let all = sections.objects(&Kind::SCALER).into_iter().flatten();
+        let incumbent = self.installation.incumbent(all.filter_map(|scaler| owner(&scaler)));
+        let row = |scaler: Value| row(&scaler, self.installation.other_owner(owner(&scaler), incumbent.as_ref()));
         ScalerList {
             missing: match sections.state(&Kind::SCALER) {
                 Some(SectionState::Synced) => self
@@ -73,7 +91,15 @@ impl Scalers for ScalerDesk {
             Value::Null => json!({}),
             other => other,
         };
-        Hooks::deserialize(&hooks).map_err(|cause| AppError::Invalid(format!("The hooks cannot be read: {cause}.")))?;
+        let typed = Hooks::deserialize(&hooks);
+        let typed = typed.map_err(|cause| AppError::Invalid(format!("The hooks cannot be read: {cause}.")))?;
+        if let Some(hook) = typed.all().find(|hook| hook.http.as_ref().is_some_and(holds_credential)) {
+            return Err(AppError::Invalid(format!(
+                "Hook {} seems to hold a credential, which the change would store. Put it in a Secret and give its \
+                 secretName, or create this Scaler with kubectl.",
+                hook.name
+            )));
+        }
         let sections = self.changes.instance.cache.read().clone();
         let hpa = sections.object(&Address { kind: Kind::HPA, namespace: namespace.clone(), name: name.clone() });
         let mut hpa = hpa.ok_or_else(|| AppError::NotFound(format!("There is no HPA {name} in {namespace}.")))?;

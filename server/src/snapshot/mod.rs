@@ -122,6 +122,7 @@ pub async fn restore(
 ) -> Result<Instance> {
     let (cache, mut section) = (ObjectCache::default(), None);
     let (mut blocks, mut checks) = (Vec::new(), Vec::new());
+    let mut namespaces = BTreeSet::new();
     for record in records {
         match record? {
             Record::Section { key, state, listed } => {
@@ -135,6 +136,7 @@ pub async fn restore(
             Record::Object(object) if filter.allows(object.namespace()) => {
                 let key = section.as_ref().context("the snapshot is damaged: an object comes before any section")?;
                 cache.put(key, Trimmed::new(&key.kind, &object));
+                namespaces.insert(object.namespace().to_owned());
             }
             Record::Block { id, day, bytes } if filter.allows(&id.workload.namespace) => {
                 blocks.push(StoredBlock { id, day, bytes });
@@ -142,7 +144,8 @@ pub async fn restore(
                     store.put_blocks(&std::mem::take(&mut blocks)).await?;
                 }
             }
-            Record::Object(_) | Record::Block { .. } => {}
+            Record::Object(object) => _ = namespaces.insert(object.namespace().to_owned()),
+            Record::Block { .. } => {}
             Record::Span { namespace, span } => {
                 let mut times = span.gaps.ranges().iter().flat_map(|gap| [gap.start, gap.end]).chain(span.settled);
                 ensure!(
@@ -153,6 +156,7 @@ pub async fn restore(
             }
             Record::Check(check) => checks.push(check),
             Record::End => {
+                filter.ensure_matched(namespaces.iter().map(String::as_str).filter(|name| !name.is_empty()))?;
                 store.put_blocks(&blocks).await?;
                 let source = Source::Frozen { origin: header.origin, at: header.taken_at };
                 let mut instance = Instance::new(header.cluster, source, clock, header.long_term_days, cache, store);

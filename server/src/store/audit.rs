@@ -14,16 +14,20 @@ pub struct AuditFilter {
     pub before: Option<Moment>,
 }
 
+/// What a search of the log looks through.
+pub(super) fn words(entry: &AuditEntry) -> String {
+    let AuditEntry { actor, action, namespace, subject, change, before, after, .. } = entry;
+    let change = change.map(|id| format!("#{id}")).unwrap_or_default();
+    without_nul(&format!("{actor} {action} {namespace} {subject} {change} {before} {after}").to_lowercase())
+}
+
 impl Store {
     pub(super) async fn append_audit(&self, connection: &mut AnyConnection, entry: &AuditEntry) -> Result<()> {
-        let AuditEntry { at, actor, action, namespace, subject, change, before, after } = entry;
-        let change = change.map(|id| format!("#{id}")).unwrap_or_default();
-        let words = format!("{actor} {action} {namespace} {subject} {change} {before} {after}").to_lowercase();
         sqlx::query("INSERT INTO audit_log (cluster, at, namespace, words, body) VALUES ($1, $2, $3, $4, $5)")
             .bind(&self.cluster)
-            .bind(&at.0)
-            .bind(namespace)
-            .bind(without_nul(&words))
+            .bind(&entry.at.0)
+            .bind(&entry.namespace)
+            .bind(words(entry))
             .bind(serde_json::to_string(entry)?)
             .execute(connection)
             .await?;

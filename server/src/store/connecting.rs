@@ -88,10 +88,7 @@ impl Store {
                 (pool(4).await?, writer, "SELECT COUNT(*) FROM sqlite_master WHERE name = '_sqlx_migrations'")
             }
             (_, Some(("postgres" | "postgresql", _))) => {
-                // A pool keeps retrying a refused connection; one direct attempt names the cause at once.
-                <sqlx::AnyConnection as sqlx::Connection>::connect(url)
-                    .await
-                    .context("cannot connect to PostgreSQL")?;
+                super::postgres::probe(url).await?;
                 let pool = AnyPoolOptions::new().max_connections(8).acquire_timeout(PATIENCE).connect(url).await?;
                 (pool.clone(), pool, "SELECT COUNT(to_regclass('_sqlx_migrations'))")
             }

@@ -5,7 +5,9 @@ mod backup;
 mod connecting;
 mod damage;
 mod documents;
+mod postgres;
 mod pushed;
+mod rewriting;
 mod spans;
 mod usage;
 
@@ -16,6 +18,7 @@ pub use audit::AuditFilter;
 pub use connecting::sqlite_path;
 pub use damage::Damage;
 pub use documents::{Batch, Document, Stored};
+pub use postgres::encryption_check;
 pub use spans::{LATE_SLOTS, Span};
 use sqlx::AnyPool;
 use tempfile::TempDir;
@@ -33,6 +36,10 @@ pub struct Store {
 }
 
 impl Store {
+    pub fn cluster(&self) -> &str {
+        &self.cluster
+    }
+
     pub fn is_scratch(&self) -> bool {
         self.scratch.is_some()
     }

@@ -169,7 +169,10 @@ fn every_change_of_the_first_release_still_opens_and_a_backup_migrates_nothing()
                 let (id, kind) = (stored["id"].as_u64().unwrap(), &stored["kind"]);
                 let change = json!(dashboard.services.changes.get(&admin, id, None).await.unwrap());
                 let each = |field: &str| json!(column(&change["items"], field));
-                assert_eq!(each("diff"), stored["diffs"], "{id}, {kind}");
+                let password = "name: PASSWORD\\n+          value: not-a-real-one";
+                let diffs =
+                    stored["diffs"].to_string().replace(password, &password.replace("not-a-real-one", "(hidden)"));
+                assert_eq!(each("diff").to_string(), diffs, "{id}, {kind}");
                 if is_restored && ["approved", "applying"].contains(&stored["state"].text()) {
                     assert!(change["halted"].is_string(), "{id}, {kind}");
                 } else {

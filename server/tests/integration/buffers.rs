@@ -1,7 +1,7 @@
 //! Capacity buffers, against the real scheduler.
 
 use plimsoll::cluster::Json;
-use plimsoll_end2end::{definition, eventually};
+use plimsoll_end2end::{custom_kind, definition, eventually};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -133,4 +133,22 @@ fn buffers_are_created_kept_current_and_deleted_as_changes_on_v1alpha1() {
     apply(&server, "DELETE", "/buffers/default/ci", Value::Null);
     yard.0.kubectl("delete capacitybuffers --all");
     eventually("nothing is left", || yard.0.kubectl(&format!("get all -n {HOME} -o name")).is_empty().then_some(()));
+}
+
+#[test]
+fn placeholders_name_no_user_on_openshift() {
+    let yard = yard_with("capacitybuffers.yaml", "v1beta1");
+    let mut constraints = custom_kind("security.openshift.io/v1", "SecurityContextConstraints");
+    constraints["spec"]["scope"] = "Cluster".into();
+    yard.0.apply(&constraints.to_string());
+    yard.0.kubectl("wait crd --all --for=condition=Established");
+    let server = yard.serve("--buffers auto");
+    apply(
+        &server,
+        "POST",
+        "/buffers",
+        json!({"namespace": "default", "name": "ci", "cpu": "1", "memory": "1Gi", "replicas": "1"}),
+    );
+    let security = yard.0.wait_for_pods(HOME, 1)[0]["spec"]["containers"][0]["securityContext"].take();
+    assert_eq!((&security["runAsNonRoot"], security.get("runAsUser")), (&json!(true), None));
 }

@@ -250,3 +250,23 @@ fn on_the_demo_a_change_goes_to_the_in_memory_copy() {
     eventually("the totals follow", || ((before - worth() - freed).abs() < 1e-6).then_some(()));
     assert_contains(api.page(&change).1, "in-memory copy");
 }
+
+#[test]
+fn an_undo_that_overrides_a_block_waits_until_its_approver_has_seen_that() {
+    let team = Team::with("overridden", &["web"]);
+    let server = ready(Server::with_accounts(&format!("serve {} --settle-seconds=0", team.source())));
+    let (admin, approver) = (server.sign_in("admin"), server.person("ops", "approver:overridden"));
+    let change = admin.propose(team.halving(&["web"]));
+    approver.act(&change, "approve");
+    approver.wait_until(&change, "verified");
+    team.kubectl("create quota tight --hard=requests.cpu=25m");
+    eventually("the quota is seen", || approver.page("/namespaces/overridden").1.contains("tight").then_some(()));
+
+    let undo = approver.act(&change, "undo");
+    let path = format!("/changes/{}", undo["id"]);
+    assert_eq!((&undo["state"], team.generation("web")), (&json!("proposed"), json!(2)));
+    assert_contains(&undo["waived"][0], "tight");
+    assert_contains(approver.page(&path).1, "would block any other change");
+    approver.act(&path, "approve");
+    eventually("it is written", || (team.generation("web") == 3).then_some(()));
+}

@@ -136,6 +136,7 @@ fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
     let password = release.secret("plimsoll", "password");
     let on = json!({"enabled": true, "labels": {"release": "monitoring"}});
     release.install(json!({"basePath": "ops/plimsoll/", "ingress": {"enabled": true, "host": "example.com"}, "serviceMonitor": on, "prometheusRule": on})).unwrap();
+    assert_eq!(release.secret("plimsoll", "password"), password);
     assert_eq!(release.get("ingress plimsoll")["spec"]["rules"][0]["http"]["paths"][0]["path"], "/ops/plimsoll");
     eventually("its pod is admitted as restricted", || release.get("pods")["items"].get(0).map(drop));
 
@@ -146,6 +147,7 @@ fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
         .form(&[("name", "admin"), ("password", &password)])
         .send()
         .unwrap();
+    assert_contains(signed_in.headers()["set-cookie"].to_str().unwrap(), "; Secure");
     let cookie = signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into();
     let admin = Client { server: &server, headers: vec![("cookie", cookie)] };
     assert_contains(admin.page("/ops/plimsoll/workloads").1, "Read-only");
@@ -278,5 +280,8 @@ fn the_pod_shows_no_password_and_fixes_no_ids_on_openshift() {
         assert!(plain.contains(words), "{words}");
     }
     assert!(!plain.contains("hunter2"));
+    // As Argo CD renders it at each sync.
+    assert_eq!(render("example.com/v1"), plain);
+    assert!(!plain.contains("--admin-password-file"));
     assert!(!render("security.openshift.io/v1").contains(":65532"));
 }

@@ -9,6 +9,7 @@ use plimsoll_end2end::{
 };
 use serde_json::{Value, json};
 
+use crate::secrets::{PLANTED, assert_answers_are_clean, assert_backup_is_clean};
 use crate::support::*;
 use crate::team::ready;
 
@@ -382,4 +383,89 @@ fn a_stop_during_the_cut_still_moves_the_pods_that_it_left_without_a_card() {
     assert_contains(site.template(), "mig-1g.10gb");
     site.cluster.wait_for_pods("ml", 2);
     assert_contains(site.cluster.get("deployment honoured -n ml")["spec"].take(), "nvidia.com/gpu\":\"1");
+}
+
+#[test]
+fn no_pod_is_evicted_until_the_nodes_manager_mounts_the_new_config_map_and_no_secret_is_copied() {
+    let site =
+        Site::new(&one_node().replace("image: embed", &format!("image: embed\n              args: [{PLANTED}]")));
+    let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}});
+    site.cluster.kubectl(&format!("patch daemonset nvidia-mig-manager -n gpu-operator -p {on_delete}"));
+    let (server, before) = (site.serve(), site.cluster.running_pods("ml"));
+    let (change, _) = propose_plan(&server);
+    server.anonymous().act(&change, "approve");
+    server.wait_for(&format!("/api/v1{change}"), "No running mig-manager on the node mounts");
+    // Longer than the delay that a manager with the ConfigMap is given.
+    std::thread::sleep(std::time::Duration::from_secs(10));
+    assert_eq!(site.cluster.running_pods("ml"), before);
+    site.cluster.kubectl("delete pods --all -n gpu-operator");
+    server.anonymous().wait_until(&change, "verified");
+    assert_answers_are_clean(&server.anonymous(), 1);
+    assert_backup_is_clean(&site.database.url);
+}
+
+#[test]
+fn a_plan_is_refused_where_karpenter_is_left_helpless_or_an_undrained_node_would_be_cut() {
+    let site = Site::new(MANIFESTS);
+    for (api_version, kind) in [("karpenter.sh/v1", "NodePool"), ("karpenter.sh/v1alpha1", "NodeOverlay")] {
+        let mut definition = custom_kind(api_version, kind);
+        definition["spec"]["scope"] = "Cluster".into();
+        site.cluster.apply(&definition.to_string());
+    }
+    site.cluster.apply("{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: gpu}, spec: {}}");
+    let server = site.serve();
+    let outcome = |kind: &str, check: &str| {
+        let steps = propose_plan(&server).1["items"]["items"].take();
+        let step = steps.items().iter().find(|step| step["target"]["kind"] == kind).unwrap();
+        let review = find(&step["checks"], json!({"check": check}));
+        format!("{}: {}", review["outcome"].text(), review["message"].text())
+    };
+    assert_contains(
+        outcome("Deployment", "drift"),
+        "block: Karpenter could never replace the node of such a pod. Add a NodeOverlay",
+    );
+    let mut overlay = json!({
+        "apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "slices"},
+        "spec": {"requirements": [{"key": "karpenter.sh/nodepool", "operator": "In", "values": ["gpu"]}], "capacity": {"nvidia.com/mig-1g.10gb": "7"}},
+    });
+    site.cluster.apply(&overlay.to_string());
+    assert_contains(outcome("Deployment", "drift"), "feature gate");
+    overlay["status"] = json!({"conditions": [{"type": "ValidationSucceeded", "status": "True"}]});
+    site.cluster.apply(&overlay.to_string());
+    assert_contains(outcome("Deployment", "drift"), "warn: New nodes of NodePool gpu have no slices");
+
+    // As the managers of two kinds of card generate them.
+    for (node, profile) in [("gpu-a", "1g.5gb"), ("gpu-b", "1g.10gb")] {
+        let entry = json!([{"devices": "all", "mig-enabled": true, "mig-devices": {profile: 2}}]);
+        let file = json!({"version": "v1", "mig-configs": {"all-disabled": entry}});
+        let metadata = json!({"name": format!("{node}-mig-config"), "namespace": "gpu-operator"});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config.yaml": file.to_string()}});
+        site.cluster.apply(&map.to_string());
+    }
+    assert_contains(outcome("Node", "dry-run"), "means different layouts on gpu-a and gpu-b");
+}
+
+#[test]
+fn a_workload_that_moves_lands_on_no_node_that_is_still_to_be_cut() {
+    let site = Site::new(MANIFESTS);
+    // Two nodes have the slices that `embed` needs, and one of them is to be cut for `honoured`.
+    site.cluster.kubectl("scale deployment embed -n ml --replicas=0");
+    site.cluster.wait_for_pods("ml", 0);
+    site.cluster.kubectl("label nodes gpu-a gpu-b nvidia.com/mig.config=all-1g.10gb --overwrite");
+    eventually("both are sliced", || {
+        (site.cluster.get("nodes").to_string().matches(r#"mig-1g.10gb":"14""#).count() == 4).then_some(())
+    });
+    site.cluster.kubectl("scale deployment embed -n ml --replicas=2");
+    site.cluster.wait_for_pods("ml", 2);
+    site.add_model("honoured", 0, "nvidia.com/gpu");
+    let server = site.serve();
+    server.wait_for("/api/v1/gpus", r#""profile":"1g.20gb""#);
+    let (change, review) = propose_plan(&server);
+    let steps = &review["items"]["items"];
+    assert_eq!([&steps[0]["workload"]["name"], &steps[1]["workload"]["kind"]], ["embed", "Node"]);
+    server.anonymous().act(&change, "approve");
+    server.anonymous().wait_until(&change, "applied");
+    let placements = site.cluster.kubectl("get events -n ml --field-selector=reason=Scheduled");
+    assert!(!placements.contains(&format!("to {}", steps[1]["workload"]["name"].text())), "{placements}");
+    site.wait_until_tidy(2);
 }

@@ -58,6 +58,18 @@ impl Pilot {
         }
     }
 
+    /// Replaces the pods with ones that tell the stand-ins how to treat them.
+    pub fn annotate_pods(&self, key: &str, value: &str) {
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
+        self.team.kubectl(&format!("patch deployment web -p {patch}"));
+        self.team.kubectl("rollout status deployment/web");
+        eventually("only the new pods are seen", || {
+            let inventory = self.dashboard.instance.inventory();
+            let pods = &inventory.workloads[&WorkloadId::new(self.team.0, "Deployment", "web")].pods;
+            (pods.len() == 2 && pods.iter().all(|pod| pod.ready && !pod.terminating)).then_some(())
+        });
+    }
+
     /// Everything but the database is lost.
     pub fn restart(&mut self) {
         self.dashboard = open(&self.team.source(), "plimsoll", &self.database, &self.clock);

@@ -5,10 +5,10 @@ use plimsoll_end2end::{Receiver, Trino, eventually};
 use serde_json::{Value, json};
 
 use crate::support::*;
-use crate::team::Team;
+use crate::team::{Team, assert_check};
 
 /// A namespace with the StatefulSet `name` of three pods, which an operator applies without `replicas`.
-fn team_with(namespace: &'static str, name: &str) -> Team {
+pub fn team_with(namespace: &'static str, name: &str) -> Team {
     static INSTALLED: std::sync::Once = std::sync::Once::new();
     INSTALLED.call_once(|| {
         CLUSTER.apply(&plimsoll("crds").ok().stdout);
@@ -35,18 +35,18 @@ fn operate(team: &Team, name: &str, replicas: Value) {
         .unwrap();
 }
 
-fn add_scaler(team: &Team, name: &str, target: &str, replicas: usize, hooks: Value) {
+pub fn add_scaler(team: &Team, name: &str, target: &str, replicas: usize, hooks: Value) {
     let (kind, target) = target.split_once('/').unwrap();
     let spec = json!({"targetRef": {"apiVersion": "apps/v1", "kind": kind, "name": target}, "replicas": replicas, "hooks": hooks});
     CLUSTER.apply(&json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": name, "namespace": team.0}, "spec": spec}).to_string());
 }
 
-fn count(team: &Team, object: &str) -> Value {
+pub fn count(team: &Team, object: &str) -> Value {
     CLUSTER.get(&format!("{object} -n {}", team.0))["spec"]["replicas"].take()
 }
 
 #[track_caller]
-fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
+pub fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
     let status = || CLUSTER.get(&format!("scaler {scaler} -n {}", team.0))["status"].take();
     eventually(&format!("{scaler} says {words:?}"), || Some(status()).filter(|own| own.to_string().contains(words)))
 }
@@ -56,7 +56,9 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
     let (team, hook) = (team_with("scaled", "queue"), Receiver::start(&[503, 202, 202, 202, 202, 202, 202, 202, 202]));
     team.kubectl("scale statefulset queue --replicas=2");
     team.kubectl("autoscale statefulset queue --cpu=80% --min=1 --max=3");
-    let server = team.serve("--allow-hook-host 127.0.0.1");
+    let database = Database::new();
+    let flags = format!("--allow-hook-host 127.0.0.1 --database {}", database.url);
+    let server = team.serve(&flags);
     let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": hook.url, "method": "POST"}, "timeoutSeconds": 200}]});
     let change = format!(
         "/changes/{}",
@@ -72,7 +74,7 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
     eventually("the hook is asked again", || (hook.calls().len() >= 3).then_some(()));
     drop(server);
     assert_eq!((count(&team, "scaler queue"), count(&team, "statefulset queue")), (json!(1), json!(3)));
-    let _server = team.serve("--allow-hook-host 127.0.0.1");
+    let _server = team.serve(&flags);
     eventually("the StatefulSet shrinks", || (count(&team, "statefulset queue") == 1).then_some(()));
     let calls = hook.calls();
     assert!(calls.len() >= 10 && calls.iter().all(|own| own == &calls[0]), "{calls:?}");
@@ -208,4 +210,43 @@ fn a_pod_that_is_not_running_is_not_dropped_undrained() {
     );
     wait_for_status(&team, "db", "Pod db-3 is not running");
     assert_eq!((count(&team, "statefulset db"), hook.calls().len()), (json!(4), 0));
+}
+
+#[test]
+fn hooks_that_cannot_run_block_the_conversion() {
+    let team = team_with("unhooked", "db");
+    team.kubectl("autoscale statefulset db --cpu=80% --min=3 --max=3");
+    team.kubectl("create cronjob drain --image=drain --schedule=@yearly");
+    let server = team.serve("");
+    let review = |mut hook: Value| {
+        hook["name"] = json!("drain");
+        server.anonymous().ok("POST", "/scalers", json!({"namespace": team.0, "hpa": "db", "hooks": {"abort": [hook]}}))
+    };
+    let job = json!({"job": {"cronJobName": "drain"}});
+    for (hook, words) in [
+        (json!({"http": {"url": "http://chat.test/"}}), "not in --allow-hook-host"),
+        (json!({"http": {"url": "{podIP}:80/drain"}}), "the URL cannot be read"),
+        (json!({"http": {"url": "http://{podIP}/", "secretName": "absent"}}), "there is no Secret absent"),
+        (
+            json!({"http": {"url": "http://{podIP}/", "until": {"url": "ftp://a", "bodyContains": "a"}}}),
+            "http or https",
+        ),
+        (job.clone(), "there is no CronJob drain labelled"),
+    ] {
+        assert_check(&review(hook), "hooks", "block", words);
+    }
+    team.kubectl("label cronjob drain plimsoll.io/scaler-hooks=true");
+    assert_check(&review(job), "hooks", "pass", "may call");
+    assert_check(&review(json!({"http": {"url": "http://{podIP}:8080/drain"}})), "hooks", "pass", "may call");
+}
+
+#[test]
+fn deleting_a_scaler_in_the_middle_of_a_drain_runs_its_abort_hooks() {
+    let (team, drain, abort) = (team_with("aborted", "db"), Receiver::start(&[202; 500]), Receiver::start(&[]));
+    let _server = team.serve("--allow-hook-host 127.0.0.1");
+    let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": drain.url}}], "abort": [{"name": "back", "http": {"url": abort.url}}]});
+    add_scaler(&team, "db", "StatefulSet/db", 2, hooks);
+    eventually("it drains", || drain.calls().pop());
+    team.kubectl("delete scaler db --timeout=120s");
+    assert_eq!((&abort.calls()[0].1["pods"], count(&team, "statefulset db")), (&json!(["db-2"]), json!(3)));
 }

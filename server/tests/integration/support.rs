@@ -152,6 +152,15 @@ impl Database {
         };
         Self { url, _folder: folder }
     }
+
+    pub fn execute(&self, sql: &'static str) {
+        RUNTIME.block_on(async {
+            sqlx::any::install_default_drivers();
+            let pool = sqlx::AnyPool::connect(&self.url).await.unwrap();
+            sqlx::query(sql).execute(&pool).await.unwrap();
+            pool.close().await;
+        });
+    }
 }
 
 /// A running dashboard.

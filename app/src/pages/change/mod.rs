@@ -139,12 +139,30 @@ fn standing(detail: &ChangeDetail) -> AnyView {
             .then(|| banner(Tone::Info, "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched.".into()))}
         {(blocked > 0 && is_pending)
             .then(|| banner(Tone::Critical, format!("A check blocks {}, so the change cannot be approved.", format::count(blocked, noun(detail)))))}
+        {is_pending.then(|| waived(detail.waived.clone()))}
         {halted.map(|reason| banner(Tone::Warning, format!("No more is written. {reason}")))}
         {window.map(|text| banner(Tone::Info, text))}
         {related("This undoes", undoes)}
         {related("Its undo is", undone_by)}
     }
     .into_any()
+}
+
+fn waived(findings: Vec<String>) -> Option<AnyView> {
+    let any = !findings.is_empty();
+    let findings = findings.into_iter().map(|finding| view! { <li>{finding}</li> }).collect_view();
+    any.then(|| {
+        view! {
+            <div class="banner critical" role="alert">
+                <div>
+                    <strong>"Nothing is undone yet. "</strong>
+                    "These findings would block any other change. Approve only if going back is worth them."
+                    <ul>{findings}</ul>
+                </div>
+            </div>
+        }
+        .into_any()
+    })
 }
 
 fn left_out(left_out: Vec<LeftOut>) -> Option<AnyView> {
@@ -185,7 +203,7 @@ fn exports(id: u64) -> AnyView {
         <Card title="Export for Git">
             <div class="card-body">
                 <p class="muted">
-                    "Commit these files where Argo CD or Flux reads them. An approved export is verified once its values reach \
+                    "Unpack the folder beside your overlay, and list its transformers.yaml under transformers. An approved export is verified once its values reach \
                      the pods. Helm values need the annotation plimsoll.io/helm-values-path on each workload."
                 </p>
                 <div class="actions">{ExportFormat::ALL.iter().map(link).collect_view()}</div>

@@ -16,7 +16,11 @@ pub enum Step {
 }
 
 #[derive(Clone)]
-pub struct Rehearsal(Inventory);
+pub struct Rehearsal {
+    inventory: Inventory,
+    /// The nodes that are still to be cut, which take no workload that moves.
+    awaiting_cut: BTreeSet<String>,
+}
 
 fn holds_gpu(pod: &Pod) -> bool {
     !pod.finished && !pod.shape.gpus.is_empty()
@@ -49,7 +53,26 @@ impl Rehearsal {
             let may_run_again = !matches!(&*workload.id.kind, "Job" | "Pod");
             !workload.pods.is_empty() || (may_run_again && workload.shape().is_some_and(|shape| !shape.gpus.is_empty()))
         });
-        Self(own)
+        Self { inventory: own, awaiting_cut: BTreeSet::new() }
+    }
+
+    /// Takes note of the steps that are to come.
+    pub fn expect(&mut self, steps: &[Step]) {
+        for step in steps {
+            if let Step::Cut { node, .. } = step {
+                self.awaiting_cut.insert(node.clone());
+            }
+        }
+    }
+
+    /// The nodes that offer what a swap asks for.
+    pub fn hosts<'a>(inventory: &'a Inventory, step: &Step) -> BTreeMap<&'a String, &'a Node> {
+        let Step::Swap { resource, product, .. } = step else { return BTreeMap::new() };
+        let product = product.as_ref().and_then(Option::as_deref);
+        let offers_it = |node: &Node| {
+            node.extended.get(resource) > Some(&0.0) && product.is_none_or(|name| node.label(PRODUCT) == Some(name))
+        };
+        inventory.nodes.iter().flatten().filter(|(_, node)| offers_it(node)).collect()
     }
 
     /// The pods that hold a GPU on the node.
@@ -59,15 +82,23 @@ impl Rehearsal {
     }
 
     pub fn inventory(&self) -> &Inventory {
-        &self.0
+        &self.inventory
     }
 
     fn node(&mut self, name: &str) -> Option<&mut Node> {
-        self.0.nodes.as_mut()?.get_mut(name)
+        self.inventory.nodes.as_mut()?.get_mut(name)
+    }
+
+    fn cordon(&mut self, names: &[String], is_cordoned: bool) {
+        for name in names {
+            if let Some(node) = self.node(name) {
+                node.is_cordoned = is_cordoned;
+            }
+        }
     }
 
     fn schedule(&mut self) {
-        let mut simulator = Simulator::of(&self.0, &as_they_are);
+        let mut simulator = Simulator::of(&self.inventory, &as_they_are);
         let pending = simulator.pending();
         let place = |pod| {
             let node = simulator.place(pod, Policy::Scheduler)?;
@@ -75,7 +106,7 @@ impl Rehearsal {
             Some((tenant.workload.id.clone(), tenant.pod.name.clone(), simulator.name(node).to_owned()))
         };
         for (id, name, node) in pending.into_iter().filter_map(place).collect::<Vec<_>>() {
-            let mut pods = self.0.workloads.get_mut(&id).into_iter().flat_map(|own| &mut own.pods);
+            let mut pods = self.inventory.workloads.get_mut(&id).into_iter().flat_map(|own| &mut own.pods);
             pods.find(|pod| pod.name == name).into_iter().for_each(|pod| pod.node = Some(node.clone()));
         }
     }
@@ -83,7 +114,7 @@ impl Rehearsal {
     /// How many of each workload's pods have no node. One without pods counts once if no node offers its device.
     pub fn homeless(&self) -> BTreeMap<WorkloadId, usize> {
         let is_offered = |shape: &PodShape| {
-            self.0.nodes.iter().flatten().any(|(name, node)| {
+            self.inventory.nodes.iter().flatten().any(|(name, node)| {
                 let has = |resource: &String| node.extended.get(resource) > Some(&0.0);
                 shape.placement.nodes.allows(name, node) && shape.gpus.iter().all(|own| has(&own.resource))
             })
@@ -92,7 +123,7 @@ impl Rehearsal {
             true => usize::from(own.id.kind != "Job" && !own.shape().is_some_and(is_offered)),
             false => own.pods.iter().filter(|pod| pod.node.is_none()).count(),
         };
-        self.0.workloads.values().map(|own| (own.id.clone(), count(own))).filter(|own| own.1 > 0).collect()
+        self.inventory.workloads.values().map(|own| (own.id.clone(), count(own))).filter(|own| own.1 > 0).collect()
     }
 
     /// The workloads that have more pods without a node than `before`.
@@ -105,8 +136,9 @@ impl Rehearsal {
         let mut waiting = BTreeSet::new();
         match step {
             Step::Cut { node, offers, product } => {
+                self.awaiting_cut.remove(node);
                 let (mut evicted, before) = (BTreeSet::new(), self.homeless());
-                for workload in self.0.workloads.values_mut() {
+                for workload in self.inventory.workloads.values_mut() {
                     let is_here = |pod: &Pod| holds_gpu(pod) && pod.node.as_ref() == Some(node);
                     if workload.runs_to_completion() {
                         workload.pods.retain(|pod| !is_here(pod));
@@ -125,7 +157,7 @@ impl Rehearsal {
                 }
             }
             Step::Swap { workload, container, resource, product } => {
-                let Some(own) = self.0.workloads.get_mut(workload) else { return waiting };
+                let Some(own) = self.inventory.workloads.get_mut(workload) else { return waiting };
                 if own.runs_to_completion() {
                     own.pods.clear();
                 }
@@ -134,6 +166,14 @@ impl Rehearsal {
                     pod.node = None;
                     swap(&mut pod.shape, container, resource, product);
                 }
+                let is_fenced =
+                    |(name, node): &(&String, &Node)| self.awaiting_cut.contains(*name) && !node.is_cordoned;
+                let hosts = Self::hosts(&self.inventory, step).into_iter();
+                let fenced: Vec<_> = hosts.filter(is_fenced).map(|(name, _)| name.clone()).collect();
+                self.cordon(&fenced, true);
+                self.schedule();
+                self.cordon(&fenced, false);
+                return waiting;
             }
         }
         self.schedule();
@@ -142,14 +182,12 @@ impl Rehearsal {
 
     /// How many of what a swap asks for are free now, by counting alone.
     pub fn free_for(&self, step: &Step) -> usize {
-        let Step::Swap { resource, product, .. } = step else { return 0 };
-        let product = product.clone().flatten();
-        let nodes = self.0.nodes.iter().flatten().filter(|(_, own)| {
-            !own.is_cordoned && product.as_deref().is_none_or(|name| own.label(PRODUCT) == Some(name))
-        });
+        let Step::Swap { resource, .. } = step else { return 0 };
+        let hosts = Self::hosts(&self.inventory, step).into_iter();
+        let nodes = hosts.filter(|(name, node)| !node.is_cordoned && !self.awaiting_cut.contains(*name));
         let nodes: BTreeMap<_, _> = nodes.filter_map(|(name, own)| Some((name, own.extended.get(resource)?))).collect();
         let pods = self
-            .0
+            .inventory
             .workloads
             .values()
             .flat_map(|own| &own.pods)
@@ -161,15 +199,16 @@ impl Rehearsal {
 
     fn is_ripe(&self, step: &Step) -> bool {
         let Step::Swap { workload, .. } = step else { return false };
-        self.free_for(step) >= self.0.workloads.get(workload).map_or(0, |own| own.pods.len()).max(1)
+        self.free_for(step) >= self.inventory.workloads.get(workload).map_or(0, |own| own.pods.len()).max(1)
     }
 
     /// Each swap as soon as its slices are there, and meanwhile the emptiest node.
     pub fn order(mut self, steps: &[Step]) -> Vec<usize> {
+        self.expect(steps);
         let (mut left, mut order): (Vec<_>, Vec<_>) = ((0..steps.len()).collect(), Vec::new());
         while !left.is_empty() {
             let load = |at: &usize| match &steps[left[*at]] {
-                Step::Cut { node, .. } => Self::holders(&self.0, node).count(),
+                Step::Cut { node, .. } => Self::holders(&self.inventory, node).count(),
                 Step::Swap { .. } => usize::MAX,
             };
             let next =

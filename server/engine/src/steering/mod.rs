@@ -180,7 +180,7 @@ impl Course {
         (self.is_stopped, self.misses) = (false, Misses::default());
     }
 
-    pub fn awaits_pods(&self) -> bool {
+    fn awaits_pods(&self) -> bool {
         self.watch.as_ref().is_some_and(|watch| watch.in_force_at.is_none())
     }
 

@@ -11,7 +11,7 @@ use super::Pass;
 use crate::changes::objects::{self, field};
 use crate::changes::slicing::immovable;
 use crate::cluster::{Address, ClusterError, Json, Kind, Write};
-use crate::gpus::mig_config::{self, CONFIG, STATE, is_reached};
+use crate::gpus::mig_config::{self, CONFIG, Mount, STATE, is_reached};
 use crate::{SYSTEM_NAME, audit};
 
 /// The change's number, and then the annotations that Plimsoll added.
@@ -43,8 +43,14 @@ fn is_steady(workload: &Workload) -> bool {
 impl Pass<'_> {
     pub(super) async fn take_gpu_step(&mut self) -> Result<()> {
         let is_busy = |own: &Item| matches!(own.state, ItemState::Writing | ItemState::Rolling);
-        let Some(index) = self.change.items.iter().position(is_busy) else { return self.lift_guards().await };
+        let Some(index) = self.change.items.iter().position(is_busy) else {
+            self.lower_fences().await?;
+            return self.lift_guards().await;
+        };
         let Some(Operation::Partition { before, after }) = self.change.items[index].operation.clone() else {
+            if self.change.items[index].state == ItemState::Writing && !self.raise_fences().await? {
+                return Ok(());
+            }
             self.write_objects().await?;
             return self.reschedule_in_memory().await;
         };
@@ -140,7 +146,7 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn uncordon(&self, node: &Value) -> Result<()> {
+    pub(super) async fn uncordon(&self, node: &Value) -> Result<()> {
         match objects::reverse(&Operation::Drain, Some(node), self.change.summary.id) {
             Some(Operation::Edit { fields }) => self.edit_node(node, fields).await,
             _ => Ok(()),
@@ -158,9 +164,21 @@ impl Pass<'_> {
         }
         // The wait comes before any eviction, so that no pod is down for it.
         let waited = self.change.items[index].trail.written_at.as_ref().map_or(0, |at| desk.clock().since(at));
+        let sections = desk.instance.cache.read().clone();
+        let has_layout = match mig_config::mount(&*desk.cluster, &sections, name).await? {
+            Mount::Missing(why) if self.is_late(index) => {
+                return self.reopen(index, node, ItemState::Stuck, &why).await;
+            }
+            Mount::Missing(why) => {
+                self.change.items[index].note = format!("It is cordoned, and waits. {why}");
+                return Ok(());
+            }
+            Mount::Refreshing => waited >= desk.options.mig_config_delay_seconds.into(),
+            Mount::Current => true,
+        };
         let mut inventory = desk.instance.inventory();
         let is_seen = inventory.nodes.iter().any(|all| all.get(name).is_some_and(|own| own.is_cordoned));
-        if waited < desk.options.mig_config_delay_seconds.into() || !is_seen || !desk.instance.is_inventory_current() {
+        if !has_layout || !is_seen || !desk.instance.is_inventory_current() {
             self.change.items[index].trail.progressed_at = Some(desk.clock().moment());
             return Ok(());
         }

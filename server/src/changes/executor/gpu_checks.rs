@@ -13,6 +13,9 @@ use crate::changes::slicing::rehearse;
 impl Pass<'_> {
     /// Checks the next step once more, and marks it as being written.
     pub(super) async fn begin_gpu_step(&mut self) -> Result<()> {
+        if !self.fenced().is_empty() {
+            return Ok(());
+        }
         let pending = self.indexes(ItemState::Pending);
         let is_first = pending.len() == self.change.items.len();
         // Before the first write every object is looked at, so that a stale change writes nothing at all.
@@ -33,7 +36,10 @@ impl Pass<'_> {
         match self.recheck(&pending, &self.desk.instance.inventory()) {
             Err(why) => self.set(index, ItemState::Failed, why).await,
             Ok(_) if delivery == Delivery::Export => self.change.items[index].state = ItemState::AwaitingGit,
-            Ok(_) => self.change.items[index].state = ItemState::Writing,
+            Ok(_) => {
+                self.change.items[index].state = ItemState::Writing;
+                self.plan_fences(index);
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 
 mod cutting;
 mod drain;
+mod fencing;
 mod following;
 mod gpu_checks;
 mod gpu_copy;
@@ -15,8 +16,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 pub use cutting::unguarding;
-use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Item, ItemState, Operation};
+use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Delivery, Item, ItemState, Operation};
 
+use super::concealing::conceal_item;
 use super::record::Change;
 use super::{ChangeDesk, fields};
 use crate::clock::DAY_SECONDS;
@@ -41,7 +43,7 @@ pub struct ExecutorOptions {
     /// How long a rollout may go without one more ready pod before it counts as stuck
     #[arg(long, env = "PLIMSOLL_ROLLOUT_DEADLINE_SECONDS", value_name = "SECONDS", default_value_t = 900)]
     pub rollout_deadline_seconds: u32,
-    /// How long a new MIG layout is given to reach a node's mig-manager
+    /// How long an edited ConfigMap is given to reach a mig-manager that had mounted it before
     #[arg(long, env = "PLIMSOLL_MIG_CONFIG_DELAY_SECONDS", value_name = "SECONDS", default_value_t = 120)]
     pub mig_config_delay_seconds: u32,
 }
@@ -106,6 +108,10 @@ impl ChangeDesk {
         else {
             return Ok(());
         };
+        // Whoever may write carries it on, now or after a restart.
+        if self.cluster.is_read_only() && change.items.iter().any(|item| item.delivery == Delivery::Apply) {
+            return Ok(());
+        }
         let results = self.instance.results().ok();
         // Winding a stopped change down needs no recommendations, but it does need the right cluster.
         let is_stopping = change.summary.halted.is_some() && self.instance.is_identity_confirmed();
@@ -169,7 +175,8 @@ impl Pass<'_> {
             ItemState::Drifted => ("drifted", "ResizeDrifted"),
             _ => return,
         };
-        let item = item.clone();
+        let mut item = item.clone();
+        conceal_item(&mut item);
         let reason = match item.operation {
             Some(_) => reason.replace("Resized", "Changed").replace("Resize", "Change"),
             None => reason.into(),

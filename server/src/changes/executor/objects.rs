@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Pass;
 use crate::changes::objects::{self, is_done, same, staleness};
 use crate::changes::operations::guard;
-use crate::cluster::{Address, ClusterError, Json, Kind, Write, build_inventory};
+use crate::cluster::{Address, ClusterError, Json, Kind, Write, build_inventory, release_fields};
 use crate::fleet::condition;
 use crate::idle::switch::turns_off;
 use crate::recommendations::Results;
@@ -65,7 +65,10 @@ impl Pass<'_> {
                 },
             };
             match written {
-                Ok(object) => self.start_rolling(index, object.generation()).await,
+                Ok(object) => {
+                    release_fields(&*self.desk.cluster, &object).await?;
+                    self.start_rolling(index, object.generation()).await;
+                }
                 Err((state, note)) => self.set(index, state, note).await,
             }
         }

@@ -8,7 +8,7 @@ use plimsoll_model::{ChangeState, ChangeSummary, Delivery, ItemState, Operation,
 use super::Pass;
 use crate::changes::record::{Change, Claim};
 use crate::changes::{checking, fields};
-use crate::cluster::{Address, ClusterError, Json, Write};
+use crate::cluster::{Address, ClusterError, Json, Write, release_fields};
 use crate::recommendations::Results;
 
 impl Pass<'_> {
@@ -61,10 +61,7 @@ impl Pass<'_> {
         }
         let (written, exported): (Vec<usize>, Vec<usize>) =
             pending.iter().partition(|&&index| self.change.items[index].delivery == Delivery::Apply);
-        if self.desk.cluster.is_read_only() && !written.is_empty() {
-            self.change.halt("Plimsoll runs with --read-only.");
-            return Ok(());
-        }
+
         match self.change.operation() {
             _ if self.change.is_of_gpus() => return self.begin_gpu_step().await,
             Some(Operation::Drain) => return self.begin_drain().await,
@@ -156,6 +153,7 @@ impl Pass<'_> {
                     }
                 }
             };
+            release_fields(&*self.desk.cluster, &written).await?;
             self.start_rolling(index, written.generation()).await;
         }
         Ok(())

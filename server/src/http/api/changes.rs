@@ -117,5 +117,5 @@ async fn export_change_as_tar(
     Query(Format { format }): Query<Format>,
 ) -> Answer<Response> {
     let export = dashboard.services.changes.export(&caller, id, format).await?;
-    Ok(download(&format!("change-{id}-{}.tar", format.key()), archive(&export)))
+    Ok(download(&format!("change-{id}-{}.tar", format.key()), archive(id, &export)))
 }

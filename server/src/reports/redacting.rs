@@ -1,0 +1,31 @@
+//! The one case in which a report is rendered again: it shows a change with secrets in it.
+
+use anyhow::Result;
+use plimsoll_model::{ChangeDetail, Fact, Report, ReportContent};
+
+use super::Files;
+use crate::changes::concealing::conceal_detail;
+use crate::http;
+use crate::store::{Batch, Store};
+
+/// Of the reports that mention `kind`. Returns whether any changed.
+pub async fn redact_stored(store: &Store, kind: &str) -> Result<bool> {
+    let mut has_changed = false;
+    for (store, id) in store.find_everywhere::<Files>(kind).await? {
+        let Some(files) = store.get_or_rebuild::<Files>(&id).await? else { continue };
+        let Ok(shown) = serde_json::from_str::<ChangeDetail>(&files.json) else { continue };
+        let mut detail = shown.clone();
+        conceal_detail(&mut detail);
+        let is_same = detail.items.items.iter().zip(&shown.items.items).all(|(new, old)| new.item == old.item);
+        let Some(report) = store.get_or_rebuild::<Report>(&id).await?.filter(|_| !is_same) else { continue };
+        let facts = vec![Fact { name: "Cluster".into(), value: store.cluster().into() }];
+        let files = Files {
+            json: serde_json::to_string_pretty(&detail)?,
+            css: http::asset_text("plimsoll.css").into(),
+            body: plimsoll_app::report::render(&report, facts, ReportContent::Change(Box::new(detail))),
+            ..files
+        };
+        has_changed |= store.commit(Batch::default().put(&files)).await?;
+    }
+    Ok(has_changed)
+}

@@ -17,7 +17,7 @@ const PODS_ON_A_NODE: f64 = 110.0;
 
 /// Each row's name and its cores, bytes, `slots` and whole GPUs.
 fn rows(path: &Path, slots: f64) -> Vec<(String, Size)> {
-    let text = read_text(path).unwrap();
+    let text = read_text(path, &["sn", "name"]).unwrap();
     let row = |row: csv::StringRecord| {
         let [millicores, mib, gpus] = [1, 2, 3].map(|column| row[column].parse::<f64>().unwrap());
         (row[0].to_owned(), [millicores / 1000.0, mib * MIB, slots, gpus])
@@ -99,8 +99,11 @@ fn measure_consolidating(nodes: &[(String, Size)], pods: &[(String, Size)]) {
 }
 
 fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
-    let catalogue =
-        catalogue::read(&read_text(&shared.join("instance-types/aws-us-east-1.csv")).unwrap(), String::new()).unwrap();
+    let catalogue = catalogue::read(
+        &read_text(&shared.join("instance-types/aws-us-east-1.csv"), &["name"]).unwrap(),
+        String::new(),
+    )
+    .unwrap();
     let machines = catalogue.types().iter().filter_map(|own| {
         Some(Machine {
             room: [own.allocatable.cores, own.allocatable.bytes, own.max_pods.into(), 0.0],

@@ -18,7 +18,9 @@ impl Owner {
     /// What any other install says of the object.
     pub fn notice(&self) -> String {
         let Self { installation, host } = self;
-        format!("Another Plimsoll owns it: install {installation}, from {host}. `plimsoll take-over` moves it here.")
+        format!(
+            "Another Plimsoll owns it: install {installation}, from {host}. To move it here, run: plimsoll take-over"
+        )
     }
 }
 

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, collect_once, ensure_healthy, print, table};
-use crate::import::{read_text, read_trace};
+use crate::import::{TRACE_COLUMNS, read_text, read_trace};
 use crate::recommendations::export::to_csv;
 
 #[derive(clap::Args)]
@@ -88,7 +88,7 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
         Race { profile: options.profile, tallies, decisions: options.decisions.as_ref().map(|_| Vec::new()) };
     match &options.file {
         Some(path) => {
-            race.run(&read_text(path).and_then(|text| read_trace(&text)).with_context(|| {
+            race.run(&read_text(path, TRACE_COLUMNS).and_then(|text| read_trace(&text)).with_context(|| {
                 format!("{} cannot be read as a trace (a snapshot needs --snapshot)", path.display())
             })?)
         }

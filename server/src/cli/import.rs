@@ -9,7 +9,7 @@ use super::{SourceOptions, print};
 use crate::clock::Clock;
 use crate::cluster::Json;
 use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
-use crate::import::{Importer, Kruize, read_text, read_usage};
+use crate::import::{Importer, Kruize, USAGE_COLUMNS, read_text, read_usage};
 
 #[derive(clap::Args)]
 pub struct ImportOptions {
@@ -42,7 +42,7 @@ pub async fn run(options: ImportOptions) -> Result<()> {
         }
     };
     for path in &options.files {
-        let all = read_text(path).and_then(|text| read_usage(&text, options.gpu_model.as_deref()));
+        let all = read_text(path, USAGE_COLUMNS).and_then(|text| read_usage(&text, options.gpu_model.as_deref()));
         for (name, imported) in all.with_context(|| format!("nothing was imported from {}", path.display()))? {
             report(&name, importer.usage(&name, imported).await)?;
         }

@@ -42,7 +42,7 @@ fn built_in() -> Catalogue {
 impl CatalogueShelf {
     pub async fn open(instance: &Instance, file: Option<&Path>) -> Result<Self> {
         let catalogue = match file {
-            Some(path) => crate::import::read_text(path)
+            Some(path) => crate::import::read_text(path, &NAMES)
                 .and_then(|text| read(&text, "the catalogue given at start-up".into()))
                 .with_context(|| format!("{} cannot be loaded", path.display()))?,
             None => instance.store.get("").await?.unwrap_or_else(built_in),

@@ -14,8 +14,8 @@ use plimsoll_model::{Caller, Experiment, Mode, NewExperiment, UsageSource, Workl
 use serde::Deserialize;
 use serde_json::Value;
 pub use text::read_text;
-pub use trace::read as read_trace;
-pub use usage::{Imported, read as read_usage};
+pub use trace::{KEY_COLUMNS as TRACE_COLUMNS, read as read_trace};
+pub use usage::{Imported, KEY_COLUMNS as USAGE_COLUMNS, read as read_usage};
 
 use crate::clock;
 use crate::cluster::Json;

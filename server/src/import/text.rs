@@ -6,14 +6,14 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::sheet::MOST_ROW_BYTES;
+use super::sheet::{MOST_ROW_BYTES, Sheet};
 
 const MOST_BYTES: usize = 512 << 20;
 /// More waits on disk while it is measured. A pipe cannot be read twice.
 const MOST_HELD_BYTES: usize = 32 << 20;
 
-/// A file, plain or `.gz`.
-pub fn read_text(path: &Path) -> Result<String> {
+/// A CSV file, plain or `.gz`, whose header has one of the `known` columns.
+pub fn read_text(path: &Path, known: &[&str]) -> Result<String> {
     let file = File::open(path)?;
     let is_packed = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
     let source: Box<dyn Read> =
@@ -33,8 +33,11 @@ pub fn read_text(path: &Path) -> Result<String> {
         source.consume(length);
     }
     let mut spool = spool.into_inner().map_err(|error| error.into_error())?;
-    let mut bytes = Vec::with_capacity(size);
+    let mut bytes = Vec::new();
     spool.rewind()?;
+    Read::by_ref(&mut spool).take(MOST_ROW_BYTES as u64).read_to_end(&mut bytes)?;
+    Sheet::open(&encoding_rs::UTF_8.decode(&bytes).0, known)?;
+    bytes.reserve_exact(size - bytes.len());
     spool.read_to_end(&mut bytes)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

@@ -7,9 +7,11 @@ use plimsoll_engine::backtest::Sample;
 
 use super::sheet::Sheet;
 
+pub const KEY_COLUMNS: &[&str] = &["series"];
+
 /// Each series in the order of its times. Rows that repeat a time all count.
 pub fn read(text: &str) -> Result<BTreeMap<String, Vec<Sample>>> {
-    let sheet = Sheet::open(text, &["series"])?;
+    let sheet = Sheet::open(text, KEY_COLUMNS)?;
     let [name, time, cores, bytes] =
         ["series", "timestamp", "cpu_cores", "memory_bytes"].map(|own| sheet.required(own));
     let (name, time, cores, bytes) = (name?, time?, cores?, bytes?);

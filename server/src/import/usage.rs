@@ -43,9 +43,11 @@ struct Source {
     usual_unit: &'static str,
 }
 
+pub const KEY_COLUMNS: &[&str] = &["series", "experiment_name"];
+
 /// Reads the whole sheet before anything is stored, so that a bad row stores nothing.
 pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Imported>> {
-    let sheet = Sheet::open(text, &["series", "experiment_name"])?;
+    let sheet = Sheet::open(text, KEY_COLUMNS)?;
     let is_trace = sheet.column("series").is_some();
     let is_of_namespace = !is_trace && sheet.column("container_name").is_none();
     let sources = if is_trace { trace_sources(&sheet)? } else { sample_sources(&sheet, is_of_namespace)? };

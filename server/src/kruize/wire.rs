@@ -61,7 +61,9 @@ pub fn read<T: DeserializeOwned>(body: &[u8]) -> Reply<T> {
 
 pub fn read_within<T: DeserializeOwned>(limit: JsonLimit, body: &[u8]) -> Reply<T> {
     limit.check(body).or_else(|cause| refuse(format!("The body cannot be read: {cause}.")))?;
-    serde_json::from_slice(body).or_else(|cause| refuse(format!("The body cannot be read: {cause}")))
+    // The cause may quote a string of the body.
+    serde_json::from_slice(body)
+        .or_else(|cause| refuse(format!("The body cannot be read: {:.1000}", cause.to_string())))
 }
 
 pub fn without_nulls(mut object: Value) -> Value {

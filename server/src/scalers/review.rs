@@ -62,7 +62,7 @@ async fn try_hooks(cluster: &dyn Cluster, allowed_hosts: &[String], scaler: &Val
             None => try_job(&call).await,
         };
         tried.map_err(|doubt| match doubt {
-            Doubt::Fails(cause) => Doubt::Fails(format!("{}: {cause}", hook.name)),
+            Doubt::Fails(cause) => Doubt::Fails(format!("for hook {}, {cause}", hook.name)),
             unknown => unknown,
         })?;
     }

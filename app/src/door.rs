@@ -1,9 +1,8 @@
 //! The pages outside the dashboard. They are plain HTML, and hold nothing about the cluster.
 
 use leptos::prelude::*;
-use plimsoll_model::{AuthMode, IssuedToken};
+use plimsoll_model::{AppError, AuthMode, IssuedToken};
 
-use crate::AppError;
 use crate::kit::*;
 use crate::shell::Site;
 

@@ -67,11 +67,10 @@ pub struct BulkForm {
 
 #[cfg(feature = "ssr")]
 mod meaning {
-    use plimsoll_model::{Allowed, BulkRequest, Selection, Typed};
+    use plimsoll_model::{Allowed, AppError, AppResult, BulkRequest, Selection, Typed};
 
     use super::*;
     use crate::urls::parse;
-    use crate::{AppError, AppResult};
 
     /// Splits at spaces and at commas, but not at those of a pattern's `{1,3}`.
     fn list(text: &str) -> Vec<String> {

@@ -5,12 +5,12 @@ use leptos_meta::{Title, provide_meta_context};
 use leptos_router::components::{FlatRoutes, Route, Router};
 use leptos_router::hooks::use_location;
 use leptos_router::path;
-use plimsoll_model::{AuthMode, DataOrigin, Status, Viewer, WorkloadQuery, format};
+use plimsoll_model::{AppResult, AuthMode, DataOrigin, Status, Viewer, WorkloadQuery, format};
 
 use crate::kit::{Icon, icon};
 use crate::live::Live;
+use crate::pages;
 use crate::urls::{BasePath, href, link, use_query};
-use crate::{AppResult, pages};
 
 const SECTIONS: [(&str, &str, Icon); 15] = [
     ("/", "Overview", Icon::Gauge),

@@ -3,7 +3,6 @@
 
 #[cfg(feature = "ssr")]
 pub mod door;
-mod error;
 mod forms;
 mod functions;
 mod kit;
@@ -13,12 +12,8 @@ mod pages;
 #[cfg(feature = "ssr")]
 pub mod report;
 #[cfg(feature = "ssr")]
-pub mod services;
-#[cfg(feature = "ssr")]
 pub mod shell;
 pub mod urls;
-
-pub use error::{AppError, AppResult};
 
 #[cfg(feature = "hydrate")]
 #[wasm_bindgen::prelude::wasm_bindgen]

@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use plimsoll_model::{Status, Viewer};
+use plimsoll_model::{AppError, AppResult, Status, Viewer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::functions::{get_status, get_viewer};
-use crate::{AppError, AppResult};
 
 const TICK: Duration = Duration::from_secs(2);
 const TICKS_WHEN_SETTLED: u32 = 15;

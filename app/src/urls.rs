@@ -2,10 +2,8 @@
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use plimsoll_model::{Basis, WorkloadId, WorkloadQuery};
+use plimsoll_model::{AppError, AppResult, Basis, WorkloadId, WorkloadQuery};
 use serde::de::DeserializeOwned;
-
-use crate::{AppError, AppResult};
 
 /// Empty, or a path that starts with a slash and does not end with one.
 #[derive(Clone)]

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use plimsoll::fleet::catalogue;
-use plimsoll::import::read_text;
 use plimsoll_engine::fleet::mix::{self, Machine, Shape, Size};
 use plimsoll_engine::inventory::{Container, Inventory, Node, Pod, PodShape, Workload};
 use plimsoll_engine::placement::consolidation::plan;
 use plimsoll_engine::placement::{Simulator, as_they_are};
+use plimsoll_features::nodes::catalogue;
+use plimsoll_features::sheet::read_text;
 use plimsoll_model::{Amount, ContainerRole, MIB, Resources, WorkloadId};
 
 const GPU: &str = "nvidia.com/gpu";

@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use plimsoll::cli::SourceOptions;
-use plimsoll::clock::Clock;
-use plimsoll::store::{Span, Store, StoredBlock};
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{Cluster, History, MetricsStore, Process, User, eventually, free_port};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{Day, days_before, days_touched, slot_at, slots_of};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{Basis, GIB, WorkloadId};
+use plimsoll_store::{Span, Store, StoredBlock};
 use serde_json::{Value, json};
 
 // The binary's own, since recomputing is timed in this process.

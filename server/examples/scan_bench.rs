@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use plimsoll::cli::SourceOptions;
-use plimsoll::clock::Clock;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{Cluster, History, MetricsStore, User, run};
 use serde_json::json;

@@ -1,37 +1,44 @@
 //! The services behind the pages and the API, put together.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use plimsoll_app::services::Services;
-use tokio::task::JoinSet;
+use futures::FutureExt;
+use plimsoll_changes::{ChangeContext, ChangeService, ExecutorOptions, ObjectKind};
+use plimsoll_cluster::{Cluster, LeaseState};
+use plimsoll_common::supervisor::{Controller, Supervisor};
+use plimsoll_features::access::{AccessOptions, AccessService};
+use plimsoll_features::audit::AuditLog;
+use plimsoll_features::automation::AutomationKind;
+use plimsoll_features::automation::experiments::ExperimentService;
+use plimsoll_features::automation::recommender::{AutomationOptions, Recommender, VpaSite};
+use plimsoll_features::buffers::{BufferOptions, BufferService};
+use plimsoll_features::costs::{PriceBook, PriceOptions};
+use plimsoll_features::gpus::{GpuOptions, GpuService, GpuSurveyor};
+use plimsoll_features::idle::IdleService;
+use plimsoll_features::kruize::{KruizeApi, KruizeOptions, KruizeRecords};
+use plimsoll_features::nodes::{FleetOptions, NodePlanner, NodeService};
+use plimsoll_features::notifications::{NotificationService, Sources};
+use plimsoll_features::ownership::Installation;
+use plimsoll_features::quotas::QuotaService;
+use plimsoll_features::scalers::{ScalerOptions, ScalerRules, ScalerService};
+use plimsoll_features::sizing::{ResizeService, SizingService};
+use plimsoll_model::services::Services;
+use plimsoll_model::{Check, CheckArea, Verdict};
+use plimsoll_store::NewerSchema;
+use plimsoll_usage::instance::store_failure;
+use plimsoll_usage::{Instance, MemoryCluster, Source};
+use tokio::sync::Notify;
 
-use crate::access::{AccessOptions, Gatekeeper};
-use crate::audit::AuditLog;
-use crate::autoscaling::{AutomationOptions, Recommender, VpaSite};
-use crate::buffers::{BufferDesk, BufferOptions};
-use crate::changes::{ChangeDesk, ExecutorOptions};
-use crate::cluster::{Cluster, MemoryCluster};
-use crate::experiments::Laboratory;
-use crate::fleet::{FleetDesk, FleetOptions, Surveyor};
-use crate::gpus::{GpuDesk, GpuOptions, GpuSurveyor};
-use crate::http::HttpOptions;
-use crate::idle::IdleDesk;
-use crate::instance::{Instance, Source};
-use crate::kruize::KruizeOptions;
-use crate::notifications::Notifier;
-use crate::ownership::Installation;
-use crate::pricing::{PriceBook, PriceOptions};
-use crate::quotas::QuotaDesk;
-use crate::recommendations::Advisor;
-use crate::replicas::{Election, Reign, ReplicaOptions, defer_to_writer};
-use crate::reports::{ReportShelf, Subjects};
-use crate::scalers::{ScalerDesk, ScalerOptions};
-use crate::telemetry::reconciled;
+use crate::change_kinds::ChangeKinds;
+use crate::http_options::HttpOptions;
+use crate::replicas::{Election, ReplicaOptions, defer_to_writer, share_progress};
+use crate::reports::{ReportService, Subjects};
 
 /// How long the executor may go on after a signal to stop.
 const LAST_PASS: Duration = Duration::from_secs(5);
+const CATCH_UP_EVERY: Duration = Duration::from_secs(2);
 const TIDY_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(clap::Parser)]
@@ -62,92 +69,100 @@ pub struct ServiceOptions {
 
 pub struct Dashboard {
     pub instance: Arc<Instance>,
-    pub gatekeeper: Arc<Gatekeeper>,
-    pub changes: Arc<ChangeDesk>,
-    pub recommender: Arc<Recommender>,
-    pub laboratory: Arc<Laboratory>,
-    pub(crate) surveyor: Arc<Surveyor>,
-    pub(crate) buffers: Arc<BufferDesk>,
-    scalers: Arc<ScalerDesk>,
-    gpus: Arc<GpuDesk>,
-    pub notifier: Arc<Notifier>,
-    pub(crate) reports: Arc<ReportShelf>,
     pub services: Services,
+    pub access: Arc<AccessService>,
+    pub changes: Arc<ChangeService>,
+    pub recommender: Arc<Recommender>,
+    pub experiment_service: Arc<ExperimentService>,
+    pub notifier: Arc<NotificationService>,
+    pub(crate) is_read_only: bool,
+    pub(crate) installation: Arc<Installation>,
+    pub(crate) sizing: Arc<SizingService>,
+    pub(crate) quotas: Arc<QuotaService>,
+    pub(crate) kruize: Arc<KruizeApi>,
+    pub(crate) vpas: Arc<VpaSite>,
+    pub(crate) planner: Arc<NodePlanner>,
+    pub(crate) buffers: Arc<BufferService>,
+    pub(crate) reports: Arc<ReportService>,
     pub(crate) http: HttpOptions,
     pub(crate) pricing: Arc<PriceBook>,
     pub(crate) election: Option<Election>,
+    scalers: Arc<ScalerService>,
+    gpus: Arc<GpuService>,
 }
 
 /// The API server, or else the in-memory copy.
 pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster> {
     match &instance.source {
-        Source::Live { watches, .. } => Arc::new(watches.cluster(read_only, instance.tenure.clone())),
+        Source::Live { watches, .. } => Arc::new(watches.cluster(read_only, instance.leadership.clone())),
         _ => Arc::new(MemoryCluster::new(instance.clone(), read_only)),
     }
 }
 
 impl Dashboard {
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
-        let ServiceOptions {
-            http,
-            access,
-            executor,
-            automation,
-            kruize,
-            prices,
-            fleet,
-            buffers,
-            scalers,
-            gpus,
-            replicas,
-        } = options;
-        let (store, clock) = (&instance.store, &instance.clock);
+        let store = &instance.store;
+        let is_read_only = options.executor.read_only;
         if !instance.is_reader || store.is_scratch() {
             crate::redaction::redact_once(store).await?;
         }
-        let pricing = Arc::new(PriceBook::open(&instance, &prices).await?);
-        let gatekeeper =
-            Gatekeeper::open(store.clone(), clock.clone(), access, http.base_path.clone(), executor.read_only);
-        let gatekeeper = Arc::new(gatekeeper.await?);
-        let advisor = Arc::new(Advisor { instance: instance.clone(), pricing: pricing.clone() });
         let installation = Arc::new(Installation::open(store).await?);
-        let site = Arc::new(VpaSite {
-            cluster: cluster.clone(),
-            options: automation,
-            installation: installation.clone(),
-            last_appliers: Default::default(),
-        });
-        let changes = Arc::new(ChangeDesk {
-            instance: instance.clone(),
-            cluster,
-            gatekeeper: gatekeeper.clone(),
-            pricing: pricing.clone(),
-            options: executor,
-            vpa: site.clone(),
-            scalers: scalers.clone(),
-            executing: Default::default(),
-            automation_edited: Default::default(),
-        });
-        let recommender = Arc::new(Recommender { instance: instance.clone(), site, changes: changes.clone() });
-        let laboratory = Arc::new(Laboratory {
-            instance: instance.clone(),
-            changes: changes.clone(),
-            pricing: pricing.clone(),
-            job_added: Default::default(),
-            kruize,
-        });
-        let surveyor = Arc::new(Surveyor::open(instance.clone(), fleet).await?);
-        let buffers = Arc::new(BufferDesk::new(changes.clone(), buffers));
-        let scalers = Arc::new(ScalerDesk { changes: changes.clone(), options: scalers, installation });
-        let gpus = Arc::new(GpuDesk {
-            surveyor: GpuSurveyor::new(instance.clone(), gpus),
-            fleet: surveyor.clone(),
-            changes: changes.clone(),
-        });
-        let idle = Arc::new(IdleDesk::new(changes.clone()));
-        let fleet =
-            Arc::new(FleetDesk { surveyor: surveyor.clone(), pricing: pricing.clone(), changes: changes.clone() });
-        let quotas = Arc::new(QuotaDesk { changes: changes.clone(), pricing: pricing.clone() });
+        let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
+        let base = options.http.base_path.clone();
+        let access = AccessService::open(store.clone(), instance.clock.clone(), options.access, base, is_read_only);
+        let access = Arc::new(access.await?);
+        let vpas = Arc::new(VpaSite::new(cluster.clone(), options.automation.clone(), installation.clone()));
+        let wake_recommender = Arc::new(Notify::new());
+
+        let kinds = ChangeKinds {
+            automation: AutomationKind::new(vpas.clone(), wake_recommender.clone()),
+            scalers: ObjectKind(ScalerRules::new(options.scalers.clone())),
+        };
+        let context = ChangeContext { instance: instance.clone(), cluster: cluster.clone(), options: options.executor };
+        let changes = Arc::new(ChangeService::new(context, Box::new(kinds), access.clone(), pricing.clone()));
+
+        let sizing = Arc::new(SizingService::new(instance.clone(), pricing.clone()));
+        let resizing =
+            Arc::new(ResizeService::new(instance.clone(), cluster.clone(), changes.clone(), pricing.clone()));
+        let recommender =
+            Arc::new(Recommender::new(instance.clone(), vpas.clone(), resizing.clone(), wake_recommender.clone()));
+        let experiment_service = Arc::new(ExperimentService::new(
+            instance.clone(),
+            changes.clone(),
+            pricing.clone(),
+            options.automation.clone(),
+            wake_recommender,
+            Box::new(KruizeRecords::new(instance.clone(), options.kruize.clone())),
+        ));
+        let kruize =
+            Arc::new(KruizeApi::new(instance.clone(), experiment_service.clone(), changes.clone(), options.kruize));
+        let planner = Arc::new(NodePlanner::open(instance.clone(), options.fleet).await?);
+        let fleet = Arc::new(NodeService::new(instance.clone(), changes.clone(), pricing.clone(), planner.clone()));
+        let quotas = Arc::new(QuotaService::new(instance.clone(), changes.clone(), pricing.clone()));
+        let buffers = Arc::new(BufferService::new(
+            instance.clone(),
+            cluster.clone(),
+            changes.clone(),
+            pricing.clone(),
+            options.buffers,
+        ));
+        let scalers = Arc::new(ScalerService::new(
+            instance.clone(),
+            cluster.clone(),
+            changes.clone(),
+            installation.clone(),
+            options.scalers,
+        ));
+        let gpus = Arc::new(GpuService::new(
+            instance.clone(),
+            cluster.clone(),
+            changes.clone(),
+            GpuSurveyor::new(instance.clone(), options.gpus),
+            planner.clone(),
+            options.automation,
+        ));
+        let idle = Arc::new(IdleService::new(instance.clone(), cluster, changes.clone(), pricing.clone()));
+
         let subjects = Subjects {
             fleet: fleet.clone(),
             quotas: quotas.clone(),
@@ -155,19 +170,30 @@ impl Dashboard {
             scalers: scalers.clone(),
             gpus: gpus.clone(),
             idleness: idle.clone(),
-            experiments: laboratory.clone(),
+            experiments: experiment_service.clone(),
         };
-        let reports = Arc::new(ReportShelf {
-            advisor: advisor.clone(),
-            changes: changes.clone(),
-            gatekeeper: gatekeeper.clone(),
+        let reports = Arc::new(ReportService::new(
+            instance.clone(),
+            sizing.clone(),
+            changes.clone(),
+            pricing.clone(),
+            access.clone(),
             subjects,
-        });
-        let election = Election::open(&instance, replicas, executor.read_only).await?;
-        if executor.read_only && election.is_none() && instance.is_live() && !instance.is_reader {
+        ));
+        let sources = Sources {
+            recommendations: sizing.clone(),
+            reports: reports.clone(),
+            idle: idle.clone(),
+            buffers: buffers.clone(),
+            appliers: vpas.watch_appliers(),
+        };
+        let notifier =
+            Arc::new(NotificationService::new(instance.clone(), pricing.clone(), sources, access.base_url())?);
+
+        let election = Election::open(&instance, options.replicas, is_read_only).await?;
+        if is_read_only && election.is_none() && instance.is_live() && !instance.is_reader {
             defer_to_writer(&instance).await?;
         }
-        let notifier = Arc::new(Notifier::new(idle.clone(), buffers.clone(), reports.clone())?);
         let services = Services {
             idleness: idle,
             notifications: notifier.clone(),
@@ -175,33 +201,40 @@ impl Dashboard {
             buffers: buffers.clone(),
             scalers: scalers.clone(),
             fleet,
-            quotas,
-            recommendations: advisor,
+            quotas: quotas.clone(),
+            recommendations: sizing.clone(),
+            resizing,
             health: instance.clone(),
             history: instance.clone(),
             pricing: pricing.clone(),
-            access: gatekeeper.clone(),
+            access: access.clone(),
             changes: changes.clone(),
             audit: Arc::new(AuditLog(store.clone())),
             reports: reports.clone(),
-            experiments: laboratory.clone(),
+            experiments: experiment_service.clone(),
         };
         Ok(Self {
             instance,
-            gatekeeper,
+            services,
+            access,
             changes,
             recommender,
-            laboratory,
-            surveyor,
-            buffers,
-            scalers,
-            gpus,
+            experiment_service,
             notifier,
+            is_read_only,
+            installation,
+            sizing,
+            quotas,
+            kruize,
+            vpas,
+            planner,
+            buffers,
             reports,
-            services,
-            http,
+            http: options.http,
             pricing,
             election,
+            scalers,
+            gpus,
         })
     }
 
@@ -213,59 +246,120 @@ impl Dashboard {
     }
 
     /// What every answer needs.
-    fn readers_work(&self) -> JoinSet<()> {
-        let mut tasks = JoinSet::new();
-        tasks.spawn(self.instance.clone().keep_recomputing());
-        tasks.spawn(self.buffers.clone().keep_buffering());
-        tasks
+    fn readers_work(&self) -> Supervisor {
+        let mut supervisor = Supervisor::default();
+        self.instance.keep_recomputing(&mut supervisor);
+        self.buffers.keep_buffering(&mut supervisor);
+        supervisor
     }
 
     /// For a process that answers questions and acts on nothing.
-    pub fn start_reading(&self) -> JoinSet<()> {
-        let mut tasks = self.readers_work();
-        tasks.spawn(self.instance.clone().keep_collecting());
-        tasks
+    pub fn start_reading(&self) -> Supervisor {
+        let mut supervisor = self.readers_work();
+        self.instance.keep_collecting(&mut supervisor);
+        supervisor
     }
 
     /// The work that goes on between requests. None of it ends but by a panic.
-    pub fn start(self: &Arc<Self>) -> JoinSet<()> {
-        let (mut tasks, own) = (self.readers_work(), self.clone());
-        tasks.spawn(self.clone().keep_in_step());
-        tasks.spawn(self.clone().keep_leading());
-        tasks.spawn(async move {
-            if let Some(election) = &own.election {
-                election.keep_standing(&own.instance).await;
-            }
-        });
-        tasks
+    pub fn start(self: &Arc<Self>) -> Supervisor {
+        let mut supervisor = self.readers_work();
+        self.keep_in_step(&mut supervisor);
+        supervisor.spawn(self.clone().lead_until_outdated());
+        supervisor
     }
 
-    pub(crate) fn leaders_work(&self) -> JoinSet<()> {
-        let (mut tasks, instance) = (JoinSet::new(), self.instance.clone());
-        tasks.spawn(self.recommender.clone().keep_pausing());
-        tasks.spawn(instance.clone().keep_collecting());
-        tasks.spawn(self.notifier.clone().keep_notifying());
-        tasks.spawn(self.changes.clone().keep_executing());
-        tasks.spawn(self.recommender.clone().keep_recommending());
-        tasks.spawn(self.laboratory.clone().keep_running_jobs());
-        tasks.spawn(self.surveyor.clone().keep_history());
-        tasks.spawn(self.scalers.clone().keep_scaling());
-        tasks.spawn(self.gpus.clone().keep_following());
-        tasks.spawn(async move {
-            loop {
-                let tidied = instance.store.delete_expired(instance.clock.cautious_now()).await;
-                reconciled("expiry", "expired sessions and reports stay for now", tidied);
-                tokio::time::sleep(TIDY_EVERY).await;
+    /// A newer release may mean other things by what is stored, so once it has migrated, this one only serves.
+    async fn lead_until_outdated(self: Arc<Self>) {
+        let standing = async {
+            match &self.election {
+                Some(election) => election.keep_standing(&self.instance).await,
+                None => std::future::pending().await,
             }
-        });
-        tasks
+        };
+        let outdated = async {
+            while !self.instance.store.ensure_known_schema().await.is_err_and(|error| error.is::<NewerSchema>()) {
+                tokio::time::sleep(CATCH_UP_EVERY).await;
+            }
+        };
+        let stepping_down = async {
+            tokio::select! {
+                () = standing => {}
+                () = outdated => {}
+            }
+            self.instance.leadership.set(LeaseState::Following);
+            tracing::warn!("a newer Plimsoll has migrated the database, so this replica no longer leads");
+        };
+        tokio::join!(self.keep_leading(), stepping_down);
     }
 
-    /// Lets the executor finish its pass, ends `tasks`, and only then hands the Lease on.
-    pub async fn stop(&self, mut tasks: JoinSet<()>) {
-        let _between_passes = tokio::time::timeout(LAST_PASS, self.changes.executing.lock()).await;
-        tasks.shutdown().await;
-        self.instance.tenure.set(Reign::Following);
+    fn leaders_work(&self) -> Supervisor {
+        let mut supervisor = Supervisor::default();
+        self.recommender.keep_pausing(&mut supervisor);
+        self.instance.keep_collecting(&mut supervisor);
+        self.notifier.keep_notifying(&mut supervisor);
+        self.changes.keep_executing(&mut supervisor);
+        self.recommender.keep_recommending(&mut supervisor);
+        self.experiment_service.keep_running_jobs(&mut supervisor);
+        self.planner.keep_history(&mut supervisor);
+        self.scalers.keep_scaling(&mut supervisor);
+        self.gpus.keep_following(&mut supervisor);
+        let expiry = Controller::new("expiry", "expired sessions and reports stay for now", TIDY_EVERY);
+        supervisor.repeat(expiry, self.instance.clone(), |instance| {
+            let pass = async {
+                instance.store.delete_expired(instance.clock.cautious_now()).await?;
+                instance.store.reindex::<plimsoll_model::Job>().await
+            };
+            pass.boxed()
+        });
+        supervisor
+    }
+
+    /// Runs the leader's work whenever this process leads, and drops it the moment that it does not.
+    async fn keep_leading(&self) {
+        loop {
+            self.instance.leadership.until(true).await;
+            let mut work = self.leaders_work();
+            tokio::select! {
+                () = self.instance.leadership.until(false) => {}
+                fault = work.first_panic() => std::panic::resume_unwind(fault.into_panic()),
+            }
+            work.shut_down().await;
+            tracing::info!("this replica has stopped collecting and writing");
+        }
+    }
+
+    /// Follows what another replica, or a restore, has stored of the few things that are kept in memory.
+    fn keep_in_step(self: &Arc<Self>, supervisor: &mut Supervisor) {
+        let controller = Controller::new("database", "this replica may be out of step", CATCH_UP_EVERY);
+        supervisor.repeat(controller, (self.clone(), None), |(dashboard, written_at)| {
+            let pass = async {
+                let outcome = dashboard.catch_up(written_at).await;
+                dashboard.instance.report(match &outcome {
+                    Ok(()) => Check::new(CheckArea::Usage, "Database", Verdict::Ok, "It answers."),
+                    Err(error) => store_failure("The database cannot be used", error),
+                });
+                outcome
+            };
+            pass.boxed()
+        });
+    }
+
+    async fn catch_up(&self, written_at: &mut Option<Instant>) -> Result<()> {
+        self.instance.store.ensure_known_schema().await?;
+        self.pricing.reload().await?;
+        self.planner.reload_catalogue().await?;
+        self.installation.reload(&self.instance.store).await?;
+        if self.is_read_only && self.election.is_none() && self.instance.is_live() {
+            defer_to_writer(&self.instance).await?;
+        }
+        share_progress(&self.instance, self.is_read_only, written_at).await
+    }
+
+    /// Lets the executor finish its pass, ends the work, and only then hands the Lease on.
+    pub async fn stop(&self, work: Supervisor) {
+        let _between_passes = tokio::time::timeout(LAST_PASS, self.changes.between_passes()).await;
+        work.shut_down().await;
+        self.instance.leadership.set(LeaseState::Following);
         if let Some(election) = &self.election {
             _ = tokio::time::timeout(LAST_PASS, election.resign()).await;
         }

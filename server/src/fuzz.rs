@@ -4,16 +4,15 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use plimsoll_cluster::{Json, Kind, ObjectCache, SectionKey, Trimmed, build_inventory};
 use plimsoll_engine::assessment::Assessment;
 use plimsoll_engine::placement::{Simulator, as_they_are};
 use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::usage::{Column, Usage};
 use plimsoll_engine::{pushed, quantity, typed};
 use plimsoll_model::{Field, Grant, Prices};
+use plimsoll_usage::snapshot::Record;
 use serde_json::{Value, json};
-
-use crate::cluster::{Json, Kind, ObjectCache, SectionKey, Trimmed, build_inventory};
-use crate::snapshot::Record;
 
 const PIECES: [&str; 24] = [
     "-",
@@ -72,16 +71,16 @@ fn typed_text_and_sheets() {
         ("1.5 GiB", |text| typed::parse(Field::MemoryLimit, text).is_ok()),
         ("0,032", |text| Prices::parse_price(text).is_ok()),
         ("approver:shop,team-*", |text| text.parse::<Grant>().is_ok()),
-        ("31 Jan 2027, 22:00 UTC", |text| crate::clock::parse(text).is_ok()),
-        ("2026-03-01T10:30:00.000Z", |text| crate::kruize::wire::time(text).is_ok()),
-        ("{cluster=~'prod.*'}", |text| text.parse::<crate::collector::prometheus::Matcher>().is_ok()),
+        ("31 Jan 2027, 22:00 UTC", |text| plimsoll_common::clock::parse(text).is_ok()),
+        ("2026-03-01T10:30:00.000Z", |text| plimsoll_features::kruize::wire::time(text).is_ok()),
+        ("{cluster=~'prod.*'}", |text| text.parse::<plimsoll_usage::collector::prometheus::Matcher>().is_ok()),
         ("mon-fri 08:00-18:00 Europe/Paris 12", |text| {
-            crate::buffers::schedule::parse(text)
-                .map(|own| crate::buffers::schedule::chunks_at(&own, 1_800_000_000))
+            plimsoll_features::buffers::schedule::parse(text)
+                .map(|own| plimsoll_features::buffers::schedule::chunks_at(&own, 1_800_000_000))
                 .is_ok()
         }),
         ("name,vcpu,memory_gib,on_demand_eur_per_hour,spot\nm6i.2xlarge,8,32,0.5,0.2", |text| {
-            crate::fleet::catalogue::read(text, String::new()).is_ok()
+            plimsoll_features::nodes::catalogue::read(text, String::new()).is_ok()
         }),
         (trace, |text| {
             let replay = |own: &Vec<_>| {
@@ -89,10 +88,10 @@ fn typed_text_and_sheets() {
                     .iter()
                     .for_each(|&model| _ = plimsoll_engine::backtest::replay(model, Default::default(), own))
             };
-            crate::import::read_trace(text).map(|all| all.values().for_each(replay)).is_ok()
+            plimsoll_features::sizing::trace::read(text).map(|all| all.values().for_each(replay)).is_ok()
         }),
         (trace, |text| {
-            crate::import::read_usage(text, None)
+            plimsoll_features::kruize::import::read_usage(text, None)
                 .map(|all| all.into_values().for_each(|own| _ = own.into_intervals()))
                 .is_ok()
         }),

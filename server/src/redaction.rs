@@ -1,13 +1,13 @@
 //! Takes pod templates' environments and Scalers' hooks out of the changes, reports and audit entries of 0.1.0.
 
 use anyhow::{Context, Result};
+use plimsoll_changes::concealing::conceal_object;
 use plimsoll_model::AuditEntry;
+use plimsoll_store::{Batch, Document, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::changes::concealing::conceal_object;
-use crate::store::{Batch, Document, Store};
-use crate::{changes, reports};
+use crate::reports;
 
 #[derive(Serialize, Deserialize)]
 struct Redacted;
@@ -31,7 +31,7 @@ pub async fn redact_once(store: &Store) -> Result<()> {
 pub async fn redact(store: &Store) -> Result<()> {
     let mut has_changed = store.redact_audit("scaler ", redact_entry).await?;
     for kind in ["PodTemplate", "Scaler"] {
-        has_changed |= changes::redact_stored(store, kind).await?;
+        has_changed |= plimsoll_changes::redact_stored(store, kind).await?;
         has_changed |= reports::redact_stored(store, kind).await?;
     }
     if has_changed && let Err(error) = store.compact().await {

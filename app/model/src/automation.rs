@@ -37,7 +37,8 @@ keyed_enum! {
 records! {
     /// What approval of a change switches on.
     #[serde(tag = "of", rename_all = "kebab-case")]
-    pub enum Mandate {
+    #[cfg_attr(feature = "openapi", schema(as = Mandate))]
+    pub enum AutomationGrant {
         Experiment { name: String, id: i64, version: u64, mode: Mode, settings: Settings },
         Policy { job: String, mode: Mode },
     }
@@ -72,7 +73,8 @@ records! {
     /// Whether automation runs.
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]
-    pub struct Brake {
+    #[cfg_attr(feature = "openapi", schema(as = Brake))]
+    pub struct AutomationPause {
         pub paused: bool,
         /// Times during which it is paused.
         pub freezes: Vec<Window>,
@@ -80,7 +82,7 @@ records! {
 
     pub struct Automation {
         #[serde(flatten)]
-        pub brake: Brake,
+        pub pause: AutomationPause,
         /// By the switch or by a freeze.
         pub is_paused_now: bool,
         /// Experiments that are held or blocked.
@@ -125,7 +127,7 @@ impl Standing {
     }
 }
 
-impl Brake {
+impl AutomationPause {
     pub fn is_on(&self, now: &Moment) -> bool {
         self.paused
             || self.freezes.iter().any(|Window { start, end }| start <= now && end.as_ref().is_none_or(|end| now < end))

@@ -2,6 +2,9 @@
 
 use crate::{Amount, Chart, Fact, Paged, Prices, keyed_enum, records};
 
+/// The annotation from which Plimsoll keeps a buffer's count current.
+pub const BUFFER_PLAN: &str = "plimsoll.io/plan";
+
 keyed_enum! {
     /// Who turns buffers into nodes.
     Provider {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Amount, Basis, DataOrigin, Mandate, Moment, Operation, Paged, Prices, WorkloadId, keyed_enum, records};
+use crate::{
+    Amount, AutomationGrant, Basis, DataOrigin, Moment, Operation, Paged, Prices, WorkloadId, keyed_enum, records,
+};
 
 keyed_enum! {
     ChangeState {
@@ -38,6 +40,26 @@ keyed_enum! {
         Skipped = ("skipped", "Not written"),
         Drifted = ("drifted", "Drifted"),
         Superseded = ("superseded", "Superseded"),
+    }
+}
+
+keyed_enum! {
+    /// What an item does. Each belongs to one kind of change.
+    #[derive(Default)]
+    Action {
+        #[default]
+        Resize = ("resize", "Resize"),
+        Automate = ("automate", "Turn automation on"),
+        SetQuota = ("set-quota", "Set a quota"),
+        SetNodePool = ("set-node-pool", "Set up a NodePool"),
+        SetBuffer = ("set-buffer", "Set up a buffer"),
+        SetScaler = ("set-scaler", "Set up a Scaler"),
+        ShutDown = ("shut-down", "Shut down"),
+        Wake = ("wake", "Wake"),
+        Drain = ("drain", "Drain"),
+        Uncordon = ("uncordon", "Uncordon"),
+        SwapGpu = ("swap-gpu", "Swap the GPU"),
+        Repartition = ("repartition", "Repartition"),
     }
 }
 
@@ -81,10 +103,10 @@ keyed_enum! {
 
 keyed_enum! {
     /// How far a node's repartitioning has come.
-    CutStage {
+    RepartitionStage {
         Waiting = ("waiting", "Cordoned"),
         Evicting = ("evicting", "Evicting"),
-        Cutting = ("cutting", "Repartitioning"),
+        Repartitioning = ("cutting", "Repartitioning"),
         Restoring = ("restoring", "Restoring"),
         /// It is over, and the node is kept from its autoscaler until the change is too.
         Guarded = ("guarded", "Guarded"),
@@ -166,6 +188,8 @@ records! {
 
     /// One workload's part of a change.
     pub struct Item {
+        #[serde(default)]
+        pub action: Action,
         pub workload: WorkloadId,
         pub target: Target,
         pub containers: Vec<ContainerEdit>,
@@ -179,7 +203,7 @@ records! {
         pub trail: Trail,
         /// Set where the item turns automation on, and edits no container.
         #[serde(default)]
-        pub mandate: Option<Mandate>,
+        pub mandate: Option<AutomationGrant>,
         /// Set where the item is about a whole object or a node, and edits no container.
         #[serde(default)]
         pub operation: Option<Operation>,
@@ -213,7 +237,7 @@ records! {
         #[serde(default)]
         pub evicted: BTreeMap<String, usize>,
         #[serde(default)]
-        pub stage: Option<CutStage>,
+        pub stage: Option<RepartitionStage>,
     }
 
     pub struct LeftOut {
@@ -308,38 +332,28 @@ impl ContainerEdit {
 
 impl Item {
     /// One that is yet to be checked, and writes to the cluster.
-    pub fn new(workload: WorkloadId, target: Target, containers: Vec<ContainerEdit>) -> Self {
-        let (checks, freed, disruption, note, trail, mandate, operation, manifest) = Default::default();
-        let (delivery, state) = (Delivery::Apply, ItemState::Pending);
+    pub fn new(action: Action, workload: WorkloadId, target: Target) -> Self {
         Self {
+            action,
             workload,
             target,
-            containers,
-            delivery,
-            checks,
-            freed,
-            disruption,
-            state,
-            note,
-            trail,
-            mandate,
-            operation,
-            manifest,
+            containers: Vec::new(),
+            delivery: Delivery::Apply,
+            checks: Vec::new(),
+            freed: Amount::default(),
+            disruption: Disruption::default(),
+            state: ItemState::Pending,
+            note: String::new(),
+            trail: Trail::default(),
+            mandate: None,
+            operation: None,
+            manifest: String::new(),
         }
     }
 
     /// The containers that change.
     pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
         self.containers.iter().filter(|edit| edit.touched().next().is_some())
-    }
-
-    /// Whether it changes the GPU in a pod template.
-    pub fn is_swap(&self) -> bool {
-        self.operation.is_some() && !self.target.path.is_empty()
-    }
-
-    pub fn is_cut(&self) -> bool {
-        matches!(self.operation, Some(Operation::Partition { .. }))
     }
 
     pub fn blocker(&self) -> Option<&Review> {

@@ -7,7 +7,7 @@ keyed_enum! {
         Held = ("held", "Held"),
         Free = ("free", "Free"),
         /// Room that an instance could be made in.
-        Uncut = ("uncut", "Not cut"),
+        Unpartitioned = ("uncut", "Not cut"),
         Stranded = ("stranded", "Stranded"),
     }
 }
@@ -80,7 +80,8 @@ records! {
         pub charts: Vec<Chart>,
     }
 
-    pub struct Recut {
+    #[cfg_attr(feature = "openapi", schema(as = Recut))]
+    pub struct LayoutChange {
         pub before: GpuNode,
         pub after: GpuNode,
     }
@@ -94,7 +95,7 @@ records! {
         pub monthly_saving: Option<f64>,
         /// The pods that are evicted from those nodes that are cut.
         pub disturbed: usize,
-        pub nodes: Vec<Recut>,
+        pub nodes: Vec<LayoutChange>,
         pub workloads: Vec<GpuWorkload>,
         pub notes: Vec<String>,
     }

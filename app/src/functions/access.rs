@@ -1,14 +1,14 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{Account, Token, Viewer};
+use plimsoll_model::{Account, AppError, Token, Viewer};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::asking,
     plimsoll_model::{AccountEdit, Grant, PasswordChange, Policy},
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "viewer", input = GetUrl)]
 pub async fn get_viewer() -> Result<Viewer, AppError> {

@@ -2,16 +2,16 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{Channel, DestinationRow, IdleList, Notification, Paged, Severity};
+use plimsoll_model::{AppError, Channel, DestinationRow, IdleList, Notification, Paged, Severity};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::{asking, fleet::proposed, whole_number},
     crate::urls::parse,
     plimsoll_model::{Destination, IdleQuery, IdleSettings, Role, ShutdownProposal, WorkloadId},
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "idle/list", input = GetUrl)]
 pub async fn list_idle(search: String) -> Result<IdleList, AppError> {

@@ -2,17 +2,17 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{ChangeAction, ChangeDetail, ChangeList, Delivery};
+use plimsoll_model::{AppError, ChangeAction, ChangeDetail, ChangeList, Delivery};
 use serde::{Deserialize, Serialize};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::{asking, whole_number},
     crate::urls::{parse, parse_query},
     plimsoll_model::{Decision, DraftEdit, Field, Proposal, Typed, WorkloadEdit, WorkloadId},
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "changes/list", input = GetUrl)]
 pub async fn list_changes(search: String) -> Result<ChangeList, AppError> {
@@ -49,7 +49,7 @@ pub async fn draft_change(
         draft: true,
         ..Proposal::default()
     };
-    let id = services.changes.propose(&caller, proposal).await?;
+    let id = services.resizing.propose(&caller, proposal).await?;
     Ok(Done::saying("Draft created. Nothing is written until it is approved.").then_open(format!("/changes/{id}")))
 }
 
@@ -102,7 +102,7 @@ pub async fn edit_draft(
         wave_size,
         drop_blocked: then == "drop-blocked",
     };
-    services.changes.edit(&caller, id, edits).await?;
+    services.resizing.edit(&caller, id, edits).await?;
     if then == "submit" {
         services.changes.act(&caller, id, ChangeAction::Submit, Decision::default()).await?;
     }

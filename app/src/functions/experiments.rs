@@ -1,6 +1,10 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{Automation, ExperimentDetail, ExperimentList, Job, JobDetail, Preview, UsageSource};
+use plimsoll_model::{AppError, Automation, ExperimentDetail, ExperimentList, Job, JobDetail, Preview, UsageSource};
+
+use crate::forms::SettingsForm;
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::asking,
@@ -8,10 +12,6 @@ use {
     crate::urls::{experiment_path, parse, parse_query},
     plimsoll_model::{BulkRequest, EditedExperiment, ExperimentEdit, Mode, Moment, NewExperiment, Window},
 };
-
-use crate::AppError;
-use crate::forms::SettingsForm;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "experiments/list", input = GetUrl)]
 pub async fn list_experiments(search: String) -> Result<ExperimentList, AppError> {
@@ -78,13 +78,13 @@ pub async fn set_automation(
     #[server(default)] end: String,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let mut brake = services.experiments.automation(&caller).await?.brake;
+    let mut pause = services.experiments.automation(&caller).await?.pause;
     match verb.as_str() {
-        "pause" | "resume" => brake.paused = verb == "pause",
-        "freeze" => brake.freezes.push(Window { start: Moment(start), end: Some(Moment(end)) }),
-        cancelled => brake.freezes.retain(|freeze| freeze.start.0 != cancelled),
+        "pause" | "resume" => pause.paused = verb == "pause",
+        "freeze" => pause.freezes.push(Window { start: Moment(start), end: Some(Moment(end)) }),
+        cancelled => pause.freezes.retain(|freeze| freeze.start.0 != cancelled),
     }
-    let is_paused = services.experiments.set_brake(&caller, brake).await?.is_paused_now;
+    let is_paused = services.experiments.set_pause(&caller, pause).await?.is_paused_now;
     Ok(Done::saying(if is_paused { "Automation is paused." } else { "Saved. Automation is running." }))
 }
 

@@ -2,16 +2,18 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{Autoscalers, CataloguePage, NamespaceDetail, NodeDetail, NodeOverview, PlanPage, WhatIf};
+use plimsoll_model::{
+    AppError, Autoscalers, CataloguePage, NamespaceDetail, NodeDetail, NodeOverview, PlanPage, WhatIf,
+};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::{asking, whole_number},
     crate::urls::{parse, parse_query},
     plimsoll_model::{DrainProposal, NodePoolProposal, QuotaProposal, format},
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[cfg(feature = "ssr")]
 pub(super) fn proposed(change: u64) -> Done {

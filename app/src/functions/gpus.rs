@@ -1,15 +1,15 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{GpuDetail, GpuOverview, GpuPlan};
+use plimsoll_model::{AppError, GpuDetail, GpuOverview, GpuPlan};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::{asking, fleet::proposed},
     crate::urls::{parse, parse_query},
     plimsoll_model::{GpuProposal, WorkloadId},
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "gpus/list", input = GetUrl)]
 pub async fn list_gpus(search: String) -> Result<GpuOverview, AppError> {

@@ -1,14 +1,14 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::Hole;
+use plimsoll_model::{AppError, Hole};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::asking,
     plimsoll_model::{Forgetting, HoleAcceptance, Role},
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 /// With whether the caller is an admin of everything.
 #[server(prefix = "/fn", endpoint = "history/holes", input = GetUrl)]

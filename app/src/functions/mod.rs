@@ -24,16 +24,16 @@ pub use workloads::*;
 
 /// The services, and who is asking. While a page is rendered these are direct calls, with the page's request.
 #[cfg(feature = "ssr")]
-fn asking() -> crate::AppResult<(crate::services::Services, plimsoll_model::Caller)> {
+fn asking() -> plimsoll_model::AppResult<(plimsoll_model::services::Services, plimsoll_model::Caller)> {
     use leptos::prelude::{expect_context, with_context};
 
     let caller = with_context(|request: &http::request::Parts| request.extensions.get().cloned()).flatten();
-    Ok((expect_context(), caller.ok_or_else(|| crate::AppError::Unauthenticated("Sign in first.".into()))?))
+    Ok((expect_context(), caller.ok_or_else(|| plimsoll_model::AppError::Unauthenticated("Sign in first.".into()))?))
 }
 
 /// A number from a form, which may be left empty.
 #[cfg(feature = "ssr")]
-fn whole_number<T: std::str::FromStr>(what: &str, text: &str) -> crate::AppResult<Option<T>> {
+fn whole_number<T: std::str::FromStr>(what: &str, text: &str) -> plimsoll_model::AppResult<Option<T>> {
     let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
-    number.map_err(|_| crate::AppError::Invalid(format!("{what} must be a whole number, not {text:?}.")))
+    number.map_err(|_| plimsoll_model::AppError::Invalid(format!("{what} must be a whole number, not {text:?}.")))
 }

@@ -1,15 +1,15 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{AuditEntry, Paged, Report};
+use plimsoll_model::{AppError, AuditEntry, Paged, Report};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::{asking, whole_number},
     crate::urls::{parse, parse_query},
     plimsoll_model::ReportRequest,
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "audit", input = GetUrl)]
 pub async fn search_audit(search: String) -> Result<Paged<AuditEntry>, AppError> {

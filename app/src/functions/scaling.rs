@@ -1,15 +1,15 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{BufferDetail, BufferList, BufferPreview, ScalerList};
+use plimsoll_model::{AppError, BufferDetail, BufferList, BufferPreview, ScalerList};
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {
     super::{asking, fleet::proposed},
     crate::urls::{parse, parse_query},
     plimsoll_model::Conversion,
 };
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "buffers/list", input = GetUrl)]
 pub async fn list_buffers(search: String) -> Result<BufferList, AppError> {

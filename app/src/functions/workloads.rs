@@ -1,13 +1,13 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
 use plimsoll_model::{
-    Backtest, Check, NamespaceList, Overview, Prices, Status, WorkloadDetail, WorkloadId, WorkloadList,
+    AppError, Backtest, Check, NamespaceList, Overview, Prices, Status, WorkloadDetail, WorkloadId, WorkloadList,
 };
+
+use crate::kit::Done;
+
 #[cfg(feature = "ssr")]
 use {super::asking, crate::urls::parse_query};
-
-use crate::AppError;
-use crate::kit::Done;
 
 #[server(prefix = "/fn", endpoint = "status", input = GetUrl)]
 pub async fn get_status() -> Result<Status, AppError> {

@@ -6,10 +6,10 @@ use leptos::prelude::*;
 use leptos::server_fn::ServerFn;
 use leptos::tachys::view::keyed::keyed;
 use leptos_router::hooks::use_navigate;
+use plimsoll_model::AppError;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::AppError;
 use crate::live::Live;
 use crate::urls::href;
 

@@ -1,10 +1,10 @@
 //! What stands in for data that is loading, empty, forbidden or failed.
 
 use leptos::prelude::*;
+use plimsoll_model::{AppError, AppResult};
 
 use super::{Icon, icon};
 use crate::urls::href;
-use crate::{AppError, AppResult};
 
 /// Shows a resource, or the reason it has no value.
 pub fn loaded<T, V>(data: Resource<AppResult<T>>, show: impl Fn(T) -> V + Copy + Send + 'static) -> AnyView

@@ -33,13 +33,13 @@ pub use namespaces::NamespacesPage;
 pub use nodes::{AutoscalersPage, CataloguePage, NodePage, NodesPage, PlanPage, WhatIfPage};
 pub use notifications::NotificationsPage;
 pub use overview::OverviewPage;
+use plimsoll_model::AppError;
 pub use reports::ReportsPage;
 pub use scalers::ScalersPage;
 pub use settings::SettingsPage;
 pub use workload::{BacktestPage, WorkloadPage};
 pub use workloads::WorkloadsPage;
 
-use crate::AppError;
 use crate::kit::{PageHeader, empty_state, error_state};
 
 #[component]

@@ -1,9 +1,8 @@
 use leptos::prelude::*;
 use leptos_router::NavigateOptions;
 use leptos_router::hooks::{use_location, use_navigate};
-use plimsoll_model::{Basis, Prices, Role, Show, Sort, WorkloadList, WorkloadQuery, WorkloadRow};
+use plimsoll_model::{AppResult, Basis, Prices, Role, Show, Sort, WorkloadList, WorkloadQuery, WorkloadRow};
 
-use crate::AppResult;
 use crate::functions::{DraftChange, list_workloads};
 use crate::kit::*;
 use crate::live::{Live, page_data};

@@ -11,13 +11,10 @@ use crate::sizing::admission::Admission;
 use crate::sizing::{Guidance, Horizon, Sizer, Subject};
 use crate::stats::{known, mean, peak};
 use crate::time::{SLOTS_PER_HOUR, Slot};
-use crate::usage::{Column, PodSummary, Usage};
+use crate::usage::{Column, PodSummary, Usage, WorkloadUsage};
 
 /// More pods than this for fewer slots are a rollout's, and not replicas.
 const LASTING_SLOTS: usize = 3;
-
-/// The long term's usage of each of a workload's containers, by name.
-pub type WorkloadUsage = BTreeMap<String, Usage>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {

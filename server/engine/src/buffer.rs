@@ -1,7 +1,6 @@
 //! How many chunks a capacity buffer asks for, and how many it should.
 
-use crate::inventory::{Counts, Inventory, PodShape};
-use crate::quota::Measure;
+use crate::inventory::{Counts, Inventory, Measure, PodShape};
 
 /// The share of bursts that a recommended size holds.
 const WANTED_SHARE: f64 = 0.9;

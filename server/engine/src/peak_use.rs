@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::{Amount, ContainerRole};
 
-use crate::assessment::WorkloadUsage;
 use crate::inventory::{Pod, Workload};
 use crate::stats::{peak, percentile};
-use crate::usage::Column;
+use crate::usage::{Column, WorkloadUsage};
 
 /// A shortage of CPU slows pods and kills none, so its rare bursts need no room.
 const CPU_PERCENTILE: usize = 95;

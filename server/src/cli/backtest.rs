@@ -3,15 +3,16 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use plimsoll_common::spreadsheet::to_csv;
 use plimsoll_engine::backtest::{Decision, HeldTally, Sample, Tally, hold, replay, samples_of};
 use plimsoll_engine::time::{days_before, slot_at};
+use plimsoll_features::sheet::read_text;
+use plimsoll_features::sizing::trace::{KEY_COLUMNS as TRACE_COLUMNS, read as read_trace};
 use plimsoll_model::{Contender, HeldScore, Profile, Score, format};
 use rayon::prelude::*;
 
 use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, collect_once, ensure_healthy, print, table};
-use crate::import::{TRACE_COLUMNS, read_text, read_trace};
-use crate::recommendations::export::to_csv;
 
 #[derive(clap::Args)]
 pub struct BacktestOptions {

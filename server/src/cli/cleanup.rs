@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use plimsoll_changes::objects;
+use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
+use plimsoll_features::automation::recommender::RecommenderName;
+use plimsoll_features::buffers::is_placeholder;
+use plimsoll_features::gpus::unguarding;
+use plimsoll_features::scalers;
+use plimsoll_features::vpa::{INSTALLATION, Vpa};
 use plimsoll_model::{Operation, format};
+use plimsoll_usage::Source;
 use serde_json::{Value, json};
 
 use super::{SourceOptions, print};
-use crate::autoscaling::{INSTALLATION, RecommenderName, Vpa};
-use crate::buffers::is_placeholder;
-use crate::changes::{objects, unguarding};
-use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
-use crate::instance::Source;
-use crate::scalers;
 
 const STOP_SECONDS: usize = 120;
 
@@ -52,7 +54,7 @@ enum Leftover {
 pub async fn run(options: CleanupOptions) -> Result<()> {
     let instance = options.source.open_to_read(None).await?;
     let Source::Live { watches, .. } = &instance.source else { bail!("no cluster was found: pass --kubeconfig") };
-    let (cluster, mut failures) = (watches.cluster(false, instance.tenure.clone()), 0);
+    let (cluster, mut failures) = (watches.cluster(false, instance.leadership.clone()), 0);
 
     if let Some(deployment) = &options.stop {
         stop(&cluster, deployment)

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use plimsoll_common::SYSTEM_NAME;
+use plimsoll_common::clock::Clock;
 use plimsoll_model::{Caller, format};
+use plimsoll_store::{Store, audit, sqlite_path};
 
-use crate::clock::Clock;
-use crate::store::{Store, sqlite_path};
-use crate::{SYSTEM_NAME, audit, changes, redaction};
+use crate::redaction;
 
 #[derive(clap::Args)]
 pub struct BackupOptions {
@@ -48,7 +49,8 @@ pub async fn restore(
     let path = file.or(output).expect("clap requires one");
     let entry = audit::entry(&Clock::default(), &Caller::admin(SYSTEM_NAME), "database.restored", "database");
     let store = Store::open(&database, "").await?;
-    let rows = store.restore(&path, replace, changes::stop_restored, entry).await.context("nothing was restored")?;
+    let rows =
+        store.restore(&path, replace, plimsoll_changes::stop_restored, entry).await.context("nothing was restored")?;
     redaction::redact(&store).await?;
     eprintln!("Restored {}. Any change that was under way is stopped.", format::count(rows, "row"));
     Ok(())

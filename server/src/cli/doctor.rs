@@ -1,12 +1,13 @@
 use anyhow::{Result, ensure};
+use plimsoll_cluster::{Cluster, Kind};
+use plimsoll_features::automation::recommender::{Appliers, RecommenderName, VpaNamespace};
+use plimsoll_features::vpa::Vpa;
 use plimsoll_model::{Check, CheckArea, Verdict, format};
+use plimsoll_store::encryption_check;
+use plimsoll_usage::{Instance, Source};
 
 use super::choices::{Output, OutputOptions};
 use super::{SourceOptions, print};
-use crate::autoscaling::{Appliers, RecommenderName, Vpa, VpaNamespace};
-use crate::cluster::{Cluster, Kind};
-use crate::instance::{Instance, Source};
-use crate::store::encryption_check;
 
 #[derive(clap::Args)]
 pub struct DoctorOptions {
@@ -43,7 +44,7 @@ async fn vpa_check(instance: &Instance, options: &DoctorOptions) -> Option<Check
     if !instance.is_inventory_current() {
         return None;
     }
-    let cluster = watches.cluster(true, instance.tenure.clone());
+    let cluster = watches.cluster(true, instance.leadership.clone());
     let mut vpas = cluster.list(&Kind::VPA, None).await.ok()?.into_iter().map(Vpa);
     let is_relied_on =
         vpas.any(|vpa| vpa.recommender() == options.recommender.recommender_name && vpa.update_mode() != "Off");

@@ -1,7 +1,7 @@
 //! `plimsoll history`.
 
 use anyhow::Result;
-use plimsoll_app::services::History;
+use plimsoll_model::services::History;
 use plimsoll_model::{Caller, Forgetting, HoleAcceptance};
 
 use super::choices::{Output, OutputOptions};
@@ -39,7 +39,7 @@ pub enum HistoryCommand {
 }
 
 pub async fn run(command: HistoryCommand) -> Result<()> {
-    let caller = Caller::admin(crate::SYSTEM_NAME);
+    let caller = Caller::admin(plimsoll_common::SYSTEM_NAME);
     match command {
         HistoryCommand::Holes { format, source } => {
             let holes = source.open_to_read(Some(DEFAULT_DATABASE)).await?.holes(&caller).await?;

@@ -3,13 +3,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use plimsoll_cluster::Json;
+use plimsoll_common::clock::Clock;
+use plimsoll_features::kruize::import::{Importer, Kruize, USAGE_COLUMNS, read_usage};
+use plimsoll_features::sheet::read_text;
 use plimsoll_model::format;
 
 use super::{SourceOptions, print};
-use crate::clock::Clock;
-use crate::cluster::Json;
 use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
-use crate::import::{Importer, Kruize, USAGE_COLUMNS, read_text, read_usage};
 
 #[derive(clap::Args)]
 pub struct ImportOptions {
@@ -32,12 +33,12 @@ pub async fn run(options: ImportOptions) -> Result<()> {
     let services = ServiceOptions::try_parse_from(["plimsoll"])?;
     let dashboard =
         Dashboard::open(instance.clone(), cluster_of(&instance, services.executor.read_only), services).await?;
-    let (importer, mut failures) = (Importer(&dashboard.laboratory), 0);
+    let (importer, mut failures) = (Importer(&dashboard.kruize), 0);
     let mut report = |name: &str, outcome: Result<String>| match outcome {
         Ok(line) => print(&format!("{}\n", line.replace(char::is_control, " "))),
         Err(error) => {
             failures += 1;
-            eprintln!("error: {name:?}: {}", crate::with_causes(error.as_ref()));
+            eprintln!("error: {name:?}: {}", plimsoll_common::with_causes(error.as_ref()));
             Ok(())
         }
     };

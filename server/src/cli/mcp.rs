@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use plimsoll_usage::Source;
 use rmcp::ServiceExt;
 
 use super::SourceOptions;
 use crate::dashboard::Dashboard;
-use crate::instance::Source;
 use crate::mcp::Tools;
 
 #[derive(clap::Args)]

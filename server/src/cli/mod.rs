@@ -21,14 +21,11 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use clap::{Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
+use plimsoll_common::clock::Clock;
+use plimsoll_common::telemetry::{self, LogFormat};
 use plimsoll_model::Verdict;
-pub use serve::address;
-pub use source::{LONG_TERM_DAYS, SourceOptions};
-
-use crate::clock::Clock;
-use crate::instance::{Instance, Source};
-use crate::snapshot;
-use crate::telemetry::{self, LogFormat};
+use plimsoll_usage::{Instance, Source, snapshot};
+pub use source::SourceOptions;
 
 const DEFAULT_DATABASE: &str = "sqlite://plimsoll.db";
 
@@ -112,13 +109,13 @@ pub async fn run() -> ExitCode {
         Command::TakeOver(options) => interruptible(take_over::run(*options)).await,
         Command::Cleanup(options) => interruptible(cleanup::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,
-        Command::Crds => print(crate::scalers::DEFINITION),
+        Command::Crds => print(plimsoll_features::scalers::DEFINITION),
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            telemetry::say(tracing::Level::ERROR, &format!("error: {}", crate::with_causes(error.as_ref())));
+            telemetry::say(tracing::Level::ERROR, &format!("error: {}", plimsoll_common::with_causes(error.as_ref())));
             ExitCode::FAILURE
         }
     }
@@ -147,7 +144,7 @@ fn stop_signal() -> impl Future<Output = ()> {
 
 /// For a command that is about what `serve` has stored.
 async fn open_existing(source: &SourceOptions) -> Result<Instance> {
-    if let Some(path) = crate::store::sqlite_path(source.database().unwrap_or(DEFAULT_DATABASE)) {
+    if let Some(path) = plimsoll_store::sqlite_path(source.database().unwrap_or(DEFAULT_DATABASE)) {
         ensure!(std::path::Path::new(path).exists(), "there is no database at {path}");
     }
     source.open(Some(DEFAULT_DATABASE), Clock::default()).await

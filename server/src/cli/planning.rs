@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use plimsoll_features::gpus::{GpuOptions, GpuSurveyor};
+use plimsoll_features::nodes::{FleetOptions, NodePlanner};
+use plimsoll_features::quotas;
 use plimsoll_model::{Basis, Caller, Capacity, Idle, format};
+use plimsoll_usage::Instance;
 use serde_json::json;
 
 use super::choices::{BasisOptions, Output, OutputOptions};
 use super::{SourceOptions, advise_once, print, table};
 use crate::dashboard::Dashboard;
-use crate::fleet::{FleetOptions, Surveyor};
-use crate::gpus::{GpuOptions, GpuSurveyor};
-use crate::instance::Instance;
-use crate::quotas;
 
 #[derive(clap::Args)]
 pub struct PlanOptions {
@@ -56,8 +56,10 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
     let (instance, basis) = options.plan.read().await?;
     // Nodes that hold the room of a native buffer cannot go.
     Dashboard::open_read_only(&instance).await?.buffers.assess_once().await?;
-    let survey =
-        Surveyor::open(instance, options.fleet).await?.survey(&Caller::admin(crate::SYSTEM_NAME), basis).await?;
+    let survey = NodePlanner::open(instance, options.fleet)
+        .await?
+        .survey(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis)
+        .await?;
     let (today, sized, (cluster, pools, nodes)) =
         (survey.plan(false)?, survey.plan(true)?, survey.capacities().clone());
     if options.plan.format.output == Output::Json {
@@ -80,7 +82,7 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
         let reason = node.pins.first().map(|pin| format!(". {}", pin.reason)).unwrap_or_default();
         row(&node.name, node.capacity, format!("{}{reason}", node.fate.map_or("", |fate| fate.label())))
     });
-    let text = table(["NAME", "IDLE CPU / MEMORY", "BY REQUESTS", "A MONTH", "PLAN"], groups.chain(nodes));
+    let text = table(["NAME", "IDLE CPU / MEMORY", "BY REQUESTS", "A MONTH", "BUFFER_PLAN"], groups.chain(nodes));
     let [now, later] = [&today, &sized].map(|plan| {
         format!("{} ({} a month)", format::count(plan.removable.len(), "node"), plan.saving.describe(&plan.currency))
     });

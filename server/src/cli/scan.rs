@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use plimsoll_features::costs::{PriceBook, PriceOptions};
+use plimsoll_features::sizing::SizingService;
 use plimsoll_model::{Caller, WorkloadQuery};
 
 use super::choices::BasisOptions;
 use super::{SourceOptions, advise_once, ensure_healthy, print};
-use crate::pricing::{PriceBook, PriceOptions};
-use crate::recommendations::Advisor;
 
 #[derive(clap::Args)]
 pub struct ScanOptions {
@@ -34,7 +34,8 @@ pub async fn run(options: ScanOptions) -> Result<()> {
     advise_once(&instance).await?;
     let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
     let query = WorkloadQuery::on(options.basis.basis());
-    let export = Advisor { instance: instance.clone(), pricing }.export(&Caller::admin(crate::SYSTEM_NAME), &query)?;
+    let export =
+        SizingService::new(instance.clone(), pricing).export(&Caller::admin(plimsoll_common::SYSTEM_NAME), &query)?;
     print(&match options.output {
         Output::Table => export.table(),
         Output::Json => export.json(),

@@ -1,4 +1,4 @@
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -6,16 +6,15 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use futures::FutureExt;
 use futures::future::join_all;
+use plimsoll_common::clock::Clock;
+use plimsoll_common::telemetry::say;
+use plimsoll_usage::Instance;
 use tokio::net::TcpListener;
-use tokio::task::{JoinError, JoinSet};
 use tracing::Level;
 
 use super::{SourceOptions, stop_signal};
-use crate::clock::Clock;
 use crate::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use crate::http;
-use crate::instance::Instance;
-use crate::telemetry::say;
 
 /// How long requests that are under way may take after a signal to stop.
 const LAST_REQUESTS: Duration = Duration::from_secs(15);
@@ -23,7 +22,7 @@ const LAST_REQUESTS: Duration = Duration::from_secs(15);
 #[derive(clap::Args)]
 pub struct DashboardOptions {
     /// The address to listen on
-    #[arg(long, env = "PLIMSOLL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = address)]
+    #[arg(long, env = "PLIMSOLL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = plimsoll_common::input::listen_address)]
     listen: SocketAddr,
     #[command(flatten)]
     services: ServiceOptions,
@@ -35,17 +34,6 @@ pub struct ServeOptions {
     dashboard: DashboardOptions,
     #[command(flatten)]
     source: SourceOptions,
-}
-
-/// Takes `127.0.0.1:8080`, `localhost:8080`, `8080` for loopback, and `:8080` for every interface.
-pub fn address(text: &str) -> Result<SocketAddr, String> {
-    let text = match text.trim() {
-        port if port.parse::<u16>().is_ok() => format!("127.0.0.1:{port}"),
-        port if port.starts_with(':') => format!("0.0.0.0{port}"),
-        whole => whole.to_owned(),
-    };
-    let addresses = text.to_socket_addrs().map_err(|cause| format!("{cause}; write it as 127.0.0.1:8080"))?;
-    addresses.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "that name has no address".into())
 }
 
 pub async fn demo(dashboard: DashboardOptions) -> Result<()> {
@@ -85,30 +73,22 @@ async fn serve(listener: TcpListener, instance: Instance, options: DashboardOpti
     let (mut background, stopping) = (dashboard.start(), stop_signal().shared());
     let serve = |listener, routes| http::serve(listener, routes, stopping.clone());
     let mut listeners = vec![serve(listener, http::router(dashboard.clone()))];
-    if let Some(address) = &dashboard.laboratory.kruize.kruize_listen {
+    if let Some(address) = &dashboard.kruize.open_address() {
         listeners.push(serve(bind(address).await?, http::open_router(&dashboard)));
         say(Level::INFO, &format!("Kruize's routes are open to anyone at http://{address}/"));
     }
-    let origin = Some(dashboard.gatekeeper.options.origin()).filter(|public| !public.is_empty()).unwrap_or(local);
-    if let Some(path) = dashboard.gatekeeper.setup_path() {
+    let origin = Some(dashboard.access.options.origin()).filter(|public| !public.is_empty()).unwrap_or(local);
+    if let Some(path) = dashboard.access.setup_path() {
         say(Level::INFO, &format!("There is no account yet. Create the first admin at {origin}{path}"));
     }
-    say(Level::INFO, &format!("Plimsoll is at {origin}{}", dashboard.gatekeeper.home_path()));
+    say(Level::INFO, &format!("Plimsoll is at {origin}{}", dashboard.access.home_path()));
     let out_of_time = stopping.clone().then(|()| tokio::time::sleep(LAST_REQUESTS));
     let outcome = tokio::select! {
         _ = join_all(listeners) => Ok(()),
         () = out_of_time => Ok(()),
         // Serving on with advice that is never updated would mislead.
-        fault = first_panic(&mut background) => Err(fault).context("a background task stopped"),
+        fault = background.first_panic() => Err(fault).context("a background task stopped"),
     };
     dashboard.stop(background).await;
     outcome
-}
-
-async fn first_panic(tasks: &mut JoinSet<()>) -> JoinError {
-    loop {
-        if let Err(fault) = tasks.join_next().await.expect("some tasks never end") {
-            return fault;
-        }
-    }
 }

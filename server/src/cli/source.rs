@@ -1,22 +1,20 @@
 //! The flags that say where the cluster and its usage come from.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use plimsoll_cluster::{NamespaceFilter, ObjectCache, Watches};
+use plimsoll_common::clock::Clock;
 use plimsoll_model::MemoryLimits;
+use plimsoll_store::Store;
+use plimsoll_usage::collector::prometheus::{Prometheus, PrometheusOptions};
+use plimsoll_usage::collector::{Collector, MetricsApi};
+use plimsoll_usage::instance::LONG_TERM_DAYS;
+use plimsoll_usage::snapshot::{self, Header, Record};
+use plimsoll_usage::{Instance, Source};
 
-use crate::clock::Clock;
-use crate::cluster::{self, NamespaceFilter, ObjectCache, Watches};
-use crate::collector::prometheus::{Prometheus, PrometheusOptions};
-use crate::collector::{Collector, MetricsApi};
-use crate::instance::{Instance, Source};
-use crate::snapshot::{self, Header, Record};
-use crate::store::Store;
-
-pub const LONG_TERM_DAYS: RangeInclusive<i64> = 7..=93;
 const DEFAULT_LONG_TERM_DAYS: u32 = 15;
 
 #[derive(Debug, Clone, clap::Parser)]
@@ -104,7 +102,7 @@ impl SourceOptions {
         let source = match config {
             None => Source::Absent,
             Some(config) => {
-                let client = cluster::connect(config.clone()).context("the kubeconfig cannot be used")?;
+                let client = plimsoll_cluster::connect(config.clone()).context("the kubeconfig cannot be used")?;
                 let collector: Box<dyn Collector> = match &self.prometheus.prometheus_url {
                     Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus, self.filter.clone())?),
                     None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),

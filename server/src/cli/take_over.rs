@@ -1,16 +1,18 @@
 //! `plimsoll take-over`, the only way in which a Scaler or a served VPA passes from one install to another.
 
 use anyhow::{Result, bail, ensure};
+use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
+use plimsoll_common::SYSTEM_NAME;
+use plimsoll_features::automation::recommender::RecommenderName;
+use plimsoll_features::ownership::{Installation, Owner};
+use plimsoll_features::scalers;
+use plimsoll_features::vpa::Vpa;
 use plimsoll_model::{AuditEntry, Caller, format};
+use plimsoll_store::{Batch, audit};
+use plimsoll_usage::Source;
 use serde_json::Value;
 
 use super::{SourceOptions, open_existing, print};
-use crate::autoscaling::{RecommenderName, Vpa};
-use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
-use crate::instance::Source;
-use crate::ownership::{Installation, Owner};
-use crate::store::Batch;
-use crate::{SYSTEM_NAME, audit, scalers};
 
 const ATTEMPTS: usize = 5;
 
@@ -32,7 +34,7 @@ pub async fn run(options: TakeOverOptions) -> Result<()> {
         instance.cluster
     );
     instance.confirm_identity(&instance.cache.settled().await, false).await?;
-    let cluster = watches.cluster(false, instance.tenure.clone());
+    let cluster = watches.cluster(false, instance.leadership.clone());
     let installation = Installation::open(&instance.store).await?;
     let mut objects = listed(&cluster, &Kind::SCALER).await?;
     let vpas = listed(&cluster, &Kind::VPA).await?.into_iter().map(Vpa);

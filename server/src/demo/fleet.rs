@@ -1,10 +1,10 @@
 //! The demo's Karpenter objects, and the things that pin some of its nodes.
 
+use plimsoll_cluster::Json;
+use plimsoll_common::clock::rfc3339;
 use serde_json::{Value, json};
 
 use super::NOW;
-use crate::clock::rfc3339;
-use crate::cluster::Json;
 
 fn team_of(namespace: &str) -> Option<&'static str> {
     match namespace {

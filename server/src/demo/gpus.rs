@@ -7,11 +7,11 @@ use plimsoll_engine::mig::sizing::{COMPUTE, MEMORY};
 use plimsoll_engine::time::{Slot, day_of, days_touched};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{GIB, WorkloadId};
+use plimsoll_usage::series::{self, DeviceKey, FREE};
+use plimsoll_usage::snapshot::Record;
 use serde_json::{Value, json};
 
 use super::objects::{controlled_by, object};
-use crate::gpus::subjects::{self, DeviceKey, FREE};
-use crate::snapshot::Record;
 
 pub const NAMESPACE: &str = "inference";
 const NODES: [&str; 2] = ["gpu-01", "gpu-02"];
@@ -51,14 +51,14 @@ const MODELS: [Model; 6] = [
 ];
 
 fn node(name: &str) -> Value {
-    let is_cut = name == NODES[1];
+    let is_repartitioned = name == NODES[1];
     let labels = json!({
         "kubernetes.io/hostname": name, "eks.amazonaws.com/nodegroup": "gpu", "node.kubernetes.io/instance-type": "p4d.24xlarge",
         "topology.kubernetes.io/zone": "zone-a", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB", "nvidia.com/gpu.count": "8",
-        "nvidia.com/mig.strategy": "mixed", "nvidia.com/mig.config": if is_cut { "two-balanced" } else { "all-disabled" },
+        "nvidia.com/mig.strategy": "mixed", "nvidia.com/mig.config": if is_repartitioned { "two-balanced" } else { "all-disabled" },
     });
-    let mut room = json!({"cpu": "95", "memory": "1100Gi", "pods": "110", "nvidia.com/gpu": if is_cut { 8 - CUT_CARDS } else { 8 }});
-    for (profile, _) in BALANCED.into_iter().filter(|_| is_cut) {
+    let mut room = json!({"cpu": "95", "memory": "1100Gi", "pods": "110", "nvidia.com/gpu": if is_repartitioned { 8 - CUT_CARDS } else { 8 }});
+    for (profile, _) in BALANCED.into_iter().filter(|_| is_repartitioned) {
         room[format!("nvidia.com/mig-{profile}")] =
             (BALANCED.iter().filter(|own| own.0 == profile).count() * usize::from(CUT_CARDS)).into();
     }
@@ -117,7 +117,7 @@ impl Model {
         let pod =
             |pod| PodReadings { pod, node: Some(self.node().into()), readings: readings.iter().copied().collect() };
         let host = Usage::from_pods(window.clone(), &self.pod_names().map(pod).collect::<Vec<_>>());
-        [(subjects::of_container(&id, "server"), gpu), (ContainerId { workload: id, container: "server".into() }, host)]
+        [(series::of_container(&id, "server"), gpu), (ContainerId { workload: id, container: "server".into() }, host)]
     }
 }
 

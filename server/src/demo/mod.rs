@@ -9,13 +9,12 @@ mod usage;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
+use plimsoll_cluster::{Kind, SectionKey, SectionState};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{days_before, slot_at};
 use plimsoll_model::{Check, CheckArea, DataOrigin, Verdict};
-
-use crate::cluster::{Kind, SectionKey, SectionState};
-use crate::snapshot::{Header, Record};
-use crate::store::Span;
+use plimsoll_store::Span;
+use plimsoll_usage::snapshot::{Header, Record};
 
 const SEED: u64 = 1876;
 /// Thursday 17 December 2026, 15:00 UTC.

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use plimsoll_common::clock::rfc3339;
 use plimsoll_model::ContainerRole;
 use serde_json::{Value, json};
 
 use super::catalogue::{Part, Pattern, Service};
 use super::{NOW, fleet};
-use crate::clock::rfc3339;
 
 /// Each pool's name, nodes, cores, GiB and instance type.
 const POOLS: [(&str, usize, u32, u32, &str); 3] =

@@ -8,11 +8,11 @@ use plimsoll_engine::idleness::TRAFFIC;
 use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot, day_of, days_touched, overlap, slots_of};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::MIB;
+use plimsoll_usage::series::traffic_of;
+use plimsoll_usage::snapshot::Record;
 
 use super::catalogue::{Part, Pattern, Service};
 use super::objects::{Placement, suffix};
-use crate::idle::ledger::traffic_of;
-use crate::snapshot::Record;
 
 /// One pod's life.
 struct Life {

@@ -1,4 +1,4 @@
-//! The files that `build.rs` embedded.
+//! The files of `plimsoll-assets`.
 
 use axum::Router;
 use axum::extract::Path;
@@ -6,36 +6,30 @@ use axum::http::header::{ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_ENCODING, CONTE
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
 use plimsoll_app::shell::Site;
+use plimsoll_assets::file;
 
 use super::responses::media_type;
 
 /// It changes with the files' content, so that they may be cached for good.
-const PREFIX: &str = concat!("/assets/", env!("PLIMSOLL_ASSET_VERSION"));
-static FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/assets.rs"));
+fn prefix() -> String {
+    format!("/assets/{}", plimsoll_assets::VERSION)
+}
 
 pub fn site(base: &str) -> Site {
-    Site { base: base.into(), assets: format!("{base}{PREFIX}"), has_wasm: file("app_bg.wasm").is_some() }
-}
-
-pub fn asset_text(name: &str) -> &'static str {
-    file(name).and_then(|bytes| str::from_utf8(bytes).ok()).expect("the build embeds it")
-}
-
-fn file(name: &str) -> Option<&'static [u8]> {
-    FILES.iter().find(|file| file.0 == name).map(|file| file.1)
+    Site { base: base.into(), assets: format!("{base}{}", prefix()), has_wasm: file("app_bg.wasm").is_some() }
 }
 
 pub fn router() -> Router {
     let serve = async |Path(name): Path<String>, request: HeaderMap| {
         let headers = [
             (CONTENT_TYPE, media_type(&name)),
-            (CACHE_CONTROL, "public, max-age=31536000, immutable"),
+            (CACHE_CONTROL, if cfg!(debug_assertions) { "no-cache" } else { "public, max-age=31536000, immutable" }),
             (VARY, "accept-encoding"),
         ];
         let accepted = request.get(ACCEPT_ENCODING).and_then(|own| own.to_str().ok()).unwrap_or_default();
         let packed = file(&format!("{name}.br")).filter(|_| accepted.split(',').any(|own| own.trim() == "br"));
-        let encoding = packed.map(|_| [(CONTENT_ENCODING, "br")]);
+        let encoding = packed.as_ref().map(|_| [(CONTENT_ENCODING, "br")]);
         packed.or(file(&name)).map(|bytes| (headers, encoding, bytes)).ok_or(StatusCode::NOT_FOUND)
     };
-    Router::new().route(&format!("{PREFIX}/{{name}}"), get(serve))
+    Router::new().route(&format!("{}/{{name}}", prefix()), get(serve))
 }

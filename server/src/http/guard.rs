@@ -8,7 +8,7 @@ use axum::http::header::{self, HeaderMap, HeaderValue};
 use axum::http::uri::Authority;
 use axum::middleware::Next;
 use axum::response::Response;
-use plimsoll_app::AppError;
+use plimsoll_model::AppError;
 
 use super::ApiError;
 

@@ -8,15 +8,15 @@ use axum::Extension;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use plimsoll_app::services::Health;
+use plimsoll_features::sizing::View;
+use plimsoll_model::services::Health;
 use plimsoll_model::{Basis, Caller, Capacity, ChangeState, ChangeSummary, Role, Verdict};
+use plimsoll_usage::{Instance, Results};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::dashboard::Dashboard;
-use crate::instance::Instance;
-use crate::recommendations::{Results, View};
 
 type Series = Family<Vec<(&'static str, String)>, Gauge<f64, AtomicU64>>;
 
@@ -77,7 +77,7 @@ impl Gauges {
 pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Extension<Caller>>) -> impl IntoResponse {
     let (instance, mut gauges, mut registry) =
         (&dashboard.instance, Gauges::default(), Registry::with_prefix("plimsoll"));
-    let status = instance.status(&Caller::admin(crate::SYSTEM_NAME));
+    let status = instance.status(&Caller::admin(plimsoll_common::SYSTEM_NAME));
     let failed = Instance::checks(instance).iter().filter(|check| check.verdict == Verdict::Failed).count();
     let mut plain = vec![
         (
@@ -86,21 +86,21 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
             status.usage_until.map(|until| (status.now - until) as f64),
         ),
         ("failed_checks", "Diagnostics that fail", Some(failed as f64)),
-        ("leader", "Whether this replica collects and writes", Some(instance.tenure.is_held().into())),
+        ("leader", "Whether this replica collects and writes", Some(instance.leadership.is_held().into())),
     ];
-    if let Ok(changes) = instance.store.all::<ChangeSummary>().await {
+    if let Ok(counts) = instance.store.count_by_state::<ChangeSummary>().await {
         for state in ChangeState::ALL {
-            let count = changes.iter().filter(|own| own.state == *state).count();
+            let count = counts.get(state.key()).copied().unwrap_or_default();
             gauges.set("changes", "Changes in each state", &[("state", state.key())], Some(count as f64));
         }
     }
-    if let Some(appliers) = dashboard.changes.vpa.last_appliers.borrow().clone().filter(|_| instance.tenure.is_held()) {
+    if let Some(appliers) = dashboard.vpas.watch_appliers().borrow().clone().filter(|_| instance.leadership.is_held()) {
         for (component, is_up) in [("webhook", appliers.webhook), ("updater", appliers.updater)] {
             let help = "Whether a program of VPA's that Plimsoll relies on is alive";
             gauges.set("vpa_up", help, &[("component", component)], is_up.ok().map(f64::from));
         }
     }
-    crate::telemetry::register(&mut registry);
+    plimsoll_common::telemetry::register(&mut registry);
     if let Some((Extension(caller), results)) = caller.zip(instance.results().ok()) {
         let workloads = results.assessments.keys().filter(|id| caller.can(Role::Viewer, &id.namespace)).count();
         plain.push(("workloads", "Workloads in the inventory", Some(workloads as f64)));
@@ -118,7 +118,7 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
                 Some(saving),
             );
         }
-        if let Some((cluster, pools, nodes)) = dashboard.surveyor.capacities(&caller) {
+        if let Some((cluster, pools, nodes)) = dashboard.planner.capacities(&caller) {
             gauges.idle("cluster_idle_ratio", &[], cluster);
             pools.iter().for_each(|pool| gauges.idle("pool_idle_ratio", &[("pool", &pool.name)], pool.capacity));
             nodes.iter().for_each(|node| {

@@ -2,17 +2,19 @@
 
 mod api;
 mod assets;
+pub mod callers;
 mod connections;
 mod guard;
 mod metrics;
 mod probes;
 mod rate;
+mod reports;
 mod responses;
+mod sign_in;
 mod unread;
 
 use std::sync::Arc;
 
-pub use assets::asset_text;
 use axum::extract::Request;
 use axum::response::Redirect;
 use axum::routing::{any, get};
@@ -21,47 +23,20 @@ pub use connections::serve;
 use leptos::prelude::provide_context;
 use plimsoll_app::shell;
 use plimsoll_app::urls::BasePath;
+use plimsoll_features::kruize::{self, Listener};
 use plimsoll_model::AuthMode;
-pub use responses::{ApiError, door, download, plain_refusal};
+pub use responses::{ApiError, door, download};
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 use tower_http::limit::RequestBodyLimitLayer;
 
-use crate::access::{self, identity};
 use crate::dashboard::Dashboard;
-use crate::kruize::{self, Door};
-use crate::reports;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
-
-#[derive(Debug, Clone, clap::Args)]
-#[command(next_help_heading = "HTTP")]
-pub struct HttpOptions {
-    /// Serve everything under this path, as in /plimsoll
-    #[arg(long, env = "PLIMSOLL_BASE_PATH", value_name = "PATH", default_value = "/", value_parser = base_path)]
-    pub base_path: String,
-    /// Answer to this host name too. Without sign-in, only localhost and IP addresses are answered
-    #[arg(long, env = "PLIMSOLL_ALLOW_HOST", value_name = "HOST", value_delimiter = ',')]
-    allow_host: Vec<String>,
-    /// The most requests a second from one address
-    #[arg(long, env = "PLIMSOLL_RATE_LIMIT", value_name = "COUNT", default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..))]
-    rate_limit: u32,
-}
-
-fn base_path(text: &str) -> Result<String, String> {
-    let segments = || text.trim().split('/').filter(|segment| !segment.is_empty());
-    let is_plain = |segment: &str| {
-        !segment.starts_with('.') && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~".contains(c))
-    };
-    match segments().all(is_plain) {
-        true => Ok(segments().map(|segment| format!("/{segment}")).collect()),
-        false => Err("use letters, digits, - _ . ~ and /, as in /tools/plimsoll".into()),
-    }
-}
 
 pub fn router(dashboard: Arc<Dashboard>) -> Router {
     // It fails only if an executor is set already.
     _ = any_spawner::Executor::init_tokio();
-    let (base, gatekeeper) = (&dashboard.http.base_path, &dashboard.gatekeeper);
+    let (base, access) = (&dashboard.http.base_path, &dashboard.access);
     let under_base = |router: Router| if base.is_empty() { router } else { Router::new().nest(base, router) };
     let (services, site) = (dashboard.services.clone(), assets::site(base));
     let base_path = BasePath(base.clone());
@@ -76,22 +51,22 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         .route("/fn/{*name}", functions.layer(middleware::map_response(responses::true_status)))
         .nest("/api/v1", api::router(dashboard.clone()))
         .merge(crate::mcp::router(dashboard.clone()))
-        .merge(access::routes::signed_in(gatekeeper.clone()));
+        .merge(sign_in::signed_in(access.clone()));
     let private = Router::new()
         // Leptos matches the whole path, so pages are not nested.
         .route(&format!("{base}/"), pages.clone())
         .route(&format!("{base}/{{*page}}"), pages)
         .merge(under_base(calls))
-        .route_layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::require_caller));
-    let public = access::routes::public(gatekeeper.clone()).merge(reports::routes::router(dashboard.reports.clone()));
+        .route_layer(middleware::from_fn_with_state(access.clone(), callers::require_caller));
+    let public = sign_in::public(access.clone()).merge(reports::router(dashboard.reports.clone()));
 
-    let is_open = gatekeeper.options.mode() == AuthMode::None;
+    let is_open = access.options.mode() == AuthMode::None;
     let hosts = is_open.then(|| known_hosts(&dashboard));
-    let origins = Arc::new(guard::Origins { hosts, public: gatekeeper.options.origin() });
+    let origins = Arc::new(guard::Origins { hosts, public: access.options.origin() });
     let probes = probes::router(dashboard.instance.clone());
     let metrics = metrics_router(&dashboard);
     let metrics = if base.is_empty() { metrics } else { metrics.clone().nest(base, metrics) };
-    let kruize = kruize::router(dashboard.laboratory.clone(), Door::Main);
+    let kruize = kruize::router(dashboard.kruize.clone(), Listener::Main);
     // Kruize's clients know no base path.
     let kruize = if base.is_empty() { kruize } else { kruize.clone().nest(base, kruize) };
     let mut routes = private
@@ -99,9 +74,9 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
         .merge(kruize)
         .merge(metrics)
-        .layer(middleware::from_fn_with_state(gatekeeper.clone(), identity::identify))
-        .layer(gatekeeper.session_layer())
-        .layer(middleware::from_fn_with_state(gatekeeper.clone(), access::link::require_link))
+        .layer(middleware::from_fn_with_state(access.clone(), callers::identify))
+        .layer(access.session_layer())
+        .layer(middleware::from_fn_with_state(access.clone(), callers::require_link))
         .layer(middleware::from_fn(guard::secure_cookies))
         .layer(middleware::from_fn_with_state(meter(&dashboard), rate::limit))
         .merge(under_base(assets::router()))
@@ -118,7 +93,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
 /// Kruize's routes alone, for clients that cannot send a token.
 pub fn open_router(dashboard: &Arc<Dashboard>) -> Router {
     let origins = Arc::new(guard::Origins { hosts: Some(known_hosts(dashboard)), public: String::new() });
-    let routes = kruize::router(dashboard.laboratory.clone(), Door::Open)
+    let routes = kruize::router(dashboard.kruize.clone(), Listener::Open)
         .merge(metrics_router(dashboard))
         .layer(middleware::from_fn_with_state(meter(dashboard), rate::limit))
         .layer(middleware::from_fn_with_state(origins, guard::same_site))
@@ -127,12 +102,12 @@ pub fn open_router(dashboard: &Arc<Dashboard>) -> Router {
 }
 
 fn known_hosts(dashboard: &Dashboard) -> Vec<String> {
-    let public = dashboard.gatekeeper.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
+    let public = dashboard.access.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
     dashboard.http.allow_host.iter().cloned().chain(public).collect()
 }
 
 fn meter(dashboard: &Dashboard) -> Arc<rate::Meter> {
-    rate::Meter::new(dashboard.gatekeeper.clone(), dashboard.http.rate_limit)
+    rate::Meter::new(dashboard.access.clone(), dashboard.http.rate_limit)
 }
 
 fn metrics_router(dashboard: &Arc<Dashboard>) -> Router {

@@ -6,8 +6,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-
-use crate::instance::Instance;
+use plimsoll_usage::Instance;
 
 pub fn router(instance: Arc<Instance>) -> Router {
     Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready)).with_state(instance)

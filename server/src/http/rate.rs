@@ -9,21 +9,21 @@ use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::RETRY_AFTER;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use plimsoll_app::AppError;
+use plimsoll_features::access::AccessService;
+use plimsoll_model::AppError;
 
 use super::ApiError;
-use crate::access::Gatekeeper;
 
 pub struct Meter {
-    gatekeeper: Arc<Gatekeeper>,
+    access: Arc<AccessService>,
     most: u32,
     /// When this second began, and each address's requests in it.
     second: Mutex<(Instant, HashMap<IpAddr, u32>)>,
 }
 
 impl Meter {
-    pub fn new(gatekeeper: Arc<Gatekeeper>, most: u32) -> Arc<Self> {
-        Arc::new(Self { gatekeeper, most, second: Mutex::new((Instant::now(), HashMap::new())) })
+    pub fn new(access: Arc<AccessService>, most: u32) -> Arc<Self> {
+        Arc::new(Self { access, most, second: Mutex::new((Instant::now(), HashMap::new())) })
     }
 
     fn admits(&self, client: IpAddr) -> bool {
@@ -43,7 +43,7 @@ pub async fn limit(
     request: Request,
     next: Next,
 ) -> Response {
-    if meter.admits(meter.gatekeeper.client_address(peer.ip(), request.headers())) {
+    if meter.admits(meter.access.client_address(peer.ip(), request.headers())) {
         return next.run(request).await;
     }
     let refusal = AppError::TooMany(format!("One address may make {} requests a second.", meter.most));

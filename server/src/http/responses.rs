@@ -5,8 +5,9 @@ use axum::body::{Body, to_bytes};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::response::{Html, IntoResponse, Response};
-use plimsoll_app::AppError;
 use plimsoll_app::door::{self, Door};
+use plimsoll_features::refusals::plain_refusal;
+use plimsoll_model::AppError;
 use serde_json::json;
 
 use super::assets;
@@ -29,19 +30,6 @@ impl IntoResponse for ApiError {
 /// Gives axum's own refusals, of a body, a parameter or a method, the shape of every other error.
 pub async fn one_error_shape(response: Response) -> Response {
     plain_refusal(response, |status, message| (status, ApiError(AppError::Invalid(message))).into_response()).await
-}
-
-/// Reshapes a refusal that is plain text, and passes any other response on.
-pub async fn plain_refusal(response: Response, reshape: impl FnOnce(StatusCode, String) -> Response) -> Response {
-    let status = response.status();
-    let is_plain = response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind.as_bytes().starts_with(b"text/plain"));
-    if !status.is_client_error() || !is_plain {
-        return response;
-    }
-    let text = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-    let message = if text.is_empty() { status.to_string() } else { String::from_utf8_lossy(&text).into_owned() };
-    let status = if status == StatusCode::UNPROCESSABLE_ENTITY { StatusCode::BAD_REQUEST } else { status };
-    reshape(status, message)
 }
 
 /// Leptos answers every error of a server function with 500.

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use plimsoll_cluster::{
+    Address, Cluster, ClusterError, ClusterResult, Json, Kind, Leadership, LeaseState, LiveCluster, Write, conditional,
+};
+use plimsoll_common::{ignore_conflict, random};
 use plimsoll_model::{Check, CheckArea, Verdict};
+use plimsoll_store::{Batch, Document};
+use plimsoll_usage::{Instance, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::time::Instant;
-
-use super::{Reign, Tenure};
-use crate::access::secrets;
-use crate::cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, LiveCluster, Write, conditional};
-use crate::instance::{Instance, Source};
-use crate::store::{Batch, Document};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Replicas")]
@@ -70,11 +70,9 @@ impl Election {
     pub async fn open(instance: &Instance, options: ReplicaOptions, read_only: bool) -> Result<Option<Self>> {
         let is_wanted = options.leader_election.unwrap_or(instance.store.is_shared() && !read_only);
         let (Source::Live { watches, .. }, true) = (&instance.source, is_wanted) else { return Ok(None) };
-        instance.tenure.set(Reign::Following);
-        instance
-            .store
-            .commit(Batch::default().insert(&LeaseName(format!("plimsoll-{}", &secrets::random()[..10]))))
-            .await?;
+        instance.leadership.set(LeaseState::Following);
+        let first_name = LeaseName(format!("plimsoll-{}", &random::token()[..10]));
+        ignore_conflict(instance.store.commit(Batch::default().insert(&first_name)).await)?;
         let last = instance.store.get_or_rebuild::<LastLease>("last").await?;
         let last = last.filter(|_| options.lease_name.is_none());
         let (last_namespace, last_name) = last.map(|last| (last.namespace, last.name)).unzip();
@@ -82,13 +80,9 @@ impl Election {
         let name = options.lease_name.or(last_name).or(generated).unwrap_or_default();
         let namespace = options.lease_namespace.or(last_namespace).unwrap_or(watches.home().into());
         Ok(Some(Self {
-            cluster: watches.cluster(false, Tenure::default()),
+            cluster: watches.cluster(false, Leadership::default()),
             lease: Address { kind: Kind::LEASE, namespace, name },
-            identity: format!(
-                "{}_{}",
-                std::env::var("HOSTNAME").unwrap_or("plimsoll".into()),
-                &secrets::random()[..10]
-            ),
+            identity: format!("{}_{}", std::env::var("HOSTNAME").unwrap_or("plimsoll".into()), &random::token()[..10]),
             seconds: options.lease_seconds,
         }))
     }
@@ -101,18 +95,18 @@ impl Election {
             let check = |verdict, finding| Check::new(CheckArea::Kubernetes, "Lease", verdict, finding);
             match tokio::time::timeout(whole / 3, self.stand(&mut seen)).await.unwrap_or_else(silence) {
                 Ok(holder) if holder == self.identity => {
-                    let is_new_leader = !instance.tenure.is_held();
-                    instance.tenure.set(Reign::Until(asked_at + whole * 2 / 3));
+                    let is_new_leader = !instance.leadership.is_held();
+                    instance.leadership.set(LeaseState::Until(asked_at + whole * 2 / 3));
                     if is_new_leader {
                         self.record_lease(instance);
                     }
                     instance.report(check(Verdict::Ok, "This replica holds it, and collects and writes.".into()));
                 }
                 Ok(holder) => {
-                    instance.tenure.set(Reign::Following);
+                    instance.leadership.set(LeaseState::Following);
                     instance.report(check(Verdict::Ok, format!("{holder} holds it. This replica only serves.")));
                 }
-                Err(error) if matches!(error, ClusterError::Conflict) || instance.tenure.is_held() => {}
+                Err(error) if matches!(error, ClusterError::Conflict) || instance.leadership.is_held() => {}
                 Err(error) => instance.report(check(Verdict::Failed, format!("The Lease cannot be taken: {error}.")).with_remedy(
                     "Unless another replica has it, no usage is collected and no change is applied.",
                     format!("Allow get, create and patch on leases in {}, or run one replica with --leader-election=false.", self.lease.namespace),

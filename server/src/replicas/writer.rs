@@ -1,11 +1,10 @@
 //! How a read-only process learns that another one, which may write, works from the same database.
 
 use anyhow::Result;
+use plimsoll_cluster::LeaseState;
+use plimsoll_store::{Batch, Document};
+use plimsoll_usage::Instance;
 use serde::{Deserialize, Serialize};
-
-use super::Reign;
-use crate::instance::Instance;
-use crate::store::{Batch, Document};
 
 /// Longer than a restart takes.
 const PATIENCE_SECONDS: i64 = 120;
@@ -31,6 +30,6 @@ pub(super) fn beat(instance: &Instance, batch: &mut Batch) {
 pub async fn defer_to_writer(instance: &Instance) -> Result<()> {
     let heartbeat = instance.store.get_or_rebuild::<Heartbeat>("writer").await?;
     let has_writer = heartbeat.is_some_and(|heartbeat| instance.clock.now() - heartbeat.at < PATIENCE_SECONDS);
-    instance.tenure.set(if has_writer { Reign::Following } else { Reign::Sole });
+    instance.leadership.set(if has_writer { LeaseState::Following } else { LeaseState::Sole });
     Ok(())
 }

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_app::services::Recommendations;
 use plimsoll_app::urls::parse_query;
-use plimsoll_app::{AppError, AppResult};
+use plimsoll_changes::manifest::conceal_detail;
+use plimsoll_common::clock;
+use plimsoll_common::spreadsheet::to_csv;
+use plimsoll_features::sizing::View;
+use plimsoll_features::sizing::export::Export;
+use plimsoll_model::services::Recommendations;
 use plimsoll_model::{
-    Caller, ChangeDetail, DataOrigin, Fact, Item, Paged, ReportContent, WorkloadId, WorkloadQuery, WorkloadRow,
+    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, Item, Paged, ReportContent, WorkloadId, WorkloadQuery,
+    WorkloadRow,
 };
 
-use super::ReportShelf;
-use crate::changes::concealing::conceal_detail;
-use crate::clock;
-use crate::recommendations::View;
-use crate::recommendations::export::{Export, to_csv};
+use super::ReportService;
 
 pub struct Frozen {
     pub title: String,
@@ -28,13 +29,13 @@ fn fact(name: &str, value: impl Into<String>) -> Fact {
     Fact { name: name.into(), value: value.into() }
 }
 
-impl ReportShelf {
+impl ReportService {
     pub(super) async fn freeze(&self, caller: &Caller, page: &str) -> AppResult<Frozen> {
         let (path, search) = page.split_once('?').unwrap_or((page, ""));
-        let path = path.strip_prefix(&self.gatekeeper.base).filter(|rest| rest.starts_with('/')).unwrap_or(path);
-        let (instance, query) = (&self.advisor.instance, parse_query(search)?);
+        let path = path.strip_prefix(&self.access.base).filter(|rest| rest.starts_with('/')).unwrap_or(path);
+        let (instance, query) = (&self.instance, parse_query(search)?);
         let results = instance.results()?;
-        let view = View { results: &results, prices: self.advisor.pricing.prices(), caller };
+        let view = View { results: &results, prices: self.pricing.prices(), caller };
         let basis = query.basis();
         let of_rows = |title: String, rows: &[&WorkloadRow], content| {
             let export = Export::new(instance, &view, rows, basis);
@@ -59,7 +60,7 @@ impl ReportShelf {
         let mut frozen = match path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>()[..] {
             ["workloads", namespace, kind, name] => {
                 let id = WorkloadId::new(namespace, kind, name);
-                let detail = Box::new(self.advisor.workload(caller, &id, basis).await?);
+                let detail = Box::new(self.sizing.workload(caller, &id, basis).await?);
                 of_rows(
                     id.to_string(),
                     &view.rows(basis).filter(|row| row.id == id).collect::<Vec<_>>(),

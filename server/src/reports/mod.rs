@@ -2,55 +2,43 @@
 
 mod content;
 mod redacting;
-pub mod routes;
 mod subjects;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use plimsoll_app::services::Reports;
-use plimsoll_app::{AppError, AppResult};
-use plimsoll_model::{AuditEntry, Caller, Report, ReportRequest, Role};
+use plimsoll_changes::ChangeService;
+use plimsoll_common::{input, internal, random};
+use plimsoll_features::access::AccessService;
+use plimsoll_features::sizing::SizingService;
+use plimsoll_model::services::{Pricing, Reports};
+use plimsoll_model::{AppError, AppResult, AuditEntry, Caller, Report, ReportRequest, Role};
+use plimsoll_store::{Batch, Document, Store, audit};
+use plimsoll_usage::Instance;
 pub use redacting::redact_stored;
 use serde::{Deserialize, Serialize};
 pub use subjects::Subjects;
 
-use crate::access::{Gatekeeper, secrets};
-use crate::changes::ChangeDesk;
-use crate::recommendations::Advisor;
-use crate::store::{Batch, Document, Store};
-use crate::{audit, clock, http, input, internal};
-
 const MOST_EACH: usize = 200;
 
-pub struct ReportShelf {
-    pub advisor: Arc<Advisor>,
-    pub changes: Arc<ChangeDesk>,
-    pub gatekeeper: Arc<Gatekeeper>,
-    pub subjects: Subjects,
-}
-
-impl Document for Report {
-    const COLLECTION: &str = "reports";
-
-    fn name(&self) -> String {
-        self.id.clone()
-    }
-
-    fn expires_at(&self) -> i64 {
-        clock::seconds(&self.expires_at)
-    }
+pub struct ReportService {
+    instance: Arc<Instance>,
+    sizing: Arc<SizingService>,
+    changes: Arc<ChangeService>,
+    pricing: Arc<dyn Pricing>,
+    access: Arc<AccessService>,
+    subjects: Subjects,
 }
 
 /// Rendered once, so that neither the cluster nor a later release can alter it.
 #[derive(Serialize, Deserialize)]
-struct Files {
+pub struct Files {
     id: String,
     expires_at: i64,
-    css: String,
-    body: String,
-    csv: String,
-    json: String,
+    pub css: String,
+    pub body: String,
+    pub csv: String,
+    pub json: String,
 }
 
 impl Document for Files {
@@ -65,17 +53,32 @@ impl Document for Files {
     }
 }
 
-fn gone() -> AppError {
+pub fn gone() -> AppError {
     AppError::NotFound("There is no such report. It may have expired or been revoked.".into())
 }
 
-impl ReportShelf {
+impl ReportService {
+    pub fn base_path(&self) -> &str {
+        &self.access.base
+    }
+
+    pub fn new(
+        instance: Arc<Instance>,
+        sizing: Arc<SizingService>,
+        changes: Arc<ChangeService>,
+        pricing: Arc<dyn Pricing>,
+        access: Arc<AccessService>,
+        subjects: Subjects,
+    ) -> Self {
+        Self { instance, sizing, changes, pricing, access, subjects }
+    }
+
     fn store(&self) -> &Store {
-        &self.advisor.instance.store
+        &self.instance.store
     }
 
     fn is_current(&self, report: &Report) -> bool {
-        report.expires_at > self.advisor.instance.clock.moment()
+        report.expires_at > self.instance.clock.moment()
     }
 
     async fn find(&self, id: &str) -> AppResult<Report> {
@@ -84,15 +87,12 @@ impl ReportShelf {
 
     /// The link follows today's base path and public URL.
     fn linked(&self, report: Report) -> Report {
-        Report {
-            url: format!("{}{}/r/{}", self.gatekeeper.options.origin(), self.gatekeeper.base, report.id),
-            ..report
-        }
+        Report { url: format!("{}{}/r/{}", self.access.options.origin(), self.access.base, report.id), ..report }
     }
 
-    async fn open(&self, caller: Option<&Caller>, id: &str) -> AppResult<(Report, Files)> {
+    pub async fn open(&self, caller: Option<&Caller>, id: &str) -> AppResult<(Report, Files)> {
         let report = self.find(id).await?;
-        let is_public = report.public && self.gatekeeper.policy().await?.public_reports;
+        let is_public = report.public && self.access.policy().await?.public_reports;
         match caller {
             _ if is_public => {}
             Some(caller) if caller.can_in_all(Role::Viewer, &report.namespaces) => {}
@@ -105,7 +105,7 @@ impl ReportShelf {
     fn entry(&self, caller: &Caller, action: &str, report: &Report) -> AuditEntry {
         let reach = if report.public { "opens without an account" } else { "needs an account" };
         let after = format!("{reach}, until {}", report.expires_at);
-        AuditEntry { after, ..audit::entry(&self.advisor.instance.clock, caller, action, &report.title) }
+        AuditEntry { after, ..audit::entry(&self.instance.clock, caller, action, &report.title) }
     }
 }
 
@@ -115,7 +115,7 @@ fn may_manage(caller: &Caller, report: &Report) -> bool {
 }
 
 #[async_trait]
-impl Reports for ReportShelf {
+impl Reports for ReportService {
     async fn list(&self, caller: &Caller) -> AppResult<Vec<Report>> {
         let mut reports = self.store().all::<Report>().await.map_err(internal)?;
         reports.retain(|report| self.is_current(report) && may_manage(caller, report));
@@ -125,16 +125,16 @@ impl Reports for ReportShelf {
 
     async fn create(&self, caller: &Caller, request: ReportRequest) -> AppResult<Report> {
         input::require_somewhere(caller, Role::Viewer)?;
-        if request.public && !self.gatekeeper.policy().await?.public_reports {
+        if request.public && !self.access.policy().await?.public_reports {
             return Err(AppError::Forbidden("An admin has not allowed reports that open without an account.".into()));
         }
         if self.list(caller).await?.iter().filter(|report| report.author == caller.name).count() >= MOST_EACH {
             return Err(AppError::Conflict(format!("You have {MOST_EACH} reports. Revoke one first.")));
         }
-        let (instance, lifetime) = (&self.advisor.instance, input::lifetime(request.days.unwrap_or(30))?);
+        let (instance, lifetime) = (&self.instance, input::lifetime(request.days.unwrap_or(30))?);
         let frozen = self.freeze(caller, &input::text("view", &request.view, 1_000)?).await?;
         let report = Report {
-            id: secrets::random(),
+            id: random::token(),
             url: String::new(),
             title: input::title(request.title.as_deref())?.unwrap_or(frozen.title),
             author: caller.name.clone(),
@@ -146,7 +146,7 @@ impl Reports for ReportShelf {
         let files = Files {
             id: report.id.clone(),
             expires_at: Document::expires_at(&report),
-            css: http::asset_text("plimsoll.css").into(),
+            css: plimsoll_assets::text("plimsoll.css"),
             body: plimsoll_app::report::render(&report, frozen.facts, frozen.content),
             csv: frozen.csv,
             json: frozen.json,

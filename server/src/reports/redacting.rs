@@ -1,12 +1,11 @@
 //! The one case in which a report is rendered again: it shows a change with secrets in it.
 
 use anyhow::Result;
+use plimsoll_changes::manifest::conceal_detail;
 use plimsoll_model::{ChangeDetail, Fact, Report, ReportContent};
+use plimsoll_store::{Batch, Store};
 
 use super::Files;
-use crate::changes::concealing::conceal_detail;
-use crate::http;
-use crate::store::{Batch, Store};
 
 /// Of the reports that mention `kind`. Returns whether any changed.
 pub async fn redact_stored(store: &Store, kind: &str) -> Result<bool> {
@@ -21,11 +20,12 @@ pub async fn redact_stored(store: &Store, kind: &str) -> Result<bool> {
         let facts = vec![Fact { name: "Cluster".into(), value: store.cluster().into() }];
         let files = Files {
             json: serde_json::to_string_pretty(&detail)?,
-            css: http::asset_text("plimsoll.css").into(),
+            css: plimsoll_assets::text("plimsoll.css"),
             body: plimsoll_app::report::render(&report, facts, ReportContent::Change(Box::new(detail))),
             ..files
         };
-        has_changed |= store.commit(Batch::default().put(&files)).await?;
+        store.commit(Batch::default().put(&files)).await?;
+        has_changed = true;
     }
     Ok(has_changed)
 }

@@ -3,16 +3,16 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use plimsoll_app::services::{Buffers, Experiments, Fleet, Gpus, Idleness, Quotas, Scalers};
 use plimsoll_app::urls::parse;
-use plimsoll_app::{AppError, AppResult};
+use plimsoll_common::spreadsheet::to_csv;
+use plimsoll_model::services::{Buffers, Experiments, Fleet, Gpus, Idleness, Quotas, Scalers};
 use plimsoll_model::{
-    Caller, Capacity, ExperimentQuery, Idle, IdleQuery, NodeQuery, Paged, ReportContent, ReportTable, format,
+    AppError, AppResult, Caller, Capacity, ExperimentQuery, Idle, IdleQuery, NodeQuery, Paged, ReportContent,
+    ReportTable, format,
 };
 use serde_json::{Value, json};
 
 use super::content::Frozen;
-use crate::recommendations::export::to_csv;
 
 pub struct Subjects {
     pub fleet: Arc<dyn Fleet>,

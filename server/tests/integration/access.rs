@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use clap::Parser;
-use plimsoll::clock::Clock;
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use plimsoll_common::clock::Clock;
 use plimsoll_model::{AccountEdit, Caller, Grant, ReportRequest, Role, TokenRequest};
 use serde_json::{Value, json};
 
@@ -115,7 +115,7 @@ fn a_token_holds_no_more_than_its_grant_and_its_owner() {
 #[test]
 fn tokens_and_reports_expire() {
     let (clock, caller) = (Clock::default(), Caller::admin("owner"));
-    let Dashboard { services, gatekeeper, .. } = demo_dashboard(&["--auth=local"], &clock);
+    let Dashboard { services, access, .. } = demo_dashboard(&["--auth=local"], &clock);
     RUNTIME.block_on(async {
         let grant = Grant::everywhere(Role::Admin);
         let account = AccountEdit { grants: vec![grant.clone()], password: Some(PASSWORD.into()) };
@@ -129,7 +129,7 @@ fn tokens_and_reports_expire() {
             .unwrap();
         for is_alive in [true, false] {
             clock.advance(86_400);
-            assert_eq!(gatekeeper.bearer(&token.secret).await.is_ok(), is_alive);
+            assert_eq!(access.bearer(&token.secret).await.is_ok(), is_alive);
             assert_eq!(services.reports.list(&caller).await.unwrap().len(), usize::from(is_alive));
         }
     });

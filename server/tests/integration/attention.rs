@@ -1,7 +1,7 @@
 //! Idle workloads, notifications and the MCP tools. The official client's test is among the browser tests.
 
-use plimsoll::clock::Clock;
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{History, MetricsStore, Process, Receiver, eventually, free_port, run, staging};
 use plimsoll_model::{Caller, NotificationQuery};
 use serde_json::{Value, json};
@@ -158,7 +158,7 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
         })
     };
     let proposal = json!({"title": "<!channel>", "filter": {"namespace": "payments", "q": "ledger"}});
-    RUNTIME.block_on(dashboard.services.changes.propose(&admin, serde_json::from_value(proposal).unwrap())).unwrap();
+    RUNTIME.block_on(dashboard.services.resizing.propose(&admin, serde_json::from_value(proposal).unwrap())).unwrap();
     [0, 10, 700, 700].into_iter().for_each(|seconds| _ = pass(seconds));
 
     let page = |page| {

@@ -1,7 +1,7 @@
 //! Plimsoll as VPA's recommender, on the real API server with a stand-in updater.
 
 use plimsoll_end2end::{Disruptions, eventually};
-use plimsoll_model::{Brake, Mode, Standing, Step, Window};
+use plimsoll_model::{AutomationPause, Mode, Standing, Step, Window};
 use serde_json::{Value, json};
 
 use crate::pilot::*;
@@ -221,8 +221,8 @@ fn no_eviction_follows_a_pause_or_a_freeze() {
     pilot.approve(pilot.create("web", "recreate", json!({})));
     pilot.until(Standing::Watching);
     let set =
-        |brake| drop(RUNTIME.block_on(pilot.dashboard.services.experiments.set_brake(&pilot.admin, brake)).unwrap());
-    set(Brake { paused: true, freezes: vec![] });
+        |pause| drop(RUNTIME.block_on(pilot.dashboard.services.experiments.set_pause(&pilot.admin, pause)).unwrap());
+    set(AutomationPause { paused: true, freezes: vec![] });
     pilot.until(Standing::Paused);
     // A pod that is far outside the bounds, and usage that would raise them.
     let pod = CLUSTER.running_pods("paused")[0]["metadata"]["name"].take();
@@ -235,7 +235,7 @@ fn no_eviction_follows_a_pause_or_a_freeze() {
         (json!("Initial"), json!("80m"), 2)
     );
 
-    set(Brake {
+    set(AutomationPause {
         paused: false,
         freezes: vec![Window { start: pilot.clock.after(HOUR), end: Some(pilot.clock.after(2 * HOUR)) }],
     });

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use clap::Parser;
-use plimsoll::clock::Clock;
-use plimsoll::cluster::Json;
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use plimsoll_cluster::Json;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{Postgres, eventually};
 use plimsoll_model::Caller;
 use serde_json::{Value, json};
@@ -169,9 +169,7 @@ fn every_change_of_the_first_release_still_opens_and_a_backup_migrates_nothing()
                 let (id, kind) = (stored["id"].as_u64().unwrap(), &stored["kind"]);
                 let change = json!(dashboard.services.changes.get(&admin, id, None).await.unwrap());
                 let each = |field: &str| json!(column(&change["items"], field));
-                let password = "name: PASSWORD\\n+          value: not-a-real-one";
-                let diffs =
-                    stored["diffs"].to_string().replace(password, &password.replace("not-a-real-one", "(hidden)"));
+                let diffs = stored["diffs"].to_string().replace("not-a-real-one", "(hidden)");
                 assert_eq!(each("diff").to_string(), diffs, "{id}, {kind}");
                 if is_restored && ["approved", "applying"].contains(&stored["state"].text()) {
                     assert!(change["halted"].is_string(), "{id}, {kind}");

@@ -1,6 +1,6 @@
 //! Capacity buffers, against the real scheduler.
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::{custom_kind, definition, eventually};
 use serde_json::{Value, json};
 

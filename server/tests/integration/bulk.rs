@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use clap::Parser;
-use plimsoll::clock::Clock;
-use plimsoll::cluster::{Json, Kind, ObjectCache, SectionKey, Trimmed};
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
-use plimsoll::instance::{Instance, Source};
-use plimsoll::store::Store;
+use plimsoll_cluster::{Json, Kind, ObjectCache, SectionKey, Trimmed};
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{Receiver, eventually};
 use plimsoll_model::{BulkRequest, Caller, DataOrigin, Enrolment, ExperimentQuery, Mode};
+use plimsoll_store::Store;
+use plimsoll_usage::{Instance, Source};
 use serde_json::{Value, json};
 
 use crate::client::column;
@@ -50,11 +50,11 @@ fn a_job_of_ten_thousand_containers_resumes_and_one_failure_stops_nothing() {
         experiments.create(&admin, serde_json::from_value(squatter).unwrap()).await.unwrap();
         assert_eq!(experiments.preview(&admin, &BulkRequest::default(), None).await.unwrap().containers, 10_000);
         let id = experiments.start_job(&admin, BulkRequest::default()).await.unwrap().id;
-        first.laboratory.run_jobs().await;
+        first.experiment_service.run_jobs().await;
         assert_eq!(experiments.job(&admin, &id, None).await.unwrap().job.done, 1000);
 
         let second = open().await;
-        while second.laboratory.run_jobs().await {}
+        while second.experiment_service.run_jobs().await {}
         let job = experiments.job(&admin, &id, None).await.unwrap().job;
         assert_eq!(
             (job.results, job.ended_at.is_some()),
@@ -187,7 +187,8 @@ fn a_pushed_experiment_needs_no_cluster() {
         api.is_refused("POST", "/experiments", new, 409, "already exists");
         api.is_refused("PATCH", path, json!({"mode": "auto"}), 400, "whose usage is collected");
         let sample = |hour: i64| {
-            let [start, end] = [hour, hour + 1].map(|hour| plimsoll::clock::rfc3339(1_700_002_800 + hour * 3600));
+            let [start, end] =
+                [hour, hour + 1].map(|hour| plimsoll_common::clock::rfc3339(1_700_002_800 + hour * 3600));
             json!({"container": "app", "start": start, "end": end, "cpu_cores": 0.27, "memory_bytes": 700 << 20})
         };
         let push = |hours: std::ops::Range<i64>| api.ok("POST", &format!("{path}/usage"), hours.map(sample).collect());

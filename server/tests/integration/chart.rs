@@ -1,7 +1,7 @@
 //! The Helm chart on the test cluster. No container runs there, so each pod's command is run here, with its
 //! arguments, its Secrets and its service account's token.
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::{
     History, MetricsStore, Postgres, User, Vpa, custom_kind, definition, eventually, run, staging, witnesses,
 };

@@ -1,12 +1,12 @@
 //! What collection asks for, and when.
 
-use plimsoll::clock::Clock;
-use plimsoll::instance::Instance;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{Gateway, History, MetricsStore, Reply, User};
 use plimsoll_engine::time::slot_at;
 use plimsoll_engine::usage::Column;
 use plimsoll_model::{Advice, Basis, NoticeCode, Verdict, WorkloadId};
+use plimsoll_usage::Instance;
 use serde_json::json;
 
 use crate::support::*;
@@ -107,13 +107,14 @@ fn pages_never_query_prometheus() {
 /// metrics-server needs real kubelets, so a CRD of the same name and shape stands in for it.
 #[test]
 fn without_prometheus_the_metrics_api_is_sampled() {
+    CLUSTER.kubectl("create namespace sampled");
     let flags = format!("{} --namespace sampled", kubeconfig(User::Admin));
     scan(&flags).fails_with("metrics.k8s.io cannot be read: it is not installed");
 
     let mut kind = plimsoll_end2end::custom_kind("metrics.k8s.io/v1beta1", "PodMetrics");
     (kind["metadata"]["name"], kind["spec"]["names"]["plural"]) = ("pods.metrics.k8s.io".into(), "pods".into());
     CLUSTER.apply(&kind.to_string());
-    CLUSTER.kubectl("create namespace sampled");
+
     CLUSTER.kubectl("run app --image=app -n sampled");
     let report = |memory: &str| {
         let containers = json!([{"name": "app", "usage": {"cpu": "250000000n", "memory": memory}}]);

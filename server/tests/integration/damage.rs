@@ -1,12 +1,12 @@
 //! What goes wrong for one block, row or namespace stays there, and commands that read delete nothing.
 
-use plimsoll::clock::Clock;
-use plimsoll::store::{Store, StoredBlock};
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{self, DAY};
 use plimsoll_end2end::{Gateway, Reply, eventually};
 use plimsoll_engine::time::slots_of;
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{Basis, NoticeCode, WorkloadId};
+use plimsoll_store::{Store, StoredBlock};
 use serde_json::json;
 
 use crate::backends::too_large;

@@ -1,6 +1,6 @@
 //! Node plans and drains, against the real scheduler and eviction API.
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::eventually;
 use serde_json::{Value, json};
 

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use clap::Parser;
-use plimsoll::clock::Clock;
-use plimsoll::cluster::{Address, Cluster, ClusterResult, Kind, Write};
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
+use plimsoll_cluster::{Address, Cluster, ClusterResult, Kind, Write};
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::eventually;
 use plimsoll_model::{AuditQuery, Caller, ChangeAction, ChangeDetail, ChangeState, Decision};
 use serde_json::{Value, json};
@@ -100,9 +100,10 @@ impl Rig {
     }
 
     fn approve(&self, proposal: Value, decision: Decision) -> u64 {
-        let changes = &self.dashboard.services.changes;
-        let id = RUNTIME.block_on(changes.propose(&self.admin, serde_json::from_value(proposal).unwrap())).unwrap();
-        RUNTIME.block_on(changes.act(&self.admin, id, ChangeAction::Approve, decision)).unwrap()
+        let services = &self.dashboard.services;
+        let proposal = serde_json::from_value(proposal).unwrap();
+        let id = RUNTIME.block_on(services.resizing.propose(&self.admin, proposal)).unwrap();
+        RUNTIME.block_on(services.changes.act(&self.admin, id, ChangeAction::Approve, decision)).unwrap()
     }
 
     /// One pass, dropped after `steps`. True if it was dropped.
@@ -111,7 +112,7 @@ impl Rig {
         let was_killed = RUNTIME.block_on(async {
             self.dashboard.instance.recompute().await.unwrap();
             tokio::select! {
-                () = self.dashboard.changes.execute() => false,
+                _ = self.dashboard.changes.execute() => false,
                 () = self.fuse.blown.notified() => true,
             }
         });

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use plimsoll::clock::Clock;
-use plimsoll::store::Batch;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{
     ApiProxy, Fault, Gateway, History, MetricsStore, Postgres, Reply, definition, eventually, staging, witnesses,
 };
 use plimsoll_model::{Moment, Report, WorkloadId};
+use plimsoll_store::Batch;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -119,7 +119,7 @@ fn kills_at_random_points_in_every_kind_of_change() {
 }
 
 fn sample(number: i64) -> Value {
-    let at = |quarter: i64| plimsoll::clock::rfc3339(*ANCHOR - 20 * DAY + quarter * 900);
+    let at = |quarter: i64| plimsoll_common::clock::rfc3339(*ANCHOR - 20 * DAY + quarter * 900);
     json!({"container": "app", "start": at(number), "end": at(number + 1), "cpu_cores": 0.5, "memory_bytes": 1e8})
 }
 
@@ -229,7 +229,7 @@ fn a_prometheus_that_is_slow_garbled_or_behind_the_clock() {
         let advice = results.assessments[&WorkloadId::new("shop", "Deployment", "web")].on(Default::default());
         let advice = advice.filter(|(own, _)| own.name == "app").map(|own| own.1.clone()).next().unwrap();
         assert_eq!((json!(advice.recommended), advice.coverage.observed_seconds), (web_answer(), 15 * DAY));
-        plimsoll_app::services::Health::status(&*instance, &plimsoll_model::Caller::admin("tester")).problem
+        plimsoll_model::services::Health::status(&*instance, &plimsoll_model::Caller::admin("tester")).problem
     };
     RUNTIME.block_on(instance.collect());
     clock.advance(HOUR / 2);
@@ -267,7 +267,7 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
             store.delete_expired(clock.cautious_now()).await.unwrap();
             clock.advance(-jump);
             instance.collect().await;
-            let end = plimsoll::clock::moment(store.spans().await.unwrap()["shop"].slots.end * 300);
+            let end = plimsoll_common::clock::moment(store.spans().await.unwrap()["shop"].slots.end * 300);
             let lately: std::ops::Range<Moment> = clock.after(-900)..clock.after(1);
             assert!(lately.contains(&end), "{jump}: {end}");
         }

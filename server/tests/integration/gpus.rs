@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::mig::{MANIFESTS, MigManager, add_history};
 use plimsoll_end2end::{
     Cluster, History, MetricsStore, Series, User, Vpa, custom_kind, definition, eventually, witnesses,
@@ -463,6 +463,7 @@ fn a_workload_that_moves_lands_on_no_node_that_is_still_to_be_cut() {
     let (change, review) = propose_plan(&server);
     let steps = &review["items"]["items"];
     assert_eq!([&steps[0]["workload"]["name"], &steps[1]["workload"]["kind"]], ["embed", "Node"]);
+    site.cluster.kubectl("delete events --all -n ml");
     server.anonymous().act(&change, "approve");
     server.anonymous().wait_until(&change, "applied");
     let placements = site.cluster.kubectl("get events -n ml --field-selector=reason=Scheduled");

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use plimsoll::clock::Clock;
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::MetricsStore;
 use plimsoll_end2end::shop::{self, HOUR};
 use serde_json::{Value, json};

@@ -43,6 +43,7 @@ mod shared_data;
 mod single_sign_on;
 mod snapshot;
 mod store;
+mod structure;
 mod support;
 mod team;
 mod vpa_faults;

@@ -1,6 +1,6 @@
 //! Idle ratios, prices, and the node autoscalers' objects.
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::{definition, eventually};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! Limits, secrets, Plimsoll's own metrics, and the reference pages that are generated.
 
 use clap::CommandFactory;
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::{Gateway, Postgres, Receiver, Reply, eventually};
 use serde_json::{Value, json};
 

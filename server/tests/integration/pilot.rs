@@ -3,14 +3,14 @@
 use std::sync::{Arc, LazyLock};
 
 use clap::Parser;
-use plimsoll::clock::Clock;
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
-use plimsoll::store::Span;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{User, Vpa, eventually};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
 use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{Caller, ChangeAction, Decision, EditedExperiment, ExperimentDetail, MIB, Standing, WorkloadId};
+use plimsoll_store::Span;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -105,10 +105,10 @@ impl Pilot {
     pub fn pass(&self) {
         RUNTIME.block_on(async {
             self.dashboard.instance.recompute().await.unwrap();
-            while self.dashboard.laboratory.run_jobs().await {}
-            self.dashboard.changes.execute().await;
+            while self.dashboard.experiment_service.run_jobs().await {}
+            _ = self.dashboard.changes.execute().await;
             self.dashboard.recommender.pass().await.unwrap();
-            self.dashboard.changes.watch_finished().await;
+            _ = self.dashboard.changes.watch_finished().await;
         });
     }
 

@@ -1,6 +1,6 @@
 //! Suggested quotas, against the real quota, HPA and Deployment controllers.
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::eventually;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Streamed remote read stores what range queries do.
 
-use plimsoll::clock::Clock;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{History, MetricsStore, Series};
 use plimsoll_engine::time::{days_before, slot_at};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use plimsoll::clock::Clock;
+use plimsoll_common::clock::Clock;
 use serde_json::{Value, json};
 
 use crate::access::demo_dashboard;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::shop::DAY;
 use plimsoll_end2end::{Cluster, History, MetricsStore, PodHistory, custom_kind};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Scalers, against the real HPA, StatefulSet, Deployment and Job controllers.
 
-use plimsoll::cluster::Json;
+use plimsoll_cluster::Json;
 use plimsoll_end2end::{Receiver, Trino, eventually};
 use serde_json::{Value, json};
 

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll::store::{AuditFilter, Batch, Span, Store, StoredBlock};
+use plimsoll_common::WriteConflict;
 use plimsoll_end2end::Postgres;
 use plimsoll_engine::pushed::{Aggregate, Interval, Metric, Series};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::Slot;
 use plimsoll_engine::usage::{Column, ContainerId, PodReadings, Reading, Usage};
 use plimsoll_model::{AuditEntry, MIB, Prices, WorkloadId};
+use plimsoll_store::{AuditFilter, Batch, Span, Store, StoredBlock};
 
 use crate::support::*;
 
@@ -88,7 +89,7 @@ fn clusters_are_kept_apart_and_pruning_moves_the_span() {
             record(&prod, 0..700, 500.0).await.unwrap();
             record(&staging, 0..700, 7.0).await.unwrap();
             let euros = Prices { currency: "EUR".into(), ..Prices::default() };
-            assert!(prod.commit(Batch::default().put(&Prices::default()).put(&euros)).await.unwrap());
+            prod.commit(Batch::default().put(&Prices::default()).put(&euros)).await.unwrap();
             prod.prune(300, &BTreeMap::new()).await.unwrap();
             staging.prune(300, &[("shop".into(), 0)].into()).await.unwrap();
 
@@ -134,7 +135,8 @@ fn a_batch_that_loses_a_race_writes_nothing_and_the_audit_log_cannot_be_edited()
                 ..AuditEntry::default()
             };
             let swap = async |revision, entry| {
-                store.commit(Batch::default().swap(&Prices::default(), revision).audit(entry)).await.unwrap()
+                let outcome = store.commit(Batch::default().swap(&Prices::default(), revision).audit(entry)).await;
+                outcome.inspect_err(|error| assert!(error.is::<WriteConflict>(), "{error}")).is_ok()
             };
             assert!(swap(0, entry("team-a", "100%")).await && !swap(0, entry("team-a", "lost")).await);
             assert!(swap(1, entry("shop", "1000 \0")).await && !swap(1, entry("shop", "lost")).await);

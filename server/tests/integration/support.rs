@@ -3,11 +3,11 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use clap::Parser;
 use plimsoll::cli::SourceOptions;
-use plimsoll::clock::Clock;
-use plimsoll::instance::Instance;
+use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{
     Cluster, Gateway, History, MetricsStore, PATIENCE, Postgres, Process, Reply, User, free_port, poll, shop,
 };
+use plimsoll_usage::Instance;
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 

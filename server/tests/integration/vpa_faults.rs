@@ -1,7 +1,7 @@
 //! When pods do not get the values that are published.
 
 use plimsoll_end2end::{User, definition, eventually};
-use plimsoll_model::{Brake, Standing};
+use plimsoll_model::{AutomationPause, Standing};
 use serde_json::json;
 
 use crate::pilot::*;
@@ -67,11 +67,11 @@ fn a_pause_needs_no_pass_of_the_recommender() {
     let pilot = Pilot::new("braked");
     pilot.used(FORTNIGHT, 240.0, 120.0);
     pilot.approve(pilot.create("web", "recreate", json!({"resources": "cpu"})));
-    let pausing = RUNTIME.spawn(pilot.dashboard.recommender.clone().keep_pausing());
-    let brake = Brake { paused: true, freezes: Vec::new() };
-    RUNTIME.block_on(pilot.dashboard.services.experiments.set_brake(&pilot.admin, brake)).unwrap();
+    let mut supervisor = plimsoll_common::supervisor::Supervisor::default();
+    RUNTIME.block_on(async { pilot.dashboard.recommender.keep_pausing(&mut supervisor) });
+    let pause = AutomationPause { paused: true, freezes: Vec::new() };
+    RUNTIME.block_on(pilot.dashboard.services.experiments.set_pause(&pilot.admin, pause)).unwrap();
     eventually("it is disarmed", || (pilot.vpa()["spec"]["updatePolicy"]["updateMode"] == "Initial").then_some(()));
-    pausing.abort();
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use leptos::prelude::*;
 use plimsoll_model::{
-    ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Mandate, Operation, Outcome, Review,
+    Action, AutomationGrant, ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Operation, Outcome,
+    Review,
 };
 
 use crate::kit::*;
@@ -16,13 +17,13 @@ pub fn card(detail: ItemDetail) -> AnyView {
 pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyView {
     let has_edits = item.edits().next().is_some() || item.mandate.is_some() || item.operation.is_some();
     let page = match &item.mandate {
-        Some(Mandate::Experiment { name, .. }) => href(&experiment_path(name)),
-        Some(Mandate::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
-        None if item.is_swap() => href(&format!("/gpus/named/{}", item.workload.key())),
+        Some(AutomationGrant::Experiment { name, .. }) => href(&experiment_path(name)),
+        Some(AutomationGrant::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
+        None if item.action == Action::SwapGpu => href(&format!("/gpus/named/{}", item.workload.key())),
         None if matches!(&*item.workload.kind, "Deployment" | "StatefulSet" | "CronJob") => {
             workload_link(&item.workload, Default::default())
         }
-        None if item.is_cut() => href("/gpus"),
+        None if item.action == Action::Repartition => href("/gpus"),
         None if item.workload.kind == "Node" && item.operation.is_some() => {
             href(&format!("/nodes/named/{}", item.workload.name))
         }

@@ -8,7 +8,8 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos_router::hooks::{use_location, use_params_map};
 use plimsoll_model::{
-    Activity, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat, LeftOut, Window, format,
+    Action, Activity, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat, LeftOut,
+    Window, format,
 };
 
 use crate::functions::{get_change, get_change_revision};
@@ -76,7 +77,14 @@ pub fn frozen(detail: ChangeDetail) -> AnyView {
 /// What its items are.
 fn noun(detail: &ChangeDetail) -> &'static str {
     match detail.items.items.first().map(|own| (own.item.operation.is_some(), own.item.workload.kind.as_str())) {
-        _ if detail.items.items.iter().any(|own| own.item.is_cut() || own.item.is_swap()) => "step",
+        _ if detail
+            .items
+            .items
+            .iter()
+            .any(|own| own.item.action == Action::Repartition || own.item.action == Action::SwapGpu) =>
+        {
+            "step"
+        }
         Some((true, "Node")) => "node",
         Some((true, _)) => "object",
         _ => "workload",

@@ -1,7 +1,7 @@
 //! What holds for all experiments: the pause, freezes, policies and users' own VPAs.
 
 use leptos::prelude::*;
-use plimsoll_model::{Automation, Brake, Job, ServedVpa, Window, format};
+use plimsoll_model::{Automation, AutomationPause, Job, ServedVpa, Window, format};
 
 use crate::functions::SetAutomation;
 use crate::kit::*;
@@ -23,11 +23,11 @@ pub fn banners(automation: &Automation) -> AnyView {
 }
 
 pub fn cards((automation, jobs): (Automation, Vec<Job>)) -> AnyView {
-    (view! { <div class="columns">{brake(automation.brake)} {job_list(jobs)}</div> }, served(automation.served_vpas))
+    (view! { <div class="columns">{pause(automation.pause)} {job_list(jobs)}</div> }, served(automation.served_vpas))
         .into_any()
 }
 
-fn brake(Brake { paused, freezes }: Brake) -> AnyView {
+fn pause(AutomationPause { paused, freezes }: AutomationPause) -> AnyView {
     let (label, verb) = if paused { ("Resume all automation", "resume") } else { ("Pause all automation", "pause") };
     let switch = server_form::<SetAutomation>(
         view! { <div><button class="button" name="verb" value=verb>{label}</button></div> },

@@ -5,8 +5,8 @@ mod cards;
 use leptos::prelude::*;
 use leptos_router::hooks::{use_location, use_params_map};
 use plimsoll_model::{
-    BoxStats, Cost, GpuDetail, GpuFleet, GpuGroup, GpuNode, GpuOverview, GpuPlan, GpuWorkload, Recut, WorkloadQuery,
-    format,
+    BoxStats, Cost, GpuDetail, GpuFleet, GpuGroup, GpuNode, GpuOverview, GpuPlan, GpuWorkload, LayoutChange,
+    WorkloadQuery, format,
 };
 
 use crate::functions::{ProposeGpus, get_gpu_plan, get_gpu_workload, list_gpus};
@@ -195,7 +195,7 @@ fn group(
             {tile(Tone::Neutral, "Pods evicted", disturbed.to_string(), "from the nodes that are repartitioned")}
         </div>
     };
-    let recut = |Recut { before, after }| {
+    let layout_change = |LayoutChange { before, after }| {
         view! {
             <div class="columns">
                 <div class="gpu-node"><h3>{before.name} <small>"now"</small></h3> {cards::drawn(before.cards)}</div>
@@ -204,5 +204,5 @@ fn group(
         }
     };
     let table = (!workloads.is_empty()).then(|| table(workloads));
-    view! { <Card title=name aside=action><div class="card-body">{tiles} {banners(notes)} {nodes.into_iter().map(recut).collect_view()}</div> {table}</Card> }.into_any()
+    view! { <Card title=name aside=action><div class="card-body">{tiles} {banners(notes)} {nodes.into_iter().map(layout_change).collect_view()}</div> {table}</Card> }.into_any()
 }

@@ -3,12 +3,12 @@
 use plimsoll_model::{Amount, ContainerRole, Profile, Resources, Settings, Term};
 
 use super::{Recommender, Sample};
-use crate::assessment::{Assessment, WorkloadUsage};
+use crate::assessment::Assessment;
 use crate::inventory::{Container, Inventory, Node, Pod, PodShape, Workload};
 use crate::sizing::{Guidance, Horizon, NEAR_LIMIT, Sizer, Subject};
-use crate::steering::{Brief, Commons, Course, Pace, Rules, Updater, rules_of};
+use crate::steering::{Brief, Commons, Pace, Rules, SteeringState, Updater, rules_of};
 use crate::time::{SLOT_SECONDS, SLOTS_PER_DAY, Slot};
-use crate::usage::{Column, Usage};
+use crate::usage::{Column, Usage, WorkloadUsage};
 
 const NAME: &str = "app";
 const LONG_TERM_DAYS: u32 = 15;
@@ -21,7 +21,7 @@ pub struct Plimsoll {
     inventory: Inventory,
     workload: Workload,
     rules: Rules,
-    course: Course,
+    steering: SteeringState,
     usage: Usage,
     /// The newest sample's slot, and how far it lay from the one before.
     newest: Option<(Slot, Option<Slot>)>,
@@ -47,7 +47,7 @@ impl Plimsoll {
             inventory,
             workload,
             rules,
-            course: Course::default(),
+            steering: SteeringState::default(),
             usage: Usage::unknown(0..0),
             newest: None,
         }
@@ -103,8 +103,8 @@ impl Plimsoll {
             source_fault: None,
             is_paused: false,
         };
-        self.course.steer(&brief, &mut Commons::new(&self.inventory, 1.0, [].iter(), now));
-        let target = self.course.targets.get(NAME).copied().unwrap_or_default();
+        self.steering.steer(&brief, &mut Commons::new(&self.inventory, 1.0, [].iter(), now));
+        let target = self.steering.targets.get(NAME).copied().unwrap_or_default();
         let resources = self.resources();
         (resources.cpu_request_cores, resources.memory_request_bytes) =
             (target.cpu, target.memory.map(|bytes| bytes as u64));
@@ -134,7 +134,7 @@ impl Recommender for Plimsoll {
 
     /// The limit is the one for where it is compulsory. It is set with each change, and when a peak nears it.
     fn decide(&mut self, now: i64) -> Option<(Amount, f64)> {
-        let is_cooling = self.course.moved_at.is_some_and(|at| now - at < Pace::USUAL.cool_down_seconds);
+        let is_cooling = self.steering.moved_at.is_some_and(|at| now - at < Pace::USUAL.cool_down_seconds);
         if is_cooling && !self.is_following {
             return None;
         }
@@ -151,7 +151,7 @@ impl Recommender for Plimsoll {
         if *own != before || is_near {
             own.memory_limit_bytes = Some(limit?.max(requests.bytes) as u64);
             if !self.is_following {
-                self.course.moved_at = Some(now);
+                self.steering.moved_at = Some(now);
             }
         }
         Some((requests, self.resources().memory_limit()?))

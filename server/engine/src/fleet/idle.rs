@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_model::{Amount, Capacity, Cost, Idle, Prices, Split, TeamRow};
 
 use super::catalogue::Catalogue;
-use crate::inventory::{Inventory, Node, Pod, Workload};
-
-/// A pod with this label only holds room for others.
-pub const BUFFER_LABEL: &str = "plimsoll.io/buffer";
+use crate::inventory::{BUFFER_LABEL, Inventory, Node, Pod, Workload};
 
 pub struct Resident<'a> {
     pub workload: &'a Workload,

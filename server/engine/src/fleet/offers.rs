@@ -58,8 +58,8 @@ impl PoolTraits {
 }
 
 pub fn need(simulator: &Simulator, pod: PodId) -> Size {
-    let tenant = &simulator.tenants[pod];
-    [tenant.load.cores, tenant.load.bytes, 1.0, tenant.pod.shape.extended.get(GPU).copied().unwrap_or(0.0)]
+    let placed_pod = &simulator.placed_pods[pod];
+    [placed_pod.load.cores, placed_pod.load.bytes, 1.0, placed_pod.pod.shape.extended.get(GPU).copied().unwrap_or(0.0)]
 }
 
 impl Offer<'_> {
@@ -81,7 +81,7 @@ impl Offer<'_> {
         let has = |name: &String| self.node.extended.contains_key(name);
         (0..4).all(|part| pods.iter().map(|&pod| need(simulator, pod)[part]).sum::<f64>() <= self.room()[part] + 1e-9)
             && pods.iter().all(|&pod| {
-                simulator.would_allow(pod, &self.node) && simulator.tenants[pod].pod.shape.extended.keys().all(has)
+                simulator.would_allow(pod, &self.node) && simulator.placed_pods[pod].pod.shape.extended.keys().all(has)
             })
     }
 

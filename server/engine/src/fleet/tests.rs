@@ -1,10 +1,10 @@
 use plimsoll_model::{Amount, GIB, InstanceType, MIB, Prices, WhatIfQuery};
 
 use super::catalogue::{Catalogue, estimate_allocatable};
-use super::idle::{BUFFER_LABEL, capacity, occupancies, teams};
+use super::idle::{capacity, occupancies, teams};
 use super::node_pool::{Consolidation, NodePool};
 use super::what_if::{Planned, Question};
-use crate::inventory::{CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, NODE_POOL, REGION, Requirement, ZONE};
+use crate::inventory::{BUFFER_LABEL, CAPACITY_TYPE, HOSTNAME, INSTANCE_TYPE, NODE_POOL, REGION, Requirement, ZONE};
 use crate::placement::as_they_are;
 use crate::placement::tests::{World, apart, spread};
 

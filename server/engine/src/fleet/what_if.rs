@@ -11,7 +11,7 @@ use super::node_pool::{Consolidation, NodePool};
 pub use super::offers::PoolTraits;
 use super::offers::{Offer, need, offers};
 use crate::inventory::{HOSTNAME, Inventory, NODE_POOL, Node};
-use crate::placement::{NodeId, PodId, Policy, Simulator, Sizing, Standing, Tenant};
+use crate::placement::{NodeId, PlacedPod, PodId, Policy, Simulator, Sizing, Standing};
 
 /// Other types that a generated pool may fall back on, for each in its mix.
 const FALLBACKS: usize = 3;
@@ -83,18 +83,18 @@ impl<'a> Question<'a> {
         for (id, node) in self.inventory.nodes.iter().flat_map(BTreeMap::values).enumerate() {
             pools.entry(node.pool_name()).or_default().extend([(id, node)]);
         }
-        let tenants = || {
-            Tenant::all(self.inventory, self.sizing).map(|mut tenant| {
-                tenant.platform.architecture.take_if(|_| self.options.any_arch);
-                tenant
+        let placed_pods = || {
+            PlacedPod::all(self.inventory, self.sizing).map(|mut placed_pod| {
+                placed_pod.platform.architecture.take_if(|_| self.options.any_arch);
+                placed_pod
             })
         };
-        let mut packed = Simulator::new(self.inventory, tenants().map(Tenant::counting_use).collect());
+        let mut packed = Simulator::new(self.inventory, placed_pods().map(PlacedPod::counting_use).collect());
         // Karpenter goes by requests alone.
-        let mut consolidated = Simulator::new(self.inventory, tenants().collect());
+        let mut consolidated = Simulator::new(self.inventory, placed_pods().collect());
         let templates =
             self.inventory.workloads.values().filter_map(|own| Some(&own.template.as_ref()?.shape.placement));
-        let rules = templates.chain(packed.tenants.iter().map(|own| own.placement()));
+        let rules = templates.chain(packed.placed_pods.iter().map(|own| own.placement()));
         let asked: BTreeSet<_> = rules.flat_map(|own| own.nodes.keys()).collect();
         let answers = pools.into_iter().map(|(name, (ids, nodes))| {
             let traits = PoolTraits::of(&nodes);
@@ -161,7 +161,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
                 self.simulator.put(pod, homes[&pod]);
                 kept.insert(
                     homes[&pod],
-                    format!("no new node takes pod {}: {}", self.simulator.tenants[pod].name(), refusal.reason),
+                    format!("no new node takes pod {}: {}", self.simulator.placed_pods[pod].name(), refusal.reason),
                 );
             }
         }
@@ -191,10 +191,10 @@ impl<'s, 'a> Repacker<'s, 'a> {
 
     fn why_kept(&self, node: NodeId) -> Option<String> {
         let of_pod = |pod: PodId| {
-            let (tenant, is_offered) =
-                (&self.simulator.tenants[pod], self.offers.iter().any(|offer| offer.holds(self.simulator, &[pod])));
-            let unmodelled = tenant.unmodelled().map(|rule| format!("pod {} has {rule}", tenant.name()));
-            unmodelled.or((!is_offered).then(|| format!("no offered type suits pod {}", tenant.name())))
+            let (placed_pod, is_offered) =
+                (&self.simulator.placed_pods[pod], self.offers.iter().any(|offer| offer.holds(self.simulator, &[pod])));
+            let unmodelled = placed_pod.unmodelled().map(|rule| format!("pod {} has {rule}", placed_pod.name()));
+            unmodelled.or((!is_offered).then(|| format!("no offered type suits pod {}", placed_pod.name())))
         };
         let is_control_plane = self.simulator.node(node).is_control_plane();
         is_control_plane
@@ -206,7 +206,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
     fn describe(&self, pods: impl Iterator<Item = PodId>) -> (Vec<Shape>, Vec<Vec<PodId>>, Vec<Machine>) {
         let (simulator, mut groups) = (&*self.simulator, BTreeMap::<_, Vec<_>>::new());
         for pod in pods {
-            let (workload, rules) = (simulator.tenants[pod].workload, simulator.tenants[pod].placement());
+            let (workload, rules) = (simulator.placed_pods[pod].workload, simulator.placed_pods[pod].placement());
             let is_alone =
                 !rules.host_ports.is_empty() || rules.anti_affinity.iter().any(|term| term.topology_key == HOSTNAME);
             let skews = rules

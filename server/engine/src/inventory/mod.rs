@@ -1,5 +1,6 @@
 //! What runs in the cluster, in the terms that the arithmetic needs.
 
+mod measure;
 mod node;
 mod owners;
 mod placement;
@@ -10,6 +11,7 @@ mod runtime;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use measure::Measure;
 pub use node::*;
 pub use owners::{APP_LABELS, Owners, queue_name, stem};
 pub use placement::*;

@@ -1,4 +1,5 @@
 use plimsoll_model::{Amount, ContainerRole, Resources};
+use serde::{Deserialize, Serialize};
 
 use super::{Counts, Labels, MemorySetting, Placement, Resource};
 
@@ -48,7 +49,7 @@ pub struct PodShape {
     pub overhead: Amount,
     /// What the pod requests of anything but CPU and memory, such as `nvidia.com/gpu`.
     pub extended: Counts,
-    pub gpus: Vec<crate::mig::GpuClaim>,
+    pub gpus: Vec<GpuClaim>,
     /// `spec.resources`, which overrides the containers' sum.
     pub pod_level: Resources,
     pub runs_to_completion: bool,
@@ -177,6 +178,27 @@ impl PodShape {
         self.overhead
             + Amount { cores: own_cores.unwrap_or(containers.cores), bytes: own_bytes.unwrap_or(containers.bytes) }
     }
+}
+
+/// A pod with this label only holds room for others.
+pub const BUFFER_LABEL: &str = "plimsoll.io/buffer";
+
+/// A server that takes most of its device's memory whatever it needs.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Server {
+    /// With the size of its cache, where a flag fixes that.
+    Vllm(Option<f64>),
+    TensorFlow,
+    Jax,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct GpuClaim {
+    pub container: String,
+    pub resource: String,
+    pub count: usize,
+    pub server: Option<Server>,
 }
 
 #[cfg(test)]

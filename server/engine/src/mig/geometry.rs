@@ -49,11 +49,12 @@ impl MigCard {
             let (mut left, run) = (wanted[shape], (1u16 << self.profile(shape).memory_slices) - 1);
             for start in self.starts(shape) {
                 for index in 0..batches.len() {
-                    let mut cut = Batch { cards: batches[index].cards.min(left), ..batches[index] };
-                    if cut.cards > 0 && cut.taken & (run << start) == 0 {
-                        (cut.taken, cut.by_start[usize::from(start)]) = (cut.taken | (run << start), Some(shape as u8));
-                        (batches[index].cards, left) = (batches[index].cards - cut.cards, left - cut.cards);
-                        batches.push(cut);
+                    let mut split_off = Batch { cards: batches[index].cards.min(left), ..batches[index] };
+                    if split_off.cards > 0 && split_off.taken & (run << start) == 0 {
+                        (split_off.taken, split_off.by_start[usize::from(start)]) =
+                            (split_off.taken | (run << start), Some(shape as u8));
+                        (batches[index].cards, left) = (batches[index].cards - split_off.cards, left - split_off.cards);
+                        batches.push(split_off);
                     }
                 }
             }

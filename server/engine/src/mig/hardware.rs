@@ -1,34 +1,15 @@
 //! What a node's labels say of its cards, and what a container asks of them.
 
 use plimsoll_model::{GIB, MIB};
-use serde::{Deserialize, Serialize};
 
 use super::{MigCard, MigProfile, Shape, Tally, WHOLE};
-use crate::inventory::{Counts, Node, PodShape};
+use crate::inventory::{Counts, GpuClaim, Node, PodShape};
 
 pub const GPU: &str = "nvidia.com/gpu";
 pub const PRODUCT: &str = "nvidia.com/gpu.product";
 /// The device plugin's spelling, and those that InstaSlice and DAS rewrite it to.
 const SLICE_PREFIXES: [&str; 4] =
     ["nvidia.com/mig-", "org.instaslice/mig-", "instaslice.redhat.com/mig-", "mig.das.com/"];
-
-/// A server that takes most of its device's memory whatever it needs.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Server {
-    /// With the size of its cache, where a flag fixes that.
-    Vllm(Option<f64>),
-    TensorFlow,
-    Jax,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct GpuClaim {
-    pub container: String,
-    pub resource: String,
-    pub count: usize,
-    pub server: Option<Server>,
-}
 
 fn profile_in(resource: &str) -> Option<&str> {
     let name = SLICE_PREFIXES.iter().find_map(|prefix| resource.strip_prefix(prefix))?;

@@ -1,6 +1,7 @@
 //! NVIDIA cards and their MIG slices: what a node has, what a container needs, and how cards are best cut.
 
 mod cards;
+pub mod config;
 mod geometry;
 mod hardware;
 pub mod planning;
@@ -10,5 +11,6 @@ pub mod sizing;
 mod tests;
 
 pub use cards::{CARDS, MigCard, MigProfile};
+pub use config::CONFIG;
 pub use geometry::{Instance, Shape, Tally, WHOLE, tally};
-pub use hardware::{GPU, GpuClaim, Hardware, PRODUCT, Server, advertised, is_gpu_resource, resource_for};
+pub use hardware::{GPU, Hardware, PRODUCT, advertised, is_gpu_resource, resource_for};

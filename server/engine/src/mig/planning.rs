@@ -99,15 +99,21 @@ impl Fleet<'_> {
 
     /// Lower is better: cards, pods evicted, those of them that need no new profile, and hosts cut. `None` if there is no room.
     fn score(&self, kept: &[bool]) -> Option<[usize; 4]> {
-        let ((used, rest), cut) =
+        let ((used, rest), repartitioned) =
             (self.remainder(kept), || self.hosts.iter().zip(kept).filter(|own| !own.1).map(|own| own.0));
         let needed = self.fewest(&rest);
         let has_room = match self.is_single {
             true => self.share_out(&rest, &self.open(kept)).is_some(),
-            false => needed <= cut().map(|own| own.cards.len()).sum(),
+            false => needed <= repartitioned().map(|own| own.cards.len()).sum(),
         };
-        has_room
-            .then(|| [used + needed, cut().map(|own| own.pods).sum(), cut().map(Host::staying).sum(), cut().count()])
+        has_room.then(|| {
+            [
+                used + needed,
+                repartitioned().map(|own| own.pods).sum(),
+                repartitioned().map(Host::staying).sum(),
+                repartitioned().count(),
+            ]
+        })
     }
 
     fn choose(&self) -> Vec<bool> {

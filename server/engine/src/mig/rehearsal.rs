@@ -10,7 +10,7 @@ use crate::placement::{Policy, Simulator, as_they_are};
 
 pub enum Step {
     /// The node comes to advertise these, under this product label.
-    Cut { node: String, offers: Counts, product: String },
+    Repartition { node: String, offers: Counts, product: String },
     /// The container comes to ask for this resource, on nodes of this product where one is given.
     Swap { workload: WorkloadId, container: String, resource: String, product: Option<Option<String>> },
 }
@@ -19,7 +19,7 @@ pub enum Step {
 pub struct Rehearsal {
     inventory: Inventory,
     /// The nodes that are still to be cut, which take no workload that moves.
-    awaiting_cut: BTreeSet<String>,
+    awaiting_repartition: BTreeSet<String>,
 }
 
 fn holds_gpu(pod: &Pod) -> bool {
@@ -53,14 +53,14 @@ impl Rehearsal {
             let may_run_again = !matches!(&*workload.id.kind, "Job" | "Pod");
             !workload.pods.is_empty() || (may_run_again && workload.shape().is_some_and(|shape| !shape.gpus.is_empty()))
         });
-        Self { inventory: own, awaiting_cut: BTreeSet::new() }
+        Self { inventory: own, awaiting_repartition: BTreeSet::new() }
     }
 
     /// Takes note of the steps that are to come.
     pub fn expect(&mut self, steps: &[Step]) {
         for step in steps {
-            if let Step::Cut { node, .. } = step {
-                self.awaiting_cut.insert(node.clone());
+            if let Step::Repartition { node, .. } = step {
+                self.awaiting_repartition.insert(node.clone());
             }
         }
     }
@@ -102,8 +102,8 @@ impl Rehearsal {
         let pending = simulator.pending();
         let place = |pod| {
             let node = simulator.place(pod, Policy::Scheduler)?;
-            let tenant = &simulator.tenants[pod];
-            Some((tenant.workload.id.clone(), tenant.pod.name.clone(), simulator.name(node).to_owned()))
+            let placed_pod = &simulator.placed_pods[pod];
+            Some((placed_pod.workload.id.clone(), placed_pod.pod.name.clone(), simulator.name(node).to_owned()))
         };
         for (id, name, node) in pending.into_iter().filter_map(place).collect::<Vec<_>>() {
             let mut pods = self.inventory.workloads.get_mut(&id).into_iter().flat_map(|own| &mut own.pods);
@@ -135,8 +135,8 @@ impl Rehearsal {
     pub fn take(&mut self, step: &Step) -> BTreeSet<WorkloadId> {
         let mut waiting = BTreeSet::new();
         match step {
-            Step::Cut { node, offers, product } => {
-                self.awaiting_cut.remove(node);
+            Step::Repartition { node, offers, product } => {
+                self.awaiting_repartition.remove(node);
                 let (mut evicted, before) = (BTreeSet::new(), self.homeless());
                 for workload in self.inventory.workloads.values_mut() {
                     let is_here = |pod: &Pod| holds_gpu(pod) && pod.node.as_ref() == Some(node);
@@ -167,7 +167,7 @@ impl Rehearsal {
                     swap(&mut pod.shape, container, resource, product);
                 }
                 let is_fenced =
-                    |(name, node): &(&String, &Node)| self.awaiting_cut.contains(*name) && !node.is_cordoned;
+                    |(name, node): &(&String, &Node)| self.awaiting_repartition.contains(*name) && !node.is_cordoned;
                 let hosts = Self::hosts(&self.inventory, step).into_iter();
                 let fenced: Vec<_> = hosts.filter(is_fenced).map(|(name, _)| name.clone()).collect();
                 self.cordon(&fenced, true);
@@ -184,7 +184,7 @@ impl Rehearsal {
     pub fn free_for(&self, step: &Step) -> usize {
         let Step::Swap { resource, .. } = step else { return 0 };
         let hosts = Self::hosts(&self.inventory, step).into_iter();
-        let nodes = hosts.filter(|(name, node)| !node.is_cordoned && !self.awaiting_cut.contains(*name));
+        let nodes = hosts.filter(|(name, node)| !node.is_cordoned && !self.awaiting_repartition.contains(*name));
         let nodes: BTreeMap<_, _> = nodes.filter_map(|(name, own)| Some((name, own.extended.get(resource)?))).collect();
         let pods = self
             .inventory
@@ -208,7 +208,7 @@ impl Rehearsal {
         let (mut left, mut order): (Vec<_>, Vec<_>) = ((0..steps.len()).collect(), Vec::new());
         while !left.is_empty() {
             let load = |at: &usize| match &steps[left[*at]] {
-                Step::Cut { node, .. } => Self::holders(&self.inventory, node).count(),
+                Step::Repartition { node, .. } => Self::holders(&self.inventory, node).count(),
                 Step::Swap { .. } => usize::MAX,
             };
             let next =

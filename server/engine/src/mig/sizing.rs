@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use plimsoll_model::{GIB, Profile, format};
 
-use super::{MigProfile, Server, Shape, WHOLE};
+use super::{MigProfile, Shape, WHOLE};
+use crate::inventory::Server;
 use crate::stats::{Sorted, known, peak};
 use crate::time::{SLOTS_PER_WEEK, Slot};
 use crate::usage::{Column, Usage};

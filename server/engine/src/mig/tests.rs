@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use super::planning::{Fleet, Host};
 use super::sizing::{CACHE, COMPUTE, MEMORY, Subject};
 use super::*;
-use crate::inventory::Node;
+use crate::inventory::{Node, Server};
 use crate::sizing::tests::seeded;
 use crate::usage::Usage;
 
@@ -77,12 +77,12 @@ proptest! {
         many_hosts in any::<bool>(),
     ) {
         let legal = enumerated(0);
-        let cut = |&(index, is_held): &(usize, bool)| {
+        let repartitioned = |&(index, is_held): &(usize, bool)| {
             let layout = *legal.iter().nth(index).unwrap();
             let held = tally(layout.iter().position(|&count| count > 0).filter(|_| is_held));
             Host { cards: vec![(layout, held)], pods: held.iter().sum(), is_fixed: false }
         };
-        let mut hosts: Vec<_> = present.iter().map(cut).collect();
+        let mut hosts: Vec<_> = present.iter().map(repartitioned).collect();
         let mut demand = tally(shapes);
         hosts.iter().for_each(|own| (0..=WHOLE).for_each(|shape| demand[shape] += own.cards[0].1[shape]));
         hosts.extend(if many_hosts { vec![whole_cards(1, 0); 9] } else { vec![whole_cards(4, 0); 2] });

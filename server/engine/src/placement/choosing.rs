@@ -66,12 +66,12 @@ impl Simulator<'_> {
     }
 
     fn fit(&self, pod: PodId, name: &str, node: &Node) -> Fit {
-        let (tenant, rules) = (&self.tenants[pod], &self.tenants[pod].placement().nodes);
+        let (placed_pod, rules) = (&self.placed_pods[pod], &self.placed_pods[pod].placement().nodes);
         Fit {
             is_selected: rules.selects(name, node),
             is_tolerated: rules.tolerates(node),
-            has_volumes: tenant.volumes.iter().all(|terms| NodeTerm::any_allows(terms, name, node)),
-            is_same_platform: tenant.platform.is_that_of(node),
+            has_volumes: placed_pod.volumes.iter().all(|terms| NodeTerm::any_allows(terms, name, node)),
+            is_same_platform: placed_pod.platform.is_that_of(node),
             liking: rules.liking(name, node),
         }
     }
@@ -108,7 +108,7 @@ impl Simulator<'_> {
             self.layout.free[node * self.resources.len() + resource] < 0
                 && self.needs[pod].iter().any(|own| own.0 == resource)
         };
-        let (kind, what) = if !self.tenants[pod].platform.is_that_of(self.node(node)) {
+        let (kind, what) = if !self.placed_pods[pod].platform.is_that_of(self.node(node)) {
             (PinKind::Affinity, "which has another operating system or architecture. Give it a node selector")
         } else if is_overfull(MEMORY_LOAD) {
             (PinKind::Room, "where pods would use more memory than there is. Raise their requests first")
@@ -133,7 +133,7 @@ impl Simulator<'_> {
         let devices: Vec<_> = (PODS + 1..self.resources.len()).filter(|&own| self.is_device(own)).collect();
         let mut siblings = vec![0; self.hosts.len()];
         let is_sibling = |other: &PodId| {
-            self.tenants.get(*other).is_some_and(|own| std::ptr::eq(own.workload, self.tenants[pod].workload))
+            self.placed_pods.get(*other).is_some_and(|own| std::ptr::eq(own.workload, self.placed_pods[pod].workload))
         };
         let family = (0..pod).rev().take_while(is_sibling).chain((pod + 1..).take_while(is_sibling));
         family.filter_map(|other| self.node_of(other)).for_each(|node| siblings[node] += 1);
@@ -174,7 +174,7 @@ impl Simulator<'_> {
     /// Orders pods by devices, and then by cores with 4 GiB counting as one.
     pub fn bulk(&self, pod: PodId) -> (i64, i64) {
         let devices = self.needs[pod].iter().filter(|own| self.is_device(own.0)).map(|own| own.1).sum();
-        let load = self.tenants[pod].load;
+        let load = self.placed_pods[pod].load;
         (devices, (load.cores * 1000.0 + load.bytes / f64::from(4 << 20)) as i64)
     }
 

@@ -49,7 +49,7 @@ pub fn pins(inventory: &Inventory, simulator: &Simulator, id: NodeId) -> Vec<Pin
             reason: format!("The node is annotated {annotation}."),
         }),
     ];
-    let of_pods = simulator.movers(id).into_iter().flat_map(|pod| simulator.tenants[pod].pins(inventory));
+    let of_pods = simulator.movers(id).into_iter().flat_map(|pod| simulator.placed_pods[pod].pins(inventory));
     own.into_iter().flatten().chain(of_pods).collect()
 }
 
@@ -74,9 +74,9 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
 
         let best = simulator.in_drain_order(best);
         let moves = simulator.rehearse(&best, Evictions::InTurn).0.into_iter().filter_map(|(pod, from)| {
-            let (tenant, to) = (&simulator.tenants[pod], simulator.node_of(pod)?);
+            let (placed_pod, to) = (&simulator.placed_pods[pod], simulator.node_of(pod)?);
             let [from, to] = [from, to].map(|node| simulator.name(node).to_owned());
-            Some(PodMove { namespace: tenant.namespace().into(), pod: tenant.pod.name.clone(), from, to })
+            Some(PodMove { namespace: placed_pod.namespace().into(), pod: placed_pod.pod.name.clone(), from, to })
         });
         let moves = moves.collect();
         for node in candidates {
@@ -111,7 +111,7 @@ impl Simulator<'_> {
     pub fn in_eviction_order(&self, node: NodeId) -> Vec<PodId> {
         let mut pods = self.movers(node);
         pods.sort_by_cached_key(|&pod| {
-            (!self.tenants[pod].placement().affinity.is_empty(), Reverse(self.bulk(pod)), pod)
+            (!self.placed_pods[pod].placement().affinity.is_empty(), Reverse(self.bulk(pod)), pod)
         });
         pods
     }
@@ -157,7 +157,7 @@ impl Simulator<'_> {
                 Evictions::Shuffled(seed) => (0, (chance(!seed, pod, node) * 1e9) as i64),
                 _ => self.bulk(pod),
             };
-            pods.sort_by_cached_key(|&pod| (!self.tenants[pod].placement().affinity.is_empty(), rank(pod)));
+            pods.sort_by_cached_key(|&pod| (!self.placed_pods[pod].placement().affinity.is_empty(), rank(pod)));
             pods.iter().for_each(|&pod| self.lift(pod));
         }
         for &pod in &pods {
@@ -168,7 +168,7 @@ impl Simulator<'_> {
             };
             if let Some(Refusal { kind, reason }) = refusal {
                 pods.iter().for_each(|&pod| self.put(pod, node));
-                return Err(Pin { kind, reason: format!("Pod {} {trouble}: {reason}.", self.tenants[pod].name()) });
+                return Err(Pin { kind, reason: format!("Pod {} {trouble}: {reason}.", self.placed_pods[pod].name()) });
             }
         }
         Ok(pods)
@@ -188,7 +188,7 @@ impl Simulator<'_> {
         let standings: Vec<_> = nodes.iter().map(|&node| self.set_standing(node, Standing::Cordoned)).collect();
         for (pod, node) in awaited {
             if self.place(pod, Policy::Scheduler).is_none() {
-                let reason = format!("Pod {} is pending, and needs the room.", self.tenants[pod].name());
+                let reason = format!("Pod {} is pending, and needs the room.", self.placed_pods[pod].name());
                 failed.insert(
                     if nodes.contains(&node) { node } else { nodes[nodes.len() - 1] },
                     Pin { kind: PinKind::Room, reason },
@@ -209,7 +209,7 @@ impl Simulator<'_> {
         // The scheduler would let a pod lose its companion, but its owner asked for one.
         let still = self.relations.companions(&self.layout);
         for (&(pod, _), &companion) in companions.iter().filter(|(tie, _)| !still.contains_key(tie)) {
-            let [pod, name] = [pod, companion].map(|own| self.tenants[own].name());
+            let [pod, name] = [pod, companion].map(|own| self.placed_pods[own].name());
             let pin = Pin {
                 kind: PinKind::Affinity,
                 reason: format!("Pod {pod} has affinity to {name}, which would move away."),
@@ -220,7 +220,7 @@ impl Simulator<'_> {
     }
 
     fn affordable_rehearsals(&self) -> usize {
-        WORK / (self.tenants.len() * self.hosts.len()).max(1)
+        WORK / (self.placed_pods.len() * self.hosts.len()).max(1)
     }
 
     fn failures(&mut self, nodes: &[NodeId]) -> BTreeSet<NodeId> {

@@ -2,8 +2,8 @@
 
 mod choosing;
 pub mod consolidation;
+mod placed_pod;
 mod relations;
-mod tenant;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -11,11 +11,10 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 pub use choosing::{Obstacle, Policy, Refusal};
+pub use placed_pod::{PlacedPod, Platform, Sizing, as_they_are};
 use relations::Relations;
-pub use tenant::{Platform, Sizing, Tenant, as_they_are};
 
-use crate::fleet::idle::BUFFER_LABEL;
-use crate::inventory::{Inventory, Node, NodeRules, NodeTerm};
+use crate::inventory::{BUFFER_LABEL, Inventory, Node, NodeRules, NodeTerm};
 
 pub type NodeId = usize;
 pub type PodId = usize;
@@ -65,7 +64,7 @@ struct Fit {
 }
 
 pub struct Simulator<'a> {
-    pub tenants: Vec<Tenant<'a>>,
+    pub placed_pods: Vec<PlacedPod<'a>>,
     hosts: Vec<(Cow<'a, str>, Cow<'a, Node>)>,
     resources: Vec<String>,
     needs: Vec<Vec<(usize, i64)>>,
@@ -79,17 +78,17 @@ pub struct Simulator<'a> {
 impl<'a> Simulator<'a> {
     /// The cluster as the scheduler sees it, with its pods sized by `sizing`.
     pub fn of(inventory: &'a Inventory, sizing: Sizing) -> Self {
-        Self::new(inventory, Tenant::all(inventory, sizing).collect())
+        Self::new(inventory, PlacedPod::all(inventory, sizing).collect())
     }
 
     /// The same for plans and drains, in which each pod takes the larger of its request and its use.
     pub fn counting_use(inventory: &'a Inventory, sizing: Sizing) -> Self {
-        Self::new(inventory, Tenant::all(inventory, sizing).map(Tenant::counting_use).collect())
+        Self::new(inventory, PlacedPod::all(inventory, sizing).map(PlacedPod::counting_use).collect())
     }
 
     /// Each tenant starts on the node that its pod names, if any, whether or not it fits there. A workload's tenants
     /// must be next to each other.
-    pub fn new(inventory: &'a Inventory, tenants: Vec<Tenant<'a>>) -> Self {
+    pub fn new(inventory: &'a Inventory, placed_pods: Vec<PlacedPod<'a>>) -> Self {
         let mut resources: Vec<String> =
             ["CPU", "memory", "CPU for what pods use", "memory for what pods use", "pod slots"]
                 .map(String::from)
@@ -100,12 +99,15 @@ impl<'a> Simulator<'a> {
                 resources.len() - 1
             })
         };
-        let needs = tenants.iter().map(|tenant| {
-            let (requests, shape) = (tenant.requests, &tenant.pod.shape);
+        let needs = placed_pods.iter().map(|placed_pod| {
+            let (requests, shape) = (placed_pod.requests, &placed_pod.pod.shape);
             let mut needs = vec![(CPU, whole(requests.cores * 1000.0)), (MEMORY, whole(requests.bytes)), (PODS, 1)];
-            needs.extend([(CPU_LOAD, whole(tenant.load.cores * 1000.0)), (MEMORY_LOAD, whole(tenant.load.bytes))]);
-            for driver in BTreeSet::from_iter(&tenant.drivers) {
-                let volumes = tenant.drivers.iter().filter(|own| *own == driver).count();
+            needs.extend([
+                (CPU_LOAD, whole(placed_pod.load.cores * 1000.0)),
+                (MEMORY_LOAD, whole(placed_pod.load.bytes)),
+            ]);
+            for driver in BTreeSet::from_iter(&placed_pod.drivers) {
+                let volumes = placed_pod.drivers.iter().filter(|own| *own == driver).count();
                 needs.push((index_of(format!("{ATTACHMENTS}{driver}")), volumes as i64));
             }
             needs.extend(shape.extended.iter().map(|(name, &count)| (index_of(name.clone()), whole(count))));
@@ -116,22 +118,25 @@ impl<'a> Simulator<'a> {
         let needs = needs.collect();
 
         let (mut classes, mut known) = (Vec::new(), HashMap::<(&NodeRules, &[&[NodeTerm]], Platform), usize>::new());
-        let class_of = tenants.iter().enumerate().map(|(example, tenant)| {
-            *known.entry((&tenant.placement().nodes, &tenant.volumes, tenant.platform)).or_insert_with(|| {
-                classes.push(Class { example, fits: Vec::new() });
-                classes.len() - 1
-            })
+        let class_of = placed_pods.iter().enumerate().map(|(example, placed_pod)| {
+            *known.entry((&placed_pod.placement().nodes, &placed_pod.volumes, placed_pod.platform)).or_insert_with(
+                || {
+                    classes.push(Class { example, fits: Vec::new() });
+                    classes.len() - 1
+                },
+            )
         });
-        let (class_of, relations) = (class_of.collect(), Relations::new(&tenants));
-        let layout = Layout { at: vec![None; tenants.len()], ..Layout::default() };
+        let (class_of, relations) = (class_of.collect(), Relations::new(&placed_pods));
+        let layout = Layout { at: vec![None; placed_pods.len()], ..Layout::default() };
         let (hosts, capacity) = Default::default();
-        let mut simulator = Self { tenants, hosts, resources, needs, capacity, class_of, classes, relations, layout };
+        let mut simulator =
+            Self { placed_pods, hosts, resources, needs, capacity, class_of, classes, relations, layout };
 
         let nodes = inventory.nodes.iter().flatten();
         let ids: HashMap<_, _> =
             nodes.map(|(name, node)| (name, simulator.add(name.into(), Cow::Borrowed(node)))).collect();
-        for pod in 0..simulator.tenants.len() {
-            if let Some(&node) = simulator.tenants[pod].pod.node.as_ref().and_then(|name| ids.get(name)) {
+        for pod in 0..simulator.placed_pods.len() {
+            if let Some(&node) = simulator.placed_pods[pod].pod.node.as_ref().and_then(|name| ids.get(name)) {
                 simulator.put(pod, node);
             }
         }
@@ -200,20 +205,20 @@ impl<'a> Simulator<'a> {
 
     /// The pods that must find another place before the node can go.
     pub fn movers(&self, node: NodeId) -> Vec<PodId> {
-        self.residents(node).iter().copied().filter(|&pod| !self.tenants[pod].goes_with_its_node()).collect()
+        self.residents(node).iter().copied().filter(|&pod| !self.placed_pods[pod].goes_with_its_node()).collect()
     }
 
     /// The pods that wait for a node.
     pub fn pending(&self) -> Vec<PodId> {
-        let waits = |&pod: &PodId| self.tenants[pod].pod.node.is_none() && self.node_of(pod).is_none();
-        (0..self.tenants.len()).filter(waits).collect()
+        let waits = |&pod: &PodId| self.placed_pods[pod].pod.node.is_none() && self.node_of(pod).is_none();
+        (0..self.placed_pods.len()).filter(waits).collect()
     }
 
     /// Says how many of the placed pods count at their requests for want of usage, if any do.
     pub fn unknown_use(&self) -> Option<String> {
         let pods = self.nodes().flat_map(|node| self.residents(node)).copied();
-        let is_unknown = |own: &&Tenant| own.pod.peak_use.is_none() && !own.pod.labels.contains_key(BUFFER_LABEL);
-        let count = pods.map(|pod| &self.tenants[pod]).filter(is_unknown).count();
+        let is_unknown = |own: &&PlacedPod| own.pod.peak_use.is_none() && !own.pod.labels.contains_key(BUFFER_LABEL);
+        let count = pods.map(|pod| &self.placed_pods[pod]).filter(is_unknown).count();
         let pods = plimsoll_model::format::count(count, "pod");
         (count > 0).then(|| format!("The use of {pods} is unknown, and is taken to be no more than the request."))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Fit, Layout, NodeId, Obstacle, PodId, Standing, Tenant};
+use super::{Fit, Layout, NodeId, Obstacle, PlacedPod, PodId, Standing};
 use crate::inventory::{Node, PodTerm, Selector, Spread};
 
 /// How much one more pod in a domain counts against it under `ScheduleAnyway`, on the scale of preference weights.
@@ -62,7 +62,7 @@ impl<'a> Query<'a> {
         Self { namespace, terms: terms.iter().map(term).collect(), labels: Vec::new() }
     }
 
-    fn members(&self, tenants: &[Tenant], by_namespace: &BTreeMap<&str, Vec<PodId>>) -> Vec<PodId> {
+    fn members(&self, placed_pods: &[PlacedPod], by_namespace: &BTreeMap<&str, Vec<PodId>>) -> Vec<PodId> {
         let reaches = |namespace: &str| {
             self.terms.iter().all(|&(_, listed, is_all)| {
                 is_all
@@ -71,7 +71,7 @@ impl<'a> Query<'a> {
             })
         };
         let matches = |&pod: &PodId| {
-            let labels = &tenants[pod].pod.labels;
+            let labels = &placed_pods[pod].pod.labels;
             self.terms.iter().all(|(selector, ..)| selector.is_some_and(|own| own.matches(labels)))
                 && self.labels.iter().all(|&(key, value)| labels.get(key) == Some(value))
         };
@@ -86,13 +86,16 @@ impl<'a> Query<'a> {
 }
 
 impl<'a> Relations<'a> {
-    pub fn new(tenants: &[Tenant<'a>]) -> Self {
+    pub fn new(placed_pods: &[PlacedPod<'a>]) -> Self {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-        tenants.iter().enumerate().for_each(|(pod, own)| by_namespace.entry(own.namespace()).or_default().push(pod));
+        placed_pods
+            .iter()
+            .enumerate()
+            .for_each(|(pod, own)| by_namespace.entry(own.namespace()).or_default().push(pod));
         let (mut all, mut known) = (Self::default(), HashMap::new());
         let mut repellers = BTreeMap::<(usize, usize), Vec<PodId>>::new();
-        for (pod, tenant) in tenants.iter().enumerate() {
-            let (rules, namespace) = (tenant.placement(), tenant.namespace());
+        for (pod, placed_pod) in placed_pods.iter().enumerate() {
+            let (rules, namespace) = (placed_pod.placement(), placed_pod.namespace());
             let alone =
                 |bond, term: &'a PodTerm| (bond, Query::of(namespace, std::slice::from_ref(term)), &term.topology_key);
             // The scheduler counts a pod towards affinity only if it matches all the terms.
@@ -101,7 +104,7 @@ impl<'a> Relations<'a> {
                 .iter()
                 .map(|term| (Bond::Beside, Query::of(namespace, &rules.affinity), &term.topology_key));
             let spreads = rules.spreads.iter().map(|spread| {
-                let labels = spread.match_label_keys.iter().filter_map(|key| tenant.pod.labels.get_key_value(key));
+                let labels = spread.match_label_keys.iter().filter_map(|key| placed_pod.pod.labels.get_key_value(key));
                 let terms = vec![(spread.label_selector.as_ref(), &[][..], false)];
                 (Bond::Spread(spread), Query { namespace, terms, labels: labels.collect() }, &spread.topology_key)
             });
@@ -112,7 +115,7 @@ impl<'a> Relations<'a> {
             let mut ties = Vec::new();
             for (bond, query, key) in wanted {
                 let group = *known.entry(query).or_insert_with_key(|query| {
-                    all.groups.push(query.members(tenants, &by_namespace));
+                    all.groups.push(query.members(placed_pods, &by_namespace));
                     all.groups.len() - 1
                 });
                 let topology = all.topologies.iter().position(|own| own.key == key).unwrap_or_else(|| {

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use plimsoll_model::{ContainerRole, Resources, Term, WorkloadId};
 
 use super::{Aggregate, Interval, Metric, Series, subjects};
-use crate::assessment::{Assessment, WorkloadUsage};
+use crate::assessment::Assessment;
 use crate::inventory::{Container, Inventory, Pod, PodShape, Workload};
 use crate::sizing::Horizon;
 use crate::stats::{known, mean, peak};
 use crate::time::{Slot, overlap, slot_at, slot_start};
-use crate::usage::{Column, Usage};
+use crate::usage::{Column, Usage, WorkloadUsage};
 
 /// Far more than any workload has; it bounds what a wrong `sum` can cost.
 const MOST_PODS: f64 = 5000.0;

@@ -5,11 +5,10 @@ use std::ops::Range;
 
 use plimsoll_model::WorkloadId;
 
-use super::Measure;
-use crate::assessment::{WorkloadUsage, add_usage};
-use crate::inventory::Resource;
+use crate::assessment::add_usage;
+use crate::inventory::{Measure, Resource};
 use crate::time::Slot;
-use crate::usage::Column;
+use crate::usage::{Column, WorkloadUsage};
 
 /// Workloads that a warning names.
 const NAMED: usize = 3;

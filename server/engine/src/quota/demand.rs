@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::{QuotaLine, QuotaPart};
 
-use super::{Deleted, Measure};
+use super::Deleted;
 use crate::assessment::Assessment;
-use crate::inventory::{Inventory, PodShape, Quota, Strategy, Workload};
+use crate::inventory::{Inventory, Measure, PodShape, Quota, Strategy, Workload};
 use crate::placement::Sizing;
 
 /// Of the steady state.

@@ -2,7 +2,6 @@
 
 mod deleted;
 mod demand;
-mod measure;
 #[cfg(test)]
 mod tests;
 
@@ -10,7 +9,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use deleted::Deleted;
 use demand::{Demand, line};
-pub use measure::Measure;
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{
     Allowance, Basis, CheckKind, QuotaAdvice, QuotaConcern, QuotaLine, QuotaPart, QuotaSuggestion, QuotaWarning,
@@ -18,7 +16,7 @@ use plimsoll_model::{
 };
 
 use crate::assessment::Assessment;
-use crate::inventory::{Container, Counts, Inventory, Quota, Resource, Workload};
+use crate::inventory::{Container, Counts, Inventory, Measure, Quota, Resource, Workload};
 use crate::placement::{Sizing, as_they_are};
 use crate::stats::Sorted;
 

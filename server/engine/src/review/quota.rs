@@ -6,8 +6,7 @@ use plimsoll_model::Outcome::{Block, Warn};
 use plimsoll_model::format;
 
 use super::{Finding, Resize};
-use crate::inventory::Quota;
-use crate::quota::Measure;
+use crate::inventory::{Measure, Quota};
 
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;

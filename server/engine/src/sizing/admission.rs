@@ -4,8 +4,7 @@
 use plimsoll_model::{Advice, Notice, NoticeCode, Resources};
 
 use super::whole;
-use crate::inventory::{Container, Inventory, LimitRange, PodShape, Quota, Resource, Workload};
-use crate::quota::Measure;
+use crate::inventory::{Container, Inventory, LimitRange, Measure, PodShape, Quota, Resource, Workload};
 
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;

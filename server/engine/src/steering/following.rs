@@ -6,7 +6,7 @@ use plimsoll_model::Step;
 use serde::{Deserialize, Serialize};
 
 use super::wish::{Move, Need};
-use super::{Brief, Commons, Course, HOUR};
+use super::{Brief, Commons, HOUR, SteeringState};
 use crate::inventory::Pod;
 use crate::inventory::Resource::Cpu;
 use crate::sizing::whole;
@@ -82,7 +82,7 @@ impl Following {
     }
 }
 
-impl Course {
+impl SteeringState {
     pub(super) fn obstacle_to_following(&self, brief: &Brief) -> Option<String> {
         match &self.following.evicted {
             Some(pod) => Some(format!("pod {pod} was evicted instead of resized. Edit the experiment to try again.")),

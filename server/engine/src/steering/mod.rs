@@ -18,9 +18,10 @@ pub use rules::*;
 use serde::{Deserialize, Serialize};
 use wish::{Move, Need};
 
-use crate::assessment::{Assessment, WorkloadUsage};
+use crate::assessment::Assessment;
 use crate::inventory::{Inventory, Pod, Resource, Workload};
 use crate::review::{Headroom, Room};
+use crate::usage::WorkloadUsage;
 
 const HOUR: i64 = 3600;
 const HOLD_DAYS: i64 = 7;
@@ -87,7 +88,7 @@ pub struct Brief<'a> {
 /// What is remembered between decisions.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Course {
+pub struct SteeringState {
     pub targets: Targets,
     pub moved_at: Option<i64>,
     pub watch: Option<Watch>,
@@ -128,10 +129,18 @@ pub struct Commons<'a> {
 }
 
 impl<'a> Commons<'a> {
-    pub fn new<'c>(inventory: &'a Inventory, share: f64, courses: impl Iterator<Item = &'c Course>, now: i64) -> Self {
+    pub fn new<'c>(
+        inventory: &'a Inventory,
+        share: f64,
+        courses: impl Iterator<Item = &'c SteeringState>,
+        now: i64,
+    ) -> Self {
         let pods: usize = inventory.workloads.values().map(|workload| workload.active_pods().count()).sum();
-        let spent =
-            courses.filter_map(|course| course.charge).filter(|&(_, until)| until > now).map(|(pods, _)| pods).sum();
+        let spent = courses
+            .filter_map(|steering| steering.charge)
+            .filter(|&(_, until)| until > now)
+            .map(|(pods, _)| pods)
+            .sum();
         Self {
             room: Room::new(inventory),
             headroom: Headroom::default(),
@@ -161,7 +170,7 @@ pub struct Turn {
 /// The step that was taken, and why something that should move has not.
 type Advance = (Option<(Step, String)>, Option<(Standing, String)>);
 
-impl Course {
+impl SteeringState {
     /// Without a VPA nothing is published, but a hold and a cool-down run on.
     pub fn set_aside(self) -> Self {
         Self { targets: Targets::new(), watch: None, is_restoring: false, ..self }

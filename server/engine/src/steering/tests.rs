@@ -26,8 +26,8 @@ struct Case {
     inventory: Inventory,
     workload: Workload,
     settings: Settings,
-    course: Course,
-    others: Vec<Course>,
+    steering: SteeringState,
+    others: Vec<SteeringState>,
     advice: Advice,
     /// The CPU for the coming hour, where it is followed.
     hourly: Option<f64>,
@@ -55,12 +55,12 @@ impl Case {
             ..Workload::default()
         };
         let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
-        let (settings, course, others, advice, usage, updater) = Default::default();
+        let (settings, steering, others, advice, usage, updater) = Default::default();
         let mut case = Self {
             inventory,
             workload,
             settings,
-            course,
+            steering,
             others,
             advice,
             hourly: None,
@@ -82,7 +82,7 @@ impl Case {
         };
     }
 
-    fn with_brief<T>(&mut self, decide: impl FnOnce(&Brief, &mut Course, &mut Commons) -> T) -> T {
+    fn with_brief<T>(&mut self, decide: impl FnOnce(&Brief, &mut SteeringState, &mut Commons) -> T) -> T {
         let container = self.workload.containers().next().unwrap().clone();
         let containers = vec![(container, [(Basis::default(), self.advice.clone())].into())];
         let coming_hour = self.hourly.map(|cores| (cores, String::new()));
@@ -108,18 +108,18 @@ impl Case {
             source_fault: None,
             is_paused: self.is_paused,
         };
-        let mut commons = Commons::new(&self.inventory, 0.05, self.others.iter().chain([&self.course]), self.now);
-        decide(&brief, &mut self.course, &mut commons)
+        let mut commons = Commons::new(&self.inventory, 0.05, self.others.iter().chain([&self.steering]), self.now);
+        decide(&brief, &mut self.steering, &mut commons)
     }
 
     fn after(&mut self, seconds: i64) -> Turn {
         self.now += seconds;
-        self.with_brief(|brief, course, commons| course.steer(brief, commons))
+        self.with_brief(|brief, steering, commons| steering.steer(brief, commons))
     }
 
     /// What the updater does.
     fn update_pods(&mut self) {
-        let target = self.course.targets["app"];
+        let target = self.steering.targets["app"];
         for pod in &mut self.workload.pods {
             let own = &mut pod.shape.containers[0].resources;
             (own.cpu_request_cores, own.memory_request_bytes) = (target.cpu, target.memory.map(|bytes| bytes as u64));
@@ -127,7 +127,7 @@ impl Case {
     }
 
     fn target(&self) -> (f64, f64) {
-        let target = self.course.targets["app"];
+        let target = self.steering.targets["app"];
         (target.cpu.unwrap(), target.memory.unwrap() / MIB)
     }
 
@@ -203,10 +203,10 @@ fn stale_usage_a_pause_and_a_spent_budget_each_stop_a_reduction() {
     assert_eq!(case.after(DAY).situation.standing, Standing::Paused);
     // Two pods against an allowance of one count for two hours.
     (case.is_paused, case.others) =
-        (false, vec![Course { charge: Some((2, case.now + 2 * HOUR)), ..Course::default() }]);
+        (false, vec![SteeringState { charge: Some((2, case.now + 2 * HOUR)), ..SteeringState::default() }]);
     assert!(case.after(HOUR).situation.reason.contains("budget is 1 pod an hour") && case.target() == (1.0, 1000.0));
     case.after(HOUR);
-    assert_eq!(case.course.charge, Some((2, case.now + 2 * HOUR)));
+    assert_eq!(case.steering.charge, Some((2, case.now + 2 * HOUR)));
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn an_hpas_resource_is_left_alone_and_limits_bound_the_request() {
     case.inventory.autoscalers =
         Some(vec![Autoscaler { target: case.workload.id.clone(), utilization, ..Autoscaler::default() }]);
     case.after(0);
-    assert_eq!(case.course.targets["app"], Requests { cpu: None, memory: Some(2000.0 * MIB) });
+    assert_eq!(case.steering.targets["app"], Requests { cpu: None, memory: Some(2000.0 * MIB) });
     assert_eq!(
         case.with_brief(|brief, _, _| brief.limits_to_raise()),
         [("app".into(), Field::MemoryLimit, "5000Mi".into())]
@@ -248,7 +248,7 @@ fn the_restart_of_a_resize_is_no_harm_and_a_watch_outlasts_stale_usage() {
     assert_eq!(case.after(600).situation.standing, Standing::Watching);
     case.advice.notices = vec![Notice::warning(NoticeCode::StaleData, "")];
     case.after(2 * DAY);
-    assert!(case.course.watch.is_some());
+    assert!(case.steering.watch.is_some());
 }
 
 #[test]
@@ -257,7 +257,7 @@ fn a_reduction_keeps_its_share_of_the_budget_while_the_updater_is_down() {
     case.updater.is_down = true;
     case.after(0);
     case.after(DAY);
-    assert!(case.course.charge.is_some_and(|(pods, until)| pods == 2 && until > case.now));
+    assert!(case.steering.charge.is_some_and(|(pods, until)| pods == 2 && until > case.now));
 }
 
 #[test]
@@ -265,16 +265,16 @@ fn a_vpa_that_is_off_gets_the_whole_advice_at_once() {
     let mut case = Case::advised(0.1, 500);
     case.updater = Updater { least_replicas: usize::MAX, is_advisory: true, is_down: false };
     case.after(0);
-    assert_eq!((case.target(), &case.course.watch), ((0.1, 500.0), &None));
+    assert_eq!((case.target(), &case.steering.watch), ((0.1, 500.0), &None));
 }
 
 #[test]
 fn evening_out_pods_that_differ_needs_the_budget() {
     let mut case = Case::advised(1.0, 1000);
     case.workload.pods[0].shape.containers[0].resources.cpu_request_cores = Some(0.5);
-    case.others = vec![Course { charge: Some((2, case.now + HOUR)), ..Course::default() }];
-    assert!(case.after(0).step.is_none() && case.course.targets.is_empty());
-    assert!(case.after(HOUR).step.unwrap().1.contains("all get the largest") && case.course.charge.is_some());
+    case.others = vec![SteeringState { charge: Some((2, case.now + HOUR)), ..SteeringState::default() }];
+    assert!(case.after(0).step.is_none() && case.steering.targets.is_empty());
+    assert!(case.after(HOUR).step.unwrap().1.contains("all get the largest") && case.steering.charge.is_some());
 }
 
 #[test]
@@ -376,7 +376,7 @@ fn a_raise_stops_at_what_the_webhook_gives_and_the_rest_is_proposed() {
         // 1000 MiB × 3000 / 2000.
         assert!(case.after(0).situation.reason.contains("LimitRange most") && case.target() == (1.0, 1500.0));
         // As an earlier release stored it.
-        case.course.targets.get_mut("app").unwrap().memory = Some(1900.0 * MIB);
+        case.steering.targets.get_mut("app").unwrap().memory = Some(1900.0 * MIB);
         case.workload
             .pods
             .iter_mut()
@@ -409,8 +409,8 @@ fn replacements_that_keep_missing_the_target_stop_it_until_an_edit() {
         assert_eq!(case.after(60).situation.standing, expected);
     }
     case.advise(3.0, 1000);
-    assert!(case.after(9 * DAY).step.is_none() && case.course.is_stopped);
-    case.course.try_again();
+    assert!(case.after(9 * DAY).step.is_none() && case.steering.is_stopped);
+    case.steering.try_again();
     assert_eq!(case.after(60).step.unwrap().0, Step::Raised);
 }
 
@@ -442,7 +442,7 @@ fn a_revert_is_reported_once_the_pods_have_it() {
 #[test]
 fn a_cool_down_outlasts_a_rest() {
     let mut case = Case::reduced();
-    case.course = case.course.clone().at_rest(case.now);
+    case.steering = case.steering.clone().at_rest(case.now);
     case.after(DAY - 1);
     assert_eq!(case.target(), (0.8, 800.0));
     case.after(1);
@@ -468,7 +468,7 @@ proptest! {
             case.advise(f64::from(millicores) / 1000.0, mib);
             case.after(6 * HOUR);
             case.update_pods();
-            prop_assert!(case.with_brief(|brief, course, _| course.is_in_force(brief)));
+            prop_assert!(case.with_brief(|brief, steering, _| steering.is_in_force(brief)));
             let (cpu, memory) = case.target();
             prop_assert!(seen.iter().rev().take(4).all(|then| cpu >= then.0 * 0.8 - 1e-9 && memory >= then.1 * 0.8));
             seen.push((cpu, memory));

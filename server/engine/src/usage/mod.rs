@@ -175,3 +175,6 @@ impl Usage {
         }
     }
 }
+
+/// The long term's usage of each of a workload's containers, by name.
+pub type WorkloadUsage = BTreeMap<String, Usage>;

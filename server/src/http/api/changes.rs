@@ -2,6 +2,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
+use plimsoll_changes::export::archive;
 use plimsoll_model::{
     ChangeAction, ChangeDetail, ChangeList, ChangeQuery, Decision, DraftEdit, ExportFormat, GitExport, Proposal,
 };
@@ -10,7 +11,6 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Answer, Asking, Page, Routes, Served};
-use crate::changes::export::archive;
 use crate::http::download;
 
 pub fn routes() -> Routes {
@@ -40,7 +40,10 @@ async fn propose_change(
     Json(proposal): Json<Proposal>,
 ) -> Answer<(StatusCode, Json<ChangeDetail>)> {
     let changes = &dashboard.services.changes;
-    Ok((StatusCode::CREATED, Json(changes.get(&caller, changes.propose(&caller, proposal).await?, None).await?)))
+    Ok((
+        StatusCode::CREATED,
+        Json(changes.get(&caller, dashboard.services.resizing.propose(&caller, proposal).await?, None).await?),
+    ))
 }
 
 /// A change, with one page of its workloads. Those in trouble come first.
@@ -62,7 +65,7 @@ async fn edit_draft(
     Path(id): Path<u64>,
     Json(edits): Json<DraftEdit>,
 ) -> Answer<Json<ChangeDetail>> {
-    dashboard.services.changes.edit(&caller, id, edits).await?;
+    dashboard.services.resizing.edit(&caller, id, edits).await?;
     Ok(Json(dashboard.services.changes.get(&caller, id, None).await?))
 }
 
@@ -83,7 +86,7 @@ async fn act_on_change(
     // Read whatever its content type says: a window that was ignored would apply the change now.
     let decision = if body.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<Decision>>(&body) };
     let decision = decision
-        .map_err(|cause| plimsoll_app::AppError::Invalid(format!("The body cannot be read: {cause}.")))?
+        .map_err(|cause| plimsoll_model::AppError::Invalid(format!("The body cannot be read: {cause}.")))?
         .unwrap_or_default();
     let changes = &dashboard.services.changes;
     Ok(Json(changes.get(&caller, changes.act(&caller, id, action, decision).await?, None).await?))

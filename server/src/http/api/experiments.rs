@@ -2,8 +2,8 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use plimsoll_model::{
-    Automation, Brake, BulkRequest, EditedExperiment, ExperimentDetail, ExperimentEdit, ExperimentQuery, ExperimentRow,
-    Job, JobDetail, NewExperiment, Paged, Preview, Pushed, Sample,
+    Automation, AutomationPause, BulkRequest, EditedExperiment, ExperimentDetail, ExperimentEdit, ExperimentQuery,
+    ExperimentRow, Job, JobDetail, NewExperiment, Paged, Preview, Pushed, Sample,
 };
 use utoipa_axum::routes;
 
@@ -90,13 +90,13 @@ async fn get_automation(State(dashboard): Served, Extension(caller): Asking) -> 
 }
 
 /// Sets the switch and the freezes. Needs the approver role in all namespaces.
-#[utoipa::path(put, path = "/automation", request_body = Brake, responses((status = OK, body = Automation)))]
+#[utoipa::path(put, path = "/automation", request_body = AutomationPause, responses((status = OK, body = Automation)))]
 async fn set_automation(
     State(dashboard): Served,
     Extension(caller): Asking,
-    Json(brake): Json<Brake>,
+    Json(pause): Json<AutomationPause>,
 ) -> Answer<Json<Automation>> {
-    Ok(Json(dashboard.services.experiments.set_brake(&caller, brake).await?))
+    Ok(Json(dashboard.services.experiments.set_pause(&caller, pause).await?))
 }
 
 /// What a bulk job would take in. Nothing is stored.

@@ -2,9 +2,8 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
-use plimsoll_app::AppError;
 use plimsoll_model::{
-    Autoscalers, Caller, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePlan,
+    AppError, Autoscalers, Caller, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePlan,
     NodePoolProposal, NodeQuery, QuotaAdvice, QuotaProposal, WhatIf, WhatIfQuery,
 };
 use utoipa_axum::routes;

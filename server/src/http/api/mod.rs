@@ -14,8 +14,7 @@ mod workloads;
 use axum::extract::State;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
-use plimsoll_app::AppError;
-use plimsoll_model::Caller;
+use plimsoll_model::{AppError, Caller};
 use serde::Deserialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Components, Content, OpenApi as Description, Ref, RefOr, ResponseBuilder, Schema};
@@ -71,7 +70,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(records::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();
-    let description = complete(description, &dashboard.gatekeeper.base);
+    let description = complete(description, &dashboard.access.base);
     router
         .route("/openapi.json", get(async move || Json(description)))
         .route("/{*unknown}", any(async || ApiError(AppError::NotFound("There is no such route.".into()))))

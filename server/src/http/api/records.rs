@@ -47,7 +47,7 @@ async fn audit_csv(
     Extension(caller): Asking,
     Query(query): Query<AuditQuery>,
 ) -> Answer<Response> {
-    Ok(download("audit.csv", crate::audit::csv(dashboard.services.audit.export(&caller, &query).await?)))
+    Ok(download("audit.csv", plimsoll_features::audit::csv(dashboard.services.audit.export(&caller, &query).await?)))
 }
 
 /// The reports that the caller made or administers.

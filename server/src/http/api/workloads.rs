@@ -2,6 +2,7 @@ use axum::extract::{RawQuery, State};
 use axum::response::Response;
 use axum::{Extension, Json};
 use plimsoll_app::urls::parse_query;
+use plimsoll_features::sizing::export::Export;
 use plimsoll_model::{Caller, Check, WorkloadQuery};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -10,7 +11,6 @@ use utoipa_axum::routes;
 use super::{Answer, Asking, Routes, Served};
 use crate::dashboard::Dashboard;
 use crate::http::download;
-use crate::recommendations::export::Export;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -20,7 +20,7 @@ pub fn routes() -> Routes {
 }
 
 fn export(dashboard: &Dashboard, caller: &Caller, search: Option<String>) -> Answer<Export> {
-    Ok(dashboard.reports.advisor.export(caller, &parse_query(&search.unwrap_or_default())?)?)
+    Ok(dashboard.sizing.export(caller, &parse_query(&search.unwrap_or_default())?)?)
 }
 
 /// Every container that the parameters match, as `plimsoll scan --output json` prints them.

@@ -86,9 +86,11 @@ fn both_models_risk_less_than_vpa_and_leave_less_cpu_idle() {
 #[test]
 fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
     let path = Path::new(&std::env::var("PLIMSOLL_SHARED").unwrap()).join("instance-types/aws-us-east-1.csv");
-    let catalogue =
-        plimsoll::fleet::catalogue::read(&plimsoll::import::read_text(&path, &["name"]).unwrap(), String::new())
-            .unwrap();
+    let catalogue = plimsoll_features::nodes::catalogue::read(
+        &plimsoll_features::sheet::read_text(&path, &["name"]).unwrap(),
+        String::new(),
+    )
+    .unwrap();
     let unpriced = catalogue.types().iter().filter(|own| own.on_demand.is_none()).count();
     assert_eq!((catalogue.types().len(), unpriced), (1363, 18));
     for own in catalogue.types() {

@@ -1,0 +1,259 @@
+//! What people do to a change, and who may.
+
+use plimsoll_cluster::Address;
+use plimsoll_common::{clock, input, internal};
+use plimsoll_model::{
+    Action, AppError, AppResult, AutomationGrant, Caller, ChangeAction, ChangeState, Decision, Item, ItemState,
+    LeftOut, Outcome, Role, Window,
+};
+use plimsoll_store::{Batch, Stored};
+
+use crate::{Change, ChangeService, proposing, unreachable};
+
+const MOST_COMMENTS: usize = 1_000;
+
+#[async_trait::async_trait]
+pub trait ApprovalPolicy: Send + Sync {
+    async fn allows_self_approval(&self) -> AppResult<bool>;
+}
+
+/// The name under which the work of an earlier account of this name stands.
+pub fn former(name: &str) -> String {
+    format!("{name} (former)")
+}
+
+pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_approval: bool) -> AppResult<()> {
+    use ChangeAction::*;
+    use ChangeState::{Applying, Approved, AwaitingGit, Draft, Proposed};
+    let summary = &change.summary;
+    let is_author = summary.author == caller.name;
+    // It may be the same person, whose account was deleted and made again.
+    let needs_another = (is_author || summary.author == former(&caller.name)) && !self_approval;
+    let role = match action {
+        Approve | Reject | Schedule => Role::Approver,
+        Stop | Withdraw if !is_author => Role::Approver,
+        Submit | Undo | Stop | Withdraw | Comment => Role::Proposer,
+    };
+    summary.namespaces.iter().try_for_each(|namespace| input::require(caller, role, namespace))?;
+    // What a namespace may use is not for its own people to approve.
+    if action == Approve && change.action() == Action::SetQuota {
+        input::require_everywhere(caller, Role::Approver)?;
+    }
+    let is_timely = match action {
+        Submit => summary.state == Draft,
+        Approve | Reject => summary.state == Proposed,
+        Schedule => summary.state == Approved,
+        Withdraw => {
+            matches!(summary.state, Draft | Proposed | Approved)
+                || (summary.state == AwaitingGit && summary.written == 0)
+        }
+        Stop => {
+            summary.state == Applying
+                && summary.halted.is_none()
+                && (change.any(&[ItemState::Pending, ItemState::Writing]) || change.is_draining())
+        }
+        // Automation is undone by going back to monitor, which waits for nobody.
+        Undo => !change.is_draining() && change.action() != Action::Automate && change.items.iter().any(is_in_force),
+        Comment => change.activity.len() < MOST_COMMENTS,
+    };
+    match action {
+        _ if !is_timely => Err(AppError::Conflict(format!(
+            "{} is not possible now: the change is in the state \"{}\".",
+            action.label(),
+            summary.state.label()
+        ))),
+        Submit if !is_author => Err(AppError::Forbidden("Only its author may edit or submit a draft.".into())),
+        Approve if needs_another && !change.needs_no_second_review => {
+            Err(AppError::Forbidden("You proposed this change, so someone else must approve it.".into()))
+        }
+        Schedule if needs_another && summary.approver.as_ref() != Some(&caller.name) => {
+            Err(AppError::Forbidden("The window is part of the approval, so someone else must move it.".into()))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_in_force(item: &Item) -> bool {
+    item.trail.written_at.is_some() && !matches!(item.state, ItemState::Superseded | ItemState::Drifted)
+}
+
+impl ChangeService {
+    /// Returns the number of the change to look at next, which for an undo is a new one.
+    pub(super) async fn decide(
+        &self,
+        caller: &Caller,
+        id: u64,
+        action: ChangeAction,
+        decision: &Decision,
+    ) -> AppResult<u64> {
+        let Stored { value: mut change, revision } = self.load(caller, id).await?;
+        permit(&change, caller, action, self.policy.allows_self_approval().await?)?;
+        let mut comment = input::text("comment", &decision.comment, 4_000)?;
+        let (mut batch, mut next) = (Batch::default(), id);
+        let event = match action {
+            ChangeAction::Submit => self.submit(&mut change).await.map(|()| "proposed")?,
+            ChangeAction::Approve | ChangeAction::Schedule => {
+                change.summary.window = self.window(decision)?;
+                if let Some(Window { start, end }) = &change.summary.window {
+                    let end = end.as_ref().map(|end| format!(" to {end}")).unwrap_or_default();
+                    comment = format!("{comment}\nWindow: from {start}{end}.").trim().to_owned();
+                }
+                if action == ChangeAction::Schedule {
+                    "scheduled"
+                } else {
+                    self.confirm(caller, &mut change, revision).await?;
+                    change.summary.approver = Some(caller.name.clone());
+                    "approved"
+                }
+            }
+            ChangeAction::Reject => {
+                change.summary.state = ChangeState::Rejected;
+                "rejected"
+            }
+            ChangeAction::Withdraw => {
+                change.summary.state = ChangeState::Withdrawn;
+                "withdrawn"
+            }
+            ChangeAction::Stop => {
+                change.halt(format!("{} stopped it.", caller.name));
+                "stopped"
+            }
+            ChangeAction::Undo => {
+                next = self.undo(caller, &mut change, &mut batch).await?;
+                comment = format!("{comment}\nSee change {next}.").trim().to_owned();
+                "undo-requested"
+            }
+            ChangeAction::Comment if comment.is_empty() => {
+                return Err(AppError::Invalid("The comment is empty.".into()));
+            }
+            ChangeAction::Comment => "commented",
+        };
+        change.log(&mut batch, self.clock(), caller, event, &comment);
+        self.commit(&mut change, batch, revision).await?;
+        Ok(next)
+    }
+
+    fn window(&self, decision: &Decision) -> AppResult<Option<Window>> {
+        let [start, end] =
+            [&decision.window_start, &decision.window_end].map(|text| clock::parse(text).map_err(AppError::Invalid));
+        let now = self.clock().moment();
+        match (start?, end?) {
+            (None, None) => Ok(None),
+            (start, Some(end)) if end <= now || start.as_ref() >= Some(&end) => Err(AppError::Invalid(
+                "The window must end after it starts, and in the future. Times are in UTC.".into(),
+            )),
+            (Some(start), None) if start < self.clock().after(-60) => {
+                Err(AppError::Invalid(format!("{start} is in the past. Leave the window empty to apply now.")))
+            }
+            (start, end) => Ok(Some(Window { start: start.unwrap_or(now), end })),
+        }
+    }
+
+    /// Checks again. Whatever stands in the way of approval is saved for the approver to see.
+    async fn confirm(&self, caller: &Caller, change: &mut Change, revision: i64) -> AppResult<()> {
+        let mut seen = change.items.clone();
+        self.check(change, |_| true).await?;
+        // Experiments are independent of each other, so one that cannot go on stops no other.
+        let obstacle = |item: &Item| match item.mandate {
+            Some(AutomationGrant::Experiment { .. }) if item.state == ItemState::Stale => Some(item.note.clone()),
+            Some(AutomationGrant::Experiment { .. }) => item.blocker().map(|review| review.message.clone()),
+            _ => None,
+        };
+        if change.items.iter().any(|item| obstacle(item).is_none()) {
+            let mut checked = change.items.iter();
+            seen.retain(|_| checked.next().and_then(obstacle).is_none());
+            proposing::leave_out(change, obstacle)?;
+        }
+        let is_new = |old: &Item, new: &Item| {
+            let was_warned =
+                |check| old.checks.iter().any(|review| review.check == check && review.outcome >= Outcome::Warn);
+            new.checks.iter().any(|review| review.outcome == Outcome::Warn && !was_warned(review.check))
+        };
+        let mut batch = Batch::default();
+        let refusal = if let Some(item) = change.items.iter().find(|item| item.state == ItemState::Stale) {
+            let reason = format!("{}: {}", item.workload, item.note);
+            change.halt(&reason);
+            change.summary.state = ChangeState::Stale;
+            change.log(&mut batch, self.clock(), caller, "stale", &reason);
+            format!("The change is stale, and nothing was written. {reason}")
+        } else if let Some((item, review)) = change.items.iter().find_map(|item| Some((item, item.blocker()?))) {
+            format!("A check blocks {}. {}", item.workload, review.message)
+        } else if let Some((_, item)) = seen.iter().zip(&change.items).find(|(old, new)| is_new(old, new)) {
+            format!("{} has a new warning. Read it, and approve again.", item.workload)
+        } else {
+            return Ok(());
+        };
+        change.summary.window = None;
+        self.commit(change, batch, revision).await?;
+        Err(AppError::Conflict(refusal))
+    }
+
+    /// Adds the reverse change to `batch`. An approver's needs no review, since it restores what was there; the undo
+    /// of an undo does. One that overrides a block waits until the approver has seen that.
+    async fn undo(&self, caller: &Caller, change: &mut Change, batch: &mut Batch) -> AppResult<u64> {
+        if let Some(earlier) = change.summary.undone_by {
+            let Stored { value: earlier, .. } = self.load(caller, earlier).await?;
+            if super::is_open(earlier.summary.state) {
+                return Err(AppError::Conflict(format!("Change {} is undoing this one already.", earlier.summary.id)));
+            }
+        }
+        if change.any(&[ItemState::Writing]) {
+            return Err(AppError::Conflict("A wave is being written. Try again in a moment, or stop it first.".into()));
+        }
+        let (mut items, mut left_out) = (Vec::new(), Vec::new());
+        for item in change.items.iter().filter(|item| is_in_force(item)) {
+            let object = self.cluster.get(&Address::from(&item.target)).await.map_err(unreachable)?;
+            match self.kind(change).reverse(item, object.as_ref(), change.summary.id) {
+                Ok(reverse) => items.push(reverse),
+                Err(reason) => left_out.push(LeftOut { workload: item.workload.clone(), reason }),
+            }
+        }
+        // Resizes are independent of each other. Other items build on those before them.
+        if change.action() != Action::Resize {
+            items.reverse();
+        }
+        let mut undo = Change { wave_size: change.wave_size, ..self.blank(caller, change.basis, items, left_out) };
+        proposing::leave_out(&mut undo, |_| None)?;
+        let mut as_any_other = undo.clone();
+        self.check(&mut as_any_other, |_| true).await?;
+        undo.summary.undoes = Some(change.summary.id);
+        undo.summary.namespaces.clone_from(&change.summary.namespaces);
+        undo.summary.title = format!("Undo: {}", change.summary.title.chars().take(194).collect::<String>());
+        self.check(&mut undo, |_| true).await?;
+        undo.waived = waived(&as_any_other, &undo);
+        undo.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
+        undo.summary.state = ChangeState::Proposed;
+        undo.log(batch, self.clock(), caller, "proposed", "");
+        let is_approver = permit(&undo, caller, ChangeAction::Approve, true).is_ok();
+        let is_shutdown = undo.action() == Action::ShutDown;
+        undo.needs_no_second_review = is_approver && !is_shutdown && change.summary.undoes.is_none();
+        if undo.needs_no_second_review && undo.summary.blocked == 0 && undo.waived.is_empty() {
+            undo.summary.approver = Some(caller.name.clone());
+            undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");
+        }
+        undo.save(batch, self.clock(), 0);
+        let is_of_gpus = matches!(change.action(), Action::SwapGpu | Action::Repartition);
+        let may_stop = permit(change, caller, ChangeAction::Stop, false).is_ok() || (is_approver && is_of_gpus);
+        if change.any(&[ItemState::Pending]) && may_stop {
+            change
+                .items
+                .iter_mut()
+                .filter(|own| own.action == Action::Repartition)
+                .for_each(|own| own.trail.evicted.clear());
+            change.halt(format!("{} asked for it to be undone.", caller.name));
+        }
+        change.summary.undone_by = Some(undo.summary.id);
+        Ok(undo.summary.id)
+    }
+}
+
+/// The blocks of the strict check that the undo's own check let pass.
+fn waived(strict: &Change, undo: &Change) -> Vec<String> {
+    let mut findings = Vec::new();
+    for (strict, item) in strict.items.iter().zip(&undo.items) {
+        let blocks = strict.checks.iter().filter(|review| review.outcome == Outcome::Block);
+        let passed = blocks.filter(|review| !item.checks.contains(review));
+        findings.extend(passed.map(|review| format!("{}: {}", strict.workload, review.message)));
+    }
+    findings
+}

@@ -1,0 +1,181 @@
+//! A change as files for Git. The same change always gives the same bytes.
+
+use std::collections::BTreeMap;
+
+use plimsoll_cluster::{Address, Json, Sections};
+use plimsoll_model::{ExportFormat, FieldEdit, GitExport, Item, LeftOut, Operation, WorkloadId};
+use serde_json::{Value, json};
+
+use crate::concealing::has_hidden;
+use crate::kustomize::{self, Folder};
+use crate::manifest::{self, yaml};
+use crate::objects;
+
+const VALUES_PATH: &str = "plimsoll.io/helm-values-path";
+
+/// As a patch, a manifest must name a field to remove it. Only lists that are merged by name are entered.
+fn mark_removed(before: &Value, after: &mut Value, merges_lists: bool) {
+    match (before, after) {
+        (Value::Object(old), Value::Object(new)) => {
+            for (name, value) in old {
+                mark_removed(value, new.entry(name).or_insert(Value::Null), merges_lists);
+            }
+        }
+        (Value::Array(old), Value::Array(new)) if merges_lists => {
+            old.iter().zip(new).for_each(|(old, new)| mark_removed(old, new, merges_lists))
+        }
+        _ => {}
+    }
+}
+
+struct Exporter {
+    format: ExportFormat,
+    documents: BTreeMap<String, Value>,
+    /// Kustomize's, by the start of their files' paths.
+    folders: BTreeMap<String, Folder>,
+}
+
+pub fn export(items: &[Item], format: ExportFormat, objects: &Sections) -> GitExport {
+    let mut exporter = Exporter { format, documents: BTreeMap::new(), folders: BTreeMap::new() };
+    let mut items: Vec<_> = items.iter().collect();
+    items.sort_by_key(|item| &item.target.id);
+    let mut left_out = Vec::new();
+    for item in items {
+        let added = match &item.operation {
+            Some(Operation::Drain | Operation::Partition { .. }) => Ok(()),
+            Some(operation) => exporter.add_operation(item, operation),
+            None if item.edits().next().is_none() => Ok(()),
+            None => exporter.add_resources(item, &objects.object(&Address::from(&item.target)).unwrap_or_default()),
+        };
+        left_out.extend(added.err().map(|reason| LeftOut { workload: item.workload.clone(), reason }));
+    }
+    let mut files = exporter.documents.into_iter().map(|(path, document)| (path, yaml(&document))).collect();
+    for (prefix, folder) in exporter.folders {
+        folder.write(&prefix, &mut files);
+    }
+    GitExport { files, left_out }
+}
+
+impl Exporter {
+    fn is_kustomize(&self) -> bool {
+        matches!(self.format, ExportFormat::Kustomize | ExportFormat::KustomizeByNamespace)
+    }
+
+    fn folder(&mut self, item: &Item) -> &mut Folder {
+        let is_split = self.format == ExportFormat::KustomizeByNamespace;
+        let prefix = if is_split { format!("{}/", folder_name(&item.workload)) } else { String::new() };
+        self.folders.entry(prefix).or_default()
+    }
+
+    fn add_patch(&mut self, item: &Item, patch: Value) {
+        let with_namespace = self.format == ExportFormat::Kustomize;
+        self.folder(item).add_patch(item, patch, with_namespace);
+    }
+
+    fn add_resources(&mut self, item: &Item, object: &Value) -> Result<(), String> {
+        match self.format {
+            ExportFormat::Kustomize | ExportFormat::KustomizeByNamespace => {
+                self.add_patch(item, kustomize::resources_patch(item, object)?)
+            }
+            ExportFormat::Helm => add_values(&mut self.documents, item, object)?,
+            ExportFormat::Yaml => {
+                let document = manifest::object(item, |edit| manifest::whole(&edit.after));
+                self.documents.insert(path_of(&item.target.id), document);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_operation(&mut self, item: &Item, operation: &Operation) -> Result<(), String> {
+        let [before, after] = objects::sides(item, operation);
+        let mut after = after.ok_or("It is to be deleted: remove its manifest.")?;
+        if has_hidden(&after) {
+            return Err(
+                "Some of its values are hidden. Only its author and approvers get them, until it is written.".into()
+            );
+        }
+        let names_members = |field: &FieldEdit| field.path.iter().any(|name| name.starts_with('['));
+        let merges_lists = matches!(operation, Operation::Edit { fields } if fields.iter().any(names_members));
+        if let Some(before) = &before {
+            mark_removed(before, &mut after, merges_lists);
+        }
+        if self.is_kustomize() && before.is_some() {
+            if merges_lists && !kustomize::is_built_in(item) {
+                return Err(
+                    "Kustomize would replace its whole list of containers. Merge the YAML export by hand.".into()
+                );
+            }
+            self.add_patch(item, after);
+            return Ok(());
+        }
+        let path = path_of(&item.workload);
+        if self.is_kustomize() {
+            self.folder(item).add_resource(path.clone());
+        }
+        self.documents.insert(path, after);
+        Ok(())
+    }
+}
+
+fn folder_name(id: &WorkloadId) -> String {
+    file_name(&id.namespace.replace('*', "cluster"))
+}
+
+fn path_of(id: &WorkloadId) -> String {
+    format!("{}/{}-{}.yaml", folder_name(id), file_name(&id.kind.to_lowercase()), file_name(&id.name))
+}
+
+/// Names come from the cluster, and must not lead out of the folder.
+fn file_name(name: &str) -> String {
+    name.trim_start_matches('.').replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
+}
+
+fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Value) -> Result<(), String> {
+    let (id, annotations) = (&item.target.id, &object["metadata"]["annotations"]);
+    let release = annotations["meta.helm.sh/release-name"]
+        .as_str()
+        .or(object["metadata"]["labels"]["app.kubernetes.io/instance"].as_str());
+    let file = format!("{}/{}.values.yaml", file_name(&id.namespace), file_name(release.unwrap_or(&id.name)));
+    let mut values = documents.get(&file).cloned().unwrap_or(json!({}));
+    let first = item.target.path.iter().fold(object, |value, field| &value[field])["containers"][0]["name"].text();
+    for edit in item.edits() {
+        let name = &edit.container;
+        let entries =
+            annotations[VALUES_PATH].text().split(',').map(|entry| entry.split_once('=').unwrap_or((first, entry)));
+        let path = entries.into_iter().find(|(container, path)| container.trim() == name && !path.trim().is_empty());
+        let (_, path) =
+            path.ok_or_else(|| format!("Its annotation {VALUES_PATH} gives no path for container {name}."))?;
+        let keys: Vec<_> = path.trim().trim_start_matches(".Values").split('.').filter(|key| !key.is_empty()).collect();
+        if keys.len() > 16 || path.contains('[') {
+            return Err(format!("{path:?} is too deep, or leads into a list, which Helm would replace whole."));
+        }
+        let clash = || format!("Another container sets other values at {}.", path.trim());
+        let mut place = &mut values;
+        for key in keys {
+            place = place.as_object_mut().ok_or_else(clash)?.entry(key).or_insert(json!({}));
+        }
+        let changed = manifest::changed(edit);
+        if *place != json!({}) && *place != changed {
+            return Err(clash());
+        }
+        *place = changed;
+    }
+    documents.insert(file, values);
+    Ok(())
+}
+
+/// The files in a tar archive, with a note on what was left out. They lie in a folder of their own, so that unpacking
+/// overwrites neither the user's files nor another change's.
+pub fn archive(change: u64, export: &GitExport) -> Vec<u8> {
+    let notes: String = export.left_out.iter().map(|left| format!("{}: {}\n", left.workload, left.reason)).collect();
+    let note = (!notes.is_empty()).then_some(("LEFT-OUT.txt", &notes));
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, content) in export.files.iter().map(|(path, content)| (path.as_str(), content)).chain(note) {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        let path = format!("plimsoll-change-{change}/{path}");
+        archive.append_data(&mut header, path, content.as_bytes()).expect("the paths are plain and relative");
+    }
+    archive.into_inner().expect("writing to memory succeeds")
+}

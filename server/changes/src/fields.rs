@@ -1,0 +1,102 @@
+//! The fields of an object that an item touches: reading them, comparing them and writing them.
+
+use plimsoll_cluster::{Json, quantities};
+use plimsoll_engine::quantity;
+use plimsoll_model::{ContainerEdit, Field, Item, Quantities, Target};
+use serde_json::{Map, Value, json};
+
+/// The container's place in its list, and the container.
+pub fn container<'a>(object: &'a Value, target: &Target, list: &str, name: &str) -> Option<(usize, &'a Value)> {
+    let spec = target.path.iter().fold(object, |value, field| &value[field]);
+    spec[list].items().iter().enumerate().find(|(_, container)| container["name"] == name)
+}
+
+pub fn live(object: &Value, target: &Target, edit: &ContainerEdit) -> Option<Quantities> {
+    container(object, target, edit.list(), &edit.container).map(|(_, container)| quantities(&container["resources"]))
+}
+
+/// `1` and `1000m` are the same.
+pub fn same(a: Option<&String>, b: Option<&String>) -> bool {
+    a.map(|text| quantity::parse(text).ok()) == b.map(|text| quantity::parse(text).ok())
+}
+
+/// How the object differs from the one that was reviewed, if it does. The checks rest on all four settings of a
+/// container, so all four count.
+pub fn staleness(object: Option<&Value>, item: &Item) -> Option<String> {
+    match object {
+        Some(object) if object["metadata"]["uid"].text() != item.target.uid => {
+            Some(format!("{} was deleted and created again.", item.target.id))
+        }
+        _ => difference(object, item, |edit| (&edit.before, Field::ALL.into())),
+    }
+}
+
+/// How the object differs from the new values, if it does.
+pub fn shortfall(object: Option<&Value>, item: &Item) -> Option<String> {
+    difference(object, item, |edit| (&edit.after, edit.touched().collect()))
+}
+
+/// How the object has a value that is neither the old one nor the new one, if it has.
+pub fn divergence(object: Option<&Value>, item: &Item) -> Option<String> {
+    difference(object, item, |edit| {
+        let live = object.and_then(|object| live(object, &item.target, edit)).unwrap_or_default();
+        (&edit.before, edit.touched().filter(|field| !same(live.get(field), edit.after.get(field))).collect())
+    })
+}
+
+fn difference(
+    object: Option<&Value>,
+    item: &Item,
+    expected: impl Fn(&ContainerEdit) -> (&Quantities, Vec<Field>),
+) -> Option<String> {
+    let Some(object) = object else { return Some(format!("{} no longer exists.", item.target.id)) };
+    item.edits().find_map(|edit| {
+        let name = &edit.container;
+        let Some(live) = live(object, &item.target, edit) else { return Some(format!("Container {name} is gone.")) };
+        let (expected, fields) = expected(edit);
+        let field = fields.into_iter().find(|field| !same(live.get(field), expected.get(field)))?;
+        let [live, expected] = [&live, expected].map(|side| side.get(&field).map_or("unset", String::as_str));
+        Some(format!("The {} of {name} is now {live}, not {expected}.", field.key()))
+    })
+}
+
+/// Sets and removes the touched fields, if the object is still as it was read. `object` must not be stale.
+pub fn patch(object: &Value, item: &Item) -> json_patch::Patch {
+    let version = object["metadata"].get("resourceVersion");
+    let precondition =
+        version.map(|value| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": value}));
+    let edits = item.edits().filter_map(|edit| {
+        let (index, container) = container(object, &item.target, edit.list(), &edit.container)?;
+        let path = format!("/{}/{}/{index}/resources", item.target.path.join("/"), edit.list());
+        Some(match edited(&container["resources"], edit) {
+            resources if resources.is_empty() => json!({"op": "remove", "path": path}),
+            resources => json!({"op": "add", "path": path, "value": resources}),
+        })
+    });
+    serde_json::from_value(precondition.into_iter().chain(edits).collect()).expect("these are JSON patch operations")
+}
+
+/// Other resources, such as GPUs, stay. A section that is left empty goes, so that an undo leaves no trace.
+pub fn edited(resources: &Value, edit: &ContainerEdit) -> Map<String, Value> {
+    let mut resources: Map<String, Value> = resources.read();
+    for field in edit.touched() {
+        let (section, name) = field.path();
+        let mut values: Map<String, Value> = resources.remove(section).unwrap_or_default().read();
+        match edit.after.get(&field) {
+            Some(value) => values.insert(name.into(), value.clone().into()),
+            None => values.remove(name),
+        };
+        resources.extend((!values.is_empty()).then(|| (section.to_owned(), values.into())));
+    }
+    resources
+}
+
+/// The touched settings on one side, in a line, for the audit log and Events.
+pub fn describe(item: &Item, side: fn(&ContainerEdit) -> &Quantities) -> String {
+    let container = |edit: &ContainerEdit| {
+        let setting =
+            |field: Field| format!("{}={}", field.key(), side(edit).get(&field).map_or("unset", String::as_str));
+        format!("{}: {}", edit.container, edit.touched().map(setting).collect::<Vec<_>>().join(" "))
+    };
+    item.edits().map(container).collect::<Vec<_>>().join("; ")
+}

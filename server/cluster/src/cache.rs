@@ -1,0 +1,236 @@
+//! Trimmed objects in memory, as compact JSON. Watches fill it for a live cluster; a snapshot fills it once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use crate::trim::trim;
+use crate::{Address, Json, Kind};
+
+/// One kind, in one namespace or in all.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SectionKey {
+    #[serde(flatten)]
+    pub kind: Kind,
+    pub namespace: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SectionState {
+    #[default]
+    Syncing,
+    Synced,
+    Forbidden,
+    /// Its CRD is not installed.
+    Absent,
+    Failed(String),
+}
+
+type Objects = BTreeMap<(String, String), Arc<str>>;
+
+#[derive(Debug, Clone, Default)]
+pub struct Section {
+    pub state: SectionState,
+    /// By namespace and name. `None` until it has been listed once; after a later failure the old objects stay.
+    /// Copied on write, so that a reader's copy of the cache costs nothing.
+    objects: Option<Arc<Objects>>,
+}
+
+fn parse(json: &Arc<str>) -> Value {
+    serde_json::from_str(json).expect("the cache holds only JSON that it wrote")
+}
+
+impl Section {
+    pub fn objects(&self) -> Option<impl ExactSizeIterator<Item = Value>> {
+        Some(self.objects.as_ref()?.values().map(parse))
+    }
+}
+
+/// When the cache last changed, as a count of its changes.
+#[derive(Debug, Clone, Default)]
+pub struct Revisions {
+    latest: u64,
+    /// Of the last change that may bear on any namespace, such as a new listing.
+    everywhere: u64,
+    namespaces: Arc<BTreeMap<String, u64>>,
+}
+
+impl Revisions {
+    pub fn latest(&self) -> u64 {
+        self.latest
+    }
+
+    pub fn of(&self, namespace: &str) -> u64 {
+        let of_objects = match namespace {
+            "" | "*" => self.latest,
+            _ => self.namespaces.get(namespace).copied().unwrap_or_default(),
+        };
+        of_objects.max(self.everywhere)
+    }
+
+    fn advance(&mut self, namespace: Option<&str>) {
+        self.latest += 1;
+        match namespace {
+            Some(namespace) => _ = Arc::make_mut(&mut self.namespaces).insert(namespace.to_owned(), self.latest),
+            None => {
+                self.everywhere = self.latest;
+                self.namespaces = Arc::default();
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Sections(BTreeMap<SectionKey, Section>, Revisions);
+
+impl Sections {
+    pub fn revisions(&self) -> &Revisions {
+        &self.1
+    }
+    pub fn iter(&self) -> impl Iterator<Item = (&SectionKey, &Section)> {
+        self.0.iter()
+    }
+
+    pub fn kinds(&self) -> BTreeSet<&Kind> {
+        self.0.keys().map(|key| &key.kind).collect()
+    }
+
+    /// The least healthy state among a kind's sections.
+    pub fn state(&self, kind: &Kind) -> Option<&SectionState> {
+        self.of(kind).map(|section| &section.state).max_by_key(|&state| *state != SectionState::Synced)
+    }
+
+    /// `None` unless every section of the kind has been listed.
+    pub fn objects<'a>(&'a self, kind: &Kind) -> Option<impl Iterator<Item = Value> + use<'a>> {
+        let sections: Vec<_> = self.of(kind).map(Section::objects).collect::<Option<_>>()?;
+        (!sections.is_empty()).then(|| sections.into_iter().flatten())
+    }
+
+    pub fn object(&self, address: &Address) -> Option<Value> {
+        let name = (address.namespace.clone(), address.name.clone());
+        self.of(&address.kind).find_map(|section| section.objects.as_ref()?.get(&name)).map(parse)
+    }
+
+    /// A copy without the objects of other namespaces.
+    pub fn within(&self, namespaces: &BTreeSet<&str>) -> Self {
+        let narrowed = |Section { state, objects }: &Section| {
+            let kept =
+                objects.as_ref().map(|all| all.iter().filter(|((namespace, _), _)| namespaces.contains(&**namespace)));
+            Section {
+                state: state.clone(),
+                objects: kept.map(|kept| Arc::new(kept.map(|(name, json)| (name.clone(), json.clone())).collect())),
+            }
+        };
+        Self(self.0.iter().map(|(key, section)| (key.clone(), narrowed(section))).collect(), Revisions::default())
+    }
+
+    pub fn count(&self, kind: &Kind) -> usize {
+        self.of(kind).filter_map(|section| section.objects.as_ref()).map(|objects| objects.len()).sum()
+    }
+
+    /// Whether every section has been listed or has failed to be.
+    pub fn is_settled(&self) -> bool {
+        self.0.values().all(|section| section.state != SectionState::Syncing)
+    }
+
+    fn of<'a>(&'a self, kind: &Kind) -> impl Iterator<Item = &'a Section> + use<'a> {
+        let kind = kind.clone();
+        self.0.iter().filter(move |(key, _)| key.kind == kind).map(|(_, section)| section)
+    }
+}
+
+/// An object as the cache keeps it.
+pub struct Trimmed((String, String), Arc<str>);
+
+impl Trimmed {
+    pub fn new(kind: &Kind, object: &Value) -> Self {
+        Self((object.namespace().to_owned(), object.name().to_owned()), trim(kind, object).to_string().into())
+    }
+}
+
+/// Subscribers are woken only by a change to a field that is kept.
+#[derive(Debug, Clone, Default)]
+pub struct ObjectCache(watch::Sender<Sections>);
+
+impl ObjectCache {
+    pub fn read(&self) -> watch::Ref<'_, Sections> {
+        self.0.borrow()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Sections> {
+        self.0.subscribe()
+    }
+
+    /// Waits until nothing is still syncing, and returns a copy.
+    pub async fn settled(&self) -> Sections {
+        self.subscribe().wait_for(Sections::is_settled).await.expect("the cache holds the sender").clone()
+    }
+
+    /// Adds a section that is yet to be listed. False if it was there already.
+    pub fn open(&self, key: &SectionKey) -> bool {
+        self.0.send_if_modified(|sections| {
+            let is_new = !sections.0.contains_key(key);
+            if is_new {
+                sections.0.insert(key.clone(), Section::default());
+                sections.1.advance(None);
+            }
+            is_new
+        })
+    }
+
+    pub fn set_state(&self, key: &SectionKey, state: SectionState) {
+        self.update(key, None, |section| std::mem::replace(&mut section.state, state) != section.state);
+    }
+
+    pub fn replace(&self, key: &SectionKey, objects: Vec<Trimmed>) {
+        let objects = objects.into_iter().map(|Trimmed(name, json)| (name, json)).collect();
+        self.update(key, None, |section| {
+            *section = Section { state: SectionState::Synced, objects: Some(Arc::new(objects)) };
+            true
+        });
+    }
+
+    pub fn put(&self, key: &SectionKey, Trimmed(name, json): Trimmed) {
+        self.update(key, Some(&name.0), |section| {
+            Arc::make_mut(section.objects.get_or_insert_default()).insert(name.clone(), json.clone()) != Some(json)
+        });
+    }
+
+    /// Replaces an object in whichever section holds it.
+    pub fn overwrite(&self, object: &Value) {
+        let kind = Kind::of(object);
+        let Trimmed(name, json) = Trimmed::new(&kind, object);
+        self.0.send_modify(|sections| {
+            let lists = sections.0.iter_mut().filter(|(key, _)| key.kind == kind);
+            lists
+                .filter_map(|(_, section)| Arc::make_mut(section.objects.as_mut()?).get_mut(&name))
+                .for_each(|old| *old = json.clone());
+            sections.1.advance(Some(&name.0));
+        });
+    }
+
+    /// The first section of a kind.
+    pub fn section_of(&self, kind: &Kind) -> Option<SectionKey> {
+        self.read().0.keys().find(|key| key.kind == *kind).cloned()
+    }
+
+    pub fn remove(&self, key: &SectionKey, Trimmed(name, _): Trimmed) {
+        self.update(key, Some(&name.0), |section| {
+            section.objects.as_mut().is_some_and(|objects| Arc::make_mut(objects).remove(&name).is_some())
+        });
+    }
+
+    fn update(&self, key: &SectionKey, namespace: Option<&str>, change: impl FnOnce(&mut Section) -> bool) {
+        self.0.send_if_modified(|sections| {
+            let has_changed = change(sections.0.entry(key.clone()).or_default());
+            if has_changed {
+                sections.1.advance(namespace);
+            }
+            has_changed
+        });
+    }
+}

@@ -1,0 +1,49 @@
+use plimsoll_model::Moment;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::Json;
+
+/// One entry of a status' `conditions`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub status: String,
+    pub reason: String,
+    #[serde(default)]
+    pub message: String,
+    pub last_transition_time: Moment,
+}
+
+impl Condition {
+    /// It keeps its time from `old` unless it has turned.
+    pub fn new(name: &str, holds: bool, reason: &str, message: String, old: &[Self], now: &Moment) -> Self {
+        let status = if holds { "True" } else { "False" };
+        let since = old
+            .iter()
+            .find(|own| own.name == name && own.status == status)
+            .map_or(now, |own| &own.last_transition_time);
+        Self {
+            name: name.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            last_transition_time: since.clone(),
+        }
+    }
+}
+
+/// Sets `fields`, by JSON pointer, if the object is still as it was read.
+pub fn conditional(object: &Value, fields: impl IntoIterator<Item = (&'static str, Value)>) -> json_patch::Patch {
+    let version =
+        object["metadata"].get("resourceVersion").map(|version| ("/metadata/resourceVersion", version.clone()));
+    let operations =
+        version.into_iter().chain(fields).map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
+    serde_json::from_value(operations.collect()).expect("these are JSON patch operations")
+}
+
+pub fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    object["status"]["conditions"].items().iter().find(|own| own["type"] == name)
+}

@@ -1,0 +1,176 @@
+//! Groups cached objects into workloads.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_engine::inventory::{Inventory, Owners, Template, Workload};
+use plimsoll_model::{Amount, WorkloadId};
+use serde_json::Value;
+
+use crate::{Address, Json, Kind, SectionState, Sections, pods, policies, queues, rollouts, scheduling};
+
+const TEMPLATE_PATHS: [&[&str]; 2] =
+    [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
+
+/// What is needed of an object that makes pods, once its JSON is gone.
+#[derive(Default)]
+struct Controller {
+    /// What the object says of itself; the rest is filled in later.
+    own: Workload,
+    template: Option<Template>,
+    /// An Argo Rollout may borrow a Deployment's template.
+    template_from: Option<WorkloadId>,
+}
+
+pub fn build_inventory(sections: &Sections) -> Inventory {
+    let limit_ranges = |subject| {
+        Some(sections.objects(&Kind::LIMIT_RANGE)?.flat_map(|range| policies::limit_ranges(&range, subject)).collect())
+    };
+    let nodes = scheduling::nodes(sections);
+    let mut inventory = Inventory {
+        largest_node: nodes.iter().flat_map(BTreeMap::values).map(|node| node.allocatable).reduce(Amount::max),
+        nodes,
+        lacks_attach_limits: sections.objects(&Kind::CSI_NODE).is_none()
+            && matches!(sections.state(&Kind::CSI_NODE), Some(SectionState::Forbidden | SectionState::Failed(_))),
+        drivers: scheduling::drivers(sections),
+        autoscalers: policies::autoscalers(sections),
+        limit_ranges: limit_ranges("Container"),
+        pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
+        quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
+        budgets: sections.objects(&Kind::PDB).map(|all| all.filter_map(policies::budget).collect()),
+        volumes: scheduling::volumes(sections),
+        ..Inventory::default()
+    };
+
+    // An HPA that drives a Scaler scales that Scaler's target.
+    for hpa in inventory.autoscalers.iter_mut().flatten().filter(|hpa| hpa.target.kind == "Scaler") {
+        let address =
+            Address { kind: Kind::SCALER, namespace: hpa.target.namespace.clone(), name: hpa.target.name.clone() };
+        if let Some(target) = sections.object(&address).map(|mut scaler| scaler["spec"]["targetRef"].take()) {
+            hpa.target = WorkloadId::new(&address.namespace, target["kind"].text(), target["name"].text());
+        }
+    }
+
+    let mut controllers = BTreeMap::new();
+    let mut listed = BTreeSet::new();
+    let mut all_pods = Vec::new();
+    for kind in sections.kinds().into_iter().filter(|kind| !kind.is_surrounding()) {
+        for object in sections.objects(kind).into_iter().flatten() {
+            let id = WorkloadId::new(object.namespace(), &kind.kind, object.name());
+            let owner = object.controller().map(|owner| (owner["kind"].text(), owner["name"].text()));
+            inventory.owners.insert(id.clone(), owner);
+            if *kind == Kind::POD {
+                all_pods.push((id, pods::pod(&object)));
+                continue;
+            }
+            match owner.filter(|_| Owners::is_intermediate(&id.kind)) {
+                // Old ReplicaSets and Jobs vouch for their owner even when it has no pods.
+                Some((kind, name)) => _ = listed.insert(WorkloadId::new(&id.namespace, kind, name)),
+                None => {
+                    listed.extend(Kind::CONTROLLERS.contains(kind).then(|| id.clone()));
+                    controllers.insert(id.clone(), controller(id, &object));
+                }
+            }
+        }
+    }
+
+    for (queue, jobs) in queues::queues(sections) {
+        let mut newest = None;
+        for job in &jobs {
+            inventory.owners.enqueue(job, &queue.name);
+            listed.remove(job);
+            newest = controllers.remove(job).or(newest);
+        }
+        listed.insert(queue.clone());
+        controllers.extend(newest.map(|controller| (queue, controller)));
+    }
+
+    scheduling::mark_shared_claims(sections, &mut all_pods);
+    let mut workloads: BTreeMap<_, _> = listed.into_iter().map(|id| (id, Workload::default())).collect();
+    for (own_id, pod) in all_pods {
+        let id = inventory.owners.workload_of(&own_id.namespace, &own_id.name, &Owners::default());
+        let id = id.unwrap_or(own_id);
+        if id.kind == "Pod" {
+            if pod.finished {
+                continue;
+            }
+            let template = Template {
+                holder: id.clone(),
+                api_version: "v1".into(),
+                generation: 0,
+                path: &["spec"],
+                labels: pod.labels.clone(),
+                defaulted: Default::default(),
+                shape: pod.shape.clone(),
+            };
+            controllers.entry(id.clone()).or_insert(Controller { template: Some(template), ..Controller::default() });
+        }
+        workloads.entry(id).or_default().pods.push(pod);
+    }
+
+    let lenders: BTreeSet<_> =
+        controllers.values().filter_map(|controller| controller.template_from.as_ref()).collect();
+    for (id, mut workload) in workloads {
+        match controllers.get(&id) {
+            Some(controller) => {
+                let holder =
+                    controller.template_from.as_ref().map_or(Some(controller), |lender| controllers.get(lender));
+                let template = holder.and_then(|holder| holder.template.clone());
+                workload = Workload { template, pods: workload.pods, ..controller.own.clone() };
+            }
+            None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
+        }
+        if let Some(Template { shape, defaulted, .. }) = &mut workload.template {
+            let admitted = shape.resized(|own| inventory.admitted(&id.namespace, own.resources));
+            *defaulted = admitted.requests() - shape.requests();
+            *shape = admitted;
+        }
+        workload.owners = inventory.owners.above(&id);
+        workload.id = id;
+        let only_lends = workload.pods.is_empty() && lenders.contains(&workload.id);
+        if !only_lends && workload.containers().next().is_some() {
+            inventory.workloads.insert(workload.id.clone(), workload);
+        }
+    }
+    inventory
+}
+
+fn controller(id: WorkloadId, object: &Value) -> Controller {
+    let reference = &object["spec"]["workloadRef"];
+    let template_from =
+        reference["name"].as_str().map(|name| WorkloadId::new(&id.namespace, reference["kind"].text(), name));
+    let template = TEMPLATE_PATHS.into_iter().find_map(|path| {
+        let template = path[..path.len() - 1].iter().fold(object, |value, field| &value[field]);
+        let mut shape = pods::shape(&template["spec"]);
+        if !template["spec"]["nodeName"].text().is_empty() {
+            shape.placement.unmodelled = Some("a fixed nodeName".into());
+        }
+        let api_version = object["apiVersion"].text().to_owned();
+        (!shape.containers.is_empty()).then(|| Template {
+            holder: id.clone(),
+            api_version,
+            generation: object.generation(),
+            path,
+            labels: template.labels(),
+            defaulted: Default::default(),
+            shape,
+        })
+    });
+    let opt_out = object["metadata"]["annotations"].get("plimsoll.io/opt-out");
+    let own = Workload {
+        rollout: rollouts::rollout(object),
+        labels: object.labels(),
+        opted_out: opt_out.is_some_and(|value| !value.text().trim().eq_ignore_ascii_case("false")),
+        api_version: object["apiVersion"].text().to_owned(),
+        ..Workload::default()
+    };
+    Controller { own, template, template_from }
+}
+
+fn why_unreadable(sections: &Sections, kind_name: &str) -> String {
+    let kind = sections.kinds().into_iter().find(|kind| kind.kind == kind_name);
+    match kind.and_then(|kind| Some((kind, sections.state(kind)?))) {
+        Some((kind, SectionState::Forbidden)) => format!("Plimsoll may not list and watch {}.", kind.resource_name()),
+        Some((_, SectionState::Failed(cause))) => format!("{cause}."),
+        _ => "the object itself was not found.".into(),
+    }
+}

@@ -1,0 +1,195 @@
+//! Sign-in, accounts, tokens and the approval policy. docs/access.md describes them.
+
+mod accounts;
+pub mod identity;
+pub mod link;
+mod namesakes;
+pub mod oidc;
+mod options;
+pub mod secrets;
+mod sessions;
+mod subjects;
+mod throttle;
+mod tokens;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+pub use options::AccessOptions;
+use plimsoll_common::clock::Clock;
+use plimsoll_common::{input, internal, random};
+use plimsoll_model::services::Access;
+use plimsoll_model::{
+    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, IssuedToken, PasswordChange, Policy, Role,
+    Token, TokenRequest, Viewer,
+};
+use plimsoll_store::{Batch, Store, audit};
+use tokio::sync::Mutex;
+
+pub struct AccessService {
+    store: Store,
+    clock: Clock,
+    pub options: AccessOptions,
+    /// The base path.
+    pub base: String,
+    read_only: bool,
+    provider: Option<oidc::Provider>,
+    throttle: throttle::Throttle,
+    /// Held while accounts change, so that two edits cannot each remove the other's admin.
+    account_edits: Mutex<()>,
+    /// Lets whoever can read the log create the first admin.
+    setup_code: Option<String>,
+    link: Option<link::Link>,
+}
+
+fn read_secret(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+impl AccessService {
+    pub async fn open(
+        store: Store,
+        clock: Clock,
+        options: AccessOptions,
+        base: String,
+        read_only: bool,
+    ) -> Result<Self> {
+        let mode = options.mode();
+        if matches!(mode, AuthMode::Oidc | AuthMode::Proxy) {
+            ensure!(!options.group_role.is_empty(), "--auth {} needs --group-role, or nobody has a role", mode.key());
+        }
+        ensure!(mode != AuthMode::Proxy || !options.trusted_proxy.is_empty(), "--auth proxy needs --trusted-proxy");
+        let mut access = Self {
+            provider: (mode == AuthMode::Oidc).then(|| oidc::Provider::new(&options, &base)).transpose()?,
+            link: options.needs_link.then(link::Link::random),
+            store,
+            clock,
+            options,
+            base,
+            read_only,
+            throttle: throttle::Throttle::default(),
+            account_edits: Mutex::default(),
+            setup_code: None,
+        };
+        if mode == AuthMode::Local && access.stored_accounts().await?.is_empty() {
+            match &access.options.admin_password_file {
+                Some(path) => match access.create_first_admin("admin", &read_secret(path)?).await {
+                    // Another replica was first.
+                    Ok(_) | Err(AppError::Conflict(_)) => {}
+                    Err(refusal) => return Err(refusal.into()),
+                },
+                None => access.setup_code = Some(random::token()),
+            }
+        }
+        if matches!(mode, AuthMode::Oidc | AuthMode::Proxy)
+            && !read_only
+            && let Err(error) = access.date_accounts().await
+        {
+            tracing::warn!("tokens of accounts from an older release do not lapse yet: {error}");
+        }
+        Ok(access)
+    }
+
+    /// What links start with. It is only a path where the public URL is not known.
+    pub fn base_url(&self) -> String {
+        format!("{}{}", self.options.origin(), self.base)
+    }
+
+    /// The path that creates the first admin, while there is none.
+    pub fn setup_path(&self) -> Option<String> {
+        self.setup_code.as_ref().map(|code| format!("{}/setup?code={code}", self.base))
+    }
+
+    pub fn has_setup_code(&self) -> bool {
+        self.setup_code.is_some()
+    }
+
+    /// What stands in for sign-in, where there is none.
+    pub fn link(&self) -> Option<&link::Link> {
+        self.link.as_ref()
+    }
+
+    /// The first page, with the token if that is the way in.
+    pub fn home_path(&self) -> String {
+        let query = self.link.as_ref().map(|link| format!("?token={}", link.token));
+        format!("{}/{}", self.base, query.unwrap_or_default())
+    }
+
+    /// With no sign-in there is no second person to approve.
+    pub async fn policy(&self) -> AppResult<Policy> {
+        let stored: Policy = self.store.get("").await.map_err(internal)?.unwrap_or_default();
+        Ok(Policy { self_approval: stored.self_approval || self.options.mode() == AuthMode::None, ..stored })
+    }
+}
+
+#[async_trait]
+impl plimsoll_changes::ApprovalPolicy for AccessService {
+    async fn allows_self_approval(&self) -> AppResult<bool> {
+        Ok(self.policy().await?.self_approval)
+    }
+}
+
+/// A token that could make credentials would outlive its own expiry.
+fn require_person(caller: &Caller) -> AppResult<()> {
+    match caller.token {
+        Some(_) => Err(AppError::Forbidden("A token cannot do this. Sign in.".into())),
+        None => Ok(()),
+    }
+}
+
+#[async_trait]
+impl Access for AccessService {
+    async fn viewer(&self, caller: &Caller) -> AppResult<Viewer> {
+        let (auth, read_only) = (self.options.mode(), self.read_only);
+        Ok(Viewer { caller: caller.clone(), auth, read_only, policy: self.policy().await? })
+    }
+
+    async fn set_policy(&self, caller: &Caller, policy: Policy) -> AppResult<Policy> {
+        input::require_everywhere(caller, Role::Admin)?;
+        let [before, after] = [self.policy().await?, policy].map(|policy| serde_json::json!(policy).to_string());
+        let entry = AuditEntry { before, after, ..audit::entry(&self.clock, caller, "policy.saved", "policy") };
+        self.store.commit(Batch::default().put(&policy).audit(entry)).await.map_err(internal)?;
+        self.policy().await
+    }
+
+    async fn accounts(&self, caller: &Caller) -> AppResult<Vec<Account>> {
+        input::require_everywhere(caller, Role::Admin)?;
+        Ok(self.stored_accounts().await?.iter().map(|account| self.shown(account)).collect())
+    }
+
+    async fn save_account(&self, caller: &Caller, name: &str, edit: AccountEdit) -> AppResult<Account> {
+        input::require_everywhere(caller, Role::Admin)?;
+        if edit.password.is_some() {
+            require_person(caller)?;
+        }
+        let _turn = self.account_edits.lock().await;
+        Ok(self.shown(&self.write_account(caller, name, edit).await?))
+    }
+
+    async fn delete_account(&self, caller: &Caller, name: &str) -> AppResult<()> {
+        input::require_everywhere(caller, Role::Admin)?;
+        let _turn = self.account_edits.lock().await;
+        self.remove_account(caller, name).await
+    }
+
+    async fn change_password(&self, caller: &Caller, change: PasswordChange) -> AppResult<()> {
+        require_person(caller)?;
+        let _turn = self.account_edits.lock().await;
+        self.replace_password(caller, change).await
+    }
+
+    async fn tokens(&self, caller: &Caller) -> AppResult<Vec<Token>> {
+        Ok(self.tokens_of(caller).await?.into_iter().map(|stored| stored.token).collect())
+    }
+
+    async fn issue_token(&self, caller: &Caller, request: TokenRequest) -> AppResult<IssuedToken> {
+        require_person(caller)?;
+        self.issue(caller, request).await
+    }
+
+    async fn revoke_token(&self, caller: &Caller, id: &str) -> AppResult<()> {
+        self.revoke(caller, id).await
+    }
+}

@@ -1,0 +1,122 @@
+//! Keeping the VPA objects as the experiments and the decisions say.
+
+use plimsoll_cluster::{Address, ClusterError, ClusterResult, Json, Write, conditional};
+use plimsoll_common::SYSTEM_NAME;
+use plimsoll_engine::inventory::Workload;
+use plimsoll_engine::steering::Rules;
+use plimsoll_model::{AuditEntry, Caller, Experiment, Situation};
+use plimsoll_store::{Batch, audit};
+use serde_json::{Value, json};
+
+use super::Recommender;
+use crate::vpa::{self, EXPERIMENT, IN_PLACE, INSTALLATION, Vpa};
+
+impl Recommender {
+    async fn note(&self, action: &str, vpa: &Vpa, before: &str, after: &str) {
+        let entry = audit::entry(
+            &self.instance.clock,
+            &Caller::admin(SYSTEM_NAME),
+            action,
+            format!("VPA {} of {}", vpa.name(), vpa.target()),
+        );
+        let entry =
+            AuditEntry { namespace: vpa.0.namespace().into(), before: before.into(), after: after.into(), ..entry };
+        if let Err(error) = self.instance.store.commit(Batch::default().audit(entry)).await {
+            tracing::error!("{action} of {} is not in the audit log: {error:#}", vpa.name());
+        }
+    }
+
+    pub(super) async fn delete(&self, vpa: &Vpa) -> ClusterResult<()> {
+        self.site.cluster.delete(&vpa.0).await?;
+        self.note("vpa.deleted", vpa, vpa.update_mode(), "").await;
+        Ok(())
+    }
+
+    /// Creates the experiment's VPA, or brings `existing` in line with it.
+    pub(super) async fn provide(
+        &self,
+        experiment: &Experiment,
+        workload: &Workload,
+        rules: &Rules,
+        existing: Option<&Vpa>,
+        is_paused: bool,
+    ) -> ClusterResult<Vpa> {
+        let mode = vpa::update_mode(experiment.mode, Some(workload), is_paused);
+        let mut wanted = vpa::manifest(workload, rules, mode, self.site.options.name());
+        let mut annotations =
+            existing.and_then(|vpa| vpa.0["metadata"].get("annotations").cloned()).unwrap_or(json!({}));
+        (annotations[INSTALLATION], annotations[EXPERIMENT]) =
+            (json!(self.site.installation.id()), json!(experiment.id.to_string()));
+        let Some(existing) = existing else {
+            wanted["metadata"]["annotations"] = annotations;
+            wanted["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "plimsoll"});
+            let created = Vpa(self.site.create(wanted, Write::Real).await?);
+            self.note("vpa.created", &created, "", created.update_mode()).await;
+            return Ok(created);
+        };
+        if (mode, existing.update_mode()) == (IN_PLACE, "Auto") {
+            wanted["spec"]["updatePolicy"]["updateMode"] = "Auto".into();
+        }
+        if existing.0["spec"] == wanted["spec"] && existing.0["metadata"]["annotations"] == annotations {
+            return Ok(existing.clone());
+        }
+        let write = async |spec: &Value| {
+            let patch = existing.patch([("/spec", spec.clone()), ("/metadata/annotations", annotations.clone())]);
+            self.site.cluster.patch(&Address::of(&existing.0), patch, Write::Real).await
+        };
+        let updated = Vpa(match write(&wanted["spec"]).await {
+            Err(ClusterError::Refused(cause)) if cause.contains(IN_PLACE) => {
+                wanted["spec"]["updatePolicy"]["updateMode"] = "Auto".into();
+                write(&wanted["spec"]).await?
+            }
+            written => written?,
+        });
+        let action = if existing.is_kruizes() && self.site.experiment_of(existing).is_none() {
+            "vpa.adopted"
+        } else {
+            "vpa.updated"
+        };
+        self.note(action, &updated, existing.update_mode(), updated.update_mode()).await;
+        Ok(updated)
+    }
+
+    /// Stops evictions by a VPA that cannot be steered just now.
+    pub(super) async fn disarm(&self, vpa: &Vpa) -> ClusterResult<()> {
+        if vpa.update_mode() != "Initial" {
+            // Whatever else has been written to it since it was listed.
+            let patch = conditional(&Value::Null, [("/spec/updatePolicy", vpa::update_policy("Initial"))]);
+            self.site.cluster.patch(&Address::of(&vpa.0), patch, Write::Real).await?;
+            self.note("vpa.updated", vpa, vpa.update_mode(), "Initial").await;
+        }
+        Ok(())
+    }
+
+    /// Writes the status only if it differs.
+    pub(super) async fn publish(
+        &self,
+        vpa: &Vpa,
+        recommendation: Option<Value>,
+        situation: &Situation,
+    ) -> ClusterResult<()> {
+        let mut condition = match recommendation {
+            Some(_) => json!({"type": "RecommendationProvided", "status": "True"}),
+            None => json!({"type": "RecommendationProvided", "status": "False", "reason": situation.standing.label()}),
+        };
+        let known = &vpa.0["status"];
+        let is_served = vpa.is_served_by(self.site.options.name());
+        if is_served == vpa.owner().is_some()
+            && known.get("recommendation") == recommendation.as_ref()
+            && ["type", "status", "reason"].iter().all(|field| known["conditions"][0][field] == condition[field])
+        {
+            return Ok(());
+        }
+        condition["lastTransitionTime"] = json!(self.instance.clock.moment());
+        let owner = is_served.then(|| vpa.owner().unwrap_or_else(|| self.site.installation.as_owner()));
+        let conditions: Value = [condition].into_iter().chain(owner.as_ref().map(vpa::owner_condition)).collect();
+        let mut status = json!({"conditions": conditions});
+        if let Some(recommendation) = recommendation {
+            status["recommendation"] = recommendation;
+        }
+        self.site.cluster.patch(&Address::of(&vpa.0), vpa.patch([("/status", status)]), Write::Status).await.map(drop)
+    }
+}

@@ -1,0 +1,147 @@
+//! The shape of one chunk of a buffer.
+
+use plimsoll_cluster::{Address, ClusterError, Json, Kind, Sections, Write, pod_shape};
+use plimsoll_engine::inventory::{Inventory, Placement, PodShape};
+use plimsoll_model::WorkloadId;
+use serde_json::{Value, json};
+
+use super::BufferService;
+
+/// A chunk, as a pod spec and as the engine sees it.
+#[derive(Clone)]
+pub struct Chunk {
+    pub spec: Value,
+    pub shape: PodShape,
+    pub replicas: Option<usize>,
+    /// The generation of its PodTemplate.
+    pub generation: Option<i64>,
+    /// The template as its author wrote it. Null if the chunk is copied from a pod.
+    pub template: Value,
+}
+
+pub fn workload_of(buffer: &Value) -> Option<WorkloadId> {
+    let reference = buffer["spec"].get("scalableRef")?;
+    Some(WorkloadId::new(buffer.namespace(), reference["kind"].text(), reference["name"].text()))
+}
+
+impl Chunk {
+    pub fn new(spec: &Value, replicas: Option<usize>, generation: Option<i64>) -> Self {
+        let mut shape = pod_shape(spec);
+        // A chunk stands for a pod to come: it has no volume yet, and nothing selects it.
+        shape.placement = Placement { nodes: shape.placement.nodes, ..Placement::default() };
+        Self { spec: spec.clone(), shape, replicas, generation, template: spec.clone() }
+    }
+
+    fn of_pod(pod: &Value, replicas: Option<usize>) -> Self {
+        Self { template: Value::Null, ..Self::new(&pod["spec"], replicas, None) }
+    }
+
+    pub fn bytes(&self) -> f64 {
+        let huge = self.shape.extended.iter().filter(|(name, _)| name.starts_with("hugepages-"));
+        self.shape.requests().bytes + huge.map(|own| own.1).sum::<f64>()
+    }
+
+    pub fn gpus(&self) -> f64 {
+        self.shape.extended.iter().filter(|(name, _)| name.contains('/')).map(|own| own.1).sum()
+    }
+}
+
+impl BufferService {
+    /// The newest pod of a workload, which has what VPA and webhooks gave it, or else its template. An outer error
+    /// means that the cluster did not answer.
+    pub(super) async fn resolve(
+        &self,
+        buffer: &Value,
+        inventory: &Inventory,
+        sections: &Sections,
+    ) -> Result<Result<Chunk, String>, ClusterError> {
+        let (namespace, cluster) = (buffer.namespace(), &self.cluster);
+        let at = |kind: Kind, name: &str| Address { kind, namespace: namespace.into(), name: name.into() };
+        if let Some(name) = buffer["spec"]["podTemplateRef"]["name"].as_str() {
+            let template = sections
+                .object(&at(Kind::POD_TEMPLATE, name))
+                .ok_or(format!("PodTemplate {name} does not exist, or cannot be read."));
+            return Ok(template.map(|own| Chunk::new(&own["template"]["spec"], None, Some(own.generation()))));
+        }
+        let Some(id) = workload_of(buffer) else {
+            return Ok(Err("It names neither a workload nor a PodTemplate.".into()));
+        };
+        if let Some(workload) = inventory.workloads.get(&id).filter(|own| own.rollout.replicas.is_some()) {
+            let newest = workload
+                .active_pods()
+                .max_by_key(|pod| pod.created)
+                .and_then(|pod| sections.object(&at(Kind::POD, &pod.name)));
+            let declared = workload.template.as_ref().and_then(|own| {
+                let kind = Kind { api_version: own.api_version.clone().into(), kind: own.holder.kind.clone().into() };
+                Some(
+                    plimsoll_changes::objects::field(
+                        &sections.object(&at(kind, &own.holder.name))?,
+                        &own.path.iter().map(|&name| name.into()).collect::<Vec<_>>(),
+                    )
+                    .clone(),
+                )
+            });
+            let replicas = workload.rollout.replicas;
+            let copied = newest.map(|pod| Chunk::of_pod(&pod, replicas));
+            if let Some(chunk) = copied.or(declared.map(|spec| Chunk::new(&spec, replicas, None))) {
+                return Ok(Ok(chunk));
+            }
+        }
+        let read = async {
+            let kind = cluster.locate(buffer["spec"]["scalableRef"]["apiGroup"].text(), &id.kind).await?;
+            let scale = cluster.scale(&at(kind, &id.name)).await?;
+            let selector = scale["status"]["selector"]
+                .as_str()
+                .ok_or(ClusterError::Refused("its scale gives no selector".into()))?;
+            let newest = cluster
+                .pods(namespace, selector)
+                .await?
+                .into_iter()
+                .max_by_key(|pod| pod["metadata"]["creationTimestamp"].time());
+            let newest = newest.ok_or(ClusterError::Refused("it has no pod to copy".into()))?;
+            Ok(Chunk::of_pod(&newest, Some(scale["spec"]["replicas"].count().unwrap_or(0) as usize)))
+        };
+        match read.await {
+            Err(error @ ClusterError::Unreachable(_)) => Err(error),
+            read => Ok(read.map_err(|cause| format!("{} {} cannot be resolved: {cause}.", id.kind, id.name))),
+        }
+    }
+
+    /// A template as the buffer's namespace would admit it, by a dry run. So placeholders go nowhere that the author's pods
+    /// could not, and the priority is known.
+    pub(super) async fn admit(
+        &self,
+        namespace: &str,
+        chunk: Chunk,
+        previous: Option<&Chunk>,
+    ) -> Result<Result<Chunk, String>, ClusterError> {
+        let spec = match previous.filter(|own| own.template == chunk.template) {
+            _ if chunk.template.is_null() => return Ok(Ok(chunk)),
+            Some(previous) => previous.spec.clone(),
+            None => {
+                let (metadata, mut spec) =
+                    (json!({"generateName": "buffer-", "namespace": namespace}), chunk.template.clone());
+                // What is kept of a template has no images or volume sources, so its containers are a placeholder's.
+                let placeholder = self.pause().await?;
+                let pause = |own: &Value| {
+                    let mut container = placeholder.clone();
+                    for field in ["name", "resources", "restartPolicy"] {
+                        container[field] = own[field].clone();
+                    }
+                    container
+                };
+                for list in ["containers", "initContainers"] {
+                    spec[list] = spec[list].items().iter().map(pause).collect();
+                }
+                (spec["volumes"], spec["hostNetwork"]) = (Value::Null, Value::Null);
+                let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+                match self.cluster.create(pod, Write::DryRun).await {
+                    Ok(mut pod) => pod["spec"].take(),
+                    Err(error @ ClusterError::Unreachable(_)) => return Err(error),
+                    Err(cause) => return Ok(Err(format!("Such a pod would be refused: {cause}."))),
+                }
+            }
+        };
+        Ok(Ok(Chunk { template: chunk.template, ..Chunk::new(&spec, chunk.replicas, chunk.generation) }))
+    }
+}

@@ -1,0 +1,162 @@
+//! From what people type to a CapacityBuffer and its PodTemplate, and back.
+
+use plimsoll_changes::objects::{Path, set};
+use plimsoll_cluster::{Json, Kind};
+use plimsoll_engine::typed;
+use plimsoll_model::{AppError, AppResult, BUFFER_PLAN, BufferForm, Field};
+use serde_json::{Value, json};
+
+use super::chunk::workload_of;
+use super::resource::Plan;
+use super::schedule;
+
+const USUAL_KINDS: [&str; 3] = ["Deployment", "StatefulSet", "ReplicaSet"];
+
+fn path(pointer: &str) -> Path {
+    pointer.split('>').map(str::to_owned).collect()
+}
+
+/// All that the form sets. Other limits and fields of an existing buffer stay.
+pub fn paths() -> Vec<Path> {
+    let plan = format!("metadata>annotations>{BUFFER_PLAN}");
+    [
+        "spec>scalableRef",
+        "spec>podTemplateRef",
+        "spec>replicas",
+        "spec>percentage",
+        "spec>limits>cpu",
+        "spec>limits>memory",
+        &plan,
+    ]
+    .map(path)
+    .into()
+}
+
+fn invalid<T>(message: impl Into<String>) -> AppResult<T> {
+    Err(AppError::Invalid(message.into()))
+}
+
+fn name(what: &str, text: &str) -> AppResult<String> {
+    let name = text.trim().to_lowercase();
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if is_plain && name.len() <= 253 {
+        Ok(name)
+    } else {
+        invalid(format!("The {what} must be made of letters, digits, - and dots, and not be empty."))
+    }
+}
+
+fn whole(what: &str, text: &str) -> AppResult<Option<u16>> {
+    let digits = Some(text.trim().trim_end_matches('%').trim()).filter(|own| !own.is_empty());
+    digits
+        .map(str::parse)
+        .transpose()
+        .or_else(|_| invalid(format!("The {what} must be a whole number up to 65535, not {text:?}.")))
+}
+
+fn quantity(field: Field, text: &str) -> AppResult<Option<String>> {
+    typed::parse(field, text).or_else(|why| invalid(format!("{why}.")))
+}
+
+fn reference(text: &str) -> AppResult<Value> {
+    let (kind, own) = text.trim().split_once(['/', ' ']).unwrap_or(("Deployment", text));
+    let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
+    match USUAL_KINDS.into_iter().find(|usual| usual.eq_ignore_ascii_case(kind) && ["", "apps"].contains(&group)) {
+        Some(kind) => Ok(json!({"apiGroup": "apps", "kind": kind, "name": name("workload's name", own)?})),
+        None if group.is_empty() => invalid(format!("Give the API group of {kind}, as in Rollout.argoproj.io/web.")),
+        None => Ok(json!({"apiGroup": group, "kind": kind, "name": name("workload's name", own)?})),
+    }
+}
+
+fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option<Value>> {
+    let requests = match (quantity(Field::CpuRequest, &form.cpu)?, quantity(Field::MemoryRequest, &form.memory)?) {
+        (None, None) => return Ok(None),
+        (Some(cpu), Some(memory)) => json!({"cpu": cpu, "memory": memory}),
+        _ => return invalid("A new pod template needs both CPU and memory."),
+    };
+    let pair = |pair: &str| pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()));
+    let selector: Option<Value> =
+        form.node_selector.split(',').filter(|own| !own.trim().is_empty()).map(pair).collect();
+    let Some(selector) = selector else { return invalid("Write the node selector as key=value, separated by commas.") };
+    let mut spec = json!({"containers": [{"name": "chunk", "image": image, "resources": {"requests": requests}}]});
+    set(&mut spec, &path("nodeSelector"), if selector == json!({}) { Value::Null } else { selector });
+    Ok(Some(json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": {"spec": spec}})))
+}
+
+/// The template, and the paths at which the form sets one that exists. Everything else in that one is its owner's.
+pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Value, Vec<Path>)> {
+    let Some(live) = live else { return Ok((wanted, Vec::new())) };
+    let [container] = live["template"]["spec"]["containers"].items() else {
+        return invalid(format!(
+            "PodTemplate {} has several containers. Leave CPU and memory empty to use it as it is, or name a new template.",
+            live.name()
+        ));
+    };
+    let spec = &mut wanted["template"]["spec"];
+    spec["containers"][0]["name"] = container["name"].clone();
+    let requests = format!("template>spec>containers>[{}]>resources>requests", container["name"].text());
+    let mut paths = vec![path(&format!("{requests}>cpu")), path(&format!("{requests}>memory"))];
+    paths.extend(spec.get("nodeSelector").map(|_| path("template>spec>nodeSelector")));
+    Ok((wanted, paths))
+}
+
+/// The buffer, and the PodTemplate if the form describes one. A plain count is still to be filled in.
+pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value, Option<Value>)> {
+    let (namespace, own) = (name("namespace", &form.namespace)?, name("name", &form.name)?);
+    let (replicas, percentage) = (whole("number of chunks", &form.replicas)?, whole("percentage", &form.percentage)?);
+    let template_name =
+        if form.template.trim().is_empty() { own.clone() } else { name("template's name", &form.template)? };
+    let template = template(form, json!({"name": template_name, "namespace": namespace}), image)?;
+    let mut buffer = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": own, "namespace": namespace}, "spec": {}});
+    match (form.workload.trim(), template.is_some() || !form.template.trim().is_empty()) {
+        ("", true) if percentage.is_some() => return invalid("A percentage needs a workload to be a percentage of."),
+        ("", true) => buffer["spec"]["podTemplateRef"] = json!({"name": template_name}),
+        ("", false) | (_, true) => {
+            return invalid("Give a chunk its shape by a workload or by a pod template, and not both.");
+        }
+        (workload, false) => buffer["spec"]["scalableRef"] = reference(workload)?,
+    }
+    let limits = [
+        ("cpu", quantity(Field::CpuLimit, &form.limit_cpu)?),
+        ("memory", quantity(Field::MemoryLimit, &form.limit_memory)?),
+    ];
+    let is_scheduled = !schedule::parse(&form.schedules).map_err(AppError::Invalid)?.is_empty();
+    if replicas.or(percentage).is_none() && !is_scheduled && (form.plain || limits.iter().all(|own| own.1.is_none())) {
+        return invalid("It has no size: give a number of chunks, a percentage, a schedule or a limit.");
+    }
+    let plan = (form.plain || is_scheduled).then(|| {
+        json!(Plan { replicas, percentage, schedules: form.schedules.trim().replace("\r\n", "\n") }).to_string()
+    });
+    set(&mut buffer, &path("spec>replicas"), json!(replicas));
+    set(&mut buffer, &path("spec>percentage"), json!(percentage.filter(|_| plan.is_none())));
+    set(&mut buffer, &path(&format!("metadata>annotations>{BUFFER_PLAN}")), json!(plan));
+    limits.into_iter().for_each(|(name, value)| set(&mut buffer, &path(&format!("spec>limits>{name}")), json!(value)));
+    Ok((buffer, template))
+}
+
+pub fn of(buffer: &Value) -> BufferForm {
+    let (spec, plan) = (&buffer["spec"], Plan::of(buffer).ok().flatten());
+    let text = |value: &Value| {
+        value.as_str().map_or_else(|| value.as_number().map(ToString::to_string).unwrap_or_default(), str::to_owned)
+    };
+    let size = plan.as_ref().map_or(spec.clone(), |own| json!(own));
+    let group = Some(spec["scalableRef"]["apiGroup"].text())
+        .filter(|own| !["", "apps"].contains(own))
+        .map(|own| format!(".{own}"));
+    BufferForm {
+        namespace: buffer.namespace().into(),
+        name: buffer.name().into(),
+        workload: workload_of(buffer)
+            .map(|id| format!("{}{}/{}", id.kind, group.unwrap_or_default(), id.name))
+            .unwrap_or_default(),
+        template: text(&spec["podTemplateRef"]["name"]),
+        replicas: text(&size["replicas"]),
+        percentage: text(&size["percentage"]),
+        limit_cpu: text(&spec["limits"]["cpu"]),
+        limit_memory: text(&spec["limits"]["memory"]),
+        plain: plan.is_some(),
+        schedules: text(&size["schedules"]),
+        ..BufferForm::default()
+    }
+}

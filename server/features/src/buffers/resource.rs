@@ -1,0 +1,80 @@
+//! Reading CapacityBuffer objects, and telling who acts on them.
+
+use plimsoll_cluster::{Json, Kind, SectionState, Sections, counts};
+use plimsoll_engine::buffer::{Rule, Size};
+use plimsoll_model::{BUFFER_PLAN, Provider};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::schedule;
+
+pub const ACTIVE: &str = "buffer.x-k8s.io/active-capacity";
+const AUTOSCALER_REASONS: [&str; 7] = [
+    "AttributesSetSuccessfully",
+    "atrtibutesSetSuccessfully",
+    "error",
+    "FakePodsInjected",
+    "BufferIsEmpty",
+    "FailedToGetPodTemplate",
+    "FailedToMakeFakePods",
+];
+const KARPENTER_REASONS: [&str; 7] = [
+    "Resolved",
+    "PodTemplateNotFound",
+    "ScalableRefNotFound",
+    "ResolutionFailed",
+    "FitsExistingCapacity",
+    "RequiresNewCapacity",
+    "BufferEmpty",
+];
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub replicas: Option<u16>,
+    pub percentage: Option<u16>,
+    pub schedules: String,
+}
+
+impl Plan {
+    pub fn of(buffer: &Value) -> Result<Option<Self>, String> {
+        let text = buffer["metadata"]["annotations"][BUFFER_PLAN].as_str();
+        text.map(serde_json::from_str)
+            .transpose()
+            .map_err(|cause| format!("The annotation {BUFFER_PLAN} cannot be read: {cause}."))
+    }
+
+    /// The largest of its replicas, its share of the workload and the schedules that are on.
+    pub fn count(&self, workload: Option<usize>, now: i64) -> Result<usize, String> {
+        let share =
+            self.percentage.zip(workload).map(|(percent, replicas)| (usize::from(percent) * replicas).div_ceil(100));
+        let scheduled = schedule::chunks_at(&schedule::parse(&self.schedules)?, now);
+        Ok([self.replicas.map(usize::from), share, scheduled].into_iter().flatten().max().unwrap_or(0))
+    }
+}
+
+pub fn size(buffer: &Value) -> Size {
+    let [replicas, percentage] =
+        ["replicas", "percentage"].map(|name| buffer["spec"][name].count().map(|own| own as usize));
+    Size { replicas, percentage, limits: counts(&buffer["spec"]["limits"]) }
+}
+
+/// The newest version that the cluster serves.
+pub fn served(sections: &Sections) -> Option<Kind> {
+    Kind::BUFFERS.into_iter().find(|kind| sections.state(kind) == Some(&SectionState::Synced))
+}
+
+/// A CRD proves nothing, since both autoscalers ship with buffers off. Their reasons in a status do.
+pub fn native(buffers: &[Value]) -> Option<Provider> {
+    let reasons = || buffers.iter().flat_map(|own| own["status"]["conditions"].items()).map(|own| own["reason"].text());
+    let known = [(KARPENTER_REASONS, Provider::Karpenter), (AUTOSCALER_REASONS, Provider::ClusterAutoscaler)];
+    known.into_iter().find(|(own, _)| reasons().any(|reason| own.contains(&reason))).map(|own| own.1)
+}
+
+pub fn rule(provider: Provider) -> Rule {
+    match provider {
+        Provider::Karpenter => Rule::Karpenter,
+        Provider::ClusterAutoscaler => Rule::ReleasedAutoscaler,
+        Provider::Plimsoll | Provider::Nobody => Rule::Documented,
+    }
+}

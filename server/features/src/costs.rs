@@ -1,0 +1,84 @@
+//! The prices that savings are valued at: from flags, else saved in the dashboard, else examples.
+
+use async_trait::async_trait;
+use plimsoll_common::clock::Clock;
+use plimsoll_common::{input, internal};
+use plimsoll_model::services::Pricing;
+use plimsoll_model::{AppError, AppResult, AuditEntry, Caller, PriceOrigin, Prices, Role};
+use plimsoll_store::{Batch, Store, audit};
+use plimsoll_usage::Instance;
+use tokio::sync::watch;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Prices")]
+pub struct PriceOptions {
+    /// What one core costs for an hour
+    #[arg(long, env = "PLIMSOLL_CPU_PRICE", value_name = "PRICE", value_parser = Prices::parse_price, requires = "memory_price")]
+    cpu_price: Option<f64>,
+    /// What one GiB costs for an hour
+    #[arg(long, env = "PLIMSOLL_MEMORY_PRICE", value_name = "PRICE", value_parser = Prices::parse_price, requires = "cpu_price")]
+    memory_price: Option<f64>,
+    /// The currency of those prices [default: USD]
+    #[arg(long, env = "PLIMSOLL_CURRENCY", value_name = "CODE", value_parser = Prices::parse_currency, requires = "cpu_price")]
+    currency: Option<String>,
+}
+
+pub struct PriceBook {
+    store: Store,
+    clock: Clock,
+    prices: watch::Sender<Prices>,
+}
+
+impl PriceBook {
+    pub async fn open(Instance { store, clock, .. }: &Instance, options: &PriceOptions) -> anyhow::Result<Self> {
+        let prices = match options.cpu_price.zip(options.memory_price) {
+            Some((core_hour, gib_hour)) => {
+                let currency = options.currency.clone().unwrap_or(Prices::default().currency);
+                Prices { core_hour, gib_hour, currency, origin: PriceOrigin::Flags }
+            }
+            None => store.get("").await?.unwrap_or_default(),
+        };
+        Ok(Self { store: store.clone(), clock: clock.clone(), prices: watch::Sender::new(prices) })
+    }
+
+    pub async fn reload(&self) -> anyhow::Result<()> {
+        if self.prices().origin != PriceOrigin::Flags {
+            let before = self.prices();
+            let stored = self.store.get("").await?.unwrap_or_default();
+            // Prices that were saved here meanwhile are newer.
+            self.prices.send_modify(|own| {
+                if *own == before {
+                    *own = stored
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Pricing for PriceBook {
+    fn prices(&self) -> Prices {
+        self.prices.borrow().clone()
+    }
+
+    async fn save(&self, caller: &Caller, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()> {
+        input::require_everywhere(caller, Role::Admin)?;
+        if self.prices().origin == PriceOrigin::Flags {
+            return Err(AppError::Forbidden("Prices were set with --cpu-price and --memory-price.".into()));
+        }
+        let prices = Prices {
+            core_hour: Prices::parse_price(core_hour).map_err(AppError::Invalid)?,
+            gib_hour: Prices::parse_price(gib_hour).map_err(AppError::Invalid)?,
+            currency: Prices::parse_currency(currency).map_err(AppError::Invalid)?,
+            origin: PriceOrigin::Saved,
+        };
+        let describe =
+            |own: &Prices| format!("{} a core and {} a GiB, in {}", own.core_hour, own.gib_hour, own.currency);
+        let entry = audit::entry(&self.clock, caller, "prices.saved", "prices");
+        let entry = AuditEntry { before: describe(&self.prices()), after: describe(&prices), ..entry };
+        self.store.commit(Batch::default().put(&prices).audit(entry)).await.map_err(internal)?;
+        self.prices.send_replace(prices);
+        Ok(())
+    }
+}

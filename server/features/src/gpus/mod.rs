@@ -1,0 +1,90 @@
+//! GPUs: their slices, the profile that each container needs, and layouts. docs/gpus.md has the rules.
+
+mod board;
+mod checking;
+mod fencing;
+mod following;
+mod groups;
+mod in_memory;
+mod kind;
+pub mod mig_config;
+mod mig_entries;
+mod proposing;
+mod rechecking;
+mod repartitioning;
+pub mod replacement;
+pub mod slicers;
+mod survey;
+mod views;
+
+use std::sync::Arc;
+
+pub use kind::GpuKind;
+use plimsoll_changes::ChangeService;
+use plimsoll_cluster::Cluster;
+use plimsoll_engine::mig::sizing::DEFAULT_MARGIN_PERCENT;
+use plimsoll_model::{AppResult, Basis};
+use plimsoll_usage::Instance;
+pub use repartitioning::unguarding;
+use survey::Survey;
+use tokio::sync::Mutex;
+
+use crate::automation::recommender::AutomationOptions;
+use crate::nodes::NodePlanner;
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "GPUs")]
+pub struct GpuOptions {
+    /// What a slice's memory must have to spare above the peak
+    #[arg(long, env = "PLIMSOLL_GPU_MEMORY_MARGIN_PERCENT", value_name = "PERCENT", default_value_t = DEFAULT_MARGIN_PERCENT, value_parser = clap::value_parser!(u8).range(0..=100))]
+    gpu_memory_margin_percent: u8,
+}
+
+/// Reads GPUs, and writes nothing to the cluster.
+pub struct GpuSurveyor {
+    instance: Arc<Instance>,
+    options: GpuOptions,
+    kept: Mutex<Vec<Arc<Survey>>>,
+}
+
+impl GpuSurveyor {
+    pub fn new(instance: Arc<Instance>, options: GpuOptions) -> Self {
+        Self { instance, options, kept: Mutex::default() }
+    }
+
+    pub async fn survey(&self, basis: Basis) -> AppResult<Arc<Survey>> {
+        let mut kept = self.kept.lock().await;
+        let results = self.instance.results()?;
+        kept.retain(|own| own.results.generation == results.generation);
+        if let Some(own) = kept.iter().find(|own| own.basis == basis) {
+            return Ok(own.clone());
+        }
+        let survey = Arc::new(
+            Survey::new(&self.instance, results, basis, &self.options).await.map_err(plimsoll_common::internal)?,
+        );
+        kept.push(survey.clone());
+        Ok(survey)
+    }
+}
+
+pub struct GpuService {
+    instance: Arc<Instance>,
+    cluster: Arc<dyn Cluster>,
+    changes: Arc<ChangeService>,
+    planner: GpuSurveyor,
+    fleet: Arc<NodePlanner>,
+    automation: AutomationOptions,
+}
+
+impl GpuService {
+    pub fn new(
+        instance: Arc<Instance>,
+        cluster: Arc<dyn Cluster>,
+        changes: Arc<ChangeService>,
+        planner: GpuSurveyor,
+        fleet: Arc<NodePlanner>,
+        automation: AutomationOptions,
+    ) -> Self {
+        Self { instance, cluster, changes, planner, fleet, automation }
+    }
+}

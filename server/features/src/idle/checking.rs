@@ -1,0 +1,135 @@
+//! Proposing and checking a shutdown, or the waking after one.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use plimsoll_changes::{Change, ChangeContext, ChangeService, ObjectRules, Reviewed};
+use plimsoll_common::clock;
+use plimsoll_engine::inventory::{Inventory, Workload};
+use plimsoll_engine::time::slot_start;
+use plimsoll_model::Outcome::{Block, Pass, Warn};
+use plimsoll_model::{
+    Action, AppResult, Basis, Caller, CheckKind, Disruption, IdleSettings, Item, ItemState, LeftOut, Review, Role,
+    format,
+};
+use plimsoll_store::Batch;
+use plimsoll_usage::{Instance, Results};
+use serde_json::Value;
+
+use super::ledger::{Entry, days, evidence, why_too_soon};
+use super::switch::{Switchboard, address_of};
+
+const FRESH_SECONDS: i64 = 20 * 60;
+
+/// An approver's waking needs no second review, since it restores what was there.
+pub async fn propose_switching(
+    instance: &Instance,
+    changes: &ChangeService,
+    caller: &Caller,
+    title: String,
+    items: Vec<Item>,
+    left_out: Vec<LeftOut>,
+) -> AppResult<u64> {
+    let mut change = Change { wave_size: items.len(), ..changes.blank(caller, Basis::default(), items, left_out) };
+    change.summary.title = title;
+    changes.check(&mut change, |_| true).await?;
+    plimsoll_changes::proposing::leave_out(&mut change, |own| Some(own.blocker()?.message.clone()))?;
+    let mut batch = Batch::default();
+    let id = changes.stage(caller, &mut change, &mut batch).await?;
+    instance.store.commit(&batch).await.map_err(plimsoll_common::internal)?;
+    if change.items.iter().all(|own| own.action == Action::Wake && caller.can(Role::Approver, &own.workload.namespace))
+    {
+        let mut batch = Batch::default();
+        change.summary.approver = Some(caller.name.clone());
+        change.log(&mut batch, &instance.clock, caller, "approved", "An approver's waking needs no second review.");
+        changes.commit(&mut change, batch, 1).await?;
+    }
+    Ok(id)
+}
+
+/// By the newest usage, since the list may be an hour old and the approval days.
+pub(super) async fn review_shutdowns(
+    context: &ChangeContext,
+    change: &mut Change,
+    inventory: &Inventory,
+    results: &Results,
+) -> Result<Vec<Option<Review>>> {
+    if change.action() == Action::Wake {
+        return Ok(vec![None; change.items.len()]);
+    }
+    let (store, sections, now) =
+        (&context.instance.store, context.instance.cache.read().clone(), context.instance.now());
+    let (settings, board) = (store.get::<IdleSettings>("").await?.unwrap_or_default(), Switchboard::new(&sections));
+    let proposed_at = if context.instance.is_live() { clock::seconds(&change.summary.created_at) } else { now };
+    let mut reviews = Vec::new();
+    for item in &mut change.items {
+        let Some(workload) = inventory.workloads.get(&item.workload) else {
+            reviews.push(Some(Review::new(CheckKind::Idle, Block, "Plimsoll no longer sees this workload.")));
+            continue;
+        };
+        let (entry, _) = Entry::current(store, results, &item.workload).await?;
+        let (quiet, horizon) = (entry.quiet(&settings, now), results.horizon(&item.workload.namespace));
+        let too_soon = quiet.as_ref().and_then(|own| why_too_soon(own, &horizon, proposed_at));
+        let (object, pods) = (
+            sections.object(&address_of(workload)).unwrap_or_default(),
+            workload.active_pods().filter(|_| !workload.runs_to_completion()).collect::<Vec<_>>(),
+        );
+        let (outcome, message) = match (board.obstacle(workload, &settings), quiet) {
+            (Some(why), _) => (Block, why),
+            _ if object.is_null() => (Block, "It cannot be read.".into()),
+            _ if object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" => {
+                (Block, "Its claims are deleted when it is scaled down.".into())
+            }
+            _ if workload.runs_to_completion() => {
+                (Warn, "A CronJob is never known to be idle. Its runs stop until it is woken.".into())
+            }
+            (_, None) => (Block, "It has been active since this was proposed, or its usage is missing.".into()),
+            _ if too_soon.is_some() => (Block, too_soon.unwrap_or_default()),
+            (_, Some(quiet)) if now - slot_start(quiet.slots.end) > FRESH_SECONDS => {
+                (Block, "Its usage of the last 20 minutes is missing.".into())
+            }
+            (_, Some(quiet)) => {
+                let message = format!(
+                    "It has been idle for {}. {}",
+                    format::count(days(&quiet) as usize, "day"),
+                    evidence(&quiet)
+                );
+                (Pass, message)
+            }
+        };
+        reviews.push(Some(Review::new(CheckKind::Idle, outcome, message)));
+        item.freed = pods.iter().map(|pod| pod.shape.requests()).sum();
+        let summary = format!("{} to stop.", format::count(pods.len(), "pod"));
+        item.disruption =
+            Disruption { summary, count: pods.len(), pods: pods.iter().take(12).map(|pod| pod.name.clone()).collect() };
+    }
+    Ok(reviews)
+}
+
+pub struct ShutdownRules;
+
+#[async_trait]
+impl ObjectRules for ShutdownRules {
+    async fn review(&self, reviewed: &Reviewed<'_>, change: &mut Change) -> Result<Vec<Option<Review>>> {
+        review_shutdowns(reviewed.context, change, reviewed.inventory, reviewed.results).await
+    }
+
+    fn uptake(&self, pass: &mut plimsoll_changes::Pass<'_>, index: usize, _: &Value) -> (ItemState, String) {
+        let inventory = pass.inventory();
+        let item = &pass.change.items[index];
+        switched(inventory.workloads.get(&item.workload), item.action == Action::ShutDown)
+    }
+}
+
+fn switched(workload: Option<&Workload>, is_off: bool) -> (ItemState, String) {
+    let Some(own) = workload.filter(|own| !own.runs_to_completion()) else {
+        return (ItemState::Verified, "It is in force.".into());
+    };
+    match (is_off, own.active_pods().count(), own.ready_pods()) {
+        (true, 0, _) => (ItemState::Verified, "Its pods are gone.".into()),
+        (true, left, _) => (ItemState::Dormant, format!("{} still to stop.", format::count(left, "pod"))),
+        (_, _, ready) if ready >= own.replicas().max(1) => {
+            (ItemState::Verified, format!("Seen on {}.", format::count(ready, "ready pod")))
+        }
+        (_, _, ready) => (ItemState::Dormant, format!("{ready} of its pods are ready.")),
+    }
+}

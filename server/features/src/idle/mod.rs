@@ -1,0 +1,234 @@
+//! Idle workloads: finding them, shutting them down and waking them. docs/idle.md has the rules.
+
+pub mod checking;
+pub mod ledger;
+pub mod switch;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ledger::{Entry, Ledger, days, evidence, is_standing, why_too_soon};
+use plimsoll_changes::{ChangeService, item_for, reconciler};
+use plimsoll_cluster::Cluster;
+use plimsoll_common::{clock, input, internal};
+use plimsoll_engine::inventory::Workload;
+use plimsoll_engine::time::slot_start;
+use plimsoll_model::services::{Idleness, Pricing};
+use plimsoll_model::{
+    Action, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, IdleList, IdleQuery, IdleRow, IdleSettings, Item,
+    LeftOut, Paged, Role, ShutdownProposal, WorkloadId, format,
+};
+use plimsoll_store::{Batch, audit};
+use plimsoll_usage::Instance;
+use switch::Switchboard;
+use tokio::sync::Mutex;
+
+const MOST_WORKLOADS: usize = 500;
+
+pub struct IdleService {
+    instance: Arc<Instance>,
+    cluster: Arc<dyn Cluster>,
+    changes: Arc<ChangeService>,
+    pricing: Arc<dyn Pricing>,
+    ledger: Mutex<Ledger>,
+}
+
+fn is_in(namespace: &str, id: &WorkloadId) -> bool {
+    namespace.trim().is_empty() || namespace.trim().eq_ignore_ascii_case(&id.namespace)
+}
+
+impl IdleService {
+    pub fn new(
+        instance: Arc<Instance>,
+        cluster: Arc<dyn Cluster>,
+        changes: Arc<ChangeService>,
+        pricing: Arc<dyn Pricing>,
+    ) -> Self {
+        Self { instance, cluster, changes, pricing, ledger: Default::default() }
+    }
+
+    pub async fn settings(&self) -> AppResult<IdleSettings> {
+        Ok(self.instance.store.get("").await.map_err(internal)?.unwrap_or_default())
+    }
+
+    /// The dearest first, and how many workloads cannot be told. The notifier's calls keep the records current.
+    pub async fn rows(
+        &self,
+        caller: &Caller,
+        namespace: &str,
+        min_days: Option<f64>,
+    ) -> AppResult<(Vec<IdleRow>, usize)> {
+        let least = Some(min_days.unwrap_or(1.0))
+            .filter(|own| *own >= 0.0)
+            .ok_or_else(|| AppError::Invalid("The days must be 0 or more.".into()))?
+            .max(1.0);
+        let (instance, settings, prices) = (&self.instance, self.settings().await?, self.pricing.prices());
+        let (mut ledger, results) = (self.ledger.lock().await, instance.results()?);
+        ledger.refresh(&instance.store, &results, instance.clock.now()).await.map_err(internal)?;
+        let (board, now) = (Switchboard::new(&instance.cache.read()), instance.now());
+        let shown = ledger.entries.iter();
+        let shown: Vec<_> =
+            shown.filter(|(id, _)| is_in(namespace, id) && caller.can(Role::Viewer, &id.namespace)).collect();
+        let row = |&(id, entry): &(&WorkloadId, &Entry)| {
+            let quiet = entry.quiet(&settings, now).filter(|own| days(own) >= least)?;
+            let (workload, row) =
+                (results.inventory.workloads.get(id)?, &results.assessments.get(id)?.rows[&Basis::default()]);
+            Some(IdleRow {
+                id: workload.id.clone(),
+                idle_since: clock::moment(slot_start(quiet.slots.start)),
+                idle_days: (days(&quiet) * 10.0).floor() / 10.0,
+                evidence: evidence(&quiet),
+                pods: row.pods,
+                requested: row.totals.requested,
+                monthly_cost: prices.per_month(row.totals.requested),
+                kept_because: board
+                    .obstacle(workload, &settings)
+                    .or_else(|| why_too_soon(&quiet, &results.horizon(&id.namespace), now)),
+            })
+        };
+        let mut rows: Vec<_> = shown.iter().filter_map(row).collect();
+        rows.sort_by(|a, b| b.monthly_cost.total_cmp(&a.monthly_cost));
+        Ok((rows, shown.iter().filter(|own| !own.1.is_measured(now)).count()))
+    }
+
+    /// The inner error is why it cannot be switched.
+    async fn item(
+        &self,
+        board: &Switchboard,
+        workload: &Workload,
+        action: Action,
+    ) -> AppResult<Result<Item, &'static str>> {
+        let Some(live) = self.changes.live(&board.address(workload)).await? else {
+            return Ok(Err("It no longer exists."));
+        };
+        let is_exported = reconciler(&live, None).is_some() || self.cluster.is_read_only();
+        let delivery = if is_exported { Delivery::Export } else { Delivery::Apply };
+        let turn = if action == Action::Wake { switch::turn_on } else { switch::turn_off };
+        Ok(turn(&live)
+            .map(|operation| Item { workload: workload.id.clone(), delivery, ..item_for(action, &live, operation) })
+            .ok_or("It is in that state already."))
+    }
+}
+
+#[async_trait]
+impl Idleness for IdleService {
+    async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList> {
+        let ((rows, unmeasured), settings) =
+            (self.rows(caller, &query.namespace, query.min_days).await?, self.settings().await?);
+        let (results, sections) = (self.instance.results()?, self.instance.cache.read().clone());
+        let board = Switchboard::new(&sections);
+        let resting = results.inventory.workloads.values().filter(|own| {
+            !is_standing(own) && is_in(&query.namespace, &own.id) && caller.can(Role::Viewer, &own.id.namespace)
+        });
+        let shut_down = resting
+            .filter(|own| sections.object(&board.address(own)).is_some_and(|object| switch::is_shut_down(&object)));
+        Ok(IdleList {
+            monthly_cost: rows.iter().map(|own| own.monthly_cost).sum::<f64>() + 0.0,
+            rows: Paged::of(rows.into_iter(), query.page),
+            shut_down: shut_down.map(|own| own.id.clone()).collect(),
+            prices: self.pricing.prices(),
+            unmeasured,
+            settings,
+        })
+    }
+
+    async fn propose_shutdown(
+        &self,
+        caller: &Caller,
+        ShutdownProposal { namespace, min_days, workloads, suspend_cron_jobs }: ShutdownProposal,
+    ) -> AppResult<u64> {
+        match namespace.trim() {
+            "" if suspend_cron_jobs => {
+                return Err(AppError::Invalid("Name the namespace whose CronJobs are to be suspended.".into()));
+            }
+            "" => input::require_somewhere(caller, Role::Proposer)?,
+            name => input::require(caller, Role::Proposer, &name.to_lowercase())?,
+        }
+        if workloads.as_ref().is_some_and(Vec::is_empty) {
+            return Err(AppError::Invalid("No workload is selected.".into()));
+        }
+        let workloads = workloads.unwrap_or_default();
+        workloads.iter().try_for_each(|id| input::require(caller, Role::Proposer, &id.namespace))?;
+        let ((rows, _), settings, results) =
+            (self.rows(caller, &namespace, min_days).await?, self.settings().await?, self.instance.results()?);
+        let mut kept: BTreeMap<_, _> =
+            rows.iter().filter_map(|own| Some((own.id.clone(), own.kept_because.clone()?))).collect();
+        let mut ids: Vec<_> = rows
+            .into_iter()
+            .map(|own| own.id)
+            .filter(|id| caller.can(Role::Proposer, &id.namespace) && (workloads.is_empty() || workloads.contains(id)))
+            .collect();
+        ids.extend(
+            results
+                .assessments
+                .keys()
+                .filter(|id| suspend_cron_jobs && id.kind == "CronJob" && is_in(&namespace, id))
+                .cloned(),
+        );
+        if ids.len().max(workloads.len()) > MOST_WORKLOADS {
+            return Err(AppError::Invalid(format!(
+                "A shutdown takes at most {MOST_WORKLOADS} workloads. Name a namespace."
+            )));
+        }
+        let busy = workloads.into_iter().filter(|id| !ids.contains(id));
+        let mut left_out: Vec<_> = busy
+            .map(|workload| LeftOut { workload, reason: "It is not known to have been idle that long.".into() })
+            .collect();
+        let (board, mut items) = (Switchboard::new(&self.instance.cache.read()), Vec::new());
+        for id in ids {
+            let Some(workload) = results.inventory.workloads.get(&id) else { continue };
+            let item = match board.obstacle(workload, &settings).or(kept.remove(&id)) {
+                Some(why) => Err(why),
+                None => self.item(&board, workload, Action::ShutDown).await?.map_err(String::from),
+            };
+            item.map_or_else(|reason| left_out.push(LeftOut { workload: id, reason }), |own| items.push(own));
+        }
+        let title = match (&items[..], left_out.first()) {
+            ([], None) => {
+                return Err(AppError::Invalid("No workload that you may change has been idle that long.".into()));
+            }
+            ([], Some(own)) => {
+                return Err(AppError::Invalid(format!("Nothing can be shut down. {}: {}", own.workload, own.reason)));
+            }
+            ([only], _) => format!("Shut down {}", only.workload),
+            (many, _) => format!("Shut down {}", format::count(many.len(), "workload")),
+        };
+        checking::propose_switching(&self.instance, &self.changes, caller, title, items, left_out).await
+    }
+
+    async fn wake(&self, caller: &Caller, id: &WorkloadId) -> AppResult<u64> {
+        input::require(caller, Role::Proposer, &id.namespace)?;
+        let (results, board) = (self.instance.results()?, Switchboard::new(&self.instance.cache.read()));
+        let workload =
+            results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
+        let item = self
+            .item(&board, workload, Action::Wake)
+            .await?
+            .map_err(|_| AppError::Conflict(format!("Plimsoll has not shut {id} down.")))?;
+        checking::propose_switching(&self.instance, &self.changes, caller, format!("Wake {id}"), vec![item], Vec::new())
+            .await
+    }
+
+    async fn save_settings(&self, caller: &Caller, mut settings: IdleSettings) -> AppResult<IdleSettings> {
+        input::require_everywhere(caller, Role::Admin)?;
+        let bounds = [
+            ("CPU", settings.cpu_cores, 1.0),
+            ("network", settings.network_bytes_per_second, 1e7),
+            ("GPU", settings.gpu_percent, 50.0),
+            ("days", settings.notify_days.into(), 366.0),
+        ];
+        if let Some((name, _, most)) = bounds.into_iter().find(|&(_, value, most)| !(0.0..=most).contains(&value)) {
+            return Err(AppError::Invalid(format!("The {name} threshold must be from 0 to {most}.")));
+        }
+        settings.protected_namespaces = input::patterns(&settings.protected_namespaces)?;
+        let (instance, describe) = (&self.instance, |own: &IdleSettings| serde_json::json!(own).to_string());
+        let entry = AuditEntry {
+            before: describe(&self.settings().await?),
+            after: describe(&settings),
+            ..audit::entry(&instance.clock, caller, "idle.settings-saved", "Idle settings")
+        };
+        instance.store.commit(Batch::default().put(&settings).audit(entry)).await.map_err(internal)?;
+        Ok(settings)
+    }
+}

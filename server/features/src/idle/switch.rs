@@ -1,0 +1,119 @@
+//! The field that turns a workload off, and why some workloads have none.
+
+use plimsoll_changes::objects::field;
+use plimsoll_cluster::{Address, Json, Kind, Sections, scaled_objects, scaled_target};
+use plimsoll_engine::inventory::Workload;
+use plimsoll_model::{FieldEdit, IdleSettings, Operation, WorkloadId};
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+/// Holds what waking restores.
+const SHUT_DOWN: &str = "plimsoll.io/shut-down-from";
+
+fn is_aimed_at(reference: &Value, kind: &str, name: &str) -> bool {
+    reference["kind"] == kind && reference["name"] == name
+}
+
+pub fn address_of(workload: &Workload) -> Address {
+    let WorkloadId { namespace, kind, name } = workload.id.clone();
+    Address { kind: Kind { api_version: workload.api_version.clone().into(), kind: kind.into() }, namespace, name }
+}
+
+/// The objects that may stand between a workload and its count.
+pub struct Switchboard {
+    scalers: Vec<Value>,
+    autoscalers: Vec<Value>,
+    /// `None` if they cannot be read.
+    scaled_objects: Option<Vec<Value>>,
+}
+
+impl Switchboard {
+    pub fn new(sections: &Sections) -> Self {
+        let [scalers, autoscalers] =
+            [Kind::SCALER, Kind::HPA].map(|kind| sections.objects(&kind).into_iter().flatten().collect());
+        Self { scalers, autoscalers, scaled_objects: scaled_objects(sections) }
+    }
+
+    /// Its Scaler, so that hooks run, or else itself.
+    pub fn address(&self, workload: &Workload) -> Address {
+        let WorkloadId { namespace, kind, name } = &workload.id;
+        let scaler = self
+            .scalers
+            .iter()
+            .find(|own| own.namespace() == namespace && is_aimed_at(&own["spec"]["targetRef"], kind, name));
+        scaler.map_or(address_of(workload), Address::of)
+    }
+
+    /// An ordinary HPA is no obstacle: it rests while its target is at nought.
+    pub fn obstacle(&self, workload: &Workload, settings: &IdleSettings) -> Option<String> {
+        let (id, switch) = (&workload.id, self.address(workload));
+        let hpa = self.autoscalers.iter().find(|own| {
+            own.namespace() == id.namespace
+                && is_aimed_at(&own["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)
+        });
+        let waker = hpa.filter(|own| own.controller().is_some() || own["spec"]["minReplicas"] == 0);
+        let targets = [id.clone(), WorkloadId::new(&id.namespace, &switch.kind.kind, &switch.name)];
+        let keda = self.scaled_objects.iter().flatten().find(|own| targets.contains(&scaled_target(own)));
+        Some(match (waker, workload.owners.last().filter(|_| switch.kind != Kind::SCALER)) {
+            _ if settings.protected_namespaces.iter().any(|own| WildMatch::new(own).matches(&id.namespace)) => {
+                "Its namespace is protected.".into()
+            }
+            _ if workload.opted_out => "It is annotated plimsoll.io/opt-out.".into(),
+            (Some(hpa), _) => format!("HPA {} or its owner would scale it up again. Pause it there.", hpa.name()),
+            (_, Some(owner)) => {
+                format!("{} {} owns it and would scale it up again. Stop it there.", owner.kind, owner.name)
+            }
+            _ if keda.is_some() => format!("ScaledObject {} would scale it up again. Pause it there.", keda?.name()),
+            _ if self.scaled_objects.is_none() => {
+                "KEDA's ScaledObjects cannot be read, and one may scale it up again.".into()
+            }
+            _ if !Kind::CONTROLLERS.contains(&address_of(workload).kind) && id.kind != "Rollout" => {
+                format!("Plimsoll knows no way to stop a {} that deletes nothing.", id.kind)
+            }
+            _ => format!("What is in volume {} would be lost with its pods.", lost_volume(workload)?),
+        })
+    }
+}
+
+/// Suspending a CronJob stops no pod.
+fn lost_volume(workload: &Workload) -> Option<&String> {
+    let local = workload.active_pods().find_map(|pod| pod.local_volume.as_ref());
+    let ephemeral = workload.shapes().find_map(|shape| shape.placement.ephemeral_volumes.first());
+    local.or(ephemeral).filter(|_| !workload.runs_to_completion())
+}
+
+fn mark() -> Vec<String> {
+    ["metadata", "annotations", SHUT_DOWN].map(String::from).into()
+}
+
+fn setting(object: &Value) -> (Vec<String>, Value) {
+    let (name, off) = if object["kind"] == "CronJob" { ("suspend", true.into()) } else { ("replicas", 0.into()) };
+    (vec!["spec".into(), name.into()], off)
+}
+
+pub fn is_shut_down(object: &Value) -> bool {
+    let (path, off) = setting(object);
+    !field(object, &mark()).is_null() && *field(object, &path) == off
+}
+
+fn edit(object: &Value, value: Value, marked: Value) -> Operation {
+    let edit = |(path, after): (Vec<String>, _)| FieldEdit { before: field(object, &path).clone(), path, after };
+    Operation::Edit { fields: [(setting(object).0, value), (mark(), marked)].map(edit).into() }
+}
+
+/// `None` if it is off already.
+pub fn turn_off(object: &Value) -> Option<Operation> {
+    let (path, off) = setting(object);
+    let now = Some(field(object, &path).clone()).filter(|own| !own.is_null()).unwrap_or(if off == true {
+        false.into()
+    } else {
+        1.into()
+    });
+    (now != off).then(|| edit(object, off, now.to_string().into()))
+}
+
+pub fn turn_on(object: &Value) -> Option<Operation> {
+    let earlier: Value = field(object, &mark()).text().parse().ok()?;
+    (is_shut_down(object) && (earlier == false || earlier.count().is_some()))
+        .then(|| edit(object, earlier, Value::Null))
+}

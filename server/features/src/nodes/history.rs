@@ -1,0 +1,142 @@
+//! What is allocatable, requested and taken on the cluster, each pool and each node, noted every five minutes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use charming::element::{LineStyle, LineStyleType, Symbol};
+use futures::FutureExt;
+use plimsoll_common::internal;
+use plimsoll_common::supervisor::{Controller, Next, Supervisor};
+use plimsoll_engine::assessment::by_pod;
+use plimsoll_engine::fleet::idle::{capacity, occupancies};
+use plimsoll_engine::stats::mean;
+use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot, days_before, slot_at};
+use plimsoll_engine::usage::{Column, ContainerId, Usage};
+use plimsoll_model::{AppResult, Chart, DataOrigin, WorkloadId};
+use plimsoll_usage::Instance;
+
+use super::NodePlanner;
+use super::survey::Site;
+use super::views::{Occupancies, pools};
+use crate::charting::{Unit, finish, line, thinned, time_frame};
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+type Levels = BTreeMap<ContainerId, Usage>;
+
+pub fn cluster() -> WorkloadId {
+    WorkloadId::new("", "Cluster", "")
+}
+
+pub fn pool(name: &str) -> WorkloadId {
+    WorkloadId::new("", "Pool", name)
+}
+
+pub fn node(name: &str) -> WorkloadId {
+    WorkloadId::new("", "Node", name)
+}
+
+/// Notes that the nodes were like this during `slots`, within levels that cover `window`.
+fn note(levels: &mut Levels, nodes: &Occupancies, slots: &Range<Slot>, window: &Range<Slot>) {
+    let of_pools = pools(nodes).into_iter().map(|row| (pool(&row.name), row.capacity));
+    let of_nodes = nodes.iter().map(|(name, own)| (node(name), capacity([own].into_iter())));
+    for (subject, own) in of_pools.chain(of_nodes).chain([(cluster(), capacity(nodes.values()))]) {
+        let taken = own.used.map(|used| used + own.split.buffer);
+        for (name, amount) in
+            [("allocatable", Some(own.allocatable)), ("requested", Some(own.requested)), ("taken", taken)]
+        {
+            let Some(amount) = amount else { continue };
+            let id = ContainerId { workload: subject.clone(), container: name.into() };
+            let usage = levels.entry(id).or_insert_with(|| Usage::unknown(window.clone()));
+            usage.raise(Column::CpuMean, slots, amount.cores);
+            usage.raise(Column::MemoryMean, slots, amount.bytes);
+        }
+    }
+}
+
+impl NodePlanner {
+    pub fn keep_history(self: &Arc<Self>, supervisor: &mut Supervisor) {
+        let controller = Controller::new("node-history", "node history has a gap", LOOK_EVERY);
+        supervisor.repeat(controller, (self.clone(), None), |(planner, noted)| planner.note_once_a_slot(noted).boxed());
+    }
+
+    async fn note_once_a_slot(&self, noted: &mut Option<Slot>) -> Result<Next> {
+        let slot = Some(slot_at(self.instance.now()));
+        let is_due = *noted != slot && !self.instance.is_partial && self.instance.is_inventory_current();
+        if let Some(site) = self.site().ok().filter(|site| is_due && site.inventory.nodes.is_some()) {
+            *noted = slot;
+            site.note_levels().await?;
+        }
+        Ok(if noted.is_none() { Next::After(LOOK_EVERY / 10) } else { Next::AfterPause })
+    }
+}
+
+impl Site {
+    async fn note_levels(&self) -> Result<()> {
+        let (mut levels, slot) = (Levels::new(), slot_at(self.instance.now()));
+        match self.instance.origin() {
+            DataOrigin::Live => note(&mut levels, &self.occupancies(), &(slot..slot + 1), &(slot..slot + 1)),
+            DataOrigin::Demo => self.replay(&mut levels, days_before(slot + 1, 7)).await?,
+            DataOrigin::Snapshot => {}
+        }
+        self.instance.store.merge(&levels).await
+    }
+
+    /// The demo's nodes and pods never changed, so its history follows from its usage.
+    async fn replay(&self, levels: &mut Levels, window: Range<Slot>) -> Result<()> {
+        let (inventory, mut usage) = (&self.inventory, BTreeMap::new());
+        for id in inventory.workloads.keys() {
+            usage.insert(id, self.instance.store.usage(id, &window).await?);
+        }
+        tokio::task::block_in_place(|| {
+            for hour in window.clone().step_by(SLOTS_PER_HOUR as usize).map(|start| start..start + SLOTS_PER_HOUR) {
+                let used: BTreeMap<_, _> =
+                    usage.iter().map(|(&id, own)| (id, by_pod(&inventory.workloads[id], own, &hour))).collect();
+                let nodes =
+                    occupancies(inventory, &self.catalogue, |workload, pod| used[&workload.id].get(&pod.name).copied());
+                note(levels, &nodes, &hour, &window);
+            }
+        });
+        Ok(())
+    }
+}
+
+/// `None` until something has been noted.
+pub async fn chart(instance: &Instance, subject: &WorkloadId) -> AppResult<Option<Chart>> {
+    let window = days_before(slot_at(instance.now()) + 1, instance.long_term_days);
+    let levels = instance.store.usage(subject, &window).await.map_err(internal)?;
+    let Some((all, (first, _))) =
+        levels.get("allocatable").and_then(|all| Some((all, all.points(Column::CpuMean).next()?)))
+    else {
+        return Ok(None);
+    };
+    let series = [
+        ("CPU", "taken", Column::CpuMean),
+        ("Memory", "taken", Column::MemoryMean),
+        ("CPU by requests", "requested", Column::CpuMean),
+        ("Memory by requests", "requested", Column::MemoryMean),
+    ];
+    let (unit, shown) = (Unit("% idle", 0.01), first..window.end);
+    let mut chart = time_frame(unit, series.iter().map(|own| own.0).collect());
+    for (name, level, column) in series {
+        let mut idle = Usage::unknown(shown.clone());
+        for (slot, taken) in levels.get(level).into_iter().flat_map(|own| own.points(column)) {
+            let share = all.at(column, slot).filter(|&all| all > 0.0).map(|all| (1.0 - taken / all).max(0.0));
+            share.into_iter().for_each(|share| idle.raise(column, &(slot..slot + 1), share));
+        }
+        let dashes = if level == "taken" { LineStyleType::Solid } else { LineStyleType::Dashed };
+        let own = line(name, if column == Column::CpuMean { "var(--used)" } else { "var(--typical)" });
+        let own = own.line_style(LineStyle::new().width(1.75).type_(dashes));
+        // Too few points make no line, and a symbol would hide the dashes in the legend.
+        let own = if shown.clone().count() < 12 {
+            own.show_symbol(true)
+        } else {
+            own.symbol(Symbol::Custom("path://".into()))
+        };
+        chart = chart.series(own.data(thinned(&idle, column, &shown, unit, mean)));
+    }
+    Ok(Some(finish(&chart, "Line chart of the idle share of CPU and memory, by usage and by requests.".into())))
+}

@@ -1,0 +1,192 @@
+//! Nodes: what they cost, how idle they are, which can go, and what could replace them. docs/nodes.md has the rules.
+
+mod autoscalers;
+pub mod catalogue;
+pub mod drain;
+pub mod history;
+mod migration;
+pub mod node_pool;
+pub mod node_pool_kind;
+mod survey;
+mod views;
+mod what_if;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use catalogue::CatalogueSource;
+use plimsoll_changes::ChangeService;
+use plimsoll_common::input::require_everywhere;
+use plimsoll_engine::fleet::catalogue::Catalogue;
+use plimsoll_model::services::{Fleet, Pricing};
+use plimsoll_model::{
+    AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, NodeDetail,
+    NodeOverview, NodePlan, NodePoolProposal, NodeQuery, NodeRow, PlanPage, PoolRow, Role, WhatIf, WhatIfQuery,
+};
+use plimsoll_usage::Instance;
+pub use survey::Survey;
+use survey::{Memo, Site};
+
+#[derive(Debug, Clone, clap::Args)]
+#[command(next_help_heading = "Nodes")]
+pub struct FleetOptions {
+    /// A CSV of instance types and their prices, in place of the built-in or imported one
+    #[arg(long, env = "PLIMSOLL_INSTANCE_TYPES", value_name = "FILE")]
+    instance_types: Option<std::path::PathBuf>,
+    /// The label of a pod or workload that names its team
+    #[arg(long, env = "PLIMSOLL_TEAM_LABEL", value_name = "LABEL", default_value = "team")]
+    team_label: String,
+}
+
+/// Reads nodes, and writes nothing to the cluster.
+pub struct NodePlanner {
+    instance: Arc<Instance>,
+    catalogue: CatalogueSource,
+    team_label: String,
+    surveys: Memo<Basis, Survey>,
+    what_ifs: Memo<WhatIfQuery, what_if::Answer>,
+}
+
+impl NodePlanner {
+    pub async fn open(instance: Arc<Instance>, options: FleetOptions) -> anyhow::Result<Self> {
+        let catalogue = CatalogueSource::open(&instance, options.instance_types.as_deref()).await?;
+        Ok(Self {
+            instance,
+            catalogue,
+            team_label: options.team_label,
+            surveys: Memo::default(),
+            what_ifs: Memo::default(),
+        })
+    }
+
+    pub fn catalogue(&self) -> Arc<Catalogue> {
+        self.catalogue.current()
+    }
+
+    /// Follows an import through another replica.
+    pub async fn reload_catalogue(&self) -> anyhow::Result<()> {
+        self.catalogue.reload(&self.instance.store).await
+    }
+
+    /// Nodes hold every namespace's pods, so only those who may see all namespaces see nodes.
+    pub async fn survey(&self, caller: &Caller, basis: Basis) -> AppResult<Arc<Survey>> {
+        require_everywhere(caller, Role::Viewer)?;
+        self.surveys.get(self, basis, |site, &basis| Survey::new(site, basis)).await
+    }
+
+    /// The cluster, each pool and each node, with no plan. `None` for a caller or a view that lacks some namespace.
+    pub fn capacities(&self, caller: &Caller) -> Option<(Capacity, Vec<PoolRow>, Vec<NodeRow>)> {
+        let site = self.site().ok().filter(|site| site.inventory.nodes.is_some())?;
+        let survey = Survey { site, plans: Err(String::new()), pending: Vec::new(), views: Default::default() };
+        (caller.can_everywhere(Role::Viewer) && !self.instance.is_partial).then(|| survey.capacities().clone())
+    }
+
+    fn site(&self) -> AppResult<Site> {
+        let (results, reserved) = (self.instance.results()?, self.instance.reserved.borrow().clone());
+        let mut inventory = results.inventory.clone();
+        if !reserved.is_empty() {
+            Arc::make_mut(&mut inventory).workloads.extend(reserved.iter().map(|own| (own.id.clone(), own.clone())));
+        }
+        Ok(Site { instance: self.instance.clone(), results, inventory, catalogue: self.catalogue.current() })
+    }
+
+    async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<Arc<what_if::Answer>> {
+        require_everywhere(caller, Role::Viewer)?;
+        self.what_ifs.get(self, query.clone(), what_if::answer).await
+    }
+}
+
+pub struct NodeService {
+    instance: Arc<Instance>,
+    changes: Arc<ChangeService>,
+    pricing: Arc<dyn Pricing>,
+    planner: Arc<NodePlanner>,
+}
+
+impl NodeService {
+    pub fn new(
+        instance: Arc<Instance>,
+        changes: Arc<ChangeService>,
+        pricing: Arc<dyn Pricing>,
+        planner: Arc<NodePlanner>,
+    ) -> Self {
+        Self { instance, changes, pricing, planner }
+    }
+}
+
+#[async_trait]
+impl Fleet for NodeService {
+    async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill> {
+        self.planner.survey(caller, basis).await.ok()?.bill().ok()
+    }
+
+    async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview> {
+        let survey = self.planner.survey(caller, query.basis()).await?;
+        let label = Some(query.team_label.trim()).filter(|label| !label.is_empty()).unwrap_or(&self.planner.team_label);
+        let subject =
+            Some(query.pool.trim()).filter(|pool| !pool.is_empty()).map_or_else(history::cluster, history::pool);
+        let history = history::chart(&self.planner.instance, &subject).await?;
+        Ok(NodeOverview { history, ..survey.overview(query, label, &self.pricing.prices()) })
+    }
+
+    async fn node(&self, caller: &Caller, name: &str) -> AppResult<NodeDetail> {
+        let detail = self.planner.survey(caller, Basis::default()).await?.detail(name);
+        let detail = detail.ok_or_else(|| AppError::NotFound(format!("There is no node {name}.")))?;
+        Ok(NodeDetail { history: history::chart(&self.planner.instance, &history::node(name)).await?, ..detail })
+    }
+
+    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodePlan> {
+        self.planner.survey(caller, query.basis()).await?.plan(query.sized)
+    }
+
+    async fn plan_page(&self, caller: &Caller, query: &NodeQuery) -> AppResult<PlanPage> {
+        self.planner.survey(caller, query.basis()).await?.plan_page(query)
+    }
+
+    async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<WhatIf> {
+        Ok(self.planner.what_if(caller, query).await?.shown.clone())
+    }
+
+    async fn migration(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<String> {
+        Ok(migration::checklist(&self.planner.instance.cluster, &*self.planner.what_if(caller, query).await?))
+    }
+
+    fn autoscalers(&self, caller: &Caller, page: Option<usize>) -> AppResult<Autoscalers> {
+        require_everywhere(caller, Role::Viewer)?;
+        Ok(autoscalers::read(&self.planner.instance.cache.read().clone(), page))
+    }
+
+    fn catalogue(&self, query: &NodeQuery) -> CataloguePage {
+        self.planner.catalogue.page(query)
+    }
+
+    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>) -> AppResult<usize> {
+        require_everywhere(caller, Role::Admin)?;
+        self.planner.catalogue.import(&self.planner.instance, caller, csv).await
+    }
+
+    async fn propose_drain(&self, caller: &Caller, mut proposal: DrainProposal) -> AppResult<u64> {
+        require_everywhere(caller, Role::Proposer)?;
+        if proposal.nodes.is_empty() {
+            proposal.nodes = self.plan(caller, &NodeQuery::default()).await?.removable;
+        }
+        drain::propose_drain(&self.instance, &self.changes, caller, proposal).await
+    }
+
+    async fn propose_node_pool(&self, caller: &Caller, name: &str, proposal: NodePoolProposal) -> AppResult<u64> {
+        require_everywhere(caller, Role::Proposer)?;
+        let (object, paths) = match proposal {
+            NodePoolProposal::Settings(settings) => node_pool::with_settings(name, settings)?,
+            NodePoolProposal::Generated(query) => {
+                let generated = self.planner.what_if(caller, &query).await?.node_pools.get(name).cloned();
+                let missing = || AppError::NotFound(format!("The what-if has no NodePool for a pool called {name}."));
+                (generated.ok_or_else(missing)?, vec![node_pool::path("requirements")])
+            }
+        };
+        node_pool_kind::propose_node_pool(&self.changes, caller, object, paths).await
+    }
+
+    fn read_settings(&self, yaml: &str) -> AppResult<NodePoolProposal> {
+        plimsoll_common::input::yaml("settings", yaml).map(NodePoolProposal::Settings)
+    }
+}

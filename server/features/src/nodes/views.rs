@@ -1,0 +1,252 @@
+//! A survey as pages, the API and the command line show it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
+
+use plimsoll_engine::fleet::idle::{Occupancy, capacity, teams};
+use plimsoll_engine::inventory::{INSTANCE_TYPE, Resource, ZONE};
+use plimsoll_engine::placement::consolidation::Plan;
+use plimsoll_model::{
+    AppError, AppResult, Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan,
+    NodePod, NodeQuery, NodeRow, Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, WorkloadId, format,
+};
+
+use super::Survey;
+
+const PINS_SHOWN: usize = 5;
+
+pub type Occupancies<'a> = BTreeMap<&'a str, Occupancy<'a>>;
+
+/// What takes a walk over every pod, and is the same for each reader.
+#[derive(Default)]
+pub struct KeptViews {
+    capacities: OnceLock<(Capacity, Vec<PoolRow>, Vec<NodeRow>)>,
+    notes: OnceLock<Vec<String>>,
+    bill: OnceLock<AppResult<Bill>>,
+    workloads_by_node: OnceLock<BTreeMap<String, BTreeSet<WorkloadId>>>,
+    /// By the first label and prices that were asked for.
+    teams: OnceLock<(String, Prices, Vec<TeamRow>)>,
+}
+
+pub fn pools(nodes: &Occupancies) -> Vec<PoolRow> {
+    let mut pools = BTreeMap::<_, Vec<_>>::new();
+    nodes.values().for_each(|own| pools.entry(own.node.pool_name()).or_default().push(own));
+    let row = |(name, members): (&str, Vec<&Occupancy>)| PoolRow {
+        name: name.into(),
+        platform: members[0].node.pool().map(|(platform, _)| platform.into()),
+        spot_nodes: members.iter().filter(|own| own.node.is_spot()).count(),
+        capacity: capacity(members.iter().copied()),
+    };
+    pools.into_iter().map(row).collect()
+}
+
+fn first_pins(plan: &Plan, node: &str) -> Vec<Pin> {
+    plan.blocked.get(node).into_iter().flatten().take(PINS_SHOWN).cloned().collect()
+}
+
+impl Survey {
+    fn chosen(&self, sized: bool) -> AppResult<&Plan> {
+        self.plans.as_ref().map(|plans| &plans[usize::from(sized)]).map_err(|why| AppError::Failed(why.clone()))
+    }
+
+    fn cost_of<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Cost {
+        let node = |name| self.site.inventory.nodes.as_ref()?.get(name);
+        names.into_iter().filter_map(node).map(|node| Cost::hourly(self.site.catalogue.price(node))).sum()
+    }
+
+    pub fn bill(&self) -> AppResult<Bill> {
+        self.views.bill.get_or_init(|| self.work_out_bill()).clone()
+    }
+
+    fn work_out_bill(&self) -> AppResult<Bill> {
+        Ok(Bill {
+            currency: self.site.catalogue.currency.clone(),
+            cost: self.cost_of(self.site.inventory.nodes.iter().flat_map(BTreeMap::keys)),
+            today: self.cost_of(&self.chosen(false)?.removable),
+            after_sizing: self.cost_of(&self.chosen(true)?.removable),
+        })
+    }
+
+    fn row(&self, name: &str, own: &Occupancy) -> NodeRow {
+        let fate = |[today, sized]: &[Plan; 2]| match [today, sized].map(|plan| plan.blocked.contains_key(name)) {
+            [false, _] => Fate::Today,
+            [_, false] => Fate::AfterSizing,
+            _ => Fate::Stays,
+        };
+        let plans = self.plans.as_ref().ok();
+        NodeRow {
+            name: name.into(),
+            pool: own.node.pool_name().into(),
+            instance_type: own.node.label(INSTANCE_TYPE).map(str::to_owned),
+            zone: own.node.label(ZONE).map(str::to_owned),
+            spot: own.node.is_spot(),
+            cordoned: own.node.is_cordoned,
+            ready: !own.node.is_unready,
+            capacity: capacity([own].into_iter()),
+            fate: plans.map(fate),
+            pins: plans.map(|[today, _]| first_pins(today, name)).unwrap_or_default(),
+        }
+    }
+
+    /// The cluster, each pool and each node.
+    pub fn capacities(&self) -> &(Capacity, Vec<PoolRow>, Vec<NodeRow>) {
+        self.views.capacities.get_or_init(|| {
+            let nodes = self.site.occupancies();
+            (capacity(nodes.values()), pools(&nodes), nodes.iter().map(|(name, own)| self.row(name, own)).collect())
+        })
+    }
+
+    fn teams(&self, label: &str, prices: &Prices) -> Vec<TeamRow> {
+        let work_out = || teams(self.site.occupancies().values(), label, prices);
+        let kept = self.views.teams.get_or_init(|| (label.into(), prices.clone(), work_out()));
+        if (&*kept.0, &kept.1) == (label, prices) { kept.2.clone() } else { work_out() }
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.views.notes.get_or_init(|| self.work_out_notes()).clone()
+    }
+
+    fn work_out_notes(&self) -> Vec<String> {
+        let (nodes, catalogue) = (self.site.occupancies(), &self.site.catalogue);
+        let typed = || nodes.values().filter_map(|own| Some((own.node.is_spot(), catalogue.type_of(own.node)?)));
+        let unmeasured =
+            nodes.values().flat_map(|own| &own.residents).filter(|own| own.used.is_none() && !own.is_buffer());
+        let counted = [
+            (
+                nodes.values().map(|own| own.cost.unpriced).sum(),
+                "node",
+                "No price is known for",
+                "Import a catalogue to count them.",
+            ),
+            (
+                typed().filter(|(is_spot, own)| *is_spot && own.spot.is_none()).count(),
+                "spot node",
+                "The on-demand price is used for",
+                "Their real cost is lower.",
+            ),
+            (
+                typed().filter(|(is_spot, own)| !is_spot && own.committed.is_some()).count(),
+                "node",
+                "A committed price is used for",
+                "Removing one saves only if the commitment is used elsewhere.",
+            ),
+            (unmeasured.count(), "pod", "No recent usage is known for", "They count as using what they request."),
+        ];
+        let counted = counted
+            .into_iter()
+            .filter(|own| own.0 > 0)
+            .map(|(count, noun, lead, rest)| format!("{lead} {}. {rest}", format::count(count, noun)));
+        self.plans
+            .as_ref()
+            .err()
+            .cloned()
+            .into_iter()
+            .chain([format!("Prices: {}.", catalogue.source)])
+            .chain(counted)
+            .chain(self.chosen(false).ok().and_then(|plan| plan.caveat.clone()))
+            .collect()
+    }
+
+    pub fn overview(&self, query: &NodeQuery, team_label: &str, prices: &Prices) -> NodeOverview {
+        let ((cluster, pools, rows), search) = (self.capacities(), query.q.to_lowercase());
+        let mut rows: Vec<_> = rows.iter().collect();
+        rows.retain(|row| {
+            let words = || format!("{} {}", row.name, row.instance_type.as_deref().unwrap_or_default()).to_lowercase();
+            ["", &row.pool].contains(&query.pool.trim()) && search.split_whitespace().all(|word| words().contains(word))
+        });
+        rows.sort_by(|a, b| b.capacity.idle_by_requests.product.total_cmp(&a.capacity.idle_by_requests.product));
+        let cell = |row: &&NodeRow| {
+            let percent = |resource: Resource| {
+                (100.0 * resource.of(row.capacity.requested) / resource.of(row.capacity.allocatable)).min(100.0).round()
+                    as u8
+            };
+            NodeCell {
+                name: row.name.clone(),
+                pool: row.pool.clone(),
+                requested: Resource::BOTH.map(percent),
+                fate: row.fate,
+            }
+        };
+        NodeOverview {
+            cluster: *cluster,
+            currency: self.site.catalogue.currency.clone(),
+            bill: self.bill().ok(),
+            notes: self.notes(),
+            pools: pools.clone(),
+            team_label: team_label.into(),
+            teams: self.teams(team_label, prices),
+            pending: self.pending.clone(),
+            map: rows.iter().rev().map(cell).collect(),
+            nodes: Paged::of(rows.into_iter(), query.page).map(NodeRow::clone),
+            history: None,
+        }
+    }
+
+    fn workloads_by_node(&self) -> &BTreeMap<String, BTreeSet<WorkloadId>> {
+        self.views.workloads_by_node.get_or_init(|| {
+            let on = |own: Occupancy| own.residents.iter().map(|resident| resident.workload.id.clone()).collect();
+            self.site.occupancies().into_iter().map(|(name, own)| (name.to_owned(), on(own))).collect()
+        })
+    }
+
+    pub fn detail(&self, name: &str) -> Option<NodeDetail> {
+        let workloads = self.workloads_by_node().get(name).into_iter().flatten();
+        let own = self.site.occupancy(name, workloads.map(|id| &self.site.inventory.workloads[id]))?;
+        let moves = || self.chosen(false).into_iter().flat_map(|plan| &plan.moves);
+        let pods = own.residents.iter().map(|resident| NodePod {
+            name: resident.pod.name.clone(),
+            workload: resident.workload.id.clone(),
+            requested: resident.requested,
+            used: resident.used,
+            to: moves()
+                .find(|step| step.pod == resident.pod.name && step.namespace == resident.workload.id.namespace)
+                .map(|step| step.to.clone()),
+        });
+        Some(NodeDetail {
+            node: self.row(name, &own),
+            currency: self.site.catalogue.currency.clone(),
+            pods: pods.collect(),
+            history: None,
+        })
+    }
+
+    pub fn plan(&self, sized: bool) -> AppResult<NodePlan> {
+        let Plan { removable, moves, blocked, caveat } = self.chosen(sized)?.clone();
+        let blocked = blocked.into_iter().map(|(node, pins)| {
+            let reasons: Vec<_> = pins.iter().take(PINS_SHOWN).map(|pin| pin.reason.as_str()).collect();
+            BlockedNode { node, reason: reasons.join(" "), pins }
+        });
+        Ok(NodePlan {
+            saving: self.cost_of(&removable),
+            currency: self.site.catalogue.currency.clone(),
+            removable,
+            moves,
+            blocked: blocked.collect(),
+            caveat,
+        })
+    }
+
+    pub fn plan_page(&self, query: &NodeQuery) -> AppResult<PlanPage> {
+        let (plan, nodes, mut pinned) = (self.chosen(query.sized)?, &self.capacities().2, BTreeMap::new());
+        let kinds = plan.blocked.values().flat_map(|pins| pins.iter().map(|pin| pin.kind).collect::<BTreeSet<_>>());
+        kinds.for_each(|kind| *pinned.entry(kind).or_default() += 1);
+        let mut blocked: Vec<_> = plan.blocked.iter().collect();
+        blocked.sort_by_key(|(_, pins)| pins.iter().map(|pin| pin.kind).min());
+        let names: Vec<_> = plan.removable.iter().chain(blocked.into_iter().map(|(name, _)| name)).collect();
+        let rows = Paged::of(names.into_iter(), query.page).map(|name| PlanRow {
+            node: NodeRow {
+                pins: first_pins(plan, name),
+                ..nodes[nodes.partition_point(|row| row.name < *name)].clone()
+            },
+            removable: !plan.blocked.contains_key(name),
+            moves: plan.moves.iter().filter(|step| step.from == *name).cloned().collect(),
+        });
+        Ok(PlanPage {
+            caveat: plan.caveat.clone(),
+            bill: self.bill()?,
+            sized: query.sized,
+            pinned: pinned.into_iter().collect(),
+            rows,
+        })
+    }
+}

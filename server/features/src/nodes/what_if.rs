@@ -1,0 +1,173 @@
+//! The engine's what-if, added up and with its NodePools.
+
+use std::collections::BTreeMap;
+
+use plimsoll_changes::yaml;
+use plimsoll_cluster::{Json, Kind};
+use plimsoll_engine::fleet::idle::Occupancy;
+use plimsoll_engine::fleet::node_pool::{Consolidation, NodePool};
+use plimsoll_engine::fleet::what_if::{Planned, PoolAnswer, Question};
+use plimsoll_engine::inventory::{INSTANCE_TYPE, Requirement};
+use plimsoll_engine::placement::{Sizing, as_they_are};
+use plimsoll_engine::quota::as_recommended;
+use plimsoll_model::{
+    Amount, AppError, AppResult, Cost, HOURS_PER_MONTH, Idle, MixRow, Outlay, PoolWhatIf, Scenario, WhatIf, WhatIfQuery,
+};
+use plimsoll_usage::instance::why_no_plan;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::node_pool;
+use super::survey::Site;
+
+pub struct Answer {
+    pub shown: WhatIf,
+    /// By the name of today's pool.
+    pub node_pools: BTreeMap<String, Value>,
+    /// The nodes of each pool that Karpenter does not keep.
+    pub old_groups: BTreeMap<String, Vec<String>>,
+}
+
+/// A scenario's nodes, and what is requested and taken on them.
+#[derive(Default, Clone)]
+struct Tally<'a> {
+    nodes: Vec<Planned<'a>>,
+    requested: Amount,
+    taken: Amount,
+    is_measured: bool,
+}
+
+impl<'a> Tally<'a> {
+    /// DaemonSets grow and shrink with the number of nodes.
+    fn add(&mut self, nodes: &[Planned<'a>], today: &[&Occupancy], sizing: Sizing) {
+        for own in today.iter().flat_map(|own| &own.residents) {
+            let times = if own.is_daemon() { nodes.len() as f64 / today.len() as f64 } else { 1.0 };
+            self.requested =
+                self.requested + own.pod.shape.effective_requests(|container| sizing(own.workload, container)) * times;
+            (self.taken, self.is_measured) = (self.taken + own.taken() * times, self.is_measured || own.used.is_some());
+        }
+        self.nodes.extend_from_slice(nodes);
+    }
+
+    fn outlay(&self, scenario: Scenario) -> Outlay {
+        let allocatable = self.nodes.iter().map(|node| node.allocatable).sum();
+        Outlay {
+            scenario,
+            cost: self.nodes.iter().map(|node| Cost::hourly(node.price)).sum(),
+            on_demand: self.nodes.iter().map(|node| Cost::hourly(node.fallback_price())).sum(),
+            allocatable,
+            idle: self.is_measured.then(|| Idle::of(allocatable, self.taken)),
+            idle_by_requests: Idle::of(allocatable, self.requested),
+        }
+    }
+}
+
+fn mix(answer: &PoolAnswer) -> Vec<MixRow> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (node, instance) in
+        answer.best.iter().filter(|node| node.is_new).filter_map(|node| Some((node, node.instance?)))
+    {
+        groups.entry((&instance.name, node.is_spot)).or_default().push(node);
+    }
+    let rows = groups.into_iter().map(|((name, spot), nodes)| MixRow {
+        instance_type: name.clone(),
+        spot,
+        allocatable: nodes[0].allocatable,
+        cost: nodes.iter().map(|node| Cost::hourly(node.price)).sum(),
+    });
+    rows.collect()
+}
+
+fn rules(pool: &Value) -> NodePool {
+    let (spec, disruption) = (&pool["spec"], &pool["spec"]["disruption"]);
+    // No saving may rest on a requirement that cannot be read.
+    let read = |own: &Value| Requirement::deserialize(own).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
+    let is_barred = |reason: &str| {
+        disruption["budgets"].items().iter().any(|budget| {
+            let reasons = budget["reasons"].items();
+            matches!(budget["nodes"].text(), "0" | "0%")
+                && budget["schedule"].is_null()
+                && (reasons.is_empty() || reasons.iter().any(|own| own.text() == reason))
+        })
+    };
+    let spares_used = disruption["consolidationPolicy"] == "WhenEmpty" || is_barred("Underutilized");
+    let consolidation = match () {
+        () if disruption["consolidateAfter"] == "Never" || !spec["replicas"].is_null() => Consolidation::Never,
+        () if spares_used && is_barred("Empty") => Consolidation::Never,
+        () if spares_used => Consolidation::Empty,
+        () => Consolidation::Underutilized,
+    };
+    NodePool {
+        requirements: spec["template"]["spec"]["requirements"].items().iter().map(read).collect(),
+        consolidation,
+    }
+}
+
+pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
+    let (inventory, catalogue) = (&*site.inventory, &*site.catalogue);
+    why_no_plan(&site.instance, inventory).map_or(Ok(()), |why| Err(AppError::Failed(why)))?;
+    let recommended = as_recommended(&site.results.assessments, options.basis());
+    let sizing: Sizing = if options.sized { &recommended } else { &as_they_are };
+    let existing: Vec<_> = site.instance.cache.read().objects(&Kind::NODE_POOL).into_iter().flatten().collect();
+    let allowed: BTreeMap<_, _> = existing.iter().map(|pool| (pool.name().to_owned(), rules(pool))).collect();
+    let (nodes, mut totals) = (site.occupancies(), <[Tally; 3]>::default());
+    let (mut pools, mut node_pools, mut old_groups) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+
+    for (name, answer) in (Question { inventory, catalogue, options, sizing, node_pools: &allowed }).answer() {
+        let (names, today): (Vec<_>, Vec<_>) = nodes
+            .iter()
+            .filter(|(_, own)| own.node.pool_name() == name)
+            .map(|(name, own)| (name.to_string(), own))
+            .unzip();
+        let scenarios = [(&answer.today, &as_they_are as Sizing), (&answer.karpenter, sizing), (&answer.best, sizing)];
+        let outlays =
+            scenarios.into_iter().zip(&mut totals).zip(Scenario::ALL).map(|(((planned, sizing), total), &scenario)| {
+                let mut own = Tally::default();
+                [&mut own, total].into_iter().for_each(|tally| tally.add(planned, &today, sizing));
+                own.outlay(scenario)
+            });
+        let outlays = outlays.collect();
+        let is_karpenters = today[0].node.pool().is_some_and(|(platform, _)| platform == "Karpenter");
+        let node_pool =
+            (!answer.types.is_empty()).then(|| node_pool::generate(name, is_karpenters, &answer, &existing));
+        pools.push(PoolWhatIf {
+            pool: name.into(),
+            outlays,
+            lower_bound: answer.lower_bound * HOURS_PER_MONTH,
+            mix: mix(&answer),
+            kept: answer.kept,
+            node_pool: node_pool.as_ref().map(yaml),
+        });
+        node_pools.extend(node_pool.map(|own| (name.to_owned(), own)));
+        old_groups.extend((!is_karpenters && !today[0].node.is_control_plane()).then(|| (name.to_owned(), names)));
+    }
+
+    let has_spot = catalogue.types().iter().any(|own| own.spot.is_some());
+    let notes = [
+        (true, format!("Prices: {}.", catalogue.source)),
+        (
+            true,
+            "The best packing counts the larger of each pod's request and use, and puts at most half of a workload on \
+             one node. Karpenter goes by requests alone, within its NodePool's requirements and disruption settings; \
+             a pool that is not yet Karpenter's is taken to allow any type and to consolidate underused nodes."
+                .into(),
+        ),
+        (
+            options.spot && !has_spot,
+            "The catalogue has no spot prices, so every node is on-demand. Import one that has them.".into(),
+        ),
+        (options.any_arch, "Plimsoll cannot tell whether your images run on another architecture.".into()),
+        (
+            totals[0].nodes.iter().any(|node| node.price.is_none()),
+            "Some of today's nodes are not in the catalogue, which may be for another cloud.".into(),
+        ),
+    ];
+    let shown = WhatIf {
+        currency: catalogue.currency.clone(),
+        notes: notes.into_iter().filter(|own| own.0).map(|own| own.1).collect(),
+        outlays: totals.iter().zip(Scenario::ALL).map(|(total, &scenario)| total.outlay(scenario)).collect(),
+        lower_bound: pools.iter().map(|pool| pool.lower_bound).sum(),
+        pools,
+    };
+    Ok(Answer { shown, node_pools, old_groups })
+}

@@ -1,0 +1,125 @@
+//! Listing notifications, and setting where they go.
+
+use async_trait::async_trait;
+use plimsoll_common::{input, internal, random};
+use plimsoll_model::services::Notifications;
+use plimsoll_model::{
+    AppError, AppResult, AuditEntry, Caller, Channel, Destination, DestinationRow, Notification, NotificationQuery,
+    Paged, Role,
+};
+use plimsoll_store::{Batch, audit};
+use url::Url;
+
+use super::outbox::Message;
+use super::{NotificationService, Occurrence, Route};
+
+const MOST_DESTINATIONS: usize = 50;
+const SHORTEST_SECRET: usize = 16;
+
+fn masked(own: Destination) -> Destination {
+    Destination {
+        url: Url::parse(&own.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
+        secret: String::new(),
+        ..own
+    }
+}
+
+fn checked(caller: &Caller, own: Destination) -> AppResult<Destination> {
+    plimsoll_common::input::require_webhook(&own.url, caller, &[])?;
+    let (name, mut url) = (input::line("name", &own.name, 63)?, input::line("address", &own.url, 2048)?);
+    if own.channel == Channel::Alertmanager && !url.contains("/api/v2/alerts") {
+        url = format!("{}/api/v2/alerts", url.trim_end_matches('/'));
+    }
+    let refusal = match own.channel {
+        _ if name.contains('/') => "A destination's name has no slash.".into(),
+        Channel::Webhook if own.secret.len() < SHORTEST_SECRET => {
+            format!("A webhook needs a secret of at least {SHORTEST_SECRET} characters to be signed with.")
+        }
+        Channel::Alertmanager if own.weekly_digest => "Alertmanager takes alerts, and no digest.".into(),
+        _ => return Ok(Destination { name, url, namespaces: input::patterns(&own.namespaces)?, ..own }),
+    };
+    Err(AppError::Invalid(refusal))
+}
+
+#[async_trait]
+impl Notifications for NotificationService {
+    async fn list(&self, caller: &Caller, query: &NotificationQuery) -> AppResult<Paged<Notification>> {
+        let (all, wanted) =
+            (self.instance.store.all::<Occurrence>().await.map_err(internal)?, query.namespace.trim().to_lowercase());
+        let mut shown: Vec<_> = all
+            .into_iter()
+            .map(|own| own.notification)
+            .filter(|own| caller.can_in_all(Role::Viewer, &own.namespaces))
+            .collect();
+        shown.retain(|own| {
+            (query.include_resolved || own.resolved_at.is_none())
+                && (wanted.is_empty() || own.namespaces.contains(&wanted))
+        });
+        shown.sort_by_key(|own| {
+            (
+                std::cmp::Reverse((
+                    own.resolved_at.is_none(),
+                    own.resolved_at.clone(),
+                    own.severity,
+                    own.opened_at.clone(),
+                )),
+                own.subject.clone(),
+            )
+        });
+        Ok(Paged::of(shown.into_iter(), query.page))
+    }
+
+    async fn destinations(&self, caller: &Caller) -> AppResult<Vec<DestinationRow>> {
+        input::require_everywhere(caller, Role::Admin)?;
+        let store = &self.instance.store;
+        let waiting = store.all::<Message>().await.map_err(internal)?;
+        let row = |Route { destination, id, stopped, .. }| {
+            let own = || waiting.iter().filter(|own| own.route == id);
+            DestinationRow {
+                waiting: own().count(),
+                last_error: stopped.or_else(|| own().find_map(|own| own.error.clone())),
+                destination: masked(destination.clone()),
+            }
+        };
+        Ok(store.all::<Route>().await.map_err(internal)?.into_iter().map(row).collect())
+    }
+
+    async fn save_destination(&self, caller: &Caller, destination: Destination) -> AppResult<Destination> {
+        let (others, instance) = (self.destinations(caller).await?, &self.instance);
+        let destination = checked(caller, destination)?;
+        if others.iter().filter(|own| own.destination.name != destination.name).count() >= MOST_DESTINATIONS {
+            return Err(AppError::Invalid(format!("There can be {MOST_DESTINATIONS} destinations.")));
+        }
+        let old = instance
+            .store
+            .get::<Route>(&destination.name)
+            .await
+            .map_err(internal)?
+            .filter(|own| own.destination.namespaces == destination.namespaces);
+        let (id, digested_at) = old.map_or((random::token(), instance.clock.now()), |own| (own.id, own.digested_at));
+        let shown = masked(destination.clone());
+        let entry = AuditEntry {
+            after: serde_json::json!(shown).to_string(),
+            ..audit::entry(&instance.clock, caller, "destination.saved", &shown.name)
+        };
+        instance
+            .store
+            .commit(
+                Batch::default()
+                    .put(&Route { id, destination, digested_at, stopped: None, quiet_until: 0 })
+                    .audit(entry),
+            )
+            .await
+            .map_err(internal)?;
+        Ok(shown)
+    }
+
+    async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()> {
+        let (instance, mut batch) = (&self.instance, Batch::default());
+        if self.destinations(caller).await?.iter().all(|own| own.destination.name != name) {
+            return Err(AppError::NotFound(format!("There is no destination {name}.")));
+        }
+        batch.delete::<Route>(name).audit(audit::entry(&instance.clock, caller, "destination.deleted", name));
+        instance.store.commit(&batch).await.map(drop).map_err(internal)
+    }
+}

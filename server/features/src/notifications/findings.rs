@@ -1,0 +1,193 @@
+//! What is worth a notification right now.
+
+use plimsoll_changes::summaries;
+use plimsoll_cluster::{Json, Kind};
+use plimsoll_common::clock::DAY_SECONDS;
+use plimsoll_common::{SYSTEM_NAME, internal};
+use plimsoll_model::Severity::{self, Critical, Info, Warning};
+use plimsoll_model::{
+    AppResult, Basis, Caller, ChangeState, Moment, NoticeCode, Notification, QuotaLine, Standing, Topic, Verdict,
+    WorkloadId, format,
+};
+use plimsoll_store::ANY_TIME;
+use plimsoll_usage::Results;
+
+use super::NotificationService;
+use crate::automation::recommender::Appliers;
+use crate::automation::recommender::record::VpaState;
+
+/// Each opens at the first share and stays open down to the second, so that hovering at one does not repeat it.
+const FULL_QUOTA: [f64; 2] = [0.9, 0.8];
+const SPARE_REQUESTS: [f64; 2] = [0.5, 0.4];
+const LEAST_MONTHLY_SAVING: [f64; 2] = [20.0, 15.0];
+
+pub type IsOpen<'a> = &'a (dyn Fn(Topic, &str) -> bool + Sync);
+
+/// One that is yet to be opened.
+fn finding(
+    topic: Topic,
+    severity: Severity,
+    namespaces: Vec<String>,
+    subject: String,
+    message: String,
+    path: String,
+) -> Notification {
+    Notification {
+        id: String::new(),
+        topic,
+        severity,
+        namespaces,
+        subject,
+        message,
+        path,
+        opened_at: Moment(String::new()),
+        resolved_at: None,
+    }
+}
+
+fn about(id: &WorkloadId, topic: Topic, severity: Severity, message: String, path: String) -> Notification {
+    finding(topic, severity, vec![id.namespace.clone()], id.to_string(), message, path)
+}
+
+fn topic_of(code: NoticeCode) -> Topic {
+    match code {
+        NoticeCode::OomKilled => Topic::OomKill,
+        NoticeCode::CpuThrottled => Topic::Throttling,
+        _ => Topic::UnderProvisioned,
+    }
+}
+
+impl NotificationService {
+    fn of_workloads(&self, results: &Results, is_open: IsOpen) -> Vec<Notification> {
+        let (mut found, prices) = (Vec::new(), self.pricing.prices());
+        for (id, assessment) in &results.assessments {
+            let (row, path) = (&assessment.rows[&Basis::default()], format!("/workloads/{}", id.key()));
+            for (container, advice) in assessment.on(Basis::default()) {
+                let risks = advice.notices.iter().filter(|own| own.code.is_risk() && own.severity > Info);
+                found.extend(risks.map(|own| {
+                    about(
+                        id,
+                        topic_of(own.code),
+                        own.severity,
+                        format!("{}: {}", container.name, own.message),
+                        path.clone(),
+                    )
+                }));
+            }
+            let (saving, cost) = (prices.per_month(row.totals.freed()), prices.per_month(row.totals.requested));
+            let level = usize::from(is_open(Topic::OverProvisioned, &id.to_string()));
+            if saving >= LEAST_MONTHLY_SAVING[level] && saving >= cost * SPARE_REQUESTS[level] {
+                found.push(about(
+                    id,
+                    Topic::OverProvisioned,
+                    Info,
+                    format!("Right-sizing frees {} a month.", prices.monthly(row.totals.freed())),
+                    path,
+                ));
+            }
+        }
+        for quota in results.inventory.quotas.iter().flatten() {
+            let id = WorkloadId::new(&quota.namespace, "ResourceQuota", &quota.name);
+            let share = FULL_QUOTA[usize::from(is_open(Topic::QuotaNearlyFull, &id.to_string()))];
+            let mut entries = quota.hard.iter().filter_map(|(name, &hard)| Some((name, hard, *quota.used.get(name)?)));
+            if let Some((name, hard, used)) = entries.find(|&(_, hard, used)| hard > 0.0 && used >= hard * share) {
+                let message =
+                    format!("{name} is at {} of {}.", QuotaLine::describe(name, used), QuotaLine::describe(name, hard));
+                found.push(about(
+                    &id,
+                    Topic::QuotaNearlyFull,
+                    Warning,
+                    message,
+                    format!("/namespaces/{}", quota.namespace),
+                ));
+            }
+        }
+        found
+    }
+
+    async fn of_records(&self) -> anyhow::Result<Vec<Notification>> {
+        let (instance, mut found) = (&self.instance, Vec::new());
+        let mut changes = summaries(&instance.store, &[ChangeState::Proposed], ANY_TIME).await?;
+        let last_day = instance.clock.now() - DAY_SECONDS..i64::MAX;
+        let recent = summaries(&instance.store, ChangeState::ALL, last_day).await?;
+        changes.extend(recent.into_iter().filter(|change| change.state != ChangeState::Proposed));
+        for own in changes {
+            let is_revert = own.undoes.is_some()
+                && own.author.starts_with("experiment ")
+                && instance.clock.since(&own.created_at) < DAY_SECONDS;
+            let topic = if own.state == ChangeState::Proposed {
+                Some(Topic::AwaitingReview)
+            } else {
+                is_revert.then_some(Topic::Reverted)
+            };
+            let (subject, message, path) = (
+                format!("Change {}", own.id),
+                format!("{}, by {}.", own.title, own.author),
+                format!("/changes/{}", own.id),
+            );
+            found.extend(topic.map(|topic| finding(topic, Warning, own.namespaces, subject, message, path)));
+        }
+        let held =
+            instance.store.all::<VpaState>().await?.into_iter().filter(|own| own.situation.standing == Standing::Held);
+        found.extend(held.map(|own| {
+            about(&own.target, Topic::Reverted, Warning, own.situation.reason, "/experiments?show=attention".into())
+        }));
+        let outage = self.sources.appliers.borrow().as_ref().and_then(Appliers::outage);
+        found.extend(outage.map(|outage| {
+            finding(Topic::VpaDown, Warning, vec!["*".into()], "VPA".into(), outage, "/diagnostics".into())
+        }));
+        let failing = instance.checks().into_iter().filter(|own| own.verdict == Verdict::Failed);
+        found.extend(failing.map(|own| {
+            finding(Topic::CollectionFailing, Critical, vec!["*".into()], own.name, own.finding, "/diagnostics".into())
+        }));
+        Ok(found)
+    }
+
+    /// And whether the cluster is known, without which nothing about it is resolved.
+    pub(super) async fn findings(&self, is_open: IsOpen<'_>) -> AppResult<(Vec<Notification>, bool)> {
+        let (instance, mut found) = (&self.instance, self.of_records().await.map_err(internal)?);
+        let Ok(results) = instance.results() else { return Ok((found, false)) };
+        let is_known = instance.is_inventory_current() && found.iter().all(|own| own.topic != Topic::CollectionFailing);
+        found.extend(self.of_workloads(&results, is_open));
+        let (idle, _) = self
+            .sources
+            .idle
+            .rows(&Caller::admin(SYSTEM_NAME), "", Some(self.sources.idle.settings().await?.notify_days.into()))
+            .await?;
+        found.extend(idle.into_iter().map(|own| {
+            about(&own.id, Topic::Idle, Info, own.evidence, format!("/idle?namespace={}", own.id.namespace))
+        }));
+        for own in self
+            .sources
+            .buffers
+            .rows()
+            .into_iter()
+            .filter(|own| own.chunk.is_none() || own.fitting.is_some_and(|count| count < own.wanted))
+        {
+            let message = format!(
+                "There is room for {} of {}. {}",
+                own.fitting.unwrap_or(0),
+                format::count(own.wanted, "chunk"),
+                own.reasons.join(" ")
+            );
+            let path = format!("/buffers/named/{}/{}", own.namespace, own.name);
+            found.push(about(
+                &WorkloadId::new(&own.namespace, "CapacityBuffer", &own.name),
+                Topic::BufferShort,
+                Warning,
+                message,
+                path,
+            ));
+        }
+        for scaler in instance.cache.read().objects(&Kind::SCALER).into_iter().flatten() {
+            let (id, failure) = (
+                WorkloadId::new(scaler.namespace(), "Scaler", scaler.name()),
+                scaler["status"]["failure"]["message"].as_str(),
+            );
+            found.extend(
+                failure.map(|message| about(&id, Topic::HookFailed, Warning, message.into(), "/scalers".into())),
+            );
+        }
+        Ok((found, is_known))
+    }
+}

@@ -1,0 +1,36 @@
+//! What a Scaler carries beside its operation: its owner, and the finalizer that lets its hooks finish.
+
+use plimsoll_cluster::{Address, Cluster, ClusterResult, Json, Write, conditional};
+use serde_json::{Value, json};
+
+use crate::ownership::Owner;
+
+const FINALIZER: &str = "plimsoll.io/finish-hooks";
+
+pub fn owner(scaler: &Value) -> Option<Owner> {
+    scaler["status"]["owner"].read()
+}
+
+/// A patch of the status.
+pub fn owned_by(scaler: &Value, owner: Option<&Owner>) -> json_patch::Patch {
+    let mut status = scaler["status"].clone();
+    status["owner"] = json!(owner);
+    conditional(scaler, [("/status", status)])
+}
+
+pub fn is_being_deleted(scaler: &Value) -> bool {
+    scaler["metadata"].get("deletionTimestamp").is_some()
+}
+
+/// Returns whether it had to write.
+pub async fn set_finalizer(cluster: &dyn Cluster, scaler: &Value, is_wanted: bool) -> ClusterResult<bool> {
+    let mut finalizers: Vec<String> = scaler["metadata"]["finalizers"].read();
+    let is_there = finalizers.iter().any(|name| name == FINALIZER);
+    if is_there == is_wanted || (is_wanted && is_being_deleted(scaler)) {
+        return Ok(false);
+    }
+    finalizers.retain(|name| name != FINALIZER);
+    finalizers.extend(is_wanted.then(|| FINALIZER.into()));
+    let patch = conditional(scaler, [("/metadata/finalizers", json!(finalizers))]);
+    cluster.patch(&Address::of(scaler), patch, Write::Real).await.map(|_| true)
+}

@@ -1,0 +1,85 @@
+//! Precomputed advice for every workload, and the views of it.
+
+mod charts;
+mod checking;
+pub mod detail;
+mod drafting;
+pub mod export;
+mod kind;
+mod listing;
+pub mod managers;
+mod proposing;
+#[cfg(test)]
+mod tests;
+pub mod trace;
+mod verifying;
+mod writing;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+pub use charts::timeline;
+pub use kind::ResizeKind;
+pub use listing::View;
+use plimsoll_model::services::{Pricing, Recommendations};
+use plimsoll_model::{
+    AppResult, Backtest, Basis, Caller, NamespaceList, Overview, Role, WorkloadDetail, WorkloadId, WorkloadList,
+    WorkloadQuery,
+};
+use plimsoll_usage::Instance;
+pub use proposing::{ResizeService, limits_title};
+
+pub struct SizingService {
+    instance: Arc<Instance>,
+    pricing: Arc<dyn Pricing>,
+}
+
+impl SizingService {
+    pub fn new(instance: Arc<Instance>, pricing: Arc<dyn Pricing>) -> Self {
+        Self { instance, pricing }
+    }
+
+    fn view<T>(&self, caller: &Caller, show: impl FnOnce(View) -> T) -> AppResult<T> {
+        Ok(show(View { results: &*self.instance.results()?, prices: self.pricing.prices(), caller }))
+    }
+
+    /// Every container of every workload that `query` matches, on all pages.
+    pub fn export(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<export::Export> {
+        self.view(caller, |view| export::Export::new(&self.instance, &view, &view.matching(query), query.basis()))
+    }
+
+    /// The same for one page of workloads.
+    pub fn export_page(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<serde_json::Value> {
+        self.view(caller, |view| {
+            let rows = plimsoll_model::Paged::of(view.matching(query).into_iter(), query.page);
+            let mut own = serde_json::json!(export::Export::new(&self.instance, &view, &rows.items, query.basis()));
+            (own["page"], own["pages"], own["total"]) = (rows.page.into(), rows.pages.into(), rows.total.into());
+            own
+        })
+    }
+}
+
+#[async_trait]
+impl Recommendations for SizingService {
+    fn overview(&self, caller: &Caller, basis: Basis) -> AppResult<Overview> {
+        self.view(caller, |view| view.overview_of(&view.rows(basis).collect::<Vec<_>>()))
+    }
+
+    fn workloads(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<WorkloadList> {
+        self.view(caller, |view| view.workloads(query))
+    }
+
+    fn namespaces(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<NamespaceList> {
+        self.view(caller, |view| view.namespaces(query))
+    }
+
+    async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail> {
+        plimsoll_common::input::require(caller, Role::Viewer, &id.namespace)?;
+        detail::of(&self.instance.store, &*self.instance.results()?, id, basis, self.pricing.prices()).await
+    }
+
+    async fn backtest(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>> {
+        plimsoll_common::input::require(caller, Role::Viewer, &id.namespace)?;
+        detail::backtest(&self.instance.store, &*self.instance.results()?, id, basis).await
+    }
+}

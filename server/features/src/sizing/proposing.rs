@@ -1,0 +1,178 @@
+//! Making a change of requests and limits, and editing it as a draft.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use plimsoll_changes::proposing::{leave_out, no_edits};
+use plimsoll_changes::{Change, ChangeService};
+use plimsoll_cluster::Cluster;
+use plimsoll_common::{SYSTEM_NAME, input, internal};
+use plimsoll_model::services::{Pricing, Resizing};
+use plimsoll_model::{
+    AppError, AppResult, Basis, Caller, ChangeState, DraftEdit, Field, LeftOut, Proposal, Role, WorkloadEdit,
+    WorkloadId, WorkloadQuery, format,
+};
+use plimsoll_store::{Batch, Stored};
+use plimsoll_usage::Instance;
+
+use super::{View, drafting};
+
+pub struct ResizeService {
+    pub(super) instance: Arc<Instance>,
+    pub(super) cluster: Arc<dyn Cluster>,
+    changes: Arc<ChangeService>,
+    pricing: Arc<dyn Pricing>,
+}
+
+#[async_trait]
+impl Resizing for ResizeService {
+    async fn propose(&self, caller: &Caller, proposal: Proposal) -> AppResult<u64> {
+        self.create(caller, proposal).await
+    }
+
+    async fn edit(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<()> {
+        let Stored { value: mut change, revision } = self.changes.load_draft(caller, id).await?;
+        self.edit_draft(&mut change, edits).await?;
+        self.changes.commit(&mut change, Batch::default(), revision).await
+    }
+}
+
+impl ResizeService {
+    pub fn new(
+        instance: Arc<Instance>,
+        cluster: Arc<dyn Cluster>,
+        changes: Arc<ChangeService>,
+        pricing: Arc<dyn Pricing>,
+    ) -> Self {
+        Self { instance, cluster, changes, pricing }
+    }
+
+    pub(super) async fn create(&self, caller: &Caller, proposal: Proposal) -> AppResult<u64> {
+        let Proposal { title, filter, workloads, term, profile, wave_size, drop_blocked, draft } = proposal;
+        input::require_somewhere(caller, Role::Proposer)?;
+        workloads.iter().try_for_each(|edit| input::require(caller, Role::Proposer, &edit.workload.namespace))?;
+        let (results, basis) = (self.instance.results()?, Basis { term, profile });
+        let view = View { results: &results, prices: self.pricing.prices(), caller };
+        let matched = filter.into_iter().flat_map(|filter| view.matching(&WorkloadQuery { term, profile, ..filter }));
+        let matched = matched.map(|row| &row.id).filter(|id| caller.can(Role::Proposer, &id.namespace));
+        let ids: BTreeSet<_> = matched.chain(workloads.iter().map(|edit| &edit.workload)).cloned().collect();
+        let title = match (input::title(title.as_deref())?, ids.first()) {
+            (_, None) => {
+                return Err(AppError::Invalid("No workload that you may change is selected or matched.".into()));
+            }
+            _ if ids.len() > MOST_WORKLOADS => {
+                return Err(AppError::Invalid(format!(
+                    "A change takes at most {MOST_WORKLOADS} workloads. Narrow the filter."
+                )));
+            }
+            (title, _) => title,
+        };
+
+        // Naming a workload alone, or typing its values, is no bulk proposal.
+        let is_meant = |id: &WorkloadId| {
+            workloads.iter().any(|edit| edit.workload == *id && (workloads.len() == 1 || !edit.values.is_empty()))
+        };
+        let (opted_out, ids): (Vec<_>, Vec<_>) = ids
+            .into_iter()
+            .partition(|id| results.inventory.workloads.get(id).is_some_and(|own| own.opted_out) && !is_meant(id));
+        let (items, mut left_out) = self.draft_items(&results, ids, basis).await?;
+        let reason = "It is annotated plimsoll.io/opt-out.";
+        left_out.extend(opted_out.into_iter().map(|workload| LeftOut { workload, reason: reason.into() }));
+        let mut change = self.changes.blank(caller, basis, items, left_out);
+        let named: BTreeSet<_> = workloads.iter().map(|edit| edit.workload.clone()).collect();
+        let is_left_out = |edit: &WorkloadEdit| change.left_out.iter().any(|left| left.workload == edit.workload);
+        let workloads = workloads.into_iter().filter(|edit| !is_left_out(edit)).collect();
+        edit(&mut change, DraftEdit { title, workloads, wave_size, drop_blocked: false })?;
+        // A workload that was picked by name stays in a draft, for values to be typed in.
+        leave_out(&mut change, |item| no_edits(item).filter(|_| !(draft && named.contains(&item.workload))))?;
+        self.changes.check(&mut change, |_| true).await?;
+        if drop_blocked {
+            self.drop_blocked(&mut change).await?;
+        }
+        if change.summary.title.is_empty() {
+            change.summary.title = match &change.items[..] {
+                [only] => format!("Right-size {}", only.workload),
+                items => format!("Right-size {}", format::count(items.len(), "workload")),
+            };
+        }
+
+        change.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
+        change.summary.state = if draft { ChangeState::Draft } else { ChangeState::Proposed };
+        let mut batch = Batch::default();
+        change.log(&mut batch, &self.instance.clock, caller, if draft { "drafted" } else { "proposed" }, "");
+        self.changes.commit(&mut change, batch, 0).await?;
+        Ok(change.summary.id)
+    }
+
+    pub(super) async fn edit_draft(&self, change: &mut Change, edits: DraftEdit) -> AppResult<()> {
+        let named: BTreeSet<_> = edits.workloads.iter().map(|edit| edit.workload.clone()).collect();
+        let drop_blocked = edits.drop_blocked;
+        edit(change, edits)?;
+        self.changes.check(change, |item| named.contains(&item.workload)).await?;
+        if drop_blocked { self.drop_blocked(change).await } else { Ok(()) }
+    }
+
+    /// One workload's going can block another that counted on the quota that it freed.
+    async fn drop_blocked(&self, change: &mut Change) -> AppResult<()> {
+        while change.items.iter().any(|item| item.blocker().is_some()) {
+            leave_out(change, |item| item.blocker().map(|review| review.message.clone()))?;
+            self.changes.check(change, |_| false).await?;
+        }
+        Ok(())
+    }
+
+    /// Proposes higher limits in a workload's template, unless the `earlier` such change is still open.
+    pub async fn propose_limits(
+        &self,
+        workload: &WorkloadId,
+        raises: &[(String, Field, String)],
+        earlier: Option<u64>,
+    ) -> AppResult<Option<u64>> {
+        if !self.changes.still_open(earlier).await?.is_empty() {
+            return Ok(None);
+        }
+        let (caller, results) = (Caller::admin(SYSTEM_NAME), self.instance.results()?);
+        let (mut items, left_out) = self.draft_items(&results, vec![workload.clone()], Basis::default()).await?;
+        for edit in items.iter_mut().flat_map(|item| &mut item.containers) {
+            edit.after = edit.before.clone();
+            edit.after.extend(
+                raises
+                    .iter()
+                    .filter(|(name, ..)| *name == edit.container)
+                    .map(|(_, field, value)| (*field, value.clone())),
+            );
+        }
+        let mut change = self.changes.blank(&caller, Basis::default(), items, left_out);
+        leave_out(&mut change, no_edits)?;
+        self.changes.check(&mut change, |_| true).await?;
+        change.summary.title = limits_title(workload);
+        let mut batch = Batch::default();
+        let id = self.changes.stage(&caller, &mut change, &mut batch).await?;
+        self.instance.store.commit(&batch).await.map_err(internal)?;
+        Ok(Some(id))
+    }
+}
+
+const MOST_WORKLOADS: usize = 5_000;
+
+fn edit(change: &mut Change, edits: DraftEdit) -> AppResult<()> {
+    if let Some(title) = input::title(edits.title.as_deref())? {
+        change.summary.title = title;
+    }
+    change.wave_size = match edits.wave_size.unwrap_or(change.wave_size) {
+        size @ 1..=100 => size,
+        _ => return Err(AppError::Invalid("A wave has 1 to 100 workloads.".into())),
+    };
+    let mut items: BTreeMap<_, _> = change.items.iter_mut().map(|item| (item.workload.clone(), item)).collect();
+    for edit in &edits.workloads {
+        let missing = || AppError::Invalid(format!("{} is not in this change.", edit.workload));
+        drafting::apply_edit(items.get_mut(&edit.workload).ok_or_else(missing)?, edit)?;
+    }
+    let removed: BTreeSet<_> = edits.workloads.iter().filter(|edit| edit.remove).map(|edit| &edit.workload).collect();
+    leave_out(change, |item| removed.contains(&item.workload).then(|| "The author removed it.".into()))
+}
+
+pub fn limits_title(workload: &WorkloadId) -> String {
+    format!("Raise the resources of {workload}, which VPA cannot")
+}

@@ -1,0 +1,220 @@
+//! Usage blocks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use anyhow::Result;
+use plimsoll_engine::time::{Day, Slot, day_of, days_touched, slots_of};
+use plimsoll_engine::usage::{ContainerId, Usage, WorkloadUsage};
+use plimsoll_model::{AuditEntry, WorkloadId};
+use sqlx::{AnyConnection, AssertSqlSafe, Row};
+
+use crate::{Span, Store, placeholders};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoredBlock {
+    pub id: ContainerId,
+    pub day: Day,
+    pub bytes: Vec<u8>,
+}
+
+impl StoredBlock {
+    /// `None` if it is damaged.
+    pub fn decode(&self) -> Option<Usage> {
+        Usage::decode(self.day, &self.bytes).ok()
+    }
+
+    /// Joins one workload's blocks into each container's usage during `window`. A damaged block marks its container.
+    pub fn join(blocks: &[Self], window: &Range<Slot>) -> WorkloadUsage {
+        let mut usage = WorkloadUsage::new();
+        for block in blocks {
+            let joined = usage.entry(block.id.container.clone()).or_insert_with(|| Usage::unknown(window.clone()));
+            joined.is_damaged |= joined.absorb_block(block.day, &block.bytes).is_err();
+        }
+        usage
+    }
+}
+
+impl Store {
+    pub async fn usage(&self, subject: &WorkloadId, window: &Range<Slot>) -> Result<WorkloadUsage> {
+        Ok(self.join(&self.blocks(subject, window).await?, window))
+    }
+
+    /// Joins `blocks`, and notes the damaged ones for collection to read again.
+    pub fn join(&self, blocks: &[StoredBlock], window: &Range<Slot>) -> WorkloadUsage {
+        let usage = StoredBlock::join(blocks, window);
+        for block in blocks.iter().filter(|block| usage[&block.id.container].is_damaged) {
+            self.damage.note_block(&block.id, block.day, block.decode().is_none());
+        }
+        usage
+    }
+
+    /// Everything that has a block.
+    pub async fn subjects(&self) -> Result<BTreeSet<WorkloadId>> {
+        let query = sqlx::query_as("SELECT DISTINCT namespace, kind, workload FROM usage_blocks WHERE cluster = $1");
+        let rows = query.bind(&self.cluster).fetch_all(&self.reader).await?;
+        Ok(rows.into_iter().map(|(namespace, kind, name)| WorkloadId { namespace, kind, name }).collect())
+    }
+
+    pub async fn blocks(&self, workload: &WorkloadId, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
+        let days = days_touched(window);
+        // `+ 0` keeps SQLite off the index by day, which it would prefer and which spans every workload.
+        let rows = sqlx::query(
+            "SELECT container, day, block FROM usage_blocks
+             WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND day + 0 >= $5 AND day + 0 < $6
+             ORDER BY container, day",
+        )
+        .bind(&self.cluster)
+        .bind(&workload.namespace)
+        .bind(&workload.kind)
+        .bind(&workload.name)
+        .bind(days.start)
+        .bind(days.end)
+        .fetch_all(&self.reader)
+        .await?;
+        let block = |row: sqlx::any::AnyRow| {
+            let id = ContainerId { workload: workload.clone(), container: row.try_get(0)? };
+            // SQLite lets a column hold any type. No bytes are a damaged block too.
+            Ok(StoredBlock { id, day: row.try_get(1)?, bytes: row.try_get(2).unwrap_or_default() })
+        };
+        rows.into_iter().map(block).collect()
+    }
+
+    /// Merges new usage in and sets the namespaces' span, together or not at all.
+    pub async fn record(&self, usage: &BTreeMap<ContainerId, Usage>, namespaces: &[String], span: &Span) -> Result<()> {
+        self.write(usage, namespaces, span, false).await.map(drop)
+    }
+
+    /// The same for a span that builds on the stored one. False, with nothing written, if that was forgotten meanwhile.
+    pub async fn extend(
+        &self,
+        usage: &BTreeMap<ContainerId, Usage>,
+        namespaces: &[String],
+        span: &Span,
+    ) -> Result<bool> {
+        self.write(usage, namespaces, span, true).await
+    }
+
+    async fn write(
+        &self,
+        usage: &BTreeMap<ContainerId, Usage>,
+        namespaces: &[String],
+        span: &Span,
+        must_exist: bool,
+    ) -> Result<bool> {
+        let mut transaction = self.begin_writing().await?;
+        if !self.put_spans(&mut transaction, namespaces, span, must_exist).await? {
+            return Ok(false);
+        }
+        self.absorb(&mut transaction, usage).await?;
+        transaction.commit().await?;
+        Ok(true)
+    }
+
+    /// Merges in what belongs to no namespace.
+    pub async fn merge(&self, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
+        let mut transaction = self.begin_writing().await?;
+        self.absorb(&mut transaction, usage).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// A damaged block stays, as the sign that its day has to be read again. What belongs to no namespace cannot be.
+    async fn absorb(&self, connection: &mut AnyConnection, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
+        for (id, new) in usage {
+            for day in days_touched(&new.slots()) {
+                let mut merged = match self.block(connection, id, day).await?.map(|stored| stored.decode()) {
+                    Some(Some(stored)) => stored,
+                    Some(None) if !id.workload.namespace.is_empty() => {
+                        self.damage.note_block(id, day, true);
+                        continue;
+                    }
+                    _ => Usage::unknown(slots_of(day)),
+                };
+                merged.absorb(new);
+                self.put_block(connection, &StoredBlock { id: id.clone(), day, bytes: merged.encode(day) }).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores whole blocks, replacing any that are there.
+    pub async fn put_blocks(&self, blocks: &[StoredBlock]) -> Result<()> {
+        let mut transaction = self.writer.begin().await?;
+        for block in blocks {
+            self.put_block(&mut transaction, block).await?;
+            self.damage.note_block(&block.id, block.day, false);
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Deletes the days that end before `oldest`, or for a namespace in `lagging` before its own bound.
+    pub async fn prune(&self, oldest: Slot, lagging: &BTreeMap<String, Slot>) -> Result<()> {
+        let others = match lagging.len() {
+            0 => String::new(),
+            count => format!("AND namespace NOT IN {}", placeholders(1, count, 2)),
+        };
+        let singly = lagging.iter().map(|(name, &oldest)| (oldest, "AND namespace = $3", vec![name]));
+        let mut transaction = self.writer.begin().await?;
+        for (oldest, scope, names) in [(oldest, others.as_str(), lagging.keys().collect())].into_iter().chain(singly) {
+            let (day, start) = (day_of(oldest), slots_of(day_of(oldest)).start);
+            for (statement, bound) in [
+                ("DELETE FROM usage_blocks WHERE cluster = $1 AND day < $2", day),
+                ("DELETE FROM collected_spans WHERE cluster = $1 AND end_slot <= $2", start),
+                ("UPDATE collected_spans SET start_slot = $2 WHERE cluster = $1 AND start_slot < $2", start),
+            ] {
+                let query = sqlx::query(AssertSqlSafe(format!("{statement} {scope}"))).bind(&self.cluster).bind(bound);
+                names.iter().fold(query, |query, name| query.bind(name.as_str())).execute(&mut *transaction).await?;
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+
+    /// Deletes a namespace's usage, or everyone's, with the records of activity that were made from it. False if there
+    /// was none. What belongs to no namespace stays, since it cannot be read again.
+    pub async fn forget_usage(&self, namespace: Option<&str>, entry: AuditEntry) -> Result<bool> {
+        let (mut transaction, mut deleted) = (self.begin_writing().await?, 0);
+        // Spans first: their locks keep a collection that is under way from writing in between.
+        for statement in [
+            "DELETE FROM collected_spans WHERE cluster = $1 AND ($2 = '' OR namespace = $2)",
+            "DELETE FROM usage_blocks WHERE cluster = $1 AND namespace <> '' AND ($2 = '' OR namespace = $2)",
+            "DELETE FROM documents WHERE cluster = $1 AND collection = 'activity'
+             AND ($2 = '' OR SUBSTR(name, 1, LENGTH($2) + 1) = $2 || '/')",
+        ] {
+            let query = sqlx::query(statement).bind(&self.cluster).bind(namespace.unwrap_or_default());
+            deleted += query.execute(&mut *transaction).await?.rows_affected();
+        }
+        if deleted > 0 {
+            self.append_audit(&mut transaction, &entry).await?;
+            transaction.commit().await?;
+            let mut damaged = self.damage.blocks();
+            damaged.retain(|(id, _)| namespace.is_some_and(|name| id.workload.namespace != name));
+            self.damage.set_blocks(damaged);
+        }
+        Ok(deleted > 0)
+    }
+
+    async fn block(&self, connection: &mut AnyConnection, id: &ContainerId, day: Day) -> Result<Option<StoredBlock>> {
+        let query = "SELECT block FROM usage_blocks
+             WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND container = $5 AND day = $6";
+        let row = self.keyed(query, id, day).fetch_optional(connection).await?;
+        Ok(row.map(|row| StoredBlock { id: id.clone(), day, bytes: row.try_get(0).unwrap_or_default() }))
+    }
+
+    async fn put_block(&self, connection: &mut AnyConnection, block: &StoredBlock) -> Result<()> {
+        let query = "INSERT INTO usage_blocks (cluster, namespace, kind, workload, container, day, block)
+             VALUES ($1, $2, $3, $4, $5, $6, $7)
+             ON CONFLICT (cluster, namespace, kind, workload, container, day) DO UPDATE SET block = excluded.block";
+        self.keyed(query, &block.id, block.day).bind(&block.bytes).execute(connection).await?;
+        Ok(())
+    }
+
+    fn keyed(
+        &self,
+        query: &'static str,
+        id: &ContainerId,
+        day: Day,
+    ) -> sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments> {
+        let WorkloadId { namespace, kind, name } = &id.workload;
+        sqlx::query(query).bind(&self.cluster).bind(namespace).bind(kind).bind(name).bind(&id.container).bind(day)
+    }
+}

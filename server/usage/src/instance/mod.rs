@@ -1,0 +1,348 @@
+//! One cluster, its usage and the results computed from them: what every command works on.
+
+mod health;
+mod history;
+pub mod identity;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use futures::FutureExt;
+use plimsoll_cluster::{
+    Kind, Leadership, NamespaceFilter, ObjectCache, SectionState, Sections, Watches, build_inventory, why_unread,
+};
+use plimsoll_common::clock::Clock;
+use plimsoll_common::supervisor::{Controller, Supervisor};
+use plimsoll_engine::inventory::{Inventory, Workload};
+use plimsoll_engine::time::{SLOT_SECONDS, SLOTS_PER_DAY, SLOTS_PER_HOUR, days_before, days_touched, slot_at};
+use plimsoll_model::{AppError, Check, CheckArea, DataOrigin, MemoryLimits, Verdict};
+use plimsoll_store::Store;
+use tokio::sync::watch;
+
+use crate::Results;
+use crate::collector::{Collector, Pass, Progress};
+use crate::instance::identity::OtherCluster;
+use crate::results::add_peak_use;
+
+/// A slot is read this long after it ends, when its last scrapes have arrived.
+const SETTLE_SECONDS: i64 = 60;
+const DEFAULT_RETENTION_DAYS: u32 = 35;
+const COLLECT_EVERY: Duration = Duration::from_secs(30);
+const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Instance {
+    pub cluster: String,
+    pub source: Source,
+    pub clock: Clock,
+    pub long_term_days: u32,
+    pub retention_days: u32,
+    pub memory_limits: MemoryLimits,
+    /// Whether it serves a command that reads, and so deletes nothing by its own idea of retention.
+    pub is_reader: bool,
+    /// When the stored data was last found to be this cluster's.
+    pub(crate) confirmed_at: tokio::sync::Mutex<Option<Instant>>,
+    /// Whether some namespaces are left out, so that nodes hold pods that are not seen.
+    pub is_partial: bool,
+    /// Set where namespaces cannot be listed, so that only their objects show whether it matches any.
+    pub unconfirmed_filter: Option<NamespaceFilter>,
+    pub cache: ObjectCache,
+    pub store: Store,
+    pub progress: watch::Sender<Progress>,
+    /// The chunks of native buffers, as pods on the nodes that have room for them.
+    pub reserved: watch::Sender<Arc<Vec<Workload>>>,
+    pub leadership: Leadership,
+    /// What the background work has found of the Lease and the database, by name.
+    reported: watch::Sender<BTreeMap<String, Check>>,
+    /// The newest results, and why the last attempt at newer ones failed, if it did.
+    results: watch::Sender<(Option<Arc<Results>>, Option<Check>)>,
+}
+
+pub enum Source {
+    Live {
+        collector: Box<dyn Collector>,
+        watches: Watches,
+    },
+    /// A snapshot or the demo, which stands still at its own time.
+    Frozen {
+        origin: DataOrigin,
+        at: i64,
+    },
+    /// No cluster was given or found.
+    Absent,
+}
+
+impl Instance {
+    pub fn new(
+        cluster: String,
+        source: Source,
+        clock: Clock,
+        long_term_days: u32,
+        cache: ObjectCache,
+        store: Store,
+    ) -> Self {
+        let (progress, reserved, leadership, reported, results) = Default::default();
+        let retention_days = DEFAULT_RETENTION_DAYS.max(long_term_days);
+        Self {
+            cluster,
+            source,
+            clock,
+            long_term_days,
+            retention_days,
+            memory_limits: MemoryLimits::default(),
+            is_reader: false,
+            confirmed_at: Default::default(),
+            is_partial: false,
+            unconfirmed_filter: None,
+            cache,
+            store,
+            progress,
+            reserved,
+            leadership,
+            reported,
+            results,
+        }
+    }
+
+    /// The time that the cluster's data is from.
+    pub fn now(&self) -> i64 {
+        match self.source {
+            Source::Frozen { at, .. } => at,
+            _ => self.clock.now(),
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.source, Source::Live { .. })
+    }
+
+    pub fn origin(&self) -> DataOrigin {
+        match self.source {
+            Source::Frozen { origin, .. } => origin,
+            _ => DataOrigin::Live,
+        }
+    }
+
+    pub fn results(&self) -> Result<Arc<Results>, AppError> {
+        let (results, failure) = self.results.borrow().clone();
+        results.ok_or_else(|| {
+            let unavailable = plimsoll_cluster::unavailable(&self.cache.read())
+                .or(failure.map(|check| AppError::Failed(check.finding)));
+            unavailable.unwrap_or_else(|| AppError::Loading("Working out the first recommendations.".into()))
+        })
+    }
+
+    /// The cluster as it is now. The results' own inventory is as old as the last recomputation.
+    pub fn inventory(&self) -> Arc<Inventory> {
+        let sections = self.cache.read().clone();
+        self.inventory_of(&sections)
+    }
+
+    /// The results' own, unless the cache has changed since.
+    pub fn inventory_of(&self, sections: &Sections) -> Arc<Inventory> {
+        let results = self.results().ok();
+        if let Some(results) = &results
+            && results.cache_revision == sections.revisions().latest()
+        {
+            return results.inventory.clone();
+        }
+        let mut inventory = tokio::task::block_in_place(|| build_inventory(sections));
+        if let Some(results) = results {
+            add_peak_use(&mut inventory, &results.assessments);
+        }
+        Arc::new(inventory)
+    }
+
+    pub fn is_identity_confirmed(&self) -> bool {
+        self.confirmed_at.try_lock().is_ok_and(|at| at.is_some())
+    }
+
+    /// While the pods' watch is down, the inventory shows the past.
+    pub fn is_inventory_current(&self) -> bool {
+        let sections = self.cache.read();
+        sections.is_settled() && sections.state(&Kind::POD) == Some(&SectionState::Synced)
+    }
+
+    pub fn checks(&self) -> Vec<Check> {
+        let mut usage = self.progress.borrow().checks.clone();
+        if usage.is_empty() && self.is_live() {
+            usage.push(Check::new(CheckArea::Usage, "Source", Verdict::Pending, "Not asked yet."));
+        }
+        let mut checks = plimsoll_cluster::checks(&self.cache.read());
+        checks.extend(usage);
+        let failure = self.results.borrow().1.clone().filter(|own| !checks.contains(own));
+        checks.extend(failure.into_iter().chain(self.store.damage.checks()));
+        for own in self.reported.borrow().values() {
+            if checks.iter().all(|other| other.name != own.name) {
+                checks.push(own.clone());
+            }
+        }
+        checks
+    }
+
+    pub fn report(&self, check: Check) {
+        self.reported.send_modify(|all| _ = all.insert(check.name.clone(), check));
+    }
+
+    pub fn withdraw_report(&self, name: &str) {
+        self.reported.send_if_modified(|all| all.remove(name).is_some());
+    }
+
+    /// A server goes on, since a namespace that is empty today may fill.
+    fn confirm_filter(&self, inventory: &Inventory) {
+        let Some(filter) = &self.unconfirmed_filter else { return };
+        let of_workloads = inventory.workloads.keys().map(|id| id.namespace.as_str());
+        let of_quotas = inventory.quotas.iter().flatten().map(|quota| quota.namespace.as_str());
+        let check = |verdict, finding| Check::new(CheckArea::Kubernetes, "Namespaces", verdict, finding);
+        self.report(match filter.ensure_matched(of_workloads.chain(of_quotas)) {
+            Ok(()) => check(Verdict::Ok, "Each --namespace matches something.".into()),
+            Err(error) => check(if self.is_reader { Verdict::Failed } else { Verdict::Degraded }, format!("{error}."))
+                .with_remedy("Nothing there is advised on.", "Check its spelling."),
+        });
+    }
+
+    /// Fills in the checks without collecting anything.
+    pub async fn diagnose(&self) {
+        let sections = self.cache.settled().await;
+        if let Source::Live { collector, .. } = &self.source {
+            let (inventory, confirmed) = (self.inventory(), self.confirm_identity(&sections, false).await);
+            self.confirm_filter(&inventory);
+            let mut checks = collector.diagnose(&self.pass(&inventory)).await;
+            checks.extend(confirmed.err().map(|error| store_failure("The database cannot be used", &error)));
+            self.progress.send_modify(|progress| progress.checks = checks);
+        }
+    }
+
+    fn pass<'a>(&'a self, inventory: &'a Inventory) -> Pass<'a> {
+        let now = self.now();
+        let window = days_before((now - SETTLE_SECONDS).div_euclid(SLOT_SECONDS), self.long_term_days);
+        Pass { store: &self.store, inventory, now, window, progress: &self.progress, is_reader: self.is_reader }
+    }
+
+    /// Frozen advice keeps its history, so a namespace that lags counts its retention from where it stopped.
+    async fn prune(&self, pass: &Pass<'_>) -> Result<()> {
+        let kept = i64::from(self.retention_days + 1) * SLOTS_PER_DAY;
+        let watched: BTreeSet<_> = pass.inventory.workloads.keys().map(|id| &id.namespace).collect();
+        let spans = self.store.spans().await?;
+        let ends = watched.into_iter().filter_map(|name| Some((name.clone(), spans.get(name)?.known_until())));
+        let (lagging, current): (Vec<_>, Vec<_>) = ends.partition(|(_, end)| *end < pass.window.end - SLOTS_PER_HOUR);
+        // Where nothing is up to date, it may be this clock that is wrong.
+        if self.is_reader || current.is_empty() {
+            return Ok(());
+        }
+        let lagging = lagging.into_iter().map(|(name, end)| (name, end - kept)).collect();
+        self.store.prune(slot_at(self.clock.cautious_now()) - kept, &lagging).await
+    }
+
+    /// Reads whatever usage is missing. A failure is reported in the checks.
+    pub async fn collect(&self) {
+        let Source::Live { collector, .. } = &self.source else { return };
+        let sections = self.cache.settled().await;
+        let inventory = self.inventory_of(&sections);
+        let pass = self.pass(&inventory);
+        let collected = async {
+            self.confirm_identity(&sections, true).await?;
+            self.find_unrecorded_gaps().await?;
+            let mut damaged = self.store.damage.blocks();
+            damaged.retain(|(_, day)| days_touched(&pass.window).contains(day));
+            self.store.damage.set_blocks(damaged);
+            let checks = collector.collect(&pass).await?;
+            self.prune(&pass).await?;
+            anyhow::Ok(checks)
+        };
+        let checks = collected.await.unwrap_or_else(|error| vec![store_failure("Usage cannot be stored", &error)]);
+        self.progress.send_if_modified(|progress| {
+            progress.reading.take().is_some() | (std::mem::replace(&mut progress.checks, checks) != progress.checks)
+        });
+    }
+
+    pub async fn recompute(&self) -> Result<Arc<Results>> {
+        let sections = self.cache.settled().await;
+        if let Some(reason) = plimsoll_cluster::unavailable(&sections) {
+            bail!(reason);
+        }
+        let generation = self.results.borrow().0.as_ref().map_or(1, |results| results.generation + 1);
+        let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+        self.confirm_filter(&inventory);
+        let computed = async {
+            self.confirm_identity(&sections, true).await?;
+            self.find_unrecorded_gaps().await?;
+            let inputs = crate::results::Inputs {
+                generation,
+                now: self.now(),
+                long_term_days: self.long_term_days,
+                inventory,
+                cache_revision: sections.revisions().latest(),
+                accepted_holes: self.accepted_holes().await?,
+                memory_limits: self.memory_limits,
+            };
+            Results::compute(&self.store, inputs).await.map(Arc::new)
+        };
+        let computed = computed.await;
+        // Another cluster's advice must not even stay frozen.
+        let is_foreign = computed.as_ref().is_err_and(|error| error.is::<OtherCluster>());
+        self.results.send_modify(|(results, failure)| {
+            *failure = computed.as_ref().err().map(|error| store_failure("Stored usage cannot be read", error));
+            *results = computed.as_ref().ok().cloned().or(results.take().filter(|_| !is_foreign));
+        });
+        computed.map_err(|error| if is_foreign { anyhow::anyhow!("{error}. {}", OtherCluster::FIX) } else { error })
+    }
+
+    pub fn keep_recomputing(self: &Arc<Self>, supervisor: &mut Supervisor) {
+        let watched = (self.cache.subscribe(), self.progress.subscribe());
+        let news = futures::stream::unfold(watched, async |(mut objects, mut progress)| {
+            tokio::select! {
+                _ = objects.changed() => progress.mark_unchanged(),
+                _ = progress.changed() => objects.mark_unchanged(),
+            }
+            Some(((), (objects, progress)))
+        });
+        let controller =
+            Controller::new("recommendations", "no new recommendations", Duration::from_secs(SLOT_SECONDS as u64));
+        // In a large cluster some pod always changes; the rest keeps recomputing to a fifth of the time.
+        let controller = controller.resting(4, MIN_RECOMPUTE_PAUSE).woken_by(news);
+        supervisor.repeat(controller, self.clone(), |instance| async { instance.recompute().await.map(drop) }.boxed());
+    }
+
+    pub fn keep_collecting(self: &Arc<Self>, supervisor: &mut Supervisor) {
+        let controller = Controller::new("collection", "usage is not being collected", COLLECT_EVERY);
+        supervisor.repeat(controller, self.clone(), |instance| {
+            let pass = async {
+                instance.collect().await;
+                match instance.progress.borrow().checks.iter().find(|check| check.verdict == Verdict::Failed) {
+                    Some(failure) => bail!(failure.finding.clone()),
+                    None => Ok(()),
+                }
+            };
+            pass.boxed()
+        });
+    }
+}
+
+pub fn store_failure(what: &str, error: &anyhow::Error) -> Check {
+    if error.is::<OtherCluster>() {
+        let check = Check::new(CheckArea::Usage, "Cluster identity", Verdict::Failed, format!("Stopped: {error}."));
+        return check.with_remedy("Nothing is collected, advised or changed.", OtherCluster::FIX);
+    }
+    Check::new(
+        CheckArea::Usage,
+        "Database",
+        Verdict::Failed,
+        format!("{what}: {}.", plimsoll_common::with_causes(error.as_ref())),
+    )
+    .with_remedy("Advice is frozen.", "Check the database and its disk; Plimsoll keeps trying.")
+}
+
+pub const LONG_TERM_DAYS: RangeInclusive<i64> = 7..=93;
+
+/// Why pods cannot be safely placed on paper, if they cannot.
+pub fn why_no_plan(instance: &Instance, inventory: &Inventory) -> Option<String> {
+    if instance.is_partial {
+        return Some("Only some namespaces are read, so nodes may hold pods that Plimsoll does not see.".into());
+    }
+    let missing = [(Kind::NODE, inventory.nodes.is_none()), (Kind::PDB, inventory.budgets.is_none())];
+    let (kind, _) = missing.into_iter().find(|(_, is_missing)| *is_missing)?;
+    Some(format!("A node plan needs {}. {}", kind.resource_name(), why_unread(&instance.cache.read(), &kind)))
+}

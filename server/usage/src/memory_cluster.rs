@@ -1,0 +1,172 @@
+//! The cluster of a snapshot or the demo. Writes go to the cached objects, and pods follow their template or their
+//! VPA at once.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use async_trait::async_trait;
+use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Trimmed, Write};
+use plimsoll_engine::inventory::{Strategy, Workload};
+use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
+use plimsoll_model::WorkloadId;
+use serde_json::Value;
+
+use crate::Instance;
+
+pub struct MemoryCluster {
+    instance: Arc<Instance>,
+    read_only: bool,
+    /// By namespace and name.
+    vpas: Mutex<BTreeMap<(String, String), Value>>,
+}
+
+impl MemoryCluster {
+    pub fn new(instance: Arc<Instance>, read_only: bool) -> Self {
+        Self { instance, read_only, vpas: Mutex::default() }
+    }
+
+    fn vpas(&self) -> MutexGuard<'_, BTreeMap<(String, String), Value>> {
+        self.vpas.lock().expect("editing JSON does not panic")
+    }
+
+    fn permit(&self, write: Write) -> ClusterResult<()> {
+        match write {
+            _ if self.read_only => Err(ClusterError::ReadOnly),
+            Write::DryRun => Err(ClusterError::Simulated),
+            Write::Real | Write::Status | Write::Scale => Ok(()),
+        }
+    }
+
+    /// Edits each container of the pods of the workloads that `is_meant` picks.
+    fn resize(&self, is_meant: impl Fn(&Workload) -> bool, edit: impl Fn(&Workload, &str, &mut Value)) {
+        let Ok(results) = self.instance.results() else { return };
+        for workload in results.inventory.workloads.values().filter(|workload| is_meant(workload)) {
+            for pod in workload.active_pods() {
+                let address =
+                    Address { kind: Kind::POD, namespace: workload.id.namespace.clone(), name: pod.name.clone() };
+                let Some(mut pod) = self.instance.cache.read().object(&address) else { continue };
+                for list in ["containers", "initContainers"] {
+                    let containers = pod["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+                    containers.for_each(|container| edit(workload, list, container));
+                }
+                // No kubelet reports here, so the spec alone says what the pod has.
+                let statuses = pod["status"].get_mut("containerStatuses").and_then(Value::as_array_mut);
+                statuses
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_object_mut)
+                    .for_each(|own| _ = own.remove("resources"));
+                self.instance.cache.overwrite(&pod);
+            }
+        }
+    }
+
+    fn roll_out(&self, object: &Value) {
+        let id = WorkloadId::new(object.namespace(), object["kind"].text(), object.name());
+        let is_meant = |own: &Workload| {
+            own.rollout.strategy != Strategy::NewPodsOnly && own.template.iter().any(|template| template.holder == id)
+        };
+        self.resize(is_meant, |workload, list, container| {
+            let spec =
+                workload.template.iter().flat_map(|template| template.path).fold(object, |value, field| &value[field]);
+            if let Some(declared) = spec[list].items().iter().find(|own| own["name"] == container["name"]) {
+                container["resources"] = declared["resources"].clone();
+            }
+        });
+    }
+
+    fn update(&self, vpa: &Value) {
+        let target = &vpa["spec"]["targetRef"];
+        let id = WorkloadId::new(vpa.namespace(), target["kind"].text(), target["name"].text());
+        let advised = vpa["status"]["recommendation"]["containerRecommendations"].items();
+        let is_updated = vpa["spec"]["updatePolicy"]["updateMode"] != "Initial";
+        self.resize(
+            |own| own.id == id && is_updated && own.replicas() > 1,
+            |_, _, container| {
+                let own = advised.iter().find(|own| own["containerName"] == container["name"]);
+                for (resource, value) in own.and_then(|own| own["target"].as_object()).into_iter().flatten() {
+                    let resources = &mut container["resources"];
+                    if resources["limits"].get(resource).is_some_and(|limit| *limit == resources["requests"][resource])
+                    {
+                        resources["limits"][resource] = value.clone();
+                    }
+                    resources["requests"][resource] = value.clone();
+                }
+            },
+        );
+    }
+}
+
+#[async_trait]
+impl Cluster for MemoryCluster {
+    fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    async fn get(&self, address: &Address) -> ClusterResult<Option<Value>> {
+        match &address.kind {
+            kind if *kind == Kind::VPA => {
+                Ok(self.vpas().get(&(address.namespace.clone(), address.name.clone())).cloned())
+            }
+            kind if *kind == Kind::LEASE => Err(ClusterError::Simulated),
+            _ => Ok(self.instance.cache.read().object(address)),
+        }
+    }
+
+    async fn patch(&self, address: &Address, patch: json_patch::Patch, write: Write) -> ClusterResult<Value> {
+        self.permit(write)?;
+        let mut object = self.get(address).await?.ok_or(ClusterError::Conflict)?;
+        json_patch::patch(&mut object, &patch).map_err(|cause| ClusterError::Refused(cause.to_string()))?;
+        if address.kind == Kind::VPA {
+            self.update(&object);
+            return self.create(object, write).await;
+        }
+        object["metadata"]["generation"] = (object.generation() + 1).into();
+        self.roll_out(&object);
+        self.instance.cache.overwrite(&object);
+        Ok(object)
+    }
+
+    async fn create(&self, object: Value, write: Write) -> ClusterResult<Value> {
+        let kind = Kind::of(&object);
+        self.permit(if kind == Kind::EVENT { Write::DryRun } else { write })?;
+        if kind == Kind::VPA {
+            self.vpas().insert((object.namespace().into(), object.name().into()), object.clone());
+        } else {
+            let section = self.instance.cache.section_of(&kind).ok_or(ClusterError::Simulated)?;
+            self.instance.cache.put(&section, Trimmed::new(&kind, &object));
+        }
+        Ok(object)
+    }
+
+    async fn delete(&self, object: &Value) -> ClusterResult<()> {
+        self.permit(Write::Real)?;
+        let kind = Kind::of(object);
+        match self.instance.cache.section_of(&kind) {
+            Some(section) => self.instance.cache.remove(&section, Trimmed::new(&kind, object)),
+            None => drop(self.vpas().remove(&(object.namespace().into(), object.name().into()))),
+        }
+        Ok(())
+    }
+
+    /// The pod turns up where the simulator puts it.
+    async fn evict(&self, address: &Address, _: &str) -> ClusterResult<()> {
+        self.permit(Write::Real)?;
+        let (inventory, mut object) =
+            (self.instance.inventory(), self.get(address).await?.ok_or(ClusterError::Conflict)?);
+        let mut simulator = Simulator::of(&inventory, &as_they_are);
+        let pod = simulator
+            .placed_pods
+            .iter()
+            .position(|own| own.namespace() == address.namespace && own.pod.name == address.name);
+        let pod = pod.ok_or(ClusterError::Conflict)?;
+        simulator.lift(pod);
+        object["spec"]["nodeName"] = simulator.place(pod, Policy::Scheduler).map(|node| simulator.name(node)).into();
+        self.instance.cache.overwrite(&object);
+        Ok(())
+    }
+
+    async fn list(&self, kind: &Kind, _: Option<&str>) -> ClusterResult<Vec<Value>> {
+        if *kind == Kind::VPA { Ok(self.vpas().values().cloned().collect()) } else { Err(ClusterError::Simulated) }
+    }
+}

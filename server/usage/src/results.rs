@@ -1,0 +1,163 @@
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt};
+use plimsoll_engine::assessment::{Assessment, add_usage};
+use plimsoll_engine::inventory::{BUFFER_LABEL, Inventory};
+use plimsoll_engine::quota::{Deleted, Namespace};
+use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::slot_set::SlotSet;
+use plimsoll_engine::stats::box_stats;
+use plimsoll_engine::time::{Slot, days_before, slot_at};
+use plimsoll_model::{Basis, BoxStats, MemoryLimits, Term, WorkloadId, WorkloadRow};
+use plimsoll_store::{Span, Store, StoredBlock};
+
+/// Workloads whose history is in memory at once.
+const IN_FLIGHT: usize = 8;
+
+/// One generation of advice, with the inventory that it was computed from.
+pub struct Results {
+    pub generation: u64,
+    pub now: i64,
+    pub long_term_days: u32,
+    pub inventory: Arc<Inventory>,
+    /// That of the cache which the inventory was built from.
+    pub cache_revision: u64,
+    pub assessments: BTreeMap<WorkloadId, Assessment>,
+    /// The CPU and memory of all pods in each namespace, for each term that has usage.
+    pub namespace_usage: BTreeMap<String, [Vec<(Term, BoxStats)>; 2]>,
+    /// How far the namespace that lags most has been read.
+    pub collected_until: Option<Slot>,
+    /// By namespace.
+    deleted: BTreeMap<String, Deleted>,
+    spans: BTreeMap<String, Span>,
+    accepted_holes: SlotSet,
+    memory_limits: MemoryLimits,
+    rows: BTreeMap<Basis, OnceLock<Vec<WorkloadRow>>>,
+}
+
+/// What results are computed from, beside the stored usage.
+pub(crate) struct Inputs {
+    pub generation: u64,
+    pub now: i64,
+    pub long_term_days: u32,
+    pub inventory: Inventory,
+    pub cache_revision: u64,
+    pub accepted_holes: SlotSet,
+    pub memory_limits: MemoryLimits,
+}
+
+impl Results {
+    pub(crate) async fn compute(store: &Store, inputs: Inputs) -> Result<Self> {
+        let Inputs { generation, now, long_term_days, inventory, cache_revision, accepted_holes, memory_limits } =
+            inputs;
+        let mut results = Self {
+            cache_revision,
+            generation,
+            now,
+            long_term_days,
+            inventory: Arc::new(inventory),
+            assessments: BTreeMap::new(),
+            namespace_usage: BTreeMap::new(),
+            collected_until: None,
+            deleted: BTreeMap::new(),
+            spans: store.spans().await?,
+            accepted_holes,
+            memory_limits,
+            rows: Basis::all().map(|basis| (basis, OnceLock::new())).collect(),
+        };
+        let assess = |id: WorkloadId| {
+            let (inventory, horizon) = (results.inventory.clone(), results.horizon(&id.namespace));
+            async move {
+                let window = horizon.window(Term::Long);
+                let blocks = store.blocks(&id, &window).await?;
+                let store = store.clone();
+                let assessed = tokio::task::spawn_blocking(move || {
+                    let usage = store.join(&blocks, &window);
+                    let assessment = Assessment::new(&inventory, &inventory.workloads[&id], &usage, &horizon);
+                    anyhow::Ok((id, assessment, usage, window))
+                });
+                assessed.await?
+            }
+        };
+        let workloads: Vec<_> = results
+            .inventory
+            .workloads
+            .values()
+            .filter(|own| !own.labels.contains_key(BUFFER_LABEL))
+            .map(|own| own.id.clone())
+            .collect();
+        let (mut assessments, mut totals) = (BTreeMap::new(), BTreeMap::<String, [Vec<f64>; 2]>::new());
+        let mut assessed = futures::stream::iter(workloads).map(assess).buffer_unordered(IN_FLIGHT);
+        while let Some((id, assessment, usage, window)) = assessed.try_next().await? {
+            add_usage(totals.entry(id.namespace.clone()).or_default(), &usage, &window);
+            assessments.insert(id, assessment);
+        }
+        drop(assessed);
+        add_peak_use(Arc::make_mut(&mut results.inventory), &assessments);
+        results.assessments = assessments;
+        results.collected_until = totals.keys().filter_map(|name| Some(results.spans.get(name)?.slots.end)).min();
+        for (namespace, totals) in totals {
+            let boxed = |values: &[f64], term: Term| {
+                let slots = results.horizon(&namespace).window(term).count();
+                Some((term, box_stats(&values[values.len().saturating_sub(slots)..])?))
+            };
+            let boxes = totals.map(|values| Term::ALL.iter().filter_map(|&term| boxed(&values, term)).collect());
+            results.namespace_usage.insert(namespace, boxes);
+        }
+        results.deleted = results.deleted_workloads(store).await?;
+        Ok(results)
+    }
+
+    /// Those that have usage in a namespace which still has workloads.
+    async fn deleted_workloads(&self, store: &Store) -> Result<BTreeMap<String, Deleted>> {
+        let mut deleted = BTreeMap::<String, Deleted>::new();
+        for id in store.subjects().await? {
+            // Blocks also hold bursts of Jobs, buffers, and measures such as "Traffic of Deployment".
+            let is_workload = !id.name.is_empty() && id.kind != "CapacityBuffer" && !id.kind.contains(' ');
+            let is_deleted = is_workload && !self.inventory.workloads.contains_key(&id);
+            if !is_deleted || !self.namespace_usage.contains_key(&id.namespace) {
+                continue;
+            }
+            let window = self.horizon(&id.namespace).window(Term::Long);
+            // Not `Store::usage`, which would report damage that no advice rests on.
+            let usage = StoredBlock::join(&store.blocks(&id, &window).await?, &window);
+            deleted.entry(id.namespace.clone()).or_default().add(&id, &usage, &window);
+        }
+        Ok(deleted)
+    }
+
+    /// Every workload's row. Lists walk them all for each reader, which is far faster when they lie side by side.
+    pub fn rows(&self, basis: Basis) -> &[WorkloadRow] {
+        self.rows[&basis].get_or_init(|| self.assessments.values().map(|own| own.rows[&basis].clone()).collect())
+    }
+
+    pub fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {
+        Namespace { inventory: &self.inventory, assessments: &self.assessments, deleted: self.deleted.get(name), name }
+    }
+
+    pub fn horizon(&self, namespace: &str) -> Horizon {
+        let span = self.spans.get(namespace);
+        let end = span.map_or(slot_at(self.now), |span| span.slots.end);
+        let window = days_before(end, self.long_term_days);
+        Horizon {
+            now: self.now,
+            long_term_days: self.long_term_days,
+            collected: span.map(|span| span.slots.clone()),
+            holes: span.map(|span| span.holes(&window, &self.accepted_holes)).unwrap_or_default(),
+            known_until: span.map_or(end, Span::known_until),
+            settled: span.and_then(|span| span.settled).unwrap_or(end),
+            fidelity: span.map(|span| span.fidelity).unwrap_or_default(),
+            memory_limits: self.memory_limits,
+        }
+    }
+}
+
+/// Tells each pod what it takes when it is busy, for plans and drains. A new pod goes by its workload's past.
+pub fn add_peak_use(inventory: &mut Inventory, assessments: &BTreeMap<WorkloadId, Assessment>) {
+    for (id, workload) in &mut inventory.workloads {
+        let Some(assessment) = assessments.get(id) else { continue };
+        workload.pods.iter_mut().for_each(|pod| pod.peak_use = assessment.peak_use.by(pod));
+    }
+}

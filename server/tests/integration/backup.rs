@@ -15,6 +15,10 @@ use crate::store::on_both_databases;
 use crate::support::*;
 use crate::team::{Team, ready};
 
+/// What a later release's migration leaves.
+pub const NEWER_SCHEMA: &str = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+    SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1 ON CONFLICT DO NOTHING";
+
 #[test]
 fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
     let (team, folder, postgres) = (Team::with("moved", &["web"]), tempfile::tempdir().unwrap(), Postgres::start());
@@ -81,9 +85,7 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
             RUNTIME.block_on(async {
                 sqlx::any::install_default_drivers();
                 let pool = sqlx::AnyPool::connect(url).await.unwrap();
-                let newer = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
-                             SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1 ON CONFLICT DO NOTHING";
-                sqlx::query(newer).execute(&pool).await.unwrap();
+                sqlx::query(NEWER_SCHEMA).execute(&pool).await.unwrap();
                 let counts = "SELECT (SELECT COUNT(*) FROM documents), (SELECT COUNT(*) FROM usage_blocks), COUNT(*) FROM _sqlx_migrations";
                 sqlx::query_as::<_, (i64, i64, i64)>(counts).fetch_one(&pool).await.unwrap()
             })

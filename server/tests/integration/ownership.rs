@@ -104,3 +104,21 @@ fn a_laptop_on_the_charts_database_stands_for_the_charts_lease() {
     let laptop = team.serve(&format!("--database {}", postgres.url));
     laptop.wait_for("/diagnostics", "This replica only serves");
 }
+
+#[test]
+fn a_leader_stops_writing_once_a_newer_release_has_migrated() {
+    let (team, database) = (Team::with("outdated", &["a", "b"]), Database::new());
+    let flags = format!("serve {} --database {} --settle-seconds=5", team.source(), database.url);
+    let server = crate::team::ready(Server::start(&flags));
+    let mut proposal = team.halving(&["a", "b"]);
+    proposal["wave_size"] = json!(1);
+    let change = approved(&server, "/changes", proposal);
+    eventually("the first is written", || (server.anonymous().get(&change)["written"] == 1).then_some(()));
+
+    database.execute(crate::backup::NEWER_SCHEMA);
+    server.wait_for("/metrics", "plimsoll_leader 0");
+    server.wait_for("/diagnostics", "written by a newer Plimsoll");
+    team.kubectl("rollout status deployment/a");
+    std::thread::sleep(std::time::Duration::from_secs(8));
+    assert_eq!(team.resources("b")["requests"]["cpu"], "20m");
+}

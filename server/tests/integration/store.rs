@@ -9,8 +9,8 @@ use plimsoll_engine::pushed::{Aggregate, Interval, Metric, Series};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::Slot;
 use plimsoll_engine::usage::{Column, ContainerId, PodReadings, Reading, Usage};
-use plimsoll_model::{AuditEntry, MIB, Prices, WorkloadId};
-use plimsoll_store::{AuditFilter, Batch, Span, Store, StoredBlock};
+use plimsoll_model::{AuditEntry, ChangeSummary, MIB, Prices, WorkloadId};
+use plimsoll_store::{ANY_TIME, AuditFilter, Batch, NewerSchema, Span, Store, StoredBlock};
 
 use crate::support::*;
 
@@ -159,6 +159,47 @@ fn a_batch_that_loses_a_race_writes_nothing_and_the_audit_log_cannot_be_edited()
             for sql in ["UPDATE audit_log SET body = ''", "DELETE FROM audit_log"] {
                 assert_contains(sqlx::query(sql).execute(&pool).await.unwrap_err(), "append-only");
             }
+        });
+    });
+}
+
+#[test]
+fn rows_that_an_older_release_writes_are_found_by_their_new_state_and_a_newer_schema_ends_writing() {
+    let summary = |id: u64, state: &str| -> ChangeSummary {
+        let at = "2026-03-01T10:30:00Z";
+        let summary = serde_json::json!({
+            "id": id, "title": "", "state": state, "author": "", "created_at": at, "updated_at": at, "namespaces": [],
+            "workloads": 0, "written": 0, "blocked": 0, "restarts": 0, "freed": {"cores": 0, "bytes": 0},
+        });
+        serde_json::from_value(summary).unwrap()
+    };
+    on_both_databases(|url| {
+        RUNTIME.block_on(async {
+            let store = Store::open(url, "prod").await.unwrap();
+            let pool = sqlx::AnyPool::connect(url).await.unwrap();
+            let approved = async || {
+                let found = store.in_states::<ChangeSummary>(&["approved"], ANY_TIME).await.unwrap();
+                let counted = store.count_by_state::<ChangeSummary>().await.unwrap()["approved"];
+                assert_eq!(counted, found.len() as i64);
+                found.iter().map(|stored| stored.value.id).collect::<Vec<_>>()
+            };
+            let mut batch = Batch::default();
+            store.commit(batch.put(&summary(1, "proposed")).put(&summary(2, "approved"))).await.unwrap();
+            assert_eq!(approved().await, [2]);
+
+            for (name, moved) in [("1", summary(1, "approved")), ("2", summary(2, "verified"))] {
+                let update = sqlx::query("UPDATE documents SET revision = revision + 1, body = $1 WHERE name = $2");
+                update.bind(serde_json::to_string(&moved).unwrap()).bind(name).execute(&pool).await.unwrap();
+            }
+            assert_eq!(approved().await, [1]);
+            store.reindex::<ChangeSummary>().await.unwrap();
+            assert_eq!(approved().await, [1]);
+            let not_indexed = sqlx::query("SELECT name FROM documents WHERE indexed_revision <> revision");
+            assert!(not_indexed.fetch_all(&pool).await.unwrap().is_empty());
+
+            sqlx::query(crate::backup::NEWER_SCHEMA).execute(&pool).await.unwrap();
+            assert!(store.commit(&batch).await.unwrap_err().is::<NewerSchema>());
+            assert_eq!(approved().await, [1]);
         });
     });
 }

@@ -2,6 +2,7 @@
 
 mod choosing;
 pub mod consolidation;
+pub mod drain;
 mod placed_pod;
 mod relations;
 #[cfg(test)]

@@ -326,13 +326,12 @@ pub fn store_failure(what: &str, error: &anyhow::Error) -> Check {
         let check = Check::new(CheckArea::Usage, "Cluster identity", Verdict::Failed, format!("Stopped: {error}."));
         return check.with_remedy("Nothing is collected, advised or changed.", OtherCluster::FIX);
     }
-    Check::new(
-        CheckArea::Usage,
-        "Database",
-        Verdict::Failed,
-        format!("{what}: {}.", plimsoll_common::with_causes(error.as_ref())),
-    )
-    .with_remedy("Advice is frozen.", "Check the database and its disk; Plimsoll keeps trying.")
+    let finding = format!("{what}: {}.", plimsoll_common::with_causes(error.as_ref()));
+    let check = Check::new(CheckArea::Usage, "Database", Verdict::Failed, finding);
+    if error.is::<plimsoll_store::NewerSchema>() {
+        return check.with_remedy("This replica collects and changes nothing.", "Upgrade it to that release.");
+    }
+    check.with_remedy("Advice is frozen.", "Check the database and its disk; Plimsoll keeps trying.")
 }
 
 pub const LONG_TERM_DAYS: RangeInclusive<i64> = 7..=93;

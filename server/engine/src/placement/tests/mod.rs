@@ -1,3 +1,4 @@
+mod drain;
 mod properties;
 mod real_room;
 mod rules;

@@ -1,37 +1,17 @@
 //! Draining nodes. All are cordoned first, so that no pod moves twice; a node that is given up is opened again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plimsoll_changes::{Pass, objects};
 use plimsoll_cluster::{Address, ClusterError, Kind, SectionState, Write};
 use plimsoll_common::clock;
-use plimsoll_engine::inventory::{Inventory, Workload};
-use plimsoll_engine::placement::consolidation::pins;
-use plimsoll_engine::placement::{NodeId, PlacedPod, Simulator, Standing, as_they_are};
-use plimsoll_model::{ItemState, Operation, PinKind, WorkloadId, format};
+use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::placement::drain::{Drain, DrainedNode, Eviction, Turn};
+use plimsoll_model::{Item, ItemState, Operation, WorkloadId, format};
 use plimsoll_usage::instance::why_no_plan;
 
 use super::proposing;
-
-const CLOCK_SLACK_SECONDS: i64 = 30;
-
-/// What to do about one node in this pass.
-enum Turn {
-    Done(String),
-    GiveUp(String),
-    Wait(String),
-    /// Pods, each with its workload and how many of that are ready.
-    Evict(Vec<(Address, WorkloadId, usize)>),
-}
-
-/// Whether a workload has made up for its last eviction. An operator's workload may vanish along with its only pod.
-fn has_recovered(workload: Option<&Workload>, ready_before: usize) -> bool {
-    workload.is_some_and(|own| {
-        own.ready_pods() >= ready_before.min(own.rollout.replicas.unwrap_or(usize::MAX))
-            && own.active_pods().all(|pod| pod.node.is_some())
-    })
-}
 
 pub(super) async fn begin_drain(pass: &mut Pass<'_>) -> Result<()> {
     let (inventory, mut fresh) = (pass.context.instance.inventory(), pass.change.items.clone());
@@ -147,19 +127,22 @@ async fn take_turns(pass: &mut Pass<'_>) -> Result<()> {
                 give_up(pass, index, ItemState::Stuck, &why).await?;
             }
             Turn::Wait(note) => item.note = note,
-            Turn::Evict(pods) => {
-                item.trail.evicted.extend(pods.iter().map(|(_, workload, ready)| (workload.key(), *ready)));
+            Turn::Evict(evictions) => {
+                item.trail
+                    .evicted
+                    .extend(evictions.iter().map(|eviction| (eviction.workload.key(), eviction.ready_pods)));
                 // What to wait for is durable before any pod goes, and a Stop that came meanwhile is seen.
                 pass.save().await?;
-                evict(pass, index, pods.into_iter().map(|own| own.0).collect()).await?;
+                evict(pass, index, evictions).await?;
             }
         }
     }
     Ok(())
 }
 
-async fn evict(pass: &mut Pass<'_>, index: usize, pods: Vec<Address>) -> Result<()> {
-    for pod in pods {
+async fn evict(pass: &mut Pass<'_>, index: usize, evictions: Vec<Eviction>) -> Result<()> {
+    for eviction in evictions {
+        let pod = Address { kind: Kind::POD, namespace: eviction.workload.namespace, name: eviction.pod };
         let item = &mut pass.change.items[index];
         match pass.context.cluster.evict(&pod, &item.workload.name).await {
             Ok(()) | Err(ClusterError::Missing(_) | ClusterError::Conflict) => {
@@ -179,95 +162,22 @@ async fn evict(pass: &mut Pass<'_>, index: usize, pods: Vec<Address>) -> Result<
     Ok(())
 }
 
-/// The turn of each node that has one. Nothing is evicted unless the rest of the drain still works out on paper.
+/// The turn of each of the `rolling` items that has one.
 fn decide(pass: &Pass<'_>, inventory: &Inventory, rolling: &[usize]) -> BTreeMap<usize, Turn> {
-    let (items, mut simulator) = (&pass.change.items, Simulator::counting_use(inventory, &as_they_are));
-    let (mut turns, mut nodes) = (BTreeMap::new(), Vec::<(usize, NodeId)>::new());
-    for &index in rolling {
-        let name = &items[index].workload.name;
-        // The cache may not show the cordon yet.
-        let is_settled = items[index].trail.written_at.as_ref().is_some_and(|at| pass.context.clock().since(at) > 10);
-        match simulator.find(name) {
-            None => drop(turns.insert(index, Turn::Done("The node is gone.".into()))),
-            Some(node) if simulator.node(node).is_cordoned => nodes.push((index, node)),
-            Some(_) if is_settled => drop(turns.insert(index, Turn::GiveUp("Someone has uncordoned it.".into()))),
-            Some(_) => return turns,
-        }
-    }
-    let order: Vec<_> = nodes.iter().map(|own| own.1).collect();
-    // As if they were open, so that a pending pod that needs one of them is seen to.
-    order
-        .iter()
-        .filter(|&&node| !simulator.node(node).is_unready)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .for_each(|&node| _ = simulator.set_standing(node, Standing::Open));
-    let mut failures = simulator.undrainable(&order);
-    if !failures.is_empty() {
-        turns.extend(
-            nodes.iter().filter_map(|(index, node)| Some((*index, Turn::GiveUp(failures.remove(node)?.reason)))),
-        );
-        return turns;
-    }
-
-    let awaited =
-        |index: usize| items[index].trail.evicted.iter().map(|(key, &before)| (WorkloadId::from_key(key), before));
-    // Nodes that were given up count too.
-    let unrecovered = (0..items.len()).filter(|&index| items[index].state != ItemState::Verified).flat_map(awaited);
-    let mut busy: BTreeSet<_> = unrecovered
-        .filter(|(id, before)| !has_recovered(inventory.workloads.get(id), *before))
-        .map(|own| own.0)
-        .collect();
-    for (position, &(index, node)) in nodes.iter().enumerate().take(pass.change.wave_size) {
-        let pods = simulator.in_eviction_order(node);
-        // Its pods may not take the room that those of an earlier node need.
-        let ahead: Vec<_> = [node].into_iter().chain(order.iter().copied().filter(|&other| other != node)).collect();
-        let may_go_ahead = position == 0 || pods.is_empty() || simulator.undrainable(&ahead).is_empty();
-        let placed_pods = pods.iter().map(|&pod| &simulator.placed_pods[pod]).filter(|own| !own.pod.terminating);
-        let next = placed_pods
-            .clone()
-            .next()
-            .map(|own| own.workload.id.clone())
-            .or(awaited(index).map(|own| own.0).find(|id| busy.contains(id)));
-        let cordoned_at = items[index].trail.written_at.as_ref().map_or(i64::MAX, clock::seconds);
-        let newcomer = placed_pods
-            .clone()
-            .find(|own| own.pod.created - CLOCK_SLACK_SECONDS > cordoned_at)
-            .map(|own| format!("Pod {} came to it despite the cordon.", own.name()));
-        let is_last_ready =
-            |own: &PlacedPod| own.pod.ready && own.workload.ready_pods() == 1 && own.workload.replicas() > 1;
-        let due = placed_pods
-            .take_while(|own| may_go_ahead && !is_last_ready(own) && busy.insert(own.workload.id.clone()))
-            .map(|own| {
-                (
-                    Address { kind: Kind::POD, namespace: own.namespace().into(), name: own.pod.name.clone() },
-                    own.workload.id.clone(),
-                    own.workload.ready_pods(),
-                )
-            });
-        let (due, name) = (due.collect::<Vec<_>>(), Some(simulator.name(node)));
-        let mut ending = inventory.workloads.values().filter(|own| !own.is_daemon()).flat_map(Workload::active_pods);
-        let turn = match (
-            pins(inventory, &simulator, node)
-                .into_iter()
-                .find(|pin| pin.kind != PinKind::Budget)
-                .map(|pin| pin.reason)
-                .or(newcomer),
-            next,
-        ) {
-            (Some(why), _) => Turn::GiveUp(why),
-            _ if !may_go_ahead => continue,
-            _ if !due.is_empty() => Turn::Evict(due),
-            (_, Some(workload)) => Turn::Wait(format!("It waits for the pods of {workload} to be ready.")),
-            _ if ending.any(|pod| pod.terminating && pod.node.as_deref() == name) => {
-                Turn::Wait("Its last pods are ending.".into())
-            }
-            _ => Turn::Done(
-                "It is empty, and its pods run elsewhere. It stays cordoned, for the autoscaler or you to remove."
-                    .into(),
-            ),
-        };
-        turns.insert(index, turn);
-    }
-    turns
+    let items = &pass.change.items;
+    let evicted = |item: &Item| -> Vec<_> {
+        item.trail.evicted.iter().map(|(key, &ready_pods)| (WorkloadId::from_key(key), ready_pods)).collect()
+    };
+    let node = |&index: &usize| DrainedNode {
+        name: &items[index].workload.name,
+        cordoned_at: items[index].trail.written_at.as_ref().map(clock::seconds),
+        evicted: evicted(&items[index]),
+    };
+    let drain = Drain {
+        nodes: rolling.iter().map(node).collect(),
+        evicted: items.iter().filter(|item| item.state != ItemState::Verified).flat_map(evicted).collect(),
+        nodes_at_a_time: pass.change.wave_size,
+        now: pass.context.clock().now(),
+    };
+    drain.next_turns(inventory).into_iter().map(|(place, turn)| (rolling[place], turn)).collect()
 }

@@ -33,7 +33,8 @@ impl SettingsForm {
             settings.clone();
         let [min_cpu, max_cpu, min_memory, max_memory] = [min.cpu, max.cpu, min.memory, max.memory]
             .map(|bound| bound.map(|typed| typed.to_string()).unwrap_or_default());
-        let (containers, threshold) = (containers.join(", "), threshold_percent.to_string());
+        let containers = containers.join(", ");
+        let threshold = threshold_percent.to_string();
         Self {
             mode,
             containers,
@@ -104,7 +105,8 @@ mod meaning {
 
     /// The request that the bulk page's query string spells.
     pub fn bulk_request(search: &str) -> AppResult<BulkRequest> {
-        let (filters, form) = (parse::<BulkForm>(search)?, parse::<SettingsForm>(search)?);
+        let filters = parse::<BulkForm>(search)?;
+        let form = parse::<SettingsForm>(search)?;
         let selection = |namespaces: &str, workloads: &str, containers: &str, labels: &str| {
             let label = |pair: String| match pair.split_once('=') {
                 Some((key, value)) => Ok((key.to_owned(), value.to_owned())),

@@ -85,7 +85,9 @@ pub fn App(base: String) -> impl IntoView {
 
 #[component]
 fn Sidebar() -> impl IntoView {
-    let (pathname, query, live) = (use_location().pathname, use_query(), expect_context::<Live>());
+    let pathname = use_location().pathname;
+    let query = use_query();
+    let live = expect_context::<Live>();
     let section = |(path, label, symbol): (&'static str, &'static str, Icon)| {
         let own = href(path);
         let is_current = move || match path {

@@ -12,7 +12,8 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     eprintln!("Starting the test cluster and Prometheus");
-    let (cluster, anchor) = (shop::cluster(), shop::anchor());
+    let cluster = shop::cluster();
+    let anchor = shop::anchor();
     let mut history = shop::history(anchor);
     mig::add_history(&mut history, "embed", 6.0, anchor);
     staging::add_history(&mut history, anchor);

@@ -44,13 +44,15 @@ fn refusal(code: u16) -> (StatusCode, Body) {
 
 impl ApiProxy {
     pub fn before(cluster: &Cluster) -> Self {
-        let (fault, writes, expiry) =
-            (Arc::<Mutex<Fault>>::default(), Arc::<Mutex<Vec<_>>>::default(), watch::Sender::new(()));
+        let fault = Arc::<Mutex<Fault>>::default();
+        let writes = Arc::<Mutex<Vec<_>>>::default();
+        let expiry = watch::Sender::new(());
         let client = reqwest::Client::builder().tls_danger_accept_invalid_certs(true).build().expect("a client");
         let shared = (cluster.url.clone(), fault.clone(), writes.clone(), expiry.clone());
         let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let (server, fault, writes, expiry) = shared;
-            let (fault, text) = (*fault.lock().unwrap(), uri.to_string());
+            let fault = *fault.lock().unwrap();
+            let text = uri.to_string();
             let is_write = method != Method::GET && !text.contains("dryRun=All");
             match fault {
                 Fault::Refuse(code) => return refusal(code),
@@ -75,7 +77,8 @@ impl ApiProxy {
                 Fault::DelayAnswers if is_write => tokio::time::sleep(Duration::from_millis(500)).await,
                 _ => {}
             }
-            let (code, is_watch) = (response.status(), text.contains("watch=true"));
+            let code = response.status();
+            let is_watch = text.contains("watch=true");
             let chunks = futures::stream::try_unfold(Some((response, expiry.subscribe())), move |open| async move {
                 let Some((mut response, mut expiry)) = open else { return Ok::<_, reqwest::Error>(None) };
                 tokio::select! {
@@ -85,8 +88,8 @@ impl ApiProxy {
             });
             (code, Body::from_stream(chunks))
         };
-        let ((url, running), folder) =
-            (Background::serve(axum::Router::new().fallback(handle)), Process::prepare("api_proxy"));
+        let (url, running) = Background::serve(axum::Router::new().fallback(handle));
+        let folder = Process::prepare("api_proxy");
         let kubeconfig = folder.write("kubeconfig", &crate::cluster::kubeconfig(&url, json!({}), "default"));
         Self { kubeconfig, fault, writes, expiry, _held: (running, folder) }
     }

@@ -49,7 +49,8 @@ impl Cluster {
         )));
         etcd.wait_for_http(&format!("{client}/health"));
 
-        let (api_server, port) = (Process::prepare("kube-apiserver"), free_port());
+        let api_server = Process::prepare("kube-apiserver");
+        let port = free_port();
         api_server.write("tokens.csv", "admin-token,admin,1,system:masters\n");
         run(&api_server.path(""), &["openssl", "genrsa", "-out", "accounts.key", "2048"], "").unwrap();
         let authority = "openssl req -x509 -key accounts.key -subj /CN=clients -days 2 -out clients.crt";
@@ -129,7 +130,8 @@ impl Cluster {
 
     /// Leaves the API server alone, so that a benchmark has the machine.
     pub fn stand_still(&mut self) {
-        (self.kubelet, self.controllers) = (None, Vec::new());
+        self.kubelet = None;
+        self.controllers = Vec::new();
     }
 
     pub fn add_node(&self, name: &str, pool: &str, cores: u32, gib: u32) {

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 /// A namespaced kind that accepts any content.
 pub fn custom_kind(api_version: &str, kind: &str) -> Value {
-    let ((group, version), plural) =
-        (api_version.split_once('/').expect("it has a group"), format!("{}s", kind.to_lowercase()));
+    let (group, version) = api_version.split_once('/').expect("it has a group");
+    let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     let annotations = json!({"api-approved.kubernetes.io": "unapproved, for tests"});
     json!({

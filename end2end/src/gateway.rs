@@ -56,12 +56,15 @@ pub struct Gateway {
 impl Gateway {
     pub fn start(script: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
         let record = Arc::new(Mutex::new(Record::default()));
-        let (script, shared, client) = (Arc::new(script), record.clone(), reqwest::Client::new());
+        let script = Arc::new(script);
+        let shared = record.clone();
+        let client = reqwest::Client::new();
         let handle = async move |method: Method,
                                  uri: Uri,
                                  headers: HeaderMap,
                                  Form(parameters): Form<BTreeMap<String, String>>| {
-            let (path, search) = (uri.path().to_owned(), uri.query().unwrap_or_default().to_owned());
+            let path = uri.path().to_owned();
+            let search = uri.query().unwrap_or_default().to_owned();
             let call = Call { method: method.to_string(), path, search, headers, parameters };
             {
                 let mut record = shared.lock().unwrap();
@@ -69,7 +72,8 @@ impl Gateway {
                 record.in_flight += 1;
                 record.most_in_flight = record.most_in_flight.max(record.in_flight);
             }
-            let (script, asked) = (script.clone(), call.clone());
+            let script = script.clone();
+            let asked = call.clone();
             // A script may block, to play a slow store.
             let (status, body) = match tokio::task::spawn_blocking(move || script(&asked)).await.unwrap() {
                 Reply::Answer(status, body) => (status, body),

@@ -93,7 +93,8 @@ impl History {
         let listed = cluster.kubectl("get pods -A --no-headers -o custom-columns=:metadata.namespace,:metadata.name");
         let words: Vec<_> = listed.split_whitespace().collect();
         let mut unused: Vec<_> = words.chunks_exact(2).map(|pair| (pair[0], pair[1])).collect();
-        let (lately, mut names) = (jiff::Timestamp::now().as_second() - 3600, BTreeMap::new());
+        let lately = jiff::Timestamp::now().as_second() - 3600;
+        let mut names = BTreeMap::new();
         for series in self.0.iter().filter(|series| series.samples.last().is_some_and(|last| last.0 > lately)) {
             let Some((namespace, pod)) = series.labels.get("namespace").zip(series.labels.get("pod")) else { continue };
             let likeness = |live: &str| live.split('-').zip(pod.split('-')).take_while(|(a, b)| a == b).count();

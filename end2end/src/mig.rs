@@ -30,12 +30,15 @@ impl MigManager {
     pub fn install(cluster: &Cluster) -> Self {
         let mut policy = custom_kind("nvidia.com/v1", "ClusterPolicy");
         policy["metadata"]["name"] = "clusterpolicies.nvidia.com".into();
-        (policy["spec"]["names"]["plural"], policy["spec"]["scope"]) = ("clusterpolicies".into(), "Cluster".into());
+        policy["spec"]["names"]["plural"] = "clusterpolicies".into();
+        policy["spec"]["scope"] = "Cluster".into();
         cluster.apply(&policy.to_string());
         cluster.kubectl("wait crd/clusterpolicies.nvidia.com --for=condition=Established");
         let kubeconfig = cluster.kubeconfig(User::Admin);
         let work = async move {
-            let (client, mut seen, mut entries) = (kubelet::client(kubeconfig).await, BTreeMap::new(), BTreeMap::new());
+            let client = kubelet::client(kubeconfig).await;
+            let mut seen = BTreeMap::new();
+            let mut entries = BTreeMap::new();
             loop {
                 _ = sync(&client, &mut seen, &mut entries).await;
                 sleep(STEP / 2).await;
@@ -90,11 +93,9 @@ async fn sync(
 }
 
 async fn reconfigure(client: &Client, node: &Value, entry: Option<&Value>, fault: &str) -> kube::Result<()> {
-    let (nodes, name, options) = (
-        api(client, ("", "Node"), None),
-        node["metadata"]["name"].as_str().unwrap_or_default(),
-        PatchParams::default(),
-    );
+    let nodes = api(client, ("", "Node"), None);
+    let name = node["metadata"]["name"].as_str().unwrap_or_default();
+    let options = PatchParams::default();
     let label = async |key: &str, value: &str| {
         nodes
             .patch(name, &options, &Patch::Merge(json!({"metadata": {"labels": {format!("nvidia.com/{key}"): value}}})))
@@ -128,11 +129,11 @@ async fn reconfigure(client: &Client, node: &Value, entry: Option<&Value>, fault
     if fault == "fail" || pods.iter().any(|pod| pod.data["spec"]["containers"].to_string().contains("nvidia.com/")) {
         return label("mig.config.state", "failed").await;
     }
-    let (is_single, mut product) =
-        (node["metadata"]["labels"]["nvidia.com/mig.strategy"] == "single", "NVIDIA-H100-80GB-HBM3".to_owned());
+    let is_single = node["metadata"]["labels"]["nvidia.com/mig.strategy"] == "single";
+    let mut product = "NVIDIA-H100-80GB-HBM3".to_owned();
     for part in items(entry) {
-        let (cards, profiles) =
-            (part["devices"].as_array().map_or(2, Vec::len) as u64, part["mig-devices"].as_object());
+        let cards = part["devices"].as_array().map_or(2, Vec::len) as u64;
+        let profiles = part["mig-devices"].as_object();
         *offers.entry("nvidia.com/gpu".into()).or_default() += if profiles.is_none() { cards } else { 0 };
         for (profile, count) in profiles.into_iter().flatten() {
             let resource = if is_single { "nvidia.com/gpu".into() } else { format!("nvidia.com/mig-{profile}") };
@@ -150,7 +151,8 @@ async fn reconfigure(client: &Client, node: &Value, entry: Option<&Value>, fault
 /// Two days in which a pod of the Deployment `name` held `gib` and kept a tenth of a card busy, as dcgm-exporter is
 /// scraped without `honorLabels`.
 pub fn add_history(history: &mut History, name: &str, gib: f64, anchor: i64) {
-    let (times, pod) = (anchor - 2 * DAY + 30..anchor + DAY, format!("{name}-0a0a0a0a0-aaaaa"));
+    let times = anchor - 2 * DAY + 30..anchor + DAY;
+    let pod = format!("{name}-0a0a0a0a0-aaaaa");
     let owners = [format!("ReplicaSet/{name}-0a0a0a0a0"), format!("Deployment/{name}")];
     history.pod("ml", &pod, &[&owners[0], &owners[1]], "gpu-a", times.clone()).container("server", |_| 0.1, |_| 100.0);
     let labels = [

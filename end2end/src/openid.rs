@@ -51,7 +51,9 @@ impl OpenIdProvider {
     /// The ID token that the next code is exchanged for. The issuer and the times are added.
     pub fn will_issue(&self, mut claims: Value) {
         let now = jiff::Timestamp::now().as_second();
-        (claims["iss"], claims["iat"], claims["exp"]) = (json!(self.url), json!(now), json!(now + 300));
+        claims["iss"] = json!(self.url);
+        claims["iat"] = json!(now);
+        claims["exp"] = json!(now + 300);
         let [header, payload] =
             [json!({"alg": "RS256"}), claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
         let signed = format!("{header}.{payload}");

@@ -17,7 +17,8 @@ fn unprivileged() -> &'static [&'static str] {
 impl Postgres {
     /// A real PgBouncer in front of it, at its defaults but for `settings`, and the URL through it.
     pub fn behind_pgbouncer(&self, settings: &str) -> (Process, String) {
-        let (process, port) = (Process::prepare("pgbouncer"), free_port());
+        let process = Process::prepare("pgbouncer");
+        let port = free_port();
         let own_port = self.url.trim_end_matches("/postgres").rsplit(':').next().expect("it has a port");
         process.write("users", "\"plimsoll\" \"\"\n");
         let config = format!(
@@ -30,7 +31,8 @@ impl Postgres {
         (process, format!("postgres://plimsoll@127.0.0.1:{port}/postgres"))
     }
     pub fn start() -> Self {
-        let (process, port) = (Process::prepare("postgres"), free_port().to_string());
+        let process = Process::prepare("postgres");
+        let port = free_port().to_string();
         let folder = process.path("");
 
         let user = unprivileged();

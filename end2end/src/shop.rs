@@ -63,10 +63,13 @@ pub fn web_spike(anchor: i64) -> i64 {
 pub fn web_history(anchor: i64) -> History {
     let mut history = History::default();
     // Half a minute off the hour, so that no sample lies on the edge of an interval.
-    let (start, rollout, end) = (anchor - 16 * DAY + 30, anchor - 5 * DAY + 30, anchor + DAY);
+    let start = anchor - 16 * DAY + 30;
+    let rollout = anchor - 5 * DAY + 30;
+    let end = anchor + DAY;
     for (replica_set, times) in [("web-5d4c3b2a1", start..rollout), ("web-7f6e5d4c3", rollout..end)] {
         for (suffix, node, share) in [("aaaaa", "large-1", 1.0), ("bbbbb", "small-1", 0.8)] {
-            let (name, owner) = (format!("{replica_set}-{suffix}"), format!("ReplicaSet/{replica_set}"));
+            let name = format!("{replica_set}-{suffix}");
+            let owner = format!("ReplicaSet/{replica_set}");
             let mib = |time| if time == web_spike(anchor) { 700.0 } else { 300.0 + 2.0 * hour(anchor, time) };
             let mut pod = history.pod("shop", &name, &[&owner, "Deployment/web"], node, times.clone());
             pod.container("app", |time| share * (0.05 + 0.01 * hour(anchor, time)), |time| share * mib(time));
@@ -77,7 +80,8 @@ pub fn web_history(anchor: i64) -> History {
 
 pub fn history(anchor: i64) -> History {
     let mut history = web_history(anchor);
-    let (start, end) = (anchor - 16 * DAY + 30, anchor + DAY);
+    let start = anchor - 16 * DAY + 30;
+    let end = anchor + DAY;
     let week = anchor - 8 * DAY + 30..end;
 
     let mut sidecars = history.pod(
@@ -137,7 +141,8 @@ pub fn history(anchor: i64) -> History {
 
 /// `cache` was OOM-killed before the window, and twice within it. Each dead container's series lingers a while.
 fn add_cache(history: &mut History, anchor: i64) {
-    let (start, end) = (anchor - 16 * DAY + 30, anchor + DAY);
+    let start = anchor - 16 * DAY + 30;
+    let end = anchor + DAY;
     let kills = [anchor - 20 * DAY, anchor - 3 * DAY + 90, anchor - 2 * DAY + 90];
     let mut cache = history.pod("shop", "cache-0", &["StatefulSet/cache"], "large-1", start..end);
     for times in [start..kills[1] + 180, kills[1]..kills[2] + 180, kills[2]..end] {

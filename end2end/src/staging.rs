@@ -27,8 +27,8 @@ pub fn manifests() -> String {
 
 pub fn add_history(history: &mut History, anchor: i64) {
     for (name, cpu_days, traffic_days) in WORKLOADS {
-        let (pod, owners) =
-            (format!("{name}-0a0a0a0a0-aaaaa"), [format!("ReplicaSet/{name}-0a0a0a0a0"), format!("Deployment/{name}")]);
+        let pod = format!("{name}-0a0a0a0a0-aaaaa");
+        let owners = [format!("ReplicaSet/{name}-0a0a0a0a0"), format!("Deployment/{name}")];
         // What is left is health probes.
         let level = |days: i64, busy: f64, probes: f64| {
             move |time: i64| if days == 0 || time < anchor - days * DAY { busy } else { probes }

@@ -33,10 +33,12 @@ impl Vpa {
     pub fn install(cluster: &Cluster) -> Self {
         cluster.apply(&definition("vpa.yaml", "autoscaling.k8s.io/v1", "VerticalPodAutoscaler", "Namespaced"));
         cluster.kubectl("run vpa-updater -n kube-system --image=updater --labels=app=vpa-updater");
-        let (kubeconfig, tally) = (cluster.kubeconfig(User::Admin), Tally::default());
+        let kubeconfig = cluster.kubeconfig(User::Admin);
+        let tally = Tally::default();
         let shared = tally.clone();
         let work = async move {
-            let (client, mut seen) = (kubelet::client(kubeconfig).await, BTreeSet::new());
+            let client = kubelet::client(kubeconfig).await;
+            let mut seen = BTreeSet::new();
             loop {
                 // What fails is tried again on the next round.
                 _ = round(&client, &mut seen, &shared).await;
@@ -94,7 +96,8 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
     leases.patch("vpa-admission-controller", &PatchParams::apply("webhook"), &Patch::Apply(lease)).await?;
 
     for vpa in list(&api(client, ("autoscaling.k8s.io", "VerticalPodAutoscaler"), None)).await? {
-        let (namespace, target) = (text(&vpa["metadata"]["namespace"]), &vpa["spec"]["targetRef"]);
+        let namespace = text(&vpa["metadata"]["namespace"]);
+        let target = &vpa["spec"]["targetRef"];
         let mode = vpa["spec"]["updatePolicy"]["updateMode"].as_str().unwrap_or("Recreate");
         let Ok(owner) = api(client, ("apps", text(&target["kind"])), Some(namespace)).get(text(&target["name"])).await
         else {
@@ -150,7 +153,9 @@ fn maximum(ranges: &[Value], resource: &str) -> Option<f64> {
 
 /// The pod's new resources, and whether the updater acts on it. It is taken to be over 12 hours old.
 fn judge(vpa: &Value, pod: &Value, ranges: &[Value]) -> Option<(Value, bool)> {
-    let (mut containers, mut is_outside, mut totals) = (Vec::new(), false, [(0.0, 0.0); 2]);
+    let mut containers = Vec::new();
+    let mut is_outside = false;
+    let mut totals = [(0.0, 0.0); 2];
     for advice in vpa["status"]["recommendation"]["containerRecommendations"].as_array()? {
         let name = &advice["containerName"];
         let container = items(&pod["spec"]["containers"]).iter().find(|own| own["name"] == *name)?;

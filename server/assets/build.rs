@@ -36,7 +36,8 @@ fn main() -> Result<()> {
         build_wasm(&root, &out)?;
         assets.extend(["app.js", "app_bg.wasm"].map(|name| (name.to_owned(), out.join(name))));
         if is_release {
-            let (mut plain, path) = (fs::File::open(out.join("app_bg.wasm"))?, out.join("app_bg.wasm.br"));
+            let mut plain = fs::File::open(out.join("app_bg.wasm"))?;
+            let path = out.join("app_bg.wasm.br");
             brotli::BrotliCompress(&mut plain, &mut fs::File::create(&path)?, &Default::default())?;
             assets.push(("app_bg.wasm.br".to_owned(), path));
         }

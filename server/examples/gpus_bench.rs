@@ -6,7 +6,8 @@ use plimsoll_engine::mig::planning::{Fleet, Host};
 use plimsoll_engine::mig::{MigCard, Shape, WHOLE, tally};
 
 fn main() {
-    let (card, mut random) = (MigCard::named("H100 80GB").unwrap(), fastrand::Rng::with_seed(1));
+    let card = MigCard::named("H100 80GB").unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
     let pods: Vec<Shape> =
         (0..1000).flat_map(|_| vec![[0, 0, 1, 2, 3, 4, WHOLE][random.usize(..7)]; random.usize(1..=3)]).collect();
     for cards_on_a_node in [8, 1] {

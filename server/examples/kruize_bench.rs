@@ -37,7 +37,8 @@ fn main() {
 
 /// A batch holds one experiment's next hundred results or, if `is_mixed`, the next result of a hundred experiments.
 fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: &[String], ends: &[String]) {
-    let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
+    let folder = tempfile::tempdir().unwrap();
+    let address = format!("127.0.0.1:{}", free_port());
     let mut command = Command::new(binary);
     command
         .args(["serve", "--auth=none", "--listen", &address])
@@ -45,13 +46,14 @@ fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: 
         .env("HOME", folder.path())
         .current_dir(&folder)
         .stderr(Stdio::null());
-    let (mut server, client) =
-        (command.spawn().unwrap(), reqwest::blocking::Client::builder().no_gzip().build().unwrap());
+    let mut server = command.spawn().unwrap();
+    let client = reqwest::blocking::Client::builder().no_gzip().build().unwrap();
     eventually("it serves", || client.get(format!("http://{address}/health")).send().ok());
     let post = |path: &str, body: String| {
         let started = Instant::now();
         let response = client.post(format!("http://{address}/{path}")).body(body).send().unwrap();
-        let (status, text) = (response.status(), response.text().unwrap());
+        let status = response.status();
+        let text = response.text().unwrap();
         assert_eq!(status, 201, "{text}");
         started.elapsed()
     };

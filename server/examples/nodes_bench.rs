@@ -63,7 +63,8 @@ fn first_fit_decreasing(nodes: &[(String, Size)], pods: &[(String, Size)], order
 }
 
 fn measure_placing(nodes: &[(String, Size)], pods: &[(String, Size)]) {
-    let (inventory, started) = (inventory(nodes, pods), Instant::now());
+    let inventory = inventory(nodes, pods);
+    let started = Instant::now();
     let mut simulator = Simulator::of(&inventory, &as_they_are);
     let left = simulator.place_most(&simulator.pending());
     let reasons: Vec<_> = left.iter().map(|&pod| simulator.explain(pod).reason).collect();
@@ -111,7 +112,8 @@ fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
             allows: vec![true],
         })
     });
-    let (machines, mut counts) = (machines.collect::<Vec<_>>(), BTreeMap::<_, usize>::new());
+    let machines = machines.collect::<Vec<_>>();
+    let mut counts = BTreeMap::<_, usize>::new();
     pods.iter().filter(|own| own.1[3] == 0.0).for_each(|own| *counts.entry(own.1.map(f64::to_bits)).or_default() += 1);
     let shape = |(need, count): ([u64; 4], _)| Shape {
         need: need.map(f64::from_bits),
@@ -119,7 +121,8 @@ fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
         most_per_machine: usize::MAX,
         class: 0,
     };
-    let (shapes, started) = (counts.into_iter().map(shape).collect::<Vec<_>>(), Instant::now());
+    let shapes = counts.into_iter().map(shape).collect::<Vec<_>>();
+    let started = Instant::now();
     let bought = mix::cheapest(&shapes, &machines);
     for (machine, load) in &bought {
         let total =
@@ -127,8 +130,8 @@ fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
         assert!((0..4).all(|part| total(part) <= machines[*machine].room[part] + 1e-6), "a machine is overfull");
     }
     let packed: usize = bought.iter().flat_map(|own| &own.1).map(|own| own.1).sum();
-    let (price, bound) =
-        (bought.iter().map(|own| machines[own.0].price).sum::<f64>(), mix::lower_bound(&shapes, &machines));
+    let price = bought.iter().map(|own| machines[own.0].price).sum::<f64>();
+    let bound = mix::lower_bound(&shapes, &machines);
     println!(
         "{packed} pods without GPUs on {} machines cost ${price:.2} an hour; lower bound ${bound:.2}; in {:.2?}",
         bought.len(),

@@ -35,17 +35,20 @@ fn workload(index: usize) -> WorkloadId {
 fn noisy_day(day: Day, random: &mut fastrand::Rng) -> Vec<u8> {
     let pod = |index| {
         let readings = slots_of(day).map(|slot| {
-            let (cpu, memory) = (Some(random.f64()), Some((1.0 + random.f64() / 4.0) * GIB));
+            let cpu = Some(random.f64());
+            let memory = Some((1.0 + random.f64() / 4.0) * GIB);
             (slot, Reading { cpu, memory, throttled: Some(random.f64() / 20.0), ..Reading::default() })
         });
-        let (pod, node) = (format!("app-6d4b75cb6d-{index:05}"), Some(format!("node-{index}")));
+        let pod = format!("app-6d4b75cb6d-{index:05}");
+        let node = Some(format!("node-{index}"));
         PodReadings { pod, node, readings: readings.collect() }
     };
     Usage::from_pods(slots_of(day), &(0..3).map(pod).collect::<Vec<_>>()).encode(day)
 }
 
 async fn seed(database: &str, prometheus: &str, workloads: &[WorkloadId]) -> anyhow::Result<()> {
-    let (store, mut random) = (Store::open(database, "sandbox").await?, fastrand::Rng::with_seed(1));
+    let store = Store::open(database, "sandbox").await?;
+    let mut random = fastrand::Rng::with_seed(1);
     let slots = days_before(slot_at(Clock::default().now()), 15);
     for day in days_touched(&slots) {
         let kinds: Vec<_> = (0..61).map(|_| noisy_day(day, &mut random)).collect();
@@ -95,7 +98,9 @@ fn main() {
 
 fn measure(binary: &str, containers: usize) {
     let workloads: Vec<_> = (0..containers / CONTAINERS.len()).map(workload).collect();
-    let (mut cluster, mut history, now) = (Cluster::start(), History::default(), Clock::default().now());
+    let mut cluster = Cluster::start();
+    let mut history = History::default();
+    let now = Clock::default().now();
     populate(&cluster, &workloads);
     cluster.stand_still();
     history.pod("team-0", "app-000-probed", &[], "node-0", now - 4 * 3600..now + 86_400).container(
@@ -103,8 +108,10 @@ fn measure(binary: &str, containers: usize) {
         |_| 0.1,
         |_| 100.0,
     );
-    let (prometheus, server) = (MetricsStore::prometheus(&history.named_after(&cluster)), Process::prepare("plimsoll"));
-    let (file, runtime) = (server.path("bench.db"), tokio::runtime::Runtime::new().unwrap());
+    let prometheus = MetricsStore::prometheus(&history.named_after(&cluster));
+    let server = Process::prepare("plimsoll");
+    let file = server.path("bench.db");
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let database = format!("sqlite://{}", file.display());
     runtime.block_on(seed(&database, &prometheus.url, &workloads)).unwrap();
     println!("{containers} containers for 15 days: {} MB on disk", file.metadata().unwrap().len() / 1_000_000);
@@ -122,7 +129,8 @@ fn measure(binary: &str, containers: usize) {
     });
     drop(runtime);
 
-    let (address, started) = (format!("127.0.0.1:{}", free_port()), Instant::now());
+    let address = format!("127.0.0.1:{}", free_port());
+    let started = Instant::now();
     let server = server.start([&[binary, "serve", "--auth=none", "--listen", &address], &flags[..]].concat());
     let client = reqwest::blocking::Client::builder().timeout(None).build().unwrap();
     let get = |path: &str| client.get(format!("http://{address}{path}")).send()?.error_for_status()?.text();

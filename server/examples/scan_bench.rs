@@ -59,12 +59,14 @@ fn history(now: i64, lifetime: i64) -> History {
 fn measure(what: &str, store: &MetricsStore, against: Option<(f64, f64)>, work: impl Fn()) -> (f64, f64) {
     store.process.take_peak_mib();
     let mut runs = [(); RUNS].map(|()| {
-        let (started, cpu) = (Instant::now(), store.process.cpu_seconds());
+        let started = Instant::now();
+        let cpu = store.process.cpu_seconds();
         work();
         (started.elapsed().as_secs_f64(), store.process.cpu_seconds() - cpu)
     });
     runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let ((wall, cpu), peak) = (runs[RUNS / 2], store.process.take_peak_mib());
+    let (wall, cpu) = runs[RUNS / 2];
+    let peak = store.process.take_peak_mib();
     let (times, cpu_times) = against.map_or((1.0, 1.0), |bare| (wall / bare.0, cpu / bare.1));
     println!("  {what}: {wall:.2} s ({times:.2}x); Prometheus {cpu:.2} s of CPU ({cpu_times:.2}x), peak {peak} MiB");
     (wall, cpu)
@@ -84,7 +86,8 @@ fn bare_queries(url: &str, now: i64) {
 
 /// Prometheus's CPU for one refresh, five minutes after the one before.
 async fn refresh(store: &MetricsStore, flags: &[&str]) -> f64 {
-    let (options, clock) = (SourceOptions::parse_from([&["plimsoll"], flags].concat()), Clock::default());
+    let options = SourceOptions::parse_from([&["plimsoll"], flags].concat());
+    let clock = Clock::default();
     let instance = options.open(None, clock.clone()).await.unwrap();
     instance.collect().await;
     let before = store.process.cpu_seconds();
@@ -107,8 +110,8 @@ fn main() {
     });
     cluster.wait_for_pods("bench", WORKLOADS * 2);
     cluster.stand_still();
-    let (kubeconfig, runtime) =
-        (cluster.kubeconfig(User::Admin).display().to_string(), tokio::runtime::Runtime::new().unwrap());
+    let kubeconfig = cluster.kubeconfig(User::Admin).display().to_string();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
 
     for (pods, lifetime) in [("that stay", DAYS * DAY), ("replaced daily", DAY)] {
         let now = Clock::default().now();

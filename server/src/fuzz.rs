@@ -114,7 +114,8 @@ fn stored_blocks_and_chunks() {
     for good in [usage.encode(0), pushed::encode(&intervals)] {
         let plain = zstd::decode_all(&good[1..]).unwrap();
         for mut random in rounds(1000) {
-            let (mut bytes, at) = (plain.clone(), random.usize(..plain.len()));
+            let mut bytes = plain.clone();
+            let at = random.usize(..plain.len());
             bytes.splice(at..=at, vec![0xff; random.usize(..10)].into_iter().chain([random.u8(..)]));
             let packed = [&good[..1], &zstd::bulk::compress(&bytes, 1).unwrap()].concat();
             survives(&bytes, || _ = (Usage::decode(0, &packed), pushed::decode(&packed)));

@@ -196,7 +196,8 @@ impl NodeQuery {
 impl Idle {
     pub fn of(allocatable: Amount, taken: Amount) -> Self {
         let share = |all: f64, taken: f64| if all > 0.0 { (1.0 - taken / all).max(0.0) } else { 0.0 };
-        let (cpu, memory) = (share(allocatable.cores, taken.cores), share(allocatable.bytes, taken.bytes));
+        let cpu = share(allocatable.cores, taken.cores);
+        let memory = share(allocatable.bytes, taken.bytes);
         Self { cpu, memory, product: cpu * memory }
     }
 }

@@ -27,7 +27,8 @@ pub async fn propose_shutdown(
     #[server(default)] all: bool,
     #[server(default)] suspend_cron_jobs: bool,
 ) -> Result<Done, AppError> {
-    let ((services, caller), IdleQuery { namespace, min_days, .. }) = (asking()?, parse(&search)?);
+    let (services, caller) = asking()?;
+    let IdleQuery { namespace, min_days, .. } = parse(&search)?;
     let workloads = (!all).then(|| selected.values().map(|key| WorkloadId::from_key(key)).collect());
     services
         .idleness
@@ -38,7 +39,8 @@ pub async fn propose_shutdown(
 
 #[server(prefix = "/fn", endpoint = "idle/wake")]
 pub async fn wake(workload: String) -> Result<Done, AppError> {
-    let ((services, caller), id) = (asking()?, WorkloadId::from_key(&workload));
+    let (services, caller) = asking()?;
+    let id = WorkloadId::from_key(&workload);
     let done = proposed(services.idleness.wake(&caller, &id).await?);
     Ok(if caller.can(Role::Approver, &id.namespace) { done.reworded("It is waking.") } else { done })
 }

@@ -39,7 +39,8 @@ pub async fn draft_change(
     #[server(default)] selected: BTreeMap<String, String>,
     #[server(default)] all: bool,
 ) -> Result<Done, AppError> {
-    let ((services, caller), query) = (asking()?, parse_query(&search)?);
+    let (services, caller) = asking()?;
+    let query = parse_query(&search)?;
     let named = |key: &String| WorkloadEdit { workload: WorkloadId::from_key(key), ..WorkloadEdit::default() };
     let proposal = Proposal {
         term: query.term,

@@ -106,7 +106,8 @@ pub async fn propose_quota(
     #[server(default)] sized: bool,
     #[server(default)] limit_range: bool,
 ) -> Result<Done, AppError> {
-    let ((services, caller), query) = (asking()?, parse_query(&search)?);
+    let (services, caller) = asking()?;
+    let query = parse_query(&search)?;
     let proposal = QuotaProposal { sized, limit_range, term: query.term, profile: query.profile };
     services.quotas.propose(&caller, &namespace, proposal).await.map(proposed)
 }

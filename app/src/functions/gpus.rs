@@ -37,7 +37,8 @@ pub async fn propose_gpus(
     node_pool_from: Option<String>,
     #[server(default)] search: String,
 ) -> Result<Done, AppError> {
-    let ((services, caller), query) = (asking()?, parse_query(&search)?);
+    let (services, caller) = asking()?;
+    let query = parse_query(&search)?;
     let workload = workload.as_deref().map(WorkloadId::from_key);
     let proposal = GpuProposal { workload, group, node_pool_from, term: query.term, profile: query.profile };
     services.gpus.propose(&caller, proposal).await.map(proposed)

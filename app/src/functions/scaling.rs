@@ -26,7 +26,8 @@ pub async fn get_buffer(namespace: String, name: String) -> Result<BufferDetail,
 /// Nothing while the form is empty. The inner error is what is wrong with it.
 #[server(prefix = "/fn", endpoint = "buffers/preview", input = GetUrl)]
 pub async fn preview_buffer(search: String) -> Result<Option<Result<BufferPreview, String>>, AppError> {
-    let ((services, caller), form) = (asking()?, parse(&search)?);
+    let (services, caller) = asking()?;
+    let form = parse(&search)?;
     if form == Default::default() {
         return Ok(None);
     }
@@ -57,7 +58,8 @@ pub async fn list_scalers(search: String) -> Result<ScalerList, AppError> {
 /// `hpa` is `namespace/name`.
 #[server(prefix = "/fn", endpoint = "scalers/convert")]
 pub async fn convert_hpa(hpa: String, hooks: String) -> Result<Done, AppError> {
-    let ((services, caller), (namespace, hpa)) = (asking()?, hpa.split_once('/').unwrap_or_default());
+    let (services, caller) = asking()?;
+    let (namespace, hpa) = hpa.split_once('/').unwrap_or_default();
     services
         .scalers
         .convert(&caller, Conversion { namespace: namespace.into(), hpa: hpa.into(), hooks: hooks.into() })

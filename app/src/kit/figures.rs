@@ -45,7 +45,8 @@ pub fn allowance_bars(allowances: Vec<Allowance>) -> AnyView {
 
 /// A table cell: what is requested, what is recommended, and a bar that compares them.
 pub fn comparison_cell(measure: Measure, totals: Totals, advised: bool) -> AnyView {
-    let (requested, recommended) = ((measure.of)(totals.requested), (measure.of)(totals.recommended));
+    let requested = (measure.of)(totals.requested);
+    let recommended = (measure.of)(totals.recommended);
     let full = requested.max(recommended);
     let picture = view! {
         <svg class="bar" aria-hidden="true">

@@ -56,7 +56,9 @@ pub fn named_form<S>(id: Option<&'static str>, fields: impl IntoView + 'static) 
 where
     S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static,
 {
-    let (action, live, navigate) = (ServerAction::<S>::new(), expect_context::<Live>(), use_navigate());
+    let action = ServerAction::<S>::new();
+    let live = expect_context::<Live>();
+    let navigate = use_navigate();
     let form = NodeRef::<leptos::html::Form>::new();
     Effect::new(move || {
         if let Some(Ok(done)) = action.value().get() {

@@ -9,7 +9,8 @@ use crate::urls::{href, linked, parse, use_query, with_query, workload_link};
 
 /// Makes links to this page with its query changed.
 pub fn use_relink() -> impl Fn(&dyn Fn(&mut WorkloadQuery)) -> String + Copy + Send + Sync {
-    let (pathname, query) = (use_location().pathname, use_query());
+    let pathname = use_location().pathname;
+    let query = use_query();
     move |change| {
         let mut query = query.get();
         change(&mut query);
@@ -19,7 +20,8 @@ pub fn use_relink() -> impl Fn(&dyn Fn(&mut WorkloadQuery)) -> String + Copy + S
 
 #[component]
 pub fn BasisSwitch() -> impl IntoView {
-    let (query, relink) = (use_query(), use_relink());
+    let query = use_query();
+    let relink = use_relink();
     let choice = move |label: &'static str, choose: fn(&mut WorkloadQuery, Basis), basis: Basis| {
         let is_chosen = move || {
             let mut chosen = query.get();
@@ -45,7 +47,8 @@ pub fn describe_basis(basis: Basis, long_term_days: u32) -> String {
 }
 
 pub fn pager<T>(paged: &Paged<T>, noun: &str) -> AnyView {
-    let (location, page) = (use_location(), paged.page);
+    let location = use_location();
+    let page = paged.page;
     let turned = move |to: usize| {
         let mut query: Vec<(String, String)> = parse(&location.search.get()).unwrap_or_default();
         query.retain(|(name, _)| name != "page");
@@ -83,9 +86,11 @@ pub fn filter_form(path: &str, fields: impl IntoView + 'static) -> AnyView {
 /// Leads to a new report of this page.
 #[component]
 pub fn ShareLink() -> impl IntoView {
-    let (location, base) = (use_location(), href(""));
+    let location = use_location();
+    let base = href("");
     let target = move || {
-        let (path, search) = (location.pathname.get(), location.search.get());
+        let path = location.pathname.get();
+        let search = location.search.get();
         let page = format!("{}?{search}", path.strip_prefix(&base).unwrap_or(&path));
         format!(
             "{base}/reports?{}",

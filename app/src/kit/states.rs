@@ -28,7 +28,8 @@ pub fn error_state(error: AppError) -> AnyView {
     if let Some(response) = use_context::<leptos_axum::ResponseOptions>().filter(|_| error.status().is_client_error()) {
         response.set_status(error.status());
     }
-    let (diagnostics, home) = (Some(("/diagnostics", "Open Diagnostics")), Some(("/", "Go to the overview")));
+    let diagnostics = Some(("/diagnostics", "Open Diagnostics"));
+    let home = Some(("/", "Go to the overview"));
     match error {
         AppError::Loading(text) => state("loading", Icon::Clock, "Loading", text, diagnostics),
         AppError::Unauthenticated(text) => state("forbidden", Icon::Lock, "Signed out", text, None),

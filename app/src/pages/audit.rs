@@ -9,7 +9,8 @@ use crate::urls::{href, use_parsed};
 
 #[component]
 pub fn AuditPage() -> impl IntoView {
-    let (query, search) = (use_parsed::<AuditQuery>(), use_location().search);
+    let query = use_parsed::<AuditQuery>();
+    let search = use_location().search;
     let filters = move || {
         let AuditQuery { q, namespace, since, until, .. } = query.get();
         (

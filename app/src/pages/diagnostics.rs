@@ -28,7 +28,8 @@ fn history_card((holes, is_admin): (Vec<Hole>, bool)) -> AnyView {
         }
     };
     let row = move |Hole { start, end, namespaces }: Hole| {
-        let (from, until) = (start.to_string(), end.to_string());
+        let from = start.to_string();
+        let until = end.to_string();
         let namespaces = match namespaces.split_at_checked(NAMESPACES_NAMED) {
             Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
             _ => namespaces.join(", "),
@@ -45,8 +46,8 @@ fn history_card((holes, is_admin): (Vec<Hole>, bool)) -> AnyView {
         }
     };
     let table = (!holes.is_empty()).then(|| {
-        let (head, rows) =
-            (headings(&["From", "Until", "Namespaces", "#Actions"]), holes.into_iter().map(row).collect_view());
+        let head = headings(&["From", "Until", "Namespaces", "#Actions"]);
+        let rows = holes.into_iter().map(row).collect_view();
         view! { <Table label="Holes" head>{rows}</Table> }.into_any()
     });
     let forget = is_admin.then(forget_form);

@@ -11,7 +11,8 @@ const FORM: &str = "shut-down";
 
 #[component]
 pub fn IdlePage() -> impl IntoView {
-    let (query, search) = (use_parsed::<IdleQuery>(), use_location().search);
+    let query = use_parsed::<IdleQuery>();
+    let search = use_location().search;
     let filters = move || {
         let IdleQuery { namespace, min_days, .. } = query.get();
         (
@@ -46,10 +47,8 @@ fn table(IdleList { rows, monthly_cost, unmeasured, prices, .. }: IdleList) -> A
     if rows.total == 0 {
         return empty_state("Nothing has been idle that long", unknown.unwrap_or_default());
     }
-    let (pager, summary) = (
-        pager(&rows, "workload"),
-        format!("Their requests are worth {} a month.", format::money(monthly_cost, &prices.currency)),
-    );
+    let pager = pager(&rows, "workload");
+    let summary = format!("Their requests are worth {} a month.", format::money(monthly_cost, &prices.currency));
     let row = move |(index, own): (usize, IdleRow)| {
         let tick = view! { <input type="checkbox" form=FORM name=format!("selected[w{index}]") value=own.id.key() aria-label=format!("Select {}", own.id.name) /> };
         view! {

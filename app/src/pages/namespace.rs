@@ -14,7 +14,9 @@ use crate::urls::{href, link, use_query};
 
 #[component]
 pub fn NamespacePage() -> impl IntoView {
-    let (params, query, search) = (use_params_map(), use_query(), use_location().search);
+    let params = use_params_map();
+    let query = use_query();
+    let search = use_location().search;
     let name = move || params.read().get("name").unwrap_or_default();
     let detail = page_data(move |search| get_namespace(untrack(name), search));
     let workloads =
@@ -102,7 +104,8 @@ fn quota_card(QuotaSuggestion { name, exists, scoped, current, today, after_sizi
     };
     let rows = today.into_iter().zip(after_sizing).map(row).collect_view();
     let names = parts.iter().map(|part| view! { <th scope="col" class="number">{part.label()}</th> }).collect_view();
-    let (head, label) = ((headings(&["Entry", "#Suggested"]), names).into_any(), format!("{title}, itemised"));
+    let head = (headings(&["Entry", "#Suggested"]), names).into_any();
+    let label = format!("{title}, itemised");
     view! {
         <Card title aside=scoped.then(|| badge(Tone::Neutral, "Counts only the pods in its scope")).into_any()>
             {exists.then(|| allowance_bars(current))}

@@ -8,7 +8,8 @@ use crate::urls::{href, linked, use_parsed};
 
 #[component]
 pub fn NotificationsPage() -> impl IntoView {
-    let (query, list) = (use_parsed::<NotificationQuery>(), page_data(list_notifications));
+    let query = use_parsed::<NotificationQuery>();
+    let list = page_data(list_notifications);
     every_tick(move || list.refetch());
     let filters = move || {
         (

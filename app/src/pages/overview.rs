@@ -28,8 +28,8 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
     let listed = |show, sort| link("/workloads", &WorkloadQuery { show, sort, ..WorkloadQuery::on(basis) });
     let see_all =
         |show, sort, label: &'static str| (!is_report()).then(|| linked(listed(show, sort), label)).into_any();
-    let (all_savings, all_risks) =
-        (see_all(Show::Savings, Sort::Saving, "All savings"), see_all(Show::Risks, Sort::Risk, "All risks"));
+    let all_savings = see_all(Show::Savings, Sort::Saving, "All savings");
+    let all_risks = see_all(Show::Risks, Sort::Risk, "All risks");
     let at_risk = tile(
         if summary.at_risk > 0 { Tone::Warning } else { Tone::Neutral },
         "Workloads at risk",

@@ -8,7 +8,8 @@ use crate::live::{Live, stored_data};
 
 #[component]
 pub fn ReportsPage() -> impl IntoView {
-    let (query, live) = (use_query_map(), expect_context::<Live>());
+    let query = use_query_map();
+    let live = expect_context::<Live>();
     let page = Memo::new(move |_| query.read().get("view").unwrap_or_else(|| "/".into()));
     view! {
         <PageHeader title="Reports" subtitle="A view, frozen with its charts, behind a link that expires." />

@@ -16,7 +16,8 @@ const EXAMPLE: &str = "preScaleDown:
 #[component]
 pub fn ScalersPage() -> impl IntoView {
     // The form has data of its own, so that following operations does not wipe what is typed.
-    let (list, offers) = (stored_data(list_scalers), stored_data(list_scalers));
+    let list = stored_data(list_scalers);
+    let offers = stored_data(list_scalers);
     every_tick(move || list.refetch());
     view! {
         <PageHeader title="Scalers" subtitle="An autoscaler's count reaches the workload only once its hooks have finished."><ShareLink /></PageHeader>

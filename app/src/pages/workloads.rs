@@ -13,7 +13,8 @@ const PROPOSE_FORM: &str = "propose";
 
 #[component]
 pub fn WorkloadsPage() -> impl IntoView {
-    let (list, query) = (page_data(list_workloads), use_query());
+    let list = page_data(list_workloads);
+    let query = use_query();
     let export = move |path: &'static str, label: &'static str| {
         let everything = move || link(path, &WorkloadQuery { page: None, ..query.get() });
         view! { <a class="button" href=everything download="">{icon(Icon::Download)} {label}</a> }
@@ -48,8 +49,9 @@ pub fn propose_form<V: IntoView + 'static>(
     namespace: Option<String>,
     fields: impl Fn() -> V + Copy + Send + 'static,
 ) -> AnyView {
-    let (viewer, search, namespace) =
-        (expect_context::<Live>().viewer, use_location().search, StoredValue::new(namespace));
+    let viewer = expect_context::<Live>().viewer;
+    let search = use_location().search;
+    let namespace = StoredValue::new(namespace);
     let form = move || {
         Suspend::new(async move {
             let caller = viewer.await.ok()?.caller;
@@ -66,7 +68,8 @@ pub fn propose_form<V: IntoView + 'static>(
 /// A plain GET form; with WASM it filters as you type. It stands outside the list so that it keeps the focus.
 #[component]
 fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
-    let (query, navigate) = (use_query(), StoredValue::new(use_navigate()));
+    let query = use_query();
+    let navigate = StoredValue::new(use_navigate());
     let refine = move |change: &dyn Fn(&mut WorkloadQuery), replace: bool| {
         let mut refined = WorkloadQuery { page: None, ..query.get_untracked() };
         change(&mut refined);
@@ -154,7 +157,8 @@ fn table(list: WorkloadList, query: WorkloadQuery) -> AnyView {
     let pager = pager(&list.rows, "workload");
     let prices = list.prices;
     let row = move |(index, row): (usize, WorkloadRow)| {
-        let (name, label) = (format!("selected[w{index}]"), format!("Select {}", row.id));
+        let name = format!("selected[w{index}]");
+        let label = format!("Select {}", row.id);
         let tick = view! { <input type="checkbox" form=PROPOSE_FORM name=name value=row.id.key() aria-label=label /> };
         view! { <tr><td class="select">{inputs_for(row.id.key(), tick.into_any())}</td> {cells(&row, basis, &prices)}</tr> }
     };

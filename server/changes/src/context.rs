@@ -64,10 +64,8 @@ impl ChangeContext {
         loop {
             let live = self.live(&Address::from(&item.target)).await?;
             let staleness = objects::staleness(item, operation, live.as_ref());
-            (item.state, item.note) = (
-                if staleness.is_some() { ItemState::Stale } else { ItemState::Pending },
-                staleness.clone().unwrap_or_default(),
-            );
+            item.state = if staleness.is_some() { ItemState::Stale } else { ItemState::Pending };
+            item.note = staleness.clone().unwrap_or_default();
             let (outcome, message) = match staleness {
                 Some(how) => (Block, how),
                 None if objects::writes_hidden(operation) => {

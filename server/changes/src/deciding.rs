@@ -89,7 +89,8 @@ impl ChangeService {
         let Stored { value: mut change, revision } = self.load(caller, id).await?;
         permit(&change, caller, action, self.policy.allows_self_approval().await?)?;
         let mut comment = input::text("comment", &decision.comment, 4_000)?;
-        let (mut batch, mut next) = (Batch::default(), id);
+        let mut batch = Batch::default();
+        let mut next = id;
         let event = match action {
             ChangeAction::Submit => self.submit(&mut change).await.map(|()| "proposed")?,
             ChangeAction::Approve | ChangeAction::Schedule => {
@@ -200,7 +201,8 @@ impl ChangeService {
         if change.any(&[ItemState::Writing]) {
             return Err(AppError::Conflict("A wave is being written. Try again in a moment, or stop it first.".into()));
         }
-        let (mut items, mut left_out) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut left_out = Vec::new();
         for item in change.items.iter().filter(|item| is_in_force(item)) {
             let object = self.cluster.get(&Address::from(&item.target)).await.map_err(unreachable)?;
             match self.kind(change).reverse(item, object.as_ref(), change.summary.id) {

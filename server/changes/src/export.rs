@@ -131,7 +131,8 @@ fn file_name(name: &str) -> String {
 }
 
 fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Value) -> Result<(), String> {
-    let (id, annotations) = (&item.target.id, &object["metadata"]["annotations"]);
+    let id = &item.target.id;
+    let annotations = &object["metadata"]["annotations"];
     let release = annotations["meta.helm.sh/release-name"]
         .as_str()
         .or(object["metadata"]["labels"]["app.kubernetes.io/instance"].as_str());

@@ -64,7 +64,8 @@ impl ChangeService {
         policy: Arc<dyn ApprovalPolicy>,
         pricing: Arc<dyn Pricing>,
     ) -> Self {
-        let (instance, cluster) = (context.instance.clone(), context.cluster.clone());
+        let instance = context.instance.clone();
+        let cluster = context.cluster.clone();
         Self {
             context,
             instance,

@@ -37,7 +37,8 @@ pub fn object(item: &Item, resources_of: impl Fn(&ContainerEdit) -> Value) -> Va
     }
     let mut object = item.target.path.iter().rev().fold(Value::Object(spec), |inner, field| json!({field: inner}));
     let id = &item.target.id;
-    (object["apiVersion"], object["kind"]) = (json!(item.target.api_version), json!(id.kind));
+    object["apiVersion"] = json!(item.target.api_version);
+    object["kind"] = json!(id.kind);
     object["metadata"] = json!({"name": id.name, "namespace": id.namespace});
     object.sort_all_objects();
     object

@@ -69,8 +69,8 @@ impl ChangeService {
         items: Vec<Item>,
         wave_size: usize,
     ) -> AppResult<u64> {
-        let (mut change, mut batch) =
-            (Change { wave_size, ..self.blank(caller, Basis::default(), items, Vec::new()) }, Batch::default());
+        let mut change = Change { wave_size, ..self.blank(caller, Basis::default(), items, Vec::new()) };
+        let mut batch = Batch::default();
         change.summary.title = title.chars().take(200).collect();
         self.check(&mut change, |_| true).await?;
         let id = self.stage(caller, &mut change, &mut batch).await?;

@@ -238,8 +238,8 @@ pub fn sides(item: &Item, operation: &Operation) -> [Option<Value>; 2] {
         Operation::Edit { fields } => [with(fields, |own| &own.before), with(fields, |own| &own.after)],
         Operation::Partition { before, after } => [before, after].map(|layout| {
             let mut node = named(&Address::from(&item.target));
-            (node["metadata"]["labels"], node["status"]["allocatable"]) =
-                (json!({CONFIG: layout.config}), json!(layout.offers));
+            node["metadata"]["labels"] = json!({CONFIG: layout.config});
+            node["status"]["allocatable"] = json!(layout.offers);
             Some(node)
         }),
         Operation::Drain => {

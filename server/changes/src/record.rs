@@ -195,7 +195,8 @@ impl Change {
         for namespace in &self.summary.namespaces {
             // A title or a comment may name the change's other namespaces, which a reader of this one may not see.
             let after = if self.summary.namespaces.len() == 1 { comment } else { "" };
-            let (namespace, after) = (namespace.clone(), after.to_owned());
+            let namespace = namespace.clone();
+            let after = after.to_owned();
             batch.audit(AuditEntry { namespace, change: Some(self.summary.id), after, ..entry.clone() });
         }
         self.activity.push(Activity { at: entry.at, actor: entry.actor, event: event.into(), comment: comment.into() });

@@ -121,7 +121,8 @@ fn gpus(spec: &Value) -> Vec<GpuClaim> {
 
 /// Counted like CPU and memory: the most that the containers need at one time. A limit alone is also the request.
 fn extended(spec: &Value) -> Counts {
-    let (mut running, mut most) = (Counts::new(), Counts::new());
+    let mut running = Counts::new();
+    let mut most = Counts::new();
     let init = spec["initContainers"].items().iter().map(|own| (own, own["restartPolicy"] == "Always"));
     for (container, keeps_running) in init.chain(spec["containers"].items().iter().map(|own| (own, true))) {
         let mut own = counts(&container["resources"]["limits"]);

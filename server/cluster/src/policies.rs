@@ -25,7 +25,8 @@ pub fn scaled_target(object: &Value) -> WorkloadId {
 
 /// Every HPA, and every ScaledObject that has none, as while it is paused.
 pub fn autoscalers(sections: &Sections) -> Option<Vec<Autoscaler>> {
-    let (mut all, mut scaled) = (Vec::new(), scaled_objects(sections)?);
+    let mut all = Vec::new();
+    let mut scaled = scaled_objects(sections)?;
     for hpa in sections.objects(&Kind::HPA)? {
         let owner = hpa.controller().filter(|owner| owner["kind"] == "ScaledObject").map(|owner| owner["name"].text());
         if let Some(name) = owner.or(hpa.name().strip_prefix("keda-hpa-")) {
@@ -48,7 +49,8 @@ fn resource_named(name: &Value) -> Option<Resource> {
 fn scaled_object(object: &Value) -> Autoscaler {
     let spec = &object["spec"];
     let utilization = spec["triggers"].items().iter().filter_map(|trigger| {
-        let (metadata, value) = (&trigger["metadata"], &trigger["metadata"]["value"]);
+        let metadata = &trigger["metadata"];
+        let value = &trigger["metadata"]["value"];
         let is_absolute = trigger["metricType"].as_str().or(metadata["type"].as_str()) == Some("AverageValue");
         Some(UtilizationTarget {
             resource: resource_named(&trigger["type"]).filter(|_| !is_absolute)?,
@@ -67,7 +69,8 @@ fn scaled_object(object: &Value) -> Autoscaler {
 }
 
 fn autoscaler(object: &Value) -> Autoscaler {
-    let (spec, target) = (&object["spec"], &object["spec"]["scaleTargetRef"]);
+    let spec = &object["spec"];
+    let target = &object["spec"]["scaleTargetRef"];
     let utilization = spec["metrics"].items().iter().filter_map(|metric| {
         let source = metric.get("resource").or(metric.get("containerResource"))?;
         Some(UtilizationTarget {
@@ -96,7 +99,8 @@ pub fn limit_ranges(object: &Value, subject: &str) -> Vec<LimitRange> {
             default_limit: rules["default"][resource].quantity(),
             max_ratio: rules["maxLimitRequestRatio"][resource].quantity(),
         };
-        let (namespace, name) = (object.namespace().to_owned(), object.name().to_owned());
+        let namespace = object.namespace().to_owned();
+        let name = object.name().to_owned();
         LimitRange { namespace, name, cpu: bounds("cpu"), memory: bounds("memory") }
     };
     object["spec"]["limits"].items().iter().filter(|rules| rules["type"] == subject).map(range).collect()

@@ -10,9 +10,11 @@ use crate::{Json, Kind, Sections};
 
 /// The Jobs of each queue, the newest last.
 pub fn queues(sections: &Sections) -> BTreeMap<WorkloadId, Vec<WorkloadId>> {
-    let (mut all, mut alike) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut all = BTreeSet::new();
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
     for job in sections.objects(&Kind::JOB).into_iter().flatten() {
-        let (id, template) = (WorkloadId::new(job.namespace(), "Job", job.name()), &job["spec"]["template"]);
+        let id = WorkloadId::new(job.namespace(), "Job", job.name());
+        let template = &job["spec"]["template"];
         all.insert(id.clone());
         let named = |object: &Value| queue_name(|label| object["metadata"]["labels"][label].as_str());
         let Some(name) = named(&job).or_else(|| named(template)).filter(|_| job.controller().is_none()) else {

@@ -137,7 +137,8 @@ impl<'a> Process<'a> {
     }
 
     fn go(&self) -> Vec<MemorySetting> {
-        let (mut values, mut is_unread) = (self.values(|name| name == "GOMEMLIMIT"), false);
+        let mut values = self.values(|name| name == "GOMEMLIMIT");
+        let mut is_unread = false;
         values.retain(|value| *value != "off");
         let limit = largest(values, go_bytes, &mut is_unread);
         outcome(limit.map(GoLimit), is_unread, None)

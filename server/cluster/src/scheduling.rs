@@ -50,7 +50,8 @@ pub fn drivers(sections: &Sections) -> BTreeMap<(String, String), String> {
 }
 
 fn node(object: Value) -> (String, Node) {
-    let (allocatable, conditions) = (&object["status"]["allocatable"], object["status"]["conditions"].items());
+    let allocatable = &object["status"]["allocatable"];
+    let conditions = object["status"]["conditions"].items();
     let node = Node {
         labels: object.labels(),
         allocatable: resource_list::amount(allocatable),
@@ -138,7 +139,8 @@ fn strictly<T: DeserializeOwned + Default>(value: &Value, is_unread: &mut bool) 
 }
 
 pub fn placement(spec: &Value) -> Placement {
-    let (affinity, unread) = (&spec["affinity"], &mut false);
+    let affinity = &spec["affinity"];
+    let unread = &mut false;
     let leanings = [("podAffinity", 1), ("podAntiAffinity", -1)].into_iter().flat_map(|(kind, sign)| {
         let terms = affinity[kind][PREFERRED].items().iter();
         terms.map(move |own| (sign * own["weight"].read::<i32>(), own["podAffinityTerm"].read()))

@@ -89,7 +89,8 @@ impl Shared {
     async fn keep_watching(self: Arc<Self>, key: SectionKey) {
         let policy =
             ExponentialBuilder::new().with_max_delay(Duration::from_secs(30)).without_max_times().with_jitter();
-        let (mut delays, mut throttled) = (policy.build(), 0);
+        let mut delays = policy.build();
+        let mut throttled = 0;
         loop {
             match self.watch(&key, || (delays, throttled) = (policy.build(), 0)).await {
                 Ok(()) => {}
@@ -156,7 +157,8 @@ impl Shared {
             return None;
         }
         // The items of a list do not name their kind.
-        (object["apiVersion"], object["kind"]) = (key.kind.api_version.clone().into(), key.kind.kind.clone().into());
+        object["apiVersion"] = key.kind.api_version.clone().into();
+        object["kind"] = key.kind.kind.clone().into();
         if let Some(owner) = object.controller().map(Kind::of).filter(|_| !key.kind.is_surrounding()) {
             // Of the core kinds only this one makes pods; following the others could mean watching Secrets.
             if owner.api_version.contains('/') || owner.kind == "ReplicationController" {

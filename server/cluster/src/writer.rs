@@ -244,10 +244,8 @@ impl Cluster for LiveCluster {
         });
         self.writable(pod).await?;
         let resource = ApiResource::from_gvk(&Kind::POD.group_version_kind());
-        let (api, options) = (
-            Api::<DynamicObject>::namespaced_with(self.evictor.clone(), &pod.namespace, &resource),
-            PostParams::default(),
-        );
+        let api = Api::<DynamicObject>::namespaced_with(self.evictor.clone(), &pod.namespace, &resource);
+        let options = PostParams::default();
         self.send("evict", Write::Real, api.create_subresource::<_, Value>("eviction", &pod.name, &options, &eviction))
             .await
             .map(drop)
@@ -272,7 +270,8 @@ impl Cluster for LiveCluster {
 /// The items of a list do not name their kind.
 fn listed(kind: &Kind, object: DynamicObject) -> Value {
     let mut object = to_json(object);
-    (object["apiVersion"], object["kind"]) = (kind.api_version.clone().into(), kind.kind.clone().into());
+    object["apiVersion"] = kind.api_version.clone().into();
+    object["kind"] = kind.kind.clone().into();
     object
 }
 

@@ -55,7 +55,8 @@ fn count(counters: &Counters, label: (&'static str, &'static str), is_ok: bool) 
 
 /// Counts one request to the source of usage.
 pub async fn query<T, E>(kind: &'static str, request: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    let (started, answer) = (Instant::now(), request.await);
+    let started = Instant::now();
+    let answer = request.await;
     count(&QUERIES, ("kind", kind), answer.is_ok());
     QUERY_SECONDS.get_or_create(&vec![("kind", kind)]).inc_by(started.elapsed().as_secs_f64());
     answer

@@ -147,7 +147,8 @@ mod tests {
 
     /// Whether each wave found room, in a buffer whose chunks each come back `refill` seconds after they are taken.
     fn share_served(waves: &[Vec<(i64, usize)>], size: usize, refill: i64) -> f64 {
-        let (mut taken, mut served) = (Vec::new(), 0);
+        let mut taken = Vec::new();
+        let mut served = 0;
         for wave in waves {
             let waits = wave.iter().filter(|&&(at, pods)| {
                 taken.retain(|since| at - since < refill);

@@ -35,7 +35,8 @@ pub struct Record {
 
 /// The most traffic that probes and scrapes explain, by the day's quietest slots.
 fn probes_level(day: &[f64]) -> Option<f64> {
-    let (low, usual) = (percentile(day, 5)?, percentile(day, 25)?);
+    let low = percentile(day, 5)?;
+    let usual = percentile(day, 25)?;
     // The quietest quarter may all be a probe short. The median is trusted only near it, as visits may have raised it.
     let middle = percentile(day, 50)?.min(usual * (1.0 + WOBBLE.1));
     Some(middle + (WOBBLE.0 * (usual - low)).max(WOBBLE.1 * usual).max(WOBBLE.2))
@@ -140,7 +141,8 @@ mod tests {
     #[test]
     fn a_few_requests_an_hour_above_the_probes_end_the_quiet() {
         let quiet_since = |request_every: Slot| {
-            let (mut record, mut traffic) = (Record::default(), Usage::unknown(0..3000));
+            let mut record = Record::default();
+            let mut traffic = Usage::unknown(0..3000);
             for slot in traffic.slots() {
                 // 29, 30 or 31 probes fall into a slot, and a request is 20 kB.
                 let bytes = 400.0 + (slot % 3 - 1) as f64 * 13.0 + if slot % request_every == 1 { 68.0 } else { 0.0 };

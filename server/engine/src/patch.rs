@@ -56,7 +56,8 @@ fn destination(workload: &Workload) -> String {
 
 fn resource_lines(current: &Resources, recommended: &Resources) -> impl Iterator<Item = String> {
     let spell = |resources: &Resources| {
-        let (cpu, memory) = (format::cpu_quantity, format::memory_quantity);
+        let cpu = format::cpu_quantity;
+        let memory = format::memory_quantity;
         [
             [resources.cpu_request_cores.map(cpu), resources.memory_request_bytes.map(memory)],
             [resources.cpu_limit_cores.map(cpu), resources.memory_limit_bytes.map(memory)],

@@ -33,7 +33,8 @@ impl Sorted {
 /// The same percentiles as [`Sorted`]'s, without the cost of sorting. `percents` must fall.
 pub fn percentiles<const N: usize>(values: &[f64], percents: [usize; N]) -> Option<[f64; N]> {
     // Usage is never negative, so its bits are in its order, with NaN last, and they compare faster.
-    let (count, mut bits) = (known(values).count(), Vec::from_iter(values.iter().map(|value| value.abs().to_bits())));
+    let count = known(values).count();
+    let mut bits = Vec::from_iter(values.iter().map(|value| value.abs().to_bits()));
     let select = |percent: usize| {
         let rank = (count * percent).div_ceil(100).saturating_sub(1);
         let found = *bits.select_nth_unstable(rank).1;
@@ -61,7 +62,8 @@ pub fn known(values: &[f64]) -> impl Iterator<Item = f64> {
 
 pub fn peak(values: &[f64]) -> Option<f64> {
     // No comparison with NaN holds, and lanes let the compiler take several values at once.
-    let (mut lanes, higher) = ([f64::NEG_INFINITY; 8], |top: f64, value: f64| if value > top { value } else { top });
+    let mut lanes = [f64::NEG_INFINITY; 8];
+    let higher = |top: f64, value: f64| if value > top { value } else { top };
     let (chunks, rest) = values.as_chunks::<8>();
     for chunk in chunks {
         lanes = std::array::from_fn(|lane| higher(lanes[lane], chunk[lane]));
@@ -70,7 +72,8 @@ pub fn peak(values: &[f64]) -> Option<f64> {
 }
 
 pub fn mean(values: &[f64]) -> Option<f64> {
-    let (mut sums, (chunks, rest)) = ([0.0; 8], values.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    let (chunks, rest) = values.as_chunks::<8>();
     for chunk in chunks {
         sums = std::array::from_fn(|lane| sums[lane] + if chunk[lane].is_nan() { 0.0 } else { chunk[lane] });
     }

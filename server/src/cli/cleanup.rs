@@ -54,7 +54,8 @@ enum Leftover {
 pub async fn run(options: CleanupOptions) -> Result<()> {
     let instance = options.source.open_to_read(None).await?;
     let Source::Live { watches, .. } = &instance.source else { bail!("no cluster was found: pass --kubeconfig") };
-    let (cluster, mut failures) = (watches.cluster(false, instance.leadership.clone()), 0);
+    let cluster = watches.cluster(false, instance.leadership.clone());
+    let mut failures = 0;
 
     if let Some(deployment) = &options.stop {
         stop(&cluster, deployment)

@@ -33,7 +33,8 @@ pub async fn run(options: ImportOptions) -> Result<()> {
     let services = ServiceOptions::try_parse_from(["plimsoll"])?;
     let dashboard =
         Dashboard::open(instance.clone(), cluster_of(&instance, services.executor.read_only), services).await?;
-    let (importer, mut failures) = (Importer(&dashboard.kruize), 0);
+    let importer = Importer(&dashboard.kruize);
+    let mut failures = 0;
     let mut report = |name: &str, outcome: Result<String>| match outcome {
         Ok(line) => print(&format!("{}\n", line.replace(char::is_control, " "))),
         Err(error) => {

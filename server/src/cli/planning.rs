@@ -60,12 +60,15 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
         .await?
         .survey(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis)
         .await?;
-    let (today, sized, (cluster, pools, nodes)) =
-        (survey.plan(false)?, survey.plan(true)?, survey.capacities().clone());
+    let today = survey.plan(false)?;
+    let sized = survey.plan(true)?;
+    let (cluster, pools, nodes) = survey.capacities().clone();
     if options.plan.format.output == Output::Json {
         let mut all = json!(today);
         json_patch::merge(&mut all, &json!({"after_sizing": sized, "notes": survey.notes()}));
-        (all["cluster"], all["pools"], all["nodes"]) = (json!(cluster), json!(pools), json!(nodes));
+        all["cluster"] = json!(cluster);
+        all["pools"] = json!(pools);
+        all["nodes"] = json!(nodes);
         return print(&format!("{all:#}\n"));
     }
     let row = |name: &str, own: Capacity, plan: String| {
@@ -130,8 +133,8 @@ pub async fn gpus(options: GpuCommandOptions) -> Result<()> {
         return print(&format!("{:#}\n", json!({"workloads": rows})));
     }
     let rows = rows.into_iter().map(|own| {
-        let ([card, profile], flag) =
-            ([own.card, own.profile].map(|text| text.unwrap_or("-".into())), own.server_flag.unwrap_or_default());
+        let [card, profile] = [own.card, own.profile].map(|text| text.unwrap_or("-".into()));
+        let flag = own.server_flag.unwrap_or_default();
         [own.namespace, own.workload, own.container, card, own.current, profile, format!("{} {flag}", own.reason)]
     });
     print(&format!("{}\n", table(["NAMESPACE", "WORKLOAD", "CONTAINER", "CARD", "HOLDS", "PROFILE", "WHY"], rows)))

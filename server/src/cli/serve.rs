@@ -64,13 +64,15 @@ async fn bind(address: &SocketAddr) -> Result<TcpListener> {
 }
 
 async fn serve(listener: TcpListener, instance: Instance, options: DashboardOptions) -> Result<()> {
-    let (instance, local) = (Arc::new(instance), format!("http://{}", listener.local_addr()?));
+    let instance = Arc::new(instance);
+    let local = format!("http://{}", listener.local_addr()?);
     if !instance.is_live() {
         instance.recompute().await?;
     }
     let cluster = cluster_of(&instance, options.services.executor.read_only);
     let dashboard = Arc::new(Dashboard::open(instance, cluster, options.services).await?);
-    let (mut background, stopping) = (dashboard.start(), stop_signal().shared());
+    let mut background = dashboard.start();
+    let stopping = stop_signal().shared();
     let serve = |listener, routes| http::serve(listener, routes, stopping.clone());
     let mut listeners = vec![serve(listener, http::router(dashboard.clone()))];
     if let Some(address) = &dashboard.kruize.open_address() {

@@ -75,7 +75,8 @@ impl SourceOptions {
 
     async fn open_as(&self, is_reader: bool, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
         let mut instance = self.find(is_reader, default_database, clock).await?;
-        (instance.is_reader, instance.memory_limits) = (is_reader, self.memory_limits);
+        instance.is_reader = is_reader;
+        instance.memory_limits = self.memory_limits;
         Ok(instance)
     }
 

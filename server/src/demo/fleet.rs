@@ -29,7 +29,8 @@ pub fn node_pool(name: &str, count: usize, cores: u32, gib: u32, instance_type: 
         {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["on-demand"]},
     ]);
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    let (cores, gib) = (count as u32 * cores, count as u32 * gib);
+    let cores = count as u32 * cores;
+    let gib = count as u32 * gib;
     json!({
         "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": name},
         "spec": {
@@ -45,7 +46,8 @@ pub fn node_pool(name: &str, count: usize, cores: u32, gib: u32, instance_type: 
 pub fn complete(objects: &mut Vec<Value>) {
     let mut added = Vec::new();
     for object in objects.iter_mut() {
-        let (name, app) = (object.name().to_owned(), object["metadata"]["labels"]["app"].text().to_owned());
+        let name = object.name().to_owned();
+        let app = object["metadata"]["labels"]["app"].text().to_owned();
         match object["kind"].text() {
             "Node" => added.push(json!({
                 "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": format!("{name}-claim"), "labels": object.labels()},

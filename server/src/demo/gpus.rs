@@ -92,8 +92,8 @@ impl Model {
         }
         let pod = |name: String| {
             let mut pod = object("v1", "Pod", NAMESPACE, &name, spec.clone());
-            (pod["metadata"]["ownerReferences"], pod["metadata"]["labels"]) =
-                (controlled_by(&workload), metadata["labels"].clone());
+            pod["metadata"]["ownerReferences"] = controlled_by(&workload);
+            pod["metadata"]["labels"] = metadata["labels"].clone();
             pod["spec"]["nodeName"] = self.node().into();
             pod["status"] = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
             pod
@@ -102,8 +102,9 @@ impl Model {
     }
 
     fn history(&self, window: &Range<Slot>, random: &mut Rng) -> [(ContainerId, Usage); 2] {
-        let (id, mut gpu, mut readings) =
-            (WorkloadId::new(NAMESPACE, "Deployment", self.name), Usage::unknown(window.clone()), Vec::new());
+        let id = WorkloadId::new(NAMESPACE, "Deployment", self.name);
+        let mut gpu = Usage::unknown(window.clone());
+        let mut readings = Vec::new();
         for slot in window.clone() {
             let load = (0.65 - 0.35 * (slot as f64 / 288.0 * std::f64::consts::TAU).cos()) * (0.9 + 0.1 * random.f64());
             let is_flat = self.busy == 0.0 || self.image.contains("vllm");
@@ -156,7 +157,8 @@ fn devices(slot: Slot) -> Vec<(ContainerId, Usage)> {
 }
 
 pub fn blocks(window: &Range<Slot>) -> Vec<Record> {
-    let (mut random, last) = (Rng::with_seed(super::SEED), window.end - 1);
+    let mut random = Rng::with_seed(super::SEED);
+    let last = window.end - 1;
     let block = |id: &ContainerId, usage: &Usage, day| Record::Block { id: id.clone(), day, bytes: usage.encode(day) };
     let histories: Vec<_> = MODELS.iter().flat_map(|own| own.history(window, &mut random)).collect();
     let days = histories.iter().flat_map(|(id, usage)| days_touched(window).map(move |day| block(id, usage, day)));

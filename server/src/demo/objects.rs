@@ -88,7 +88,8 @@ impl Cluster {
         for (pool, count, cores, gib, instance_type) in POOLS {
             cluster.objects.push(fleet::node_pool(pool, count, cores, gib, instance_type));
             for index in 1..=count {
-                let (name, millicores) = (format!("{pool}-{index:02}"), cores * 1000 - 100);
+                let name = format!("{pool}-{index:02}");
+                let millicores = cores * 1000 - 100;
                 let zone = ["zone-a", "zone-b", "zone-c"][index % 3];
                 let labels = json!({
                     "karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": instance_type,
@@ -107,7 +108,9 @@ impl Cluster {
 
     /// Adds a service's objects and pods, and returns where the pods are. A CronJob has none between runs.
     pub fn add(&mut self, service: &Service, random: &mut Rng) -> Vec<Placement> {
-        let (namespace, kind, name) = (&service.id.namespace, service.id.kind.as_str(), &service.id.name);
+        let namespace = &service.id.namespace;
+        let kind = service.id.kind.as_str();
+        let name = &service.id.name;
         let selector = json!({"matchLabels": {"app": name}});
         let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod_spec(service, false)});
         let (api_version, spec) = match (kind, service.parts[0].pattern) {

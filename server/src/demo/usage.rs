@@ -82,7 +82,8 @@ fn lives(service: &Service, pods: &[Placement], window: &Range<Slot>, random: &m
             Some("memory") => 0.25,
             _ => f64::from(pod.node_cores) / 16.0,
         };
-        let (node, scale) = (Some(pod.node.clone()), by_node * (0.88 + 0.12 * random.f64()));
+        let node = Some(pod.node.clone());
+        let scale = by_node * (0.88 + 0.12 * random.f64());
         if deployed > window.start && pattern != Pattern::New {
             let name = format!("{}-{earlier_hash}-{}", service.id.name, suffix(random, 5));
             lives.push(Life { pod: name, node: node.clone(), slots: window.start - SLOTS_PER_DAY..deployed, scale });
@@ -103,7 +104,9 @@ fn traffic(slot: Slot) -> f64 {
 fn reading(part: &Part, life: &Life, slot: Slot, end: Slot, random: &mut Rng) -> Reading {
     let cores = f64::from(part.request.0) / 1000.0 * part.load.0 * life.scale;
     let bytes = f64::from(part.request.1) * MIB * part.load.1 * life.scale;
-    let (noise, age, busy) = (0.85 + 0.3 * random.f64(), slot - life.slots.start, traffic(slot));
+    let noise = 0.85 + 0.3 * random.f64();
+    let age = slot - life.slots.start;
+    let busy = traffic(slot);
     let (cpu, memory) = match part.pattern {
         Pattern::Steady | Pattern::ByNodeSize => (0.7 + 0.3 * busy, 0.95 + 0.05 * busy),
         Pattern::Bursty if random.f64() < 0.012 => (1.4, 0.85 + 0.15 * random.f64()),
@@ -114,7 +117,8 @@ fn reading(part: &Part, life: &Life, slot: Slot, end: Slot, random: &mut Rng) ->
         Pattern::Cron { .. } => (1.0, (age + 1) as f64 / (life.slots.end - life.slots.start) as f64),
         Pattern::Daily | Pattern::OomLoop | Pattern::Throttled | Pattern::New => (busy, 0.75 + 0.25 * busy),
     };
-    let (cpu, memory) = (cores * cpu * noise, bytes * memory * (0.98 + 0.02 * random.f64()));
+    let cpu = cores * cpu * noise;
+    let memory = bytes * memory * (0.98 + 0.02 * random.f64());
     let mut reading = Reading {
         cpu: Some(cpu),
         memory: Some(memory),

@@ -26,7 +26,8 @@ pub async fn serve(
 ) {
     // Builds the handlers once, not for each request.
     let routes: Router = routes.with_state(());
-    let (mut connections, mut stopped) = (JoinSet::new(), pin!(stopping.clone()));
+    let mut connections = JoinSet::new();
+    let mut stopped = pin!(stopping.clone());
     loop {
         let (stream, peer) = tokio::select! {
             // Unlike tokio's own, this waits out a lack of file descriptors.
@@ -34,7 +35,8 @@ pub async fn serve(
             () = &mut stopped => break,
         };
         while connections.try_join_next().is_some() {}
-        let (routes, stopping) = (TowerToHyperService::new(routes.clone()), stopping.clone());
+        let routes = TowerToHyperService::new(routes.clone());
+        let stopping = stopping.clone();
         let service = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             routes.call(request)

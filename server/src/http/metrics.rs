@@ -43,7 +43,8 @@ impl Gauges {
                     ("workload", &id.name),
                     ("container", &container.name),
                 ];
-                let (now, advised) = (container.resources, advice.recommended.unwrap_or_default());
+                let now = container.resources;
+                let advised = advice.recommended.unwrap_or_default();
                 for (name, help, value) in [
                     ("current_cpu_request_cores", "A container's CPU request", now.cpu_request_cores),
                     ("current_memory_request_bytes", "A container's memory request", now.memory_request()),
@@ -75,8 +76,9 @@ impl Gauges {
 }
 
 pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Extension<Caller>>) -> impl IntoResponse {
-    let (instance, mut gauges, mut registry) =
-        (&dashboard.instance, Gauges::default(), Registry::with_prefix("plimsoll"));
+    let instance = &dashboard.instance;
+    let mut gauges = Gauges::default();
+    let mut registry = Registry::with_prefix("plimsoll");
     let status = instance.status(&Caller::admin(plimsoll_common::SYSTEM_NAME));
     let failed = Instance::checks(instance).iter().filter(|check| check.verdict == Verdict::Failed).count();
     let mut plain = vec![
@@ -107,10 +109,8 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
         gauges.recommendations(&results, &caller);
         let view = View { caller: &caller, results: &results, prices: dashboard.services.pricing.prices() };
         for (namespace, summary) in view.by_namespace(&view.rows(Basis::default()).collect::<Vec<_>>()) {
-            let (labels, saving) = (
-                [("namespace", &*namespace), ("currency", &view.prices.currency)],
-                view.prices.per_month(summary.totals.freed()),
-            );
+            let labels = [("namespace", &*namespace), ("currency", &view.prices.currency)];
+            let saving = view.prices.per_month(summary.totals.freed());
             gauges.set(
                 "monthly_savings",
                 "The worth of the requests that right-sizing would free",

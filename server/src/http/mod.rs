@@ -36,9 +36,11 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 pub fn router(dashboard: Arc<Dashboard>) -> Router {
     // It fails only if an executor is set already.
     _ = any_spawner::Executor::init_tokio();
-    let (base, access) = (&dashboard.http.base_path, &dashboard.access);
+    let base = &dashboard.http.base_path;
+    let access = &dashboard.access;
     let under_base = |router: Router| if base.is_empty() { router } else { Router::new().nest(base, router) };
-    let (services, site) = (dashboard.services.clone(), assets::site(base));
+    let services = dashboard.services.clone();
+    let site = assets::site(base);
     let base_path = BasePath(base.clone());
     let context = move || {
         provide_context(services.clone());

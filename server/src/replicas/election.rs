@@ -88,7 +88,8 @@ impl Election {
     }
 
     pub async fn keep_standing(&self, instance: &Instance) {
-        let (whole, mut seen) = (Duration::from_secs(self.seconds.into()), (Value::Null, Instant::now()));
+        let whole = Duration::from_secs(self.seconds.into());
+        let mut seen = (Value::Null, Instant::now());
         loop {
             let asked_at = Instant::now();
             let silence = |_| Err(ClusterError::Unreachable("the API server did not answer".into()));
@@ -137,8 +138,8 @@ impl Election {
         if old != seen.0 && !old.is_null() {
             *seen = (old, Instant::now());
         }
-        let (holder, seconds) =
-            (seen.0["holderIdentity"].text(), seen.0["leaseDurationSeconds"].count().unwrap_or(self.seconds));
+        let holder = seen.0["holderIdentity"].text();
+        let seconds = seen.0["leaseDurationSeconds"].count().unwrap_or(self.seconds);
         if !holder.is_empty() && holder != self.identity && seen.1.elapsed() < Duration::from_secs(seconds.into()) {
             return Ok(holder.into());
         }

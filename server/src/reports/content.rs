@@ -33,7 +33,8 @@ impl ReportService {
     pub(super) async fn freeze(&self, caller: &Caller, page: &str) -> AppResult<Frozen> {
         let (path, search) = page.split_once('?').unwrap_or((page, ""));
         let path = path.strip_prefix(&self.access.base).filter(|rest| rest.starts_with('/')).unwrap_or(path);
-        let (instance, query) = (&self.instance, parse_query(search)?);
+        let instance = &self.instance;
+        let query = parse_query(search)?;
         let results = instance.results()?;
         let view = View { results: &results, prices: self.pricing.prices(), caller };
         let basis = query.basis();

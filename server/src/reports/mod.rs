@@ -131,7 +131,8 @@ impl Reports for ReportService {
         if self.list(caller).await?.iter().filter(|report| report.author == caller.name).count() >= MOST_EACH {
             return Err(AppError::Conflict(format!("You have {MOST_EACH} reports. Revoke one first.")));
         }
-        let (instance, lifetime) = (&self.instance, input::lifetime(request.days.unwrap_or(30))?);
+        let instance = &self.instance;
+        let lifetime = input::lifetime(request.days.unwrap_or(30))?;
         let frozen = self.freeze(caller, &input::text("view", &request.view, 1_000)?).await?;
         let report = Report {
             id: random::token(),

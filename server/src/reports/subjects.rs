@@ -82,7 +82,8 @@ impl Subjects {
 
     async fn nodes(&self, caller: &Caller, query: &NodeQuery) -> AppResult<Frozen> {
         let on = |page| async move { self.fleet.overview(caller, &NodeQuery { page, ..query.clone() }).await };
-        let (overview, nodes) = (on(None).await?, every_page(|page| async move { Ok(on(page).await?.nodes) }).await?);
+        let overview = on(None).await?;
+        let nodes = every_page(|page| async move { Ok(on(page).await?.nodes) }).await?;
         let figures = |name: &str, own: &Capacity, last: String| {
             let both = |idle: Idle| format!("{} / {}", format::percent(idle.cpu), format::percent(idle.memory));
             [
@@ -191,7 +192,8 @@ impl Subjects {
 
     async fn idle(&self, caller: &Caller, query: &IdleQuery) -> AppResult<Frozen> {
         let on = |page| async move { self.idleness.list(caller, &IdleQuery { page, ..query.clone() }).await };
-        let (prices, all) = (on(None).await?.prices, every_page(|page| async move { Ok(on(page).await?.rows) }).await?);
+        let prices = on(None).await?.prices;
+        let all = every_page(|page| async move { Ok(on(page).await?.rows) }).await?;
         let rows = all.iter().cloned().map(|own| {
             [
                 own.id.namespace,
@@ -214,7 +216,8 @@ impl Subjects {
         let on = |page| async move { self.experiments.list(caller, &ExperimentQuery { page, ..query.clone() }).await };
         let all = every_page(on).await?;
         let rows = all.iter().map(|row| {
-            let (own, situation) = (&row.experiment, &row.situation);
+            let own = &row.experiment;
+            let situation = &row.situation;
             [&own.subject.namespace, &own.name, own.mode.label(), situation.standing.label(), &situation.reason]
                 .map(String::from)
         });

@@ -102,7 +102,8 @@ impl Store {
     /// Saves the database as it is at one moment, and holds up no writer. Returns the number of rows.
     pub async fn back_up(&self, path: &Path, taken_at: String) -> Result<usize> {
         let begin = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
-        let (mut transaction, mut count) = (self.reader.begin_with(begin).await?, 0);
+        let mut transaction = self.reader.begin_with(begin).await?;
+        let mut count = 0;
         let schema = schema(&mut transaction).await?;
         let mut file = FORMAT.create(path, Header { schema, taken_at })?;
         for Table { name, columns, types, chosen, .. } in TABLES.into_iter().filter(|own| own.schemas.contains(&schema))

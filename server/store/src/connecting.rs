@@ -55,7 +55,8 @@ impl Store {
             return store.migrated().await;
         }
         tracing::warn!("the database is from an older release, so a temporary copy is read; `serve` migrates it");
-        let (copy, folder) = (Self::scratch(cluster).await?, TempDir::with_prefix("plimsoll-")?);
+        let copy = Self::scratch(cluster).await?;
+        let folder = TempDir::with_prefix("plimsoll-")?;
         let file = folder.path().join("copy");
         store.back_up(&file, String::new()).await?;
         copy.restore(&file, false, |_, _| Ok(()), Default::default()).await?;

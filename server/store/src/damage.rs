@@ -34,7 +34,8 @@ impl Damage {
     }
 
     pub(super) fn note_block(&self, id: &ContainerId, day: Day, is_damaged: bool) {
-        let (blocks, key) = (&mut self.found().blocks, (id.clone(), day));
+        let blocks = &mut self.found().blocks;
+        let key = (id.clone(), day);
         _ = if is_damaged { blocks.insert(key) } else { blocks.remove(&key) };
     }
 

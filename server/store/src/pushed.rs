@@ -37,10 +37,12 @@ impl Store {
             let rows: Vec<(i64, i64, i64)> = query.fetch_all(&mut *transaction).await?;
             heads.extend(rows.into_iter().map(|(experiment, newest, small)| (experiment, (newest, small))));
         }
-        let (mut verdicts, mut chunks) = (Vec::new(), Vec::new());
+        let mut verdicts = Vec::new();
+        let mut chunks = Vec::new();
         for (experiment, intervals) in batches {
             let ends = || intervals.iter().map(|interval| interval.end);
-            let (first, last) = (ends().min().unwrap_or(0), ends().max().unwrap_or(0));
+            let first = ends().min().unwrap_or(0);
+            let last = ends().max().unwrap_or(0);
             let (newest, _) = heads.entry(experiment).or_default();
             let old =
                 if *newest < first { Vec::new() } else { read(&mut transaction, experiment, first..=last).await? };

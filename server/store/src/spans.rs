@@ -94,7 +94,8 @@ impl Store {
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (cluster, namespace) DO UPDATE
              SET source = $3, fidelity = $4, start_slot = $5, end_slot = $6, settled_slot = $7, gaps = $8"
         };
-        let (fidelity, gaps) = (serde_json::to_string(&span.fidelity)?, serde_json::to_string(&span.gaps)?);
+        let fidelity = serde_json::to_string(&span.fidelity)?;
+        let gaps = serde_json::to_string(&span.gaps)?;
         for namespace in namespaces {
             let query = sqlx::query(sql).bind(&self.cluster).bind(namespace).bind(&span.source).bind(&fidelity);
             let query = query.bind(span.slots.start).bind(span.slots.end).bind(span.settled.unwrap_or(0)).bind(&gaps);

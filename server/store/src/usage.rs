@@ -156,7 +156,8 @@ impl Store {
         let singly = lagging.iter().map(|(name, &oldest)| (oldest, "AND namespace = $3", vec![name]));
         let mut transaction = self.writer.begin().await?;
         for (oldest, scope, names) in [(oldest, others.as_str(), lagging.keys().collect())].into_iter().chain(singly) {
-            let (day, start) = (day_of(oldest), slots_of(day_of(oldest)).start);
+            let day = day_of(oldest);
+            let start = slots_of(day_of(oldest)).start;
             for (statement, bound) in [
                 ("DELETE FROM usage_blocks WHERE cluster = $1 AND day < $2", day),
                 ("DELETE FROM collected_spans WHERE cluster = $1 AND end_slot <= $2", start),
@@ -172,7 +173,8 @@ impl Store {
     /// Deletes a namespace's usage, or everyone's, with the records of activity that were made from it. False if there
     /// was none. What belongs to no namespace stays, since it cannot be read again.
     pub async fn forget_usage(&self, namespace: Option<&str>, entry: AuditEntry) -> Result<bool> {
-        let (mut transaction, mut deleted) = (self.begin_writing().await?, 0);
+        let mut transaction = self.begin_writing().await?;
+        let mut deleted = 0;
         // Spans first: their locks keep a collection that is under way from writing in between.
         for statement in [
             "DELETE FROM collected_spans WHERE cluster = $1 AND ($2 = '' OR namespace = $2)",

@@ -37,8 +37,8 @@ fn the_first_admin_comes_from_a_link_in_the_log_and_sessions_outlive_a_restart()
     let admin = server.sign_in(" ADMIN ");
     admin.is_refused("PUT", "/accounts/admin", json!({"grants": ["viewer"]}), 409, "no admin");
     admin.is_refused("DELETE", "/accounts/admin", Value::Null, 409, "no admin");
-    let (token, headers) =
-        (admin.ok("POST", "/tokens", json!({"name": "ci", "grant": "viewer", "days": 1})), admin.headers);
+    let token = admin.ok("POST", "/tokens", json!({"name": "ci", "grant": "viewer", "days": 1}));
+    let headers = admin.headers;
     drop(server);
     let stored: Vec<u8> =
         std::fs::read_dir(&folder).unwrap().flat_map(|file| std::fs::read(file.unwrap().path()).unwrap()).collect();
@@ -49,7 +49,8 @@ fn the_first_admin_comes_from_a_link_in_the_log_and_sessions_outlive_a_restart()
     }
 
     let server = Server::start(&arguments);
-    let (admin, elsewhere) = (Client { server: &server, headers }, server.sign_in("admin"));
+    let admin = Client { server: &server, headers };
+    let elsewhere = server.sign_in("admin");
     assert_eq!(admin.get("/me")["grants"], json!(["admin"]));
     answer(elsewhere.request("POST", "/sign-out"));
     assert_eq!(elsewhere.call("GET", "/me", Value::Null).0, 401);
@@ -84,7 +85,8 @@ fn guessing_is_slowed_and_sign_in_leads_only_to_this_site() {
 #[test]
 fn a_token_holds_no_more_than_its_grant_and_its_owner() {
     let server = Server::with_accounts("demo");
-    let (admin, owner) = (server.sign_in("admin"), server.person("owner", "proposer:pay*,search"));
+    let admin = server.sign_in("admin");
+    let owner = server.person("owner", "proposer:pay*,search");
     let request = |grant: &str| json!({"name": "ci", "grant": grant, "days": 30});
     owner.is_refused("POST", "/tokens", request("approver"), 403, "do not hold");
     let token = owner.ok("POST", "/tokens", request("viewer:payments,checkout"));
@@ -114,7 +116,8 @@ fn a_token_holds_no_more_than_its_grant_and_its_owner() {
 
 #[test]
 fn tokens_and_reports_expire() {
-    let (clock, caller) = (Clock::default(), Caller::admin("owner"));
+    let clock = Clock::default();
+    let caller = Caller::admin("owner");
     let Dashboard { services, access, .. } = demo_dashboard(&["--auth=local"], &clock);
     RUNTIME.block_on(async {
         let grant = Grant::everywhere(Role::Admin);
@@ -160,18 +163,21 @@ fn only_a_trusted_proxy_is_believed() {
 #[test]
 fn a_report_is_frozen_scoped_and_revocable() {
     let server = Server::with_accounts("demo");
-    let (admin, author, outsider) =
-        (server.sign_in("admin"), server.person("author", "viewer:payments"), server.person("other", "viewer:search"));
+    let admin = server.sign_in("admin");
+    let author = server.person("author", "viewer:payments");
+    let outsider = server.person("other", "viewer:search");
     let request = json!({"view": "/?profile=performance", "title": "=Q4 <review>", "public": true});
     author.is_refused("POST", "/reports", request.clone(), 403, "admin has not allowed");
     author.is_refused("POST", "/reports", json!({"view": "/settings"}), 400, "Share button");
     let allow = |public: bool| admin.ok("PUT", "/policy", json!({"self_approval": true, "public_reports": public}));
     allow(true);
     let report = author.ok("POST", "/reports", request);
-    let (url, anyone) = (report["url"].as_str().unwrap(), server.anonymous());
+    let url = report["url"].as_str().unwrap();
+    let anyone = server.anonymous();
     let files = || ["csv", "json"].map(|kind| anyone.page(&format!("{url}/report.{kind}")).1);
     let body = || anyone.page(&format!("{url}/report.html")).1.split("<main>").nth(1).unwrap().to_owned();
-    let (before, page) = (files(), body());
+    let before = files();
+    let page = body();
     assert!(page.contains("=Q4 &lt;review&gt;") && page.contains("performance profile") && page.contains("ledger"));
     assert!(!anyone.page(url).1.contains("<review>"));
     for text in before.iter().chain([&page]) {
@@ -198,7 +204,8 @@ fn a_plain_serve_admits_only_whoever_holds_its_link() {
     plimsoll("serve --listen 127.0.0.1:0 --public-url https://plimsoll.example").fails_with("choose --auth");
     let start = |command| Server::start_within(&["env", "-u", "PLIMSOLL_AUTH"], command);
     let server = start("serve");
-    let (log, line) = (server.log(), format!("Plimsoll is at {}/?token=", server.url));
+    let log = server.log();
+    let line = format!("Plimsoll is at {}/?token=", server.url);
     let token = log.split(&line).nth(1).unwrap().lines().next().unwrap();
     for path in ["/", "/?token=", "/?token=wrong", "/api/v1/me", "/metrics", "/listExperiments", "/sign-in"] {
         assert_eq!(server.get(path).0, 401, "{path}");

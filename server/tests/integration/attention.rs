@@ -16,7 +16,9 @@ const SECRET: &str = "a secret of some length";
 
 #[test]
 fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected() {
-    let (yard, mut history, folder) = (Yard::with_nodes(1), History::default(), tempfile::tempdir().unwrap());
+    let yard = Yard::with_nodes(1);
+    let mut history = History::default();
+    let folder = tempfile::tempdir().unwrap();
     staging::add_history(&mut history, *ANCHOR);
     history
         .pod("staging", "db-0", &["StatefulSet/db"], "node-0", *ANCHOR - 9 * 86_400..*ANCHOR + 86_400)
@@ -50,8 +52,8 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
 
     // The record outlives the usage that it came from.
     let server = ready(Server::start(&format!("{flags} --long-term-days 8")));
-    let (client, mut wish) =
-        (server.anonymous(), json!({"namespace": "staging", "min_days": 2, "suspend_cron_jobs": true}));
+    let client = server.anonymous();
+    let mut wish = json!({"namespace": "staging", "min_days": 2, "suspend_cron_jobs": true});
     let list = client.get("/idle?namespace=Staging");
     let days = |name: &str| find(&list["items"], json!({"name": name}))["idle_days"].as_f64().unwrap().round();
     assert_eq!(
@@ -98,7 +100,8 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
 
 #[test]
 fn what_is_raised_while_alertmanager_is_down_arrives_after_a_kill_and_resolves() {
-    let (database, address) = (Database::new(), format!("127.0.0.1:{}", free_port()));
+    let database = Database::new();
+    let address = format!("127.0.0.1:{}", free_port());
     let yard = Yard::with_nodes(1);
     yard.deploy("web", 1, 100, json!({}));
     let flags = format!("--database {} --lease-seconds=6", database.url);
@@ -140,9 +143,12 @@ fn what_is_raised_while_alertmanager_is_down_arrives_after_a_kill_and_resolves()
 
 #[test]
 fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
-    let (clock, admin) = (Clock::default(), Caller::admin("tester"));
-    let (dashboard, hook, slack, moved) =
-        (demo_dashboard(&[], &clock), Receiver::start(&[503]), Receiver::start(&[]), Receiver::start(&[307; 9]));
+    let clock = Clock::default();
+    let admin = Caller::admin("tester");
+    let dashboard = demo_dashboard(&[], &clock);
+    let hook = Receiver::start(&[503]);
+    let slack = Receiver::start(&[]);
+    let moved = Receiver::start(&[307; 9]);
     let notifications = &dashboard.services.notifications;
     for destination in [
         json!({"name": "hook", "channel": "webhook", "url": hook.url, "secret": SECRET, "severity": "critical"}),
@@ -172,8 +178,8 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
     for topic in ["idle", "oom-kill", "throttling", "under-provisioned", "over-provisioned", "awaiting-review"] {
         assert!(topics.contains(&topic.into()), "{topic}");
     }
-    let (calls, critical) =
-        (hook.calls(), column(&page(1), "severity").iter().filter(|own| *own == "critical").count());
+    let calls = hook.calls();
+    let critical = column(&page(1), "severity").iter().filter(|own| *own == "critical").count();
     assert_eq!((calls.len(), &calls[0]), (critical + 1, &calls[1]));
     let (signature, body) = hook.last_signed();
     let (time, digest) = signature.trim_start_matches("t=").split_once(",sha256=").unwrap();
@@ -203,7 +209,8 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
 #[test]
 fn every_tool_answers_within_its_tokens_scope() {
     let server = Server::with_accounts("demo");
-    let (admin, viewer) = (server.sign_in("admin"), server.person("viewer", "viewer:payments"));
+    let admin = server.sign_in("admin");
+    let viewer = server.person("viewer", "viewer:payments");
     admin.ok(
         "POST",
         "/experiments",

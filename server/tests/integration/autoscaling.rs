@@ -298,7 +298,8 @@ fn the_review_says_what_vpa_will_really_do() {
     let mut web = pilot.team.deployment("web");
     let fixed = json!({"limits": {"cpu": "20m", "memory": "32Mi"}});
     let sidecar = json!({"name": "logs", "image": "logs", "restartPolicy": "Always", "resources": fixed});
-    (web["spec"]["replicas"], web["spec"]["template"]["spec"]["initContainers"]) = (json!(1), json!([sidecar]));
+    web["spec"]["replicas"] = json!(1);
+    web["spec"]["template"]["spec"]["initContainers"] = json!([sidecar]);
     web["spec"]["template"]["spec"]["containers"][0]["resources"] = fixed;
     CLUSTER.apply(&web.to_string());
     pilot.team.kubectl("autoscale deployment web --cpu=80% --max=2");

@@ -17,7 +17,8 @@ fn covers_the_spike(call: &Call) -> bool {
 
 fn assert_same_numbers(other: &Output) {
     for row in SCAN.json()["containers"].as_array().unwrap() {
-        let (workload, container) = (row["workload"].as_str().unwrap(), row["container"].as_str().unwrap());
+        let workload = row["workload"].as_str().unwrap();
+        let container = row["container"].as_str().unwrap();
         assert_eq!(other.container(workload, container)["recommended"], row["recommended"], "{workload}/{container}");
     }
     assert_notice(&other.container("cache", "cache"), "oom-killed", "2 times");
@@ -98,7 +99,8 @@ fn peaks_are_taken_from_downsampled_data_where_raw_data_has_expired() {
             .collect();
         [series]
     }));
-    let (raw_url, hourly_url) = (raw.url.clone(), hourly.url.clone());
+    let raw_url = raw.url.clone();
+    let hourly_url = hourly.url.clone();
     let thanos = Gateway::start(move |call| {
         Reply::Forward(if call.parameter("max_source_resolution") == "1h" {
             hourly_url.clone()
@@ -212,8 +214,8 @@ fn google_is_asked_again_without_the_parameters_of_thanos() {
 fn the_warning_of_thanos_before_its_oldest_block_is_no_partial_answer() {
     let thanos = Gateway::start(|call| match call.range() {
         Some((_, end)) if end < *ANCHOR - 12 * DAY && call.path.ends_with("query_range") => {
-            let (data, warning) =
-                (json!({"resultType": "matrix", "result": []}), "No StoreAPIs matched for this query");
+            let data = json!({"resultType": "matrix", "result": []});
+            let warning = "No StoreAPIs matched for this query";
             Reply::Answer(200, json!({"status": "success", "data": data, "warnings": [warning]}).to_string())
         }
         _ => forward(),

@@ -21,14 +21,17 @@ pub const NEWER_SCHEMA: &str = "INSERT INTO _sqlx_migrations (version, descripti
 
 #[test]
 fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
-    let (team, folder, postgres) = (Team::with("moved", &["web"]), tempfile::tempdir().unwrap(), Postgres::start());
+    let team = Team::with("moved", &["web"]);
+    let folder = tempfile::tempdir().unwrap();
+    let postgres = Postgres::start();
     let [sqlite, again] = ["old", "again"].map(|name| format!("sqlite://{}/{name}.db", folder.path().display()));
     let file = folder.path().join("backup").display().to_string();
     let flags = format!("serve {} --namespace=shop --prometheus-url={}", team.source(), PROMETHEUS.url);
     plimsoll(&format!("backup {file} --database {sqlite}")).fails_with("there is no database");
 
     let old = ready(Server::with_accounts(&format!("{flags} --database {sqlite}")));
-    let (admin, pushed) = (old.person("ana", "admin"), "/experiments/pushed");
+    let admin = old.person("ana", "admin");
+    let pushed = "/experiments/pushed";
     eventually("usage is read", || admin.page("/workloads/shop/Deployment/web").1.contains("832Mi").then_some(()));
     let token = admin.ok("POST", "/tokens", json!({"name": "ci", "grant": "admin", "days": 1}));
     let report = admin.ok("POST", "/reports", json!({"view": "/workloads"}));
@@ -37,10 +40,8 @@ fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
     admin.ok("POST", &format!("{pushed}/usage"), usage.clone());
     let change = admin.propose(team.halving(&["web"]));
     old.sign_in("admin").ok("POST", &format!("{change}/approve"), json!({"window_start": "2100-01-01"}));
-    let (logged, page) = (
-        admin.get("/audit")["total"].as_u64().unwrap(),
-        admin.page(&format!("{}/report.json", report["url"].as_str().unwrap())),
-    );
+    let logged = admin.get("/audit")["total"].as_u64().unwrap();
+    let page = admin.page(&format!("{}/report.json", report["url"].as_str().unwrap()));
     plimsoll(&format!("backup {file} --database {sqlite}")).ok();
 
     // With no Prometheus to read again.
@@ -52,7 +53,8 @@ fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
     let restore = format!("restore {file} --database {}", postgres.url);
     plimsoll(&restore).fails_with("--replace");
     (0..2).for_each(|_| _ = plimsoll(&format!("{restore} --replace")).ok());
-    let (moved, whole) = (new.bearing(&token), std::fs::read(&file).unwrap());
+    let moved = new.bearing(&token);
+    let whole = std::fs::read(&file).unwrap();
     std::fs::write(&file, &whole[..whole.len() / 2]).unwrap();
     plimsoll(&format!("{restore} --replace")).fails_with("nothing was restored");
 
@@ -107,14 +109,17 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
 #[test]
 fn what_each_release_stored_still_opens() {
     for release in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases")).unwrap() {
-        let (folder, scratch, postgres) = (release.unwrap().path(), tempfile::tempdir().unwrap(), Postgres::start());
+        let folder = release.unwrap().path();
+        let scratch = tempfile::tempdir().unwrap();
+        let postgres = Postgres::start();
         let expected: Value = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
         let database = zstd::decode_all(std::fs::File::open(folder.join("database.zst")).unwrap()).unwrap();
         std::fs::write(scratch.path().join("db"), database).unwrap();
         plimsoll(&format!("restore {}/backup --database {}", folder.display(), postgres.url)).ok();
 
         for url in [format!("sqlite://{}/db", scratch.path().display()), postgres.url.clone()] {
-            let (clock, admin) = (Clock::default(), Caller::admin("tester"));
+            let clock = Clock::default();
+            let admin = Caller::admin("tester");
             clock.advance(expected["made_at"].as_i64().unwrap() - clock.now());
             let instance =
                 Arc::new(instance(&format!("--snapshot {}/snapshot --database {url}", folder.display()), &clock));
@@ -146,7 +151,8 @@ fn every_change_of_the_first_release_still_opens_and_a_backup_migrates_nothing()
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases/0.1.0/changes");
     let unpacked = |name: &str| zstd::decode_all(std::fs::File::open(format!("{folder}/{name}")).unwrap()).unwrap();
     let expected: Vec<Value> = serde_json::from_slice(&unpacked("expected.json.zst")).unwrap();
-    let (scratch, postgres) = (tempfile::tempdir().unwrap(), Postgres::start());
+    let scratch = tempfile::tempdir().unwrap();
+    let postgres = Postgres::start();
     std::fs::write(scratch.path().join("db"), unpacked("database.zst")).unwrap();
     let sqlite = format!("sqlite://{}/db", scratch.path().display());
 
@@ -163,12 +169,14 @@ fn every_change_of_the_first_release_still_opens_and_a_backup_migrates_nothing()
     assert_eq!(expected.len(), 300);
     for (url, is_restored) in [(&sqlite, false), (&postgres.url, true)] {
         let flags = format!("{} --cluster-name sandbox --database {url}", source(&PROMETHEUS.url));
-        let (instance, admin) = (Arc::new(instance(&flags, &Clock::default())), Caller::admin("tester"));
+        let instance = Arc::new(instance(&flags, &Clock::default()));
+        let admin = Caller::admin("tester");
         RUNTIME.block_on(async {
             let options = ServiceOptions::parse_from(["plimsoll", "--leader-election=false"]);
             let dashboard = Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap();
             for stored in &expected {
-                let (id, kind) = (stored["id"].as_u64().unwrap(), &stored["kind"]);
+                let id = stored["id"].as_u64().unwrap();
+                let kind = &stored["kind"];
                 let change = json!(dashboard.services.changes.get(&admin, id, None).await.unwrap());
                 let each = |field: &str| json!(column(&change["items"], field));
                 let diffs = stored["diffs"].to_string().replace("not-a-real-one", "(hidden)");

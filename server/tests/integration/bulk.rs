@@ -20,7 +20,9 @@ use crate::team::Team;
 
 #[test]
 fn a_job_of_ten_thousand_containers_resumes_and_one_failure_stops_nothing() {
-    let (folder, admin, kind) = (tempfile::tempdir().unwrap(), Caller::admin("tester"), Kind::CONTROLLERS[0].clone());
+    let folder = tempfile::tempdir().unwrap();
+    let admin = Caller::admin("tester");
+    let kind = Kind::CONTROLLERS[0].clone();
     let deployment = |index| {
         let mut object = Team("big").deployment(&format!("web-{index}"));
         object["spec"]["template"]["spec"]["containers"] = json!([{"name": "app"}, {"name": "proxy"}]);
@@ -66,7 +68,8 @@ fn a_job_of_ten_thousand_containers_resumes_and_one_failure_stops_nothing() {
 
 #[test]
 fn filters_include_and_exclude_and_the_webhook_is_retried() {
-    let (server, receiver) = (Server::with_accounts("demo --webhook-host 127.0.0.1"), Receiver::start(&[503]));
+    let server = Server::with_accounts("demo --webhook-host 127.0.0.1");
+    let receiver = Receiver::start(&[503]);
     let api = server.person("author", "proposer:payments,search");
     let names = |request: Value| column(&api.ok("POST", "/job-previews", request), "experiment");
     assert_eq!(
@@ -112,7 +115,8 @@ fn filters_include_and_exclude_and_the_webhook_is_retried() {
 
 #[test]
 fn a_bulk_change_keeps_to_the_filter_hides_the_webhook_and_outlives_one_experiment() {
-    let (server, receiver) = (crate::team::ready(Server::start("demo")), Receiver::start(&[]));
+    let server = crate::team::ready(Server::start("demo"));
+    let receiver = Receiver::start(&[]);
     let api = server.anonymous();
     api.ok(
         "POST",
@@ -181,7 +185,8 @@ fn a_standing_policy_enrols_new_workloads_once_it_is_approved() {
 fn a_pushed_experiment_needs_no_cluster() {
     on_both_databases(|url| {
         let server = crate::team::ready(Server::start(&format!("serve --database {url}")));
-        let (api, path) = (server.anonymous(), "/experiments/edge%2Fweb%7C1%25");
+        let api = server.anonymous();
+        let path = "/experiments/edge%2Fweb%7C1%25";
         let new = json!({"name": "edge/web|1%", "namespace": "edge", "kind": "Deployment", "workload": "web", "source": "pushed"});
         api.ok("POST", "/experiments", new.clone());
         api.is_refused("POST", "/experiments", new, 409, "already exists");

@@ -11,7 +11,8 @@ use crate::team::*;
 fn a_change_writes_only_its_fields_and_undo_restores_the_absent_ones() {
     let team = Team::with("resize", &["web"]);
     let server = ready(Server::with_accounts(&format!("serve {} --settle-seconds=0", team.source())));
-    let (author, approver) = (server.person("author", "approver:resize"), server.person("second", "approver"));
+    let author = server.person("author", "approver:resize");
+    let approver = server.person("second", "approver");
     let original = team.live("web")["spec"].take();
 
     let values = json!({"requests.cpu": 0.01, "requests.memory": "32 MiB", "limits.memory": "64mi"});
@@ -126,7 +127,8 @@ fn a_stuck_wave_stops_the_rest_and_can_be_undone() {
     let api = server.anonymous();
     let mut proposal = team.halving(&["a", "b", "c"]);
     // It fits the large node when that is empty, which it is not.
-    (proposal["wave_size"], proposal["workloads"][1]) = (json!(1), team.edit("b", json!({"requests.cpu": "31500m"})));
+    proposal["wave_size"] = json!(1);
+    proposal["workloads"][1] = team.edit("b", json!({"requests.cpu": "31500m"}));
     let change = api.propose(proposal);
     api.act(&change, "approve");
 
@@ -241,7 +243,8 @@ fn on_the_demo_a_change_goes_to_the_in_memory_copy() {
             .as_f64()
             .unwrap()
     };
-    let (before, change) = (worth(), api.propose(json!({"filter": filter, "drop_blocked": true, "wave_size": 100})));
+    let before = worth();
+    let change = api.propose(json!({"filter": filter, "drop_blocked": true, "wave_size": 100}));
     let approved = api.act(&change, "approve");
     assert_check(&approved, "dry-run", "not-run", "no API server");
     assert!(approved["workloads"].as_u64() > Some(5));
@@ -255,7 +258,8 @@ fn on_the_demo_a_change_goes_to_the_in_memory_copy() {
 fn an_undo_that_overrides_a_block_waits_until_its_approver_has_seen_that() {
     let team = Team::with("overridden", &["web"]);
     let server = ready(Server::with_accounts(&format!("serve {} --settle-seconds=0", team.source())));
-    let (admin, approver) = (server.sign_in("admin"), server.person("ops", "approver:overridden"));
+    let admin = server.sign_in("admin");
+    let approver = server.person("ops", "approver:overridden");
     let change = admin.propose(team.halving(&["web"]));
     approver.act(&change, "approve");
     approver.wait_until(&change, "verified");

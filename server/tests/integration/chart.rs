@@ -54,7 +54,8 @@ impl<'a> Release<'a> {
     }
 
     fn command(&self, holder: &Value) -> String {
-        let (pod, here) = (&holder["spec"]["template"]["spec"], self.folder.path().display());
+        let pod = &holder["spec"]["template"]["spec"];
+        let here = self.folder.path().display();
         let account = User::ServiceAccount { namespace: self.namespace, name: pod["serviceAccountName"].text() };
         let mut words: Vec<String> = pod["containers"][0]["args"].read();
         for reference in
@@ -71,8 +72,8 @@ impl<'a> Release<'a> {
 
     fn serve(&self) -> Server {
         let deployment = self.get("deployment plimsoll");
-        let (server, container) =
-            (Server::start(&self.command(&deployment)), &deployment["spec"]["template"]["spec"]["containers"][0]);
+        let server = Server::start(&self.command(&deployment));
+        let container = &deployment["spec"]["template"]["spec"]["containers"][0];
         for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
             eventually(probe, || (server.get(container[probe]["httpGet"]["path"].text()).0 == 200).then_some(()));
         }
@@ -197,7 +198,9 @@ fn a_namespace_only_install_resizes_there_and_sees_nothing_else() {
 
 #[test]
 fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
-    let (yard, postgres, mut history) = (Yard::with_nodes(4), Postgres::start(), History::default());
+    let yard = Yard::with_nodes(4);
+    let postgres = Postgres::start();
+    let mut history = History::default();
     let _vpa = Vpa::install(&yard.0);
     staging::add_history(&mut history, *ANCHOR);
     witnesses::add_history(&mut history, *ANCHOR);
@@ -207,7 +210,8 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
     yard.deploy("web", 2, 100, json!({}));
     yard.0.kubectl("autoscale deployment silent -n staging --cpu=80% --min=2 --max=4");
     yard.0.kubectl("cordon node-0");
-    let (release, prometheus) = (Release::new(&yard, "plimsoll"), MetricsStore::prometheus(&history));
+    let release = Release::new(&yard, "plimsoll");
+    let prometheus = MetricsStore::prometheus(&history);
     yard.0.kubectl(&format!("create secret generic database -n plimsoll --from-literal=url={}", postgres.url));
     let write: Value = ["workloads", "vpa", "quotas", "idle", "scalers", "nodes", "placeholders"]
         .into_iter()

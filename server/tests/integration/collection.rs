@@ -19,7 +19,8 @@ fn advice(instance: &Instance, id: &WorkloadId) -> Advice {
 #[test]
 fn usage_is_read_in_bulk_once_and_after_a_restart_only_the_last_hours_are() {
     let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
-    let (folder, clock) = (tempfile::tempdir().unwrap(), Clock::default());
+    let folder = tempfile::tempdir().unwrap();
+    let clock = Clock::default();
     let flags = format!(
         "{} --prometheus-concurrency 2 --database sqlite://{}/usage.db",
         source(&gateway.url),
@@ -43,7 +44,8 @@ fn usage_is_read_in_bulk_once_and_after_a_restart_only_the_last_hours_are() {
 
 #[test]
 fn the_throttled_share_is_stored_whether_no_pod_is_throttled_or_one_or_very_many() {
-    let (mut history, days) = (History::default(), [(0, 0), (1, 1), (2, 101), (3, 100)]);
+    let mut history = History::default();
+    let days = [(0, 0), (1, 1), (2, 101), (3, 100)];
     let hour = |day: i64| *ANCHOR - day * 3 * DAY - HOUR..*ANCHOR - day * 3 * DAY + HOUR;
     for (day, throttled) in days {
         for number in 0..=throttled {
@@ -59,7 +61,8 @@ fn the_throttled_share_is_stored_whether_no_pod_is_throttled_or_one_or_very_many
         RUNTIME.block_on(instance.collect());
         let shares = days.map(|(day, _)| {
             let slot = slot_at(hour(day).start + HOUR / 2);
-            let (web, slots) = (WorkloadId::new("shop", "Deployment", "web"), slot..slot + 1);
+            let web = WorkloadId::new("shop", "Deployment", "web");
+            let slots = slot..slot + 1;
             RUNTIME.block_on(instance.store.usage(&web, &slots)).unwrap()["app"].at(Column::Throttled, slot)
         });
         assert_eq!(shares, [Some(0.0), Some(0.25), Some(0.25), Some(0.25)], "{how}");
@@ -112,7 +115,8 @@ fn without_prometheus_the_metrics_api_is_sampled() {
     scan(&flags).fails_with("metrics.k8s.io cannot be read: it is not installed");
 
     let mut kind = plimsoll_end2end::custom_kind("metrics.k8s.io/v1beta1", "PodMetrics");
-    (kind["metadata"]["name"], kind["spec"]["names"]["plural"]) = ("pods.metrics.k8s.io".into(), "pods".into());
+    kind["metadata"]["name"] = "pods.metrics.k8s.io".into();
+    kind["spec"]["names"]["plural"] = "pods".into();
     CLUSTER.apply(&kind.to_string());
 
     CLUSTER.kubectl("run app --image=app -n sampled");

@@ -28,7 +28,8 @@ fn edited_kubeconfig(folder: &Process, edit: impl Fn(&mut Value)) -> String {
 
 #[test]
 fn an_exec_plugins_certificate_is_renewed_when_it_expires() {
-    let (team, folder) = (Team::with("renewed", &["web"]), Process::prepare("plugin"));
+    let team = Team::with("renewed", &["web"]);
+    let folder = Process::prepare("plugin");
     let plugin = folder.write("plugin", PLUGIN);
     std::fs::set_permissions(&plugin, std::fs::Permissions::from_mode(0o700)).unwrap();
     let exec = json!({
@@ -45,7 +46,8 @@ fn an_exec_plugins_certificate_is_renewed_when_it_expires() {
 
 #[test]
 fn a_socks5_proxy_is_used() {
-    let (proxy, port) = (Process::prepare("microsocks"), free_port().to_string());
+    let proxy = Process::prepare("microsocks");
+    let port = free_port().to_string();
     let kubeconfig = edited_kubeconfig(&proxy, |config| {
         config["clusters"][0]["cluster"]["proxy-url"] = json!(format!("socks5://127.0.0.1:{port}"))
     });

@@ -41,7 +41,8 @@ fn a_damaged_block_declines_only_its_container_and_is_read_again() {
 
 #[test]
 fn a_damaged_change_is_reported_and_another_can_still_be_withdrawn() {
-    let (team, database) = (Team::with("damaged", &["first", "second"]), Database::new());
+    let team = Team::with("damaged", &["first", "second"]);
+    let database = Database::new();
     let flags = format!("--database {} --leader-election=false", database.url);
     let server = team.serve(&flags);
     let [_, second] = ["first", "second"].map(|name| {
@@ -66,7 +67,8 @@ fn a_damaged_change_is_reported_and_another_can_still_be_withdrawn() {
 
 #[test]
 fn readers_prune_nothing_and_a_server_does_although_one_namespace_is_refused() {
-    let (database, day) = (Database::new(), *ANCHOR / DAY - 60);
+    let database = Database::new();
+    let day = *ANCHOR / DAY - 60;
     let store = RUNTIME.block_on(Store::open(&database.url, "sandbox")).unwrap();
     let readings = slots_of(day).map(|slot| (slot, Reading { memory: Some(1e8), ..Reading::default() })).collect();
     let usage = Usage::from_pods(slots_of(day), &[PodReadings { pod: "web-1".into(), node: None, readings }]);

@@ -66,7 +66,8 @@ fn assert_drained(yard: &Yard, nodes: &[String], pods: usize) {
 #[test]
 fn kubectl_can_drain_every_node_that_the_plan_frees() {
     let yard = Yard::with_nodes(12);
-    let (pods, plan) = (fill(&yard), yard.plan());
+    let pods = fill(&yard);
+    let plan = yard.plan();
     let removable: Vec<String> = plan["removable"].read();
     assert!(removable.len() >= 6, "{plan:#}");
     assert_eq!(removable.len() + plan["blocked"].items().len(), 12);
@@ -78,8 +79,10 @@ fn kubectl_can_drain_every_node_that_the_plan_frees() {
 
 #[test]
 fn a_drain_survives_a_kill_leaves_no_pod_pending_and_is_undone() {
-    let (yard, kept) = (Yard::with_nodes(12), Database::new());
-    let (pods, database) = (fill(&yard), format!("--database {} --lease-seconds=6", kept.url));
+    let yard = Yard::with_nodes(12);
+    let kept = Database::new();
+    let pods = fill(&yard);
+    let database = format!("--database {} --lease-seconds=6", kept.url);
     let server = yard.serve(&database);
     let proposed = server.anonymous().ok("POST", "/drains", json!({}));
     let change = format!("/changes/{}", proposed["id"]);

@@ -92,7 +92,9 @@ impl Rig {
         let clock = Clock::default();
         let instance = Arc::new(instance(&team.source(), &clock));
         RUNTIME.block_on(instance.recompute()).unwrap();
-        let (steps_left, blown, writes) = (AtomicUsize::new(usize::MAX), Notify::new(), AtomicUsize::new(0));
+        let steps_left = AtomicUsize::new(usize::MAX);
+        let blown = Notify::new();
+        let writes = AtomicUsize::new(0);
         let fuse = Arc::new(Fuse { cluster: cluster_of(&instance, false), steps_left, blown, writes });
         let options = ServiceOptions::parse_from(["plimsoll", "--settle-seconds=0"]);
         let dashboard = RUNTIME.block_on(Dashboard::open(instance, fuse.clone(), options)).unwrap();
@@ -208,7 +210,8 @@ fn writes_start_only_within_the_window_and_changes_take_turns() {
 #[test]
 fn racing_approvals_and_real_kills_apply_a_change_once() {
     let names = ["a", "b", "c"];
-    let (team, round) = (Team::with("raced", &names), AtomicUsize::new(1));
+    let team = Team::with("raced", &names);
+    let round = AtomicUsize::new(1);
     on_both_databases(|url| {
         let round = round.fetch_add(1, Ordering::SeqCst) + 1;
         let serve = || team.serve(&format!("--database {url} --leader-election=false"));

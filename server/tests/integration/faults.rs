@@ -53,7 +53,9 @@ fn yard_with_web() -> Yard {
 
 #[test]
 fn kills_at_random_points_in_every_kind_of_change() {
-    let (yard, mut history, mut random) = (yard_with_web(), History::default(), fastrand::Rng::with_seed(9));
+    let yard = yard_with_web();
+    let mut history = History::default();
+    let mut random = fastrand::Rng::with_seed(9);
     staging::add_history(&mut history, *ANCHOR);
     witnesses::add_history(&mut history, *ANCHOR);
     for manifests in [
@@ -67,8 +69,9 @@ fn kills_at_random_points_in_every_kind_of_change() {
     }
     yard.0.kubectl("autoscale deployment silent -n staging --cpu=80% --min=2 --max=4");
     yard.0.wait_for_pods("staging", 10);
-    let (prometheus, proxy, database) =
-        (MetricsStore::prometheus(&history), ApiProxy::before(&yard.0), Database::new());
+    let prometheus = MetricsStore::prometheus(&history);
+    let proxy = ApiProxy::before(&yard.0);
+    let database = Database::new();
     let flags = format!("--prometheus-url {} --database {} --lease-seconds=6", prometheus.url, database.url);
     let mut server = serve_through(&proxy, &flags);
     server.wait_for("/api/v1/idle", "abandoned");
@@ -98,7 +101,8 @@ fn kills_at_random_points_in_every_kind_of_change() {
         let change = approved(&server, path, proposal);
         // Just after a write that has not been answered, or else at a random time.
         for _ in 0..3 {
-            let (before, deadline) = (proxy.writes().len(), Instant::now() + Duration::from_millis(random.u64(..2500)));
+            let before = proxy.writes().len();
+            let deadline = Instant::now() + Duration::from_millis(random.u64(..2500));
             while proxy.writes().len() == before && Instant::now() < deadline {
                 std::thread::sleep(Duration::from_millis(10));
             }
@@ -142,11 +146,14 @@ fn assert_stored(server: &Server, count: i64) {
 
 #[test]
 fn kills_at_random_points_in_ingest() {
-    let (database, mut random, mut acknowledged) = (Database::new(), fastrand::Rng::with_seed(3), 0);
+    let database = Database::new();
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut acknowledged = 0;
     let arguments = format!("serve {} --database {} --leader-election=false", source(&PROMETHEUS.url), database.url);
     add_pushed_experiment(&Server::start(&arguments));
     for _ in 0..8 {
-        let (server, pause) = (Server::start(&arguments), Duration::from_millis(random.u64(50..900)));
+        let server = Server::start(&arguments);
+        let pause = Duration::from_millis(random.u64(50..900));
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 std::thread::sleep(pause);
@@ -174,7 +181,8 @@ fn an_api_server_that_restarts_expires_watches_throttles_and_forbids() {
     let yard = yard_with_web();
     let proxy = ApiProxy::before(&yard.0);
     let server = serve_through(&proxy, &usage());
-    let (api, page) = (server.anonymous(), "/workloads/default/Deployment/web");
+    let api = server.anonymous();
+    let page = "/workloads/default/Deployment/web";
 
     proxy.expire_watches();
     yard.0.kubectl("scale deployment web --replicas=3");
@@ -203,8 +211,10 @@ fn an_api_server_that_restarts_expires_watches_throttles_and_forbids() {
 
 #[test]
 fn a_prometheus_that_is_slow_garbled_or_behind_the_clock() {
-    let (script, clock) = (Arc::new(Mutex::new("")), Clock::default());
-    let (told, held) = (script.clone(), Arc::new(AtomicUsize::new(0)));
+    let script = Arc::new(Mutex::new(""));
+    let clock = Clock::default();
+    let told = script.clone();
+    let held = Arc::new(AtomicUsize::new(0));
     let waiting = held.clone();
     let gateway = Gateway::start(move |call| {
         let playing = || *told.lock().unwrap();
@@ -255,7 +265,8 @@ fn a_prometheus_that_is_slow_garbled_or_behind_the_clock() {
 fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
     let clock = Clock::default();
     let instance = instance(&source(&PROMETHEUS.url), &clock);
-    let (store, web) = (&instance.store, WorkloadId::new("shop", "Deployment", "web"));
+    let store = &instance.store;
+    let web = WorkloadId::new("shop", "Deployment", "web");
     let report = json!({"id": "r", "url": "", "title": "", "author": "", "created_at": clock.moment(), "expires_at": clock.after(30 * DAY), "public": false, "namespaces": []});
     RUNTIME.block_on(async {
         store.commit(Batch::default().put(&serde_json::from_value::<Report>(report).unwrap())).await.unwrap();
@@ -279,7 +290,8 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
 
 #[test]
 fn a_database_that_restarts_in_the_middle_of_a_change() {
-    let (yard, postgres) = (yard_with_web(), Postgres::start());
+    let yard = yard_with_web();
+    let postgres = Postgres::start();
     let proxy = ApiProxy::before(&yard.0);
     let server = serve_through(&proxy, &format!("{} --database {}", usage(), postgres.url));
     add_pushed_experiment(&server);
@@ -331,12 +343,14 @@ fn a_disk_that_fills_up() {
 #[test]
 fn sigterm_lets_a_request_finish() {
     use std::io::{Read, Write};
-    let (database, body) = (Database::new(), json!([sample(0)]).to_string());
+    let database = Database::new();
+    let body = json!([sample(0)]).to_string();
     let arguments = format!("serve --database {}", database.url);
     let server = Server::start(&arguments);
     add_pushed_experiment(&server);
     let address = server.url.trim_start_matches("http://");
-    let (mut connection, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+    let mut connection = std::net::TcpStream::connect(address).unwrap();
+    let mut answer = String::new();
     let head = "POST /api/v1/experiments/pushed/usage HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json";
     write!(connection, "{head}\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n", body.len()).unwrap();
     connection.read_exact(&mut [0; 12]).unwrap();

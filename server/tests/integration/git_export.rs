@@ -31,11 +31,14 @@ fn pod_spec(rendered: &str, name: &str) -> Value {
 #[test]
 fn managed_objects_default_to_kustomize_patches_and_are_verified_on_arrival() {
     let team = Team::with("gitops", &[]);
-    let (mut argo, mut flux, mut rollout) = (team.deployment("no"), team.deployment("flux"), team.deployment("canary"));
+    let mut argo = team.deployment("no");
+    let mut flux = team.deployment("flux");
+    let mut rollout = team.deployment("canary");
     argo["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "storefront:apps/Deployment:gitops/no"});
     flux["metadata"]["labels"] = json!({"kustomize.toolkit.fluxcd.io/name": "apps"});
     flux["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = json!({"cpu": "1", "memory": "1Gi"});
-    (rollout["apiVersion"], rollout["kind"]) = (json!("argoproj.io/v1alpha1"), json!("Rollout"));
+    rollout["apiVersion"] = json!("argoproj.io/v1alpha1");
+    rollout["kind"] = json!("Rollout");
     let containers = rollout["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap();
     containers.insert(0, json!({"name": "first", "image": "first"}));
     let folder = tempfile::tempdir().unwrap();
@@ -46,7 +49,8 @@ fn managed_objects_default_to_kustomize_patches_and_are_verified_on_arrival() {
     let mut replicas = team.deployment("canary-1");
     let uid = CLUSTER.get("rollout canary -n gitops")["metadata"]["uid"].take();
     let owner = json!({"apiVersion": rollout["apiVersion"], "kind": "Rollout", "name": "canary", "uid": uid, "controller": true});
-    (replicas["kind"], replicas["metadata"]["ownerReferences"]) = (json!("ReplicaSet"), json!([owner]));
+    replicas["kind"] = json!("ReplicaSet");
+    replicas["metadata"]["ownerReferences"] = json!([owner]);
     CLUSTER.apply(&replicas.to_string());
     CLUSTER.wait_for_pods("gitops", 6);
     let server = team.serve("");
@@ -135,7 +139,8 @@ fn helm_values_follow_the_path_annotation() {
 
 #[test]
 fn the_export_wins_over_an_overlays_own_patch_prefix_and_namespace_or_fails_the_build() {
-    let (team, folder) = (Team::with("overlaid", &[]), tempfile::tempdir().unwrap());
+    let team = Team::with("overlaid", &[]);
+    let folder = tempfile::tempdir().unwrap();
     let mut base = team.deployment("web");
     base["metadata"] = json!({"name": "web"});
     write(folder.path(), "base/web.json", &base);

@@ -75,8 +75,9 @@ impl Site {
 
     fn add_model(&self, name: &str, replicas: usize, resource: &str) {
         let mut spec = self.cluster.get("deployment embed -n ml")["spec"].take();
-        (spec["replicas"], spec["selector"]["matchLabels"]["app"], spec["template"]["metadata"]["labels"]["app"]) =
-            (replicas.into(), name.into(), name.into());
+        spec["replicas"] = replicas.into();
+        spec["selector"]["matchLabels"]["app"] = name.into();
+        spec["template"]["metadata"]["labels"]["app"] = name.into();
         spec["template"]["spec"]["containers"][0] =
             json!({"name": "server", "image": name.replace("chat", "vllm"), "resources": {"limits": {resource: 1}}});
         self.cluster.apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "ml"}, "spec": spec}).to_string());
@@ -156,10 +157,8 @@ fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
     }
     let server = site.serve();
     let overview = server.anonymous().get("/gpus");
-    let (all, card) = (
-        &overview["workloads"]["items"],
-        &find(&overview["fleet"]["nodes"]["items"], json!({"name": "gpu-c"}))["cards"][1],
-    );
+    let all = &overview["workloads"]["items"];
+    let card = &find(&overview["fleet"]["nodes"]["items"], json!({"name": "gpu-c"}))["cards"][1];
     assert_eq!([profile(all, "chat"), profile(all, "sliced")], ["1g.20gb", "1g.10gb"]);
     assert_contains(&find(all, json!({"workload": "chat"}))["server_flag"], "--gpu-memory-utilization");
     assert_eq!(
@@ -264,7 +263,8 @@ fn a_layout_survives_a_kill_keeps_other_entries_and_is_undone() {
     pools["spec"]["scope"] = "Cluster".into();
     site.cluster.apply(&pools.to_string());
     site.cluster.kubectl("annotate nodes --all stand-in/fault=slow");
-    let (server, before) = (site.serve(), site.template());
+    let server = site.serve();
+    let before = site.template();
     let (change, review) = propose_plan(&server);
     server.anonymous().act(&change, "approve");
     let node = format!("node {}", review["items"]["items"][0]["workload"]["name"].text());
@@ -301,7 +301,8 @@ fn a_layout_survives_a_kill_keeps_other_entries_and_is_undone() {
 #[test]
 fn a_failure_or_a_stale_success_restores_the_layout_and_moves_no_workload() {
     let site = Site::new(MANIFESTS);
-    let (server, before) = (site.serve(), site.template());
+    let server = site.serve();
+    let before = site.template();
     for (fault, words) in [("fail", "Its mig-manager failed"), ("stale", "did not advertise the new layout")] {
         site.cluster.kubectl(&format!("annotate nodes --all --overwrite stand-in/fault={fault}"));
         server.wait_for("/api/v1/gpu-plan", r#""notes":[]}"#);
@@ -341,7 +342,8 @@ fn under_single_a_busy_node_is_emptied_within_its_budget_and_the_selector_change
 fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
     let site = Site::new(MANIFESTS);
     site.cluster.add_node("system", "system", 4, 16);
-    let (vpa, before) = (Vpa::install(&site.cluster), site.template());
+    let vpa = Vpa::install(&site.cluster);
+    let before = site.template();
     let server = site.serve();
     // The requests are held as they are: a pod that VPA evicted could land on the node that is about to be cut.
     let held = json!({"cpu": "110m", "memory": "128Mi"});
@@ -391,7 +393,8 @@ fn no_pod_is_evicted_until_the_nodes_manager_mounts_the_new_config_map_and_no_se
         Site::new(&one_node().replace("image: embed", &format!("image: embed\n              args: [{PLANTED}]")));
     let on_delete = json!({"spec": {"updateStrategy": {"type": "OnDelete", "rollingUpdate": null}}});
     site.cluster.kubectl(&format!("patch daemonset nvidia-mig-manager -n gpu-operator -p {on_delete}"));
-    let (server, before) = (site.serve(), site.cluster.running_pods("ml"));
+    let server = site.serve();
+    let before = site.cluster.running_pods("ml");
     let (change, _) = propose_plan(&server);
     server.anonymous().act(&change, "approve");
     server.wait_for(&format!("/api/v1{change}"), "No running mig-manager on the node mounts");

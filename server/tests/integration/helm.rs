@@ -32,8 +32,8 @@ impl Chart {
 #[test]
 fn an_upgrade_and_a_rollback_work_after_a_change_and_bring_the_charts_values_back() {
     let team = Team::with("upgraded", &[]);
-    let (mut web, charts) =
-        (team.deployment("web"), json!({"requests": {"cpu": "20m"}, "limits": {"cpu": "40m", "memory": "32Mi"}}));
+    let mut web = team.deployment("web");
+    let charts = json!({"requests": {"cpu": "20m"}, "limits": {"cpu": "40m", "memory": "32Mi"}});
     web["spec"]["template"]["spec"]["containers"][0]["resources"] = charts.clone();
     let chart = Chart::of(&serde_saphyr::to_string(&web).unwrap(), format!("-n upgraded {}", kubeconfig(User::Admin)));
     chart.helm("install shop .");
@@ -52,7 +52,8 @@ fn an_upgrade_and_a_rollback_work_after_a_change_and_bring_the_charts_values_bac
 
 #[test]
 fn an_upgrade_works_after_a_shutdown() {
-    let (yard, mut history) = (Yard::with_nodes(2), History::default());
+    let yard = Yard::with_nodes(2);
+    let mut history = History::default();
     staging::add_history(&mut history, *ANCHOR);
     witnesses::add_history(&mut history, *ANCHOR);
     witnesses::create(&yard.0);

@@ -28,7 +28,8 @@ fn assert_nothing_is_lowered(flags: &str) {
 
 #[test]
 fn a_hole_lowers_nothing_until_the_next_scan_finds_it_filled() {
-    let ((gateway, switch_to), database) = (switchable(&HOLED), Database::new());
+    let (gateway, switch_to) = switchable(&HOLED);
+    let database = Database::new();
     let flags = format!("{} --database {}", source(&gateway.url), database.url);
     assert_nothing_is_lowered(&flags);
     switch_to(&PROMETHEUS);
@@ -69,7 +70,8 @@ fn a_late_peak_is_read_and_stays_until_it_is_forgotten_on_the_record() {
         }
         [series]
     }));
-    let ((gateway, switch_to), database) = (switchable(&PROMETHEUS), Database::new());
+    let (gateway, switch_to) = switchable(&PROMETHEUS);
+    let database = Database::new();
     let flags = format!("{} --database {}", source(&gateway.url), database.url);
     let request = || scan(&flags).ok().web()["memory_request_bytes"].as_u64().unwrap() >> 20;
     assert_eq!(request(), 832);

@@ -38,11 +38,12 @@ fn experiment(name: &str) -> Value {
 
 fn local(namespace: &str, mode: &str) -> Value {
     let mut local = experiment(&format!("{namespace}-web"));
-    (local["target_cluster"], local["mode"], local["datasource"]) =
-        (json!("local"), json!(mode), json!("prometheus-1"));
+    local["target_cluster"] = json!("local");
+    local["mode"] = json!(mode);
+    local["datasource"] = json!("prometheus-1");
     local["performance_profile"] = json!("resource-optimization-local-monitoring");
-    (local["metadata_profile"], local["kubernetes_objects"][0]["namespace"]) =
-        (json!("cluster-metadata-local-monitoring"), json!(namespace));
+    local["metadata_profile"] = json!("cluster-metadata-local-monitoring");
+    local["kubernetes_objects"][0]["namespace"] = json!(namespace);
     json!([local])
 }
 
@@ -79,7 +80,8 @@ fn with_two_results(api: &Client, name: &str) {
 #[test]
 fn the_remote_flow_works_with_no_cluster_and_survives_a_kill() {
     crate::store::on_both_databases(|url| {
-        let (name, start) = ("shop|web(deployment)", || ready(Server::start(&format!("serve --database {url}"))));
+        let name = "shop|web(deployment)";
+        let start = || ready(Server::start(&format!("serve --database {url}")));
         let server = start();
         assert_eq!(
             (server.get("/health"), server.anonymous().kruize("GET /listPerformanceProfiles", Value::Null, 200)),
@@ -144,7 +146,8 @@ fn good_records_are_saved_beside_bad_ones_and_nothing_answers_500() {
     let server = ready(Server::start("serve"));
     let api = server.anonymous();
     with_two_results(&api, "web");
-    let (good, container) = (record("web", 2), "/kubernetes_objects/0/containers/0");
+    let good = record("web", 2);
+    let container = "/kubernetes_objects/0/containers/0";
     let bad = [
         (record("web", 1), "An entry for this record already exists!"),
         (record("other", 2), "no such experiment"),
@@ -259,7 +262,8 @@ fn profiles_and_layers_are_stored_and_listed() {
 
 #[test]
 fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
-    let (server, receiver) = (Server::start(&format!("serve {}", source(&PROMETHEUS.url))), Receiver::start(&[]));
+    let server = Server::start(&format!("serve {}", source(&PROMETHEUS.url)));
+    let receiver = Receiver::start(&[]);
     server.wait_for("/workloads/shop/Deployment/web", "832Mi");
     let api = server.anonymous();
     let source = json!({"version": "v1.0", "datasource_name": "prometheus-1", "metadata_profile": "cluster-metadata-local-monitoring"});
@@ -300,10 +304,8 @@ fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
     let filter = json!({"include": {"namespace": ["sh.*"], "labels": {"mesh": "true"}}, "exclude": {"containers": ["logs", "proxy"]}});
     let id =
         api.kruize("POST /bulk", json!({"filter": filter, "webhook": {"url": receiver.url}}), 200)["job_id"].take();
-    let (name, (_, sent)) = (
-        "prometheus-1|default|shop|web(deployment)|app",
-        eventually("the webhook is called", || receiver.calls().pop()),
-    );
+    let name = "prometheus-1|default|shop|web(deployment)|app";
+    let (_, sent) = eventually("the webhook is called", || receiver.calls().pop());
     assert_eq!((&sent[0]["summary"]["jobID"], &sent[0]["experimentMap"][name]["status"]), (&id, &json!("PROCESSED")));
     let job = api.kruize(
         &format!("GET /bulk?job_id={}&include=summary|status|total_experiments,experiments", id.as_str().unwrap()),
@@ -318,7 +320,8 @@ fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
 #[test]
 fn automation_follows_the_approval_policy_and_the_open_listener_is_limited() {
     let pilot = Pilot::new("kruize");
-    let (open, source) = (format!("127.0.0.1:{}", free_port()), format!("serve {} -n kruize", kubeconfig(User::Admin)));
+    let open = format!("127.0.0.1:{}", free_port());
+    let source = format!("serve {} -n kruize", kubeconfig(User::Admin));
     let server = ready(Server::with_accounts(&format!("{source} --kruize-listen {open}")));
     server.anonymous().kruize("POST /createExperiment", local("kruize", "recreate"), 401);
     let token = server.sign_in("admin").ok("POST", "/tokens", json!({"name": "ci", "grant": "approver", "days": 1}));
@@ -350,11 +353,12 @@ fn automation_follows_the_approval_policy_and_the_open_listener_is_limited() {
 /// Another Plimsoll plays the running Kruize, by way of the same list routes.
 #[test]
 fn import_copies_a_running_kruize_and_reads_a_sheet() {
-    let (old, folder) = (ready(Server::start("serve")), tempfile::tempdir().unwrap());
+    let old = ready(Server::start("serve"));
+    let folder = tempfile::tempdir().unwrap();
     with_two_results(&old.anonymous(), "web");
     old.anonymous().kruize("POST /createExperiment", local("shop", "monitor"), 201);
-    let (database, sheet) =
-        (format!("--database sqlite://{}/plimsoll.db", folder.path().display()), folder.path().join("usage.csv"));
+    let database = format!("--database sqlite://{}/plimsoll.db", folder.path().display());
+    let sheet = folder.path().join("usage.csv");
     let rows: String = (0..2400).map(|slot| format!("api;{};0,27;734003200\r\n", 1_700_000_100 + slot * 300)).collect();
     std::fs::write(&sheet, format!("\u{feff}Series;Timestamp;CPU cores;Memory bytes\r\n{rows}")).unwrap();
     let import = || plimsoll(&format!("import {} --from-kruize {} {database}", sheet.display(), old.url)).ok().stdout;

@@ -14,7 +14,8 @@ fn idle_ratios_add_up_reach_grafana_within_scope_and_outlive_a_snapshot() {
     let admin = server.sign_in("admin");
     let nodes =
         eventually("the history is there", || Some(admin.get("/nodes")).filter(|own| !own["history"].is_null()));
-    let (cluster, cores) = (&nodes["cluster"], |amount: &Value| amount["cores"].as_f64().unwrap());
+    let cluster = &nodes["cluster"];
+    let cores = |amount: &Value| amount["cores"].as_f64().unwrap();
     let idle = cluster["idle"]["cpu"].as_f64().unwrap();
     let taken = cores(&cluster["used"]) + cores(&cluster["split"]["buffer"]);
     assert!((idle - (1.0 - taken / cores(&cluster["allocatable"]))).abs() < 1e-9);

@@ -38,7 +38,8 @@ fn a_refusal_that_leaves_the_body_unread_reaches_the_client_and_ends_the_connect
         let response = request.body(body).send().unwrap();
         (response.status().as_u16(), response.headers().get("connection").is_some_and(|own| own == "close"))
     };
-    let (stranger, admin) = (server.anonymous(), server.sign_in("admin"));
+    let stranger = server.anonymous();
+    let admin = server.sign_in("admin");
     for _ in 0..10 {
         assert_eq!(post(&admin, "/api/v1/changes", " ".repeat(8 << 20)), (413, true));
         assert_eq!(post(&stranger, "/api/v1/changes", " ".repeat(1 << 19)), (401, true));
@@ -49,9 +50,11 @@ fn a_refusal_that_leaves_the_body_unread_reaches_the_client_and_ends_the_connect
 
 #[test]
 fn no_secret_reaches_a_log_a_page_a_report_or_a_snapshot() {
-    let (postgres, folder, hook) = (Postgres::start(), tempfile::tempdir().unwrap(), Receiver::start(&[500; 99]));
-    let (gateway, snapshot) =
-        (Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone())), folder.path().join("snapshot"));
+    let postgres = Postgres::start();
+    let folder = tempfile::tempdir().unwrap();
+    let hook = Receiver::start(&[500; 99]);
+    let gateway = Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()));
+    let snapshot = folder.path().join("snapshot");
     let url = format!("{}/?key={SECRET}", gateway.url.replace("://", &format!("://user:{SECRET}@")));
     let database = postgres.url.replace('@', &format!(":{SECRET}@"));
     let flags = format!("{} --prometheus-header X-Key:{SECRET} --database {database}", source(&url));
@@ -101,7 +104,8 @@ fn metrics_count_queries_reconciles_changes_and_savings() {
 #[test]
 fn every_subject_of_the_demo_makes_a_report() {
     let server = ready(Server::with_accounts("demo"));
-    let (admin, outsider) = (server.sign_in("admin"), server.person("ana", "viewer:search"));
+    let admin = server.sign_in("admin");
+    let outsider = server.person("ana", "viewer:search");
     admin.ok("POST", "/experiments", json!({"name": "=cart", "namespace": "storefront"}));
     eventually("buffers are read", || admin.get("/buffers").to_string().contains("cart").then_some(()));
     for (view, words) in [
@@ -183,11 +187,10 @@ fn api(description: &Value) -> String {
                 .iter()
                 .filter(|own| own["in"] == "query")
                 .map(|own| format!("`{}`", own["name"].text()));
-            let (parameters, answer) = (
-                parameters.collect::<Vec<_>>().join(" "),
-                own["responses"].as_object().unwrap().values().next().unwrap(),
-            );
-            let (body, answer) = (type_of(&own["requestBody"]["content"]), type_of(&answer["content"]));
+            let parameters = parameters.collect::<Vec<_>>().join(" ");
+            let answer = own["responses"].as_object().unwrap().values().next().unwrap();
+            let body = type_of(&own["requestBody"]["content"]);
+            let answer = type_of(&answer["content"]);
             let purpose = cell(format!("{} {}", own["summary"].text(), own["description"].text()).trim());
             text += &format!("| `{} {path}` | {parameters} | {body} | {answer} | {purpose} |\n", method.to_uppercase());
         }

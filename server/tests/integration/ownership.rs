@@ -11,7 +11,8 @@ use crate::team::Team;
 
 #[test]
 fn a_scaler_stays_its_owners_through_a_restart_and_moves_only_by_command() {
-    let (team, hook) = (team_with("owned", "db"), Receiver::start(&[]));
+    let team = team_with("owned", "db");
+    let hook = Receiver::start(&[]);
     let databases = [Database::new(), Database::new()];
     let serve = |index: usize| team.serve(&format!("--allow-hook-host 127.0.0.1 --database {}", databases[index].url));
     let owner = serve(0);
@@ -50,7 +51,8 @@ fn a_scaler_stays_its_owners_through_a_restart_and_moves_only_by_command() {
 
 #[test]
 fn a_served_vpa_is_left_to_its_owner_until_it_is_taken_over() {
-    let (pilot, database) = (Pilot::new("served-twice"), Database::new());
+    let pilot = Pilot::new("served-twice");
+    let database = Database::new();
     pilot.used(15 * 24, 240.0, 120.0);
     pilot.apply_vpa("own", json!({"recommenders": [{"name": "plimsoll"}], "updatePolicy": {"updateMode": "Off"}}));
     pilot.pass();
@@ -71,7 +73,8 @@ fn a_served_vpa_is_left_to_its_owner_until_it_is_taken_over() {
 
 #[test]
 fn a_read_only_process_touches_no_change_in_progress() {
-    let (team, database) = (Team::with("onlooker", &["a", "b"]), Database::new());
+    let team = Team::with("onlooker", &["a", "b"]);
+    let database = Database::new();
     let serve = |flags: &str| {
         crate::team::ready(Server::start(&format!("serve {} --database {} {flags}", team.source(), database.url)))
     };
@@ -98,7 +101,8 @@ fn a_read_only_process_touches_no_change_in_progress() {
 
 #[test]
 fn a_laptop_on_the_charts_database_stands_for_the_charts_lease() {
-    let (team, postgres) = (Team::with("leased", &[]), Postgres::start());
+    let team = Team::with("leased", &[]);
+    let postgres = Postgres::start();
     let chart = team.serve(&format!("--database {} --lease-name release --lease-namespace leased", postgres.url));
     chart.wait_for("/metrics", "plimsoll_leader 1");
     let laptop = team.serve(&format!("--database {}", postgres.url));
@@ -107,7 +111,8 @@ fn a_laptop_on_the_charts_database_stands_for_the_charts_lease() {
 
 #[test]
 fn a_leader_stops_writing_once_a_newer_release_has_migrated() {
-    let (team, database) = (Team::with("outdated", &["a", "b"]), Database::new());
+    let team = Team::with("outdated", &["a", "b"]);
+    let database = Database::new();
     let flags = format!("serve {} --database {} --settle-seconds=5", team.source(), database.url);
     let server = crate::team::ready(Server::start(&flags));
     let mut proposal = team.halving(&["a", "b"]);

@@ -43,7 +43,9 @@ impl Pilot {
     /// One Deployment, `web`, of two pods that request 100m and 200 MiB with a limit of 400 MiB.
     pub fn new(namespace: &'static str) -> Self {
         LazyLock::force(&VPA);
-        let (team, database, clock) = (Team::with(namespace, &[]), Database::new(), Clock::default());
+        let team = Team::with(namespace, &[]);
+        let database = Database::new();
+        let clock = Clock::default();
         let mut web = team.deployment("web");
         web["spec"]["template"]["spec"]["containers"][0]["resources"] =
             json!({"requests": {"cpu": "100m", "memory": "200Mi"}, "limits": {"memory": "400Mi"}});

@@ -59,8 +59,9 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
     CLUSTER.apply(&team.deployment("web").to_string());
     CLUSTER.wait_for_pods(team.0, 2);
     let server = ready(Server::with_accounts(&format!("serve {}", team.source())));
-    let (author, local, admin) =
-        (server.person("author", "proposer:limited"), server.person("local", "admin:limited"), server.sign_in("admin"));
+    let author = server.person("author", "proposer:limited");
+    let local = server.person("local", "admin:limited");
+    let admin = server.sign_in("admin");
     let hard = |name: &str| CLUSTER.get(&format!("quota {name} -n limited"))["spec"]["hard"].take();
     assert_contains(&author.get("/quotas/limited")["warnings"], "allows 10 cores of cpu, where 84m would do");
 

@@ -10,7 +10,8 @@ use crate::support::*;
 
 /// The shop, and a pod whose series are as awkward as they come.
 fn awkward_history() -> History {
-    let (mut history, start) = (shop_history(), *ANCHOR - 2 * DAY);
+    let mut history = shop_history();
+    let start = *ANCHOR - 2 * DAY;
     let noise = |time: i64| fastrand::Rng::with_seed(time as u64).f64();
     let owners = ["ReplicaSet/fresh-1", "Deployment/fresh"];
     // Its scrapes lie on the edges of slots.

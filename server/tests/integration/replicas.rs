@@ -15,14 +15,15 @@ fn leads(server: &Server) -> bool {
 
 #[test]
 fn either_replica_serves_what_only_the_leader_collects() {
-    let (postgres, gateways) =
-        (Postgres::start(), [(); 2].map(|()| Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone()))));
+    let postgres = Postgres::start();
+    let gateways = [(); 2].map(|()| Gateway::start(|_| Reply::Forward(PROMETHEUS.url.clone())));
     let start = |gateway: &Gateway| {
         ready(Server::with_accounts(&format!("serve {} --database {}", source(&gateway.url), postgres.url)))
     };
     let first = start(&gateways[0]);
     eventually("the first leads", || leads(&first).then_some(()));
-    let (second, admin) = (start(&gateways[1]), first.sign_in("admin"));
+    let second = start(&gateways[1]);
+    let admin = first.sign_in("admin");
     let elsewhere = Client { server: &second, headers: admin.headers.clone() };
 
     let prices = [("core_hour", "0.05"), ("gib_hour", "0.007"), ("currency", "EUR")];
@@ -48,7 +49,8 @@ fn either_replica_serves_what_only_the_leader_collects() {
 
 #[test]
 fn a_leader_that_is_cut_off_frozen_killed_or_stopped_is_replaced_and_writes_no_more() {
-    let (yard, postgres) = (Yard::with_nodes(1), Postgres::start());
+    let yard = Yard::with_nodes(1);
+    let postgres = Postgres::start();
     yard.deploy("web", 1, 100, json!({}));
     yard.0.wait_for_pods("default", 1);
     let proxies = [(); 2].map(|()| ApiProxy::before(&yard.0));

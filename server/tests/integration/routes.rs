@@ -66,7 +66,8 @@ fn assert_all_are_listed(description: &Value) {
 #[test]
 fn every_route_holds_the_scope() {
     let server = Server::with_accounts("demo");
-    let (admin, author) = (server.sign_in("admin"), server.person("author", "proposer:payments"));
+    let admin = server.sign_in("admin");
+    let author = server.person("author", "proposer:payments");
     let description = admin.get("/openapi.json");
     assert_all_are_listed(&description);
     for name in
@@ -108,7 +109,8 @@ fn every_route_holds_the_scope() {
 
     let mut faults = Vec::new();
     for Route { method, path, statuses, parameters } in routes() {
-        let (path, parameters) = (fill(path), fill(parameters));
+        let path = fill(path);
+        let parameters = fill(parameters);
         let request = |caller: usize| match method {
             "GET" => callers[caller].request(method, format!("{path}?{parameters}").trim_end_matches('?')),
             _ => {

@@ -20,7 +20,9 @@ fn guaranteed(mut container: Value) -> Value {
 
 /// Eight days of one pod of the Deployment `name`.
 fn record(history: &mut History, namespace: &str, name: &str, series: impl Fn(&mut PodHistory)) {
-    let (pod, set, deployment) = (format!("{name}-1-a"), format!("ReplicaSet/{name}-1"), format!("Deployment/{name}"));
+    let pod = format!("{name}-1-a");
+    let set = format!("ReplicaSet/{name}-1");
+    let deployment = format!("Deployment/{name}");
     let times = *ANCHOR - 8 * DAY + 30..*ANCHOR + DAY;
     series(&mut history.pod(namespace, &pod, &[&set, &deployment], "node-0", times));
 }
@@ -96,7 +98,9 @@ fn add_queue(yard: &Yard, history: &mut History) {
         let job =
             json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template}});
         yard.0.apply(&job.to_string());
-        let (pod, owner, start) = (format!("{name}-a"), format!("Job/{name}"), *ANCHOR - days * DAY + 30);
+        let pod = format!("{name}-a");
+        let owner = format!("Job/{name}");
+        let start = *ANCHOR - days * DAY + 30;
         history.pod("default", &pod, &[&owner], "node-0", start..start + 1200).container(
             "app",
             |_| 0.8,
@@ -106,7 +110,8 @@ fn add_queue(yard: &Yard, history: &mut History) {
 }
 
 static SCAN: LazyLock<Output> = LazyLock::new(|| {
-    let (yard, mut history) = (Yard::with_nodes(4), History::default());
+    let yard = Yard::with_nodes(4);
+    let mut history = History::default();
     for add in [add_runtimes, add_misleading_memory, add_paused_scaled_object, add_pod_minimum, add_queue] {
         add(&yard, &mut history);
     }
@@ -168,7 +173,9 @@ fn a_plan_keeps_attach_limits_and_puts_nothing_on_a_virtual_node() {
     };
     for (index, (app, closed)) in [("left", "node-1"), ("right", "node-0")].into_iter().enumerate() {
         let volumes = ["a", "b"].map(|letter| {
-            let (name, size, modes) = (format!("{app}-{letter}"), json!({"storage": "1Gi"}), ["ReadWriteOnce"]);
+            let name = format!("{app}-{letter}");
+            let size = json!({"storage": "1Gi"});
+            let modes = ["ReadWriteOnce"];
             let csi = json!({"driver": DRIVER, "volumeHandle": name});
             create("v1", "PersistentVolume", &name, json!({"capacity": size, "accessModes": modes, "csi": csi}));
             let claim = json!({"volumeName": name, "accessModes": modes, "resources": {"requests": size}});

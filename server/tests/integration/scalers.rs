@@ -53,7 +53,8 @@ pub fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
 
 #[test]
 fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
-    let (team, hook) = (team_with("scaled", "queue"), Receiver::start(&[503, 202, 202, 202, 202, 202, 202, 202, 202]));
+    let team = team_with("scaled", "queue");
+    let hook = Receiver::start(&[503, 202, 202, 202, 202, 202, 202, 202, 202]);
     team.kubectl("scale statefulset queue --replicas=2");
     team.kubectl("autoscale statefulset queue --cpu=80% --min=1 --max=3");
     let database = Database::new();
@@ -90,7 +91,8 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
 
 #[test]
 fn the_trino_example_drains_with_credentials_over_a_private_ca_and_aborts() {
-    let (team, trino) = (team_with("trino", "trino-worker"), Trino::start("trino"));
+    let team = team_with("trino", "trino-worker");
+    let trino = Trino::start("trino");
     let secret = json!({"username": "admin", "password": "sesame", "ca.crt": trino.authority});
     CLUSTER.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "trino-admin", "namespace": "trino"}, "stringData": secret}).to_string());
     let apply =
@@ -122,7 +124,8 @@ fn the_trino_example_drains_with_credentials_over_a_private_ca_and_aborts() {
 
 #[test]
 fn a_failed_drain_holds_up_no_scale_up_and_rivals_are_named() {
-    let (team, hook) = (team_with("rivals", "db"), Receiver::start(&[]));
+    let team = team_with("rivals", "db");
+    let hook = Receiver::start(&[]);
     let _server = team.serve("");
     add_scaler(
         &team,
@@ -152,7 +155,8 @@ fn a_failed_drain_holds_up_no_scale_up_and_rivals_are_named() {
 
 #[test]
 fn a_deployment_loses_the_pods_that_its_job_drained_and_a_failed_post_hook_runs_again() {
-    let (team, hook) = (team_with("jobbing", "unused"), Receiver::start(&[500]));
+    let team = team_with("jobbing", "unused");
+    let hook = Receiver::start(&[500]);
     CLUSTER.apply(&team.deployment("web").to_string());
     team.kubectl("scale deployment web --replicas=5");
     CLUSTER.wait_for_pods(team.0, 8);
@@ -178,7 +182,9 @@ fn a_deployment_loses_the_pods_that_its_job_drained_and_a_failed_post_hook_runs_
 
 #[test]
 fn a_failed_abort_is_owed_after_a_scale_up_and_edited_hooks_start_afresh() {
-    let (team, drain, abort) = (team_with("owing", "db"), Receiver::start(&[202; 500]), Receiver::start(&[500]));
+    let team = team_with("owing", "db");
+    let drain = Receiver::start(&[202; 500]);
+    let abort = Receiver::start(&[500]);
     let _server = team.serve("--allow-hook-host 127.0.0.1");
     let hooks = |name: &str| json!({"preScaleDown": [{"name": name, "http": {"url": drain.url}}], "abort": [{"name": "back", "retries": 0, "http": {"url": abort.url}}]});
     add_scaler(&team, "db", "StatefulSet/db", 2, hooks("drain"));
@@ -196,7 +202,8 @@ fn a_failed_abort_is_owed_after_a_scale_up_and_edited_hooks_start_afresh() {
 
 #[test]
 fn a_pod_that_is_not_running_is_not_dropped_undrained() {
-    let (team, hook) = (team_with("absent", "db"), Receiver::start(&[]));
+    let team = team_with("absent", "db");
+    let hook = Receiver::start(&[]);
     team.kubectl("create quota full --hard=pods=3");
     CLUSTER.wait_for_quota(team.0, "full");
     team.kubectl("scale statefulset db --replicas=4");
@@ -242,7 +249,9 @@ fn hooks_that_cannot_run_block_the_conversion() {
 
 #[test]
 fn deleting_a_scaler_in_the_middle_of_a_drain_runs_its_abort_hooks() {
-    let (team, drain, abort) = (team_with("aborted", "db"), Receiver::start(&[202; 500]), Receiver::start(&[]));
+    let team = team_with("aborted", "db");
+    let drain = Receiver::start(&[202; 500]);
+    let abort = Receiver::start(&[]);
     let _server = team.serve("--allow-hook-host 127.0.0.1");
     let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": drain.url}}], "abort": [{"name": "back", "http": {"url": abort.url}}]});
     add_scaler(&team, "db", "StatefulSet/db", 2, hooks);

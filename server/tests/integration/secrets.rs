@@ -64,7 +64,9 @@ fn with_secrets(pod_spec: &mut Value) {
 
 #[test]
 fn no_kind_of_change_copies_a_secret_from_the_cluster() {
-    let (yard, folder, mut history) = (Yard::with_nodes(3), tempfile::tempdir().unwrap(), History::default());
+    let yard = Yard::with_nodes(3);
+    let folder = tempfile::tempdir().unwrap();
+    let mut history = History::default();
     let _vpa = Vpa::install(&yard.0);
     staging::add_history(&mut history, *ANCHOR);
     witnesses::add_history(&mut history, *ANCHOR);
@@ -95,8 +97,8 @@ fn no_kind_of_change_copies_a_secret_from_the_cluster() {
         |kinds: &str| yard.0.kubectl(&format!("annotate {kinds} --all --all-namespaces --overwrite note={PLANTED}"));
     plant("deployments,statefulsets,cronjobs,pods,podtemplates,hpa,quota,nodes,nodepools,namespaces");
 
-    let (prometheus, database) =
-        (MetricsStore::prometheus(&history), format!("sqlite://{}/db", folder.path().display()));
+    let prometheus = MetricsStore::prometheus(&history);
+    let database = format!("sqlite://{}/db", folder.path().display());
     let flags = format!("{} --prometheus-url {} --database {database}", yard.source(), prometheus.url);
     let server =
         ready(Server::start(&format!("serve {flags} --settle-seconds=0 --automation-seconds=1 --buffers=auto")));
@@ -156,10 +158,12 @@ fn no_kind_of_change_copies_a_secret_from_the_cluster() {
 
 #[test]
 fn typed_hooks_are_for_their_author_and_approvers_until_they_are_written() {
-    let (team, database) = (crate::scalers::team_with("typed", "db"), Database::new());
+    let team = crate::scalers::team_with("typed", "db");
+    let database = Database::new();
     team.kubectl("autoscale statefulset db --cpu=80% --min=3 --max=3");
     let server = ready(Server::with_accounts(&format!("serve {} --database {}", team.source(), database.url)));
-    let (admin, author) = (server.sign_in("admin"), server.person("author", "proposer:typed"));
+    let admin = server.sign_in("admin");
+    let author = server.person("author", "proposer:typed");
     let conversion =
         |http: Value| json!({"namespace": "typed", "hpa": "db", "hooks": {"abort": [{"name": "tell", "http": http}]}});
     for http in [
@@ -189,7 +193,8 @@ fn typed_hooks_are_for_their_author_and_approvers_until_they_are_written() {
 #[test]
 fn what_the_first_release_stored_is_cleaned() {
     let released = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/releases/0.1.0/secrets");
-    let (folder, postgres) = (tempfile::tempdir().unwrap(), Postgres::start());
+    let folder = tempfile::tempdir().unwrap();
+    let postgres = Postgres::start();
     let bytes = zstd::decode_all(std::fs::File::open(format!("{released}/database.zst")).unwrap()).unwrap();
     assert!(String::from_utf8_lossy(&bytes).contains(PLANTED));
     std::fs::write(folder.path().join("db"), bytes).unwrap();

@@ -150,7 +150,9 @@ fn the_listener_for_kruize_answers_only_to_known_hosts() {
 
 #[test]
 fn a_client_that_stalls_is_hung_up_on_within_a_minute() {
-    let (server, started, minute) = (Server::start("serve"), Instant::now(), Duration::from_secs(60));
+    let server = Server::start("serve");
+    let started = Instant::now();
+    let minute = Duration::from_secs(60);
     let streams = [
         "",
         "GET /healthz HTTP/1.1\r\nHost: local",

@@ -44,7 +44,8 @@ fn proposal(is_draft: bool) -> Value {
 
 #[test]
 fn a_person_is_their_subject_whatever_their_address() {
-    let (provider, database) = (OpenIdProvider::start(), Database::new());
+    let provider = OpenIdProvider::start();
+    let database = Database::new();
     let server = serve(&provider, &database);
     let sign_on = |claims| sign_on(&server, &provider, claims).unwrap();
     let first = sign_on(person("1", "ops@example.com", "shop"));
@@ -63,7 +64,8 @@ fn a_person_is_their_subject_whatever_their_address() {
 
 #[test]
 fn an_account_without_a_subject_loses_its_sessions_and_is_bound_at_its_next_sign_in() {
-    let (provider, database) = (OpenIdProvider::start(), Database::new());
+    let provider = OpenIdProvider::start();
+    let database = Database::new();
     let server = serve(&provider, &database);
     let old = sign_on(&server, &provider, person("1", "ops@example.com", "shop")).unwrap();
     let token = old.ok("POST", "/tokens", json!({"name": "ci", "grant": "viewer:storefront", "days": 5}));
@@ -82,7 +84,8 @@ fn an_account_without_a_subject_loses_its_sessions_and_is_bound_at_its_next_sign
 
 #[test]
 fn auth0_and_zitadel_sign_in_and_entras_missing_groups_are_named() {
-    let (provider, database) = (OpenIdProvider::start(), Database::new());
+    let provider = OpenIdProvider::start();
+    let database = Database::new();
     let server = serve(&provider, &database);
     let with = |more: Value| {
         let mut claims = person("1", "ops@example.com", "shop");
@@ -108,7 +111,8 @@ fn auth0_and_zitadel_sign_in_and_entras_missing_groups_are_named() {
 fn a_namesake_inherits_no_report_and_no_draft() {
     let server = Server::with_accounts("demo");
     let earlier = server.person("ops", "approver:storefront");
-    let (draft, proposed) = (earlier.propose(proposal(true)), earlier.propose(proposal(false)));
+    let draft = earlier.propose(proposal(true));
+    let proposed = earlier.propose(proposal(false));
     earlier.ok("POST", "/reports", json!({"view": "/workloads"}));
     let admin = server.sign_in("admin");
     admin.ok("DELETE", "/accounts/ops", Value::Null);

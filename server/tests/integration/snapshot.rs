@@ -38,7 +38,8 @@ fn a_bad_snapshot_is_refused_with_its_cause() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file");
     plimsoll(&format!("snapshot {} --demo -n search", path.display())).ok();
-    let (whole, text) = (std::fs::read(&path).unwrap(), unpack(&path));
+    let whole = std::fs::read(&path).unwrap();
+    let text = unpack(&path);
     let packed = |text: &str| zstd::encode_all(text.as_bytes(), 1).unwrap();
     let mut flipped = whole.clone();
     *flipped.last_mut().unwrap() ^= 1;

@@ -85,7 +85,8 @@ fn lone_intervals_are_joined_whole_stay_unique_and_expire() {
 fn clusters_are_kept_apart_and_pruning_moves_the_span() {
     on_both_databases(|url| {
         RUNTIME.block_on(async {
-            let (prod, staging) = (Store::open(url, "prod").await.unwrap(), Store::open(url, "staging").await.unwrap());
+            let prod = Store::open(url, "prod").await.unwrap();
+            let staging = Store::open(url, "staging").await.unwrap();
             record(&prod, 0..700, 500.0).await.unwrap();
             record(&staging, 0..700, 7.0).await.unwrap();
             let euros = Prices { currency: "EUR".into(), ..Prices::default() };

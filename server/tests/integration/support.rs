@@ -178,7 +178,8 @@ impl Server {
 
     /// `wrapper` is a command that ends by running its arguments.
     pub fn start_within(wrapper: &[&str], arguments: &str) -> Self {
-        let (address, database) = (format!("127.0.0.1:{}", free_port()), Database::new());
+        let address = format!("127.0.0.1:{}", free_port());
+        let database = Database::new();
         let unless_named = format!("PLIMSOLL_DATABASE={}", database.url);
         let bare = ["env", "-i", "PATH=/usr/bin:/bin", "HOME=.", "TMPDIR=.", "PLIMSOLL_AUTH=none", &unless_named];
         let command = [&bare, wrapper, &[BINARY]].concat().into_iter().chain(arguments.split_whitespace());

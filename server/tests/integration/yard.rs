@@ -11,7 +11,8 @@ pub struct Yard(pub Cluster);
 impl Yard {
     /// `node-0` and so on, each an m6i.xlarge of 4 cores and 16 GiB in the EKS group `main`, taking turns at two zones.
     pub fn with_nodes(count: usize) -> Self {
-        let (cluster, room) = (Cluster::start(), json!({"cpu": "4", "memory": "16Gi", "pods": "110"}));
+        let cluster = Cluster::start();
+        let room = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
         let node = |index| {
             let labels = json!({
                 "kubernetes.io/hostname": format!("node-{index}"), "topology.kubernetes.io/zone": format!("zone-{}", index % 2),

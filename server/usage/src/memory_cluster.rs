@@ -152,8 +152,8 @@ impl Cluster for MemoryCluster {
     /// The pod turns up where the simulator puts it.
     async fn evict(&self, address: &Address, _: &str) -> ClusterResult<()> {
         self.permit(Write::Real)?;
-        let (inventory, mut object) =
-            (self.instance.inventory(), self.get(address).await?.ok_or(ClusterError::Conflict)?);
+        let inventory = self.instance.inventory();
+        let mut object = self.get(address).await?.ok_or(ClusterError::Conflict)?;
         let mut simulator = Simulator::of(&inventory, &as_they_are);
         let pod = simulator
             .placed_pods

@@ -68,7 +68,8 @@ impl Results {
             rows: Basis::all().map(|basis| (basis, OnceLock::new())).collect(),
         };
         let assess = |id: WorkloadId| {
-            let (inventory, horizon) = (results.inventory.clone(), results.horizon(&id.namespace));
+            let inventory = results.inventory.clone();
+            let horizon = results.horizon(&id.namespace);
             async move {
                 let window = horizon.window(Term::Long);
                 let blocks = store.blocks(&id, &window).await?;
@@ -88,7 +89,8 @@ impl Results {
             .filter(|own| !own.labels.contains_key(BUFFER_LABEL))
             .map(|own| own.id.clone())
             .collect();
-        let (mut assessments, mut totals) = (BTreeMap::new(), BTreeMap::<String, [Vec<f64>; 2]>::new());
+        let mut assessments = BTreeMap::new();
+        let mut totals = BTreeMap::<String, [Vec<f64>; 2]>::new();
         let mut assessed = futures::stream::iter(workloads).map(assess).buffer_unordered(IN_FLIGHT);
         while let Some((id, assessment, usage, window)) = assessed.try_next().await? {
             add_usage(totals.entry(id.namespace.clone()).or_default(), &usage, &window);

@@ -12,7 +12,8 @@ const SCHEDULES: &str =
 
 #[component]
 pub fn BufferFormPage() -> impl IntoView {
-    let (form, search) = (use_parsed::<BufferForm>(), use_location().search);
+    let form = use_parsed::<BufferForm>();
+    let search = use_location().search;
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/buffers")>"Buffers"</a></nav>
         <PageHeader title="Create or edit a buffer" subtitle="A buffer keeps room for a number of chunks, each the shape of one pod." />

@@ -38,7 +38,8 @@ fn room(row: &BufferRow) -> String {
 }
 
 fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView {
-    let (pager, is_empty) = (pager(&buffers, "buffer"), buffers.total == 0);
+    let pager = pager(&buffers, "buffer");
+    let is_empty = buffers.total == 0;
     let row = move |row: BufferRow| {
         view! {
             <tr>
@@ -87,10 +88,8 @@ pub fn BufferPage() -> impl IntoView {
 }
 
 fn detail(BufferDetail { row, form, history, advice, prices }: BufferDetail) -> AnyView {
-    let (edit, standing) = (
-        href(&format!("/buffers/edit?{}", serde_urlencoded::to_string(form).unwrap_or_default())),
-        standing(&row, &prices),
-    );
+    let edit = href(&format!("/buffers/edit?{}", serde_urlencoded::to_string(form).unwrap_or_default()));
+    let standing = standing(&row, &prices);
     let BufferRow { namespace, name, source, nodes, .. } = row;
     let subtitle = format!("Room for pods like those of {source}, in {namespace}.");
     let delete = server_form::<DeleteBuffer>((

@@ -19,7 +19,9 @@ use crate::urls::{href, linked};
 
 #[component]
 pub fn ChangePage() -> impl IntoView {
-    let (params, search, live) = (use_params_map(), use_location().search, expect_context::<Live>());
+    let params = use_params_map();
+    let search = use_location().search;
+    let live = expect_context::<Live>();
     let id = Memo::new(move |_| params.read().get("id").and_then(|id| id.parse().ok()).unwrap_or(0));
     // Not reloaded with the cluster's results, which would take a refusal off the screen before it was read.
     let detail =
@@ -42,7 +44,8 @@ pub fn ChangePage() -> impl IntoView {
 
 fn body(detail: ChangeDetail) -> AnyView {
     let summary = &detail.summary;
-    let (title, id) = (summary.title.clone(), summary.id);
+    let title = summary.title.clone();
+    let id = summary.id;
     let subtitle = format!("Change {id}, by {} on {}", summary.author, summary.created_at);
     let items = match detail.actions.contains(&ChangeAction::Submit) {
         true => draft::form(&detail),

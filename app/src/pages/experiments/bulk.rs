@@ -13,7 +13,9 @@ use crate::urls::{experiment_path, href, use_parsed};
 
 #[component]
 pub fn BulkPage() -> impl IntoView {
-    let (filters, form, search) = (use_parsed::<BulkForm>(), use_parsed::<SettingsForm>(), use_location().search);
+    let filters = use_parsed::<BulkForm>();
+    let form = use_parsed::<SettingsForm>();
+    let search = use_location().search;
     let fields = move || {
         let BulkForm {
             namespaces,

@@ -18,7 +18,8 @@ pub fn ExperimentPage() -> impl IntoView {
     let params = use_params_map();
     let fetch = move |_| get_experiment(params.read_untracked().get("name").unwrap_or_default());
     // The form has its own copy, which the cluster's results do not reload under the typist's hands.
-    let (detail, editable) = (page_data(fetch), stored_data(fetch));
+    let detail = page_data(fetch);
+    let editable = stored_data(fetch);
     let editor = move || Suspend::new(async move { editable.await.ok().map(editor) });
     let evidence = move || Suspend::new(async move { detail.await.ok().map(evidence) });
     view! {

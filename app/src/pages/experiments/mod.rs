@@ -16,7 +16,8 @@ use crate::urls::{experiment_path, href, use_parsed};
 
 #[component]
 pub fn ExperimentsPage() -> impl IntoView {
-    let (query, overall) = (use_parsed::<ExperimentQuery>(), stored_data(|_| get_automation()));
+    let query = use_parsed::<ExperimentQuery>();
+    let overall = stored_data(|_| get_automation());
     let filters = move || {
         let ExperimentQuery { q, show, .. } = query.get();
         let shows = [("", "All"), ("attention", "Held or blocked")]

@@ -49,7 +49,8 @@ pub fn nested(field: &str) -> String {
 #[component]
 pub fn NewExperimentPage() -> impl IntoView {
     let given = |name| use_query_map().read_untracked().get(name).unwrap_or_default();
-    let (namespace, workload) = (given("namespace"), given("workload"));
+    let namespace = given("namespace");
+    let workload = given("workload");
     let kind = Some(given("kind")).filter(|kind| !kind.is_empty()).unwrap_or_else(|| "Deployment".into());
     let name =
         if workload.is_empty() { String::new() } else { format!("{namespace}.{}.{workload}", kind.to_lowercase()) };

@@ -135,8 +135,8 @@ pub fn GpuWorkloadPage() -> impl IntoView {
 }
 
 fn detail(GpuDetail { container: own, charts }: GpuDetail) -> AnyView {
-    let (verdict, action) =
-        (verdict(&own), own.changes.then(|| propose("Propose this slice".into(), "workload", own.id().key(), true)));
+    let verdict = verdict(&own);
+    let action = own.changes.then(|| propose("Propose this slice".into(), "workload", own.id().key(), true));
     let titled = |own: plimsoll_model::Chart| {
         let title =
             if own.description.contains("GPU memory") { "GPU memory" } else { "Compute, as a share of a whole card" };

@@ -48,7 +48,8 @@ fn node_pool(NodePoolStatus { name, ready, limits, facts, settings }: NodePoolSt
         Some(false) => badge(Tone::Critical, "Not ready"),
         None => badge(Tone::Neutral, "No status yet"),
     };
-    let (label, rows) = (format!("Settings of {name}"), (settings.lines().count() + 2).min(30).to_string());
+    let label = format!("Settings of {name}");
+    let rows = (settings.lines().count() + 2).min(30).to_string();
     let form = server_form::<ProposePoolSettings>(view! {
         {hidden("pool", name.clone())}
         <textarea class="quantity" name="settings" rows=rows aria-label=label spellcheck="false">{settings}</textarea>

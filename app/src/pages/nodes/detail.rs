@@ -20,7 +20,9 @@ pub fn NodePage() -> impl IntoView {
 }
 
 fn body(NodeDetail { node, currency, pods, history }: NodeDetail) -> AnyView {
-    let (title, subtitle, capacity) = (node.name.clone(), describe(&node), node.capacity);
+    let title = node.name.clone();
+    let subtitle = describe(&node);
+    let capacity = node.capacity;
     let drain = (node.fate == Some(Fate::Today)).then(|| {
         server_form::<ProposeDrain>(view! { {hidden("wave_size", "1")} <button class="button primary" name="selected[n]" value=node.name>"Propose a drain"</button> })
     });

@@ -77,7 +77,8 @@ pub fn split_card(subject: &str, capacity: Capacity) -> AnyView {
         ("allocatable", "Unrequested", unrequested),
     ];
     let stack = move |measure: Measure| {
-        let (full, mut start) = ((measure.of)(parts.iter().map(|part| part.2).sum()).max(f64::MIN_POSITIVE), 0.0);
+        let full = (measure.of)(parts.iter().map(|part| part.2).sum()).max(f64::MIN_POSITIVE);
+        let mut start = 0.0;
         let pieces = parts.map(|(class, _, amount)| {
             let width = (measure.of)(amount) / full * 100.0;
             start += width;

@@ -39,7 +39,8 @@ pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
 /// Plain markup, since a thousand tiles as views take most of the page's time. The table of nodes has the same links,
 /// for keyboards and screen readers.
 fn tile(cell: &NodeCell) -> String {
-    let ([cpu, memory], link) = (cell.requested, node_link(&cell.name));
+    let [cpu, memory] = cell.requested;
+    let link = node_link(&cell.name);
     let level = |class: &str, x: &str, percent: u8| {
         format!(r#"<rect class="{class}" x="{x}" y="{}%" width="46%" height="{percent}%"/>"#, 100 - percent)
     };

@@ -31,7 +31,8 @@ const TABS: [(&str, &str); 5] = [
 ];
 
 fn header(subtitle: &'static str) -> AnyView {
-    let (pathname, query) = (use_location().pathname, use_query());
+    let pathname = use_location().pathname;
+    let query = use_query();
     let tab = move |(path, label): (&'static str, &'static str)| {
         let own = href(path);
         let is_current = move || (pathname.get().trim_end_matches('/') == own).then_some("page");

@@ -55,7 +55,9 @@ fn destinations(moves: Vec<PodMove>) -> AnyView {
 }
 
 fn table(plan: plimsoll_model::PlanPage) -> AnyView {
-    let (pager, currency, sized) = (pager(&plan.rows, "node"), plan.bill.currency, plan.sized);
+    let pager = pager(&plan.rows, "node");
+    let currency = plan.bill.currency;
+    let sized = plan.sized;
     let row = move |(index, PlanRow { node, removable, moves }): (usize, PlanRow)| {
         let tick = view! { <input type="checkbox" form=DRAIN_FORM name=format!("selected[n{index}]") value=node.name.clone() aria-label=format!("Select {}", node.name) /> };
         let idle = node.capacity.idle_by_requests;

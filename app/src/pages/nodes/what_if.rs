@@ -13,7 +13,8 @@ const SIZES: [(&str, &str); 5] =
 
 #[component]
 pub fn WhatIfPage() -> impl IntoView {
-    let (query, search) = (use_parsed::<WhatIfQuery>(), use_location().search);
+    let query = use_parsed::<WhatIfQuery>();
+    let search = use_location().search;
     let fields = move || {
         let WhatIfQuery { sized, spot, any_arch, most_cores, term, profile } = query.get();
         view! {
@@ -49,7 +50,8 @@ fn body(WhatIf { currency, notes: lines, outlays, lower_bound, pools }: WhatIf, 
 }
 
 fn comparison(label: &str, outlays: Vec<Outlay>, lower_bound: f64, currency: String) -> AnyView {
-    let (today, bound) = (outlays[0].cost, format::money(lower_bound, &currency));
+    let today = outlays[0].cost;
+    let bound = format::money(lower_bound, &currency);
     let row = move |own: Outlay| {
         let saving = (own.scenario != Scenario::Today && today.unpriced + own.cost.unpriced == 0)
             .then_some(today.monthly - own.cost.monthly);
@@ -94,7 +96,8 @@ fn pool_card(
         let button = view! { <button class="button" name="pool" value=pool.clone() aria-label=format!("Propose the NodePool for {pool}")>"Propose the NodePool"</button> };
         server_form::<ProposeGeneratedPool>((hidden("search", search), button))
     });
-    let (table, kept_count) = (comparison(&pool, outlays, lower_bound, currency), format::count(kept.len(), "node"));
+    let table = comparison(&pool, outlays, lower_bound, currency);
+    let kept_count = format::count(kept.len(), "node");
     let kept = (!kept.is_empty()).then(|| {
         let reasons = kept.into_iter().map(|why| view! { <li>{why}</li> }).collect_view();
         view! { <details><summary>{format!("Kept as they are: {kept_count}")}</summary> <ul class="card-body muted">{reasons}</ul></details> }

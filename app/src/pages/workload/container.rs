@@ -30,7 +30,8 @@ pub fn card(container: ContainerDetail, long_term_days: u32) -> AnyView {
 
 fn values(container: &str, current: Resources, advice: &Advice) -> AnyView {
     let spell = |resources: Resources| resources.spelled("not set");
-    let (current, recommended) = (spell(current), advice.recommended.map(spell));
+    let current = spell(current);
+    let recommended = advice.recommended.map(spell);
     let reasons = advice.reasons.clone().unwrap_or_default();
     let settings = [
         ("CPU request", reasons.cpu_request),

@@ -24,7 +24,8 @@ fn use_workload() -> Memo<WorkloadId> {
 
 #[component]
 pub fn WorkloadPage() -> impl IntoView {
-    let (id, query) = (use_workload(), use_query());
+    let id = use_workload();
+    let query = use_query();
     let detail = page_data(move |search| get_workload(id.get_untracked(), search));
     let listed = move |namespace: String| {
         link("/workloads", &WorkloadQuery { namespace, ..WorkloadQuery::on(query.get().basis()) })

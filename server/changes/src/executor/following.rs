@@ -12,7 +12,8 @@ impl Pass<'_> {
     /// Moves an item on by how far its workload's pods have the new template.
     pub async fn follow_pods(&mut self, index: usize) {
         let inventory = self.inventory();
-        let (context, item) = (self.context, &mut self.change.items[index]);
+        let context = self.context;
+        let item = &mut self.change.items[index];
         let is_current = |template: &Template| {
             // A generation starts again when an object is created again.
             let cached = context.instance.cache.read().object(&Address::from(&item.target));
@@ -28,7 +29,8 @@ impl Pass<'_> {
             }
             None => Progress::Rolling { ready: 0, wanted: item.disruption.count, obstacle: None },
         };
-        let (clock, trail) = (context.clock(), &mut item.trail);
+        let clock = context.clock();
+        let trail = &mut item.trail;
         trail.all_ready_at.take_if(|_| !matches!(progress, Progress::Done { .. }));
         let (state, note) = match progress {
             Progress::Dormant => (ItemState::Dormant, "Pods get the values when they are next created.".to_owned()),
@@ -44,7 +46,8 @@ impl Pass<'_> {
             }
             Progress::Rolling { ready, wanted, obstacle } => {
                 if ready > trail.ready_pods || item.state == ItemState::Dormant {
-                    (trail.ready_pods, trail.progressed_at) = (ready, Some(clock.moment()));
+                    trail.ready_pods = ready;
+                    trail.progressed_at = Some(clock.moment());
                 }
                 let idle = trail.progressed_at.as_ref().map_or(0, |moment| clock.since(moment));
                 let is_late = idle > context.options.rollout_deadline_seconds.into() || item.state == ItemState::Stuck;

@@ -156,7 +156,8 @@ impl Pass<'_> {
         if self.change == self.saved {
             return Ok(());
         }
-        let (clock, summary) = (self.context.clock(), self.change.summary.clone());
+        let clock = self.context.clock();
+        let summary = self.change.summary.clone();
         if summary.state != self.saved.summary.state {
             let is_halted = matches!(summary.state, ChangeState::Stopped | ChangeState::Stale);
             let reason = summary.halted.filter(|_| is_halted).unwrap_or_default();
@@ -201,7 +202,8 @@ impl Pass<'_> {
     }
 
     async fn announce(&mut self, item: &Item, action: &str, reason: &str) {
-        let (summary, clock) = (&self.change.summary, self.context.clock());
+        let summary = &self.change.summary;
+        let clock = self.context.clock();
         let (id, subject) =
             if item.operation.is_some() { (&item.workload, "object") } else { (&item.target.id, "workload") };
         let mut entry =

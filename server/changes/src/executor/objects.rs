@@ -17,7 +17,8 @@ impl Pass<'_> {
     /// Every object is looked at and checked before any is marked as being written.
     pub(crate) async fn begin_objects(&mut self, objects: Vec<Option<Value>>, reviews: Vec<Option<Review>>) {
         for (index, (live, review)) in objects.into_iter().zip(reviews).enumerate() {
-            let (item, operation) = (&self.change.items[index], self.operation(index));
+            let item = &self.change.items[index];
+            let operation = self.operation(index);
             let has_arrived = item.delivery == Delivery::Export && is_done(&operation, live.as_ref());
             if let Some(how) = staleness(item, &operation, live.as_ref()).filter(|_| !has_arrived) {
                 self.set(index, ItemState::Stale, how).await;
@@ -80,9 +81,10 @@ impl Pass<'_> {
             if self.change.items[index].action == Action::Repartition {
                 continue;
             }
-            let (operation, address) = (self.operation(index), Address::from(&self.change.items[index].target));
-            let (mut cached, state) =
-                (self.context.instance.cache.read().object(&address), self.change.items[index].state);
+            let operation = self.operation(index);
+            let address = Address::from(&self.change.items[index].target);
+            let mut cached = self.context.instance.cache.read().object(&address);
+            let state = self.change.items[index].state;
             // The cache may be behind, and lacks some fields.
             if !is_done(&operation, cached.as_ref()) {
                 cached = self.context.cluster.get(&address).await?;

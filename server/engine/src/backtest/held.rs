@@ -11,7 +11,8 @@ const MOST_LEARNT: i64 = 15 * DAY;
 
 /// The one decision. `None` for a model that only makes sense moving, and where too little is left to score.
 pub fn hold(contender: Contender, profile: Profile, samples: &[Sample]) -> Option<Decision> {
-    let (start, end) = (samples.first()?.time, samples.last()?.time);
+    let start = samples.first()?.time;
+    let end = samples.last()?.time;
     let time = start + ((end - start - HELD) / DAY * DAY).clamp(LEAST_LEARNT, MOST_LEARNT);
     if matches!(contender, Contender::Follow | Contender::VpaHourly) || end - time < DAY / 2 {
         return None;

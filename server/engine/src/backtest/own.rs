@@ -38,8 +38,8 @@ impl Plimsoll {
             nodes: Some([(NAME.into(), node)].into()),
             ..Inventory::default()
         };
-        let (workload, settings) =
-            (Workload { pods: vec![pod], ..Workload::default() }, Settings { profile, ..Settings::default() });
+        let workload = Workload { pods: vec![pod], ..Workload::default() };
+        let settings = Settings { profile, ..Settings::default() };
         let rules = rules_of(&inventory, &workload, &settings);
         Self {
             settings,
@@ -57,7 +57,8 @@ impl Plimsoll {
         let horizon = Horizon::whole(now, LONG_TERM_DAYS, now.div_euclid(SLOT_SECONDS));
         let mut usage = Usage::unknown(horizon.window(Term::Long));
         usage.absorb(&self.usage);
-        let (inventory, workload) = (&self.inventory, &self.workload);
+        let inventory = &self.inventory;
+        let workload = &self.workload;
         let container = &workload.pods[0].shape.containers[0];
         ask(&Sizer::new(&Subject { inventory, workload, container, usage: &usage, horizon: &horizon }))
     }
@@ -106,8 +107,8 @@ impl Plimsoll {
         self.steering.steer(&brief, &mut Commons::new(&self.inventory, 1.0, [].iter(), now));
         let target = self.steering.targets.get(NAME).copied().unwrap_or_default();
         let resources = self.resources();
-        (resources.cpu_request_cores, resources.memory_request_bytes) =
-            (target.cpu, target.memory.map(|bytes| bytes as u64));
+        resources.cpu_request_cores = target.cpu;
+        resources.memory_request_bytes = target.memory.map(|bytes| bytes as u64);
     }
 
     fn resources(&mut self) -> &mut Resources {

@@ -30,9 +30,12 @@ impl Tally {
         let decisions = [&[Decision::NONE], decisions].concat();
         let scored = &samples[samples.partition_point(|sample| sample.time < from)..];
         let Some(last) = scored.last() else { return };
-        let (mut slack, mut counts, mut in_force) = ([0.0; 3], [0.0f64; 2], 0);
+        let mut slack = [0.0; 3];
+        let mut counts = [0.0f64; 2];
+        let mut in_force = 0;
         for day in scored.chunk_by(|a, b| (a.time - start) / DAY == (b.time - start) / DAY) {
-            let (mut is_over, measured_before) = ([false; 2], counts[1]);
+            let mut is_over = [false; 2];
+            let measured_before = counts[1];
             for sample in day {
                 in_force += decisions[in_force + 1..].iter().take_while(|next| next.time <= sample.time).count();
                 let Decision { request, memory_limit, .. } = decisions[in_force];

@@ -149,7 +149,8 @@ proptest! {
         hour in 24..190i64,
         factor in 0.0..20.0,
     ) {
-        let (samples, cut) = (jumpy(&levels), START + hour * HOUR);
+        let samples = jumpy(&levels);
+        let cut = START + hour * HOUR;
         let altered = |own: &Sample| if own.time < cut { *own } else { Sample { cores: own.cores * factor, bytes: own.bytes * factor, ..*own } };
         let other_future: Vec<_> = samples.iter().map(altered).collect();
         for &contender in Contender::ALL {

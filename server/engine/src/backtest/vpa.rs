@@ -63,13 +63,15 @@ impl Recommender for Vpa {
         let (end, peak) = self.today.get_or_insert((sample.time + DAY, f64::NAN));
         if sample.time >= *end {
             self.memory.add(*peak, *end);
-            (*end, *peak) = (*end + ((sample.time - *end) / DAY + 1) * DAY, f64::NAN);
+            *end = *end + ((sample.time - *end) / DAY + 1) * DAY;
+            *peak = f64::NAN;
         }
         *peak = peak.max(sample.bytes);
     }
 
     fn decide(&mut self, _: i64) -> Option<(Amount, f64)> {
-        let ((end, peak), mut memory) = (self.today?, self.memory.clone());
+        let (end, peak) = self.today?;
+        let mut memory = self.memory.clone();
         memory.add(peak, end);
         let bytes = memory.target(1.0)?.max(250.0 * MIB);
         Some((Amount { cores: self.cpu.target(1000.0)?.max(0.025), bytes }, bytes))

@@ -75,9 +75,10 @@ pub fn capacity<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>> + Clone) -> C
     };
     let is_ordinary = |own: &Resident| !own.is_buffer() && !own.is_daemon();
     let allocatable: Amount = nodes.clone().map(|own| own.node.allocatable).sum();
-    let (requested, taken) = (total(|_| true, |own| own.requested), total(|_| true, |own| own.taken()));
-    let (buffer, daemons) =
-        (total(|own| own.is_buffer(), |own| own.requested), total(|own| own.is_daemon(), |own| own.requested));
+    let requested = total(|_| true, |own| own.requested);
+    let taken = total(|_| true, |own| own.taken());
+    let buffer = total(|own| own.is_buffer(), |own| own.requested);
+    let daemons = total(|own| own.is_daemon(), |own| own.requested);
     let used = total(is_ordinary, |own| own.taken());
     let unused = (total(is_ordinary, |own| own.requested) - used).max(Amount::default());
     let unrequested = (allocatable - used - unused - buffer - daemons).max(Amount::default());
@@ -98,7 +99,8 @@ pub fn capacity<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>> + Clone) -> C
 pub fn teams<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>>, label: &str, prices: &Prices) -> Vec<TeamRow> {
     let blank =
         |name: &str| TeamRow { name: name.into(), pods: 0, requested: Amount::default(), monthly: 0.0, waste: None };
-    let (mut teams, mut rest) = (BTreeMap::new(), blank("(not requested)"));
+    let mut teams = BTreeMap::new();
+    let mut rest = blank("(not requested)");
     for Occupancy { node, residents, cost } in nodes {
         let share = |amount: Amount| {
             cost.monthly * prices.per_month(amount) / prices.per_month(node.allocatable).max(f64::MIN_POSITIVE)

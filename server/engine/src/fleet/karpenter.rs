@@ -53,7 +53,8 @@ impl<'a> Consolidator<'_, 'a> {
 
     fn disrupt_longest_prefix(&mut self) -> bool {
         let order = self.in_order();
-        let (mut works, mut fails) = (1, order.len().min(LONGEST_PREFIX) + 1);
+        let mut works = 1;
+        let mut fails = order.len().min(LONGEST_PREFIX) + 1;
         while works + 1 < fails {
             let middle = (works + fails) / 2;
             *(if self.disrupt(&order[..middle], false) { &mut works } else { &mut fails }) = middle;

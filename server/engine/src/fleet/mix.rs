@@ -65,10 +65,12 @@ fn resource_prices(shapes: &[Shape], machines: &[Machine]) -> (Size, f64) {
         (prices, dot(prices, total))
     };
     // Any weights give a true bound; shifting them between resources in ever smaller steps finds a good one.
-    let (mut weights, mut step) = ([0.5, 0.5, 0.0, 0.0], 0.25_f64);
+    let mut weights = [0.5, 0.5, 0.0, 0.0];
+    let mut step = 0.25_f64;
     while step > 1e-4 {
         let shifted = (0..16).map(|pair| {
-            let (mut next, moved) = (weights, step.min(weights[pair / 4]));
+            let mut next = weights;
+            let moved = step.min(weights[pair / 4]);
             next[pair / 4] -= moved;
             next[pair % 4] += moved;
             next
@@ -118,7 +120,8 @@ struct Packer<'a> {
 impl Packer<'_> {
     /// Takes as many as fit of each shape in turn. Until `choices` shapes are in the load, it also tries fewer.
     fn fill(&mut self, machine: &Machine, order: &[usize], mut room: Size, choices: usize) -> (f64, Load) {
-        let (mut worth, mut load) = (0.0, Load::new());
+        let mut worth = 0.0;
+        let mut load = Load::new();
         let less = |room: Size, shape: &Shape, count: usize| {
             std::array::from_fn(|part| room[part] - shape.need[part] * count as f64)
         };
@@ -139,7 +142,8 @@ impl Packer<'_> {
                 });
                 return tries.reduce(|a, b| if b.0 > a.0 { b } else { a }).unwrap_or_default();
             } else if most > 0 {
-                (worth, room) = (worth + self.worths[index] * most as f64, less(room, shape, most));
+                worth = worth + self.worths[index] * most as f64;
+                room = less(room, shape, most);
                 load.push((index, most));
             }
         }
@@ -151,8 +155,8 @@ impl Packer<'_> {
         let mut order: Vec<_> =
             (0..self.shapes.len()).filter(|&own| self.left[own] > 0 && self.worths[own] > 0.0).collect();
         order.sort_by_key(|&index| Reverse(self.worths[index].to_bits()));
-        let (machines, choices) =
-            (self.machines, [2 * FEW_SHAPES, FEW_SHAPES].into_iter().filter(|&most| self.shapes.len() <= most).count());
+        let machines = self.machines;
+        let choices = [2 * FEW_SHAPES, FEW_SHAPES].into_iter().filter(|&most| self.shapes.len() <= most).count();
         let loads = self.offered.iter().map(|&own| {
             let (worth, load) = self.fill(&machines[own], &order, machines[own].room, choices);
             (own, worth, load)
@@ -163,7 +167,9 @@ impl Packer<'_> {
 
     /// The simplex method, which asks `best_buy` for each next load. Returns the whole machines of its answer.
     fn bulk(&mut self) -> Vec<(usize, Load)> {
-        let (shapes, machines, count) = (self.shapes, self.machines, self.shapes.len());
+        let shapes = self.shapes;
+        let machines = self.machines;
+        let count = self.shapes.len();
         let alone = |index: usize| {
             let machine =
                 self.offered.iter().find(|&&own| machines[own].takes(&shapes[index], machines[own].room) > 0)?;
@@ -191,7 +197,8 @@ impl Packer<'_> {
             for (row, factor) in rows.iter_mut().zip(direction) {
                 row.iter_mut().zip(&pivot).for_each(|(value, own)| *value -= factor * own);
             }
-            (rows[leaving], basis[leaving]) = (pivot, (machine, load));
+            rows[leaving] = pivot;
+            basis[leaving] = (machine, load);
         }
         let bought = basis
             .into_iter()
@@ -209,7 +216,9 @@ impl Packer<'_> {
 
     /// Packs all that is left, and then moves each shape's worth towards its share of the price.
     fn round(&mut self) -> Vec<(usize, Load)> {
-        let (counts, mut bought, mut shares) = (self.left.clone(), Vec::new(), vec![0.0; self.shapes.len()]);
+        let counts = self.left.clone();
+        let mut bought = Vec::new();
+        let mut shares = vec![0.0; self.shapes.len()];
         while let Some((machine, worth, load)) = self.best_buy() {
             let times = self.take(&load, usize::MAX);
             for &(index, count) in &load {
@@ -227,7 +236,8 @@ impl Packer<'_> {
 
 /// Each machine to buy, with its load. A shape that suits none is left out.
 pub fn cheapest(shapes: &[Shape], machines: &[Machine]) -> Vec<(usize, Load)> {
-    let (offered, (prices, bound)) = (worth_buying(machines), resource_prices(shapes, machines));
+    let offered = worth_buying(machines);
+    let (prices, bound) = resource_prices(shapes, machines);
     // Every pod is worth something, or it would never be packed.
     let least = (bound / shapes.iter().map(|own| own.count).sum::<usize>() as f64 / 100.0).max(1e-9);
     let attempts =
@@ -235,7 +245,8 @@ pub fn cheapest(shapes: &[Shape], machines: &[Machine]) -> Vec<(usize, Load)> {
             let left = shapes.iter().map(|own| own.count).collect();
             let mut packer = Packer { shapes, machines, offered: &offered, worths: Vec::new(), left, work: 0 };
             let bulk = if with_bulk { packer.bulk() } else { Vec::new() };
-            (packer.worths, packer.work) = (shapes.iter().map(|own| dot(prices, own.need) + least).collect(), 0);
+            packer.worths = shapes.iter().map(|own| dot(prices, own.need) + least).collect();
+            packer.work = 0;
             (0..MOST_ROUNDS).map_while(move |_| (packer.work < WORK).then(|| [bulk.clone(), packer.round()].concat()))
         });
     let price = |bought: &[(usize, Load)]| bought.iter().map(|(own, _)| machines[*own].price).sum::<f64>();

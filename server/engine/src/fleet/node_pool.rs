@@ -38,7 +38,8 @@ impl NodePool {
 
 /// The value of one of the AWS provider's labels, which may be absent. `None` if it is not known.
 fn described(offer: &Offer, property: &str) -> Option<Option<String>> {
-    let (instance, family) = (offer.instance, family(offer.instance));
+    let instance = offer.instance;
+    let family = family(offer.instance);
     let (category, rest) = family.split_at(family.find(|c: char| c.is_ascii_digit())?);
     let if_gpu = |value: String| (instance.gpus > 0).then_some(value);
     Some(match property {

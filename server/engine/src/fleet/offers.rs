@@ -44,7 +44,8 @@ pub struct PoolTraits {
 
 impl PoolTraits {
     pub fn of(nodes: &[&Node]) -> Self {
-        let (mut labels, mut taints) = (nodes[0].labels.clone(), nodes[0].taints.clone());
+        let mut labels = nodes[0].labels.clone();
+        let mut taints = nodes[0].taints.clone();
         labels.retain(|key, value| {
             !MACHINE_LABELS.iter().any(|prefix| key.starts_with(prefix))
                 && nodes.iter().all(|node| node.label(key) == Some(value))
@@ -86,7 +87,8 @@ impl Offer<'_> {
     }
 
     pub fn launch(&self, simulator: &mut Simulator) -> NodeId {
-        let (mut node, name) = (self.node.clone(), format!("new node {}", simulator.nodes().len()));
+        let mut node = self.node.clone();
+        let name = format!("new node {}", simulator.nodes().len());
         node.labels.insert(HOSTNAME.into(), name.clone());
         simulator.add(name.into(), Cow::Owned(node))
     }

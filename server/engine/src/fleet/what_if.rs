@@ -191,8 +191,8 @@ impl<'s, 'a> Repacker<'s, 'a> {
 
     fn why_kept(&self, node: NodeId) -> Option<String> {
         let of_pod = |pod: PodId| {
-            let (placed_pod, is_offered) =
-                (&self.simulator.placed_pods[pod], self.offers.iter().any(|offer| offer.holds(self.simulator, &[pod])));
+            let placed_pod = &self.simulator.placed_pods[pod];
+            let is_offered = self.offers.iter().any(|offer| offer.holds(self.simulator, &[pod]));
             let unmodelled = placed_pod.unmodelled().map(|rule| format!("pod {} has {rule}", placed_pod.name()));
             unmodelled.or((!is_offered).then(|| format!("no offered type suits pod {}", placed_pod.name())))
         };
@@ -204,9 +204,11 @@ impl<'s, 'a> Repacker<'s, 'a> {
 
     /// The pods and offers in the packer's terms, and the pods of each shape.
     fn describe(&self, pods: impl Iterator<Item = PodId>) -> (Vec<Shape>, Vec<Vec<PodId>>, Vec<Machine>) {
-        let (simulator, mut groups) = (&*self.simulator, BTreeMap::<_, Vec<_>>::new());
+        let simulator = &*self.simulator;
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
         for pod in pods {
-            let (workload, rules) = (simulator.placed_pods[pod].workload, simulator.placed_pods[pod].placement());
+            let workload = simulator.placed_pods[pod].workload;
+            let rules = simulator.placed_pods[pod].placement();
             let is_alone =
                 !rules.host_ports.is_empty() || rules.anti_affinity.iter().any(|term| term.topology_key == HOSTNAME);
             let skews = rules

@@ -75,7 +75,8 @@ impl Inventory {
 
     /// The quota or LimitRange under which a new pod cannot be without a limit.
     pub fn why_limit_is_compulsory(&self, workload: &Workload, resource: Resource) -> Option<String> {
-        let (namespace, pod) = (&workload.id.namespace, workload.shape()?);
+        let namespace = &workload.id.namespace;
+        let pod = workload.shape()?;
         let entry = if resource == Resource::Cpu { "limits.cpu" } else { "limits.memory" };
         let needs_limit = |range: &&LimitRange| {
             let Bounds { max, max_ratio, default_limit, .. } = range.bounds(resource);

@@ -163,7 +163,8 @@ impl PodShape {
 
     /// The most that the containers need at any one time.
     pub fn containers_total(&self, amount_of: impl Fn(&Container) -> Amount) -> Amount {
-        let (mut running, mut starting) = (Amount::default(), Amount::default());
+        let mut running = Amount::default();
+        let mut starting = Amount::default();
         for container in &self.containers {
             match container.role {
                 // An init container runs beside the sidecars that were declared before it.

@@ -103,7 +103,8 @@ impl LimitRange {
     /// The rule that refuses these values, if one does.
     pub fn breach(&self, resources: &Resources) -> Option<String> {
         Resource::BOTH.into_iter().find_map(|resource| {
-            let (bounds, label) = (self.bounds(resource), resource.label());
+            let bounds = self.bounds(resource);
+            let label = resource.label();
             let request = resource.request(resources).unwrap_or(0.0);
             let limit = resource.limit(resources).unwrap_or(f64::INFINITY);
             let below = bounds.min.filter(|&min| request.min(limit) < min - 1e-9);

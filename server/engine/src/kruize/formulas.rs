@@ -120,7 +120,8 @@ pub fn gpu(intervals: &[Interval], subject: &str, profile: Profile) -> Gpu {
     }
     // Kruize knows a card only by a size in its name.
     let Some(card) = MigCard::named(&model).filter(|own| !own.words.contains(&"PCIE")) else { return Gpu::Unused };
-    let (mut compute, mut memory) = (Vec::new(), Vec::new());
+    let mut compute = Vec::new();
+    let mut memory = Vec::new();
     for (series, peak) in
         measures.into_iter().filter_map(|(series, own)| Some((series, own.max.filter(|&max| max > 0.0)?)))
     {

@@ -140,7 +140,8 @@ fn point(
                 ),
                 Model::Plimsoll => by_plimsoll(advice(Basis { term, profile })?, [cpu_scale, memory_scale], current),
             };
-            (engine.profile, engine.pods) = (profile, formulas::highest(within, |load| load.pods) as u32);
+            engine.profile = profile;
+            engine.pods = formulas::highest(within, |load| load.pods) as u32;
             engine.notices.extend((engine.pods == 0).then_some(221_001));
             match formulas::gpu(&intervals[intervals.partition_point(|own| own.end < start)..], subject, profile) {
                 Gpu::Profile(name) => (engine.mig, ()) = (Some(name.into()), engine.notices.push(128_001)),
@@ -173,7 +174,8 @@ fn has_enough(loads: &[Load], term: Term, length: i64) -> bool {
     let count = [2, 192, 768][term as usize];
     let needed = (count * HOUR / 4 / length).clamp(2, count);
     let Some(end) = loads.last().map(|load| load.end) else { return false };
-    let (mut expected, mut found) = (end, 0);
+    let mut expected = end;
+    let mut found = 0;
     while expected > end - window(term) && found < needed {
         let near = loads
             .get(loads.partition_point(|load| load.end < expected - TOLERANCE))

@@ -37,7 +37,8 @@ impl MigCard {
 
     /// Highest first, since the last compute slice is missing there and large instances need the low ones.
     pub fn starts(&self, shape: Shape) -> impl Iterator<Item = u8> + use<> {
-        let (own, whole) = (self.profile(shape), self.profile(WHOLE));
+        let own = self.profile(shape);
+        let whole = self.profile(WHOLE);
         let starts = (0..whole.memory_slices).step_by(own.memory_slices.into());
         starts.filter(move |start| start + own.compute_slices <= whole.compute_slices).rev()
     }
@@ -46,14 +47,16 @@ impl MigCard {
     fn fill(&self, wanted: &Tally, cards: usize) -> Option<Vec<Batch>> {
         let mut batches = vec![Batch { cards, taken: 0, by_start: [None; 8] }];
         for shape in (0..=WHOLE).rev().filter(|&shape| wanted[shape] > 0) {
-            let (mut left, run) = (wanted[shape], (1u16 << self.profile(shape).memory_slices) - 1);
+            let mut left = wanted[shape];
+            let run = (1u16 << self.profile(shape).memory_slices) - 1;
             for start in self.starts(shape) {
                 for index in 0..batches.len() {
                     let mut split_off = Batch { cards: batches[index].cards.min(left), ..batches[index] };
                     if split_off.cards > 0 && split_off.taken & (run << start) == 0 {
-                        (split_off.taken, split_off.by_start[usize::from(start)]) =
-                            (split_off.taken | (run << start), Some(shape as u8));
-                        (batches[index].cards, left) = (batches[index].cards - split_off.cards, left - split_off.cards);
+                        split_off.taken = split_off.taken | (run << start);
+                        split_off.by_start[usize::from(start)] = Some(shape as u8);
+                        batches[index].cards = batches[index].cards - split_off.cards;
+                        left = left - split_off.cards;
                         batches.push(split_off);
                     }
                 }

@@ -62,7 +62,9 @@ impl Fleet<'_> {
 
     /// How many cards of the kept hosts are used, and what is left for the others.
     fn remainder(&self, kept: &[bool]) -> (usize, Tally) {
-        let (mut used, mut rest, mut unused) = (0, self.demand, BTreeMap::<Tally, usize>::new());
+        let mut used = 0;
+        let mut rest = self.demand;
+        let mut unused = BTreeMap::<Tally, usize>::new();
         for (layout, held) in self.hosts.iter().zip(kept).filter(|own| *own.1).flat_map(|own| &own.0.cards) {
             match *held == Tally::default() {
                 true => *unused.entry(*layout).or_default() += 1,
@@ -73,7 +75,8 @@ impl Fleet<'_> {
             let without = self.fewest(&rest);
             let spared =
                 least(count, |spared| count - spared + self.fewest(&less(&rest, &layout, count - spared)) <= without);
-            (used, rest) = (used + count - spared, less(&rest, &layout, count - spared));
+            used = used + count - spared;
+            rest = less(&rest, &layout, count - spared);
         }
         (used, rest)
     }
@@ -99,8 +102,8 @@ impl Fleet<'_> {
 
     /// Lower is better: cards, pods evicted, those of them that need no new profile, and hosts cut. `None` if there is no room.
     fn score(&self, kept: &[bool]) -> Option<[usize; 4]> {
-        let ((used, rest), repartitioned) =
-            (self.remainder(kept), || self.hosts.iter().zip(kept).filter(|own| !own.1).map(|own| own.0));
+        let (used, rest) = self.remainder(kept);
+        let repartitioned = || self.hosts.iter().zip(kept).filter(|own| !own.1).map(|own| own.0);
         let needed = self.fewest(&rest);
         let has_room = match self.is_single {
             true => self.share_out(&rest, &self.open(kept)).is_some(),
@@ -142,7 +145,8 @@ impl Fleet<'_> {
         for host in free {
             kept[host] = true;
             let tried = score(&kept);
-            (kept[host], best) = (tried < best, tried.min(best));
+            kept[host] = tried < best;
+            best = tried.min(best);
         }
         kept
     }
@@ -161,7 +165,9 @@ impl Fleet<'_> {
     /// `None` if the hosts cannot hold the demand. A cut host's unused cards get MIG off.
     pub fn plan(&self) -> Option<Plan> {
         let kept = self.choose();
-        let ([cards, ..], (_, rest), open) = (self.score(&kept)?, self.remainder(&kept), self.open(&kept));
+        let [cards, ..] = self.score(&kept)?;
+        let (_, rest) = self.remainder(&kept);
+        let open = self.open(&kept);
         let mut layouts = vec![None; self.hosts.len()];
         if self.is_single {
             for (&host, shape) in open.iter().zip(self.share_out(&rest, &open)?) {

@@ -137,7 +137,8 @@ impl Rehearsal {
         match step {
             Step::Repartition { node, offers, product } => {
                 self.awaiting_repartition.remove(node);
-                let (mut evicted, before) = (BTreeSet::new(), self.homeless());
+                let mut evicted = BTreeSet::new();
+                let before = self.homeless();
                 for workload in self.inventory.workloads.values_mut() {
                     let is_here = |pod: &Pod| holds_gpu(pod) && pod.node.as_ref() == Some(node);
                     if workload.runs_to_completion() {

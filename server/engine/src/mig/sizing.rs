@@ -125,7 +125,8 @@ impl Subject<'_> {
         if peak(self.usage.column(COMPUTE)) == Some(0.0) {
             return Err("Its compute has always read zero. It is idle, or the metric is frozen.".into());
         }
-        let (need, last) = (bytes * (1.0 + self.margin), self.profiles.len() - 1);
+        let need = bytes * (1.0 + self.margin);
+        let last = self.profiles.len() - 1;
         let room =
             |own: &MigProfile| FULLEST * f64::from(own.compute_slices) / f64::from(self.profiles[last].compute_slices);
         let holds = |own: &MigProfile| own.usable_gib.is_some_and(|gib| gib * GIB >= need);

@@ -110,7 +110,8 @@ fn the_node_that_disturbs_fewest_pods_is_cut_and_single_keeps_nodes_uniform() {
 }
 
 fn advice(product: &str, current: Shape, [gib, busy]: [f64; 2], edit: impl Fn(&mut Subject)) -> String {
-    let (card, mut usage) = (MigCard::named(product).unwrap(), Usage::unknown(0..100));
+    let card = MigCard::named(product).unwrap();
+    let mut usage = Usage::unknown(0..100);
     for (column, value) in [(MEMORY, gib * GIB), (COMPUTE, busy), (CACHE, 0.1)] {
         usage.raise(column, &(0..100), value);
     }

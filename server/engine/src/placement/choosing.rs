@@ -66,7 +66,8 @@ impl Simulator<'_> {
     }
 
     fn fit(&self, pod: PodId, name: &str, node: &Node) -> Fit {
-        let (placed_pod, rules) = (&self.placed_pods[pod], &self.placed_pods[pod].placement().nodes);
+        let placed_pod = &self.placed_pods[pod];
+        let rules = &self.placed_pods[pod].placement().nodes;
         Fit {
             is_selected: rules.selects(name, node),
             is_tolerated: rules.tolerates(node),
@@ -214,7 +215,8 @@ impl Simulator<'_> {
 
     /// What each node has against a pod that is on none.
     pub fn explain(&mut self, pod: PodId) -> Refusal {
-        let (outlook, mut counts) = (self.outlook(pod), BTreeMap::<Obstacle, usize>::new());
+        let outlook = self.outlook(pod);
+        let mut counts = BTreeMap::<Obstacle, usize>::new();
         for node in self.nodes().filter(|&node| self.standing(node) != Standing::Gone) {
             *counts
                 .entry(self.obstacle(pod, node, &outlook, Policy::First).unwrap_or(Obstacle::Closed))

@@ -74,7 +74,8 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
 
         let best = simulator.in_drain_order(best);
         let moves = simulator.rehearse(&best, Evictions::InTurn).0.into_iter().filter_map(|(pod, from)| {
-            let (placed_pod, to) = (&simulator.placed_pods[pod], simulator.node_of(pod)?);
+            let placed_pod = &simulator.placed_pods[pod];
+            let to = simulator.node_of(pod)?;
             let [from, to] = [from, to].map(|node| simulator.name(node).to_owned());
             Some(PodMove { namespace: placed_pod.namespace().into(), pod: placed_pod.pod.name.clone(), from, to })
         });
@@ -180,8 +181,9 @@ impl Simulator<'_> {
         if let Evictions::Shuffled(seed) = evictions {
             fastrand::Rng::with_seed(seed).shuffle(&mut nodes);
         }
-        let (companions, mut moved, mut failed) =
-            (self.relations.companions(&self.layout), Vec::new(), BTreeMap::new());
+        let companions = self.relations.companions(&self.layout);
+        let mut moved = Vec::new();
+        let mut failed = BTreeMap::new();
         let awaited = self.trying(|own| {
             own.place_pending().into_iter().filter_map(|pod| Some((pod, own.node_of(pod)?))).collect::<Vec<_>>()
         });

@@ -101,7 +101,8 @@ impl<'a> Simulator<'a> {
             })
         };
         let needs = placed_pods.iter().map(|placed_pod| {
-            let (requests, shape) = (placed_pod.requests, &placed_pod.pod.shape);
+            let requests = placed_pod.requests;
+            let shape = &placed_pod.pod.shape;
             let mut needs = vec![(CPU, whole(requests.cores * 1000.0)), (MEMORY, whole(requests.bytes)), (PODS, 1)];
             needs.extend([
                 (CPU_LOAD, whole(placed_pod.load.cores * 1000.0)),
@@ -118,7 +119,8 @@ impl<'a> Simulator<'a> {
         });
         let needs = needs.collect();
 
-        let (mut classes, mut known) = (Vec::new(), HashMap::<(&NodeRules, &[&[NodeTerm]], Platform), usize>::new());
+        let mut classes = Vec::new();
+        let mut known = HashMap::<(&NodeRules, &[&[NodeTerm]], Platform), usize>::new();
         let class_of = placed_pods.iter().enumerate().map(|(example, placed_pod)| {
             *known.entry((&placed_pod.placement().nodes, &placed_pod.volumes, placed_pod.platform)).or_insert_with(
                 || {
@@ -127,7 +129,8 @@ impl<'a> Simulator<'a> {
                 },
             )
         });
-        let (class_of, relations) = (class_of.collect(), Relations::new(&placed_pods));
+        let class_of = class_of.collect();
+        let relations = Relations::new(&placed_pods);
         let layout = Layout { at: vec![None; placed_pods.len()], ..Layout::default() };
         let (hosts, capacity) = Default::default();
         let mut simulator =

@@ -92,10 +92,12 @@ impl<'a> Relations<'a> {
             .iter()
             .enumerate()
             .for_each(|(pod, own)| by_namespace.entry(own.namespace()).or_default().push(pod));
-        let (mut all, mut known) = (Self::default(), HashMap::new());
+        let mut all = Self::default();
+        let mut known = HashMap::new();
         let mut repellers = BTreeMap::<(usize, usize), Vec<PodId>>::new();
         for (pod, placed_pod) in placed_pods.iter().enumerate() {
-            let (rules, namespace) = (placed_pod.placement(), placed_pod.namespace());
+            let rules = placed_pod.placement();
+            let namespace = placed_pod.namespace();
             let alone =
                 |bond, term: &'a PodTerm| (bond, Query::of(namespace, std::slice::from_ref(term)), &term.topology_key);
             // The scheduler counts a pod towards affinity only if it matches all the terms.
@@ -167,13 +169,15 @@ impl<'a> Relations<'a> {
                 }
                 _ => true,
             };
-            let (members, mut counts) = (&self.groups[group], vec![0; domains.len()]);
+            let members = &self.groups[group];
+            let mut counts = vec![0; domains.len()];
             let hosts = members.iter().filter(|&&other| other != pod).filter_map(|&other| layout.at[other]);
             hosts
                 .filter(|&node| counts_node(node))
                 .filter_map(|node| domain_of[node])
                 .for_each(|domain| counts[domain] += 1);
-            let (is_member, each) = (members.contains(&pod), counts.iter().copied());
+            let is_member = members.contains(&pod);
+            let each = counts.iter().copied();
             match bond {
                 Bond::Beside => {
                     // The first of a group that wants to be together may go anywhere.

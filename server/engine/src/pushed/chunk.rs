@@ -32,7 +32,8 @@ fn fields(aggregate: &mut Aggregate) -> [&mut Option<f64>; 4] {
 }
 
 fn codes(values: impl Iterator<Item = Option<f64>>) -> Vec<u64> {
-    let (mut codes, mut previous) = (Vec::new(), None);
+    let mut codes = Vec::new();
+    let mut previous = None;
     for value in values {
         let scaled = |value: f64| {
             let wholes =
@@ -82,8 +83,9 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<Interval>, BlockError> {
     };
     let mut intervals: Vec<_> = times.into_iter().map(interval).collect();
     for (series, gaps, codes) in series {
-        let (mut aggregates, mut codes, mut previous) =
-            (vec![Aggregate::default(); gaps.len()], codes.into_iter(), 0.0);
+        let mut aggregates = vec![Aggregate::default(); gaps.len()];
+        let mut codes = codes.into_iter();
+        let mut previous = 0.0;
         let mut next = || codes.next().ok_or_else(|| damaged("a series is cut short"));
         for field in 0..4 {
             for aggregate in &mut aggregates {
@@ -97,7 +99,8 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<Interval>, BlockError> {
                 *fields(aggregate)[field] = Some(previous);
             }
         }
-        let (series, mut index) = (Arc::new(series), 0usize);
+        let series = Arc::new(series);
+        let mut index = 0usize;
         for (gap, aggregate) in gaps.into_iter().zip(aggregates) {
             index = index.saturating_add(gap);
             intervals

@@ -29,14 +29,17 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
     let now = intervals.last()?.end.div_euclid(1000);
     let horizon = Horizon::whole(now, long_term_days, slot_at(now) + 1);
     let window = horizon.window(Term::Long);
-    let (mut usage, mut containers, mut pods) = (WorkloadUsage::new(), Vec::new(), 1.0f64);
+    let mut usage = WorkloadUsage::new();
+    let mut containers = Vec::new();
+    let mut pods = 1.0f64;
     for subject in subjects(intervals) {
         let name = if subject.is_empty() { &id.namespace } else { subject };
         let own = usage.entry(name.into()).or_insert_with(|| Usage::unknown(window.clone()));
         for interval in intervals {
             let value = |metric| interval.value(subject, metric).unwrap_or_default();
-            let (cpu, memory, throttle) =
-                (value(Metric::CpuUsage), value(Metric::MemoryUsage), value(Metric::CpuThrottle));
+            let cpu = value(Metric::CpuUsage);
+            let memory = value(Metric::MemoryUsage);
+            let throttle = value(Metric::CpuThrottle);
             let columns = [
                 (Column::Pods, cpu.pods().or(memory.pods()).or(cpu.avg.map(|_| 1.0))),
                 (Column::CpuMean, cpu.avg),

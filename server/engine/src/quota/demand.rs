@@ -54,7 +54,8 @@ impl<'a> Demand<'a> {
         let running: Vec<_> =
             workload.active_pods().filter(|pod| !pod.terminating).map(|pod| sized(&pod.shape)).collect();
 
-        let (rollout, parallelism) = (workload.rollout, workload.rollout.parallelism.unwrap_or(1));
+        let rollout = workload.rollout;
+        let parallelism = workload.rollout.parallelism.unwrap_or(1);
         let batch = match workload.id.kind.as_str() {
             "CronJob" if rollout.overlaps => Some(parallelism.max(most_pods)),
             "CronJob" => Some(parallelism),
@@ -114,7 +115,8 @@ pub fn line(
     let counted =
         || demands.iter().filter(|own| quota.counts(&own.next) || own.running.iter().any(|pod| quota.counts(pod)));
     let each = |pods: fn(&Demand) -> usize| counted().map(move |own| pods(own) as f64 * own.size(measure));
-    let (mut steady, jobs) = (each(|own| own.steady).sum::<f64>(), each(|own| own.batch).sum::<f64>());
+    let mut steady = each(|own| own.steady).sum::<f64>();
+    let jobs = each(|own| own.batch).sum::<f64>();
     // Rollouts that come together take turns with the room.
     let rollouts = each(|own| own.surge).zip(each(|own| own.stopping));
     let (surge, stopping) = rollouts.max_by(|a, b| (a.0 + a.1).total_cmp(&(b.0 + b.1))).unwrap_or_default();

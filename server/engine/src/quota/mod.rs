@@ -93,8 +93,10 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn advise(&self, basis: Basis) -> QuotaAdvice {
-        let (today, sized) = (self.demands(&as_they_are), self.demands(&as_needed(self.assessments, basis)));
-        let (mut warnings, whole) = (Vec::new(), self.whole(&today));
+        let today = self.demands(&as_they_are);
+        let sized = self.demands(&as_needed(self.assessments, basis));
+        let mut warnings = Vec::new();
+        let whole = self.whole(&today);
         let (entries, left_out): (Vec<_>, Vec<_>) = whole
             .hard
             .keys()
@@ -154,7 +156,8 @@ impl<'a> Namespace<'a> {
             self.inventory.quotas_in(self.name).map(|quota| suggest(&completed(quota), true)).collect();
         let whole = suggest(&whole, false);
         let spelled = |lines: &[QuotaLine]| lines.iter().map(|own| (own.entry.clone(), own.quantity.clone())).collect();
-        let (hard, hard_after_sizing) = (spelled(&whole.today), spelled(&whole.after_sizing));
+        let hard = spelled(&whole.today);
+        let hard_after_sizing = spelled(&whole.after_sizing);
         let mut quotas: Vec<_> = existing.into_iter().filter(|own| !own.today.is_empty()).collect();
         warnings.extend(quotas.iter().flat_map(concerns));
         warnings.sort_by_key(|warning| warning.concern);
@@ -236,7 +239,9 @@ impl<'a> Namespace<'a> {
 
 fn concerns(quota: &QuotaSuggestion) -> impl Iterator<Item = QuotaWarning> {
     quota.current.iter().zip(&quota.today).filter_map(|(now, line)| {
-        let (hard, name, entry) = (now.limit.filter(|&hard| hard > 0.0)?, &quota.name, &line.entry);
+        let hard = now.limit.filter(|&hard| hard > 0.0)?;
+        let name = &quota.name;
+        let entry = &line.entry;
         let [has, needs, suggested] =
             [hard, without_margin(line), line.hard].map(|value| QuotaLine::describe(entry, value));
         let (concern, message) = if now.used >= hard * NEARLY_FULL {

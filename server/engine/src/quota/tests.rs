@@ -14,7 +14,8 @@ fn shop() -> Inventory {
     world.add("web", 500, 512, &[0; 4]).rollout.strategy = rolling;
     world.add("db", 1000, 1024, &[0; 2]).rollout.strategy = Strategy::Recreate;
     let report = world.add("report", 250, 256, &[0]);
-    (report.id.kind, report.rollout.parallelism) = ("CronJob".into(), Some(3));
+    report.id.kind = "CronJob".into();
+    report.rollout.parallelism = Some(3);
     report.pods[0].shape.extended.insert("nvidia.com/mig-1g.10gb".into(), 1.0);
     let target = WorkloadId::new("shop", "Deployment", "web");
     let autoscalers = Some(vec![Autoscaler { target, max_replicas: 10, ..Autoscaler::default() }]);
@@ -89,7 +90,8 @@ fn web(pods: usize, surge: usize, edit: impl FnOnce(&mut Workload)) -> Inventory
 /// With a fortnight in which `web` had `by_day` pods for eight hours of each day, and otherwise one.
 fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvice {
     let end = 15 * SLOTS_PER_DAY;
-    let (mut usage, mut horizon) = (Usage::unknown(0..end), Horizon::whole(slot_start(end), 15, end));
+    let mut usage = Usage::unknown(0..end);
+    let mut horizon = Horizon::whole(slot_start(end), 15, end);
     usage.raise(Column::Pods, &(0..end), 1.0);
     (0..15).map(|day| day * SLOTS_PER_DAY).for_each(|day| usage.raise(Column::Pods, &(day + 108..day + 204), by_day));
     horizon.holes.extend(has_hole.then_some(100..200));

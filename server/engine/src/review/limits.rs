@@ -56,7 +56,8 @@ pub fn values(resize: &Resize) -> Finding {
 }
 
 pub fn limit_ranges(resize: &Resize) -> Finding {
-    let (inventory, namespace) = (resize.inventory, &resize.workload.id.namespace);
+    let inventory = resize.inventory;
+    let namespace = &resize.workload.id.namespace;
     if inventory.limit_ranges.is_none() {
         return Finding::unknown("LimitRanges");
     }

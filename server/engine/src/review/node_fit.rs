@@ -22,7 +22,8 @@ impl<'a> Room<'a> {
         let mut loads = BTreeMap::<_, Load>::new();
         for workload in inventory.workloads.values() {
             for (pod, node) in workload.active_pods().filter_map(|pod| Some((pod, pod.node.as_deref()?))) {
-                let (load, requests) = (loads.entry(node).or_default(), pod.shape.requests());
+                let load = loads.entry(node).or_default();
+                let requests = pod.shape.requests();
                 load.all = load.all + requests;
                 if workload.is_daemon() {
                     load.daemons = load.daemons + requests;
@@ -40,7 +41,8 @@ impl<'a> Room<'a> {
 
     pub(super) fn fit(&self, resize: &Resize) -> Finding {
         let Some(nodes) = &resize.inventory.nodes else { return Finding::unknown("Nodes") };
-        let (before, after) = (resize.before.requests(), resize.after.requests());
+        let before = resize.before.requests();
+        let after = resize.after.requests();
         if after.fits(before) {
             return Finding::pass("The pod does not grow.");
         }

@@ -46,7 +46,8 @@ impl Headroom {
     }
 
     fn take_from(&mut self, resize: &Resize, quota: &Quota, entry: &str, measure: Measure) -> Option<Finding> {
-        let (workload, name) = (resize.workload, &quota.name);
+        let workload = resize.workload;
+        let name = &quota.name;
         if let Some(container) = measure.unset_in(&resize.after) {
             return Some(Finding(Block, format!("Quota {name} refuses pods unless {container} sets {entry}.")));
         }
@@ -54,19 +55,21 @@ impl Headroom {
         let used = quota.used.get(entry).unwrap_or(&0.0) + self.settled.get(&key).unwrap_or(&0.0);
         let others = self.rolling.entry(key).or_default();
         // Negative where the quota was lowered below its use. Another rollout's surge only delays this one.
-        let (free, free_in_surge) = (quota.hard[entry] - used - others.1.max(0.0), quota.hard[entry] - used - others.0);
+        let free = quota.hard[entry] - used - others.1.max(0.0);
+        let free_in_surge = quota.hard[entry] - used - others.0;
 
         let counted = workload.active_pods().filter(|pod| quota.counts(&pod.shape));
         let held: f64 = counted.map(|pod| measure.of(&pod.shape)).sum();
-        let (old, new) =
-            (if quota.counts(&resize.before) { measure.of(&resize.before) } else { 0.0 }, measure.of(&resize.after));
+        let old = if quota.counts(&resize.before) { measure.of(&resize.before) } else { 0.0 };
+        let new = measure.of(&resize.after);
         // A CronJob between runs has no pods, and its next run needs one.
         let replicas = workload.replicas().max(usize::from(workload.runs_to_completion())) as f64;
         let lasting = replicas * new - held;
         let (surge, unavailable) = workload.pace();
         // The extra pods are new ones at first, and old ones at the end.
         let peak_with = |extra: usize| (extra as f64 * new).max(lasting + extra as f64 * old);
-        let (peak, replaces) = (peak_with(surge), surge + unavailable > 0);
+        let peak = peak_with(surge);
+        let replaces = surge + unavailable > 0;
         *others = (others.0 + peak, others.1 + if replaces && resize.is_imminent { lasting } else { lasting.max(0.0) });
 
         let short = |outcome, need: f64, purpose: String| {

@@ -9,12 +9,14 @@ use crate::inventory::{PodShape, Strategy};
 const PODS_NAMED: usize = 12;
 
 pub fn disruption(resize: &Resize) -> Disruption {
-    let (workload, rollout) = (resize.workload, resize.workload.rollout);
+    let workload = resize.workload;
+    let rollout = resize.workload.rollout;
     let count = match rollout.strategy {
         Strategy::NewPodsOnly => 0,
         _ => workload.active_pods().count().saturating_sub(rollout.partition),
     };
-    let (pods, (surge, unavailable)) = (format::count(count, "pod"), workload.pace());
+    let pods = format::count(count, "pod");
+    let (surge, unavailable) = workload.pace();
     let summary = match rollout.strategy {
         _ if count == 0 && workload.runs_to_completion() => "No pod restarts. The next run gets the values.".to_owned(),
         _ if count == 0 => "No pod restarts. Pods get the values when they are next created.".to_owned(),
@@ -37,7 +39,8 @@ pub fn disruption(resize: &Resize) -> Disruption {
 }
 
 fn is_outage(resize: &Resize) -> bool {
-    let (workload, (surge, unavailable)) = (resize.workload, resize.workload.pace());
+    let workload = resize.workload;
+    let (surge, unavailable) = resize.workload.pace();
     surge == 0 && unavailable > 0 && unavailable >= workload.replicas()
 }
 
@@ -78,7 +81,8 @@ pub fn autoscalers(resize: &Resize) -> Finding {
     }
     let targets = resize.inventory.autoscalers_of(resize.workload);
     let findings = targets.flat_map(|hpa| hpa.utilization.iter().map(move |target| (hpa, target))).map(|(hpa, target)| {
-        let (resource, percent) = (target.resource, f64::from(target.percent));
+        let resource = target.resource;
+        let percent = f64::from(target.percent);
         let request = |pod: &PodShape| -> Option<f64> {
             let running = pod.containers.iter().filter(|container| container.role != ContainerRole::Init);
             let measured = running.filter(|container| target.container.as_ref().is_none_or(|only| *only == container.name));

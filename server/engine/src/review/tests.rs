@@ -107,7 +107,8 @@ fn an_overrun_quota_would_not_replace_a_stopped_pod() {
 
 #[test]
 fn rollouts_that_shrink_take_turns_at_the_room_for_one_surge_pod() {
-    let (case, mut headroom) = (Case::new(2, "1/- 1Gi/-").with_quota("requests.cpu", 4.0, 4.5), Headroom::default());
+    let case = Case::new(2, "1/- 1Gi/-").with_quota("requests.cpu", 4.0, 4.5);
+    let mut headroom = Headroom::default();
     let outcomes = [(); 2].map(|()| case.review_with("500m/- 1Gi/-", CheckKind::Quota, &mut headroom).outcome);
     assert_eq!(outcomes, [Pass, Warn]);
 }

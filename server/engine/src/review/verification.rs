@@ -50,7 +50,8 @@ pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> P
     let present = || workload.active_pods().filter(|pod| !pod.terminating);
     let ready = present().filter(is_updated).filter(|pod| pod.ready).count();
     let outdated = present().filter(|pod| !is_updated(pod)).count();
-    let (wanted, rollout) = (workload.replicas(), workload.rollout);
+    let wanted = workload.replicas();
+    let rollout = workload.rollout;
     if ready > 0 && ready >= wanted && outdated == 0 {
         return Progress::Done { pods: ready };
     }

@@ -79,7 +79,8 @@ impl Scrapes {
     pub fn per_slot(&self, function: Function, windows: Windows, slots: Range<Slot>) -> Vec<f64> {
         let open = i64::from(windows == Windows::LeftOpen);
         // Windows only move forward.
-        let (mut first, mut last) = (0, 0);
+        let mut first = 0;
+        let mut last = 0;
         let mut before = |end: i64, seconds: i64| {
             first += self.0[first..].iter().take_while(|sample| sample.0 < end - seconds * 1000 + open).count();
             last += self.0[last..].iter().take_while(|sample| sample.0 <= end).count();
@@ -101,7 +102,8 @@ impl Scrapes {
 fn rate(samples: &[Sample], window: Range<i64>) -> f64 {
     let [first, .., last] = samples else { return f64::NAN };
     let lost_to_resets: f64 = samples.windows(2).filter(|pair| pair[1].1 < pair[0].1).map(|pair| pair[0].1).sum();
-    let (rise, covered) = (last.1 - first.1 + lost_to_resets, (last.0 - first.0) as f64);
+    let rise = last.1 - first.1 + lost_to_resets;
+    let covered = (last.0 - first.0) as f64;
     let step = covered / (samples.len() - 1) as f64;
     let since_zero = if rise > 0.0 && first.1 >= 0.0 { covered * first.1 / rise } else { f64::INFINITY };
     let carried = |gap: f64| if gap < step * 1.1 { gap } else { step / 2.0 };

@@ -7,7 +7,9 @@ use crate::sizing::tests::seeded;
 fn chunk(samples: &[Sample]) -> Vec<u8> {
     let varint =
         |value: i64| (0..9).map(|at| format!("{}{:07b}", u8::from(at < 8), value >> (7 * at) & 0x7f)).collect();
-    let (mut bits, mut before, mut step) = (format!("{:016b}", samples.len()), (0, 0), 0);
+    let mut bits = format!("{:016b}", samples.len());
+    let mut before = (0, 0);
+    let mut step = 0;
     for (index, &(time, value)) in samples.iter().enumerate() {
         let changed = format!("11{:011b}{:064b}", 0, value.to_bits() ^ before.1);
         let parts: [String; 2] = match index {
@@ -16,7 +18,8 @@ fn chunk(samples: &[Sample]) -> Vec<u8> {
             _ => [format!("1111{:064b}", time - before.0 - step), changed],
         };
         bits += &parts.concat();
-        (step, before) = (time - before.0, (time, value.to_bits()));
+        step = time - before.0;
+        before = (time, value.to_bits());
     }
     let byte = |bits: &[u8]| bits.iter().zip((0..8).rev()).map(|(bit, place)| (bit - b'0') << place).sum();
     bits.as_bytes().chunks(8).map(byte).collect()

@@ -63,11 +63,16 @@ pub fn decode(chunk: &[u8], mut each: impl FnMut(i64, u64)) -> Option<()> {
     let (count, body) = chunk.split_first_chunk()?;
     let padded = [body, &[0; PADDING]].concat();
     let mut bits = Bits { padded: &padded, position: 0 };
-    let (mut time, mut step, mut value, mut width, mut trailing) = (0i64, 0i64, 0, 64, 0);
+    let mut time = 0i64;
+    let mut step = 0i64;
+    let mut value = 0;
+    let mut width = 64;
+    let mut trailing = 0;
     for index in 0..u16::from_be_bytes(*count) {
         if index == 0 {
             let zigzag = bits.varint();
-            (time, value) = ((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64), bits.take(64));
+            time = (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
+            value = bits.take(64);
         } else {
             step = if index == 1 { bits.varint() as i64 } else { step.wrapping_add(bits.change_of_step()) };
             time = time.wrapping_add(step);

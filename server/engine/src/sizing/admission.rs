@@ -73,7 +73,8 @@ impl Admission<'_> {
     }
 
     pub fn meet_quotas(&mut self) {
-        let (inventory, workload) = (self.inventory, self.workload);
+        let inventory = self.inventory;
+        let workload = self.workload;
         for quota in inventory.quotas_in(&workload.id.namespace) {
             for entry in quota.hard.keys() {
                 let Some(measure @ (Measure::Requests(resource) | Measure::Limits(resource))) = Measure::named(entry)
@@ -117,7 +118,8 @@ impl Admission<'_> {
     }
 
     fn refusal(&self) -> Option<String> {
-        let (namespace, pod) = (&self.workload.id.namespace, self.advised_pod(&self.recommended()));
+        let namespace = &self.workload.id.namespace;
+        let pod = self.advised_pod(&self.recommended());
         let by_pod = self.inventory.pod_limit_ranges_in(namespace).map(|range| (range, pod.totals()));
         let by_container = self.inventory.limit_ranges_in(namespace).flat_map(|range| {
             let advised = self.advice.iter().filter_map(|advice| advice.recommended);
@@ -177,7 +179,8 @@ impl Admission<'_> {
             };
             self.containers.iter().zip(&advised).map(one).collect()
         };
-        let (mut too_little, mut enough) = (0.0f64, 1.0);
+        let mut too_little = 0.0f64;
+        let mut enough = 1.0;
         for _ in 0..BISECTIONS {
             let share = too_little.midpoint(enough);
             *(if is_met(&self.advised_pod(&moved(share))) { &mut enough } else { &mut too_little }) = share;
@@ -205,7 +208,8 @@ fn between(resource: Resource, from: f64, to: f64, share: f64, is_pinned: bool) 
 
 fn revise(advice: &mut Advice, resource: Resource, new: Option<Resources>, reason: &str) {
     let (Some(old), Some(new), Some(reasons)) = (advice.recommended, new, &mut advice.reasons) else { return };
-    let (old_values, new_values) = (values(resource, &old), values(resource, &new));
+    let old_values = values(resource, &old);
+    let new_values = values(resource, &new);
     let texts = match resource {
         Resource::Cpu => [&mut reasons.cpu_request, &mut reasons.cpu_limit],
         Resource::Memory => [&mut reasons.memory_request, &mut reasons.memory_limit],

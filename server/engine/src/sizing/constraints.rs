@@ -22,7 +22,8 @@ pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &
     for resource in Resource::BOTH {
         let pair = draft.pair(resource);
         if !subject.horizon.holes.is_empty() {
-            let (current, why) = (&subject.container.resources, "Not lowered: history has a hole.");
+            let current = &subject.container.resources;
+            let why = "Not lowered: history has a hole.";
             pair.request.at_least(resource.request(current), why);
             pair.limit.at_least(resource.limit(current), why);
         }
@@ -153,7 +154,8 @@ fn hold_scale_point(
 fn reach_minima(subject: &Subject, resource: Resource, pair: &mut Pair) {
     let lacks_limit = resource.limit(&subject.container.resources).is_none();
     for range in subject.inventory.limit_ranges_in(&subject.workload.id.namespace) {
-        let (name, bounds) = (&range.name, range.bounds(resource));
+        let name = &range.name;
+        let bounds = range.bounds(resource);
         for setting in [&mut pair.request, &mut pair.limit] {
             setting.at_least(bounds.min, format!("The minimum that LimitRange {name} allows."));
         }

@@ -55,7 +55,8 @@ pub fn steady(subject: &Subject, history: &History, basis: Basis) -> Option<Sett
 }
 
 fn by_busiest_week(subject: &Subject, history: &History, basis: Basis) -> Option<Setting> {
-    let (cpu, margins) = (&history.term(basis.term).cpu, Margins::of(basis.profile));
+    let cpu = &history.term(basis.term).cpu;
+    let margins = Margins::of(basis.profile);
     let of = |values: &[f64]| percentile(values, margins.cpu_percentile);
     let observed = &cpu[cpu.iter().position(|value| !value.is_nan())?..];
     let week = SLOTS_PER_WEEK as usize;

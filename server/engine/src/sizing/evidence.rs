@@ -72,8 +72,10 @@ impl Kills {
 
 impl<'a> History<'a> {
     pub fn of(subject: &'a Subject<'a>) -> Self {
-        let (usage, current) = (subject.usage, subject.container.resources);
-        let (kills, sigkills) = (kills(subject), sigkills(subject));
+        let usage = subject.usage;
+        let current = subject.container.resources;
+        let kills = kills(subject);
+        let sigkills = sigkills(subject);
         let is_unharmed = sigkills == 0 && kills.as_ref().is_none_or(|kills| kills.is_mended(current.memory_limit()));
         Self {
             subject,
@@ -125,8 +127,10 @@ impl<'a> History<'a> {
 
 impl<'a> TermEvidence<'a> {
     fn of(subject: &Subject<'a>, term: Term) -> Self {
-        let (usage, window) = (subject.usage, subject.horizon.window(term));
-        let (cpu, memory) = (usage.within(Column::CpuMax, &window), usage.within(Column::MemoryMax, &window));
+        let usage = subject.usage;
+        let window = subject.horizon.window(term);
+        let cpu = usage.within(Column::CpuMax, &window);
+        let memory = usage.within(Column::MemoryMax, &window);
         let mut coverage = Coverage {
             window_days: term.days(subject.horizon.long_term_days),
             observed_seconds: known(cpu).count().min(known(memory).count()) as i64 * SLOT_SECONDS,
@@ -150,7 +154,8 @@ impl<'a> TermEvidence<'a> {
 
 /// Throttling under a limit that has since been raised says nothing about today's.
 fn throttling(subject: &Subject) -> Option<Throttling> {
-    let (usage, limit) = (subject.usage, subject.container.resources.cpu_limit_cores?);
+    let usage = subject.usage;
+    let limit = subject.container.resources.cpu_limit_cores?;
     let throttled = usage.points(Column::Throttled).filter(|&(slot, share)| {
         share >= THROTTLED_PERIODS && usage.at(Column::CpuLimit, slot).is_none_or(|then| then >= limit - 1e-6)
     });
@@ -159,7 +164,8 @@ fn throttling(subject: &Subject) -> Option<Throttling> {
 }
 
 fn kills(subject: &Subject) -> Option<Kills> {
-    let (usage, name) = (subject.usage, &subject.container.name);
+    let usage = subject.usage;
+    let name = &subject.container.name;
     let current_limit = subject.container.resources.memory_limit();
     let mut kills: Vec<_> = usage
         .points(Column::OomKills)
@@ -199,7 +205,8 @@ fn sigkills(subject: &Subject) -> usize {
 
 /// The working set counts page cache that was touched twice. The kernel takes that back before it kills.
 fn resident_beside_cache(subject: &Subject) -> Option<f64> {
-    let (usage, limit) = (subject.usage, subject.container.resources.memory_limit()?);
+    let usage = subject.usage;
+    let limit = subject.container.resources.memory_limit()?;
     let resident = peak(usage.column(Column::MemoryRss)).filter(|&bytes| bytes < limit * MOST_RESIDENT)?;
     let full: Vec<_> = usage.points(Column::MemoryMax).filter(|&(_, bytes)| bytes >= limit * NEAR_LIMIT).collect();
     let unexplained = full.iter().filter(|&&(slot, _)| usage.at(Column::MemoryRss, slot).is_none()).count();

@@ -128,7 +128,8 @@ fn cpu_over_request(subject: &Subject, history: &History) -> Option<Notice> {
 }
 
 fn missing_requests(subject: &Subject) -> Option<Notice> {
-    let (own, pod) = (subject.container.resources.requests(), subject.workload.shape()?.pod_level.requests());
+    let own = subject.container.resources.requests();
+    let pod = subject.workload.shape()?.pod_level.requests();
     let missing = match (own.cores + pod.cores > 0.0, own.bytes + pod.bytes > 0.0) {
         _ if subject.container.role == ContainerRole::Init => return None,
         (true, true) => return None,
@@ -148,7 +149,8 @@ fn restarts(subject: &Subject, history: &History) -> Option<Notice> {
 }
 
 fn startup(subject: &Subject, history: &History) -> Option<Notice> {
-    let (startup, steady) = (history.startup_cpu?, percentile(&history.term(Term::Long).cpu, 95)?);
+    let startup = history.startup_cpu?;
+    let steady = percentile(&history.term(Term::Long).cpu, 95)?;
     (!subject.is_sized_by_run() && startup >= 0.25 && startup >= 2.0 * steady).then(|| {
         let message = format!(
             "Start-up takes up to {}, against {} when steady. The request is for steady running; no limit should be \

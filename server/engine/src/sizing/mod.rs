@@ -176,7 +176,8 @@ impl<'a> Sizer<'a> {
     }
 
     fn draft(&self, basis: Basis, cpu_request: Option<Setting>, notices: &mut Vec<Notice>) -> Option<Draft> {
-        let (subject, history) = (self.subject, &self.history);
+        let subject = self.subject;
+        let history = &self.history;
         let evidence = history.term(basis.term);
         let cpu = match readiness::of(subject, history, evidence) {
             Readiness::Ready => cpu::guarded(subject, history, cpu_request?),

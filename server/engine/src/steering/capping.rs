@@ -24,7 +24,8 @@ fn rounded_down(resource: Resource, value: f64) -> f64 {
 
 impl Brief<'_> {
     pub(super) fn cap(&self, name: &str, resource: Resource) -> Option<Cap<'_>> {
-        let (declared, namespace) = (self.declared(name), &self.workload.id.namespace);
+        let declared = self.declared(name);
+        let namespace = &self.workload.id.namespace;
         let limit = resource.limit(&declared).filter(|&limit| limit > 0.0 && !self.updater.is_advisory)?;
         let request = resource.request(&declared).filter(|&request| request > 0.0).unwrap_or(limit);
         // A pod's room is shared in proportion, so that no mix of targets can exceed it.
@@ -53,7 +54,9 @@ impl Brief<'_> {
         let running = self.running(name, resource).filter(|&value| value > 0.0 && self.ratio_drifts(name));
         let for_these_pods = running.map(|value| rounded_down(resource, value * cap.factor).max(value));
         let most = cap.for_new_pods.min(for_these_pods.unwrap_or(f64::MAX));
-        let (range, shown, label) = (cap.range, resource.describe(most), resource.label());
+        let range = cap.range;
+        let shown = resource.describe(most);
+        let label = resource.label();
         Some((most, format!("LimitRange {range} lets VPA give {name} at most {shown} of {label}.")))
     }
 
@@ -88,10 +91,12 @@ impl Brief<'_> {
         let mut pairs =
             targets.iter().flat_map(|(name, own)| Resource::BOTH.map(|resource| (name, resource, own.get(resource))));
         pairs.find_map(|(name, resource, target)| {
-            let (target, cap) = (target?, self.cap(name, resource)?);
+            let target = target?;
+            let cap = self.cap(name, resource)?;
             let advised = self.rules.get(name)?.clamp(resource, self.steady(name, resource)?.0);
             if advised < target * (1.0 - self.threshold) && self.cannot_lower(name, resource, target) {
-                let (label, range) = (resource.label(), cap.range);
+                let label = resource.label();
+                let range = cap.range;
                 return Some(format!(
                     "The {label} of {name} is not lowered: under LimitRange {range}, VPA could not raise it again."
                 ));
@@ -105,7 +110,8 @@ impl Brief<'_> {
         let fixed = self.rules.iter().filter(|(_, rule)| !rule.scales_limits && self.staleness().is_none());
         let raises = fixed.flat_map(|(name, rule)| {
             rule.resources.iter().filter_map(move |&resource| {
-                let (most, limit) = (self.cap(name, resource)?.for_new_pods, resource.limit(&self.declared(name))?);
+                let most = self.cap(name, resource)?.for_new_pods;
+                let limit = resource.limit(&self.declared(name))?;
                 let wanted = rule.clamp(resource, self.steady(name, resource)?.0).min(limit);
                 (wanted > most * (1.0 + self.threshold)).then(|| match resource {
                     Resource::Cpu => (name.clone(), Field::CpuRequest, format::cpu_quantity(wanted)),

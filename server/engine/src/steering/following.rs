@@ -68,7 +68,8 @@ impl Following {
 
     /// Memory's moves count too.
     pub(super) fn note_move(&mut self, brief: &Brief) {
-        (self.paid_off_at, self.resizing) = (self.paid_off_at.max(brief.now) + SECONDS_A_MOVE, Some(brief.resizing()));
+        self.paid_off_at = self.paid_off_at.max(brief.now) + SECONDS_A_MOVE;
+        self.resizing = Some(brief.resizing());
     }
 
     pub(super) fn notice_eviction(&mut self, brief: &Brief) -> Option<(Step, String)> {
@@ -77,7 +78,8 @@ impl Following {
         self.resizing.take_if(|then| then.generation != now.generation || now.since - then.since > FALLBACK_SECONDS);
         let (pod, _) = self.resizing.as_ref()?.pods.difference(&now.pods).next()?.clone();
         let reason = format!("Pod {pod} was evicted instead of resized, so the model drops from follow to steady.");
-        (self.resizing, self.evicted) = (None, Some(pod));
+        self.resizing = None;
+        self.evicted = Some(pod);
         Some((Step::Reverted, reason))
     }
 }
@@ -124,7 +126,8 @@ impl SteeringState {
         };
         let mut room = pods_on.iter().map(room_on).reduce(f64::min)?.max(0.0);
 
-        let (mut moves, mut taken) = (Vec::new(), 0.0);
+        let mut moves = Vec::new();
+        let mut taken = 0.0;
         for name in brief.rules.keys().filter(|name| brief.rules[*name].resources.contains(&Cpu)) {
             let Some((cores, reason)) = brief.guidance(name).and_then(|own| own.coming_hour.clone()) else { continue };
             let may_lower = may_lower && !brief.is_thin(name);
@@ -152,7 +155,8 @@ impl SteeringState {
             if is_raise
                 || (may_lower && to == wanted && to < now * (1.0 - REDUCTION_THRESHOLD - THRESHOLD_PER_OWED * owed))
             {
-                (room, taken) = (room - (to - least).max(0.0), taken + (to - least).max(0.0));
+                room = room - (to - least).max(0.0);
+                taken = taken + (to - least).max(0.0);
                 moves.push(Move { container: name.clone(), resource: Cpu, from, to, reason, need: Need::Due });
             }
         }

@@ -52,13 +52,15 @@ pub fn harm(brief: &Brief, watch: &mut Watch) -> Option<String> {
 /// Metrics also show the pods that have gone since.
 fn in_usage(container: &str, usage: &Usage, since: i64) -> Option<String> {
     let start = slot_at(since) + 1;
-    let (before, after) = (start - 1 - SLOTS_PER_DAY..start - 1, start..usage.slots().end);
+    let before = start - 1 - SLOTS_PER_DAY..start - 1;
+    let after = start..usage.slots().end;
     let throttled = |slots| {
         let shares = usage.within(Column::Throttled, slots);
         let count = known(shares).filter(|&share| share >= THROTTLED_PERIODS).count();
         (count, count as f64 / known(shares).count().max(1) as f64)
     };
-    let ((count, share), (_, usual)) = (throttled(&after), throttled(&before));
+    let (count, share) = throttled(&after);
+    let (_, usual) = throttled(&before);
     if known(usage.within(Column::OomKills, &after)).next().is_some() {
         Some(format!("{container} was OOM-killed."))
     } else {

@@ -186,7 +186,8 @@ impl SteeringState {
     /// An edit may have removed whatever was in the way.
     pub fn try_again(&mut self) {
         self.following.try_again();
-        (self.is_stopped, self.misses) = (false, Misses::default());
+        self.is_stopped = false;
+        self.misses = Misses::default();
     }
 
     fn awaits_pods(&self) -> bool {
@@ -228,7 +229,8 @@ impl SteeringState {
         if !self.is_stopped {
             let mut misses = std::mem::take(&mut self.misses);
             let is_looping = misses.count(brief, &self.targets, |pod| self.is_met(brief, |name| pod.requested(name)));
-            (self.misses, self.is_stopped) = (misses, is_looping);
+            self.misses = misses;
+            self.is_stopped = is_looping;
         }
         let lack = || {
             let notices = brief.rules.keys().filter_map(|name| brief.advice(name)).flat_map(|advice| &advice.notices);
@@ -334,7 +336,8 @@ impl SteeringState {
                 *target.slot(resource) = target.get(resource).map(|now| now.max(good.unwrap_or(now)));
             }
         }
-        (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
+        self.moved_at = Some(brief.now);
+        self.charge = Some(commons.charge(brief.disrupted(), brief.now));
         self.hold = Some((brief.now + HOLD_DAYS * 24 * HOUR, harm.clone()));
         self.is_restoring = true;
         Some((Step::Raised, format!("{harm} The last good values are published again.")))
@@ -423,7 +426,8 @@ impl SteeringState {
             };
             return (Some((Step::Published, reason.into())), delay);
         }
-        (self.moved_at, self.charge) = (Some(brief.now), Some(commons.charge(brief.disrupted(), brief.now)));
+        self.moved_at = Some(brief.now);
+        self.charge = Some(commons.charge(brief.disrupted(), brief.now));
         (Some(self.record(brief, &moves, before)), delay)
     }
 

@@ -122,7 +122,8 @@ impl Case {
         let target = self.steering.targets["app"];
         for pod in &mut self.workload.pods {
             let own = &mut pod.shape.containers[0].resources;
-            (own.cpu_request_cores, own.memory_request_bytes) = (target.cpu, target.memory.map(|bytes| bytes as u64));
+            own.cpu_request_cores = target.cpu;
+            own.memory_request_bytes = target.memory.map(|bytes| bytes as u64);
         }
     }
 
@@ -199,7 +200,8 @@ fn stale_usage_a_pause_and_a_spent_budget_each_stop_a_reduction() {
     case.advise(0.1, 500);
     case.advice.notices = vec![Notice::warning(NoticeCode::StaleData, "")];
     assert_eq!(case.after(DAY).situation.standing, Standing::Frozen);
-    (case.advice.notices, case.is_paused) = (Vec::new(), true);
+    case.advice.notices = Vec::new();
+    case.is_paused = true;
     assert_eq!(case.after(DAY).situation.standing, Standing::Paused);
     // Two pods against an allowance of one count for two hours.
     (case.is_paused, case.others) =
@@ -216,7 +218,8 @@ fn a_raise_respects_quota_and_node_size_and_leaves_a_reduction_alone() {
     case.inventory.quotas = Some(vec![Quota { namespace: "shop".into(), hard, used, ..Quota::default() }]);
     assert_eq!((case.after(0).situation.standing, case.target()), (Standing::Blocked, (1.0, 800.0)));
     let node = Node { allocatable: plimsoll_model::Amount { cores: 2.0, bytes: 8.0 * GIB }, ..Node::default() };
-    (case.inventory.quotas, case.inventory.nodes) = (None, Some([("a".into(), node)].into()));
+    case.inventory.quotas = None;
+    case.inventory.nodes = Some([("a".into(), node)].into());
     assert!(case.after(DAY).situation.reason.contains("fits no node"));
 }
 
@@ -295,7 +298,8 @@ fn a_lowered_limit_blocks_no_raise_and_pods_that_vpa_made_guaranteed_keep_their_
 fn follow_raises_within_the_nodes_room_and_a_rollout_is_no_eviction() {
     let mut case = Case::advised(1.0, 1000);
     for (pod, name) in case.workload.pods.iter_mut().zip(["web-1", "web-2"]) {
-        (pod.name, pod.node) = (name.into(), Some("a".into()));
+        pod.name = name.into();
+        pod.node = Some("a".into());
     }
     let node = Node { allocatable: plimsoll_model::Amount { cores: 3.0, bytes: 8.0 * GIB }, ..Node::default() };
     case.inventory.nodes = Some([("a".into(), node)].into());

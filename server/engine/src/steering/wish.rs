@@ -86,7 +86,8 @@ impl Brief<'_> {
     /// Names a memory target that a bound keeps below the peak.
     pub(super) fn risk(&self, targets: &Targets) -> Option<String> {
         targets.iter().find_map(|(name, target)| {
-            let (peak, advice) = (self.memory_peak(name)?, self.steady(name, Resource::Memory)?);
+            let peak = self.memory_peak(name)?;
+            let advice = self.steady(name, Resource::Memory)?;
             let (most, why) = self.wanted(name, Resource::Memory, advice)?;
             let [target, shown] = [target.memory?, peak].map(format::bytes);
             (most < peak).then(|| format!("Risk: {name} gets {target} of memory, below its peak of {shown}. {why}"))
@@ -96,7 +97,8 @@ impl Brief<'_> {
     /// The `steady` model's request and its reason, before any bound.
     pub(super) fn steady(&self, container: &str, resource: Resource) -> Option<(f64, String)> {
         let advice = self.advice(container)?;
-        let (request, reasons) = (resource.request(&advice.recommended?)?, advice.reasons.as_ref()?);
+        let request = resource.request(&advice.recommended?)?;
+        let reasons = advice.reasons.as_ref()?;
         Some(match resource {
             Resource::Cpu => {
                 let steady = self.guidance(container).and_then(|own| own.steady_cpu.get(&self.basis));
@@ -195,7 +197,9 @@ impl Brief<'_> {
 
     /// The advised request and its reason, within the container's bounds and limit.
     pub(super) fn wanted(&self, name: &str, resource: Resource, mut wanted: (f64, String)) -> Option<(f64, String)> {
-        let (rule, recommended, declared) = (&self.rules[name], self.advice(name)?.recommended?, self.declared(name));
+        let rule = &self.rules[name];
+        let recommended = self.advice(name)?.recommended?;
+        let declared = self.declared(name);
         let mut value = wanted.0;
         let mut bound = |value: f64, reason: &str| {
             if value != wanted.0 {
@@ -227,9 +231,11 @@ impl Brief<'_> {
 
     /// What a new pod's container gets from VPA at `request`.
     fn admitted(&self, name: &str, request_of: impl Fn(Resource) -> Option<f64>) -> Quantities {
-        let (declared, scales) = (self.declared(name), self.rules[name].scales_limits);
+        let declared = self.declared(name);
+        let scales = self.rules[name].scales_limits;
         let [cpu, memory] = Resource::BOTH.map(|resource| {
-            let (old, limit) = (resource.request(&declared), resource.limit(&declared));
+            let old = resource.request(&declared);
+            let limit = resource.limit(&declared);
             let request = request_of(resource).or(old);
             let ratio = request.zip(old).filter(|&(_, old)| scales && old > 0.0).map_or(1.0, |(new, old)| new / old);
             let limit = limit.map(|limit| limit * ratio);
@@ -274,7 +280,8 @@ impl Brief<'_> {
         // An evicted pod goes before its replacement comes, so there is no surge.
         let mut evicted: Workload = self.workload.clone();
         evicted.rollout.strategy = Strategy::Recreate;
-        let (edits, mut trial) = (edits.collect::<Vec<_>>(), headroom.clone());
+        let edits = edits.collect::<Vec<_>>();
+        let mut trial = headroom.clone();
         let reviews = Resize::new(self.inventory, &evicted, &edits).checks(room, &mut trial);
         let refusal = reviews.into_iter().find(|own| {
             own.outcome == Outcome::Block || (own.check, own.outcome) == (CheckKind::NodeFit, Outcome::Warn)
@@ -290,7 +297,8 @@ impl Brief<'_> {
         let fixed = self.rules.iter().filter(|(_, rule)| !rule.scales_limits && self.staleness().is_none());
         let raises = fixed.flat_map(|(name, rule)| {
             rule.resources.iter().filter_map(move |&resource| {
-                let (advice, limit) = (self.advice(name)?, resource.limit(&self.declared(name))?);
+                let advice = self.advice(name)?;
+                let limit = resource.limit(&self.declared(name))?;
                 let recommended = advice.recommended?;
                 let field = if resource == Resource::Cpu { Field::CpuLimit } else { Field::MemoryLimit };
                 let is_pressed = resource.request(&recommended)? > limit

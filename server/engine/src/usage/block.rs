@@ -70,10 +70,11 @@ impl Usage {
 
     /// Reads a `Block` field by field, straight into the columns: recomputing spends most of its time here.
     pub fn absorb_block(&mut self, day: Day, bytes: &[u8]) -> Result<(), BlockError> {
-        let (plain, whole_day) = (decompress(bytes)?, slots_of(day));
+        let plain = decompress(bytes)?;
+        let whole_day = slots_of(day);
         let (columns, mut rest) = postcard::take_from_bytes::<usize>(&plain).map_err(damaged)?;
-        let (ours, skipped) =
-            (self.indices(&whole_day), (self.slots.start - whole_day.start).clamp(0, SLOTS_PER_DAY) as usize);
+        let ours = self.indices(&whole_day);
+        let skipped = (self.slots.start - whole_day.start).clamp(0, SLOTS_PER_DAY) as usize;
         for _ in 0..columns {
             let ((name, length), differences) = postcard::take_from_bytes::<(&str, usize)>(rest).map_err(damaged)?;
             let mut values = [0.0; SLOTS_PER_DAY as usize];

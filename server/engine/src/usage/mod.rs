@@ -144,7 +144,8 @@ impl Usage {
     /// Takes in what `other` knows of these slots. The larger value wins, so reading a time twice changes
     /// nothing, and a later, poorer answer cannot lower a peak.
     pub fn absorb(&mut self, other: &Self) {
-        let (ours, theirs) = (self.indices(&other.slots), other.indices(&self.slots));
+        let ours = self.indices(&other.slots);
+        let theirs = other.indices(&self.slots);
         for (column, incoming) in Column::ALL.into_iter().zip(&other.columns).filter(|(_, own)| !own.is_empty()) {
             for (value, &new) in self.column_mut(column)[ours.clone()].iter_mut().zip(&incoming[theirs.clone()]) {
                 *value = value.max(new);

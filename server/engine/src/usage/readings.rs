@@ -88,7 +88,8 @@ impl Usage {
 fn columns_of(readings: &[&Reading]) -> [(Column, Option<f64>); Column::ALL.len()] {
     let across = |value: fn(&Reading) -> Option<f64>| Across::of(readings.iter().filter_map(|reading| value(reading)));
     let positive = |total: f64| (total > 0.0).then_some(total);
-    let (cpu, memory) = (across(|r| r.cpu), across(|r| r.memory));
+    let cpu = across(|r| r.cpu);
+    let memory = across(|r| r.memory);
     let steady_cpu = across(|r| r.cpu.filter(|_| r.startup_cpu.is_none()));
     [
         (Column::Pods, positive(cpu.count.max(memory.count))),

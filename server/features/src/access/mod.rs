@@ -142,7 +142,8 @@ fn require_person(caller: &Caller) -> AppResult<()> {
 #[async_trait]
 impl Access for AccessService {
     async fn viewer(&self, caller: &Caller) -> AppResult<Viewer> {
-        let (auth, read_only) = (self.options.mode(), self.read_only);
+        let auth = self.options.mode();
+        let read_only = self.read_only;
         Ok(Viewer { caller: caller.clone(), auth, read_only, policy: self.policy().await? })
     }
 

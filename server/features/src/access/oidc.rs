@@ -92,7 +92,8 @@ impl Provider {
 
     pub async fn finish(&self, attempt: Attempt, state: &str, code: String) -> Result<Person> {
         ensure!(attempt.state == state, "this answer belongs to another sign-in");
-        let (client, send) = (self.client().await?, |request| send(self.http.clone(), request));
+        let client = self.client().await?;
+        let send = |request| send(self.http.clone(), request);
         let exchange = client.exchange_code(AuthorizationCode::new(code))?.set_pkce_verifier(attempt.verifier);
         let tokens = exchange.request_async(&send).await.context("the provider did not exchange the code")?;
         let id_token = tokens.id_token().context("the provider sent no ID token")?;
@@ -108,7 +109,8 @@ impl Provider {
         let encoded = id_token.to_string();
         let payload = BASE64_URL_SAFE_NO_PAD.decode(encoded.split('.').nth(1).unwrap_or_default())?;
         let mut sources = vec![serde_json::from_slice::<Value>(&payload)?];
-        let (name_claim, groups_claim) = (&self.options.oidc_name_claim, &self.options.oidc_groups_claim);
+        let name_claim = &self.options.oidc_name_claim;
+        let groups_claim = &self.options.oidc_groups_claim;
         let is_complete = [name_claim, groups_claim].iter().all(|name| claim(&sources[0], name).is_some());
         if let Some(url) = client.user_info_url().filter(|_| !is_complete) {
             let asked = self.http.get(url.as_str()).bearer_auth(tokens.access_token().secret()).send().await;
@@ -150,8 +152,10 @@ fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
 
 async fn send(http: reqwest::Client, request: HttpRequest) -> reqwest::Result<HttpResponse> {
     let answer = http.execute(request.try_into()?).await?;
-    let (status, headers) = (answer.status(), answer.headers().clone());
+    let status = answer.status();
+    let headers = answer.headers().clone();
     let mut response = HttpResponse::new(answer.bytes().await?.into());
-    (*response.status_mut(), *response.headers_mut()) = (status, headers);
+    *response.status_mut() = status;
+    *response.headers_mut() = headers;
     Ok(response)
 }

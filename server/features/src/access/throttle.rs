@@ -50,7 +50,8 @@ mod tests {
 
     #[test]
     fn five_failures_hold_one_address_back_for_five_minutes() {
-        let (throttle, [here, there]) = (Throttle::default(), [1, 2].map(|last| Some(IpAddr::from([10, 0, 0, last]))));
+        let throttle = Throttle::default();
+        let [here, there] = [1, 2].map(|last| Some(IpAddr::from([10, 0, 0, last])));
         assert_eq!((0..9).filter(|_| throttle.admit("ana", here, 0).is_ok()).count(), 5);
         assert!(throttle.admit("ana", there, 0).is_ok() && throttle.admit("ben", here, 0).is_ok());
         assert!(throttle.admit("ana", here, 299).is_err() && throttle.admit("ana", here, 300).is_ok());

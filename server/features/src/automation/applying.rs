@@ -11,7 +11,9 @@ use super::proposing::{EDITED, is_current};
 use super::recommender::record::VpaState;
 
 pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify) -> Result<()> {
-    let (store, clock, summary) = (&pass.context.instance.store, pass.context.clock(), pass.change.summary.clone());
+    let store = &pass.context.instance.store;
+    let clock = pass.context.clock();
+    let summary = pass.change.summary.clone();
     let mut has_policy = false;
     for item in &mut pass.change.items {
         let (subject, before, after) = match item.mandate.clone() {
@@ -19,7 +21,8 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
                 let stored =
                     store.stored::<Experiment>(&name).await?.filter(|stored| is_current(item, Some(&stored.value)));
                 let Some(Stored { value: old, revision }) = stored else {
-                    (item.state, item.note) = (ItemState::Stale, EDITED.into());
+                    item.state = ItemState::Stale;
+                    item.note = EDITED.into();
                     continue;
                 };
                 let [before, after] = [(old.mode, &old.settings), (mode, &settings)]
@@ -35,8 +38,8 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
                 let Some(Stored { value: old, revision }) =
                     store.stored::<Job>(&job).await?.filter(|own| own.value.policy.is_some())
                 else {
-                    (item.state, item.note) =
-                        (ItemState::Stale, "The policy was ended after this was proposed.".into());
+                    item.state = ItemState::Stale;
+                    item.note = "The policy was ended after this was proposed.".into();
                     continue;
                 };
                 if !std::mem::replace(&mut has_policy, true) {

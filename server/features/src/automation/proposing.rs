@@ -115,7 +115,8 @@ pub(super) async fn check_grants(context: &ChangeContext, site: &VpaSite, change
         if change.summary.id != 0
             && !is_current(item, context.instance.store.get(name).await.map_err(internal)?.as_ref())
         {
-            (item.state, item.note) = (ItemState::Stale, EDITED.into());
+            item.state = ItemState::Stale;
+            item.note = EDITED.into();
         }
     }
     Ok(())
@@ -134,8 +135,12 @@ async fn review_grants(
         Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),
         Err(error) => unlisted = managers::unlisted(&error),
     }
-    let (appliers, results) = (site.appliers().await.review(), context.instance.results()?);
-    let (appliers, results, by_target, unlisted) = (&appliers, &results, &by_target, &unlisted);
+    let appliers = site.appliers().await.review();
+    let results = context.instance.results()?;
+    let appliers = &appliers;
+    let results = &results;
+    let by_target = &by_target;
+    let unlisted = &unlisted;
     let review = async |item: &mut Item| {
         item.checks = vec![appliers.clone()];
         let Some(AutomationGrant::Experiment { id, mode, settings, .. }) = &item.mandate else { return };

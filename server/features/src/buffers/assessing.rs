@@ -63,7 +63,8 @@ impl Assessor<'_> {
         Assessed { object, chunk, row, plain, is_limited_by_quota, .. }: &mut Assessed,
         earlier: &[Assessed],
     ) -> Result<(), String> {
-        let (chunk, mut size) = (chunk.as_ref().map_err(String::clone)?, resource::size(object));
+        let chunk = chunk.as_ref().map_err(String::clone)?;
+        let mut size = resource::size(object);
         *plain = Plan::of(object)?.map(|plan| plan.count(chunk.replicas, self.now)).transpose()?;
         size.replicas = plain.or(size.replicas);
         let by_rule = size.count(resource::rule(self.provider), chunk.replicas, &chunk.shape)?;
@@ -141,8 +142,8 @@ impl Assessor<'_> {
         simulator.place_most(&waiting);
         let mut places = Vec::new();
         for (own, workload) in all.iter_mut().zip(&chunks) {
-            let (mut nodes, pods) =
-                (BTreeMap::<String, usize>::new(), ids.by_ref().take(workload.pods.len()).collect::<Vec<_>>());
+            let mut nodes = BTreeMap::<String, usize>::new();
+            let pods = ids.by_ref().take(workload.pods.len()).collect::<Vec<_>>();
             let found: Vec<_> = pods
                 .iter()
                 .map_while(|&pod| simulator.place(pod, Policy::Scheduler).map(|node| simulator.name(node).to_owned()))
@@ -155,10 +156,8 @@ impl Assessor<'_> {
                 own.row.reasons.extend(full_pools(sections, chunk));
             }
             let is_known = inventory.nodes.is_some() && !is_partial;
-            (own.row.fitting, own.row.nodes) = (
-                is_known.then(|| nodes.values().sum::<usize>().min(own.row.count)),
-                nodes.into_iter().filter(|_| is_known).collect(),
-            );
+            own.row.fitting = is_known.then(|| nodes.values().sum::<usize>().min(own.row.count));
+            own.row.nodes = nodes.into_iter().filter(|_| is_known).collect();
             places.push(found);
         }
         drop(simulator);
@@ -204,15 +203,16 @@ impl Assessor<'_> {
 
 /// The NodePools that could give the chunk a node but for their limits.
 fn full_pools(sections: &Sections, chunk: &Chunk) -> Vec<String> {
-    let (Amount { cores, bytes }, wanted) =
-        (chunk.shape.requests(), chunk.shape.placement.nodes.selector.get(NODE_POOL));
+    let Amount { cores, bytes } = chunk.shape.requests();
+    let wanted = chunk.shape.placement.nodes.selector.get(NODE_POOL);
     let pools = sections
         .objects(&Kind::NODE_POOL)
         .into_iter()
         .flatten()
         .filter(|pool| wanted.is_none_or(|name| name == pool.name()));
     let full = pools.filter_map(|pool| {
-        let (limits, mut used) = (counts(&pool["spec"]["limits"]), counts(&pool["status"]["resources"]));
+        let limits = counts(&pool["spec"]["limits"]);
+        let mut used = counts(&pool["status"]["resources"]);
         used.extend(pool["status"]["nodes"].as_f64().map(|nodes| ("nodes".into(), nodes)));
         let mut needs = [("cpu", cores), ("memory", bytes), ("nodes", 1.0)].into_iter();
         let (name, _) = needs.find(|&(name, need)| {

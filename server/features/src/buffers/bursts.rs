@@ -67,7 +67,8 @@ pub struct Recorder {
 
 impl Recorder {
     pub async fn observe(&mut self, store: &Store, inventory: &Inventory, sections: &Sections, now: i64) -> Result<()> {
-        let (mut counts, mut batch) = (BTreeMap::<_, usize>::new(), Batch::default());
+        let mut counts = BTreeMap::<_, usize>::new();
+        let mut batch = Batch::default();
         for workload in
             inventory.workloads.values().filter(|own| !own.is_daemon() && !own.labels.contains_key(BUFFER_LABEL))
         {
@@ -91,10 +92,8 @@ impl Recorder {
 
         let old: NodeStarts = store.get("").await?.unwrap_or_default();
         let start = |own: Value| {
-            let (created, ready) = (
-                own["metadata"]["creationTimestamp"].time()?,
-                condition(&own, "Ready").filter(|own| own["status"] == "True")?,
-            );
+            let created = own["metadata"]["creationTimestamp"].time()?;
+            let ready = condition(&own, "Ready").filter(|own| own["status"] == "True")?;
             let seconds =
                 Some(ready["lastTransitionTime"].time()? - created).filter(|own| (1..=LONGEST_START).contains(own))?;
             Some((own["status"]["nodeName"].as_str().unwrap_or(own.name()).to_owned(), (created, seconds)))
@@ -125,7 +124,8 @@ pub async fn advise(store: &Store, subject: &WorkloadId, chunk: Amount, prices: 
         Some(_) => format!("Nine in ten of {} started within {refill} seconds.", format::count(starts.0.len(), "node")),
         None => format!("No node start has been seen, so one is taken to need {refill} seconds."),
     };
-    let (seen, recommended) = (format::count(bursts.len(), "burst"), recommend(&bursts));
+    let seen = format::count(bursts.len(), "burst");
+    let recommended = recommend(&bursts);
     let summary = match recommended {
         Some((size, share)) => format!(
             "{} would have held {} of {seen}, for {} a month. {nodes}",
@@ -135,7 +135,8 @@ pub async fn advise(store: &Store, subject: &WorkloadId, chunk: Amount, prices: 
         ),
         None => format!("A size is recommended after {FEWEST_BURSTS} bursts, and there is a record of {seen}. {nodes}"),
     };
-    let (curve, unit) = (curve(&bursts), Unit("% of bursts that would not have waited", 0.01));
+    let curve = curve(&bursts);
+    let unit = Unit("% of bursts that would not have waited", 0.01);
     let chart = recommended.map(|_| {
         let points =
             curve.iter().map(|&(size, share)| vec![prices.per_month(chunk * size as f64).round(), unit.scale(share)]);

@@ -55,7 +55,8 @@ impl BufferService {
         inventory: &Inventory,
         sections: &Sections,
     ) -> Result<Result<Chunk, String>, ClusterError> {
-        let (namespace, cluster) = (buffer.namespace(), &self.cluster);
+        let namespace = buffer.namespace();
+        let cluster = &self.cluster;
         let at = |kind: Kind, name: &str| Address { kind, namespace: namespace.into(), name: name.into() };
         if let Some(name) = buffer["spec"]["podTemplateRef"]["name"].as_str() {
             let template = sections
@@ -119,8 +120,8 @@ impl BufferService {
             _ if chunk.template.is_null() => return Ok(Ok(chunk)),
             Some(previous) => previous.spec.clone(),
             None => {
-                let (metadata, mut spec) =
-                    (json!({"generateName": "buffer-", "namespace": namespace}), chunk.template.clone());
+                let metadata = json!({"generateName": "buffer-", "namespace": namespace});
+                let mut spec = chunk.template.clone();
                 // What is kept of a template has no images or volume sources, so its containers are a placeholder's.
                 let placeholder = self.pause().await?;
                 let pause = |own: &Value| {
@@ -133,7 +134,8 @@ impl BufferService {
                 for list in ["containers", "initContainers"] {
                     spec[list] = spec[list].items().iter().map(pause).collect();
                 }
-                (spec["volumes"], spec["hostNetwork"]) = (Value::Null, Value::Null);
+                spec["volumes"] = Value::Null;
+                spec["hostNetwork"] = Value::Null;
                 let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
                 match self.cluster.create(pod, Write::DryRun).await {
                     Ok(mut pod) => pod["spec"].take(),

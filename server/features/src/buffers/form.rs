@@ -103,8 +103,10 @@ pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Valu
 
 /// The buffer, and the PodTemplate if the form describes one. A plain count is still to be filled in.
 pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value, Option<Value>)> {
-    let (namespace, own) = (name("namespace", &form.namespace)?, name("name", &form.name)?);
-    let (replicas, percentage) = (whole("number of chunks", &form.replicas)?, whole("percentage", &form.percentage)?);
+    let namespace = name("namespace", &form.namespace)?;
+    let own = name("name", &form.name)?;
+    let replicas = whole("number of chunks", &form.replicas)?;
+    let percentage = whole("percentage", &form.percentage)?;
     let template_name =
         if form.template.trim().is_empty() { own.clone() } else { name("template's name", &form.template)? };
     let template = template(form, json!({"name": template_name, "namespace": namespace}), image)?;
@@ -136,7 +138,8 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
 }
 
 pub fn of(buffer: &Value) -> BufferForm {
-    let (spec, plan) = (&buffer["spec"], Plan::of(buffer).ok().flatten());
+    let spec = &buffer["spec"];
+    let plan = Plan::of(buffer).ok().flatten();
     let text = |value: &Value| {
         value.as_str().map_or_else(|| value.as_number().map(ToString::to_string).unwrap_or_default(), str::to_owned)
     };

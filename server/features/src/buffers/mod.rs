@@ -148,8 +148,10 @@ impl BufferService {
     }
 
     async fn pass(&self, recorder: &mut bursts::Recorder, noted: &mut Option<Slot>) -> Result<()> {
-        let (instance, cluster) = (&self.instance, &self.cluster);
-        let (sections, now) = (instance.cache.settled().await, instance.now());
+        let instance = &self.instance;
+        let cluster = &self.cluster;
+        let sections = instance.cache.settled().await;
+        let now = instance.now();
         let inventory = instance.inventory_of(&sections);
         let kind = resource::served(&sections);
         // Every replica assesses, for its own pages.
@@ -166,8 +168,8 @@ impl BufferService {
         }
         objects.sort_by_key(|own| (own["metadata"]["creationTimestamp"].time(), own.name().to_owned()));
         let (provider, note) = self.provider(&sections, resource::native(&objects));
-        let (assessor, mut buffers) =
-            (Assessor { inventory: &inventory, provider, options: &self.options, now }, Vec::new());
+        let assessor = Assessor { inventory: &inventory, provider, options: &self.options, now };
+        let mut buffers = Vec::new();
         let standing = self.standing.borrow().clone();
         for object in objects {
             let previous =
@@ -251,8 +253,8 @@ impl BufferService {
 
     async fn keep_count(&self, own: &mut Assessed) -> ClusterResult<()> {
         let Some(count) = own.plain.filter(|&count| own.object["spec"]["replicas"] != count) else { return Ok(()) };
-        let (before, patch) =
-            (own.object["spec"]["replicas"].to_string(), conditional(&own.object, [("/spec/replicas", count.into())]));
+        let before = own.object["spec"]["replicas"].to_string();
+        let patch = conditional(&own.object, [("/spec/replicas", count.into())]);
         own.object = self.cluster.patch(&Address::of(&own.object), patch, Write::Real).await?;
         self.record("buffer.counted", (&own.row.namespace, &own.row.name), before, count.to_string()).await;
         release_fields(&*self.cluster, &own.object).await

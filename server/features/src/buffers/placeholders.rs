@@ -48,12 +48,13 @@ impl BufferService {
 
     /// None of the workload's labels are copied, so that no Service, budget or HPA selects a placeholder.
     fn manifest(&self, own: &Assessed, chunk: &Chunk, mut container: Value) -> Value {
-        let (name, requests) = (name(&own.object), chunk.shape.requests());
+        let name = name(&own.object);
+        let requests = chunk.shape.requests();
         let extended: Value =
             chunk.shape.extended.iter().map(|(name, count)| (name.clone(), format!("{count:.0}"))).collect();
         let mut all = extended.clone();
-        (all["cpu"], all["memory"]) =
-            (format::cpu_quantity(requests.cores).into(), format::memory_quantity(requests.bytes as u64).into());
+        all["cpu"] = format::cpu_quantity(requests.cores).into();
+        all["memory"] = format::memory_quantity(requests.bytes as u64).into();
         container["resources"] = json!({"requests": all, "limits": extended});
         let labels = json!({BUFFER_LABEL: name});
         let template = json!({
@@ -145,7 +146,8 @@ impl BufferService {
     }
 
     pub(super) async fn hold(&self, own: &Assessed, chunk: &Chunk, old: Option<&Value>) -> ClusterResult<()> {
-        let (mut wanted, cluster) = (self.manifest(own, chunk, self.pause().await?), &self.cluster);
+        let mut wanted = self.manifest(own, chunk, self.pause().await?);
+        let cluster = &self.cluster;
         let essence =
             |object: &Value| (object["spec"]["replicas"].clone(), object["metadata"]["annotations"][SHAPE].clone());
         match old {
@@ -162,18 +164,18 @@ impl BufferService {
                 cluster.create(wanted, Write::Real).await?
             }
         };
-        let (before, after) = (
-            old.map_or("0".into(), |old| old["spec"]["replicas"].to_string()),
-            format!("{} of {}", own.row.count, chunk.shape.requests().describe()),
-        );
+        let before = old.map_or("0".into(), |old| old["spec"]["replicas"].to_string());
+        let after = format!("{} of {}", own.row.count, chunk.shape.requests().describe());
         self.record("buffer.held", (&own.row.namespace, &own.row.name), before, after).await;
         Ok(())
     }
 
     /// With reasons of Plimsoll's own, by which a native controller's are told apart. `held` is the placeholders that run.
     pub(super) async fn report(&self, own: &Assessed, held: usize) -> ClusterResult<()> {
-        let (old, now) = (own.object["status"]["conditions"].read::<Vec<Condition>>(), self.instance.clock.moment());
-        let (is_held, why) = (own.chunk.is_ok() && held >= own.row.count, own.row.reasons.join(" "));
+        let old = own.object["status"]["conditions"].read::<Vec<Condition>>();
+        let now = self.instance.clock.moment();
+        let is_held = own.chunk.is_ok() && held >= own.row.count;
+        let why = own.row.reasons.join(" ");
         let findings = [
             (
                 "ReadyForProvisioning",
@@ -199,8 +201,8 @@ impl BufferService {
         });
         let mut status = json!({"replicas": own.row.count, "conditions": conditions, "provisioningStrategy": ACTIVE});
         if let Some(generation) = own.chunk.as_ref().ok().and_then(|chunk| chunk.generation) {
-            (status["podTemplateRef"], status["podTemplateGeneration"]) =
-                (own.object["spec"]["podTemplateRef"].clone(), generation.into());
+            status["podTemplateRef"] = own.object["spec"]["podTemplateRef"].clone();
+            status["podTemplateGeneration"] = generation.into();
         }
         if status != own.object["status"] {
             self.cluster

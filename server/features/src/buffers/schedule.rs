@@ -24,7 +24,8 @@ fn days(text: &str) -> Option<Vec<usize>> {
     let day = |name: &str| DAYS.iter().position(|own| name.len() >= 2 && own.starts_with(name));
     let range = |part: &str| {
         let (first, last) = if part == "daily" { ("mon", "sun") } else { part.split_once('-').unwrap_or((part, part)) };
-        let (first, last) = (day(first)?, day(last)?);
+        let first = day(first)?;
+        let last = day(last)?;
         Some((first..=first + (last + 7 - first) % 7).map(|own| own % 7).collect::<Vec<_>>())
     };
     Some(text.to_lowercase().split(',').map(range).collect::<Option<Vec<_>>>()?.concat())
@@ -71,7 +72,8 @@ pub fn parse(text: &str) -> Result<Vec<Schedule>, String> {
 pub fn chunks_at(schedules: &[Schedule], now: i64) -> Option<usize> {
     let is_on = |own: &&Schedule| {
         let local = own.zone.to_datetime(Timestamp::from_second(now).unwrap_or_default());
-        let (day, time) = (local.weekday().to_monday_zero_offset() as usize, local.time());
+        let day = local.weekday().to_monday_zero_offset() as usize;
+        let time = local.time();
         match &own.period {
             Period::Once(start, end) => (*start..*end).contains(&local),
             Period::Weekly(days, start, end) if start < end => days.contains(&day) && (*start..*end).contains(&time),

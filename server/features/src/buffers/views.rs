@@ -45,7 +45,8 @@ impl BufferService {
         let Some((first, _)) = levels.get("wanted").and_then(|own| own.points(Column::Pods).next()) else {
             return Ok(None);
         };
-        let (unit, slots) = (Unit("chunks", 1.0), first..window.end);
+        let unit = Unit("chunks", 1.0);
+        let slots = first..window.end;
         let series = [("wanted", "Wanted", "var(--current)"), ("fitting", "With room", "var(--recommended)")]
             .into_iter()
             .filter_map(|(key, name, colour)| {
@@ -64,8 +65,10 @@ impl BufferService {
     /// The form's buffer as it would stand beside the others, and its PodTemplate.
     async fn draft(&self, caller: &Caller, form: &BufferForm) -> AppResult<(Assessed, Option<Value>, Vec<Fact>)> {
         input::require(caller, Role::Proposer, &form.namespace.trim().to_lowercase())?;
-        let (instance, standing) = (&self.instance, self.standing.borrow().clone());
-        let (sections, inventory) = (instance.cache.read().clone(), instance.results()?.inventory.clone());
+        let instance = &self.instance;
+        let standing = self.standing.borrow().clone();
+        let sections = instance.cache.read().clone();
+        let inventory = instance.results()?.inventory.clone();
         let kind = resource::served(&sections).unwrap_or(Kind::BUFFERS[0].clone());
         let (mut buffer, template) = form::objects(form, &kind, &self.options.buffer_image)?;
         let chunk = match &template {
@@ -133,7 +136,8 @@ impl Buffers for BufferService {
     }
 
     async fn get(&self, caller: &Caller, namespace: &str, name: &str) -> AppResult<BufferDetail> {
-        let ((row, object), prices) = (self.find(caller, Role::Viewer, namespace, name)?, self.pricing.prices());
+        let (row, object) = self.find(caller, Role::Viewer, namespace, name)?;
+        let prices = self.pricing.prices();
         let subject = workload_of(&object).unwrap_or_else(|| bursts::batch_of(namespace));
         let advice = bursts::advise(&self.instance.store, &subject, row.chunk.unwrap_or_default(), &prices)
             .await

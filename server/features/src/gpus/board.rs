@@ -47,8 +47,8 @@ fn measured(hardware: &Hardware, readings: &WorkloadUsage) -> Option<Vec<Vec<Pie
         };
         let own = cards.entry(key.card).or_default().entry(key.instance).or_insert(piece(hardware, &key.profile));
         own.holders.extend(key.holder.map(|name| (name, None)));
-        (own.busy, own.full) =
-            (usage.at(COMPUTE, newest), usage.at(FREE, newest).map(|free| used / (used + free).max(1.0)));
+        own.busy = usage.at(COMPUTE, newest);
+        own.full = usage.at(FREE, newest).map(|free| used / (used + free).max(1.0));
     }
     let mut cards: Vec<Vec<_>> = cards.into_values().map(|own| own.into_values().collect()).collect();
     let offered = hardware.slices.iter().flat_map(|(name, count)| vec![piece(hardware, name).shape; *count]);
@@ -120,7 +120,8 @@ impl Board {
                 holders.iter().map(named).filter(|holder| own.holders.iter().any(|seen| seen.0 == holder.0)).collect();
         }
         for holder in holders {
-            let (name, claims) = (named(holder), &holder.1.shape.gpus);
+            let name = named(holder);
+            let claims = &holder.1.shape.gpus;
             let seen = cards.iter().flatten().filter(|own| own.holders.contains(&name)).count();
             for claim in claims.iter().flat_map(|own| vec![own; own.count]).skip(seen) {
                 let shape = piece(&hardware, hardware.granted(claim).unwrap_or_default()).shape;
@@ -151,7 +152,8 @@ impl Board {
 
     fn slices(&self, pieces: &[Piece]) -> Vec<GpuSlice> {
         let card = geometry(&self.hardware);
-        let (size, end) = (|shape| card.profile(shape).memory_slices, card.profile(WHOLE).memory_slices);
+        let size = |shape| card.profile(shape).memory_slices;
+        let end = card.profile(WHOLE).memory_slices;
         let slice = |own: &Piece, slices: u8, state| GpuSlice {
             name: if own.shape == WHOLE { "whole".into() } else { own.name.clone() },
             start: own.start * (8 / end),
@@ -161,7 +163,8 @@ impl Board {
             busy: own.busy,
             full: own.full,
         };
-        let (mut slices, mut at) = (Vec::new(), 0);
+        let mut slices = Vec::new();
+        let mut at = 0;
         while at < end {
             let (length, drawn) = match pieces.iter().find(|own| own.start == at) {
                 Some(own) => (

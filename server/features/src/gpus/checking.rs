@@ -182,7 +182,8 @@ fn review_swap(inventory: &Inventory, item: &mut Item, taken: &mut Vec<(String, 
 }
 
 fn review_room(instance: &Instance, before: &Rehearsal, after: &Rehearsal, item: &Item) -> Review {
-    let (slicer, inventory) = (slicers::installed(&instance.cache.read()), before.inventory());
+    let slicer = slicers::installed(&instance.cache.read());
+    let inventory = before.inventory();
     let workload = inventory.workloads.get(&item.workload);
     let is_managed = || {
         inventory.nodes.iter().flatten().any(|(_, node)| node.label("instaslice.redhat.com/managed") == Some("true"))
@@ -217,13 +218,17 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
         Step::Swap { workload, product, .. } if own.delivery == Delivery::Apply => Some((workload, product??)),
         _ => None,
     };
-    let (mut rehearsal, swapped) = (Rehearsal::new(inventory), items.iter().filter_map(selected).collect());
+    let mut rehearsal = Rehearsal::new(inventory);
+    let swapped = items.iter().filter_map(selected).collect();
     rehearsal.expect(&items.iter().map(step).collect::<Vec<_>>());
-    let (at_the_start, mut displaced, mut taken) = (rehearsal.homeless(), Vec::new(), Vec::new());
+    let at_the_start = rehearsal.homeless();
+    let mut displaced = Vec::new();
+    let mut taken = Vec::new();
     for (index, item) in items.iter_mut().enumerate() {
         if item.action == Action::Repartition {
             review_repartition(instance, rehearsal.inventory(), item, &swapped);
-            let (before, waiting) = (rehearsal.homeless(), rehearsal.take(&step(item)));
+            let before = rehearsal.homeless();
+            let waiting = rehearsal.take(&step(item));
             displaced.push((index, rehearsal.worse_off(&before), waiting));
             continue;
         }

@@ -16,7 +16,8 @@ pub(super) fn fenced(pass: &Pass<'_>) -> Vec<usize> {
 
 /// Marks the nodes that offer what this swap asks for.
 pub(super) fn plan_fences(pass: &mut Pass<'_>, swap: usize) {
-    let (inventory, swap) = (pass.context.instance.inventory(), step(&pass.change.items[swap]));
+    let inventory = pass.context.instance.inventory();
+    let swap = step(&pass.change.items[swap]);
     let hosts = Rehearsal::hosts(&inventory, &swap);
     for item in pass
         .change

@@ -115,7 +115,8 @@ impl GpuService {
     }
 
     async fn steer(&self, experiment: &Experiment, mut last_move: LastMove) -> Result<()> {
-        let (instance, survey) = (&self.instance, self.planner.survey(experiment.settings.basis()).await?);
+        let instance = &self.instance;
+        let survey = self.planner.survey(experiment.settings.basis()).await?;
         let Ok(sized) = survey.changing(&experiment.subject) else { return Ok(()) };
         let profile = sized.row.profile.clone().unwrap_or_default();
         let age = instance.now() - slot_start(survey.results.horizon(&sized.row.namespace).window(Term::Long).end);
@@ -129,14 +130,16 @@ impl GpuService {
             return Ok(());
         }
         let item = self.swap(&survey, sized).await?;
-        let (mut tried, inventory) = ([item.clone()], instance.inventory());
+        let mut tried = [item.clone()];
+        let inventory = instance.inventory();
         tokio::task::block_in_place(|| rehearse(instance, &inventory, &mut tried, false));
         if !is_clear(&tried[0]) {
             return Ok(());
         }
         let title = format!("Move {} to {profile}, for experiment {}", experiment.subject, experiment.name);
         let id = self.changes.propose_items(&Caller::admin(SYSTEM_NAME), title, vec![item], 1).await?;
-        (last_move.at, last_move.watched) = (instance.clock.now(), Some((id, profile)));
+        last_move.at = instance.clock.now();
+        last_move.watched = Some((id, profile));
         instance.store.commit(Batch::default().put(&last_move)).await?;
         // Anything but a clean review waits for a person.
         if is_clear(&self.changes.get(&approver(experiment), id, None).await?.items.items[0].item) {

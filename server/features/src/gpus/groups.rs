@@ -30,7 +30,8 @@ impl Survey {
 
     /// A node's layout now, and with these shapes on its cards.
     pub fn layouts(&self, name: &str, shapes: &[Vec<Shape>]) -> [NodeLayout; 2] {
-        let (node, hardware) = (self.node(name), &self.boards[name].hardware);
+        let node = self.node(name);
+        let hardware = &self.boards[name].hardware;
         let before = NodeLayout {
             config: node.label(CONFIG).unwrap_or_default().into(),
             cards: Vec::new(),
@@ -50,7 +51,8 @@ impl Survey {
     }
 
     fn why_fixed(&self, name: &str, board: &Board) -> Option<String> {
-        let (node, inventory) = (self.node(name), &self.results.inventory);
+        let node = self.node(name);
+        let inventory = &self.results.inventory;
         let mut holders = board
             .cards
             .iter()
@@ -91,8 +93,10 @@ impl Survey {
     }
 
     fn group<'a>(&'a self, name: String, nodes: Vec<&'a String>) -> Group<'a> {
-        let (workloads, members) = (&self.results.inventory.workloads, nodes.iter().copied().collect::<BTreeSet<_>>());
-        let (hardware, mut notes) = (&self.boards[nodes[0]].hardware, Vec::new());
+        let workloads = &self.results.inventory.workloads;
+        let members = nodes.iter().copied().collect::<BTreeSet<_>>();
+        let hardware = &self.boards[nodes[0]].hardware;
+        let mut notes = Vec::new();
         let residents: Vec<_> =
             self.sized.iter().filter(|own| own.node.as_ref().is_some_and(|node| members.contains(node))).collect();
         let is_swappable = |own: &&Sized| {
@@ -120,8 +124,8 @@ impl Survey {
                 Some(own.holders.first()?.1.as_ref().and_then(|id| targets.get(id)).map_or(own.shape, |&shape| shape))
             };
             let host = |(name, why): (&&String, &Option<String>)| {
-                let (cards, is_closed) =
-                    (&self.boards[*name].cards, self.node(name).is_cordoned || self.node(name).is_unready);
+                let cards = &self.boards[*name].cards;
+                let is_closed = self.node(name).is_cordoned || self.node(name).is_unready;
                 let card = |pieces: &Vec<Piece>| {
                     let held = tally(pieces.iter().filter(|own| target(own) == Some(own.shape)).map(|own| own.shape));
                     (if is_closed { held } else { tally(pieces.iter().map(|own| own.shape)) }, held)

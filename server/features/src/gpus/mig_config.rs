@@ -29,7 +29,8 @@ pub fn name_for(cards: &[Vec<String>]) -> String {
 
 /// `success` does not say which layout it means, so the node must advertise this one too.
 pub fn is_reached(node: &Value, layout: &NodeLayout) -> bool {
-    let (labels, offers) = (&node["metadata"]["labels"], advertised(&counts(&node["status"]["allocatable"])));
+    let labels = &node["metadata"]["labels"];
+    let offers = advertised(&counts(&node["status"]["allocatable"]));
     labels[STATE] == "success"
         && labels[PRODUCT] == layout.product
         && offers.into_iter().map(|(name, count)| (name, count as u32)).eq(layout.offers.clone())
@@ -83,7 +84,8 @@ pub enum Mount {
 
 pub async fn mount(cluster: &dyn Cluster, sections: &Sections, node: &str) -> ClusterResult<Mount> {
     let policy = live_policy(cluster, sections).await?;
-    let (namespace, name) = (operator_namespace(&policy), custom_name(&policy).unwrap_or(OWN));
+    let namespace = operator_namespace(&policy);
+    let name = custom_name(&policy).unwrap_or(OWN);
     let mounts_it = |pod: &&Value| {
         pod["spec"]["nodeName"] == node
             && pod["status"]["phase"] == "Running"
@@ -135,11 +137,10 @@ pub async fn provide(
     how: Write,
 ) -> ClusterResult<bool> {
     let policy = live_policy(cluster, sections).await?;
-    let (namespace, custom) = (operator_namespace(&policy), custom_name(&policy));
-    let (existing, nodes) = (
-        config_map(cluster, namespace, custom.unwrap_or(OWN)).await?,
-        sections.objects(&Kind::NODE).into_iter().flatten(),
-    );
+    let namespace = operator_namespace(&policy);
+    let custom = custom_name(&policy);
+    let existing = config_map(cluster, namespace, custom.unwrap_or(OWN)).await?;
+    let nodes = sections.objects(&Kind::NODE).into_iter().flatten();
     let labelled: Vec<_> = nodes
         .filter_map(|own| Some((own.name().to_owned(), own["metadata"]["labels"][CONFIG].as_str()?.to_owned())))
         .collect();
@@ -186,8 +187,8 @@ pub async fn provide(
             write(cluster, &old, ("/data/config.yaml", file.into()), how).await?;
         }
         None => {
-            let (metadata, data) =
-                (json!({"name": OWN, "namespace": namespace}), json!({KEY: text(json!({"version": "v1"}))}));
+            let metadata = json!({"name": OWN, "namespace": namespace});
+            let data = json!({KEY: text(json!({"version": "v1"}))});
             cluster
                 .create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}), how)
                 .await?;

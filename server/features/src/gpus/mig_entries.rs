@@ -91,7 +91,8 @@ mod tests {
 
     #[test]
     fn an_entry_keeps_its_meaning_on_every_node_that_names_it() {
-        let (a100, h100) = (balanced("1g.5gb", None), balanced("1g.10gb", None));
+        let a100 = balanced("1g.5gb", None);
+        let h100 = balanced("1g.10gb", None);
         let gather = |configs: [&str; 2], parts: [&Value; 2]| {
             let nodes = [node("a100", configs[0], parts[0].clone()), node("h100", configs[1], parts[1].clone())];
             gather(&Entries::new(), &nodes).map(|entries| entries.get("all-balanced").cloned())

@@ -31,7 +31,8 @@ pub(super) async fn begin_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
             return Ok(());
         }
     }
-    let (index, delivery) = (pending[0], pass.change.items[pending[0]].delivery);
+    let index = pending[0];
+    let delivery = pass.change.items[pending[0]].delivery;
     match recheck(pass, &pending, &pass.context.instance.inventory()) {
         Err(why) => pass.set(index, ItemState::Failed, why).await,
         Ok(_) if delivery == Delivery::Export => pass.change.items[index].state = ItemState::AwaitingGit,
@@ -46,7 +47,8 @@ pub(super) async fn begin_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
 /// Whether the first of these steps may go ahead, and who then waits for a swap. A node is cut only if all the later
 /// steps work out too; a swap does not wait for them, since its pods may be down.
 pub(super) fn recheck(pass: &Pass<'_>, steps: &[usize], inventory: &Inventory) -> Result<BTreeSet<WorkloadId>, String> {
-    let (item, is_undo) = (&pass.change.items[steps[0]], pass.change.summary.undoes.is_some());
+    let item = &pass.change.items[steps[0]];
+    let is_undo = pass.change.summary.undoes.is_some();
     let mut fresh: Vec<_> =
         steps.iter().map(|&own| Item { checks: Vec::new(), ..pass.change.items[own].clone() }).collect();
     let waiting = tokio::task::block_in_place(|| rehearse(&pass.context.instance, inventory, &mut fresh, is_undo));

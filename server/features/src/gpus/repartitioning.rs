@@ -31,7 +31,8 @@ pub(super) fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> Fiel
 /// The change that guards a node, and the edits that lift its guards.
 pub fn unguarding(node: &Value) -> Option<(u64, Vec<FieldEdit>)> {
     let mut words = node["metadata"]["annotations"][GUARDED_BY].text().split_whitespace();
-    let (change, own) = (words.next()?.parse().ok()?, words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]));
+    let change = words.next()?.parse().ok()?;
+    let own = words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]);
     Some((change, own.map(|name| edit(node, &["metadata", "annotations", name], Value::Null)).collect()))
 }
 
@@ -97,7 +98,9 @@ pub(super) async fn edit_node(pass: &Pass<'_>, node: &Value, fields: Vec<FieldEd
 
 fn enter(pass: &mut Pass<'_>, index: usize, stage: RepartitionStage, note: String) {
     let item = &mut pass.change.items[index];
-    (item.trail.stage, item.trail.progressed_at, item.note) = (Some(stage), Some(pass.context.clock().moment()), note);
+    item.trail.stage = Some(stage);
+    item.trail.progressed_at = Some(pass.context.clock().moment());
+    item.note = note;
 }
 
 fn is_late(pass: &Pass<'_>, index: usize) -> bool {
@@ -107,7 +110,8 @@ fn is_late(pass: &Pass<'_>, index: usize) -> bool {
 
 /// Writes the entry, cordons the node, and keeps autoscalers from removing it.
 async fn close(pass: &mut Pass<'_>, index: usize, node: &Value, layouts: [&NodeLayout; 2]) -> Result<()> {
-    let (cordon, id) = (objects::cordon(pass.change.summary.id), pass.change.summary.id);
+    let cordon = objects::cordon(pass.change.summary.id);
+    let id = pass.change.summary.id;
     if let (false, Operation::Edit { mut fields }) = (objects::is_done(&cordon, Some(node)), cordon.clone()) {
         if pass.change.summary.halted.is_some() || node["spec"]["unschedulable"] == true {
             pass.set(index, ItemState::Failed, "It was stopped, or someone else has cordoned the node.").await;
@@ -165,7 +169,8 @@ pub(super) async fn uncordon(pass: &Pass<'_>, node: &Value) -> Result<()> {
 }
 
 async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]: [&NodeLayout; 2]) -> Result<()> {
-    let (context, name) = (pass.context, node.name());
+    let context = pass.context;
+    let name = node.name();
     pass.is_in_window();
     if pass.change.summary.halted.is_some() {
         return reopen(pass, index, node, ItemState::Skipped, "It was stopped.").await;
@@ -260,7 +265,8 @@ async fn await_repartition(
     node: &Value,
     [before, after]: [&NodeLayout; 2],
 ) -> Result<()> {
-    let (config, state) = (node["metadata"]["labels"][CONFIG].text(), node["metadata"]["labels"][STATE].text());
+    let config = node["metadata"]["labels"][CONFIG].text();
+    let state = node["metadata"]["labels"][STATE].text();
     if config == before.config && pass.change.items[index].trail.generation == 0 {
         // The label was never written, and the node may have changed since it was found empty.
         enter(pass, index, RepartitionStage::Evicting, String::new());
@@ -297,7 +303,8 @@ async fn await_restoration(
     node: &Value,
     [before, after]: [&NodeLayout; 2],
 ) -> Result<()> {
-    let (labels, why) = (&node["metadata"]["labels"], pass.change.items[index].note.clone());
+    let labels = &node["metadata"]["labels"];
+    let why = pass.change.items[index].note.clone();
     if labels[CONFIG] == after.config {
         relabel(pass, node, before).await?;
     } else if labels[CONFIG] == before.config && is_reached(node, before) {

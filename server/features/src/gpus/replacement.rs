@@ -24,7 +24,8 @@ pub fn review(slice: &Slice, hosts: &[&Node], pools: &[Value], overlays: &Cluste
 }
 
 fn judge(slice: &Slice, node: &Node, pool: &Value, overlays: &ClusterResult<Vec<Value>>) -> (Outcome, String) {
-    let (name, template) = (pool.name(), &pool["spec"]["template"]);
+    let name = pool.name();
+    let template = &pool["spec"]["template"];
     let stranded = "Karpenter could never replace the node of such a pod";
     match (slice, overlays) {
         (Slice::Product(product), _) => {

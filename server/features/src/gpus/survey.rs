@@ -47,8 +47,8 @@ pub struct Survey {
 fn declared(sections: &Sections, workload: &Workload, name: &str) -> Result<Option<f64>, String> {
     let kind = Kind { api_version: workload.api_version.clone().into(), kind: workload.id.kind.clone().into() };
     let address = Address { kind, namespace: workload.id.namespace.clone(), name: workload.id.name.clone() };
-    let (object, path) =
-        (sections.object(&address).unwrap_or_default(), workload.template.as_ref().map_or(&[][..], |own| own.path));
+    let object = sections.object(&address).unwrap_or_default();
+    let path = workload.template.as_ref().map_or(&[][..], |own| own.path);
     let template: Vec<_> = path[..path.len().saturating_sub(1)].iter().map(|&own| own.into()).collect();
     let text =
         [&object, field(&object, &template)].into_iter().find_map(|own| own["metadata"]["annotations"][name].as_str());
@@ -59,8 +59,10 @@ fn declared(sections: &Sections, workload: &Workload, name: &str) -> Result<Opti
 
 impl Survey {
     pub async fn new(instance: &Instance, results: Arc<Results>, basis: Basis, options: &GpuOptions) -> Result<Self> {
-        let (sections, inventory) = (instance.cache.read().clone(), results.inventory.clone());
-        let (slicer, allocations) = (slicers::installed(&sections), slicers::allocations(&sections));
+        let sections = instance.cache.read().clone();
+        let inventory = results.inventory.clone();
+        let slicer = slicers::installed(&sections);
+        let allocations = slicers::allocations(&sections);
         let mut survey = Self { results, basis, boards: BTreeMap::new(), sized: Vec::new(), slicer };
         let mut holders = BTreeMap::<&str, Vec<(&Workload, &Pod)>>::new();
         for workload in inventory.workloads.values() {
@@ -109,9 +111,11 @@ impl Survey {
     }
 
     fn obstacle(&self, workload: &Workload, homes: &[(&String, &Hardware)], usage: &Usage) -> Option<String> {
-        let (horizon, shape) = (self.results.horizon(&workload.id.namespace), workload.shape()?);
+        let horizon = self.results.horizon(&workload.id.namespace);
+        let shape = workload.shape()?;
         let slots: Vec<_> = usage.points(MEMORY).map(|own| own.0).collect();
-        let (observed, runs) = (slots.len() as i64 * SLOT_SECONDS, slots.chunk_by(|a, b| b - a == 1).count());
+        let observed = slots.len() as i64 * SLOT_SECONDS;
+        let runs = slots.chunk_by(|a, b| b - a == 1).count();
         let largest = CARDS.iter().map(|card| f64::from(card.nominal_gb) * GIB).reduce(f64::max);
         let Some((_, first)) = homes.first() else { return Some("No node that Plimsoll sees offers its GPU.".into()) };
         Some(match () {
@@ -158,8 +162,8 @@ impl Survey {
         sections: &Sections,
         options: &GpuOptions,
     ) -> Sized {
-        let (homes, window) =
-            (self.homes(workload, claim), self.results.horizon(&workload.id.namespace).window(self.basis.term));
+        let homes = self.homes(workload, claim);
+        let window = self.results.horizon(&workload.id.namespace).window(self.basis.term);
         let hardware = homes.first().map(|own| own.1);
         let held = hardware.map_or(claim.profile(), |own| own.granted(claim));
         let current = hardware.and_then(|own| own.card?.shape_named(held?)).unwrap_or(WHOLE);

@@ -109,7 +109,8 @@ impl Gpus for GpuService {
                     Some((term, box_stats(usage.get(&own.row.container)?.within(column, &horizon.window(term)))?))
                 };
                 let level = |name, shape: Option<usize>, colour| {
-                    let (whole, profile) = (profiles.last()?, profiles.get(shape?).or(profiles.last())?);
+                    let whole = profiles.last()?;
+                    let profile = profiles.get(shape?).or(profiles.last())?;
                     let value = if column == MEMORY {
                         profile.usable_gib? * GIB
                     } else {
@@ -139,7 +140,8 @@ impl Gpus for GpuService {
 
     async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<GpuPlan> {
         input::require_everywhere(caller, Role::Viewer)?;
-        let (instance, survey) = (&self.instance, self.planner.survey(query.basis()).await?);
+        let instance = &self.instance;
+        let survey = self.planner.survey(query.basis()).await?;
         let unknown = why_no_plan(instance, &survey.results.inventory);
         let groups = if unknown.is_none() { tokio::task::block_in_place(|| survey.groups()) } else { Vec::new() };
         let has_no_strategy = survey

@@ -56,9 +56,11 @@ pub(super) async fn review_shutdowns(
     if change.action() == Action::Wake {
         return Ok(vec![None; change.items.len()]);
     }
-    let (store, sections, now) =
-        (&context.instance.store, context.instance.cache.read().clone(), context.instance.now());
-    let (settings, board) = (store.get::<IdleSettings>("").await?.unwrap_or_default(), Switchboard::new(&sections));
+    let store = &context.instance.store;
+    let sections = context.instance.cache.read().clone();
+    let now = context.instance.now();
+    let settings = store.get::<IdleSettings>("").await?.unwrap_or_default();
+    let board = Switchboard::new(&sections);
     let proposed_at = if context.instance.is_live() { clock::seconds(&change.summary.created_at) } else { now };
     let mut reviews = Vec::new();
     for item in &mut change.items {
@@ -67,12 +69,11 @@ pub(super) async fn review_shutdowns(
             continue;
         };
         let (entry, _) = Entry::current(store, results, &item.workload).await?;
-        let (quiet, horizon) = (entry.quiet(&settings, now), results.horizon(&item.workload.namespace));
+        let quiet = entry.quiet(&settings, now);
+        let horizon = results.horizon(&item.workload.namespace);
         let too_soon = quiet.as_ref().and_then(|own| why_too_soon(own, &horizon, proposed_at));
-        let (object, pods) = (
-            sections.object(&address_of(workload)).unwrap_or_default(),
-            workload.active_pods().filter(|_| !workload.runs_to_completion()).collect::<Vec<_>>(),
-        );
+        let object = sections.object(&address_of(workload)).unwrap_or_default();
+        let pods = workload.active_pods().filter(|_| !workload.runs_to_completion()).collect::<Vec<_>>();
         let (outcome, message) = match (board.obstacle(workload, &settings), quiet) {
             (Some(why), _) => (Block, why),
             _ if object.is_null() => (Block, "It cannot be read.".into()),

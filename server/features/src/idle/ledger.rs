@@ -167,7 +167,8 @@ impl Ledger {
         let due: Vec<_> =
             results.assessments.keys().filter_map(standing).filter(is_due).map(|own| own.id.clone()).collect();
         let read = |id: WorkloadId| {
-            let (store, results) = (store.clone(), results.clone());
+            let store = store.clone();
+            let results = results.clone();
             tokio::spawn(async move { Entry::current(&store, &results, &id).await })
         };
         for ids in due.chunks(WRITTEN_AT_ONCE) {

@@ -63,17 +63,21 @@ impl IdleService {
             .filter(|own| *own >= 0.0)
             .ok_or_else(|| AppError::Invalid("The days must be 0 or more.".into()))?
             .max(1.0);
-        let (instance, settings, prices) = (&self.instance, self.settings().await?, self.pricing.prices());
-        let (mut ledger, results) = (self.ledger.lock().await, instance.results()?);
+        let instance = &self.instance;
+        let settings = self.settings().await?;
+        let prices = self.pricing.prices();
+        let mut ledger = self.ledger.lock().await;
+        let results = instance.results()?;
         ledger.refresh(&instance.store, &results, instance.clock.now()).await.map_err(internal)?;
-        let (board, now) = (Switchboard::new(&instance.cache.read()), instance.now());
+        let board = Switchboard::new(&instance.cache.read());
+        let now = instance.now();
         let shown = ledger.entries.iter();
         let shown: Vec<_> =
             shown.filter(|(id, _)| is_in(namespace, id) && caller.can(Role::Viewer, &id.namespace)).collect();
         let row = |&(id, entry): &(&WorkloadId, &Entry)| {
             let quiet = entry.quiet(&settings, now).filter(|own| days(own) >= least)?;
-            let (workload, row) =
-                (results.inventory.workloads.get(id)?, &results.assessments.get(id)?.rows[&Basis::default()]);
+            let workload = results.inventory.workloads.get(id)?;
+            let row = &results.assessments.get(id)?.rows[&Basis::default()];
             Some(IdleRow {
                 id: workload.id.clone(),
                 idle_since: clock::moment(slot_start(quiet.slots.start)),
@@ -114,9 +118,10 @@ impl IdleService {
 #[async_trait]
 impl Idleness for IdleService {
     async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList> {
-        let ((rows, unmeasured), settings) =
-            (self.rows(caller, &query.namespace, query.min_days).await?, self.settings().await?);
-        let (results, sections) = (self.instance.results()?, self.instance.cache.read().clone());
+        let (rows, unmeasured) = self.rows(caller, &query.namespace, query.min_days).await?;
+        let settings = self.settings().await?;
+        let results = self.instance.results()?;
+        let sections = self.instance.cache.read().clone();
         let board = Switchboard::new(&sections);
         let resting = results.inventory.workloads.values().filter(|own| {
             !is_standing(own) && is_in(&query.namespace, &own.id) && caller.can(Role::Viewer, &own.id.namespace)
@@ -150,8 +155,9 @@ impl Idleness for IdleService {
         }
         let workloads = workloads.unwrap_or_default();
         workloads.iter().try_for_each(|id| input::require(caller, Role::Proposer, &id.namespace))?;
-        let ((rows, _), settings, results) =
-            (self.rows(caller, &namespace, min_days).await?, self.settings().await?, self.instance.results()?);
+        let (rows, _) = self.rows(caller, &namespace, min_days).await?;
+        let settings = self.settings().await?;
+        let results = self.instance.results()?;
         let mut kept: BTreeMap<_, _> =
             rows.iter().filter_map(|own| Some((own.id.clone(), own.kept_because.clone()?))).collect();
         let mut ids: Vec<_> = rows
@@ -175,7 +181,8 @@ impl Idleness for IdleService {
         let mut left_out: Vec<_> = busy
             .map(|workload| LeftOut { workload, reason: "It is not known to have been idle that long.".into() })
             .collect();
-        let (board, mut items) = (Switchboard::new(&self.instance.cache.read()), Vec::new());
+        let board = Switchboard::new(&self.instance.cache.read());
+        let mut items = Vec::new();
         for id in ids {
             let Some(workload) = results.inventory.workloads.get(&id) else { continue };
             let item = match board.obstacle(workload, &settings).or(kept.remove(&id)) {
@@ -199,7 +206,8 @@ impl Idleness for IdleService {
 
     async fn wake(&self, caller: &Caller, id: &WorkloadId) -> AppResult<u64> {
         input::require(caller, Role::Proposer, &id.namespace)?;
-        let (results, board) = (self.instance.results()?, Switchboard::new(&self.instance.cache.read()));
+        let results = self.instance.results()?;
+        let board = Switchboard::new(&self.instance.cache.read());
         let workload =
             results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
         let item = self
@@ -222,7 +230,8 @@ impl Idleness for IdleService {
             return Err(AppError::Invalid(format!("The {name} threshold must be from 0 to {most}.")));
         }
         settings.protected_namespaces = input::patterns(&settings.protected_namespaces)?;
-        let (instance, describe) = (&self.instance, |own: &IdleSettings| serde_json::json!(own).to_string());
+        let instance = &self.instance;
+        let describe = |own: &IdleSettings| serde_json::json!(own).to_string();
         let entry = AuditEntry {
             before: describe(&self.settings().await?),
             after: describe(&settings),

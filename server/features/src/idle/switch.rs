@@ -46,7 +46,8 @@ impl Switchboard {
 
     /// An ordinary HPA is no obstacle: it rests while its target is at nought.
     pub fn obstacle(&self, workload: &Workload, settings: &IdleSettings) -> Option<String> {
-        let (id, switch) = (&workload.id, self.address(workload));
+        let id = &workload.id;
+        let switch = self.address(workload);
         let hpa = self.autoscalers.iter().find(|own| {
             own.namespace() == id.namespace
                 && is_aimed_at(&own["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)

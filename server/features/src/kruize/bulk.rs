@@ -97,7 +97,8 @@ pub async fn start(State(api): Api, Extension(caller): Extension<Caller>, body: 
         webhook,
         ..BulkRequest::default()
     };
-    let (results, filter) = (api.instance.results()?, Filter::new(&request)?);
+    let results = api.instance.results()?;
+    let filter = Filter::new(&request)?;
     let workloads = results
         .inventory
         .workloads
@@ -158,8 +159,8 @@ async fn progress(records: &KruizeRecords, job: &Job, item: &JobItem, with_answe
         && let Some(experiment) =
             records.instance.store.get::<Experiment>(&item.experiment).await?.filter(|own| own.subject == item.workload)
     {
-        let (registration, points) =
-            (records.registration(&experiment).await?, records.stored_points(&experiment, None, true).await?);
+        let registration = records.registration(&experiment).await?;
+        let points = records.stored_points(&experiment, None, true).await?;
         let mut object = document::object(&experiment, &registration);
         object["containers"] = document::members(records, &experiment, &registration, &[]).into_values().collect();
         let created = if item.result == Enrolment::Exists {
@@ -176,7 +177,8 @@ async fn progress(records: &KruizeRecords, job: &Job, item: &JobItem, with_answe
 }
 
 pub async fn status(State(api): Api, Extension(caller): Extension<Caller>, parameters: Parameters) -> Reply {
-    let (id, unknown) = (parameters.required("job_id")?, || Status(404, "Job not found".into()));
+    let id = parameters.required("job_id")?;
+    let unknown = || Status(404, "Job not found".into());
     let job = api
         .experiments
         .visible_job(&caller, id)
@@ -190,7 +192,8 @@ pub async fn status(State(api): Api, Extension(caller): Extension<Caller>, param
     let mut body = json!({});
     for wanted in parameters.get("include").unwrap_or("summary").split(',') {
         let mut parts = wanted.trim().split('|');
-        let (section, fields) = (parts.next().unwrap_or_default(), parts.collect::<Vec<_>>());
+        let section = parts.next().unwrap_or_default();
+        let fields = parts.collect::<Vec<_>>();
         let narrowed = |mut value: Value| {
             value
                 .as_object_mut()
@@ -214,7 +217,8 @@ pub async fn status(State(api): Api, Extension(caller): Extension<Caller>, param
                 )
             }
             "experiments" => {
-                let (mut all, part) = (json!({}), parameters.get("experiment_name").unwrap_or_default());
+                let mut all = json!({});
+                let part = parameters.get("experiment_name").unwrap_or_default();
                 for item in api.experiments.job_items(&job).await?.iter().filter(|item| item.experiment.contains(part))
                 {
                     all[&item.experiment] = narrowed(
@@ -253,7 +257,8 @@ impl Adapter for KruizeRecords {
     /// The job as Kruize's webhook spells it, if it is one of Kruize's.
     async fn webhook_body(&self, job: &Job, items: &[JobItem]) -> AppResult<Option<Value>> {
         let Some(origin) = self.instance.store.get::<Origin>(&job.id).await.map_err(internal)? else { return Ok(None) };
-        let (mut summary, mut experiments) = (summary(job, &origin), json!({}));
+        let mut summary = summary(job, &origin);
+        let mut experiments = json!({});
         for (public, private) in [("job_id", "jobID"), ("job_start_time", "startTime"), ("job_end_time", "endTime")] {
             summary[private] = summary[public].take();
         }

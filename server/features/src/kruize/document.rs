@@ -59,7 +59,8 @@ fn resources(point: &Point, values: Four) -> Value {
 
 fn engine(point: &Point, engine: &EngineAnswer) -> (&'static str, Value) {
     let mut body = json!({"pods_count": engine.pods, "confidence_level": 0.0});
-    (body["config"], body["variation"]) = (resources(point, engine.config), resources(point, engine.variation));
+    body["config"] = resources(point, engine.config);
+    body["variation"] = resources(point, engine.variation);
     body["notifications"] = notices(engine.notices.iter().copied());
     if let Some(profile) = &engine.mig {
         body["config"]["limits"][format!("nvidia.com/mig-{profile}")] = json!({"amount": 1.0, "format": "cores"});
@@ -156,12 +157,14 @@ pub fn document(
         member["recommendations"] = recommendations(points, &subject);
         member
     });
-    let (mut object, mut members) = (object(experiment, registration), members.collect::<Vec<_>>());
+    let mut object = object(experiment, registration);
+    let mut members = members.collect::<Vec<_>>();
     if experiment.is_of_namespace() {
         object["namespaces"] = members.remove(0);
     }
     object["containers"] = members.into();
-    let (name, cluster) = (&experiment.name, &registration.cluster_name);
+    let name = &experiment.name;
+    let cluster = &registration.cluster_name;
     let mut document = without_nulls(
         json!({"version": "v2.0", "experiment_name": name, "cluster_name": cluster, "experiment_type": experiment_type(experiment)}),
     );

@@ -111,11 +111,9 @@ pub async fn list(
     body: Bytes,
 ) -> Reply<impl IntoResponse> {
     parameters.only(&["experiment_name", "results", "recommendations", "latest", "rm"])?;
-    let (with_results, with_advice, latest) = (
-        parameters.flag("results", false)?,
-        parameters.flag("recommendations", false)?,
-        parameters.flag("latest", true)?,
-    );
+    let with_results = parameters.flag("results", false)?;
+    let with_advice = parameters.flag("recommendations", false)?;
+    let latest = parameters.flag("latest", true)?;
     let filter: Value = if body.is_empty() { Value::Null } else { read(&body)? };
     let mut listed = Vec::new();
     for experiment in api.listed(&caller, &parameters).await? {
@@ -166,7 +164,8 @@ pub fn described(experiment: &Experiment, registration: &Registration, object: V
     let is_remote = experiment.source == UsageSource::Pushed;
     let [created, updated] =
         [&experiment.created_at, &experiment.updated_at].map(|moment| time_text(clock::seconds(moment) * 1000));
-    let (terms, models) = (&registration.terms, &registration.profiles);
+    let terms = &registration.terms;
+    let models = &registration.profiles;
     let (terms, models) = if experiment.mode == Mode::Monitor {
         (json!(terms), json!(models))
     } else {

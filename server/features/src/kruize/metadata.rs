@@ -46,7 +46,8 @@ pub fn tree<'a>(datasource: &str, containers: impl Iterator<Item = (&'a Workload
             let is_taken = namespace["workloads"][&id.name].get("workload_type").is_some_and(|other| *other != kind);
             let workload =
                 &mut namespace["workloads"][if is_taken { format!("{}({kind})", id.name) } else { id.name.clone() }];
-            (workload["workload_name"], workload["workload_type"]) = (json!(id.name), json!(kind));
+            workload["workload_name"] = json!(id.name);
+            workload["workload_type"] = json!(kind);
             workload["containers"][container] = json!({"container_name": container, "container_image_name": ""});
         }
     }
@@ -91,13 +92,15 @@ pub async fn delete(api: Api, Extension(caller): Extension<Caller>, body: Bytes)
 
 pub async fn list(State(api): Api, Extension(caller): Extension<Caller>, parameters: Parameters) -> Reply {
     parameters.only(&["datasource", "cluster_name", "namespace", "verbose"])?;
-    let (name, cluster, namespace) =
-        (parameters.required("datasource")?, parameters.get("cluster_name"), parameters.get("namespace"));
+    let name = parameters.required("datasource")?;
+    let cluster = parameters.get("cluster_name");
+    let namespace = parameters.get("namespace");
     api.options.require_datasource(name)?;
     if cluster.is_some_and(|cluster| cluster != CLUSTER) || api.instance.store.get::<Forgotten>(name).await?.is_some() {
         return refuse("There is no metadata for that datasource and cluster.");
     }
-    let (results, namespace) = (api.instance.results()?, namespace.filter(|_| cluster.is_some()));
+    let results = api.instance.results()?;
+    let namespace = namespace.filter(|_| cluster.is_some());
     let is_shown = |own: &str| caller.can(Role::Viewer, own) && namespace.is_none_or(|wanted| wanted == own);
     let mut workloads = results.inventory.workloads.values().filter(|own| is_shown(&own.id.namespace)).peekable();
     if namespace.is_some() && workloads.peek().is_none() {

@@ -66,9 +66,11 @@ impl ProfileKind {
             }
             Self::Performance | Self::Layer => return None,
         };
-        (body["apiVersion"], body["kind"], body["metadata"]) =
-            (json!("recommender.com/v1"), json!(kind), json!({"name": name}));
-        (body["profile_version"], body["k8s_type"]) = (json!(1.0), json!("kubernetes"));
+        body["apiVersion"] = json!("recommender.com/v1");
+        body["kind"] = json!(kind);
+        body["metadata"] = json!({"name": name});
+        body["profile_version"] = json!(1.0);
+        body["k8s_type"] = json!("kubernetes");
         Some(StoredProfile { profile_kind: self, name: name.into(), body: Some(body) })
     }
 
@@ -230,8 +232,8 @@ pub async fn delete(
 
 pub async fn list(profile_kind: ProfileKind, State(api): Api, parameters: Parameters) -> Reply {
     parameters.only(&["name", "verbose"])?;
-    let (all, is_brief) =
-        (all(&api, profile_kind).await?, matches!(profile_kind, ProfileKind::Metric | ProfileKind::Metadata));
+    let all = all(&api, profile_kind).await?;
+    let is_brief = matches!(profile_kind, ProfileKind::Metric | ProfileKind::Metadata);
     let listed = match parameters.get("name") {
         Some(name) => vec![require(&api, profile_kind, name).await?],
         None if is_brief && all.is_empty() => return refuse(format!("No {} found!", profile_kind.noun())),

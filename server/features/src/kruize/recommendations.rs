@@ -74,11 +74,13 @@ impl KruizeRecords {
         registration: &Registration,
         end: Option<i64>,
     ) -> Reply<Vec<Point>> {
-        let (results, id) = (self.instance.results()?, &experiment.subject);
+        let results = self.instance.results()?;
+        let id = &experiment.subject;
         let collected = results.horizon(&id.namespace).window(Term::Long).end;
         let slots = days_before(end.map_or(collected, |end| (end / 1000 / SLOT_SECONDS).min(collected)), 15);
         let length = (registration.interval_length() as usize).div_ceil(SLOT_SECONDS as usize * 1000);
-        let (mut parts, mut points) = (Vec::new(), Vec::new());
+        let mut parts = Vec::new();
+        let mut points = Vec::new();
         let workloads = results
             .inventory
             .workloads
@@ -119,9 +121,11 @@ pub async fn update(State(api): Api, Extension(caller): Extension<Caller>, param
 
 /// Either route serves either kind of experiment.
 pub async fn generate(State(api): Api, Extension(caller): Extension<Caller>, parameters: Parameters) -> Reply {
-    let (name, end) = (parameters.required("experiment_name")?, parameters.time("interval_end_time")?);
+    let name = parameters.required("experiment_name")?;
+    let end = parameters.time("interval_end_time")?;
     let experiment = api.experiments.load(&caller, name, Role::Proposer).await?.value;
-    let (store, registration) = (&api.instance.store, api.records.registration(&experiment).await?);
+    let store = &api.instance.store;
+    let registration = api.records.registration(&experiment).await?;
     let points = if experiment.source == UsageSource::Collected {
         api.records.generate(&experiment, &registration, end).await?
     } else {
@@ -141,7 +145,8 @@ pub async fn generate(State(api): Api, Extension(caller): Extension<Caller>, par
 }
 
 pub async fn list(State(api): Api, Extension(caller): Extension<Caller>, parameters: Parameters) -> Reply {
-    let (end, latest) = (parameters.time("monitoring_end_time")?, parameters.flag("latest", true)?);
+    let end = parameters.time("monitoring_end_time")?;
+    let latest = parameters.flag("latest", true)?;
     let mut experiments = api.listed(&caller, &parameters).await?;
     if let Some(id) = parameters.get("job_id") {
         let names: BTreeSet<_> = api

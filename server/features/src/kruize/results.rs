@@ -127,8 +127,8 @@ impl Measured {
         if [min, max, avg, sum].iter().flatten().any(|value| !(0.0..1e30).contains(value)) {
             return refuse(format!("A value of {name} is negative or not a number."));
         }
-        let (unit, is_gpu) =
-            (format.clone().unwrap_or_default(), (Metric::GpuCore..=Metric::GpuFrameBuffer).contains(&metric));
+        let unit = format.clone().unwrap_or_default();
+        let is_gpu = (Metric::GpuCore..=Metric::GpuFrameBuffer).contains(&metric);
         let is_listed = unit == "percentage"
             || [Metric::CpuUsage, Metric::MemoryUsage].iter().any(|kind| kind.scale(&unit).is_some());
         let fits = if is_gpu { is_listed } else { metric.scale(&unit).is_some() && unit.len() < 20 };
@@ -187,7 +187,8 @@ impl Recipient {
     }
 
     fn interval(&mut self, api: &KruizeApi, record: &Record) -> Reply<Interval> {
-        let (id, registered) = (&self.experiment.subject, &self.registration);
+        let id = &self.experiment.subject;
+        let registered = &self.registration;
         if record.version != registered.version {
             return refuse(format!(
                 "Version number mismatch found. Expected: {}",
@@ -196,7 +197,8 @@ impl Recipient {
         }
         let [start, end] = [&record.interval_start_time, &record.interval_end_time]
             .map(|text| time(text.as_deref().unwrap_or_default()));
-        let (start, end) = (start?, end?);
+        let start = start?;
+        let end = end?;
         match end - start {
             ..=0 => return refuse("The Start time should precede the End time!"),
             length if (length - registered.interval_length()).abs() > TOLERANCE => {
@@ -285,9 +287,11 @@ pub async fn update(State(api): Api, Extension(caller): Extension<Caller>, body:
     }
     let names =
         Vec::from_iter(records.iter().filter_map(|record| record.experiment_name.as_deref()).collect::<BTreeSet<_>>());
-    let (experiments, mut registrations) =
-        (api.instance.store.some(&names).await?, api.instance.store.some(&names).await?);
-    let (mut recipients, mut profiles, mut failures) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+    let experiments = api.instance.store.some(&names).await?;
+    let mut registrations = api.instance.store.some(&names).await?;
+    let mut recipients = BTreeMap::new();
+    let mut profiles = BTreeMap::new();
+    let mut failures = BTreeMap::new();
     for (index, record) in records.iter().enumerate() {
         let name = record.experiment_name.as_deref().unwrap_or_default();
         let accepted = async {
@@ -304,7 +308,8 @@ pub async fn update(State(api): Api, Extension(caller): Extension<Caller>, body:
         }
     }
 
-    let (mut batches, mut indexes) = (Vec::new(), Vec::new());
+    let mut batches = Vec::new();
+    let mut indexes = Vec::new();
     for recipient in recipients.into_values().filter(|own| !own.accepted.is_empty()) {
         if recipient.has_new_containers {
             api.instance.store.commit(Batch::default().put(&recipient.registration)).await?;
@@ -347,8 +352,9 @@ pub fn listed(intervals: &[Interval], subject: &str) -> Value {
     let result = |interval: &Interval| {
         let metrics: Value =
             interval.measures.iter().filter(|(series, _)| series.subject == subject).filter_map(metric).collect();
-        let (start, end, minutes) =
-            (time_text(interval.start), time_text(interval.end), (interval.end - interval.start) as f64 / 60_000.0);
+        let start = time_text(interval.start);
+        let end = time_text(interval.end);
+        let minutes = (interval.end - interval.start) as f64 / 60_000.0;
         (
             end.clone(),
             json!({"metrics": metrics, "interval_start_time": start, "interval_end_time": end, "duration_in_minutes": minutes}),

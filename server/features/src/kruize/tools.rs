@@ -41,7 +41,8 @@ pub async fn answer(api: &KruizeApi, caller: &Caller, question: &Question) -> Ap
     let failed = |Status(_, message)| AppError::Failed(message);
     let mut rows = Vec::new();
     for experiment in api.listed(caller, &Parameters::default()).await.map_err(failed)? {
-        let (registration, id) = (api.records.registration(&experiment).await.map_err(failed)?, &experiment.subject);
+        let registration = api.records.registration(&experiment).await.map_err(failed)?;
+        let id = &experiment.subject;
         let kind = document::experiment_type(&experiment);
         if matches!(question, Question::Experiments) {
             rows.push(json!({

@@ -25,7 +25,8 @@ fn facts<const N: usize>(values: [(&str, String); N]) -> Vec<Fact> {
 }
 
 fn node_pool(pool: Value) -> NodePoolStatus {
-    let (limits, mut used) = (counts(&pool["spec"]["limits"]), counts(&pool["status"]["resources"]));
+    let limits = counts(&pool["spec"]["limits"]);
+    let mut used = counts(&pool["status"]["resources"]);
     used.extend(pool["status"]["nodes"].as_f64().map(|nodes| ("nodes".into(), nodes)));
     let names: std::collections::BTreeSet<_> = limits.keys().map(String::as_str).chain(["cpu", "memory"]).collect();
     let allowance =
@@ -78,8 +79,8 @@ fn events(sections: &Sections) -> Vec<Vec<String>> {
     let mut events: Vec<_> = sections.objects(&Kind::EVENT).into_iter().flatten().filter(is_about_disruption).collect();
     events.sort_by_key(|event| std::cmp::Reverse(event["lastTimestamp"].time()));
     let row = |event: &Value| {
-        let (about, time) =
-            (&event["involvedObject"], event["lastTimestamp"].time().map_or("–".into(), clock::describe));
+        let about = &event["involvedObject"];
+        let time = event["lastTimestamp"].time().map_or("–".into(), clock::describe);
         vec![
             time,
             format!("{} {}", about["kind"].text(), about["name"].text()),
@@ -91,7 +92,8 @@ fn events(sections: &Sections) -> Vec<Vec<String>> {
 }
 
 fn node_group(group: &Value) -> Vec<String> {
-    let (health, backoff) = (&group["health"], group["scaleUp"]["backoffInfo"]["errorMessage"].text());
+    let health = &group["health"];
+    let backoff = group["scaleUp"]["backoffInfo"]["errorMessage"].text();
     let [target, least, most] =
         ["cloudProviderTarget", "minSize", "maxSize"].map(|name| health[name].count().unwrap_or(0));
     vec![

@@ -62,7 +62,8 @@ impl CatalogueSource {
     }
 
     pub fn page(&self, query: &NodeQuery) -> CataloguePage {
-        let (catalogue, search) = (self.current(), query.q.trim().to_lowercase());
+        let catalogue = self.current();
+        let search = query.q.trim().to_lowercase();
         let types: Vec<_> =
             catalogue.types().iter().filter(|own| own.name.contains(&search) || own.region == search).collect();
         CataloguePage {
@@ -80,8 +81,8 @@ impl CatalogueSource {
         }
         let source = format!("the catalogue imported on {}", instance.clock.moment());
         let refusal = |error: anyhow::Error| AppError::Invalid(format!("Nothing was imported: {error:#}."));
-        let (catalogue, mut batch) =
-            (csv.map_or_else(|| Ok(built_in()), |text| read(text, source)).map_err(refusal)?, Batch::default());
+        let catalogue = csv.map_or_else(|| Ok(built_in()), |text| read(text, source)).map_err(refusal)?;
+        let mut batch = Batch::default();
         let entry = audit::entry(&instance.clock, caller, "catalogue.replaced", "instance types");
         batch.audit(AuditEntry { before: self.current().source.clone(), after: catalogue.source.clone(), ..entry });
         let batch = if csv.is_some() { batch.put(&catalogue) } else { batch.delete::<Catalogue>("") };
@@ -134,8 +135,8 @@ impl Columns {
     }
 
     fn instance(&self, sheet: &Sheet, row: &Row) -> Result<InstanceType> {
-        let (name, text) =
-            (row.name(self.name)?.to_lowercase(), |heading| row.text(sheet.column(heading)).to_lowercase());
+        let name = row.name(self.name)?.to_lowercase();
+        let text = |heading| row.text(sheet.column(heading)).to_lowercase();
         let number = |heading| row.number(sheet.column(heading));
         let positive = |column, what| {
             row.number(Some(column))?
@@ -179,7 +180,8 @@ impl Columns {
 
 pub fn read(text: &str, source: String) -> Result<Catalogue> {
     let sheet = Sheet::open(text, &NAMES)?;
-    let (columns, mut types) = (Columns::of(&sheet)?, std::collections::BTreeMap::new());
+    let columns = Columns::of(&sheet)?;
+    let mut types = std::collections::BTreeMap::new();
     for row in sheet.rows() {
         let row = row?;
         let own = columns.instance(&sheet, &row)?;

@@ -76,7 +76,8 @@ impl NodePlanner {
 
 impl Site {
     async fn note_levels(&self) -> Result<()> {
-        let (mut levels, slot) = (Levels::new(), slot_at(self.instance.now()));
+        let mut levels = Levels::new();
+        let slot = slot_at(self.instance.now());
         match self.instance.origin() {
             DataOrigin::Live => note(&mut levels, &self.occupancies(), &(slot..slot + 1), &(slot..slot + 1)),
             DataOrigin::Demo => self.replay(&mut levels, days_before(slot + 1, 7)).await?,
@@ -87,7 +88,8 @@ impl Site {
 
     /// The demo's nodes and pods never changed, so its history follows from its usage.
     async fn replay(&self, levels: &mut Levels, window: Range<Slot>) -> Result<()> {
-        let (inventory, mut usage) = (&self.inventory, BTreeMap::new());
+        let inventory = &self.inventory;
+        let mut usage = BTreeMap::new();
         for id in inventory.workloads.keys() {
             usage.insert(id, self.instance.store.usage(id, &window).await?);
         }
@@ -119,7 +121,8 @@ pub async fn chart(instance: &Instance, subject: &WorkloadId) -> AppResult<Optio
         ("CPU by requests", "requested", Column::CpuMean),
         ("Memory by requests", "requested", Column::MemoryMean),
     ];
-    let (unit, shown) = (Unit("% idle", 0.01), first..window.end);
+    let unit = Unit("% idle", 0.01);
+    let shown = first..window.end;
     let mut chart = time_frame(unit, series.iter().map(|own| own.0).collect());
     for (name, level, column) in series {
         let mut idle = Usage::unknown(shown.clone());

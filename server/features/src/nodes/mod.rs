@@ -82,7 +82,8 @@ impl NodePlanner {
     }
 
     fn site(&self) -> AppResult<Site> {
-        let (results, reserved) = (self.instance.results()?, self.instance.reserved.borrow().clone());
+        let results = self.instance.results()?;
+        let reserved = self.instance.reserved.borrow().clone();
         let mut inventory = results.inventory.clone();
         if !reserved.is_empty() {
             Arc::make_mut(&mut inventory).workloads.extend(reserved.iter().map(|own| (own.id.clone(), own.clone())));

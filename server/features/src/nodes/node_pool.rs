@@ -98,7 +98,8 @@ fn retyped(old: &[Value], types: BTreeSet<&str>, arches: BTreeSet<&str>, adds_sp
 }
 
 fn with_spot(requirement: &Value) -> Value {
-    let (mut edited, mut values) = (requirement.clone(), requirement["values"].read::<Vec<String>>());
+    let mut edited = requirement.clone();
+    let mut values = requirement["values"].read::<Vec<String>>();
     match requirement["operator"].text() {
         "In" if !values.iter().any(|own| own == "spot") => values.push("spot".into()),
         "NotIn" => values.retain(|own| own != "spot"),

@@ -66,9 +66,8 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
             (Block, format!("Karpenter would remove the pool's {all}. Drain them first."))
         }
         Operation::Edit { fields } if !nodes.is_empty() => {
-            let (after, touches) = (objects::edited(live, fields), |setting| {
-                fields.iter().any(|own| own.path == node_pool::path(setting))
-            });
+            let after = objects::edited(live, fields);
+            let touches = |setting| fields.iter().any(|own| own.path == node_pool::path(setting));
             let requirements: Vec<Requirement> = field(&after, &node_pool::path("requirements")).read();
             let unmatched = nodes
                 .iter()

@@ -63,7 +63,8 @@ impl Site {
 
 impl Survey {
     pub(super) fn new(site: Site, basis: Basis) -> AppResult<Self> {
-        let (inventory, catalogue) = (&*site.inventory, &site.catalogue);
+        let inventory = &*site.inventory;
+        let catalogue = &site.catalogue;
         let Some(nodes) = &inventory.nodes else {
             return Err(AppError::Failed(format!(
                 "Nodes cannot be read. {}",
@@ -131,9 +132,10 @@ impl<K: PartialEq + Send + 'static, V: Send + Sync + 'static> Memo<K, V> {
         work_out: fn(Site, &K) -> AppResult<V>,
     ) -> AppResult<Arc<V>> {
         let mut kept = self.0.clone().lock_owned().await;
-        let (reserved, generation) =
-            (planner.instance.reserved.borrow().clone(), planner.instance.results()?.generation);
-        let (catalogue, started) = (planner.catalogue.current(), Instant::now());
+        let reserved = planner.instance.reserved.borrow().clone();
+        let generation = planner.instance.results()?.generation;
+        let catalogue = planner.catalogue.current();
+        let started = Instant::now();
         kept.retain(|own| {
             Arc::ptr_eq(&own.catalogue, &catalogue)
                 && ((own.generation == generation && Arc::ptr_eq(&own.reserved, &reserved)) || own.until > started)

@@ -107,7 +107,8 @@ impl Survey {
     }
 
     fn work_out_notes(&self) -> Vec<String> {
-        let (nodes, catalogue) = (self.site.occupancies(), &self.site.catalogue);
+        let nodes = self.site.occupancies();
+        let catalogue = &self.site.catalogue;
         let typed = || nodes.values().filter_map(|own| Some((own.node.is_spot(), catalogue.type_of(own.node)?)));
         let unmeasured =
             nodes.values().flat_map(|own| &own.residents).filter(|own| own.used.is_none() && !own.is_buffer());
@@ -148,7 +149,8 @@ impl Survey {
     }
 
     pub fn overview(&self, query: &NodeQuery, team_label: &str, prices: &Prices) -> NodeOverview {
-        let ((cluster, pools, rows), search) = (self.capacities(), query.q.to_lowercase());
+        let (cluster, pools, rows) = self.capacities();
+        let search = query.q.to_lowercase();
         let mut rows: Vec<_> = rows.iter().collect();
         rows.retain(|row| {
             let words = || format!("{} {}", row.name, row.instance_type.as_deref().unwrap_or_default()).to_lowercase();
@@ -227,7 +229,9 @@ impl Survey {
     }
 
     pub fn plan_page(&self, query: &NodeQuery) -> AppResult<PlanPage> {
-        let (plan, nodes, mut pinned) = (self.chosen(query.sized)?, &self.capacities().2, BTreeMap::new());
+        let plan = self.chosen(query.sized)?;
+        let nodes = &self.capacities().2;
+        let mut pinned = BTreeMap::new();
         let kinds = plan.blocked.values().flat_map(|pins| pins.iter().map(|pin| pin.kind).collect::<BTreeSet<_>>());
         kinds.for_each(|kind| *pinned.entry(kind).or_default() += 1);
         let mut blocked: Vec<_> = plan.blocked.iter().collect();

@@ -79,7 +79,8 @@ fn mix(answer: &PoolAnswer) -> Vec<MixRow> {
 }
 
 fn rules(pool: &Value) -> NodePool {
-    let (spec, disruption) = (&pool["spec"], &pool["spec"]["disruption"]);
+    let spec = &pool["spec"];
+    let disruption = &pool["spec"]["disruption"];
     // No saving may rest on a requirement that cannot be read.
     let read = |own: &Value| Requirement::deserialize(own).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
     let is_barred = |reason: &str| {
@@ -104,14 +105,18 @@ fn rules(pool: &Value) -> NodePool {
 }
 
 pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
-    let (inventory, catalogue) = (&*site.inventory, &*site.catalogue);
+    let inventory = &*site.inventory;
+    let catalogue = &*site.catalogue;
     why_no_plan(&site.instance, inventory).map_or(Ok(()), |why| Err(AppError::Failed(why)))?;
     let recommended = as_recommended(&site.results.assessments, options.basis());
     let sizing: Sizing = if options.sized { &recommended } else { &as_they_are };
     let existing: Vec<_> = site.instance.cache.read().objects(&Kind::NODE_POOL).into_iter().flatten().collect();
     let allowed: BTreeMap<_, _> = existing.iter().map(|pool| (pool.name().to_owned(), rules(pool))).collect();
-    let (nodes, mut totals) = (site.occupancies(), <[Tally; 3]>::default());
-    let (mut pools, mut node_pools, mut old_groups) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+    let nodes = site.occupancies();
+    let mut totals = <[Tally; 3]>::default();
+    let mut pools = Vec::new();
+    let mut node_pools = BTreeMap::new();
+    let mut old_groups = BTreeMap::new();
 
     for (name, answer) in (Question { inventory, catalogue, options, sizing, node_pools: &allowed }).answer() {
         let (names, today): (Vec<_>, Vec<_>) = nodes

@@ -26,7 +26,8 @@ fn masked(own: Destination) -> Destination {
 
 fn checked(caller: &Caller, own: Destination) -> AppResult<Destination> {
     plimsoll_common::input::require_webhook(&own.url, caller, &[])?;
-    let (name, mut url) = (input::line("name", &own.name, 63)?, input::line("address", &own.url, 2048)?);
+    let name = input::line("name", &own.name, 63)?;
+    let mut url = input::line("address", &own.url, 2048)?;
     if own.channel == Channel::Alertmanager && !url.contains("/api/v2/alerts") {
         url = format!("{}/api/v2/alerts", url.trim_end_matches('/'));
     }
@@ -44,8 +45,8 @@ fn checked(caller: &Caller, own: Destination) -> AppResult<Destination> {
 #[async_trait]
 impl Notifications for NotificationService {
     async fn list(&self, caller: &Caller, query: &NotificationQuery) -> AppResult<Paged<Notification>> {
-        let (all, wanted) =
-            (self.instance.store.all::<Occurrence>().await.map_err(internal)?, query.namespace.trim().to_lowercase());
+        let all = self.instance.store.all::<Occurrence>().await.map_err(internal)?;
+        let wanted = query.namespace.trim().to_lowercase();
         let mut shown: Vec<_> = all
             .into_iter()
             .map(|own| own.notification)
@@ -85,7 +86,8 @@ impl Notifications for NotificationService {
     }
 
     async fn save_destination(&self, caller: &Caller, destination: Destination) -> AppResult<Destination> {
-        let (others, instance) = (self.destinations(caller).await?, &self.instance);
+        let others = self.destinations(caller).await?;
+        let instance = &self.instance;
         let destination = checked(caller, destination)?;
         if others.iter().filter(|own| own.destination.name != destination.name).count() >= MOST_DESTINATIONS {
             return Err(AppError::Invalid(format!("There can be {MOST_DESTINATIONS} destinations.")));
@@ -115,7 +117,8 @@ impl Notifications for NotificationService {
     }
 
     async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()> {
-        let (instance, mut batch) = (&self.instance, Batch::default());
+        let instance = &self.instance;
+        let mut batch = Batch::default();
         if self.destinations(caller).await?.iter().all(|own| own.destination.name != name) {
             return Err(AppError::NotFound(format!("There is no destination {name}.")));
         }

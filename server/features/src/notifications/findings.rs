@@ -59,9 +59,11 @@ fn topic_of(code: NoticeCode) -> Topic {
 
 impl NotificationService {
     fn of_workloads(&self, results: &Results, is_open: IsOpen) -> Vec<Notification> {
-        let (mut found, prices) = (Vec::new(), self.pricing.prices());
+        let mut found = Vec::new();
+        let prices = self.pricing.prices();
         for (id, assessment) in &results.assessments {
-            let (row, path) = (&assessment.rows[&Basis::default()], format!("/workloads/{}", id.key()));
+            let row = &assessment.rows[&Basis::default()];
+            let path = format!("/workloads/{}", id.key());
             for (container, advice) in assessment.on(Basis::default()) {
                 let risks = advice.notices.iter().filter(|own| own.code.is_risk() && own.severity > Info);
                 found.extend(risks.map(|own| {
@@ -74,7 +76,8 @@ impl NotificationService {
                     )
                 }));
             }
-            let (saving, cost) = (prices.per_month(row.totals.freed()), prices.per_month(row.totals.requested));
+            let saving = prices.per_month(row.totals.freed());
+            let cost = prices.per_month(row.totals.requested);
             let level = usize::from(is_open(Topic::OverProvisioned, &id.to_string()));
             if saving >= LEAST_MONTHLY_SAVING[level] && saving >= cost * SPARE_REQUESTS[level] {
                 found.push(about(
@@ -106,7 +109,8 @@ impl NotificationService {
     }
 
     async fn of_records(&self) -> anyhow::Result<Vec<Notification>> {
-        let (instance, mut found) = (&self.instance, Vec::new());
+        let instance = &self.instance;
+        let mut found = Vec::new();
         let mut changes = summaries(&instance.store, &[ChangeState::Proposed], ANY_TIME).await?;
         let last_day = instance.clock.now() - DAY_SECONDS..i64::MAX;
         let recent = summaries(&instance.store, ChangeState::ALL, last_day).await?;
@@ -120,11 +124,9 @@ impl NotificationService {
             } else {
                 is_revert.then_some(Topic::Reverted)
             };
-            let (subject, message, path) = (
-                format!("Change {}", own.id),
-                format!("{}, by {}.", own.title, own.author),
-                format!("/changes/{}", own.id),
-            );
+            let subject = format!("Change {}", own.id);
+            let message = format!("{}, by {}.", own.title, own.author);
+            let path = format!("/changes/{}", own.id);
             found.extend(topic.map(|topic| finding(topic, Warning, own.namespaces, subject, message, path)));
         }
         let held =
@@ -145,7 +147,8 @@ impl NotificationService {
 
     /// And whether the cluster is known, without which nothing about it is resolved.
     pub(super) async fn findings(&self, is_open: IsOpen<'_>) -> AppResult<(Vec<Notification>, bool)> {
-        let (instance, mut found) = (&self.instance, self.of_records().await.map_err(internal)?);
+        let instance = &self.instance;
+        let mut found = self.of_records().await.map_err(internal)?;
         let Ok(results) = instance.results() else { return Ok((found, false)) };
         let is_known = instance.is_inventory_current() && found.iter().all(|own| own.topic != Topic::CollectionFailing);
         found.extend(self.of_workloads(&results, is_open));
@@ -180,10 +183,8 @@ impl NotificationService {
             ));
         }
         for scaler in instance.cache.read().objects(&Kind::SCALER).into_iter().flatten() {
-            let (id, failure) = (
-                WorkloadId::new(scaler.namespace(), "Scaler", scaler.name()),
-                scaler["status"]["failure"]["message"].as_str(),
-            );
+            let id = WorkloadId::new(scaler.namespace(), "Scaler", scaler.name());
+            let failure = scaler["status"]["failure"]["message"].as_str();
             found.extend(
                 failure.map(|message| about(&id, Topic::HookFailed, Warning, message.into(), "/scalers".into())),
             );

@@ -145,7 +145,8 @@ impl NotificationService {
     }
 
     pub async fn notice(&self) -> Result<()> {
-        let (instance, mut unconfirmed) = (&self.instance, self.unconfirmed.lock().await);
+        let instance = &self.instance;
+        let mut unconfirmed = self.unconfirmed.lock().await;
         let key = |own: &Notification| (own.topic, own.subject.clone());
         instance.store.reindex::<Occurrence>().await?;
         let stored = instance.store.in_states::<Occurrence>(&[OPEN], ANY_TIME).await?;
@@ -156,8 +157,9 @@ impl NotificationService {
         // The gravest of a subject's findings stands for them all.
         found.sort_by_key(|own| own.severity);
         let mut found: BTreeMap<_, _> = found.into_iter().map(|own| (key(&own), own)).collect();
-        let (routes, now, mut batch) =
-            (instance.store.all_stored::<Route>().await?, instance.clock.now(), Batch::default());
+        let routes = instance.store.all_stored::<Route>().await?;
+        let now = instance.clock.now();
+        let mut batch = Batch::default();
 
         // One that has grown graver is told again, since a pager may only now take it.
         for (own, new) in open.iter_mut().filter_map(|(key, own)| Some((own, found.get(key)?))) {
@@ -169,16 +171,15 @@ impl NotificationService {
                         batch.put(&Message::new(&route.id, News::Resolved { notification: old.clone() }, now));
                     }
                 }
-                (own.notification.severity, own.notification.message, own.told) =
-                    (new.severity, new.message.clone(), Vec::new());
+                own.notification.severity = new.severity;
+                own.notification.message = new.message.clone();
+                own.told = Vec::new();
                 batch.put(own);
             }
         }
         let may_resolve = |topic| is_known || matches!(topic, Topic::AwaitingReview | Topic::CollectionFailing);
-        let (new, gone) = (
-            found.keys().filter(|own| !open.contains_key(own)),
-            open.keys().filter(|own| !found.contains_key(own) && may_resolve(own.0)),
-        );
+        let new = found.keys().filter(|own| !open.contains_key(own));
+        let gone = open.keys().filter(|own| !found.contains_key(own) && may_resolve(own.0));
         let differing: BTreeSet<_> = new.chain(gone).cloned().collect();
         unconfirmed.0.retain(|own, _| differing.contains(own));
         for own in differing {
@@ -249,7 +250,8 @@ impl NotificationService {
     }
 
     async fn digest(&self, Stored { value: route, revision }: Stored<Route>, open: usize) -> Result<()> {
-        let (reader, instance) = (route.reader(), &self.instance);
+        let reader = route.reader();
+        let instance = &self.instance;
         let overview = self.sources.recommendations.overview(&reader, Basis::default())?;
         let (idle, _) = self.sources.idle.rows(&reader, "", Some(7.0)).await?;
         let request =

@@ -133,14 +133,16 @@ impl NotificationService {
             }
             _ => {
                 let mut body = json!(news);
-                (body["cluster"], body["dashboard_url"]) = (cluster.clone().into(), self.link("").into());
+                body["cluster"] = cluster.clone().into();
+                body["dashboard_url"] = self.link("").into();
                 body
             }
         }
     }
 
     async fn post(&self, destination: &Destination, key: &str, body: Value) -> Result<(), Failure> {
-        let (body, now) = (body.to_string(), self.instance.clock.now().to_string());
+        let body = body.to_string();
+        let now = self.instance.clock.now().to_string();
         let mut request = self
             .client
             .post(&destination.url)
@@ -185,7 +187,9 @@ impl NotificationService {
     }
 
     async fn send_to(&self, route: &Stored<Route>, queue: Vec<Message>) -> Result<()> {
-        let (instance, started, destination) = (&self.instance, Instant::now(), &route.value.destination);
+        let instance = &self.instance;
+        let started = Instant::now();
+        let destination = &route.value.destination;
         for (index, mut message) in queue.into_iter().enumerate() {
             let now = instance.clock.now();
             if !route.value.listens(now) || message.due_at > now || started.elapsed() > TURN {
@@ -198,11 +202,12 @@ impl NotificationService {
                 self.post(destination, &message.key, self.body(destination.channel, &message.news)).await
             {
                 self.heed(route, &failure).await?;
-                let (is_refusal, why) = (failure.is_refusal(), failure.why);
+                let is_refusal = failure.is_refusal();
+                let why = failure.why;
                 (message.attempts, message.refusals) = (message.attempts + 1, message.refusals + u32::from(is_refusal));
                 if message.refusals < MOST_REFUSALS {
-                    (message.due_at, message.error) =
-                        (instance.clock.now() + (1 << message.attempts.min(8)), Some(why));
+                    message.due_at = instance.clock.now() + (1 << message.attempts.min(8));
+                    message.error = Some(why);
                     instance.store.commit(Batch::default().put(&message)).await?;
                     break;
                 }
@@ -215,7 +220,8 @@ impl NotificationService {
 
     pub async fn deliver(&self) -> Result<()> {
         let store = &self.instance.store;
-        let (mut waiting, routes) = (store.all::<Message>().await?, store.all_stored::<Route>().await?);
+        let mut waiting = store.all::<Message>().await?;
+        let routes = store.all_stored::<Route>().await?;
         waiting.sort_by_key(|own| own.queued);
         let mut sending = Vec::new();
         for route in &routes {
@@ -226,7 +232,8 @@ impl NotificationService {
 
     /// Alertmanager forgets alerts that are not repeated, and tells people only once however often they are.
     pub(super) async fn repeat_alerts(&self, route: &Stored<Route>, open: Vec<&Notification>) -> Result<()> {
-        let (destination, now) = (&route.value.destination, self.instance.clock.now());
+        let destination = &route.value.destination;
+        let now = self.instance.clock.now();
         if destination.channel == Channel::Alertmanager && !open.is_empty() && route.value.listens(now) {
             let alerts = open.into_iter().map(|own| self.alert(own)).collect();
             if let Err(failure) = self.post(destination, &random::token(), alerts).await {

@@ -44,7 +44,8 @@ pub fn advise(results: &Results, name: &str, basis: Basis) -> Result<QuotaAdvice
 
 fn chart(results: &Results, name: &str, resource: Resource, totals: Totals) -> Option<(String, Chart)> {
     let terms = &results.namespace_usage.get(name)?[resource as usize];
-    let (requested, recommended) = (resource.of(totals.requested), resource.of(totals.recommended));
+    let requested = resource.of(totals.requested);
+    let recommended = resource.of(totals.recommended);
     let top = terms.iter().map(|(_, stats)| stats.max).reduce(f64::max)?.max(requested).max(recommended);
     let entries =
         results.inventory.quotas_in(name).filter(|quota| quota.scopes.is_empty()).flat_map(|quota| &quota.hard);
@@ -97,7 +98,8 @@ impl QuotaService {
 #[async_trait]
 impl Quotas for QuotaService {
     fn namespace(&self, caller: &Caller, name: &str, basis: Basis) -> AppResult<NamespaceDetail> {
-        let (results, prices) = (self.results(caller, Role::Viewer, name)?, self.pricing.prices());
+        let results = self.results(caller, Role::Viewer, name)?;
+        let prices = self.pricing.prices();
         let view = View { caller, results: &results, prices: prices.clone() };
         let summary = Summary::of(&view.rows(basis).filter(|row| row.id.namespace == name).collect::<Vec<_>>());
         let charts =

@@ -73,7 +73,9 @@ impl Call<'_> {
             recipients.into_iter().filter(|(name, _)| !step.done.iter().any(|own| own == name)).collect();
         let asked =
             open.iter().map(|&(name, pod)| self.ask(http, &secret, pod, step.called.iter().any(|own| own == name)));
-        let (answers, mut error, mut is_done) = (join_all(asked).await, None, true);
+        let answers = join_all(asked).await;
+        let mut error = None;
+        let mut is_done = true;
         for (&(name, _), answer) in open.iter().zip(answers) {
             is_done &= matches!(answer, Ok(Answer::Done));
             match answer {
@@ -137,8 +139,8 @@ impl Call<'_> {
         pod: Option<&Value>,
         is_polling: bool,
     ) -> Result<RequestBuilder, String> {
-        let (fill, until) =
-            (|text: &str| self.filled(text, pod.unwrap_or(&Value::Null)), http.until.as_ref().filter(|_| is_polling));
+        let fill = |text: &str| self.filled(text, pod.unwrap_or(&Value::Null));
+        let until = http.until.as_ref().filter(|_| is_polling);
         let url = fill(until.and_then(|own| own.url.as_ref()).unwrap_or(&http.url));
         let url = Url::parse(&url).map_err(|cause| format!("the URL cannot be read: {cause}"))?;
         let bytes = |key: &str| base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str()?).ok();

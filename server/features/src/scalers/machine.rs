@@ -72,8 +72,9 @@ impl<'a> Machine<'a> {
     }
 
     fn begin(&mut self) -> Option<Finding> {
-        let (from, to, pause) =
-            (self.target.count(), self.spec.replicas, self.spec.retry_after_seconds.unwrap_or(RETRY_AFTER_SECONDS));
+        let from = self.target.count();
+        let to = self.spec.replicas;
+        let pause = self.spec.retry_after_seconds.unwrap_or(RETRY_AFTER_SECONDS);
         self.status.applied_replicas = Some(from);
         let recent = self.status.failure.as_ref().filter(|own| self.clock().since(&own.at) < pause);
         // A failure holds up only another try in the same direction.
@@ -149,7 +150,8 @@ impl<'a> Machine<'a> {
         }
         let mut operation = self.status.owed.remove(0);
         if operation.phase == Phase::Scaling && operation.to != self.target.count() {
-            (operation.pods, operation.phase) = (self.target.moved_by(&operation), Phase::PostScale);
+            operation.pods = self.target.moved_by(&operation);
+            operation.phase = Phase::PostScale;
         }
         let is_for_present_pods =
             operation.phase == Phase::Aborting || (operation.phase == Phase::PostScale && !operation.is_down());
@@ -223,7 +225,8 @@ impl<'a> Machine<'a> {
         let is_hurried = operation.phase != Phase::PreScale && self.spec.replicas > self.target.count();
         let timeout =
             hook.timeout_seconds.unwrap_or(HOOK_SECONDS).min(if is_hurried { HURRIED_SECONDS } else { i64::MAX });
-        let (left, mut step) = (timeout - self.clock().since(&operation.step.since), operation.step.clone());
+        let left = timeout - self.clock().since(&operation.step.since);
+        let mut step = operation.step.clone();
         let call = self.call(&operation, hook);
         let outcome = match () {
             () if left <= 0 => Err(format!("it did not finish in {timeout} seconds. {}", step.waiting)),
@@ -286,7 +289,9 @@ impl<'a> Machine<'a> {
     }
 
     async fn scale(&mut self, mut operation: Operation, rival: Option<&Finding>) -> ClusterResult<()> {
-        let (target, to, is_drain) = (self.target, operation.to, operation.is_down() && self.has_hooks(true));
+        let target = self.target;
+        let to = operation.to;
+        let is_drain = operation.is_down() && self.has_hooks(true);
         let waited = self.clock().since(&operation.step.since);
         let is_late = waited > self.spec.scale_timeout_seconds.unwrap_or(SCALE_SECONDS);
         if target.count() != to {
@@ -364,7 +369,8 @@ impl<'a> Machine<'a> {
 
     /// A ReplicaSet is first told which pods to pick, and given one step's time to see that.
     async fn write_count(&mut self, operation: &Operation, is_drain: bool) -> ClusterResult<()> {
-        let (cluster, cheapest) = (&*self.service.cluster, json!(i32::MIN.to_string()));
+        let cluster = &*self.service.cluster;
+        let cheapest = json!(i32::MIN.to_string());
         let path = vec!["metadata".to_owned(), "annotations".into(), DELETION_COST.into()];
         let mut is_marked = true;
         for pod in self.target.staying().filter(|_| is_drain && self.target.picks_pods()) {

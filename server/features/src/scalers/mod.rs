@@ -127,7 +127,8 @@ impl ScalerService {
 
     /// `None` if the next step is due at once. Otherwise the Scaler, and whether it is idle.
     async fn step(&self, address: &Address) -> ClusterResult<Option<(Value, bool)>> {
-        let (cluster, instance) = (&*self.cluster, &self.instance);
+        let cluster = &*self.cluster;
+        let instance = &self.instance;
         let scaler = cluster.get(address).await?.ok_or(ClusterError::Conflict)?;
         let (old, mut news): (Status, _) = (scaler["status"].read(), Vec::new());
         let Some(recorded) = &old.owner else {
@@ -153,7 +154,8 @@ impl ScalerService {
         let obstacle = match prepared {
             Err(finding) => Some(finding),
             Ok((spec, target)) => {
-                (status.replicas, status.selector) = (target.running(), target.selector().into());
+                status.replicas = target.running();
+                status.selector = target.selector().into();
                 let applied = status.applied_replicas.filter(|_| status.operation.is_none());
                 let rival = target.rival(&scaler, applied, &instance.cache.read());
                 Machine {
@@ -235,7 +237,8 @@ impl ScalerService {
         {
             news.push((ScalerEntry { at: now.clone(), reason, message }, true));
         }
-        let (trouble, idle) = (obstacle.or(failure.clone()), || ("Idle".to_owned(), String::new()));
+        let trouble = obstacle.or(failure.clone());
+        let idle = || ("Idle".to_owned(), String::new());
         let findings = [
             ("Ready", trouble.is_none(), trouble.or(progress.clone()).unwrap_or_else(idle)),
             ("Progressing", progress.is_some(), progress.unwrap_or_else(idle)),

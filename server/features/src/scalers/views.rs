@@ -122,7 +122,8 @@ impl Scalers for ScalerService {
                 AppError::Failed(format!("The scale of {} cannot be read: {cause}.", named(&reference)))
             })?,
         };
-        let (api_version, metadata) = (Kind::SCALER.api_version, json!({"name": address.name, "namespace": namespace}));
+        let api_version = Kind::SCALER.api_version;
+        let metadata = json!({"name": address.name, "namespace": namespace});
         let spec =
             json!({"targetRef": reference, "replicas": scale["spec"]["replicas"].count().unwrap_or(0), "hooks": hooks});
         hpa["spec"]["scaleTargetRef"] = json!({"apiVersion": api_version, "kind": "Scaler", "name": address.name});

@@ -54,7 +54,8 @@ impl Plot<'_> {
             Resource::Cpu => (resources.cpu_request_cores, resources.cpu_limit_cores),
             Resource::Memory => (resources.memory_request(), resources.memory_limit()),
         };
-        let (current, new) = (values(&self.current), values(&self.recommended));
+        let current = values(&self.current);
+        let new = values(&self.recommended);
         let top = current.0.into_iter().chain(new.0).fold(highest_usage, f64::max);
         let near = |limit: Option<f64>| limit.filter(|&limit| limit <= top * FAR_LIMIT);
         let level = |name, value: Option<f64>, colour, is_limit| Some(Level { name, value: value?, colour, is_limit });

@@ -16,7 +16,8 @@ const DRY_RUN_ATTEMPTS: usize = 4;
 
 /// Checks the items that `is_due` picks against the live objects, and all of them against the inventory.
 pub(super) async fn check(context: &ChangeContext, change: &mut Change, is_due: IsDue<'_>) -> AppResult<()> {
-    let (results, inventory) = (context.instance.results()?, context.instance.inventory());
+    let results = context.instance.results()?;
+    let inventory = context.instance.inventory();
     let vpas = Vpa::list(&*context.cluster).await;
     let asked: Vec<_> = change
         .items
@@ -40,11 +41,13 @@ async fn ask_cluster(
         let object = context.cluster.get(&address).await.map_err(unreachable)?;
         let staleness = fields::staleness(object.as_ref(), item);
         let (Some(object), None) = (object, &staleness) else {
-            (item.state, item.note) = (ItemState::Stale, staleness.unwrap_or_default());
+            item.state = ItemState::Stale;
+            item.note = staleness.unwrap_or_default();
             set(item, Review::new(CheckKind::DryRun, Outcome::Block, item.note.clone()));
             break;
         };
-        (item.state, item.note) = (ItemState::Pending, String::new());
+        item.state = ItemState::Pending;
+        item.note = String::new();
         let (outcome, message) =
             match context.cluster.patch(&address, fields::patch(&object, item), Write::DryRun).await {
                 Ok(mutated) => match fields::shortfall(Some(&mutated), item) {
@@ -84,7 +87,9 @@ pub fn work_out<'a>(
     wave_size: usize,
     is_undo: bool,
 ) {
-    let (room, mut headroom, mut written) = (Room::new(inventory), Headroom::default(), 0);
+    let room = Room::new(inventory);
+    let mut headroom = Headroom::default();
+    let mut written = 0;
     let gravest = if is_undo { Outcome::Warn } else { Outcome::Block };
     for item in items {
         if item.delivery == Delivery::Apply {

@@ -62,7 +62,8 @@ impl Subject<'_> {
         let containers = assessment.on(basis).map(|(container, advice)| {
             let usage = usage.get(&container.name);
             let charts = |resource| {
-                let (current, recommended) = (container.resources, advice.recommended.unwrap_or_default());
+                let current = container.resources;
+                let recommended = advice.recommended.unwrap_or_default();
                 Plot { resource, usage: usage?, horizon, term: basis.term, current, recommended }.charts()
             };
             let since = horizon.window(basis.term).start;

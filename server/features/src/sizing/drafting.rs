@@ -29,7 +29,9 @@ impl ResizeService {
     ) -> AppResult<(Vec<Item>, Vec<LeftOut>)> {
         let drafted = stream::iter(ids)
             .map(|id| async move { Ok::<_, AppError>((self.draft_item(results, &id, basis).await?, id)) });
-        let (mut items, mut left_out, mut holders) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut items = Vec::new();
+        let mut left_out = Vec::new();
+        let mut holders = BTreeMap::new();
         for (item, workload) in drafted.buffered(IN_FLIGHT).try_collect::<Vec<_>>().await? {
             let item = item.and_then(|item| match holders.entry(item.target.id.clone()).or_insert(workload.clone()) {
                 first if *first == workload => Ok(item),
@@ -119,7 +121,8 @@ fn blank_edit(container: &Container, advice: &Advice, memory_peak: Option<f64>) 
 
 /// The fewest edits to `before`, which gives pods `admitted`, for them to get `wanted`. No limit is ever removed.
 fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Quantities {
-    let (mut after, spelled) = (before.clone(), wanted.quantities());
+    let mut after = before.clone();
+    let spelled = wanted.quantities();
     let pairs = [(Field::CpuRequest, Field::CpuLimit), (Field::MemoryRequest, Field::MemoryLimit)];
     for (resource, (request, limit)) in Resource::BOTH.into_iter().zip(pairs) {
         let limit_moves = resource.limit(&wanted) != resource.limit(&admitted);
@@ -144,7 +147,8 @@ pub fn apply_edit(item: &mut Item, edit: &WorkloadEdit) -> AppResult<()> {
         let container =
             container.ok_or_else(|| AppError::Invalid(format!("The template of {id} has no container {name:?}.")))?;
         for (&field, typed) in values {
-            let (text, value) = (typed.to_string(), typed::parse(field, &typed.to_string()));
+            let text = typed.to_string();
+            let value = typed::parse(field, &typed.to_string());
             let before = container.before.get(&field);
             // What the manifest already says is taken as it stands, even where it could not be typed.
             let is_as_before = Some(&text) == before;

@@ -53,7 +53,9 @@ impl SizingService {
         self.view(caller, |view| {
             let rows = plimsoll_model::Paged::of(view.matching(query).into_iter(), query.page);
             let mut own = serde_json::json!(export::Export::new(&self.instance, &view, &rows.items, query.basis()));
-            (own["page"], own["pages"], own["total"]) = (rows.page.into(), rows.pages.into(), rows.total.into());
+            own["page"] = rows.page.into();
+            own["pages"] = rows.pages.into();
+            own["total"] = rows.total.into();
             own
         })
     }

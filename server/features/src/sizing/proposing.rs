@@ -52,7 +52,8 @@ impl ResizeService {
         let Proposal { title, filter, workloads, term, profile, wave_size, drop_blocked, draft } = proposal;
         input::require_somewhere(caller, Role::Proposer)?;
         workloads.iter().try_for_each(|edit| input::require(caller, Role::Proposer, &edit.workload.namespace))?;
-        let (results, basis) = (self.instance.results()?, Basis { term, profile });
+        let results = self.instance.results()?;
+        let basis = Basis { term, profile };
         let view = View { results: &results, prices: self.pricing.prices(), caller };
         let matched = filter.into_iter().flat_map(|filter| view.matching(&WorkloadQuery { term, profile, ..filter }));
         let matched = matched.map(|row| &row.id).filter(|id| caller.can(Role::Proposer, &id.namespace));
@@ -132,7 +133,8 @@ impl ResizeService {
         if !self.changes.still_open(earlier).await?.is_empty() {
             return Ok(None);
         }
-        let (caller, results) = (Caller::admin(SYSTEM_NAME), self.instance.results()?);
+        let caller = Caller::admin(SYSTEM_NAME);
+        let results = self.instance.results()?;
         let (mut items, left_out) = self.draft_items(&results, vec![workload.clone()], Basis::default()).await?;
         for edit in items.iter_mut().flat_map(|item| &mut item.containers) {
             edit.after = edit.before.clone();

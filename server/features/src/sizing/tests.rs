@@ -71,7 +71,8 @@ async fn an_edit_after_the_approval_makes_the_change_stale() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_change_waits_for_its_window_and_stops_once_that_has_closed() {
     let rig = Rig::new(&[]).await;
-    let (id, clock) = (rig.propose_cpu(&["web"], "400m").await, &rig.instance.clock);
+    let id = rig.propose_cpu(&["web"], "400m").await;
+    let clock = &rig.instance.clock;
     let window = Decision { window_start: clock.after(3600).0, window_end: clock.after(7200).0, ..Decision::default() };
     rig.changes.act(&approver(), id, Approve, window).await.unwrap();
     assert_eq!(rig.settle(id).await, ChangeState::Approved);

@@ -14,7 +14,10 @@ pub fn read(text: &str) -> Result<BTreeMap<String, Vec<Sample>>> {
     let sheet = Sheet::open(text, KEY_COLUMNS)?;
     let [name, time, cores, bytes] =
         ["series", "timestamp", "cpu_cores", "memory_bytes"].map(|own| sheet.required(own));
-    let (name, time, cores, bytes) = (name?, time?, cores?, bytes?);
+    let name = name?;
+    let time = time?;
+    let cores = cores?;
+    let bytes = bytes?;
     let mut all = BTreeMap::<String, Vec<Sample>>::new();
     for row in sheet.rows() {
         let row = row?;

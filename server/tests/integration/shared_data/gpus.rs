@@ -31,7 +31,8 @@ fn ours(rows: &[Row], margin: impl Fn(&Usage) -> f64) -> Shape {
     let window = slot_at(rows[0].0)..slot_at(rows[rows.len() - 1].0) + 1;
     let mut usage = Usage::unknown(window.clone());
     for rows in rows.chunk_by(|a, b| slot_at(a.0) == slot_at(b.0)) {
-        let (slot, busy) = (slot_at(rows[0].0), rows.iter().filter_map(|own| own.1).collect::<Vec<_>>());
+        let slot = slot_at(rows[0].0);
+        let busy = rows.iter().filter_map(|own| own.1).collect::<Vec<_>>();
         plimsoll_engine::stats::mean(&busy)
             .into_iter()
             .for_each(|own| usage.raise(COMPUTE, &(slot..slot + 1), own / 100.0));
@@ -94,7 +95,8 @@ fn on_the_genai_trace_the_default_overruns_less_than_kruize_on_fewer_than_72_car
         let overruns = sized.iter().filter(|(shape, future)| {
             future.iter().any(|own| own.2 > card().profile(*shape).usable_gib.map(|gib| gib * GIB))
         });
-        let (cards, overruns) = (card().fewest(&tally(sized.iter().map(|own| own.0))), overruns.count());
+        let cards = card().fewest(&tally(sized.iter().map(|own| own.0)));
+        let overruns = overruns.count();
         println!("{name}: {cards} cards, and {overruns} of {} pods overrun", sized.len());
         (cards, overruns)
     };

@@ -51,7 +51,8 @@ fn cells(point: &Value) -> BTreeMap<String, Value> {
 }
 
 fn replay(kind: &str, name: &str) {
-    let (server, rows) = (server(), samples::rows(&format!("{kind}/recommendations/{name}.csv.gz")));
+    let server = server();
+    let rows = samples::rows(&format!("{kind}/recommendations/{name}.csv.gz"));
     let boxes: BTreeMap<_, _> = samples::rows(&format!("{kind}/boxplots/{name}.csv.gz"))
         .into_iter()
         .map(|row| (row["timezone"].clone(), row))
@@ -142,7 +143,8 @@ fn the_sample_requests_have_their_stated_outcomes() {
         ("create_exp_namespace", "update_results_namespace", 201),
         ("create_exp_namespace", "update_results_missing_mandatory_metrics_single_namespace", 400),
     ] {
-        let (experiment, results) = (format!("remote/{experiment}"), format!("remote/{results}"));
+        let experiment = format!("remote/{experiment}");
+        let results = format!("remote/{results}");
         post("createExperiment", &experiment, 201);
         post("createExperiment", &experiment, 409);
         post("updateResults", &results, status);

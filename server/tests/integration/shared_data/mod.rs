@@ -27,15 +27,15 @@ fn trace(name: &str) -> BTreeMap<String, PodReadings> {
 
 #[test]
 fn on_real_traces_stored_peaks_fit_every_request_and_cpu_keeps_its_percentile() {
-    let (inventory, workload) =
-        (Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() }, Workload::default());
+    let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
+    let workload = Workload::default();
     let container = Container::new("app", ContainerRole::App, Resources::default());
     for (name, pod) in trace("google_2011_jobs.csv.gz").into_iter().chain(trace("kruize_containers.csv.gz")) {
         let end = pod.readings.last_key_value().unwrap().0 + 1;
         let horizon = Horizon::whole(slot_start(end), 15, end);
         let window = horizon.window(Term::Long);
-        let (original, mut usage) =
-            (Usage::from_pods(window.clone(), std::slice::from_ref(&pod)), Usage::unknown(window.clone()));
+        let original = Usage::from_pods(window.clone(), std::slice::from_ref(&pod));
+        let mut usage = Usage::unknown(window.clone());
         days_touched(&window).for_each(|day| usage.absorb(&Usage::decode(day, &original.encode(day)).unwrap()));
 
         let subject = Subject {

@@ -70,7 +70,8 @@ impl Collector for MetricsApi {
             Ok(pods) => pods,
             Err(error) => return Ok(vec![check(Some(&error))]),
         };
-        let (mut open, slot) = (self.open.lock().await, slot_at(pass.now));
+        let mut open = self.open.lock().await;
+        let slot = slot_at(pass.now);
         // A command's one sample must not pass for the time that a server has yet to read.
         let may_record = !pass.is_reader || pass.store.is_scratch();
         if open.slot != Some(slot) && may_record {
@@ -96,7 +97,8 @@ impl OpenSlot {
         Ok(Span { gaps, ..Span::new(start..end, "metrics.k8s.io".into(), Fidelity::Sampled) })
     }
     fn add(&mut self, pod: &DynamicObject, owners: &Owners) {
-        let (namespace, name) = (pod.namespace().unwrap_or_default(), pod.name_any());
+        let namespace = pod.namespace().unwrap_or_default();
+        let name = pod.name_any();
         let Some(workload) = owners.workload_of(&namespace, &name, &Owners::default()) else { return };
         for container in pod.data["containers"].items() {
             let id = ContainerId { workload: workload.clone(), container: container["name"].text().to_owned() };

@@ -10,7 +10,8 @@ const UNEXPLAINED: &str = "Data is not being read, so what you see may be out of
 
 impl Health for Instance {
     fn status(&self, caller: &Caller) -> Status {
-        let (results, now) = (self.results().ok(), self.now());
+        let results = self.results().ok();
+        let now = self.now();
         let collecting = self.progress.borrow().reading;
         let usage_until = results.as_ref().and_then(|results| results.collected_until).map(slot_start);
         // A source that is slow has not failed yet.

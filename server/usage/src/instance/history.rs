@@ -35,7 +35,8 @@ impl Instance {
     /// By their start and end, with their namespaces.
     async fn open_holes(&self) -> Result<BTreeMap<(Slot, Slot), Vec<String>>> {
         self.find_unrecorded_gaps().await?;
-        let (accepted, mut holes) = (self.accepted_holes().await?, BTreeMap::<_, Vec<_>>::new());
+        let accepted = self.accepted_holes().await?;
+        let mut holes = BTreeMap::<_, Vec<_>>::new();
         let window = days_before(self.now() / SLOT_SECONDS, self.long_term_days);
         for (namespace, span) in self.store.spans().await? {
             for hole in span.holes(&days_before(span.slots.end, self.long_term_days), &accepted) {

@@ -118,7 +118,8 @@ impl Instance {
 
     /// Makes the stored data this cluster's.
     pub async fn adopt(&self, caller: &Caller) -> Result<()> {
-        let (kube_system, sections) = (self.kube_system_uid().await?, self.cache.settled().await);
+        let kube_system = self.kube_system_uid().await?;
+        let sections = self.cache.settled().await;
         if let Some(reason) = plimsoll_cluster::unavailable(&sections) {
             bail!(reason);
         }

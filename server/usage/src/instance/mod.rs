@@ -207,7 +207,8 @@ impl Instance {
     pub async fn diagnose(&self) {
         let sections = self.cache.settled().await;
         if let Source::Live { collector, .. } = &self.source {
-            let (inventory, confirmed) = (self.inventory(), self.confirm_identity(&sections, false).await);
+            let inventory = self.inventory();
+            let confirmed = self.confirm_identity(&sections, false).await;
             self.confirm_filter(&inventory);
             let mut checks = collector.diagnose(&self.pass(&inventory)).await;
             checks.extend(confirmed.err().map(|error| store_failure("The database cannot be used", &error)));

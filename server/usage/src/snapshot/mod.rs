@@ -120,8 +120,10 @@ pub async fn restore(
     store: Store,
     clock: Clock,
 ) -> Result<Instance> {
-    let (cache, mut section) = (ObjectCache::default(), None);
-    let (mut blocks, mut checks) = (Vec::new(), Vec::new());
+    let cache = ObjectCache::default();
+    let mut section = None;
+    let mut blocks = Vec::new();
+    let mut checks = Vec::new();
     let mut namespaces = BTreeSet::new();
     for record in records {
         match record? {

@@ -36,7 +36,8 @@ impl Case {
     /// are then scattered over the other nodes, and moving them back frees exactly those.
     fn with_optimum(seed: u64) -> Option<(Self, usize)> {
         let random = &mut Rng::with_seed(seed);
-        let (needed, spare) = (random.usize(4..=14), random.usize(5..=16));
+        let needed = random.usize(4..=14);
+        let spare = random.usize(5..=16);
         let mut case = Self { nodes: vec![NODE; needed + spare], apps: Vec::new() };
         let is_full = case.fill(needed, NODE.0 * (needed as u32 - 1), random);
         for App { rule, nodes, .. } in case.apps.iter_mut().filter(|app| app.rule != Rule::Frozen) {
@@ -60,12 +61,15 @@ impl Case {
 
 #[test]
 fn plans_free_nine_tenths_of_the_nodes_that_could_go() {
-    let (mut freed, mut possible, mut worst) = (0, 0, 0);
+    let mut freed = 0;
+    let mut possible = 0;
+    let mut worst = 0;
     for (case, optimum) in (0..).filter_map(Case::with_optimum).take(60) {
         let plan = case.world().plan();
         case.validate(&plan).unwrap();
-        (freed, possible, worst) =
-            (freed + plan.removable.len(), possible + optimum, worst.max(optimum - plan.removable.len()));
+        freed = freed + plan.removable.len();
+        possible = possible + optimum;
+        worst = worst.max(optimum - plan.removable.len());
     }
     println!("{freed} of {possible} nodes freed, and at worst {worst} fewer than the optimum");
     assert!(freed * 10 >= possible * 9);

@@ -70,7 +70,8 @@ impl Case {
         let start = self.apps.clone();
         for step in &plan.moves {
             let (app, pod) = step.pod.split_once('-').map(|(app, pod)| (number(app), number(pod))).unwrap();
-            let (from, to) = (start[app].nodes[pod], number(&step.to));
+            let from = start[app].nodes[pod];
+            let to = number(&step.to);
             let position =
                 self.apps[app].nodes.iter().position(|&at| at == from).ok_or(format!("{step:?} moves twice"))?;
             self.apps[app].nodes.remove(position);

@@ -53,7 +53,8 @@ proptest! {
         };
         for (basis, advice) in &case.assess().containers[0].1 {
             let new = advice.recommended.unwrap();
-            let (old, limit) = (current.memory_limit(), new.memory_limit());
+            let old = current.memory_limit();
+            let limit = new.memory_limit();
             prop_assert!(new.memory_request() >= Some(peak(basis.term)));
             prop_assert!(limit == old || limit >= Some(1.5 * peak(Term::Long)));
             let is_tighter = limit.is_some_and(|limit| old.is_none_or(|old| limit < old));

@@ -8,7 +8,8 @@ use super::*;
 #[test]
 fn an_older_head_is_listed_beside_its_newer_worker() {
     let mut case = Case::new(resources(1.0, None, 512, Some(512))).fortnight(|_| using(0.1, 400.0));
-    (case.workload.id.kind, case.workload.template) = ("RayCluster".into(), None);
+    case.workload.id.kind = "RayCluster".into();
+    case.workload.template = None;
     let mut worker = Pod { created: 1, ..case.workload.pods[0].clone() };
     worker.shape.containers[0].name = "worker".into();
     case.workload.pods[0].oom_kills.push(("app".into(), case.horizon.now - 60));

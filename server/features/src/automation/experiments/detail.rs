@@ -16,7 +16,9 @@ const SECONDS_PER_MONTH: f64 = 730.0 * 3600.0;
 
 impl ExperimentService {
     pub(super) async fn detail(&self, caller: &Caller, experiment: Experiment) -> AppResult<ExperimentDetail> {
-        let (store, key, prices) = (&self.instance.store, experiment.id.to_string(), self.pricing.prices());
+        let store = &self.instance.store;
+        let key = experiment.id.to_string();
+        let prices = self.pricing.prices();
         let vpa_state = store.get::<VpaState>(&key).await.map_err(internal)?;
         let logbook: Logbook = store.get(&key).await.map_err(internal)?.unwrap_or_default();
         let mut evidence = match experiment.source {
@@ -43,7 +45,8 @@ impl ExperimentService {
     }
 
     async fn pushed_evidence(&self, experiment: &Experiment) -> AppResult<Evidence> {
-        let (store, days) = (&self.instance.store, self.instance.long_term_days);
+        let store = &self.instance.store;
+        let days = self.instance.long_term_days;
         let Some(until) = store.pushed_until(experiment.id).await.map_err(internal)? else {
             return Ok(Evidence::default());
         };
@@ -72,7 +75,9 @@ impl ExperimentService {
         experiment: &Experiment,
         logbook: &Logbook,
     ) -> AppResult<Evidence> {
-        let (results, id, basis) = (self.instance.results()?, &experiment.subject, experiment.settings.basis());
+        let results = self.instance.results()?;
+        let id = &experiment.subject;
+        let basis = experiment.settings.basis();
         if experiment.is_of_namespace() {
             let view = View { results: &results, prices: self.pricing.prices(), caller };
             let rows: Vec<_> = view.rows(basis).filter(|row| row.id.namespace == id.namespace).collect();

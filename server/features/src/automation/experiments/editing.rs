@@ -71,7 +71,8 @@ impl ExperimentService {
     ) -> Experiment {
         // 52 bits, which JavaScript reads exactly.
         let id = i64::from_str_radix(&random::token()[..13], 16).expect("it is hexadecimal");
-        let (now, author) = (self.instance.clock.moment(), author.to_owned());
+        let now = self.instance.clock.moment();
+        let author = author.to_owned();
         Experiment {
             id,
             name,
@@ -118,7 +119,8 @@ impl ExperimentService {
             return Err(taken());
         }
         let mut batch = Batch::default();
-        let (settings, entry) = (experiment.settings.clone(), self.entry(caller, "experiment.created", &experiment));
+        let settings = experiment.settings.clone();
+        let entry = self.entry(caller, "experiment.created", &experiment);
         let proposed = self.propose(caller, &mut experiment, new.mode, settings, batch.audit(entry)).await?;
         extend(&experiment, batch.insert(&experiment));
         match self.instance.store.commit(&batch).await.map_err(internal) {
@@ -151,9 +153,11 @@ impl ExperimentService {
 
     pub(super) async fn amend(&self, caller: &Caller, name: &str, edit: ExperimentEdit) -> AppResult<EditedExperiment> {
         let Stored { value: old, revision } = self.load(caller, name, Role::Proposer).await?;
-        let (mode, settings) =
-            (edit.mode.unwrap_or(old.mode), edit.settings.map(checked).transpose()?.unwrap_or(old.settings.clone()));
-        let (mut experiment, mut batch, mut message) = (old.clone(), Batch::default(), "Saved.".to_owned());
+        let mode = edit.mode.unwrap_or(old.mode);
+        let settings = edit.settings.map(checked).transpose()?.unwrap_or(old.settings.clone());
+        let mut experiment = old.clone();
+        let mut batch = Batch::default();
+        let mut message = "Saved.".to_owned();
         if mode != Mode::Monitor && (mode, &settings) == (old.mode, &old.settings) {
             return Ok(edited(old, None, "Nothing has changed.".into()));
         }

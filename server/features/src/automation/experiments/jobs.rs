@@ -212,7 +212,8 @@ impl ExperimentService {
     pub async fn run_jobs(&self) -> bool {
         let mut has_more = false;
         for stored in self.instance.store.in_states::<Job>(&[ACTIVE_JOB], ANY_TIME).await.unwrap_or_default() {
-            let (id, is_running) = (stored.value.id.clone(), stored.value.ended_at.is_none());
+            let id = stored.value.id.clone();
+            let is_running = stored.value.ended_at.is_none();
             let outcome = match is_running {
                 true => self.advance(stored).await,
                 false => self.enrol_new(&stored.value).await.and(webhook::deliver(self, stored).await),
@@ -226,7 +227,9 @@ impl ExperimentService {
     }
 
     async fn advance(&self, Stored { value: mut job, revision }: Stored<Job>) -> AppResult<()> {
-        let (mut batch, author, mode) = (Batch::default(), author_of(&job), job.request.mode);
+        let mut batch = Batch::default();
+        let author = author_of(&job);
+        let mode = job.request.mode;
         if let Some(mut part) = self.part(&job, job.done / PART_SIZE).await?.filter(|_| job.done < job.total) {
             let experiments = self.enrol(&job, &mut part.items, Mode::Monitor, &mut batch).await?;
             let by_subject: BTreeMap<_, _> = experiments.iter().map(|own| (&own.subject, own)).collect();
@@ -251,7 +254,8 @@ impl ExperimentService {
                 for (item, reason) in
                     part.items.iter_mut().filter_map(|item| reasons.get(&item.workload).map(|reason| (item, reason)))
                 {
-                    (item.result, item.message) = (Enrolment::Blocked, reason.clone());
+                    item.result = Enrolment::Blocked;
+                    item.message = reason.clone();
                 }
             }
             self.adapter.enrolled(&job, &experiments).await?;
@@ -286,7 +290,8 @@ impl ExperimentService {
         mode: Mode,
         batch: &mut Batch,
     ) -> AppResult<Vec<Experiment>> {
-        let (author, mut experiments) = (author_of(job), Vec::new());
+        let author = author_of(job);
+        let mut experiments = Vec::new();
         for item in items.iter_mut().filter(|item| item.result != Enrolment::OptedOut) {
             match self.instance.store.get::<Experiment>(&item.experiment).await.map_err(internal)? {
                 Some(existing) if (&existing.subject, existing.source) == (&item.workload, UsageSource::Collected) => {
@@ -324,7 +329,9 @@ impl ExperimentService {
     async fn enrol_new(&self, job: &Job) -> AppResult<()> {
         let Some(mode) = job.policy else { return Ok(()) };
         let Some(mut met) = self.instance.store.get::<Met>(&job.id).await.map_err(internal)? else { return Ok(()) };
-        let (filter, author, results) = (Filter::new(&job.request)?, author_of(job), self.instance.results()?);
+        let filter = Filter::new(&job.request)?;
+        let author = author_of(job);
+        let results = self.instance.results()?;
         let is_new = |item: &JobItem| item.result == Enrolment::New && !met.workloads.contains(&item.workload.key());
         if !filter.plan(&results.inventory, &author, &[]).iter().any(is_new) {
             return Ok(());

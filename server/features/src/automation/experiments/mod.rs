@@ -109,8 +109,9 @@ impl ExperimentService {
 #[async_trait]
 impl Experiments for ExperimentService {
     async fn list(&self, caller: &Caller, query: &ExperimentQuery) -> AppResult<ExperimentList> {
-        let (search, show, vpa_states) =
-            (query.q.to_lowercase(), query.show.trim().to_lowercase(), self.vpa_states(caller).await?);
+        let search = query.q.to_lowercase();
+        let show = query.show.trim().to_lowercase();
+        let vpa_states = self.vpa_states(caller).await?;
         let mode =
             Some(&show).filter(|show| !["", "attention"].contains(&show.as_str())).map(|show| show.parse::<Mode>());
         let mode = mode.transpose().map_err(AppError::Invalid)?;
@@ -150,10 +151,8 @@ impl Experiments for ExperimentService {
     }
 
     async fn automation(&self, caller: &Caller) -> AppResult<Automation> {
-        let (pause, vpa_states) = (
-            self.instance.store.get::<AutomationPause>("").await.map_err(internal)?.unwrap_or_default(),
-            self.vpa_states(caller).await?,
-        );
+        let pause = self.instance.store.get::<AutomationPause>("").await.map_err(internal)?.unwrap_or_default();
+        let vpa_states = self.vpa_states(caller).await?;
         let served = vpa_states.values().filter_map(|vpa_state| {
             Some(ServedVpa {
                 name: vpa_state.served.clone()?,
@@ -204,8 +203,9 @@ impl Experiments for ExperimentService {
     async fn preview(&self, caller: &Caller, request: &BulkRequest, page: Option<usize>) -> AppResult<Preview> {
         input::require_somewhere(caller, Role::Proposer)?;
         editing::checked(request.settings.clone())?;
-        let (items, results, filter) =
-            (self.plan(caller, request).await?, self.instance.results()?, selection::Filter::new(request)?);
+        let items = self.plan(caller, request).await?;
+        let results = self.instance.results()?;
+        let filter = selection::Filter::new(request)?;
         let workloads = items.iter().filter_map(|item| results.inventory.workloads.get(&item.workload));
         Ok(Preview {
             containers: workloads.map(|workload| filter.containers(workload).len()).sum(),

@@ -86,7 +86,8 @@ impl<'a> Filter<'a> {
             .values()
             .filter(|own| caller.can(Role::Proposer, &own.id.namespace) && !matches!(&*own.id.kind, "Pod" | "Job"));
         let items = workloads.filter_map(|workload| {
-            let (containers, id) = (self.containers(workload), &workload.id);
+            let containers = self.containers(workload);
+            let id = &workload.id;
             let is_all =
                 containers.len() == workload.containers().filter(|own| own.role != ContainerRole::Init).count();
             let result = match existing.get(id) {

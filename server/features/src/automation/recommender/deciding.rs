@@ -40,7 +40,8 @@ impl Recommender {
         old: &VpaState,
         mut vpa_state: VpaState,
     ) -> Result<()> {
-        let (instance, now) = (&self.instance, self.instance.clock.now());
+        let instance = &self.instance;
+        let now = self.instance.clock.now();
         let usage = match &vpa_state.steering.watch {
             Some(watch) => {
                 let slots = slot_at(watch.since.max(now - 14 * 86_400)) - SLOTS_PER_DAY..slot_at(now) + 1;
@@ -86,7 +87,8 @@ impl Recommender {
 
         if let Some((step, message)) = step {
             let about = Address::target_of(&vpa.0);
-            let (at, reason) = (instance.clock.moment(), step.label().split(' ').next().unwrap_or_default());
+            let at = instance.clock.moment();
+            let reason = step.label().split(' ').next().unwrap_or_default();
             Event {
                 about: &about,
                 reason,
@@ -111,7 +113,9 @@ impl Recommender {
         if old == vpa_state {
             return Ok(());
         }
-        let (store, clock, mut batch) = (&self.instance.store, &self.instance.clock, Batch::default());
+        let store = &self.instance.store;
+        let clock = &self.instance.clock;
+        let mut batch = Batch::default();
         if let Some((step, reason)) = &step {
             let entry = audit::entry(
                 clock,

@@ -216,7 +216,8 @@ impl Recommender {
                 self.absorb(outcome, vpa_state_for(experiment, &old)).await?;
             }
             for vpa in served {
-                let (key, target) = (vpa.0["metadata"]["uid"].text(), vpa.target());
+                let key = vpa.0["metadata"]["uid"].text();
+                let target = vpa.target();
                 let old = vpa_states.remove(key).filter(|vpa_state| vpa_state.target == target).unwrap_or_default();
                 let version = vpa.0["metadata"]["generation"].as_u64().unwrap_or_default();
                 let mut vpa_state =
@@ -287,7 +288,8 @@ impl Recommender {
         others: &mut Vec<Vpa>,
         old: &VpaState,
     ) -> Result<()> {
-        let (vpa_state, settings) = (vpa_state_for(experiment, old), &experiment.settings);
+        let vpa_state = vpa_state_for(experiment, old);
+        let settings = &experiment.settings;
         let Some(workload) = round.inventory.workloads.get(&experiment.subject) else {
             return self.save(old, &situated(vpa_state, Standing::Blocked, "The workload does not exist."), None).await;
         };
@@ -381,7 +383,8 @@ impl Recommender {
 }
 
 fn vpa_state_for(experiment: &Experiment, old: &VpaState) -> VpaState {
-    let (key, target) = (experiment.id.to_string(), experiment.subject.clone());
+    let key = experiment.id.to_string();
+    let target = experiment.subject.clone();
     let mut vpa_state = VpaState { key, target, version: experiment.version, ..old.clone() };
     if old.version != experiment.version {
         vpa_state.steering.try_again();

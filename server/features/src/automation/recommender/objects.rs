@@ -45,8 +45,8 @@ impl Recommender {
         let mut wanted = vpa::manifest(workload, rules, mode, self.site.options.name());
         let mut annotations =
             existing.and_then(|vpa| vpa.0["metadata"].get("annotations").cloned()).unwrap_or(json!({}));
-        (annotations[INSTALLATION], annotations[EXPERIMENT]) =
-            (json!(self.site.installation.id()), json!(experiment.id.to_string()));
+        annotations[INSTALLATION] = json!(self.site.installation.id());
+        annotations[EXPERIMENT] = json!(experiment.id.to_string());
         let Some(existing) = existing else {
             wanted["metadata"]["annotations"] = annotations;
             wanted["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "plimsoll"});

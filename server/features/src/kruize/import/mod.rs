@@ -73,8 +73,8 @@ impl Importer<'_> {
                 .filter_map(|(series, own)| Some(own.max.or(own.avg)? * series.metric.scale(&series.unit)?))
                 .fold(0.0, f64::max)
         };
-        let (cpu, memory) =
-            (peak(plimsoll_engine::pushed::Metric::CpuUsage), peak(plimsoll_engine::pushed::Metric::MemoryUsage));
+        let cpu = peak(plimsoll_engine::pushed::Metric::CpuUsage);
+        let memory = peak(plimsoll_engine::pushed::Metric::MemoryUsage);
         let verdicts = self.0.experiments.store_intervals(vec![(experiment.id, intervals)]).await?.concat();
         Ok(format!(
             "{}: {}, {} new, from {} to {}, peaking at {} and {}",
@@ -90,17 +90,15 @@ impl Importer<'_> {
 
     pub async fn usage(&self, name: &str, imported: Imported) -> Result<String> {
         let WorkloadId { namespace, kind, name: workload } = imported.subject.clone();
-        let (new, intervals) = (
-            NewExperiment {
-                name: name.into(),
-                namespace,
-                kind,
-                workload,
-                source: UsageSource::Pushed,
-                ..NewExperiment::default()
-            },
-            imported.into_intervals(),
-        );
+        let new = NewExperiment {
+            name: name.into(),
+            namespace,
+            kind,
+            workload,
+            source: UsageSource::Pushed,
+            ..NewExperiment::default()
+        };
+        let intervals = imported.into_intervals();
         let minutes = intervals.first().map_or(15.0, |own| ((own.end - own.start) as f64 / 60_000.0).max(1.0));
         let containers = plimsoll_engine::pushed::subjects(&intervals)
             .into_iter()
@@ -143,7 +141,8 @@ impl Importer<'_> {
             for (name, member) in members.into_iter().flatten() {
                 let subject = if experiment.is_of_namespace() { "" } else { name };
                 for (end, result) in member["results"].as_object().into_iter().flatten() {
-                    let (start, end) = (wire::time(result["interval_start_time"].text())?, wire::time(end)?);
+                    let start = wire::time(result["interval_start_time"].text())?;
+                    let end = wire::time(end)?;
                     let interval = intervals.entry(end).or_insert(Interval { start, end, measures: Vec::new() });
                     for (metric, measured) in result["metrics"].as_object().into_iter().flatten() {
                         interval.measures.extend(Measured::deserialize(measured)?.measure(subject, metric)?);

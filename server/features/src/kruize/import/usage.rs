@@ -66,7 +66,8 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
     };
     let card = sheet.column("accelerator_model_name");
 
-    let (mut all, mut known) = (BTreeMap::<String, Imported>::new(), Vec::<Arc<Series>>::new());
+    let mut all = BTreeMap::<String, Imported>::new();
+    let mut known = Vec::<Arc<Series>>::new();
     for row in sheet.rows() {
         let row = row?;
         let name = if all.contains_key(row.name(name)?) { row.name(name)? } else { row.new_name(name, all.keys())? };
@@ -86,7 +87,8 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
             row.line(),
             imported.subject
         );
-        let (end, model) = (row.time(end)?, Some(row.text(card)).filter(|model| !model.is_empty()).or(gpu_model));
+        let end = row.time(end)?;
+        let model = Some(row.text(card)).filter(|model| !model.is_empty()).or(gpu_model);
         for source in &sources {
             let Some((series, new)) = source.measure(&row, container, model)? else { continue };
             let series = known.iter().rev().take(64).find(|own| ***own == series).cloned().unwrap_or_else(|| {
@@ -115,7 +117,8 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
 impl Source {
     fn measure(&self, row: &Row, container: &str, model: Option<&str>) -> Result<Option<(Series, Aggregate)>> {
         let [min, max, avg, sum] = self.figures.map(|column| row.number(column));
-        let (aggregate, metric) = (Aggregate { min: min?, max: max?, avg: avg?, sum: sum? }, self.metric);
+        let aggregate = Aggregate { min: min?, max: max?, avg: avg?, sum: sum? };
+        let metric = self.metric;
         if aggregate == Aggregate::default() {
             return Ok(None);
         }

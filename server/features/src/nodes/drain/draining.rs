@@ -14,7 +14,8 @@ use plimsoll_usage::instance::why_no_plan;
 use super::proposing;
 
 pub(super) async fn begin_drain(pass: &mut Pass<'_>) -> Result<()> {
-    let (inventory, mut fresh) = (pass.context.instance.inventory(), pass.change.items.clone());
+    let inventory = pass.context.instance.inventory();
+    let mut fresh = pass.change.items.clone();
     tokio::task::block_in_place(|| proposing::rehearse(&pass.context.instance, &inventory, &mut fresh));
     match fresh.iter().enumerate().find_map(|(index, item)| Some((index, item.blocker()?))) {
         Some((index, review)) => {
@@ -103,8 +104,9 @@ async fn give_up(pass: &mut Pass<'_>, index: usize, state: ItemState, why: &str)
 }
 
 async fn take_turns(pass: &mut Pass<'_>) -> Result<()> {
-    let (context, rolling, inventory) =
-        (pass.context, pass.indexes(ItemState::Rolling), pass.context.instance.inventory());
+    let context = pass.context;
+    let rolling = pass.indexes(ItemState::Rolling);
+    let inventory = pass.context.instance.inventory();
     if let Some(why) = why_no_plan(&context.instance, &inventory) {
         pass.change.halt(why);
         return Ok(());
@@ -112,7 +114,8 @@ async fn take_turns(pass: &mut Pass<'_>) -> Result<()> {
     let turns = tokio::task::block_in_place(|| decide(pass, &inventory, &rolling));
     for &index in rolling.iter().filter(|index| !turns.contains_key(index)) {
         let item = &mut pass.change.items[index];
-        (item.note, item.trail.progressed_at) = ("It is cordoned, and waits its turn.".into(), None);
+        item.note = "It is cordoned, and waits its turn.".into();
+        item.trail.progressed_at = None;
     }
     for (index, turn) in turns {
         let item = &mut pass.change.items[index];
@@ -146,8 +149,8 @@ async fn evict(pass: &mut Pass<'_>, index: usize, evictions: Vec<Eviction>) -> R
         let item = &mut pass.change.items[index];
         match pass.context.cluster.evict(&pod, &item.workload.name).await {
             Ok(()) | Err(ClusterError::Missing(_) | ClusterError::Conflict) => {
-                (item.note, item.trail.progressed_at) =
-                    ("Its pods are being evicted.".into(), Some(pass.context.clock().moment()));
+                item.note = "Its pods are being evicted.".into();
+                item.trail.progressed_at = Some(pass.context.clock().moment());
             }
             // Also what a disruption budget answers.
             Err(ClusterError::Unreachable(cause)) => {

@@ -28,7 +28,8 @@ pub async fn propose_drain(
     let wave_size = wave_size.ok_or_else(|| AppError::Invalid("From 1 to 10 nodes are drained at a time.".into()))?;
     let inventory = instance.inventory();
     let items = {
-        let (simulator, sections) = (Simulator::counting_use(&inventory, &as_they_are), instance.cache.read().clone());
+        let simulator = Simulator::counting_use(&inventory, &as_they_are);
+        let sections = instance.cache.read().clone();
         let find = |name: &String| {
             simulator.find(name.trim()).ok_or_else(|| AppError::NotFound(format!("There is no node {name}.")))
         };
@@ -64,8 +65,8 @@ pub(super) async fn check_drain(context: &ChangeContext, change: &mut Change, in
 pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) {
     let mut simulator = Simulator::counting_use(inventory, &as_they_are);
     let ids: Vec<_> = items.iter().map(|item| simulator.find(&item.workload.name)).collect();
-    let (unknown, mut failures) =
-        (why_no_plan(instance, inventory), simulator.undrainable(&ids.iter().flatten().copied().collect::<Vec<_>>()));
+    let unknown = why_no_plan(instance, inventory);
+    let mut failures = simulator.undrainable(&ids.iter().flatten().copied().collect::<Vec<_>>());
     let caveat = simulator.unknown_use();
     for (item, id) in items.iter_mut().zip(ids).filter_map(|(item, id)| Some((item, id?))) {
         let pods: Vec<_> = simulator.in_eviction_order(id).into_iter().map(|pod| &simulator.placed_pods[pod]).collect();

@@ -89,7 +89,8 @@ impl Presence<'_> {
 
     /// The parts of `gaps` that are worth reading again. In doubt, all of a gap.
     pub async fn refilled(&self, gaps: &SlotSet) -> SlotSet {
-        let (mut longest, mut found) = (gaps.ranges().to_vec(), Vec::new());
+        let mut longest = gaps.ranges().to_vec();
+        let mut found = Vec::new();
         longest.sort_by_key(|gap| gap.start - gap.end);
         for gap in longest.into_iter().take(MOST_RETRIED) {
             found.extend(self.during(&gap).await.map_or(Some(gap), |present| present.hull()));

@@ -137,7 +137,8 @@ pub async fn devices(
         let [profile, instance] = ["GPU_I_PROFILE", "GPU_I_ID"].map(|name| series.label(name).to_owned());
         Some(DeviceKey { card: series.label("gpu").parse().ok()?, profile, instance, holder }.on(node))
     };
-    let (now, mut all) = (slot_at(pass.now)..slot_at(pass.now) + 1, BTreeMap::<ContainerId, Usage>::new());
+    let now = slot_at(pass.now)..slot_at(pass.now) + 1;
+    let mut all = BTreeMap::<ContainerId, Usage>::new();
     let metrics = [(USED, MEMORY, 0.0), ("DCGM_FI_DEV_FB_FREE", FREE, 0.0)]
         .into_iter()
         .chain(ACTIVITY.map(|(name, full)| (name, COMPUTE, full)));

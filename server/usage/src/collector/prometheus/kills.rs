@@ -41,8 +41,8 @@ impl Signals<'_> {
 
     /// In the slot where another reason takes over, both show, and the old one is not a new kill.
     fn was_oom(&self, slot: Slot) -> bool {
-        let (oom, other) =
-            (|slot| self.last_reason_oom.contains_key(&slot), |slot| self.last_reason_other.contains_key(&slot));
+        let oom = |slot| self.last_reason_oom.contains_key(&slot);
+        let other = |slot| self.last_reason_other.contains_key(&slot);
         oom(slot) && !(oom(slot - 1) && other(slot) && !other(slot - 1))
     }
 

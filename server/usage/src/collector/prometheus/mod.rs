@@ -69,7 +69,8 @@ impl Prometheus {
     }
 
     async fn probe(&self, pass: &Pass<'_>) -> Findings {
-        let (now, mut last) = (pass.now, self.last_probe.lock().await);
+        let now = pass.now;
+        let mut last = self.last_probe.lock().await;
         if let Some(fresh) =
             last.as_ref().filter(|last| last.schema.is_some() && (now - last.at).abs() < PROBE_EVERY_SECONDS)
         {

@@ -63,7 +63,8 @@ impl Ownership {
                 if kind == "Pod" {
                     ownership.pods.insert((id.namespace.clone(), id.name.clone()), None);
                 }
-                let (owner_kind, owner) = (named(&series, "owner_kind"), named(&series, "owner_name"));
+                let owner_kind = named(&series, "owner_kind");
+                let owner = named(&series, "owner_name");
                 let spelled = kinds.get(&owner_kind).copied().unwrap_or(series.label("owner_kind"));
                 ownership.owners.insert(id, (!matches!(&*owner_kind, "" | "<none>")).then_some((spelled, &*owner)));
             }

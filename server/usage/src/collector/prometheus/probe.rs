@@ -220,7 +220,8 @@ impl<'a> Probe<'a> {
 
     /// How far back the source reaches, found by looking at a few days.
     async fn history(&self) -> Result<Check, QueryError> {
-        let (whole, mut reach) = (self.long_term_days - 1, 0);
+        let whole = self.long_term_days - 1;
+        let mut reach = 0;
         let has_series = async |days: i64| {
             let then = Probe { now: self.now - days * DAY_SECONDS, lookback: 3600, ..self.clone() };
             // Reading that time says what is wrong with it.
@@ -337,7 +338,9 @@ impl<'a> Probe<'a> {
     pub async fn ask(&self, query: impl Fn(&[&str]) -> String) -> Result<Vec<Series>, QueryError> {
         let chunks = || self.namespaces.chunks(MAX_NAMESPACES);
         let mut scopes: Vec<&[&str]> = if self.is_scoped { chunks().collect() } else { vec![&[]] };
-        let (mut all, mut refusal, mut is_answered) = (Vec::new(), None, false);
+        let mut all = Vec::new();
+        let mut refusal = None;
+        let mut is_answered = false;
         while let Some(scope) = scopes.pop() {
             match self.client.query(&query(scope), When::At(self.now), Resolution::Raw).await {
                 Ok(series) => {

@@ -43,13 +43,16 @@ pub fn pod_names<'a>(containers: impl Iterator<Item = &'a PodContainer>) -> Vec<
 
 /// As many pods at a time as one query can name.
 fn in_chunks<T: AsRef<str>>(pods: &[T]) -> Vec<&[T]> {
-    let (mut chunks, mut start, mut bytes) = (Vec::new(), 0, 0);
+    let mut chunks = Vec::new();
+    let mut start = 0;
+    let mut bytes = 0;
     for (index, pod) in pods.iter().map(T::as_ref).enumerate() {
         // With its separator, and the escapes of its dots.
         let size = pod.len() + 1 + 2 * pod.matches('.').count();
         if bytes + size > POD_BYTES_PER_QUERY && index > start {
             chunks.push(&pods[start..index]);
-            (start, bytes) = (index, 0);
+            start = index;
+            bytes = 0;
         }
         bytes += size;
     }
@@ -64,8 +67,8 @@ type Answer<T> = Result<T, QueryError>;
 
 /// Keeps the higher value for each slot, and leaves out what no measurement can be.
 pub fn raise(table: &mut Table, container: PodContainer, points: impl Iterator<Item = (Slot, f64)>) {
-    let (known, points) =
-        (table.entry(container).or_default(), points.filter(|own| (0.0..=MOST_PLAUSIBLE.bytes).contains(&own.1)));
+    let known = table.entry(container).or_default();
+    let points = points.filter(|own| (0.0..=MOST_PLAUSIBLE.bytes).contains(&own.1));
     if known.is_empty() {
         *known = points.collect();
     } else {
@@ -152,7 +155,8 @@ impl Queries<'_> {
 
     /// The highest CPU between any two scrapes. It is costly, so it is asked only of pods that started.
     pub async fn bursts(&self, pods: &[&str]) -> Answer<Table> {
-        let (mut table, seconds) = (Table::new(), self.schema.rate_seconds);
+        let mut table = Table::new();
+        let seconds = self.schema.rate_seconds;
         for pods in in_chunks(pods) {
             let only = [Matcher::one_of(&self.schema.cadvisor.pod, pods)];
             let streamed = self.streamed(Function::Burst(seconds), &self.cadvisor(CPU, &only)).await;
@@ -166,7 +170,8 @@ impl Queries<'_> {
     /// How far the restart counter rose in each slot. Unlike `increase`, this neither extrapolates nor loses a
     /// restart between two slots; `uid` keeps a recreated StatefulSet pod apart from its namesake.
     pub async fn restarts(&self) -> Answer<Table> {
-        let (mut table, state) = (Table::new(), &self.schema.state);
+        let mut table = Table::new();
+        let state = &self.schema.state;
         let by = format!("by ({state}, uid)");
         for metric in self.container_metrics("status_restarts_total") {
             for pods in in_chunks(&self.restarted(&metric).await?) {

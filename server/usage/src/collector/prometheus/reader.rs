@@ -112,7 +112,8 @@ fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
             *slots = points.keys().map(|&slot| (slot, Reading::default())).collect();
         }
         // Nearly all slots are there already, and walking both in order is far cheaper than looking each up.
-        let (mut known, mut new) = (slots.iter_mut().peekable(), Vec::new());
+        let mut known = slots.iter_mut().peekable();
+        let mut new = Vec::new();
         for (&slot, &value) in points {
             while known.next_if(|(own, _)| **own < slot).is_some() {}
             match known.next_if(|(own, _)| **own == slot) {

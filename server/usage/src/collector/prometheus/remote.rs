@@ -140,7 +140,8 @@ struct Frames {
 impl Frames {
     /// Empty at the end.
     async fn whole_series(&mut self) -> Result<Vec<ChunkedSeries>> {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
         while bytes < BATCH_BYTES {
             let Some(frame) = self.next().await? else {
                 batch.extend(self.open.take());
@@ -167,7 +168,8 @@ impl Frames {
                 ensure!(length <= MOST_BYTES, "a frame is larger than 32 MiB");
                 if rest.len() >= 4 + length {
                     self.unread.advance(self.unread.len() - rest.len());
-                    let (checksum, message) = (self.unread.get_u32(), self.unread.split_to(length).freeze());
+                    let checksum = self.unread.get_u32();
+                    let message = self.unread.split_to(length).freeze();
                     ensure!(CASTAGNOLI.checksum(&message) == checksum, "a frame is damaged");
                     return Ok(Some(Frame::decode(message)?));
                 }

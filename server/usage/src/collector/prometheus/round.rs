@@ -32,13 +32,16 @@ pub struct Round<'a> {
 impl Round<'_> {
     /// Returns the source's last failure, if there was one.
     pub async fn run(&self) -> Result<Option<QueryError>> {
-        let (pass, mut schedule) = (self.pass, self.prometheus.schedule.lock().await);
+        let pass = self.pass;
+        let mut schedule = self.prometheus.schedule.lock().await;
         let is_retry_due = schedule.take_retry(pass.now);
         let mut batches = VecDeque::from(self.batches(schedule.take_late(pass.now), is_retry_due).await?);
         let pieces = || batches.iter().flat_map(|batch| &batch.pieces);
         let total = pieces().count();
         let is_history = pieces().any(|piece| piece.end - piece.start > LATE_SLOTS + SLOTS_PER_HOUR);
-        let (mut done, mut splits, mut failure) = (0, 0, None);
+        let mut done = 0;
+        let mut splits = 0;
+        let mut failure = None;
         while let Some(mut batch) = batches.pop_front() {
             let stored = || {
                 done += 1;
@@ -93,7 +96,8 @@ impl Round<'_> {
     }
 
     async fn batches(&self, is_late_due: bool, is_retry_due: bool) -> Result<Vec<Batch>> {
-        let (Prometheus { client, options, .. }, window) = (self.prometheus, &self.pass.window);
+        let Prometheus { client, options, .. } = self.prometheus;
+        let window = &self.pass.window;
         // Names everything that decides which series are read.
         let matchers = promql::selector("", &options.prometheus_matcher);
         let source = format!("{}{matchers} by {}", client.address(), self.schema.cadvisor);
@@ -128,7 +132,8 @@ impl Round<'_> {
 
     /// Stops at the first piece that fails, and leaves in `batch` what is still to read.
     async fn read_batch(&self, batch: &mut Batch, mut stored: impl FnMut()) -> Result<Option<QueryError>> {
-        let (pass, Batch { namespaces, span, pieces }) = (self.pass, batch);
+        let pass = self.pass;
+        let Batch { namespaces, span, pieces } = batch;
         let queries = self.queries(namespaces, 0..0);
         let answers = futures::stream::iter(pieces.clone()).map(|slots| {
             let queries = Queries { slots, ..queries.clone() };

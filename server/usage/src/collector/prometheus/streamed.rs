@@ -40,7 +40,8 @@ impl Queries<'_> {
     }
 
     async fn columns(&self, function: Function, selector: &Selector) -> Option<Columns> {
-        let (windows, slots) = (self.windows()?, self.slots.clone());
+        let windows = self.windows()?;
+        let slots = self.slots.clone();
         let seconds = slot_start(slots.start + 1) - function.reach()..=slot_start(slots.end);
         self.stream(selector, seconds, move |scrapes| scrapes.per_slot(function, windows, slots.clone())).await
     }

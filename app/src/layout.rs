@@ -89,10 +89,10 @@ fn Sidebar() -> impl IntoView {
     let query = use_query();
     let live = expect_context::<Live>();
     let section = |(path, label, symbol): (&'static str, &'static str, Icon)| {
-        let own = href(path);
+        let text = href(path);
         let is_current = move || match path {
-            "/" => pathname.get().trim_end_matches('/') == own.trim_end_matches('/'),
-            _ => pathname.get().starts_with(&own),
+            "/" => pathname.get().trim_end_matches('/') == text.trim_end_matches('/'),
+            _ => pathname.get().starts_with(&text),
         };
         view! {
             <a

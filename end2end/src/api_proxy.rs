@@ -62,7 +62,7 @@ impl ApiProxy {
             let request =
                 client.request(method.clone(), format!("{server}{uri}")).bearer_auth("admin-token").body(body);
             let request =
-                headers.get("content-type").into_iter().fold(request, |own, kind| own.header("content-type", kind));
+                headers.get("content-type").into_iter().fold(request, |entry, kind| entry.header("content-type", kind));
             // A write goes on though its sender has been killed.
             let sent = tokio::spawn(async move {
                 let response = request.send().await.ok()?;

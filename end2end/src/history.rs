@@ -185,10 +185,10 @@ impl PodHistory<'_> {
 
     /// A kube-state-metrics series of the pod, absent where `value` is `None`.
     pub fn state(&mut self, metric: &str, labels: &[(&str, &str)], value: impl Fn(i64) -> Option<f64>) -> &mut Self {
-        let own =
+        let identity =
             [("namespace", self.namespace), ("pod", self.name), ("uid", self.name), ("job", "kube-state-metrics")];
         let samples = self.times.clone().step_by(STATE_SCRAPE).filter_map(|time| Some((time, value(time)?)));
-        self.history.add(metric, &[&own, labels].concat(), samples);
+        self.history.add(metric, &[&identity, labels].concat(), samples);
         self
     }
 

@@ -71,7 +71,7 @@ async fn sync(
     }
     for node in list(&api(client, ("", "Node"), None)).await? {
         let [name, config] = [&node["metadata"]["name"], &node["metadata"]["labels"]["nvidia.com/mig.config"]]
-            .map(|own| own.as_str().unwrap_or_default());
+            .map(|entry| entry.as_str().unwrap_or_default());
         let is_here = |pod: &&Value| pod["spec"]["nodeName"] == name && pod["status"]["phase"] == "Running";
         let Some(manager) = managers.iter().find(is_here) else { continue };
         if seen.insert(name.into(), config.into()).as_deref().unwrap_or("all-disabled") != config && !config.is_empty()
@@ -86,7 +86,7 @@ async fn sync(
             let entry = entries.get(&key).filter(has_arrived);
             let fault =
                 node["metadata"]["annotations"]["stand-in/fault"].as_str().filter(|_| config.starts_with("plimsoll-"));
-            reconfigure(client, &node, entry.map(|own| &own.1), fault.unwrap_or_default()).await?;
+            reconfigure(client, &node, entry.map(|entry| &entry.1), fault.unwrap_or_default()).await?;
         }
     }
     Ok(())
@@ -116,9 +116,9 @@ async fn reconfigure(client: &Client, node: &Value, entry: Option<&Value>, fault
     let old = node["status"]["allocatable"]
         .as_object()
         .into_iter()
-        .flat_map(|own| own.keys())
-        .filter(|own| own.starts_with("nvidia.com/"));
-    let mut offers: BTreeMap<String, u64> = old.map(|own| (own.clone(), 0)).collect();
+        .flat_map(|entry| entry.keys())
+        .filter(|entry| entry.starts_with("nvidia.com/"));
+    let mut offers: BTreeMap<String, u64> = old.map(|entry| (entry.clone(), 0)).collect();
     let spelled = |offers: &BTreeMap<String, u64>| {
         offers.iter().map(|(name, count)| (name.clone(), count.to_string())).collect::<Value>()
     };

@@ -68,7 +68,7 @@ impl Process {
     }
 
     fn tell_supervisor(&self) {
-        writeln!(self.supervisor.as_ref().and_then(|own| own.stdin.as_ref()).expect("it was started"))
+        writeln!(self.supervisor.as_ref().and_then(|supervisor| supervisor.stdin.as_ref()).expect("it was started"))
             .expect("it listens");
     }
 

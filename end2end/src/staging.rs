@@ -20,7 +20,7 @@ pub fn manifests() -> String {
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "staging"}});
     let items: Value = [namespace]
         .into_iter()
-        .chain(WORKLOADS.map(|own| own.0).into_iter().chain(["silent"]).map(deployment))
+        .chain(WORKLOADS.map(|entry| entry.0).into_iter().chain(["silent"]).map(deployment))
         .collect();
     json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
 }

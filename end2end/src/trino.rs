@@ -69,7 +69,7 @@ impl Trino {
         let states = Arc::new(Mutex::new(BTreeMap::<String, String>::new()));
         let shared = states.clone();
         let handle = async move |method: Method, headers: HeaderMap, body: String| {
-            if headers.get("authorization").is_none_or(|own| own != CREDENTIALS) {
+            if headers.get("authorization").is_none_or(|entry| entry != CREDENTIALS) {
                 return (StatusCode::FORBIDDEN, String::new());
             }
             let mut states = shared.lock().unwrap();

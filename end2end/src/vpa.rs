@@ -62,7 +62,7 @@ pub(crate) fn api(client: &Client, (group, kind): (&str, &str), namespace: Optio
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
     namespace.map_or_else(
         || Api::all_with(client.clone(), &resource),
-        |own| Api::namespaced_with(client.clone(), own, &resource),
+        |entry| Api::namespaced_with(client.clone(), entry, &resource),
     )
 }
 
@@ -105,19 +105,22 @@ async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> k
         };
         let pods = api(client, ("", "Pod"), Some(namespace));
         let ranges = list(&api(client, ("", "LimitRange"), Some(namespace))).await?;
-        let mut own = list(&pods).await?;
-        own.retain(|pod| {
+        let mut targeted = list(&pods).await?;
+        targeted.retain(|pod| {
             pod["metadata"]["labels"]["app"] == target["name"] && pod["metadata"]["deletionTimestamp"].is_null()
         });
 
         let is_new_vpa = seen.insert(text(&vpa["metadata"]["uid"]).into());
         let replicas = owner.data["spec"]["replicas"].as_u64().unwrap_or(0) as usize;
-        let running = own.iter().filter(|pod| pod["status"]["phase"] != "Pending").count();
+        let running = targeted.iter().filter(|pod| pod["status"]["phase"] != "Pending").count();
         // As an updater does that runs with `--min-replicas=1`.
         let least = vpa["spec"]["updatePolicy"]["minReplicas"].as_u64().unwrap_or(1) as usize;
-        let mut allowed =
-            if own.len() < least { 0 } else { running.saturating_sub(replicas - (replicas / 2).max(1).min(replicas)) };
-        for pod in &own {
+        let mut allowed = if targeted.len() < least {
+            0
+        } else {
+            running.saturating_sub(replicas - (replicas / 2).max(1).min(replicas))
+        };
+        for pod in &targeted {
             let name = text(&pod["metadata"]["name"]);
             let is_new = seen.insert(text(&pod["metadata"]["uid"]).into()) && !is_new_vpa;
             let Some((patch, is_due)) = judge(&vpa, pod, &ranges).filter(|_| mode != "Off") else { continue };
@@ -158,9 +161,10 @@ fn judge(vpa: &Value, pod: &Value, ranges: &[Value]) -> Option<(Value, bool)> {
     let mut totals = [(0.0, 0.0); 2];
     for advice in vpa["status"]["recommendation"]["containerRecommendations"].as_array()? {
         let name = &advice["containerName"];
-        let container = items(&pod["spec"]["containers"]).iter().find(|own| own["name"] == *name)?;
-        let policy =
-            items(&vpa["spec"]["resourcePolicy"]["containerPolicies"]).iter().find(|own| own["containerName"] == *name);
+        let container = items(&pod["spec"]["containers"]).iter().find(|entry| entry["name"] == *name)?;
+        let policy = items(&vpa["spec"]["resourcePolicy"]["containerPolicies"])
+            .iter()
+            .find(|entry| entry["containerName"] == *name);
         let is_requests_only = policy.is_some_and(|policy| policy["controlledValues"] == "RequestsOnly");
         let mut resources = json!({});
         for (resource, total) in RESOURCES.into_iter().zip(&mut totals) {
@@ -187,7 +191,7 @@ fn judge(vpa: &Value, pod: &Value, ranges: &[Value]) -> Option<(Value, bool)> {
         totals.iter().map(|(request, target)| (request - target).abs() / f64::max(*request, 1.0)).sum();
     let was_killed = items(&pod["status"]["containerStatuses"])
         .iter()
-        .any(|own| own["lastState"]["terminated"]["reason"] == "OOMKilled");
+        .any(|entry| entry["lastState"]["terminated"]["reason"] == "OOMKilled");
     Some((
         json!({"spec": {"containers": containers}}),
         is_outside || difference >= 0.1 || (was_killed && difference > 0.0),

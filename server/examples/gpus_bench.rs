@@ -12,7 +12,8 @@ fn main() {
         (0..1000).flat_map(|_| vec![[0, 0, 1, 2, 3, 4, WHOLE][random.usize(..7)]; random.usize(1..=3)]).collect();
     for cards_on_a_node in [8, 1] {
         let held = |&shape: &Shape| (tally([WHOLE]), tally((shape == WHOLE).then_some(WHOLE)));
-        let host = |own: &[Shape]| Host { cards: own.iter().map(held).collect(), pods: own.len(), is_fixed: false };
+        let host =
+            |values: &[Shape]| Host { cards: values.iter().map(held).collect(), pods: values.len(), is_fixed: false };
         let (hosts, started): (Vec<_>, _) = (pods.chunks(cards_on_a_node).map(host).collect(), Instant::now());
         let plan = Fleet { card, hosts: &hosts, demand: tally(pods.iter().copied()), is_single: false }.plan().unwrap();
         println!(

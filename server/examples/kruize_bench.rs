@@ -59,21 +59,25 @@ fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: 
     };
     post("createPerformanceProfile", request("profiles/resource_optimization_openshift.json").to_string());
     (0..count)
-        .for_each(|own| _ = post("createExperiment", samples::experiment(&format!("e{own}"), object).to_string()));
+        .for_each(|value| _ = post("createExperiment", samples::experiment(&format!("e{value}"), object).to_string()));
 
     let total = count * records.len();
     let order: Vec<_> = (0..total)
         .map(|n| if is_mixed { (n % count, n / count) } else { (n / records.len(), n % records.len()) })
         .collect();
     let batch = |pairs: &[(usize, usize)]| {
-        pairs.iter().map(|&(own, index)| records[index].replace(NAME, &format!("e{own}"))).collect::<Vec<_>>().join(",")
+        pairs
+            .iter()
+            .map(|&(value, index)| records[index].replace(NAME, &format!("e{value}")))
+            .collect::<Vec<_>>()
+            .join(",")
     };
     let pushing: Duration = order.chunks(BATCH).map(|pairs| post("updateResults", format!("[{}]", batch(pairs)))).sum();
-    let asked = (0..count).flat_map(|own| {
+    let asked = (0..count).flat_map(|value| {
         ends.iter()
             .rev()
             .step_by(24)
-            .map(move |end| format!("updateRecommendations?experiment_name=e{own}&interval_end_time={end}"))
+            .map(move |end| format!("updateRecommendations?experiment_name=e{value}&interval_end_time={end}"))
     });
     let mut latencies: Vec<_> = asked.map(|path| post(&path, String::new())).collect();
     latencies.sort();

@@ -22,7 +22,7 @@ fn rows(path: &Path, slots: f64) -> Vec<(String, Size)> {
         let [millicores, mib, gpus] = [1, 2, 3].map(|column| row[column].parse::<f64>().unwrap());
         (row[0].to_owned(), [millicores / 1000.0, mib * MIB, slots, gpus])
     };
-    csv::Reader::from_reader(text.as_bytes()).records().map(|own| row(own.unwrap())).collect()
+    csv::Reader::from_reader(text.as_bytes()).records().map(|record| row(record.unwrap())).collect()
 }
 
 fn inventory(nodes: &[(String, Size)], pods: &[(String, Size)]) -> Inventory {
@@ -53,7 +53,7 @@ fn inventory(nodes: &[(String, Size)], pods: &[(String, Size)]) -> Inventory {
 
 /// How many pods first-fit-decreasing places, with the resources compared in `order`.
 fn first_fit_decreasing(nodes: &[(String, Size)], pods: &[(String, Size)], order: [usize; 3]) -> usize {
-    let [mut free, mut pods] = [nodes, pods].map(|rows| rows.iter().map(|own| own.1).collect::<Vec<_>>());
+    let [mut free, mut pods] = [nodes, pods].map(|rows| rows.iter().map(|entry| entry.1).collect::<Vec<_>>());
     pods.sort_by(|a, b| order.map(|part| b[part]).partial_cmp(&order.map(|part| a[part])).unwrap());
     let mut place = |pod: &Size| {
         let room = free.iter_mut().find(|room| (0..4).all(|part| pod[part] <= room[part] + 1e-9));
@@ -105,16 +105,23 @@ fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
         String::new(),
     )
     .unwrap();
-    let machines = catalogue.types().iter().filter_map(|own| {
+    let machines = catalogue.types().iter().filter_map(|instance_type| {
         Some(Machine {
-            room: [own.allocatable.cores, own.allocatable.bytes, own.max_pods.into(), 0.0],
-            price: own.on_demand?,
+            room: [
+                instance_type.allocatable.cores,
+                instance_type.allocatable.bytes,
+                instance_type.max_pods.into(),
+                0.0,
+            ],
+            price: instance_type.on_demand?,
             allows: vec![true],
         })
     });
     let machines = machines.collect::<Vec<_>>();
     let mut counts = BTreeMap::<_, usize>::new();
-    pods.iter().filter(|own| own.1[3] == 0.0).for_each(|own| *counts.entry(own.1.map(f64::to_bits)).or_default() += 1);
+    pods.iter()
+        .filter(|entry| entry.1[3] == 0.0)
+        .for_each(|entry| *counts.entry(entry.1.map(f64::to_bits)).or_default() += 1);
     let shape = |(need, count): ([u64; 4], _)| Shape {
         need: need.map(f64::from_bits),
         count,
@@ -129,8 +136,8 @@ fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
             |part: usize| load.iter().map(|&(shape, count)| shapes[shape].need[part] * count as f64).sum::<f64>();
         assert!((0..4).all(|part| total(part) <= machines[*machine].room[part] + 1e-6), "a machine is overfull");
     }
-    let packed: usize = bought.iter().flat_map(|own| &own.1).map(|own| own.1).sum();
-    let price = bought.iter().map(|own| machines[own.0].price).sum::<f64>();
+    let packed: usize = bought.iter().flat_map(|entry| &entry.1).map(|entry| entry.1).sum();
+    let price = bought.iter().map(|entry| machines[entry.0].price).sum::<f64>();
     let bound = mix::lower_bound(&shapes, &machines);
     println!(
         "{packed} pods without GPUs on {} machines cost ${price:.2} an hour; lower bound ${bound:.2}; in {:.2?}",

@@ -124,7 +124,7 @@ fn measure(binary: &str, containers: usize) {
         instance.collect().await;
         let started = Instant::now();
         let results = instance.recompute().await.unwrap();
-        assert!(results.assessments.values().all(|own| own.rows[&Basis::default()].declined.is_none()));
+        assert!(results.assessments.values().all(|assessment| assessment.rows[&Basis::default()].declined.is_none()));
         println!("  every term and profile recomputed in {:.2?}", started.elapsed());
     });
     drop(runtime);

@@ -42,7 +42,7 @@ const PIECES: [&str; 24] = [
 ];
 
 fn rounds(usual: u64) -> impl Iterator<Item = Rng> {
-    let times = std::env::var("PLIMSOLL_FUZZ_ROUNDS").map_or(1, |own| own.parse().expect("a multiple of the usual"));
+    let times = std::env::var("PLIMSOLL_FUZZ_ROUNDS").map_or(1, |text| text.parse().expect("a multiple of the usual"));
     (0..usual * times).map(Rng::with_seed)
 }
 
@@ -76,23 +76,23 @@ fn typed_text_and_sheets() {
         ("{cluster=~'prod.*'}", |text| text.parse::<plimsoll_usage::collector::prometheus::Matcher>().is_ok()),
         ("mon-fri 08:00-18:00 Europe/Paris 12", |text| {
             plimsoll_features::buffers::schedule::parse(text)
-                .map(|own| plimsoll_features::buffers::schedule::chunks_at(&own, 1_800_000_000))
+                .map(|schedules| plimsoll_features::buffers::schedule::chunks_at(&schedules, 1_800_000_000))
                 .is_ok()
         }),
         ("name,vcpu,memory_gib,on_demand_eur_per_hour,spot\nm6i.2xlarge,8,32,0.5,0.2", |text| {
             plimsoll_features::nodes::catalogue::read(text, String::new()).is_ok()
         }),
         (trace, |text| {
-            let replay = |own: &Vec<_>| {
+            let replay = |samples: &Vec<_>| {
                 plimsoll_model::Contender::ALL
                     .iter()
-                    .for_each(|&model| _ = plimsoll_engine::backtest::replay(model, Default::default(), own))
+                    .for_each(|&model| _ = plimsoll_engine::backtest::replay(model, Default::default(), samples))
             };
             plimsoll_features::sizing::trace::read(text).map(|all| all.values().for_each(replay)).is_ok()
         }),
         (trace, |text| {
             plimsoll_features::kruize::import::read_usage(text, None)
-                .map(|all| all.into_values().for_each(|own| _ = own.into_intervals()))
+                .map(|all| all.into_values().for_each(|imported| _ = imported.into_intervals()))
                 .is_ok()
         }),
     ];
@@ -125,8 +125,8 @@ fn stored_blocks_and_chunks() {
 
 fn damage(value: &mut Value, random: &mut Rng) {
     match value {
-        Value::Object(fields) => fields.values_mut().for_each(|own| damage(own, random)),
-        Value::Array(items) => items.iter_mut().for_each(|own| damage(own, random)),
+        Value::Object(fields) => fields.values_mut().for_each(|value| damage(value, random)),
+        Value::Array(items) => items.iter_mut().for_each(|value| damage(value, random)),
         Value::String(text) if random.u8(..20) == 0 => *text = damaged(text, random),
         _ => {}
     }
@@ -146,16 +146,16 @@ fn cluster_objects() {
         _ => None,
     });
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-    let chosen = objects.flatten().filter(|own| ["", "payments", "inference"].contains(&own.namespace()));
+    let chosen = objects.flatten().filter(|value| ["", "payments", "inference"].contains(&value.namespace()));
     chosen.for_each(|object| by_kind.entry(Kind::of(&object)).or_default().push(object));
     let horizon = Horizon::whole(1_800_000_000, 15, plimsoll_engine::time::slot_at(1_800_000_000));
     for (round, mut random) in rounds(20).enumerate() {
         survives(&round, || {
             let cache = ObjectCache::default();
             for (kind, objects) in &by_kind {
-                let trimmed = objects.iter().cloned().map(|mut own| {
-                    own.as_object_mut().unwrap().values_mut().for_each(|field| damage(field, &mut random));
-                    Trimmed::new(kind, &own)
+                let trimmed = objects.iter().cloned().map(|mut value| {
+                    value.as_object_mut().unwrap().values_mut().for_each(|field| damage(field, &mut random));
+                    Trimmed::new(kind, &value)
                 });
                 cache.replace(&SectionKey { kind: kind.clone(), namespace: None }, trimmed.collect());
             }
@@ -163,7 +163,7 @@ fn cluster_objects() {
             inventory
                 .workloads
                 .values()
-                .for_each(|own| _ = Assessment::new(&inventory, own, &Default::default(), &horizon));
+                .for_each(|workload| _ = Assessment::new(&inventory, workload, &Default::default(), &horizon));
             plimsoll_engine::placement::consolidation::plan(
                 &inventory,
                 &mut Simulator::of(&inventory, &as_they_are),

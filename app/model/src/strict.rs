@@ -20,11 +20,11 @@ pub fn one<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T,
 }
 
 pub fn optional<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<T>, D::Error> {
-    Ok(Option::<Strict<T>>::deserialize(from)?.map(|own| own.0))
+    Ok(Option::<Strict<T>>::deserialize(from)?.map(|strict| strict.0))
 }
 
 pub fn optional_list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<Option<Vec<T>>, D::Error> {
-    Ok(Option::<Vec<Strict<T>>>::deserialize(from)?.map(|all| all.into_iter().map(|own| own.0).collect()))
+    Ok(Option::<Vec<Strict<T>>>::deserialize(from)?.map(|all| all.into_iter().map(|strict| strict.0).collect()))
 }
 
 struct Source<D>(D);

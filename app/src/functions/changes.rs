@@ -82,15 +82,17 @@ pub async fn edit_draft(
     #[server(default)] then: String,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let values = |own: &ContainerFields| {
-        let typed = own.settings.values().cloned().map(Typed::Text);
-        (own.container.clone(), Field::ALL.iter().copied().zip(typed).collect())
+    let values = |container_fields: &ContainerFields| {
+        let typed = container_fields.settings.values().cloned().map(Typed::Text);
+        (container_fields.container.clone(), Field::ALL.iter().copied().zip(typed).collect())
     };
     let workloads = items.into_values().map(|item| WorkloadEdit {
         workload: WorkloadId::from_key(&item.workload),
         values: containers
             .values()
-            .filter(|own| own.workload == item.workload && own.settings.len() == Field::ALL.len())
+            .filter(|container_fields| {
+                container_fields.workload == item.workload && container_fields.settings.len() == Field::ALL.len()
+            })
             .map(values)
             .collect(),
         delivery: Some(item.delivery),

@@ -35,8 +35,8 @@ pub fn IdlePage() -> impl IntoView {
             <div class="toolbar">{filter_form("/idle", filters)} {named_form::<ProposeShutdown>(Some(FORM), actions)}</div>
             {loaded(list, table)}
         </section>
-        <Transition>{move || Suspend::new(async move { list.await.ok().map(|own| resting(own.shut_down)) })}</Transition>
-        {loaded(stored_data(|_| list_idle(String::new())), |own: IdleList| settings(own.settings))}
+        <Transition>{move || Suspend::new(async move { list.await.ok().map(|idle_list| resting(idle_list.shut_down)) })}</Transition>
+        {loaded(stored_data(|_| list_idle(String::new())), |idle_list: IdleList| settings(idle_list.settings))}
     }
 }
 
@@ -49,15 +49,15 @@ fn table(IdleList { rows, monthly_cost, unmeasured, prices, .. }: IdleList) -> A
     }
     let pager = pager(&rows, "workload");
     let summary = format!("Their requests are worth {} a month.", format::money(monthly_cost, &prices.currency));
-    let row = move |(index, own): (usize, IdleRow)| {
-        let tick = view! { <input type="checkbox" form=FORM name=format!("selected[w{index}]") value=own.id.key() aria-label=format!("Select {}", own.id.name) /> };
+    let row = move |(index, idle_row): (usize, IdleRow)| {
+        let tick = view! { <input type="checkbox" form=FORM name=format!("selected[w{index}]") value=idle_row.id.key() aria-label=format!("Select {}", idle_row.id.name) /> };
         view! {
             <tr>
-                <td class="select">{own.kept_because.is_none().then(|| inputs_for(own.id.key(), tick.into_any()))}</td>
-                {workload_cell(&own.id, Default::default())}
-                <td class="number">{format::count(own.idle_days as usize, "day")}</td>
-                <td class="number">{prices.monthly(own.requested)} <small>{format::count(own.pods as usize, "pod")}</small></td>
-                <td class="finding">{own.evidence} <small>{own.kept_because}</small></td>
+                <td class="select">{idle_row.kept_because.is_none().then(|| inputs_for(idle_row.id.key(), tick.into_any()))}</td>
+                {workload_cell(&idle_row.id, Default::default())}
+                <td class="number">{format::count(idle_row.idle_days as usize, "day")}</td>
+                <td class="number">{prices.monthly(idle_row.requested)} <small>{format::count(idle_row.pods as usize, "pod")}</small></td>
+                <td class="finding">{idle_row.evidence} <small>{idle_row.kept_because}</small></td>
             </tr>
         }
     };
@@ -79,14 +79,14 @@ fn resting(ids: Vec<WorkloadId>) -> Option<AnyView> {
     Some(view! { <Card title="Shut down"><Table label="Shut down" head=headings(&["Workload", "#Actions"])>{rows}</Table></Card> }.into_any())
 }
 
-fn settings(own: IdleSettings) -> AnyView {
+fn settings(idle_settings: IdleSettings) -> AnyView {
     let form = server_form::<SaveIdleSettings>(view! {
         <div class="fields">
-            {text_field("CPU, in millicores", "millicores", format!("{:.0}", own.cpu_cores * 1000.0))}
-            {text_field("Network, in bytes a second", "bytes", format!("{:.0}", own.network_bytes_per_second))}
-            {text_field("GPU, in percent", "gpu", format!("{:.0}", own.gpu_percent))}
-            {text_field("Notify after days", "days", own.notify_days.to_string())}
-            <div class="wide">{optional_field("Protected namespaces", "protected", "text", own.protected_namespaces.join(", "))}</div>
+            {text_field("CPU, in millicores", "millicores", format!("{:.0}", idle_settings.cpu_cores * 1000.0))}
+            {text_field("Network, in bytes a second", "bytes", format!("{:.0}", idle_settings.network_bytes_per_second))}
+            {text_field("GPU, in percent", "gpu", format!("{:.0}", idle_settings.gpu_percent))}
+            {text_field("Notify after days", "days", idle_settings.notify_days.to_string())}
+            <div class="wide">{optional_field("Protected namespaces", "protected", "text", idle_settings.protected_namespaces.join(", "))}</div>
             <button class="button">"Save thresholds"</button>
         </div>
     });

@@ -39,8 +39,9 @@ pub fn concern_badge(concern: QuotaConcern) -> AnyView {
 }
 
 fn body(NamespaceDetail { summary, prices, charts, advice }: NamespaceDetail, search: String) -> AnyView {
-    let charts =
-        charts.into_iter().map(|(title, own)| view! { <Card title><div class="card-body">{chart(own)}</div></Card> });
+    let charts = charts
+        .into_iter()
+        .map(|(title, other_chart)| view! { <Card title><div class="card-body">{chart(other_chart)}</div></Card> });
     let advice = match advice {
         Ok(advice) => suggestions(advice, search),
         Err(why) => view! { <p class="banner warning">{format!("No quota is suggested. {why}")}</p> }.into_any(),
@@ -54,7 +55,7 @@ fn body(NamespaceDetail { summary, prices, charts, advice }: NamespaceDetail, se
 }
 
 fn suggestions(advice: QuotaAdvice, search: String) -> AnyView {
-    let warning = |own: QuotaWarning| view! { <li>{concern_badge(own.concern)} <span>{own.message}</span></li> };
+    let warning = |quota_warning: QuotaWarning| view! { <li>{concern_badge(quota_warning.concern)} <span>{quota_warning.message}</span></li> };
     let warnings = (!advice.warnings.is_empty()).then(|| {
         view! { <Card title="Warnings"><div class="card-body"><ul class="notices">{advice.warnings.into_iter().map(warning).collect_view()}</ul></div></Card> }
     });

@@ -40,9 +40,11 @@ pub fn table(
 ) -> AnyView {
     let row = move |(namespace, summary): (String, Summary)| {
         let page = link(&format!("/namespaces/{}", Url::escape(&namespace)), &WorkloadQuery::on(basis));
-        let quota = quotas
-            .get(&namespace)
-            .map(|own| own.as_ref().map_or(badge(Tone::Good, "Fits"), |own| concern_badge(own.concern)));
+        let quota = quotas.get(&namespace).map(|quota_warning| {
+            quota_warning
+                .as_ref()
+                .map_or(badge(Tone::Good, "Fits"), |quota_warning| concern_badge(quota_warning.concern))
+        });
         view! {
             <tr>
                 <th scope="row">{linked(page, namespace)}</th>

@@ -32,13 +32,13 @@ fn table(all: Paged<Notification>) -> AnyView {
         return empty_state("Nothing needs attention", "Risks, waste, failures and reviews that are due show up here.");
     }
     let pager = pager(&all, "notification");
-    let row = |own: Notification| {
+    let row = |notification: Notification| {
         view! {
             <tr>
-                <td>{badge(if own.resolved_at.is_some() { Tone::Neutral } else { own.severity.into() }, own.topic.label())}</td>
-                <th scope="row" class="wrapping">{linked(href(&own.path), own.subject)}</th>
-                <td class="finding">{own.message}</td>
-                <td class="time">{own.opened_at.to_string()} <small>{own.resolved_at.map(|at| format!("resolved {at}"))}</small></td>
+                <td>{badge(if notification.resolved_at.is_some() { Tone::Neutral } else { notification.severity.into() }, notification.topic.label())}</td>
+                <th scope="row" class="wrapping">{linked(href(&notification.path), notification.subject)}</th>
+                <td class="finding">{notification.message}</td>
+                <td class="time">{notification.opened_at.to_string()} <small>{notification.resolved_at.map(|at| format!("resolved {at}"))}</small></td>
             </tr>
         }
     };
@@ -49,24 +49,24 @@ fn destinations(all: Vec<DestinationRow>) -> AnyView {
     let form = server_form::<SaveDestination>(view! {
         <div class="fields">
             {text_field("Name", "name", String::new())}
-            {choice("Kind", "channel", Channel::ALL.iter().map(|own| (own.key(), own.label())), "slack")}
+            {choice("Kind", "channel", Channel::ALL.iter().map(|channel| (channel.key(), channel.label())), "slack")}
             <div class="wide">{text_field("Address", "url", String::new())}</div>
             {optional_field("Signing secret", "secret", "password", String::new())}
         </div>
         <div class="fields">
             {optional_field("Namespaces, or all", "namespaces", "text", String::new())}
-            {choice("At least", "severity", Severity::ALL.iter().map(|own| (own.key(), own.label())), "warning")}
+            {choice("At least", "severity", Severity::ALL.iter().map(|severity| (severity.key(), severity.label())), "warning")}
             {checkbox("Weekly digest", "weekly_digest", false)}
             <button class="button primary">"Save destination"</button>
         </div>
     });
-    let row = |DestinationRow { destination: own, waiting, last_error }| {
-        let scope = if own.namespaces.is_empty() { "all namespaces".into() } else { own.namespaces.join(", ") };
-        let delete = button_form::<DeleteDestination>("Delete", &own.name, "name", own.name.clone());
+    let row = |DestinationRow { destination: other, waiting, last_error }| {
+        let scope = if other.namespaces.is_empty() { "all namespaces".into() } else { other.namespaces.join(", ") };
+        let delete = button_form::<DeleteDestination>("Delete", &other.name, "name", other.name.clone());
         view! {
             <tr>
-                <th scope="row">{own.name} <small>{format!("{} · {}", own.channel.label(), own.url)}</small></th>
-                <td>{format!("{} and above, in {scope}", own.severity.unwrap_or(Severity::Warning).label())} <small>{own.weekly_digest.then_some("and the weekly digest")}</small></td>
+                <th scope="row">{other.name} <small>{format!("{} · {}", other.channel.label(), other.url)}</small></th>
+                <td>{format!("{} and above, in {scope}", other.severity.unwrap_or(Severity::Warning).label())} <small>{other.weekly_digest.then_some("and the weekly digest")}</small></td>
                 <td class="finding">{format::count(waiting, "message")} <small>{last_error}</small></td>
                 <td><div class="actions end">{delete}</div></td>
             </tr>

@@ -57,7 +57,7 @@ pub fn propose_form<V: IntoView + 'static>(
             let caller = viewer.await.ok()?.caller;
             let may = namespace
                 .get_value()
-                .map_or(caller.can_somewhere(Role::Proposer), |own| caller.can(Role::Proposer, &own));
+                .map_or(caller.can_somewhere(Role::Proposer), |text| caller.can(Role::Proposer, &text));
             let fields = view! { <input type="hidden" name="search" value=move || search.get() /> {fields()} };
             may.then(|| named_form::<DraftChange>(Some(PROPOSE_FORM), fields))
         })

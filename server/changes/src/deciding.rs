@@ -240,8 +240,8 @@ impl ChangeService {
             change
                 .items
                 .iter_mut()
-                .filter(|own| own.action == Action::Repartition)
-                .for_each(|own| own.trail.evicted.clear());
+                .filter(|item| item.action == Action::Repartition)
+                .for_each(|item| item.trail.evicted.clear());
             change.halt(format!("{} asked for it to be undone.", caller.name));
         }
         change.summary.undone_by = Some(undo.summary.id);

@@ -86,7 +86,7 @@ impl ChangeService {
                 after: field(from, path).clone(),
                 path: path.clone(),
             };
-            paths.iter().map(edit).filter(|own| !same(&own.before, &own.after)).collect::<Vec<_>>()
+            paths.iter().map(edit).filter(|edit| !same(&edit.before, &edit.after)).collect::<Vec<_>>()
         };
         let stored =
             objects::write(&*self.cluster, &Operation::Edit { fields: edits(wanted) }, live, Write::DryRun).await;

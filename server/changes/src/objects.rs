@@ -15,7 +15,7 @@ pub type Path = Vec<String>;
 
 pub fn field<'a>(object: &'a Value, path: &[String]) -> &'a Value {
     path.iter().fold(object, |value, name| match member(name) {
-        Some(name) => value.items().iter().find(|own| own["name"] == name).unwrap_or(&Value::Null),
+        Some(name) => value.items().iter().find(|value| value["name"] == name).unwrap_or(&Value::Null),
         None => &value[name],
     })
 }
@@ -26,9 +26,9 @@ fn member(name: &str) -> Option<&str> {
 
 /// Null removes the field.
 pub fn set(object: &mut Value, path: &[String], value: Value) {
-    if let Some(name) = path.first().and_then(|own| member(own)) {
+    if let Some(name) = path.first().and_then(|text| member(text)) {
         let mut list: Vec<Value> = object.read();
-        let at = list.iter().position(|own| own["name"] == name).unwrap_or(list.len());
+        let at = list.iter().position(|value| value["name"] == name).unwrap_or(list.len());
         list.extend((at == list.len()).then(|| json!({"name": name})));
         set(&mut list[at], &path[1..], value);
         return *object = list.into();
@@ -73,7 +73,9 @@ fn content(object: &Value) -> Value {
 pub fn is_done(operation: &Operation, live: Option<&Value>) -> bool {
     match (operation, live) {
         (Operation::Create { object }, Some(live)) => holds(&content(live), &content(object)),
-        (Operation::Edit { fields }, Some(live)) => fields.iter().all(|own| same(field(live, &own.path), &own.after)),
+        (Operation::Edit { fields }, Some(live)) => {
+            fields.iter().all(|edit| same(field(live, &edit.path), &edit.after))
+        }
         (Operation::Delete { .. }, live) => live.is_none_or(|live| live["metadata"].get("deletionTimestamp").is_some()),
         (Operation::Partition { after, .. }, Some(live)) => live["metadata"]["labels"][CONFIG] == after.config,
         _ => false,
@@ -89,8 +91,8 @@ pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Op
             Some("It was deleted and created again.".into())
         }
         (Operation::Edit { fields }, Some(live)) => {
-            let moved = fields.iter().find(|own| !same(field(live, &own.path), &own.before));
-            moved.map(|own| format!("{} has changed since this was proposed.", own.path.join(".")))
+            let moved = fields.iter().find(|edit| !same(field(live, &edit.path), &edit.before));
+            moved.map(|edit| format!("{} has changed since this was proposed.", edit.path.join(".")))
         }
         (Operation::Delete { object }, Some(live)) => {
             (!same(&content(live), &content(object))).then(|| "It has been edited since.".into())
@@ -103,7 +105,7 @@ pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Op
 
 pub fn edited(live: &Value, fields: &[FieldEdit]) -> Value {
     let mut object = live.clone();
-    fields.iter().for_each(|own| set(&mut object, &own.path, own.after.clone()));
+    fields.iter().for_each(|edit| set(&mut object, &edit.path, edit.after.clone()));
     object
 }
 
@@ -121,8 +123,8 @@ pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, h
             let mut patch = json_patch::diff(live, &edited(live, fields));
             let version = live["metadata"]
                 .get("resourceVersion")
-                .map(|own| json!({"op": "add", "path": "/metadata/resourceVersion", "value": own}));
-            patch.0.extend(version.map(|own| serde_json::from_value(own).expect("this is a JSON patch operation")));
+                .map(|value| json!({"op": "add", "path": "/metadata/resourceVersion", "value": value}));
+            patch.0.extend(version.map(|value| serde_json::from_value(value).expect("this is a JSON patch operation")));
             cluster.patch(&Address::of(live), patch, how).await
         }
         Operation::Partition { after, .. } => {
@@ -178,13 +180,13 @@ pub fn reverse(operation: &Operation, live: Option<&Value>, change: u64) -> Opti
         Operation::Create { .. } => Some(Operation::Delete { object: manifest(live?) }),
         Operation::Delete { object } => Some(Operation::Create { object: object.clone() }),
         Operation::Edit { fields } => {
-            let back = |own: &FieldEdit| FieldEdit {
-                path: own.path.clone(),
-                before: own.after.clone(),
+            let back = |edit: &FieldEdit| FieldEdit {
+                path: edit.path.clone(),
+                before: edit.after.clone(),
                 // Under `single`, a pod with no selector could be given a slice again.
-                after: match own.after.text().split_once("-MIG-") {
-                    Some((whole, _)) if own.before.is_null() => whole.into(),
-                    _ => own.before.clone(),
+                after: match edit.after.text().split_once("-MIG-") {
+                    Some((whole, _)) if edit.before.is_null() => whole.into(),
+                    _ => edit.before.clone(),
                 },
             };
             Some(Operation::Edit { fields: fields.iter().map(back).collect() })
@@ -229,13 +231,13 @@ fn named(Address { kind, namespace, name }: &Address) -> Value {
 pub fn sides(item: &Item, operation: &Operation) -> [Option<Value>; 2] {
     let with = |fields: &[FieldEdit], side: fn(&FieldEdit) -> &Value| {
         let mut object = named(&Address::from(&item.target));
-        fields.iter().for_each(|own| set(&mut object, &own.path, side(own).clone()));
+        fields.iter().for_each(|edit| set(&mut object, &edit.path, side(edit).clone()));
         Some(object)
     };
     match operation {
         Operation::Create { object } => [None, Some(object.clone())],
         Operation::Delete { object } => [Some(object.clone()), None],
-        Operation::Edit { fields } => [with(fields, |own| &own.before), with(fields, |own| &own.after)],
+        Operation::Edit { fields } => [with(fields, |edit| &edit.before), with(fields, |edit| &edit.after)],
         Operation::Partition { before, after } => [before, after].map(|layout| {
             let mut node = named(&Address::from(&item.target));
             node["metadata"]["labels"] = json!({CONFIG: layout.config});

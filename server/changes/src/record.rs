@@ -185,7 +185,7 @@ impl Change {
     pub fn is_owed(&self, index: usize) -> bool {
         let item = &self.items[index];
         item.action == Action::SwapGpu
-            && self.items.iter().any(|own| own.trail.evicted.contains_key(&item.workload.key()))
+            && self.items.iter().any(|other_item| other_item.trail.evicted.contains_key(&item.workload.key()))
     }
 
     /// Records an event on the change, and in the audit log of each of its namespaces.

@@ -23,8 +23,8 @@ impl Condition {
         let status = if holds { "True" } else { "False" };
         let since = old
             .iter()
-            .find(|own| own.name == name && own.status == status)
-            .map_or(now, |own| &own.last_transition_time);
+            .find(|condition| condition.name == name && condition.status == status)
+            .map_or(now, |condition| &condition.last_transition_time);
         Self {
             name: name.into(),
             status: status.into(),
@@ -45,5 +45,5 @@ pub fn conditional(object: &Value, fields: impl IntoIterator<Item = (&'static st
 }
 
 pub fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-    object["status"]["conditions"].items().iter().find(|own| own["type"] == name)
+    object["status"]["conditions"].items().iter().find(|condition| condition["type"] == name)
 }

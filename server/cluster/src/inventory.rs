@@ -15,7 +15,7 @@ const TEMPLATE_PATHS: [&[&str]; 2] =
 #[derive(Default)]
 struct Controller {
     /// What the object says of itself; the rest is filled in later.
-    own: Workload,
+    declared: Workload,
     template: Option<Template>,
     /// An Argo Rollout may borrow a Deployment's template.
     template_from: Option<WorkloadId>,
@@ -115,12 +115,12 @@ pub fn build_inventory(sections: &Sections) -> Inventory {
                 let holder =
                     controller.template_from.as_ref().map_or(Some(controller), |lender| controllers.get(lender));
                 let template = holder.and_then(|holder| holder.template.clone());
-                workload = Workload { template, pods: workload.pods, ..controller.own.clone() };
+                workload = Workload { template, pods: workload.pods, ..controller.declared.clone() };
             }
             None => workload.unreadable = Some(why_unreadable(sections, &id.kind)),
         }
         if let Some(Template { shape, defaulted, .. }) = &mut workload.template {
-            let admitted = shape.resized(|own| inventory.admitted(&id.namespace, own.resources));
+            let admitted = shape.resized(|container| inventory.admitted(&id.namespace, container.resources));
             *defaulted = admitted.requests() - shape.requests();
             *shape = admitted;
         }
@@ -156,14 +156,14 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
         })
     });
     let opt_out = object["metadata"]["annotations"].get("plimsoll.io/opt-out");
-    let own = Workload {
+    let workload = Workload {
         rollout: rollouts::rollout(object),
         labels: object.labels(),
         opted_out: opt_out.is_some_and(|value| !value.text().trim().eq_ignore_ascii_case("false")),
         api_version: object["apiVersion"].text().to_owned(),
         ..Workload::default()
     };
-    Controller { own, template, template_from }
+    Controller { declared: workload, template, template_from }
 }
 
 fn why_unreadable(sections: &Sections, kind_name: &str) -> String {

@@ -105,7 +105,7 @@ impl Kind {
     }
 
     pub fn is_of_gpus(&self) -> bool {
-        *self == Self::GPU_POLICY || Self::slicers().any(|own| own == *self)
+        *self == Self::GPU_POLICY || Self::slicers().any(|kind| kind == *self)
     }
 
     /// The kind of an object or of an owner reference.

@@ -47,12 +47,12 @@ fn template_fields<'a>(entry: &'a ManagedFieldsEntry, template: &str) -> Option<
 fn released(mut entries: Vec<ManagedFieldsEntry>) -> Option<Vec<ManagedFieldsEntry>> {
     let is_own = |entry: &ManagedFieldsEntry| entry.manager.as_deref() == Some(FIELD_MANAGER);
     let index = entries.iter().position(|entry| is_own(entry) && is_of_whole_object(entry))?;
-    let own = entries.remove(index);
+    let other_entry = entries.remove(index);
     if !entries.iter().any(is_applier) {
         return None;
     }
     for template in TEMPLATES {
-        let Some(fields) = template_fields(&own, template) else { continue };
+        let Some(fields) = template_fields(&other_entry, template) else { continue };
         let sets_images = |entry: &ManagedFieldsEntry| {
             template_fields(entry, template).is_some_and(|fields| fields.to_string().contains("\"f:image\""))
         };

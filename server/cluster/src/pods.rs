@@ -33,19 +33,25 @@ pub fn pod(object: &Value) -> Pod {
     });
     let apps = object["spec"]["containers"].items();
     let unresized = apps.iter().filter_map(|app| {
-        let own = status["containerStatuses"].items().iter().find(|own| own["name"] == app["name"])?;
+        let value = status["containerStatuses"]
+            .items()
+            .iter()
+            .find(|container_status| container_status["name"] == app["name"])?;
         // An older kubelet reports nothing.
-        let reported = resources(&own["resources"]);
+        let reported = resources(&value["resources"]);
         (reported != Resources::default() && reported != resources(&app["resources"]))
             .then(|| (app["name"].text().to_owned(), reported))
     });
     let resize_obstacle = ["PodResizePending", "PodResizeInProgress"]
         .into_iter()
-        .find_map(|name| condition(name).filter(|own| own["status"] == "True")?["reason"].as_str());
+        .find_map(|name| condition(name).filter(|value| value["status"] == "True")?["reason"].as_str());
     let resize_restarts = apps.iter().flat_map(|app| {
-        let policies = app["resizePolicy"].items().iter().filter(|own| own["restartPolicy"] == "RestartContainer");
-        policies.map(move |own| {
-            (app["name"].text().to_owned(), if own["resourceName"] == "cpu" { Resource::Cpu } else { Resource::Memory })
+        let policies = app["resizePolicy"].items().iter().filter(|value| value["restartPolicy"] == "RestartContainer");
+        policies.map(move |value| {
+            (
+                app["name"].text().to_owned(),
+                if value["resourceName"] == "cpu" { Resource::Cpu } else { Resource::Memory },
+            )
         })
     });
     Pod {
@@ -103,7 +109,7 @@ pub fn shape(spec: &Value) -> PodShape {
 
 fn memory_settings(container: &Value) -> Vec<MemorySetting> {
     let stored = container[MEMORY_FIELD].items().iter().chain(container.get(HEAP_FIELD));
-    stored.map(|own| MemorySetting::deserialize(own).unwrap_or(MemorySetting::Unreadable)).collect()
+    stored.map(|value| MemorySetting::deserialize(value).unwrap_or(MemorySetting::Unreadable)).collect()
 }
 
 fn gpus(spec: &Value) -> Vec<GpuClaim> {
@@ -123,12 +129,15 @@ fn gpus(spec: &Value) -> Vec<GpuClaim> {
 fn extended(spec: &Value) -> Counts {
     let mut running = Counts::new();
     let mut most = Counts::new();
-    let init = spec["initContainers"].items().iter().map(|own| (own, own["restartPolicy"] == "Always"));
-    for (container, keeps_running) in init.chain(spec["containers"].items().iter().map(|own| (own, true))) {
-        let mut own = counts(&container["resources"]["limits"]);
-        own.extend(counts(&container["resources"]["requests"]));
+    let init = spec["initContainers"]
+        .items()
+        .iter()
+        .map(|init_container| (init_container, init_container["restartPolicy"] == "Always"));
+    for (container, keeps_running) in init.chain(spec["containers"].items().iter().map(|container| (container, true))) {
+        let mut entries = counts(&container["resources"]["limits"]);
+        entries.extend(counts(&container["resources"]["requests"]));
         for (name, count) in
-            own.into_iter().filter(|(name, count)| *count > 0.0 && !matches!(&**name, "cpu" | "memory"))
+            entries.into_iter().filter(|(name, count)| *count > 0.0 && !matches!(&**name, "cpu" | "memory"))
         {
             let total = running.get(&name).unwrap_or(&0.0) + count;
             most.insert(name.clone(), total.max(most.get(&name).copied().unwrap_or(0.0)));

@@ -20,8 +20,11 @@ pub fn queues(sections: &Sections) -> BTreeMap<WorkloadId, Vec<WorkloadId>> {
         let Some(name) = named(&job).or_else(|| named(template)).filter(|_| job.controller().is_none()) else {
             continue;
         };
-        let containers: BTreeSet<_> =
-            template["spec"]["containers"].items().iter().map(|own| own["name"].text().to_owned()).collect();
+        let containers: BTreeSet<_> = template["spec"]["containers"]
+            .items()
+            .iter()
+            .map(|container| container["name"].text().to_owned())
+            .collect();
         let queue = WorkloadId { name, ..id.clone() };
         alike.entry((queue, containers)).or_default().push((job["metadata"]["creationTimestamp"].time(), id));
     }

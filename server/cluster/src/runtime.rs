@@ -103,7 +103,7 @@ impl<'a> Process<'a> {
     }
 
     fn values(&self, is_meant: impl Fn(&str) -> bool) -> Vec<&'a str> {
-        self.named.iter().filter(|own| is_meant(own.0) && !own.1.is_empty()).map(|own| own.1).collect()
+        self.named.iter().filter(|entry| is_meant(entry.0) && !entry.1.is_empty()).map(|entry| entry.1).collect()
     }
 
     /// What follows each of these flags within its word.
@@ -115,12 +115,13 @@ impl<'a> Process<'a> {
 
     fn jvm(&self) -> Vec<MemorySetting> {
         let is_jvms = |name: &str| !name.starts_with('-') && name.split('_').any(|part| JVM_VARIABLES.contains(&part));
-        let options = self.values(|name| is_jvms(name) && ["OPT", "ARG", "FLAG"].iter().any(|own| name.contains(own)));
+        let options =
+            self.values(|name| is_jvms(name) && ["OPT", "ARG", "FLAG"].iter().any(|text| name.contains(text)));
         let mut is_unread = options.iter().any(|value| value.contains('$'));
         let heap = largest(self.after(&JVM_HEAP), jvm_bytes, &mut is_unread);
         let ram = largest(self.after(&["-XX:MaxRAM="]), jvm_bytes, &mut is_unread);
-        let percentage = |text: &str| text.parse::<f64>().ok().filter(|own| (0.0..=100.0).contains(own));
-        let fraction = |text: &str| text.parse::<f64>().ok().filter(|own| *own >= 1.0).map(|own| 100.0 / own);
+        let percentage = |text: &str| text.parse::<f64>().ok().filter(|value| (0.0..=100.0).contains(value));
+        let fraction = |text: &str| text.parse::<f64>().ok().filter(|value| *value >= 1.0).map(|value| 100.0 / value);
         let percent = largest(self.after(&["-XX:MaxRAMPercentage="]), percentage, &mut is_unread).or(largest(
             self.after(&["-XX:MaxRAMFraction="]),
             fraction,
@@ -152,7 +153,7 @@ impl<'a> Process<'a> {
             "" | "=" => Some(words.get(index + 1).map_or("", String::as_str)),
             rest => rest.strip_prefix('='),
         });
-        let mebibytes = |text: &str| text.parse::<u64>().ok().filter(|own| *own > 0)?.checked_mul(1 << 20);
+        let mebibytes = |text: &str| text.parse::<u64>().ok().filter(|value| *value > 0)?.checked_mul(1 << 20);
         let heap = largest(sizes.collect(), mebibytes, &mut is_unread);
         // `node` alone is also what Kubernetes' own agents call their role.
         let is_node = self.command.first().is_some_and(|program| last_part(program) == "node")
@@ -167,7 +168,7 @@ impl<'a> Process<'a> {
         let mut is_unread = false;
         let hex = |text: &str| u64::from_str_radix(text.to_lowercase().trim_start_matches("0x"), 16).ok();
         let heap = largest(self.values(is_dotnet_heap), hex, &mut is_unread).filter(|bytes| *bytes > 0);
-        let is_dotnets = |name: &str| ["DOTNET_", "COMPlus_", "ASPNETCORE_"].iter().any(|own| name.starts_with(own));
+        let is_dotnets = |name: &str| ["DOTNET_", "COMPlus_", "ASPNETCORE_"].iter().any(|text| name.starts_with(text));
         let is_dotnet =
             self.runs(&["dotnet"], &[".dll"]) || self.image_has("dotnet aspnet") || !self.values(is_dotnets).is_empty();
         outcome(heap.map(DotnetHeap), is_unread, is_dotnet.then_some(DotnetDefault))
@@ -202,7 +203,7 @@ fn is_dotnet_heap(name: &str) -> bool {
 fn largest<T: PartialOrd>(values: Vec<&str>, parse: impl Fn(&str) -> Option<T>, is_unread: &mut bool) -> Option<T> {
     let parsed: Vec<_> = values.into_iter().map(parse).collect();
     *is_unread |= parsed.iter().any(Option::is_none);
-    parsed.into_iter().flatten().reduce(|most, own| if own > most { own } else { most })
+    parsed.into_iter().flatten().reduce(|most, value| if value > most { value } else { most })
 }
 
 fn outcome(read: Option<MemorySetting>, is_unread: bool, default: Option<MemorySetting>) -> Vec<MemorySetting> {

@@ -25,7 +25,7 @@ const IN_TREE: [(&str, &str); 3] = [
 /// The real machines.
 pub fn nodes(sections: &Sections) -> Option<BTreeMap<String, Node>> {
     let mut nodes: BTreeMap<_, _> =
-        sections.objects(&Kind::NODE)?.map(node).filter(|(_, own)| !own.is_virtual()).collect();
+        sections.objects(&Kind::NODE)?.map(node).filter(|(_, node)| !node.is_virtual()).collect();
     let limit = |driver: &Value| Some((driver["name"].text().to_owned(), driver["allocatable"]["count"].as_f64()?));
     for object in sections.objects(&Kind::CSI_NODE).into_iter().flatten() {
         if let Some(node) = nodes.get_mut(object.name()) {
@@ -38,7 +38,7 @@ pub fn nodes(sections: &Sections) -> Option<BTreeMap<String, Node>> {
 /// The CSI driver of each bound claim that has one.
 pub fn drivers(sections: &Sections) -> BTreeMap<(String, String), String> {
     let driver = |volume: Value| {
-        let in_tree = IN_TREE.into_iter().find(|(field, _)| volume["spec"].get(field).is_some()).map(|own| own.1);
+        let in_tree = IN_TREE.into_iter().find(|(field, _)| volume["spec"].get(field).is_some()).map(|entry| entry.1);
         Some((volume.name().to_owned(), volume["spec"]["csi"]["driver"].as_str().or(in_tree)?.to_owned()))
     };
     let drivers: BTreeMap<_, _> = sections.objects(&Kind::VOLUME).into_iter().flatten().filter_map(driver).collect();
@@ -59,7 +59,7 @@ fn node(object: Value) -> (String, Node) {
         attach_limits: Counts::new(),
         taints: object["spec"]["taints"].read(),
         is_cordoned: object["spec"]["unschedulable"] == true || object["metadata"].get("deletionTimestamp").is_some(),
-        is_unready: conditions.iter().any(|own| own["type"] == "Ready" && own["status"] != "True"),
+        is_unready: conditions.iter().any(|condition| condition["type"] == "Ready" && condition["status"] != "True"),
         protection: protection(&object),
     };
     (object.name().to_owned(), node)
@@ -125,11 +125,11 @@ pub fn local_volume(pod: &Value) -> Option<String> {
     let annotations = &pod["metadata"]["annotations"];
     let spared = annotations[format!("{SAFE_TO_EVICT}-local-volumes")].text();
     let is_local = |volume: &&Value| {
-        volume.get("hostPath").is_some() || volume.get("emptyDir").is_some_and(|own| own["medium"] != "Memory")
+        volume.get("hostPath").is_some() || volume.get("emptyDir").is_some_and(|value| value["medium"] != "Memory")
     };
     let mut names = pod["spec"]["volumes"].items().iter().filter(is_local).map(|volume| volume["name"].text());
     names
-        .find(|name| annotations[SAFE_TO_EVICT] != "true" && spared.split(',').all(|own| own.trim() != *name))
+        .find(|name| annotations[SAFE_TO_EVICT] != "true" && spared.split(',').all(|text| text.trim() != *name))
         .map(str::to_owned)
 }
 
@@ -143,16 +143,18 @@ pub fn placement(spec: &Value) -> Placement {
     let unread = &mut false;
     let leanings = [("podAffinity", 1), ("podAntiAffinity", -1)].into_iter().flat_map(|(kind, sign)| {
         let terms = affinity[kind][PREFERRED].items().iter();
-        terms.map(move |own| (sign * own["weight"].read::<i32>(), own["podAffinityTerm"].read()))
+        terms.map(move |value| (sign * value["weight"].read::<i32>(), value["podAffinityTerm"].read()))
     });
-    let sidecars = spec["initContainers"].items().iter().filter(|own| own["restartPolicy"] == "Always");
-    let ports = sidecars.chain(spec["containers"].items()).flat_map(|own| own["ports"].items()).filter_map(|port| {
-        Some(format!(
-            "{}/{}",
-            port["protocol"].as_str().unwrap_or("TCP"),
-            port["hostPort"].count().filter(|&own| own > 0)?
-        ))
-    });
+    let sidecars =
+        spec["initContainers"].items().iter().filter(|init_container| init_container["restartPolicy"] == "Always");
+    let ports =
+        sidecars.chain(spec["containers"].items()).flat_map(|value| value["ports"].items()).filter_map(|port| {
+            Some(format!(
+                "{}/{}",
+                port["protocol"].as_str().unwrap_or("TCP"),
+                port["hostPort"].count().filter(|&value| value > 0)?
+            ))
+        });
     let claims =
         spec["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
     let ephemeral = spec["volumes"].items().iter().filter(|volume| volume.get("ephemeral").is_some());
@@ -173,7 +175,7 @@ pub fn placement(spec: &Value) -> Placement {
         unmodelled: None,
     };
     let selects_namespaces =
-        |term: &PodTerm| term.namespace_selector.as_ref().is_some_and(|own| *own != Selector::default());
+        |term: &PodTerm| term.namespace_selector.as_ref().is_some_and(|selector| *selector != Selector::default());
     let scheduler = spec["schedulerName"].as_str().filter(|name| *name != "default-scheduler");
     let unmodelled = [
         (*unread, "a scheduling rule that cannot be read"),
@@ -184,7 +186,7 @@ pub fn placement(spec: &Value) -> Placement {
             "an affinity that selects namespaces by label",
         ),
     ];
-    let rule = unmodelled.into_iter().find(|own| own.0).map(|own| own.1.to_owned());
+    let rule = unmodelled.into_iter().find(|entry| entry.0).map(|entry| entry.1.to_owned());
     placement.unmodelled = rule.or(scheduler.map(|name| format!("its own scheduler, {name}")));
     placement
 }

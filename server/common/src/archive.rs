@@ -83,7 +83,9 @@ impl Format {
 
         let opening = lines.parse_next::<Opening<serde_json::Value>>().and_then(|line| line.context("it is empty"));
         let Opening { version, header, .. } = opening
-            .and_then(|own| if own.format == self.tag() { Ok(own) } else { Err(anyhow!("it is a {:?}", own.format)) })
+            .and_then(|opening| {
+                if opening.format == self.tag() { Ok(opening) } else { Err(anyhow!("it is a {:?}", opening.format)) }
+            })
             .with_context(|| format!("{} is not a whole file from `plimsoll {name}`", path.display()))?;
         ensure!(
             version <= newest,

@@ -58,7 +58,7 @@ pub fn title(title: Option<&str>) -> AppResult<Option<String>> {
 pub fn patterns(typed: &[String]) -> AppResult<Vec<String>> {
     let joined = text("list of namespaces", &typed.join(" "), 4_000)?.to_lowercase();
     let names: Vec<String> =
-        joined.split([' ', ',', ';', '\n', '\r', '\t']).filter(|own| !own.is_empty()).map(String::from).collect();
+        joined.split([' ', ',', ';', '\n', '\r', '\t']).filter(|text| !text.is_empty()).map(String::from).collect();
     let is_odd =
         |name: &&String| !name.strip_suffix('*').unwrap_or(name).chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     match names.iter().find(is_odd) {
@@ -95,7 +95,7 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
 pub fn require_webhook(address: &str, caller: &Caller, hosts: &[String]) -> AppResult<()> {
     let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| AppError::Invalid("The webhook must be an http or https address.".into()))?;
-    let is_listed = hosts.iter().any(|host| url.host_str().is_some_and(|own| own.eq_ignore_ascii_case(host.trim())));
+    let is_listed = hosts.iter().any(|host| url.host_str().is_some_and(|text| text.eq_ignore_ascii_case(host.trim())));
     match url.host() {
         Some(Host::Ipv4(ip)) if ip.is_link_local() => {
             Err(AppError::Invalid("A link-local address is no webhook.".into()))

@@ -53,10 +53,11 @@ impl Assessment {
         let subjects: Vec<_> = containers.iter().map(subject).collect();
         let sizers: Vec<_> = subjects.iter().map(Sizer::new).collect();
         let names = containers.iter().map(|container| container.name.clone());
-        let pod_counts = || usage.values().map(|own| own.column(Column::Pods));
+        let pod_counts = || usage.values().map(|usage| usage.column(Column::Pods));
         let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
-        let newest =
-            usage.iter().filter_map(|(name, own)| Some((name.clone(), own.points(Column::MemoryMax).next_back()?.0)));
+        let newest = usage
+            .iter()
+            .filter_map(|(name, usage)| Some((name.clone(), usage.points(Column::MemoryMax).next_back()?.0)));
         let read_until = horizon.window(Term::Long).end;
         let mut assessment = Self {
             containers: containers.iter().map(|&container| (container.clone(), BTreeMap::new())).collect(),
@@ -69,7 +70,7 @@ impl Assessment {
             most_pods: pod_counts().filter_map(peak).fold(0.0, f64::max) as usize,
             most_replicas: pod_counts().map(most_that_lasted).fold(0.0, f64::max) as usize,
             peak_use: PeakUse::of(workload, usage),
-            has_hole: !horizon.holes.is_empty() || usage.values().any(|own| own.is_damaged),
+            has_hole: !horizon.holes.is_empty() || usage.values().any(|usage| usage.is_damaged),
         };
         for basis in Basis::all() {
             assessment.advise(inventory, workload, &containers, &sizers, basis);
@@ -112,7 +113,7 @@ impl Assessment {
 
     /// A container's advice, as it would be if its quotas had room.
     pub fn needed(&self, basis: Basis, container: &str) -> Option<&Advice> {
-        let given = self.on(basis).find(|(own, _)| own.name == container).map(|(_, advice)| advice);
+        let given = self.on(basis).find(|(other, _)| other.name == container).map(|(_, advice)| advice);
         self.beyond_quota.get(&(basis, container.to_owned())).or(given)
     }
 
@@ -175,19 +176,25 @@ impl<'a> Load<'a> {
 pub fn by_pod(workload: &Workload, usage: &WorkloadUsage, slots: &Range<Slot>) -> BTreeMap<String, Amount> {
     let mut used = BTreeMap::<String, Amount>::new();
     let running = workload.containers().filter(|container| container.role != ContainerRole::Init);
-    for (name, own) in running.filter_map(|container| usage.get_key_value(&container.name)) {
+    for (name, other_usage) in running.filter_map(|container| usage.get_key_value(&container.name)) {
         let placed = workload.active_pods().filter(|pod| pod.node.is_some() && pod.shape.container(name).is_some());
         let pods: Vec<_> = placed.map(|pod| &pod.name).collect();
-        let [cores, bytes] = [Column::CpuMean, Column::MemoryMean].map(|column| mean(own.within(column, slots)));
+        let [cores, bytes] =
+            [Column::CpuMean, Column::MemoryMean].map(|column| mean(other_usage.within(column, slots)));
         let (Some(cores), Some(bytes)) = (cores, bytes) else { continue };
-        let summaries: BTreeMap<_, _> = own.pods_since(slots.start).collect();
+        let summaries: BTreeMap<_, _> = other_usage.pods_since(slots.start).collect();
         let shares = |peak_of: fn(&PodSummary) -> Option<f64>| {
-            let peaks: Vec<_> =
-                pods.iter().map(|pod| summaries.get(pod).and_then(|own| peak_of(own)).unwrap_or(f64::NAN)).collect();
+            let peaks: Vec<_> = pods
+                .iter()
+                .map(|pod| summaries.get(pod).and_then(|pod_summary| peak_of(pod_summary)).unwrap_or(f64::NAN))
+                .collect();
             let usual = mean(&peaks).unwrap_or(0.0);
             peaks.into_iter().map(move |peak| Some(peak / usual).filter(|share| share.is_finite()).unwrap_or(1.0))
         };
-        for (pod, (cpu, memory)) in pods.iter().zip(shares(|own| own.cpu_peak).zip(shares(|own| own.memory_peak))) {
+        for (pod, (cpu, memory)) in pods
+            .iter()
+            .zip(shares(|pod_summary| pod_summary.cpu_peak).zip(shares(|pod_summary| pod_summary.memory_peak)))
+        {
             let total = used.entry(pod.to_string()).or_default();
             *total = *total + Amount { cores: cores * cpu, bytes: bytes * memory };
         }
@@ -221,10 +228,10 @@ fn weighted_pods<'a>(workload: &'a Workload, usage: &WorkloadUsage, window: &Ran
 pub fn add_usage(totals: &mut [Vec<f64>; 2], usage: &WorkloadUsage, window: &Range<Slot>) {
     for (totals, column) in totals.iter_mut().zip([Column::CpuMean, Column::MemoryMean]) {
         totals.resize(window.clone().count(), f64::NAN);
-        for own in usage.values() {
-            let each = own.within(column, window).iter().zip(own.within(Column::Pods, window));
+        for other_usage in usage.values() {
+            let each = other_usage.within(column, window).iter().zip(other_usage.within(Column::Pods, window));
             for (total, used) in
-                totals.iter_mut().zip(each.map(|(mean, pods)| mean * pods)).filter(|own| !own.1.is_nan())
+                totals.iter_mut().zip(each.map(|(mean, pods)| mean * pods)).filter(|entry| !entry.1.is_nan())
             {
                 *total = total.max(0.0) + used;
             }

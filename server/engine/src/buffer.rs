@@ -46,7 +46,8 @@ impl Size {
         });
         let counts = self.replicas.into_iter().chain(share);
         let count = if rule == Rule::ReleasedAutoscaler { counts.min() } else { counts.max() };
-        let limited = self.limits.iter().map(|(name, &limit)| (limit, request(pod, name))).filter(|own| own.1 > 0.0);
+        let limited =
+            self.limits.iter().map(|(name, &limit)| (limit, request(pod, name))).filter(|entry| entry.1 > 0.0);
         match (count, limited.map(|(limit, each)| times(limit, each)).min()) {
             (_, None) if !self.limits.is_empty() && rule != Rule::Karpenter => {
                 Err("The pod requests nothing that the limits name.")
@@ -66,11 +67,12 @@ pub fn quota_room(
 ) -> Option<(usize, String)> {
     let entries = inventory.quotas_in(namespace).filter(|quota| quota.counts(pod)).flat_map(|quota| {
         quota.hard.iter().filter_map(move |(entry, hard)| {
-            let measure = Measure::named(entry)
-                .filter(|own| matches!(own, Measure::Requests(_) | Measure::Extended(_)) && own.of(pod) > 0.0)?;
+            let measure = Measure::named(entry).filter(|measure| {
+                matches!(measure, Measure::Requests(_) | Measure::Extended(_)) && measure.of(pod) > 0.0
+            })?;
             let taken: f64 = earlier
                 .iter()
-                .filter(|own| quota.counts(own.0))
+                .filter(|entry| quota.counts(entry.0))
                 .map(|&(other, count)| measure.of(other) * count as f64)
                 .sum();
             let free = hard - quota.used.get(entry).unwrap_or(&0.0) - taken;
@@ -90,18 +92,18 @@ pub fn bursts(arrivals: &[(i64, usize)], refill: i64) -> Vec<usize> {
             None => bursts.push((at, pods)),
         }
     }
-    bursts.into_iter().map(|own| own.1).collect()
+    bursts.into_iter().map(|entry| entry.1).collect()
 }
 
 /// Each size at which the share of bursts that would not have waited rises, with that share.
 pub fn curve(bursts: &[usize]) -> Vec<(usize, f64)> {
     let sizes: std::collections::BTreeSet<_> = bursts.iter().copied().chain([0]).collect();
-    let share = |size| bursts.iter().filter(|&&own| own <= size).count() as f64 / bursts.len().max(1) as f64;
+    let share = |size| bursts.iter().filter(|&&value| value <= size).count() as f64 / bursts.len().max(1) as f64;
     sizes.into_iter().map(|size| (size, share(size))).collect()
 }
 
 pub fn recommend(bursts: &[usize]) -> Option<(usize, f64)> {
-    curve(bursts).into_iter().find(|own| own.1 >= WANTED_SHARE && bursts.len() >= FEWEST_BURSTS)
+    curve(bursts).into_iter().find(|entry| entry.1 >= WANTED_SHARE && bursts.len() >= FEWEST_BURSTS)
 }
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ pub struct Quiet {
 impl Record {
     /// The slots of `window` whose traffic `notice_visits` needs, which include the day before the new ones.
     pub fn traffic_to_read(&self, window: &Range<Slot>) -> Range<Slot> {
-        self.unvisited.as_ref().map_or(window.start, |own| (own.end - SLOTS_PER_DAY).max(window.start))..window.end
+        self.unvisited.as_ref().map_or(window.start, |range| (range.end - SLOTS_PER_DAY).max(window.start))..window.end
     }
 
     /// A few requests an hour stay far under any fixed threshold, but they rise above the probes.
@@ -72,7 +72,7 @@ impl Record {
         for slot in slots.start.max(self.until)..slots.end {
             let values = read(slot);
             for (peaks, value) in self.peaks.iter_mut().zip(values).filter_map(|(peaks, value)| Some((peaks, value?))) {
-                peaks.truncate(peaks.partition_point(|own| own.1 > value));
+                peaks.truncate(peaks.partition_point(|entry| entry.1 > value));
                 peaks.push((slot, value));
                 // Two neighbours become the higher value at the later time, which can only shorten the quiet.
                 let closest = (1..peaks.len())
@@ -81,8 +81,11 @@ impl Record {
                 closest.into_iter().for_each(|at| peaks[at - 1].0 = peaks.remove(at).0);
             }
             if values.iter().all(Option::is_some) {
-                let start =
-                    self.measured.take().filter(|own| slot - own.end <= LONGEST_GAP).map_or(slot, |own| own.start);
+                let start = self
+                    .measured
+                    .take()
+                    .filter(|range| slot - range.end <= LONGEST_GAP)
+                    .map_or(slot, |range| range.start);
                 self.measured = Some(start..slot + 1);
             }
         }
@@ -91,12 +94,13 @@ impl Record {
 
     /// `None` unless it was measured, and under every threshold, until shortly before `now`.
     pub fn quiet(&self, thresholds: Signals<f64>, now: Slot) -> Option<Quiet> {
-        let measured = self.measured.clone().filter(|own| now - own.end <= LONGEST_GAP)?;
+        let measured = self.measured.clone().filter(|range| now - range.end <= LONGEST_GAP)?;
         let active =
-            self.peaks.iter().zip(thresholds).filter_map(|(peaks, most)| peaks.iter().rfind(|own| own.1 > most));
-        let visited = self.unvisited.as_ref().map(|own| own.start);
-        let start = active.map(|own| own.0 + 1).chain(visited).fold(measured.start, Slot::max);
-        let peaks = self.peaks.each_ref().map(|peaks| peaks.iter().find(|own| own.0 >= start).map_or(0.0, |own| own.1));
+            self.peaks.iter().zip(thresholds).filter_map(|(peaks, most)| peaks.iter().rfind(|entry| entry.1 > most));
+        let visited = self.unvisited.as_ref().map(|range| range.start);
+        let start = active.map(|entry| entry.0 + 1).chain(visited).fold(measured.start, Slot::max);
+        let peaks =
+            self.peaks.each_ref().map(|peaks| peaks.iter().find(|entry| entry.0 >= start).map_or(0.0, |entry| entry.1));
         (start < measured.end).then_some(Quiet { slots: start..measured.end, peaks })
     }
 }
@@ -113,7 +117,7 @@ mod tests {
     fn start(read: impl Fn(Slot) -> Signals<Option<f64>>, now: Slot) -> Option<Slot> {
         let mut record = Record::default();
         (0..10).for_each(|part| record.advance(0..(part + 1) * 100, &read));
-        record.quiet(LIMITS, now).map(|own| own.slots.start)
+        record.quiet(LIMITS, now).map(|quiet| quiet.slots.start)
     }
 
     #[test]
@@ -124,9 +128,9 @@ mod tests {
             let with = |slots: Range<Slot>, value| {
                 start(
                     |slot| {
-                        std::array::from_fn(
-                            |own| if own == signal && slots.contains(&slot) { value } else { probed[own] },
-                        )
+                        std::array::from_fn(|other_value| {
+                            if other_value == signal && slots.contains(&slot) { value } else { probed[other_value] }
+                        })
                     },
                     1000,
                 )
@@ -152,7 +156,7 @@ mod tests {
                 record.notice_visits(&traffic, until);
                 record.advance(0..until, |slot| [Some(0.004), traffic.at(TRAFFIC, slot), Some(0.0)]);
             }
-            record.quiet(LIMITS, 3000).map(|own| own.slots.start)
+            record.quiet(LIMITS, 3000).map(|quiet| quiet.slots.start)
         };
         assert_eq!([4, 1000, 5000].map(quiet_since), [Some(2998), Some(2002), Some(2)]);
     }
@@ -164,7 +168,7 @@ mod tests {
         fn the_quiet_never_starts_before_the_last_activity(noise in prop::collection::vec(0.0..0.002, 1000), slope in 0.0..0.00005) {
             let cores = |slot: Slot| noise[slot as usize] + slope * (1000 - slot) as f64;
             let last = (0..1000).rfind(|&slot| cores(slot) > LIMITS[0]);
-            prop_assert!(start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|own| Some(own) > last));
+            prop_assert!(start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|value| Some(value) > last));
         }
     }
 }

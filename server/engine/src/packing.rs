@@ -29,7 +29,8 @@ pub(crate) fn damaged(cause: impl ToString) -> BlockError {
 
 pub fn pack(value: &impl Serialize) -> Vec<u8> {
     let plain = postcard::to_stdvec(value).expect("plain data serialises");
-    let compressed = COMPRESSOR.with_borrow_mut(|own| own.compress(&plain)).expect("compressing in memory succeeds");
+    let compressed =
+        COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&plain)).expect("compressing in memory succeeds");
     [&[VERSION], compressed.as_slice()].concat()
 }
 
@@ -45,5 +46,5 @@ pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>, BlockError> {
     };
     let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
     let size = size.filter(|&size| size <= MAX_DECOMPRESSED_BYTES as u64).ok_or_else(|| damaged("bad size"))?;
-    DECOMPRESSOR.with_borrow_mut(|own| own.decompress(compressed, size as usize)).map_err(damaged)
+    DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(compressed, size as usize)).map_err(damaged)
 }

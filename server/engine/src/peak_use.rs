@@ -19,12 +19,12 @@ impl PeakUse {
     pub fn of(workload: &Workload, usage: &WorkloadUsage) -> Self {
         // Any of a Deployment's pods may be the busy one next, but these keep their data or their node.
         let keeps_its_load = matches!(&*workload.id.kind, "StatefulSet" | "DaemonSet");
-        let containers = usage.iter().filter(|(_, own)| !own.is_damaged).filter_map(|(name, own)| {
-            let cores = percentile(own.column(Column::CpuMax), CPU_PERCENTILE).unwrap_or(0.0);
-            let busiest = Amount { cores, bytes: peak(own.column(Column::MemoryMax))? };
-            let pods = own.pods_since(own.slots().start).filter(|_| keeps_its_load).filter_map(|(pod, summary)| {
-                let own = Amount { cores: summary.cpu_peak?, bytes: summary.memory_peak? };
-                Some((pod.clone(), own.min(busiest)))
+        let containers = usage.iter().filter(|(_, usage)| !usage.is_damaged).filter_map(|(name, usage)| {
+            let cores = percentile(usage.column(Column::CpuMax), CPU_PERCENTILE).unwrap_or(0.0);
+            let busiest = Amount { cores, bytes: peak(usage.column(Column::MemoryMax))? };
+            let pods = usage.pods_since(usage.slots().start).filter(|_| keeps_its_load).filter_map(|(pod, summary)| {
+                let amount = Amount { cores: summary.cpu_peak?, bytes: summary.memory_peak? };
+                Some((pod.clone(), amount.min(busiest)))
             });
             Some((name.clone(), (busiest, pods.collect())))
         });

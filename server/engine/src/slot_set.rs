@@ -34,18 +34,18 @@ impl SlotSet {
     }
 
     pub fn within(&self, slots: &Range<Slot>) -> Self {
-        self.0.iter().map(|own| overlap(own, slots)).collect()
+        self.0.iter().map(|range| overlap(range, slots)).collect()
     }
 
     pub fn without(&self, other: &Self) -> Self {
         let mut rest = Vec::new();
-        for own in &self.0 {
-            let mut start = own.start;
-            for cut in other.within(own).0 {
+        for range in &self.0 {
+            let mut start = range.start;
+            for cut in other.within(range).0 {
                 rest.push(start..cut.start);
                 start = cut.end;
             }
-            rest.push(start..own.end);
+            rest.push(start..range.end);
         }
         rest.into()
     }

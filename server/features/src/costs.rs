@@ -46,9 +46,9 @@ impl PriceBook {
             let before = self.prices();
             let stored = self.store.get("").await?.unwrap_or_default();
             // Prices that were saved here meanwhile are newer.
-            self.prices.send_modify(|own| {
-                if *own == before {
-                    *own = stored
+            self.prices.send_modify(|prices| {
+                if *prices == before {
+                    *prices = stored
                 }
             });
         }
@@ -73,8 +73,9 @@ impl Pricing for PriceBook {
             currency: Prices::parse_currency(currency).map_err(AppError::Invalid)?,
             origin: PriceOrigin::Saved,
         };
-        let describe =
-            |own: &Prices| format!("{} a core and {} a GiB, in {}", own.core_hour, own.gib_hour, own.currency);
+        let describe = |prices: &Prices| {
+            format!("{} a core and {} a GiB, in {}", prices.core_hour, prices.gib_hour, prices.currency)
+        };
         let entry = audit::entry(&self.clock, caller, "prices.saved", "prices");
         let entry = AuditEntry { before: describe(&self.prices()), after: describe(&prices), ..entry };
         self.store.commit(Batch::default().put(&prices).audit(entry)).await.map_err(internal)?;

@@ -48,7 +48,8 @@ impl Race {
             for samples in series.values() {
                 hold(*model, self.profile, samples).into_iter().for_each(|decision| held.add(samples, decision));
             }
-            let replayed = series.par_iter().map(|(name, own)| (name.clone(), replay(*model, self.profile, own)));
+            let replayed =
+                series.par_iter().map(|(name, samples)| (name.clone(), replay(*model, self.profile, samples)));
             let replayed: Vec<_> = tokio::task::block_in_place(|| replayed.collect());
             replayed.iter().for_each(|(name, decisions)| tally.add(&series[name], decisions));
             if let Some(kept) = &mut self.decisions {
@@ -63,9 +64,9 @@ impl Race {
         collect_once(&instance).await?;
         ensure_healthy(&instance)?;
         let kept = days_before(slot_at(instance.now()) + 1, instance.retention_days + 1);
-        for workload in instance.inventory().workloads.values().filter(|own| !own.runs_to_completion()) {
+        for workload in instance.inventory().workloads.values().filter(|workload| !workload.runs_to_completion()) {
             let usage = instance.store.usage(&workload.id, &kept).await?;
-            let series = usage.iter().map(|(name, own)| (format!("{}/{name}", workload.id.key()), samples_of(own)));
+            let series = usage.iter().map(|(name, usage)| (format!("{}/{name}", workload.id.key()), samples_of(usage)));
             self.run(&series.collect());
         }
         Ok(())
@@ -105,7 +106,7 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
         (Output::Table, None) => "Nothing is scored: scoring starts on the fifth day of a series.\n".into(),
         (Output::Table, Some(first)) => format!(
             "{}\n\nOver {} series, each from its fifth day.\n{}",
-            table(Score::HEADINGS.map(|own| own.trim_start_matches('#')), scores.iter().map(Score::cells)),
+            table(Score::HEADINGS.map(|text| text.trim_start_matches('#')), scores.iter().map(Score::cells)),
             format::grouped(first.series as u64),
             held_table(&held),
         ),
@@ -114,15 +115,15 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
 
 fn held_table(held: &[HeldScore]) -> String {
     let Some(first) = held.first() else { return String::new() };
-    let table = table(HeldScore::HEADINGS.map(|own| own.trim_start_matches('#')), held.iter().map(HeldScore::cells));
+    let table = table(HeldScore::HEADINGS.map(|text| text.trim_start_matches('#')), held.iter().map(HeldScore::cells));
     let series = format::grouped(first.series as u64);
     format!("\n{table}\n\nOver {series} series, each sized after 7 to 15 days and then left for up to 14.\n")
 }
 
 fn csv(decisions: &[(String, Vec<Decision>)]) -> String {
     let header = ["series", "timestamp", "cpu_request_cores", "memory_request_bytes", "memory_limit_bytes"];
-    let rows = decisions.iter().flat_map(|(name, own)| {
-        own.iter().map(move |&Decision { time, request, memory_limit }| {
+    let rows = decisions.iter().flat_map(|(name, decisions)| {
+        decisions.iter().map(move |&Decision { time, request, memory_limit }| {
             let [cores, bytes, limit] = [request.cores, request.bytes, memory_limit].map(|value| value.to_string());
             vec![name.clone(), time.to_string(), cores, bytes, limit]
         })

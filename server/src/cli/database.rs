@@ -34,8 +34,8 @@ pub struct RestoreOptions {
 
 pub async fn backup(BackupOptions { file, output, database }: BackupOptions) -> Result<()> {
     let path = file.or(output).expect("clap requires one");
-    if let Some(own) = sqlite_path(&database) {
-        let real = std::fs::canonicalize(own).with_context(|| format!("there is no database at {own}"))?;
+    if let Some(text) = sqlite_path(&database) {
+        let real = std::fs::canonicalize(text).with_context(|| format!("there is no database at {text}"))?;
         ensure!(path.canonicalize().ok() != Some(real), "the backup would overwrite the database");
     }
     let rows = Store::open_as_it_is(&database).await?.back_up(&path, Clock::default().moment().0).await?;

@@ -71,16 +71,22 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
         all["nodes"] = json!(nodes);
         return print(&format!("{all:#}\n"));
     }
-    let row = |name: &str, own: Capacity, plan: String| {
+    let row = |name: &str, capacity: Capacity, plan: String| {
         let idle = |idle: Option<Idle>| {
-            idle.map_or("?".into(), |own| format!("{} / {}", format::percent(own.cpu), format::percent(own.memory)))
+            idle.map_or("?".into(), |idle| format!("{} / {}", format::percent(idle.cpu), format::percent(idle.memory)))
         };
-        [name.into(), idle(own.idle), idle(Some(own.idle_by_requests)), own.cost.describe(&today.currency), plan]
+        [
+            name.into(),
+            idle(capacity.idle),
+            idle(Some(capacity.idle_by_requests)),
+            capacity.cost.describe(&today.currency),
+            plan,
+        ]
     };
     let groups = [("cluster".to_owned(), cluster)]
         .into_iter()
         .chain(pools.into_iter().map(|pool| (format!("pool {}", pool.name), pool.capacity)));
-    let groups = groups.map(|(name, own)| row(&name, own, format::count(own.cost.nodes, "node")));
+    let groups = groups.map(|(name, capacity)| row(&name, capacity, format::count(capacity.cost.nodes, "node")));
     let nodes = nodes.iter().map(|node| {
         let reason = node.pins.first().map(|pin| format!(". {}", pin.reason)).unwrap_or_default();
         row(&node.name, node.capacity, format!("{}{reason}", node.fate.map_or("", |fate| fate.label())))
@@ -100,12 +106,12 @@ pub async fn quotas(options: PlanOptions) -> Result<()> {
     if options.format.output == Output::Json {
         return print(&format!("{:#}\n", json!({"namespaces": advice})));
     }
-    let rows = advice.iter().flat_map(|own| {
-        own.quotas.iter().flat_map(move |quota| {
+    let rows = advice.iter().flat_map(|quota_advice| {
+        quota_advice.quotas.iter().flat_map(move |quota| {
             quota.today.iter().zip(&quota.after_sizing).enumerate().map(move |(index, (today, sized))| {
                 let now = quota.current.get(index).map_or("-".into(), |now| now.text.clone());
                 [
-                    own.namespace.clone(),
+                    quota_advice.namespace.clone(),
                     quota.name.clone(),
                     today.entry.clone(),
                     now,
@@ -117,7 +123,9 @@ pub async fn quotas(options: PlanOptions) -> Result<()> {
     });
     let warnings: String = advice
         .iter()
-        .flat_map(|own| own.warnings.iter().map(|warning| format!("\n{}: {}", own.namespace, warning.message)))
+        .flat_map(|quota_advice| {
+            quota_advice.warnings.iter().map(|warning| format!("\n{}: {}", quota_advice.namespace, warning.message))
+        })
         .collect();
     print(&format!(
         "{}\n{warnings}\n",
@@ -128,14 +136,22 @@ pub async fn quotas(options: PlanOptions) -> Result<()> {
 pub async fn gpus(options: GpuCommandOptions) -> Result<()> {
     let (instance, basis) = options.plan.read().await?;
     let survey = GpuSurveyor::new(instance, options.gpus).survey(basis).await?;
-    let rows: Vec<_> = survey.sized.iter().map(|own| own.row.clone()).collect();
+    let rows: Vec<_> = survey.sized.iter().map(|sized| sized.row.clone()).collect();
     if options.plan.format.output == Output::Json {
         return print(&format!("{:#}\n", json!({"workloads": rows})));
     }
-    let rows = rows.into_iter().map(|own| {
-        let [card, profile] = [own.card, own.profile].map(|text| text.unwrap_or("-".into()));
-        let flag = own.server_flag.unwrap_or_default();
-        [own.namespace, own.workload, own.container, card, own.current, profile, format!("{} {flag}", own.reason)]
+    let rows = rows.into_iter().map(|gpu_workload| {
+        let [card, profile] = [gpu_workload.card, gpu_workload.profile].map(|text| text.unwrap_or("-".into()));
+        let flag = gpu_workload.server_flag.unwrap_or_default();
+        [
+            gpu_workload.namespace,
+            gpu_workload.workload,
+            gpu_workload.container,
+            card,
+            gpu_workload.current,
+            profile,
+            format!("{} {flag}", gpu_workload.reason),
+        ]
     });
     print(&format!("{}\n", table(["NAMESPACE", "WORKLOAD", "CONTAINER", "CARD", "HOLDS", "PROFILE", "WHY"], rows)))
 }

@@ -60,7 +60,7 @@ fn node(name: &str) -> Value {
     let mut room = json!({"cpu": "95", "memory": "1100Gi", "pods": "110", "nvidia.com/gpu": if is_repartitioned { 8 - CUT_CARDS } else { 8 }});
     for (profile, _) in BALANCED.into_iter().filter(|_| is_repartitioned) {
         room[format!("nvidia.com/mig-{profile}")] =
-            (BALANCED.iter().filter(|own| own.0 == profile).count() * usize::from(CUT_CARDS)).into();
+            (BALANCED.iter().filter(|entry| entry.0 == profile).count() * usize::from(CUT_CARDS)).into();
     }
     let taints = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": {"allocatable": room}})
@@ -76,7 +76,7 @@ impl Model {
     }
 
     fn objects(&self) -> Vec<Value> {
-        let resource = plimsoll_engine::mig::resource_for(Some(self.profile).filter(|own| !own.is_empty()));
+        let resource = plimsoll_engine::mig::resource_for(Some(self.profile).filter(|text| !text.is_empty()));
         let resources = json!({"requests": {"cpu": "4", "memory": "16Gi"}, "limits": {resource: "1"}});
         let spec = json!({"containers": [{"name": "server", "image": self.image, "resources": resources}], "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]});
         let metadata = json!({"labels": {"app": self.name, "team": "data"}});
@@ -128,17 +128,17 @@ pub fn objects() -> impl Iterator<Item = Value> {
 }
 
 fn devices(slot: Slot) -> Vec<(ContainerId, Usage)> {
-    let mut waiting: Vec<_> = MODELS.iter().flat_map(|own| own.pod_names().map(move |pod| (own, pod))).collect();
+    let mut waiting: Vec<_> = MODELS.iter().flat_map(|model| model.pod_names().map(move |pod| (model, pod))).collect();
     let mut all = Vec::new();
     for (node, card) in NODES.into_iter().flat_map(|node| (0..8).map(move |card| (node, card))) {
         let pieces = if node == NODES[1] && card < CUT_CARDS { &BALANCED[..] } else { &[("", 39.25)] };
         for (instance, &(profile, usable)) in pieces.iter().enumerate() {
             let holder = waiting
                 .iter()
-                .position(|own| (own.0.node(), own.0.profile) == (node, profile))
+                .position(|entry| (entry.0.node(), entry.0.profile) == (node, profile))
                 .map(|at| waiting.remove(at));
-            let (gib, busy) = holder.as_ref().map_or((0.0, 0.0), |own| {
-                (own.0.gib, own.0.busy * 7.0 / profile.get(..1).map_or(7.0, |own| own.parse().unwrap_or(7.0)))
+            let (gib, busy) = holder.as_ref().map_or((0.0, 0.0), |entry| {
+                (entry.0.gib, entry.0.busy * 7.0 / profile.get(..1).map_or(7.0, |text| text.parse().unwrap_or(7.0)))
             });
             let mut usage = Usage::unknown(slot..slot + 1);
             [(MEMORY, gib * GIB), (FREE, (usable - gib) * GIB), (COMPUTE, busy)]
@@ -148,7 +148,7 @@ fn devices(slot: Slot) -> Vec<(ContainerId, Usage)> {
                 card,
                 profile: profile.into(),
                 instance: instance.to_string(),
-                holder: holder.map(|own| format!("{NAMESPACE}/{}", own.1)),
+                holder: holder.map(|entry| format!("{NAMESPACE}/{}", entry.1)),
             };
             all.push((key.on(node), usage));
         }
@@ -160,7 +160,7 @@ pub fn blocks(window: &Range<Slot>) -> Vec<Record> {
     let mut random = Rng::with_seed(super::SEED);
     let last = window.end - 1;
     let block = |id: &ContainerId, usage: &Usage, day| Record::Block { id: id.clone(), day, bytes: usage.encode(day) };
-    let histories: Vec<_> = MODELS.iter().flat_map(|own| own.history(window, &mut random)).collect();
+    let histories: Vec<_> = MODELS.iter().flat_map(|model| model.history(window, &mut random)).collect();
     let days = histories.iter().flat_map(|(id, usage)| days_touched(window).map(move |day| block(id, usage, day)));
     days.chain(devices(last).iter().map(|(id, usage)| block(id, usage, day_of(last)))).collect()
 }

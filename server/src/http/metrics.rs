@@ -61,8 +61,9 @@ impl Gauges {
 
     fn idle(&mut self, name: &'static str, labels: &[(&'static str, &str)], capacity: Capacity) {
         for (by, idle) in [("usage", capacity.idle), ("requests", Some(capacity.idle_by_requests))] {
-            for (resource, value) in
-                idle.into_iter().flat_map(|own| [("cpu", own.cpu), ("memory", own.memory), ("product", own.product)])
+            for (resource, value) in idle
+                .into_iter()
+                .flat_map(|idle| [("cpu", idle.cpu), ("memory", idle.memory), ("product", idle.product)])
             {
                 self.set(
                     name,

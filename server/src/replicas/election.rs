@@ -133,7 +133,7 @@ impl Election {
         let now = format!("{:.6}", jiff::Timestamp::now());
         let spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": self.seconds, "renewTime": now});
         let lease = self.cluster.get(&self.lease).await?;
-        let old = lease.as_ref().map_or(Value::Null, |own| own["spec"].clone());
+        let old = lease.as_ref().map_or(Value::Null, |value| value["spec"].clone());
         // The holder of a Lease that was deleted may still be at work.
         if old != seen.0 && !old.is_null() {
             *seen = (old, Instant::now());
@@ -155,7 +155,7 @@ impl Election {
     /// Lets another replica take over at once. All work must have stopped.
     pub async fn resign(&self) -> ClusterResult<()> {
         if let Some(lease) =
-            self.cluster.get(&self.lease).await?.filter(|own| own["spec"]["holderIdentity"] == self.identity)
+            self.cluster.get(&self.lease).await?.filter(|value| value["spec"]["holderIdentity"] == self.identity)
         {
             self.cluster
                 .patch(&self.lease, conditional(&lease, [("/spec/holderIdentity", "".into())]), Write::Real)

@@ -49,7 +49,8 @@ fn frozen(title: &str, tables: Vec<ReportTable>, json: Value) -> Frozen {
         "Namespace" => Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row[0].clone()))),
         _ => vec!["*".into()],
     };
-    let csv = to_csv(headings.iter().map(|own| own.trim_start_matches('#').into()).collect(), rows.iter().cloned());
+    let csv =
+        to_csv(headings.iter().map(|heading| heading.trim_start_matches('#').into()).collect(), rows.iter().cloned());
     Frozen {
         title: title.into(),
         namespaces,
@@ -61,7 +62,7 @@ fn frozen(title: &str, tables: Vec<ReportTable>, json: Value) -> Frozen {
 }
 
 fn known(value: Option<impl ToString>) -> String {
-    value.map_or("unknown".into(), |own| own.to_string())
+    value.map_or("unknown".into(), |value| value.to_string())
 }
 
 impl Subjects {
@@ -84,13 +85,13 @@ impl Subjects {
         let on = |page| async move { self.fleet.overview(caller, &NodeQuery { page, ..query.clone() }).await };
         let overview = on(None).await?;
         let nodes = every_page(|page| async move { Ok(on(page).await?.nodes) }).await?;
-        let figures = |name: &str, own: &Capacity, last: String| {
+        let figures = |name: &str, capacity: &Capacity, last: String| {
             let both = |idle: Idle| format!("{} / {}", format::percent(idle.cpu), format::percent(idle.memory));
             [
                 name.into(),
-                known(own.idle.map(both)),
-                both(own.idle_by_requests),
-                own.cost.describe(&overview.currency),
+                known(capacity.idle.map(both)),
+                both(capacity.idle_by_requests),
+                capacity.cost.describe(&overview.currency),
                 last,
             ]
         };
@@ -113,7 +114,7 @@ impl Subjects {
             table(
                 "Pools",
                 headings("Pool", "#Nodes"),
-                pools.map(|(name, own)| figures(name, own, own.cost.nodes.to_string())),
+                pools.map(|(name, capacity)| figures(name, capacity, capacity.cost.nodes.to_string())),
             ),
             table("Nodes that can go", ["When", "#Nodes", "#A month"], savings),
         ];
@@ -125,11 +126,18 @@ impl Subjects {
         let advice = self.quotas.namespace(caller, name, query.basis())?.advice.map_err(AppError::Conflict)?;
         let lines = advice.quotas.iter().flat_map(|quota| {
             quota.today.iter().zip(&quota.after_sizing).map(|(today, sized)| {
-                let now = quota.current.iter().find(|own| own.name == today.entry).map_or("not set", |own| &own.text);
+                let now = quota
+                    .current
+                    .iter()
+                    .find(|allowance| allowance.name == today.entry)
+                    .map_or("not set", |allowance| &allowance.text);
                 [name, &quota.name, &today.entry, now, &today.quantity, &sized.quantity].map(String::from)
             })
         });
-        let warnings = advice.warnings.iter().map(|own| [own.concern.label().into(), own.message.clone()]);
+        let warnings = advice
+            .warnings
+            .iter()
+            .map(|quota_warning| [quota_warning.concern.label().into(), quota_warning.message.clone()]);
         let tables = vec![
             table("Quotas", ["Namespace", "Quota", "Entry", "#In use", "#Suggested", "#After right-sizing"], lines),
             table("Warnings", ["Concern", "Detail"], warnings),
@@ -139,9 +147,16 @@ impl Subjects {
 
     async fn buffers(&self, caller: &Caller) -> AppResult<Frozen> {
         let all = every_page(|page| async move { Ok(self.buffers.list(caller, page).buffers) }).await?;
-        let rows = all.iter().cloned().map(|own| {
-            let chunk = known(own.chunk.map(|chunk| chunk.describe()));
-            [own.namespace, own.name, chunk, own.wanted.to_string(), known(own.fitting), own.reasons.join(" ")]
+        let rows = all.iter().cloned().map(|buffer_row| {
+            let chunk = known(buffer_row.chunk.map(|chunk| chunk.describe()));
+            [
+                buffer_row.namespace,
+                buffer_row.name,
+                chunk,
+                buffer_row.wanted.to_string(),
+                known(buffer_row.fitting),
+                buffer_row.reasons.join(" "),
+            ]
         });
         let tables = vec![table(
             "Buffers",
@@ -153,14 +168,14 @@ impl Subjects {
 
     async fn scalers(&self, caller: &Caller) -> AppResult<Frozen> {
         let all = every_page(|page| async move { Ok(self.scalers.list(caller, page).scalers) }).await?;
-        let rows = all.iter().cloned().map(|own| {
+        let rows = all.iter().cloned().map(|scaler_row| {
             [
-                own.namespace,
-                own.name,
-                own.target,
-                own.wanted.to_string(),
-                known(own.running),
-                format!("{} {}", own.state, own.message),
+                scaler_row.namespace,
+                scaler_row.name,
+                scaler_row.target,
+                scaler_row.wanted.to_string(),
+                known(scaler_row.running),
+                format!("{} {}", scaler_row.state, scaler_row.message),
             ]
         });
         let tables = vec![table("Scalers", ["Namespace", "Scaler", "Target", "#Wanted", "#Running", "State"], rows)];
@@ -171,15 +186,15 @@ impl Subjects {
         let on =
             |page| async move { Ok(self.gpus.overview(caller, &NodeQuery { page, ..query.clone() }).await?.workloads) };
         let all = every_page(on).await?;
-        let rows = all.iter().cloned().map(|own| {
+        let rows = all.iter().cloned().map(|gpu_workload| {
             [
-                own.namespace,
-                own.workload,
-                own.container,
-                known(own.card),
-                own.current,
-                own.profile.unwrap_or_default(),
-                own.reason,
+                gpu_workload.namespace,
+                gpu_workload.workload,
+                gpu_workload.container,
+                known(gpu_workload.card),
+                gpu_workload.current,
+                gpu_workload.profile.unwrap_or_default(),
+                gpu_workload.reason,
             ]
         });
         let tables = vec![table(
@@ -194,14 +209,14 @@ impl Subjects {
         let on = |page| async move { self.idleness.list(caller, &IdleQuery { page, ..query.clone() }).await };
         let prices = on(None).await?.prices;
         let all = every_page(|page| async move { Ok(on(page).await?.rows) }).await?;
-        let rows = all.iter().cloned().map(|own| {
+        let rows = all.iter().cloned().map(|idle_row| {
             [
-                own.id.namespace,
-                own.id.kind,
-                own.id.name,
-                own.idle_days.to_string(),
-                prices.monthly(own.requested),
-                own.evidence,
+                idle_row.id.namespace,
+                idle_row.id.kind,
+                idle_row.id.name,
+                idle_row.idle_days.to_string(),
+                prices.monthly(idle_row.requested),
+                idle_row.evidence,
             ]
         });
         let tables = vec![table(
@@ -216,10 +231,16 @@ impl Subjects {
         let on = |page| async move { self.experiments.list(caller, &ExperimentQuery { page, ..query.clone() }).await };
         let all = every_page(on).await?;
         let rows = all.iter().map(|row| {
-            let own = &row.experiment;
+            let experiment = &row.experiment;
             let situation = &row.situation;
-            [&own.subject.namespace, &own.name, own.mode.label(), situation.standing.label(), &situation.reason]
-                .map(String::from)
+            [
+                &experiment.subject.namespace,
+                &experiment.name,
+                experiment.mode.label(),
+                situation.standing.label(),
+                &situation.reason,
+            ]
+            .map(String::from)
         });
         let tables = vec![table("Experiments", ["Namespace", "Experiment", "Mode", "State", "Why"], rows)];
         Ok(frozen("Experiments", tables, json!({ "experiments": all })))

@@ -106,7 +106,8 @@ impl Store {
         let mut count = 0;
         let schema = schema(&mut transaction).await?;
         let mut file = FORMAT.create(path, Header { schema, taken_at })?;
-        for Table { name, columns, types, chosen, .. } in TABLES.into_iter().filter(|own| own.schemas.contains(&schema))
+        for Table { name, columns, types, chosen, .. } in
+            TABLES.into_iter().filter(|table| table.schemas.contains(&schema))
         {
             let chosen = if name == DOCUMENTS.name { format!("WHERE NOT {IS_LOCAL}") } else { chosen.into() };
             let mut rows =
@@ -168,8 +169,9 @@ impl Store {
                 }
                 return Ok(transaction.commit().await.map(|()| count)?);
             };
-            let table =
-                TABLES.into_iter().find(|own| own.name == name && own.types.chars().eq(cells.iter().map(Cell::letter)));
+            let table = TABLES
+                .into_iter()
+                .find(|table| table.name == name && table.types.chars().eq(cells.iter().map(Cell::letter)));
             let table = table.context("the backup is damaged: a row fits no table")?;
             match &mut cells[..] {
                 [_, Cell::Text(collection), .., Cell::Text(body)] if name == DOCUMENTS.name => {

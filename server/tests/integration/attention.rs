@@ -179,7 +179,7 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
         assert!(topics.contains(&topic.into()), "{topic}");
     }
     let calls = hook.calls();
-    let critical = column(&page(1), "severity").iter().filter(|own| *own == "critical").count();
+    let critical = column(&page(1), "severity").iter().filter(|text| *text == "critical").count();
     assert_eq!((calls.len(), &calls[0]), (critical + 1, &calls[1]));
     let (signature, body) = hook.last_signed();
     let (time, digest) = signature.trim_start_matches("t=").split_once(",sha256=").unwrap();
@@ -187,10 +187,10 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
         run(".".as_ref(), &["openssl", "dgst", "-sha256", "-hmac", SECRET], &format!("{time}.{body}")).unwrap(),
         digest,
     );
-    let texts = || slack.calls().iter().map(|own| own.1["text"].text().to_owned()).collect::<Vec<_>>();
+    let texts = || slack.calls().iter().map(|entry| entry.1["text"].text().to_owned()).collect::<Vec<_>>();
     assert!(
-        texts().iter().any(|own| own.contains("&lt;!channel&gt;"))
-            && texts().iter().all(|own| own.contains("payments/") || own.contains("Change 1")),
+        texts().iter().any(|text| text.contains("&lt;!channel&gt;"))
+            && texts().iter().all(|text| text.contains("payments/") || text.contains("Change 1")),
         "{:?}",
         texts()
     );
@@ -230,7 +230,7 @@ fn every_tool_answers_within_its_tokens_scope() {
             "{tool}: {result}"
         );
     }
-    assert_eq!([&viewer, &admin].map(|own| call(own, "list_nodes", json!({}))["isError"].take()), [true, false]);
+    assert_eq!([&viewer, &admin].map(|client| call(client, "list_nodes", json!({}))["isError"].take()), [true, false]);
     assert_eq!(call(&admin, "list_recommendations", json!({"page": 2}))["structuredContent"]["page"], 2);
     let right_size = |client| call(client, "propose_right_sizing", json!({"namespace": "payments", "q": "ledger"}));
     assert_eq!(

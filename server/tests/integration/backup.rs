@@ -128,11 +128,11 @@ fn what_each_release_stored_still_opens() {
                 let options = ServiceOptions::parse_from(["plimsoll", "--auth=local"]);
                 let services = Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap().services;
                 let pushed = services.experiments.get(&admin, "pushed").await.unwrap().row.experiment;
-                let rows = results.assessments.values().map(|own| &own.rows[&Default::default()]);
+                let rows = results.assessments.values().map(|assessment| &assessment.rows[&Default::default()]);
                 json!({
                     "made_at": expected["made_at"],
-                    "used": rows.map(|row| (row.id.key(), json!(row.totals.used.map(|own| own.describe())))).collect::<Value>(),
-                    "accounts": services.access.accounts(&admin).await.unwrap().iter().map(|own| &*own.name).collect::<Value>(),
+                    "used": rows.map(|row| (row.id.key(), json!(row.totals.used.map(|amount| amount.describe())))).collect::<Value>(),
+                    "accounts": services.access.accounts(&admin).await.unwrap().iter().map(|account| &*account.name).collect::<Value>(),
                     "change": services.changes.get(&admin, 1, None).await.unwrap().summary.state,
                     "report": services.reports.list(&admin).await.unwrap()[0].id,
                     "pushed": instance.store.intervals(pushed.id, 0..=i64::MAX).await.unwrap().len(),

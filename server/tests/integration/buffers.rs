@@ -21,7 +21,7 @@ fn yard_with(file: &str, version: &str) -> Yard {
 #[track_caller]
 fn wait_for_row(server: &Server, name: &str, words: &str) -> Value {
     let row = || server.anonymous().call("GET", &format!("/buffers/default/{name}"), Value::Null).1["row"].take();
-    eventually(&format!("buffer {name} says {words}"), || Some(row()).filter(|own| own.to_string().contains(words)))
+    eventually(&format!("buffer {name} says {words}"), || Some(row()).filter(|value| value.to_string().contains(words)))
 }
 
 fn apply(server: &Server, method: &str, path: &str, body: Value) {

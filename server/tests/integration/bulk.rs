@@ -136,9 +136,9 @@ fn a_bulk_change_keeps_to_the_filter_hides_the_webhook_and_outlives_one_experime
     assert!(!api.get(&policy).to_string().contains(&receiver.url));
     api.ok("DELETE", "/experiments/payments.deployment.refunds", Value::Null);
     api.act(&workloads, "approve");
-    let own =
-        eventually("the mode is on", || Some(api.get("/experiments/own")).filter(|own| own["mode"] == "recreate"));
-    assert_eq!(own["settings"]["containers"], json!(["ledger"]));
+    let value =
+        eventually("the mode is on", || Some(api.get("/experiments/own")).filter(|value| value["mode"] == "recreate"));
+    assert_eq!(value["settings"]["containers"], json!(["ledger"]));
     assert_eq!(api.get(&workloads)["left_out"][0]["workload"]["name"], "refunds");
 }
 

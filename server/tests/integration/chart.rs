@@ -59,11 +59,11 @@ impl<'a> Release<'a> {
         let account = User::ServiceAccount { namespace: self.namespace, name: pod["serviceAccountName"].text() };
         let mut words: Vec<String> = pod["containers"][0]["args"].read();
         for reference in
-            pod["containers"][0]["env"].items().iter().filter_map(|own| own["valueFrom"].get("secretKeyRef"))
+            pod["containers"][0]["env"].items().iter().filter_map(|value| value["valueFrom"].get("secretKeyRef"))
         {
             words.push(format!("--database={}", self.secret(reference["name"].text(), reference["key"].text())));
         }
-        for secret in pod["volumes"].items().iter().filter_map(|own| own["secret"]["secretName"].as_str()) {
+        for secret in pod["volumes"].items().iter().filter_map(|value| value["secret"]["secretName"].as_str()) {
             std::fs::write(self.folder.path().join("password"), self.secret(secret, "password")).unwrap();
         }
         let words = words.join(" ").replace("/admin/", &format!("{here}/")).replace("/data/", &format!("{here}/"));
@@ -156,7 +156,10 @@ fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
     assert!(!admin.page("/ops/plimsoll/diagnostics").1.contains("may not"));
     server.wait_for(release.get("servicemonitor plimsoll")["spec"]["endpoints"][0]["path"].text(), "plimsoll_leader 1");
     assert!(
-        server.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|own| own["level"].is_string())),
+        server
+            .log()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).is_ok_and(|value| value["level"].is_string())),
         "{}",
         server.log()
     );
@@ -215,7 +218,7 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
     yard.0.kubectl(&format!("create secret generic database -n plimsoll --from-literal=url={}", postgres.url));
     let write: Value = ["workloads", "vpa", "quotas", "idle", "scalers", "nodes", "placeholders"]
         .into_iter()
-        .map(|own| (own, true))
+        .map(|text| (text, true))
         .collect();
     let values = json!({
         "replicas": 2, "database": {"existingSecret": "database"}, "prometheus": {"url": prometheus.url}, "write": write,

@@ -113,11 +113,11 @@ fn kills_at_random_points_in_every_kind_of_change() {
             &change,
             if ["/node-pools/main", "/experiments"].contains(&path) { "applied" } else { "verified" },
         );
-        let counts = || written.iter().map(|end| proxy.writes().iter().filter(|own| own.ends_with(end)).count());
+        let counts = || written.iter().map(|end| proxy.writes().iter().filter(|write| write.ends_with(end)).count());
         eventually(&format!("{path} is written"), || counts().all(|count| count > 0).then_some(()));
         assert!(counts().all(|count| count == 1), "{path}: {:?}", proxy.writes());
     }
-    let mut evictions: Vec<_> = proxy.writes().into_iter().filter(|own| own.ends_with("/eviction")).collect();
+    let mut evictions: Vec<_> = proxy.writes().into_iter().filter(|write| write.ends_with("/eviction")).collect();
     evictions.sort();
     assert!(!evictions.is_empty() && evictions.windows(2).all(|pair| pair[0] != pair[1]), "{evictions:?}");
 }
@@ -171,7 +171,7 @@ fn kills_at_random_points_in_ingest() {
         let (status, mut export) = server.anonymous().call("GET", "/recommendations.json?q=web", Value::Null);
         (status == 200)
             .then(|| find(&export["containers"].take(), json!({"container": "app"})))
-            .filter(|own| !own["recommended"].is_null())
+            .filter(|value| !value["recommended"].is_null())
     });
     assert_eq!((&web["recommended"], &web["coverage"]["observed_seconds"]), (&web_answer(), &json!(15 * DAY)));
 }
@@ -237,7 +237,8 @@ fn a_prometheus_that_is_slow_garbled_or_behind_the_clock() {
     let web = || {
         let results = RUNTIME.block_on(instance.recompute()).unwrap();
         let advice = results.assessments[&WorkloadId::new("shop", "Deployment", "web")].on(Default::default());
-        let advice = advice.filter(|(own, _)| own.name == "app").map(|own| own.1.clone()).next().unwrap();
+        let advice =
+            advice.filter(|(container, _)| container.name == "app").map(|entry| entry.1.clone()).next().unwrap();
         assert_eq!((json!(advice.recommended), advice.coverage.observed_seconds), (web_answer(), 15 * DAY));
         plimsoll_model::services::Health::status(&*instance, &plimsoll_model::Caller::admin("tester")).problem
     };
@@ -283,7 +284,7 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
             assert!(lately.contains(&end), "{jump}: {end}");
         }
         let kept = store.blocks(&web, &(0..i64::MAX / 2)).await.unwrap();
-        assert!(kept.iter().any(|own| (&own.id, own.day) == (&oldest.id, oldest.day)));
+        assert!(kept.iter().any(|block| (&block.id, block.day) == (&oldest.id, oldest.day)));
         assert!(store.get::<Report>("r").await.unwrap().is_some());
     });
 }

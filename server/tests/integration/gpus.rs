@@ -31,7 +31,7 @@ static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
     };
     MetricsStore::prometheus(&history.map(|series| {
         let name =
-            series.labels.get("exported_pod").and_then(|own| own.split('-').next()).unwrap_or_default().to_owned();
+            series.labels.get("exported_pod").and_then(|text| text.split('-').next()).unwrap_or_default().to_owned();
         match &*name {
             "honoured" => vec![renamed(series, ["namespace", "pod", "container"]).renaming("Hostname", "hostname")],
             "legacy" => vec![renamed(series, ["pod_namespace", "pod_name", "container_name"])],
@@ -91,11 +91,15 @@ impl Site {
     fn wait_until_tidy(&self, sliced: usize) {
         eventually("the nodes are tidy", || {
             let nodes = self.cluster.get("nodes")["items"].take();
-            let cut =
-                nodes.items().iter().filter(|own| own["metadata"]["labels"]["nvidia.com/mig.config"] != "all-disabled");
+            let cut = nodes
+                .items()
+                .iter()
+                .filter(|value| value["metadata"]["labels"]["nvidia.com/mig.config"] != "all-disabled");
             let text = nodes.to_string();
             (cut.count() == sliced
-                && ["unschedulable", "plimsoll.io/", "do-not-disrupt"].iter().all(|own| !text.contains(own)))
+                && ["unschedulable", "plimsoll.io/", "do-not-disrupt"]
+                    .iter()
+                    .all(|other_text| !text.contains(other_text)))
             .then_some(())
         });
     }
@@ -270,7 +274,7 @@ fn a_layout_survives_a_kill_keeps_other_entries_and_is_undone() {
     let node = format!("node {}", review["items"]["items"][0]["workload"]["name"].text());
     let cutting = eventually("it is being cut", || {
         Some(site.cluster.get(&node))
-            .filter(|own| own["metadata"]["labels"]["nvidia.com/mig.config.state"] == "pending")
+            .filter(|value| value["metadata"]["labels"]["nvidia.com/mig.config.state"] == "pending")
     });
     drop(server);
     assert_eq!(

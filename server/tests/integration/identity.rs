@@ -29,7 +29,8 @@ fn another_clusters_prometheus_and_database_are_refused_until_the_data_is_adopte
     // The tenant may not read kube-system.
     for user in [User::Admin, User::Named("tenant")] {
         let database = Database::new();
-        let [ours, theirs] = [&*CLUSTER, &other].map(|own| format!("{} --database {}", flags(own, user), database.url));
+        let [ours, theirs] =
+            [&*CLUSTER, &other].map(|cluster| format!("{} --database {}", flags(cluster, user), database.url));
         scan(&ours).ok();
         scan(&theirs).fails_with(FOREIGN_DATA);
         plimsoll(&format!("history adopt {theirs}")).ok();

@@ -166,7 +166,7 @@ fn good_records_are_saved_beside_bad_ones_and_nothing_answers_500() {
         (with(good.clone(), &format!("{container}/metrics/0/results/aggregation_info/format"), json!("MiB")), "format"),
     ];
     let answer =
-        api.kruize("POST /updateResults", bad.iter().map(|own| own.0.clone()).chain([good.clone()]).collect(), 400);
+        api.kruize("POST /updateResults", bad.iter().map(|entry| entry.0.clone()).chain([good.clone()]).collect(), 400);
     assert_eq!(
         (&answer["message"], &answer["data"][0]["errors"][0]["httpcode"]),
         (&json!("Out of a total of 13 records, 12 failed to save"), &json!(409))

@@ -150,7 +150,7 @@ fn series_that_differ_in_a_label_are_copies_or_parts_or_else_declined() {
         } else {
             all.push(part);
         }
-        all.retain(|own| !own.samples.is_empty());
+        all.retain(|series| !series.samples.is_empty());
         all
     }));
     let case = |flags: &str| scan(&format!("{} --prometheus-matcher case={flags}", source(&store.url)));

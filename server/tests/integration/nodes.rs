@@ -13,7 +13,7 @@ fn idle_ratios_add_up_reach_grafana_within_scope_and_outlive_a_snapshot() {
     let server = ready(Server::with_accounts("demo"));
     let admin = server.sign_in("admin");
     let nodes =
-        eventually("the history is there", || Some(admin.get("/nodes")).filter(|own| !own["history"].is_null()));
+        eventually("the history is there", || Some(admin.get("/nodes")).filter(|value| !value["history"].is_null()));
     let cluster = &nodes["cluster"];
     let cores = |amount: &Value| amount["cores"].as_f64().unwrap();
     let idle = cluster["idle"]["cpu"].as_f64().unwrap();

@@ -30,7 +30,7 @@ fn awkward_history() -> History {
             hours.iter_mut().for_each(|sample| sample.1 -= first);
         }
         let jittered = series.samples.iter().map(|&(time, value)| (time + (noise(time) * 20.0) as i64, value));
-        let replica = Series { samples: jittered.filter(|own| own.0 > start + DAY).collect(), ..series };
+        let replica = Series { samples: jittered.filter(|entry| entry.0 > start + DAY).collect(), ..series };
         vec![reset, replica.with("prometheus_replica", "b")]
     })
 }
@@ -64,7 +64,7 @@ fn assert_paths_agree(store: &MetricsStore, clock: &Clock) {
                     MemoryLimit,
                 ] {
                     for slot in window.clone() {
-                        let values = [ours, &theirs[name]].map(|own| own.at(column, slot).unwrap_or(-1.0));
+                        let values = [ours, &theirs[name]].map(|usage| usage.at(column, slot).unwrap_or(-1.0));
                         assert!(
                             (values[0] - values[1]).abs() < 1.1e-5,
                             "{id} {name} {column:?} in slot {slot}: {values:?}"

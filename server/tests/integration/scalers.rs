@@ -48,7 +48,7 @@ pub fn count(team: &Team, object: &str) -> Value {
 #[track_caller]
 pub fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
     let status = || CLUSTER.get(&format!("scaler {scaler} -n {}", team.0))["status"].take();
-    eventually(&format!("{scaler} says {words:?}"), || Some(status()).filter(|own| own.to_string().contains(words)))
+    eventually(&format!("{scaler} says {words:?}"), || Some(status()).filter(|value| value.to_string().contains(words)))
 }
 
 #[test]
@@ -78,13 +78,13 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
     let _server = team.serve(&flags);
     eventually("the StatefulSet shrinks", || (count(&team, "statefulset queue") == 1).then_some(()));
     let calls = hook.calls();
-    assert!(calls.len() >= 10 && calls.iter().all(|own| own == &calls[0]), "{calls:?}");
+    assert!(calls.len() >= 10 && calls.iter().all(|entry| entry == &calls[0]), "{calls:?}");
     assert_eq!(calls[0].1["pods"], json!(["queue-1", "queue-2"]));
     assert_eq!(wait_for_status(&team, "queue", "Finished")["operations"], 1);
     eventually("each step has left an Event", || {
         ["Started", "HookRetrying", "HookDone", "Scaled", "Finished"]
             .iter()
-            .all(|own| team.events().contains(&own.to_string()))
+            .all(|text| team.events().contains(&text.to_string()))
             .then_some(())
     });
 }

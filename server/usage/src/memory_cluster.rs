@@ -55,7 +55,7 @@ impl MemoryCluster {
                     .into_iter()
                     .flatten()
                     .filter_map(Value::as_object_mut)
-                    .for_each(|own| _ = own.remove("resources"));
+                    .for_each(|entries| _ = entries.remove("resources"));
                 self.instance.cache.overwrite(&pod);
             }
         }
@@ -63,13 +63,14 @@ impl MemoryCluster {
 
     fn roll_out(&self, object: &Value) {
         let id = WorkloadId::new(object.namespace(), object["kind"].text(), object.name());
-        let is_meant = |own: &Workload| {
-            own.rollout.strategy != Strategy::NewPodsOnly && own.template.iter().any(|template| template.holder == id)
+        let is_meant = |workload: &Workload| {
+            workload.rollout.strategy != Strategy::NewPodsOnly
+                && workload.template.iter().any(|template| template.holder == id)
         };
         self.resize(is_meant, |workload, list, container| {
             let spec =
                 workload.template.iter().flat_map(|template| template.path).fold(object, |value, field| &value[field]);
-            if let Some(declared) = spec[list].items().iter().find(|own| own["name"] == container["name"]) {
+            if let Some(declared) = spec[list].items().iter().find(|value| value["name"] == container["name"]) {
                 container["resources"] = declared["resources"].clone();
             }
         });
@@ -81,10 +82,11 @@ impl MemoryCluster {
         let advised = vpa["status"]["recommendation"]["containerRecommendations"].items();
         let is_updated = vpa["spec"]["updatePolicy"]["updateMode"] != "Initial";
         self.resize(
-            |own| own.id == id && is_updated && own.replicas() > 1,
+            |workload| workload.id == id && is_updated && workload.replicas() > 1,
             |_, _, container| {
-                let own = advised.iter().find(|own| own["containerName"] == container["name"]);
-                for (resource, value) in own.and_then(|own| own["target"].as_object()).into_iter().flatten() {
+                let other_value = advised.iter().find(|value| value["containerName"] == container["name"]);
+                for (resource, value) in other_value.and_then(|other| other["target"].as_object()).into_iter().flatten()
+                {
                     let resources = &mut container["resources"];
                     if resources["limits"].get(resource).is_some_and(|limit| *limit == resources["requests"][resource])
                     {
@@ -158,7 +160,7 @@ impl Cluster for MemoryCluster {
         let pod = simulator
             .placed_pods
             .iter()
-            .position(|own| own.namespace() == address.namespace && own.pod.name == address.name);
+            .position(|placed| placed.namespace() == address.namespace && placed.pod.name == address.name);
         let pod = pod.ok_or(ClusterError::Conflict)?;
         simulator.lift(pod);
         object["spec"]["nodeName"] = simulator.place(pod, Policy::Scheduler).map(|node| simulator.name(node)).into();

@@ -86,8 +86,8 @@ impl Results {
             .inventory
             .workloads
             .values()
-            .filter(|own| !own.labels.contains_key(BUFFER_LABEL))
-            .map(|own| own.id.clone())
+            .filter(|workload| !workload.labels.contains_key(BUFFER_LABEL))
+            .map(|workload| workload.id.clone())
             .collect();
         let mut assessments = BTreeMap::new();
         let mut totals = BTreeMap::<String, [Vec<f64>; 2]>::new();
@@ -132,7 +132,8 @@ impl Results {
 
     /// Every workload's row. Lists walk them all for each reader, which is far faster when they lie side by side.
     pub fn rows(&self, basis: Basis) -> &[WorkloadRow] {
-        self.rows[&basis].get_or_init(|| self.assessments.values().map(|own| own.rows[&basis].clone()).collect())
+        self.rows[&basis]
+            .get_or_init(|| self.assessments.values().map(|assessment| assessment.rows[&basis].clone()).collect())
     }
 
     pub fn namespace<'a>(&'a self, name: &'a str) -> Namespace<'a> {

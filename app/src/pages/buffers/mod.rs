@@ -44,7 +44,7 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
         view! {
             <tr>
                 <th scope="row">{linked(href(&format!("/buffers/named/{}/{}", row.namespace, row.name)), row.name.clone())} <small>{row.namespace.clone()}</small></th>
-                <td>{row.source.clone()} <small>{row.chunk.map(|own| own.describe())}</small></td>
+                <td>{row.source.clone()} <small>{row.chunk.map(|amount| amount.describe())}</small></td>
                 <td class="number">{monthly(&row, &prices)}</td>
                 <td class="finding">{badge(tone(&row), room(&row))} <small>{row.reasons.join(" ")}</small></td>
             </tr>
@@ -65,7 +65,7 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
 
 /// What a buffer has, costs and lacks.
 fn standing(row: &BufferRow, prices: &Prices) -> AnyView {
-    let chunk = row.chunk.map_or("unknown".into(), |own| own.describe());
+    let chunk = row.chunk.map_or("unknown".into(), |amount| amount.describe());
     view! {
         <div class="tiles">
             {tile(tone(row), "Chunks with room", room(row), "right now, of those wanted")}
@@ -101,7 +101,7 @@ fn detail(BufferDetail { row, form, history, advice, prices }: BufferDetail) -> 
         nodes.into_iter().map(|(name, count)| Fact { name, value: format::count(count, "chunk") }).collect();
     let history = history.map_or_else(
         || empty_state("No history yet", "Plimsoll notes it every five minutes."),
-        |own: Chart| view! { <div class="card-body">{chart(own)}</div> }.into_any(),
+        |other_chart: Chart| view! { <div class="card-body">{chart(other_chart)}</div> }.into_any(),
     );
     view! {
         <PageHeader title=name subtitle><a class="button" href=edit>"Edit"</a> {delete}</PageHeader>

@@ -13,12 +13,17 @@ pub fn card(detail: &ChangeDetail) -> Option<AnyView> {
             |moment: Option<&Moment>| moment.and_then(|moment| moment.0.get(..16)).unwrap_or_default().to_owned();
         let window = detail.summary.window.as_ref();
         (
-            optional_field("Not before (UTC)", "window_start", "datetime-local", typed(window.map(|own| &own.start))),
+            optional_field(
+                "Not before (UTC)",
+                "window_start",
+                "datetime-local",
+                typed(window.map(|window| &window.start)),
+            ),
             optional_field(
                 "Not after (UTC)",
                 "window_end",
                 "datetime-local",
-                typed(window.and_then(|own| own.end.as_ref())),
+                typed(window.and_then(|window| window.end.as_ref())),
             ),
         )
     });

@@ -14,7 +14,7 @@ pub fn form(detail: &ChangeDetail) -> AnyView {
         .items
         .iter()
         .enumerate()
-        .map(|(index, own)| item::card_with(own.clone(), editor(index, &own.item)));
+        .map(|(index, item_detail)| item::card_with(item_detail.clone(), editor(index, &item_detail.item)));
     let hint = "Write values as 500m or 0.5, and 512Mi or 1.5Gi. An empty one is left unset.";
     let paging = if detail.items.pages > 1 { " Save before you turn the page." } else { "" };
     let settings = view! {

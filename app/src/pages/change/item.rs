@@ -34,7 +34,7 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         None => workload_link(&item.workload, Default::default()),
     };
     let is_draining = item.operation == Some(Operation::Drain) && item.state == ItemState::Rolling;
-    let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|own| own.label());
+    let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|stage| stage.label());
     let Item { workload, containers, delivery, checks, disruption, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,

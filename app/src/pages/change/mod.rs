@@ -53,7 +53,8 @@ fn body(detail: ChangeDetail) -> AnyView {
     };
     let pager =
         (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, noun(&detail))}</div> });
-    let is_exportable = detail.items.items.iter().all(|own| own.item.mandate.is_none()) && noun(&detail) != "node";
+    let is_exportable =
+        detail.items.items.iter().all(|item_detail| item_detail.item.mandate.is_none()) && noun(&detail) != "node";
     let decision = decision::card(&detail);
     let (before, after) = if summary.state == ChangeState::Draft { (None, decision) } else { (decision, None) };
     view! {
@@ -79,12 +80,15 @@ pub fn frozen(detail: ChangeDetail) -> AnyView {
 
 /// What its items are.
 fn noun(detail: &ChangeDetail) -> &'static str {
-    match detail.items.items.first().map(|own| (own.item.operation.is_some(), own.item.workload.kind.as_str())) {
-        _ if detail
-            .items
-            .items
-            .iter()
-            .any(|own| own.item.action == Action::Repartition || own.item.action == Action::SwapGpu) =>
+    match detail
+        .items
+        .items
+        .first()
+        .map(|item_detail| (item_detail.item.operation.is_some(), item_detail.item.workload.kind.as_str()))
+    {
+        _ if detail.items.items.iter().any(|item_detail| {
+            item_detail.item.action == Action::Repartition || item_detail.item.action == Action::SwapGpu
+        }) =>
         {
             "step"
         }

@@ -107,7 +107,7 @@ pub fn JobPage() -> impl IntoView {
     let params = use_params_map();
     let detail = stored_data(move |search| get_job(params.read_untracked().get("id").unwrap_or_default(), search));
     every_tick(move || {
-        if matches!(detail.get_untracked(), Some(Ok(own)) if own.job.ended_at.is_none()) {
+        if matches!(detail.get_untracked(), Some(Ok(shown)) if shown.job.ended_at.is_none()) {
             detail.refetch();
         }
     });

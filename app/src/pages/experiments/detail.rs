@@ -74,7 +74,8 @@ fn standing(detail: ExperimentDetail) -> AnyView {
     let link = (experiment.source == UsageSource::Collected)
         .then(|| view! { <a class="button" href=subject>"Open in Workloads"</a> });
     let change = |id: u64| view! { <p class="banner info">"Not in effect yet:" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a></p> };
-    let figure = |(caption, own)| view! { <figure><figcaption>{caption}</figcaption> {chart(own)}</figure> };
+    let figure =
+        |(caption, other_chart)| view! { <figure><figcaption>{caption}</figcaption> {chart(other_chart)}</figure> };
     let history = (!timeline.is_empty()).then(|| {
         view! {
             <Card title="Timeline">
@@ -128,7 +129,12 @@ fn evidence(ExperimentDetail { evidence: Evidence { workload, namespace, .. }, .
     match workload {
         Some(workload) => {
             let days = workload.long_term_days;
-            workload.containers.into_iter().map(|own| container::card(own, days)).collect_view().into_any()
+            workload
+                .containers
+                .into_iter()
+                .map(|container_detail| container::card(container_detail, days))
+                .collect_view()
+                .into_any()
         }
         None if namespace.is_some() => ().into_any(),
         None => empty_state("No usage yet", "Nothing has been pushed for it, or its workload is not in the cluster."),

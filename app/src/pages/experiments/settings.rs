@@ -12,7 +12,7 @@ use crate::urls::href;
 /// A select of one of the model's enums.
 macro_rules! select {
     ($label:literal, $name:expr, $kind:ty, $chosen:expr) => {
-        choice($label, $name, <$kind>::ALL.iter().map(|own| (own.key(), own.label())), $chosen.key())
+        choice($label, $name, <$kind>::ALL.iter().map(|mode| (mode.key(), mode.label())), $chosen.key())
     };
 }
 

@@ -23,11 +23,11 @@ fn slice(GpuSlice { name, size, state, holders, busy, full, .. }: GpuSlice) -> A
     let words = shares.iter().map(|&(_, word, share)| format!("{} {word}", format::percent(share)));
     let title = [name.clone(), holder.clone()]
         .into_iter()
-        .filter(|own| !own.is_empty())
+        .filter(|text| !text.is_empty())
         .chain(words)
         .collect::<Vec<_>>()
         .join(", ");
-    let pod = holder.split_once('/').map_or(&*holder, |own| own.1).to_owned();
+    let pod = holder.split_once('/').map_or(&*holder, |entry| entry.1).to_owned();
     let meter = |(class, word, share): (&'static str, &str, f64)| {
         view! { <svg class="bar" role="img" aria-label=format!("{} {word}", format::percent(share))>{bar("allocatable", 1.0, 1.0)} {bar(class, share, 1.0)}</svg> }
     };

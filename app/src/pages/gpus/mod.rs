@@ -42,7 +42,7 @@ pub fn GpusPage() -> impl IntoView {
 }
 
 fn overview(GpuOverview { notes, workloads, fleet, currency }: GpuOverview) -> AnyView {
-    let fleet = fleet.filter(|own| own.nodes.total > 0);
+    let fleet = fleet.filter(|gpu_fleet| gpu_fleet.nodes.total > 0);
     if workloads.total == 0 && fleet.is_none() {
         return view! { <div class="card">{empty_state("No GPUs", "No pod in your namespaces asks for an NVIDIA GPU.")}</div> }.into_any();
     }
@@ -54,11 +54,11 @@ fn overview(GpuOverview { notes, workloads, fleet, currency }: GpuOverview) -> A
             format!("{} a month", cost.describe(&currency)),
         )
     };
-    let tiles = fleet.as_ref().map(|own| {
+    let tiles = fleet.as_ref().map(|gpu_fleet| {
         let all = [
-            (Tone::Neutral, "Cards", own.cards),
-            (Tone::Warning, "Held by nobody", own.unused),
-            (Tone::Warning, "Held but idle", own.idle),
+            (Tone::Neutral, "Cards", gpu_fleet.cards),
+            (Tone::Warning, "Held by nobody", gpu_fleet.unused),
+            (Tone::Warning, "Held but idle", gpu_fleet.idle),
         ];
         view! { <div class="tiles">{all.map(|(tone, label, cost)| count(tone, label, cost)).collect_view()}</div> }
     });
@@ -81,19 +81,19 @@ fn verdict(row: &GpuWorkload) -> AnyView {
 }
 
 fn table(rows: Vec<GpuWorkload>) -> AnyView {
-    let row = |own: GpuWorkload| {
-        let page = on_this_basis(&format!("/gpus/named/{}", own.id().key()));
+    let row = |gpu_workload: GpuWorkload| {
+        let page = on_this_basis(&format!("/gpus/named/{}", gpu_workload.id().key()));
         let usage = |stats: Option<BoxStats>, write: fn(f64) -> String| {
-            view! { <td class="number">{stats.map_or("–".into(), |own| write(own.max))} <small>{stats.map(|own| format!("median {}", write(own.median)))}</small></td> }
+            view! { <td class="number">{stats.map_or("–".into(), |box_stats| write(box_stats.max))} <small>{stats.map(|box_stats| format!("median {}", write(box_stats.median)))}</small></td> }
         };
-        let verdict = verdict(&own);
+        let verdict = verdict(&gpu_workload);
         view! {
             <tr>
-                <th scope="row">{linked(page, own.workload)} <small>{format!("{} · {}", own.namespace, format::count(own.pods, "pod"))}</small></th>
-                <td>{own.current} <small>{own.card}</small></td>
-                {usage(own.compute, format::percent)}
-                {usage(own.memory, format::bytes)}
-                <td class="finding">{verdict} <small>{own.reason}</small> <small>{own.server_flag}</small></td>
+                <th scope="row">{linked(page, gpu_workload.workload)} <small>{format!("{} · {}", gpu_workload.namespace, format::count(gpu_workload.pods, "pod"))}</small></th>
+                <td>{gpu_workload.current} <small>{gpu_workload.card}</small></td>
+                {usage(gpu_workload.compute, format::percent)}
+                {usage(gpu_workload.memory, format::bytes)}
+                <td class="finding">{verdict} <small>{gpu_workload.reason}</small> <small>{gpu_workload.server_flag}</small></td>
             </tr>
         }
     };
@@ -134,25 +134,28 @@ pub fn GpuWorkloadPage() -> impl IntoView {
     }
 }
 
-fn detail(GpuDetail { container: own, charts }: GpuDetail) -> AnyView {
-    let verdict = verdict(&own);
-    let action = own.changes.then(|| propose("Propose this slice".into(), "workload", own.id().key(), true));
-    let titled = |own: plimsoll_model::Chart| {
-        let title =
-            if own.description.contains("GPU memory") { "GPU memory" } else { "Compute, as a share of a whole card" };
-        view! { <div><h3>{title}</h3> {chart(own)}</div> }
+fn detail(GpuDetail { container: row, charts }: GpuDetail) -> AnyView {
+    let verdict = verdict(&row);
+    let action = row.changes.then(|| propose("Propose this slice".into(), "workload", row.id().key(), true));
+    let titled = |other_chart: plimsoll_model::Chart| {
+        let title = if other_chart.description.contains("GPU memory") {
+            "GPU memory"
+        } else {
+            "Compute, as a share of a whole card"
+        };
+        view! { <div><h3>{title}</h3> {chart(other_chart)}</div> }
     };
     let holds = format!(
         "Each pod holds {}{}. {}",
-        own.current,
-        own.card.map(|name| format!(" of {name}")).unwrap_or_default(),
-        own.reason
+        row.current,
+        row.card.map(|name| format!(" of {name}")).unwrap_or_default(),
+        row.reason
     );
     view! {
-        <Card title=own.container aside=verdict>
+        <Card title=row.container aside=verdict>
             <div class="card-body">
                 <p>{holds}</p>
-                {own.server_flag.map(|flag| view! { <p class="banner warning">{flag}</p> })}
+                {row.server_flag.map(|flag| view! { <p class="banner warning">{flag}</p> })}
                 <div class="columns">{charts.into_iter().map(titled).collect_view()}</div>
                 {action}
             </div>
@@ -174,7 +177,7 @@ fn plan(GpuPlan { groups, notes, currency }: GpuPlan) -> AnyView {
     view! {
         {banners(notes)}
         {groups.is_empty().then(|| view! { <div class="card">{empty_state("No layouts to plan", "Plans are for unshared MIG cards under GPU Operator.")}</div> })}
-        {groups.into_iter().map(|own| group(own, &currency)).collect_view()}
+        {groups.into_iter().map(|gpu_group| group(gpu_group, &currency)).collect_view()}
     }
     .into_any()
 }
@@ -187,7 +190,7 @@ fn group(
         true => badge(Tone::Neutral, "Nothing to change"),
         false => propose("Propose this plan".into(), "group", name.clone(), true),
     };
-    let money = monthly_saving.map_or("unknown".into(), |own| format::money(own.abs(), currency));
+    let money = monthly_saving.map_or("unknown".into(), |value| format::money(value.abs(), currency));
     let tiles = view! {
         <div class="tiles">
             {tile(Tone::Neutral, "Cards in use", format!("{cards_before} → {cards_after}"), format!("{} to repartition", format::count(nodes.len(), "node")))}

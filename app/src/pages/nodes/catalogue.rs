@@ -40,18 +40,19 @@ pub fn CataloguePage() -> impl IntoView {
 
 fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
     let pager = pager(&catalogue.types, "instance type");
-    let price = |value: Option<f64>| view! { <td class="number">{value.map_or("–".into(), |own| format::decimal(own, 4))}</td> };
-    let row = move |own: InstanceType| {
-        let gpus = (own.gpus > 0).then(|| format!("{} × {}", own.gpus, own.gpu_name));
-        let traits: Vec<_> = [Some(own.arch), Some(own.region).filter(|region| !region.is_empty()), gpus]
-            .into_iter()
-            .flatten()
-            .collect();
+    let price = |value: Option<f64>| view! { <td class="number">{value.map_or("–".into(), |value| format::decimal(value, 4))}</td> };
+    let row = move |instance_type: InstanceType| {
+        let gpus = (instance_type.gpus > 0).then(|| format!("{} × {}", instance_type.gpus, instance_type.gpu_name));
+        let traits: Vec<_> =
+            [Some(instance_type.arch), Some(instance_type.region).filter(|region| !region.is_empty()), gpus]
+                .into_iter()
+                .flatten()
+                .collect();
         view! {
             <tr>
-                <th scope="row">{own.name} <small>{traits.join(" · ")}</small></th>
-                <td>{own.size.describe()} <small>{format!("{} allocatable; {} pods", own.allocatable.describe(), own.max_pods)}</small></td>
-                {[own.on_demand, own.spot, own.committed].map(price).collect_view()}
+                <th scope="row">{instance_type.name} <small>{traits.join(" · ")}</small></th>
+                <td>{instance_type.size.describe()} <small>{format!("{} allocatable; {} pods", instance_type.allocatable.describe(), instance_type.max_pods)}</small></td>
+                {[instance_type.on_demand, instance_type.spot, instance_type.committed].map(price).collect_view()}
             </tr>
         }
     };

@@ -61,7 +61,7 @@ pub fn idle_tiles(capacity: Capacity) -> AnyView {
 
 pub fn history_card(history: Option<Chart>) -> AnyView {
     let content = match history {
-        Some(own) => view! { <div class="card-body">{chart(own)}</div> }.into_any(),
+        Some(other_chart) => view! { <div class="card-body">{chart(other_chart)}</div> }.into_any(),
         None => empty_state("No history yet", "Plimsoll notes it every five minutes while it watches all namespaces."),
     };
     view! { <Card title="Idle over time">{content}</Card> }.into_any()
@@ -139,7 +139,7 @@ fn node_table(nodes: Paged<NodeRow>, currency: String) -> AnyView {
 fn team_table(teams: Vec<TeamRow>, label: String, currency: String) -> AnyView {
     let is_priced = teams.iter().any(|team| team.monthly > 0.0);
     let money = move |value: Option<f64>| {
-        value.filter(|_| is_priced).map_or("unknown".into(), |own| format::money(own, &currency))
+        value.filter(|_| is_priced).map_or("unknown".into(), |value| format::money(value, &currency))
     };
     let row = move |team: TeamRow| {
         let figure = |text: String| view! { <td class="number">{if team.pods > 0 { text } else { "–".into() }}</td> };

@@ -34,8 +34,8 @@ fn header(subtitle: &'static str) -> AnyView {
     let pathname = use_location().pathname;
     let query = use_query();
     let tab = move |(path, label): (&'static str, &'static str)| {
-        let own = href(path);
-        let is_current = move || (pathname.get().trim_end_matches('/') == own).then_some("page");
+        let text = href(path);
+        let is_current = move || (pathname.get().trim_end_matches('/') == text).then_some("page");
         view! { <a href=move || link(path, &WorkloadQuery::on(query.get().basis())) aria-current=is_current>{label}</a> }
     };
     view! { <PageHeader title="Nodes" subtitle><nav class="switch" aria-label="Node views">{TABS.map(tab).collect_view()}</nav><ShareLink /></PageHeader> }.into_any()
@@ -47,9 +47,9 @@ fn node_link(name: &str) -> String {
 
 fn describe(node: &NodeRow) -> String {
     let flags = [(node.spot, "spot"), (node.cordoned, "cordoned"), (!node.ready, "not ready")];
-    let kind = node.instance_type.as_deref().filter(|&own| own != node.pool);
+    let kind = node.instance_type.as_deref().filter(|&instance_type| instance_type != node.pool);
     let words = [Some(node.pool.as_str()), kind, node.zone.as_deref()].into_iter().flatten();
-    words.chain(flags.into_iter().filter(|own| own.0).map(|own| own.1)).collect::<Vec<_>>().join(" · ")
+    words.chain(flags.into_iter().filter(|entry| entry.0).map(|entry| entry.1)).collect::<Vec<_>>().join(" · ")
 }
 
 fn node_cell(node: &NodeRow) -> AnyView {

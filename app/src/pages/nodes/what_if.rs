@@ -52,17 +52,17 @@ fn body(WhatIf { currency, notes: lines, outlays, lower_bound, pools }: WhatIf, 
 fn comparison(label: &str, outlays: Vec<Outlay>, lower_bound: f64, currency: String) -> AnyView {
     let today = outlays[0].cost;
     let bound = format::money(lower_bound, &currency);
-    let row = move |own: Outlay| {
-        let saving = (own.scenario != Scenario::Today && today.unpriced + own.cost.unpriced == 0)
-            .then_some(today.monthly - own.cost.monthly);
-        let fallback =
-            (own.on_demand != own.cost).then(|| format!("{} if spot runs out", own.on_demand.describe(&currency)));
+    let row = move |outlay: Outlay| {
+        let saving = (outlay.scenario != Scenario::Today && today.unpriced + outlay.cost.unpriced == 0)
+            .then_some(today.monthly - outlay.cost.monthly);
+        let fallback = (outlay.on_demand != outlay.cost)
+            .then(|| format!("{} if spot runs out", outlay.on_demand.describe(&currency)));
         view! {
             <tr>
-                <th scope="row">{own.scenario.label()}</th>
-                <td class="number">{own.cost.nodes}</td>
-                {idle_cells(own.idle, own.idle_by_requests)}
-                <td class="number">{own.cost.describe(&currency)} <small>{fallback}</small></td>
+                <th scope="row">{outlay.scenario.label()}</th>
+                <td class="number">{outlay.cost.nodes}</td>
+                {idle_cells(outlay.idle, outlay.idle_by_requests)}
+                <td class="number">{outlay.cost.describe(&currency)} <small>{fallback}</small></td>
                 <td class="number" class:gain={saving > Some(0.005)}>{saving.map_or("–".into(), |value| format::money(value, &currency))}</td>
             </tr>
         }
@@ -87,9 +87,10 @@ fn pool_card(
     currency: String,
     search: String,
 ) -> AnyView {
-    let part = |own: &MixRow| {
-        let kind = format!("{} × {}{}", own.cost.nodes, own.instance_type, if own.spot { ", spot" } else { "" });
-        view! { <li title=own.allocatable.describe()>{badge(Tone::Info, kind)}</li> }
+    let part = |mix_row: &MixRow| {
+        let kind =
+            format!("{} × {}{}", mix_row.cost.nodes, mix_row.instance_type, if mix_row.spot { ", spot" } else { "" });
+        view! { <li title=mix_row.allocatable.describe()>{badge(Tone::Info, kind)}</li> }
     };
     let mix = mix.iter().map(part).collect_view();
     let propose = node_pool.is_some().then(|| {

@@ -31,7 +31,9 @@ impl Pass<'_> {
             let takes_room =
                 |change: &Change| matches!(change.action(), Action::Drain | Action::SwapGpu | Action::Repartition);
             if takes_room(&self.change)
-                && other.as_ref().is_some_and(|own| takes_room(own) && own.summary.state == ChangeState::Applying)
+                && other
+                    .as_ref()
+                    .is_some_and(|change| takes_room(change) && change.summary.state == ChangeState::Applying)
             {
                 return Ok(true);
             }

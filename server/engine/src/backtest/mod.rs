@@ -58,7 +58,7 @@ pub fn samples_of(usage: &Usage) -> Vec<Sample> {
             [Column::CpuMax, Column::MemoryMax].map(|column| usage.at(column, slot).unwrap_or(f64::NAN));
         Sample { time: slot_start(slot) + SLOT_SECONDS / 2, cores, bytes }
     };
-    usage.slots().map(sample).filter(|own| !(own.cores.is_nan() && own.bytes.is_nan())).collect()
+    usage.slots().map(sample).filter(|sample| !(sample.cores.is_nan() && sample.bytes.is_nan())).collect()
 }
 
 /// Every recommender's scores on one container. There are none where its usage is too short to score.

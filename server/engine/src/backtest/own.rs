@@ -73,7 +73,10 @@ impl Plimsoll {
         guidance.memory_peaks[basis.term as usize] = sizer.memory_peak(basis.term);
         if self.is_following {
             // Samples may lie too far apart for there to be a last hour.
-            let steady = advice.recommended.and_then(|own| own.cpu_request_cores).map(|cores| (cores, String::new()));
+            let steady = advice
+                .recommended
+                .and_then(|resources| resources.cpu_request_cores)
+                .map(|cores| (cores, String::new()));
             guidance.coming_hour = sizer.coming_hour().or(steady);
         }
         Assessment {
@@ -146,11 +149,11 @@ impl Recommender for Plimsoll {
         // The first turn publishes, and the second sees that the pod has the values.
         self.steer(&assessment, now);
         self.steer(&assessment, now);
-        let own = self.resources();
-        let requests = Amount { cores: own.cpu_request_cores?, bytes: own.memory_request()? };
-        let is_near = own.memory_limit().is_none_or(|limit| peak >= Some(limit * NEAR_LIMIT));
-        if *own != before || is_near {
-            own.memory_limit_bytes = Some(limit?.max(requests.bytes) as u64);
+        let resources = self.resources();
+        let requests = Amount { cores: resources.cpu_request_cores?, bytes: resources.memory_request()? };
+        let is_near = resources.memory_limit().is_none_or(|limit| peak >= Some(limit * NEAR_LIMIT));
+        if *resources != before || is_near {
+            resources.memory_limit_bytes = Some(limit?.max(requests.bytes) as u64);
             if !self.is_following {
                 self.steering.moved_at = Some(now);
             }

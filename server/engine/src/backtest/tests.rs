@@ -67,17 +67,17 @@ fn a_score_starts_on_the_fifth_day_and_skips_what_was_not_measured() {
     };
     let mut tally = Tally::default();
     (0..2).for_each(|_| tally.add(&samples, &[decision(1, 2.0), decision(5, 4.0)]));
-    let own = tally.score(Contender::Steady).unwrap();
+    let score = tally.score(Contender::Steady).unwrap();
     assert_eq!(
-        [own.cpu_slack_cores, own.cpu_overrun, own.cpu_shortfall, own.changes_a_day],
+        [score.cpu_slack_cores, score.cpu_overrun, score.cpu_shortfall, score.changes_a_day],
         [2.0, 1.0 / 3.0, 1.0 / 6.0, 0.5]
     );
     assert_eq!(
         [
-            own.memory_request_slack_bytes,
-            own.memory_days_over_request,
-            own.memory_limit_slack_bytes,
-            own.memory_days_over_limit
+            score.memory_request_slack_bytes,
+            score.memory_days_over_request,
+            score.memory_limit_slack_bytes,
+            score.memory_days_over_limit
         ],
         [40.0 / 3.0, 0.5, 30.0, 0.0]
     );
@@ -98,10 +98,14 @@ fn sparse_samples_are_scored_on_the_same_days_as_the_rivals() {
     for minutes in [30, 60] {
         let samples: Vec<_> = dense.iter().copied().step_by(minutes / 5).collect();
         for &contender in Contender::ALL {
-            let own = score(contender, &samples);
+            let other_score = score(contender, &samples);
             // One hour of 240, and one day of ten.
-            assert_eq!(own.cpu_overrun, 1.0 / 240.0, "{minutes} {own:?}");
-            assert_eq!([own.memory_days_over_request, own.memory_days_over_limit], [0.1; 2], "{minutes} {own:?}");
+            assert_eq!(other_score.cpu_overrun, 1.0 / 240.0, "{minutes} {other_score:?}");
+            assert_eq!(
+                [other_score.memory_days_over_request, other_score.memory_days_over_limit],
+                [0.1; 2],
+                "{minutes} {other_score:?}"
+            );
         }
     }
 }
@@ -112,7 +116,11 @@ fn plimsoll_is_never_scored_without_a_limit() {
         let samples = series(days, |second| (1.0, if second < DAY { GIB } else { 3.0 * GIB }));
         for contender in [Contender::Steady, Contender::Follow] {
             let decisions = replay(contender, Profile::Cost, &samples);
-            assert!(decisions.iter().all(|own| own.memory_limit.is_finite() && own.memory_limit >= 1.5 * GIB));
+            assert!(
+                decisions
+                    .iter()
+                    .all(|decision| decision.memory_limit.is_finite() && decision.memory_limit >= 1.5 * GIB)
+            );
             assert!(decisions.last().unwrap().memory_limit >= 4.5 * GIB, "{decisions:?}");
         }
     }
@@ -129,9 +137,12 @@ fn held_advice_is_decided_once_and_scored_for_a_fortnight() {
         assert_eq!(decision, Decision { time: START + 15 * DAY, request, memory_limit: 1600.0 * MIB });
         tally.add(&samples, decision);
     }
-    let own = tally.score(Contender::Steady).unwrap();
-    assert_eq!([own.series_over_request, own.series_over_limit, own.cpu_overrun], [0.5, 0.25, 3.0 / 56.0]);
-    assert_eq!((own.series, own.days_held.round()), (4, 14.0));
+    let held_score = tally.score(Contender::Steady).unwrap();
+    assert_eq!(
+        [held_score.series_over_request, held_score.series_over_limit, held_score.cpu_overrun],
+        [0.5, 0.25, 3.0 / 56.0]
+    );
+    assert_eq!((held_score.series, held_score.days_held.round()), (4, 14.0));
     assert_eq!(hold(Contender::Follow, Profile::Cost, &with_spike(0, 1.0)), None);
     assert_eq!(hold(Contender::Steady, Profile::Cost, &series(7, |_| (1.0, GIB))), None);
 }
@@ -151,11 +162,11 @@ proptest! {
     ) {
         let samples = jumpy(&levels);
         let cut = START + hour * HOUR;
-        let altered = |own: &Sample| if own.time < cut { *own } else { Sample { cores: own.cores * factor, bytes: own.bytes * factor, ..*own } };
+        let altered = |sample: &Sample| if sample.time < cut { *sample } else { Sample { cores: sample.cores * factor, bytes: sample.bytes * factor, ..*sample } };
         let other_future: Vec<_> = samples.iter().map(altered).collect();
         for &contender in Contender::ALL {
             let [one, other] = [&samples, &other_future].map(|samples| {
-                replay(contender, Profile::Cost, samples).into_iter().filter(|own| own.time <= cut).collect::<Vec<_>>()
+                replay(contender, Profile::Cost, samples).into_iter().filter(|decision| decision.time <= cut).collect::<Vec<_>>()
             });
             prop_assert!(!one.is_empty());
             prop_assert_eq!(one, other);

@@ -26,10 +26,12 @@ impl Catalogue {
     /// The row for that region, or else the one for all. Another region's price is never borrowed.
     pub fn find(&self, name: &str, region: Option<&str>) -> Option<&InstanceType> {
         let name = name.to_lowercase();
-        let rows =
-            self.types[self.types.partition_point(|own| own.name < name)..].iter().take_while(|own| own.name == name);
-        rows.filter(|own| {
-            own.region.is_empty() || region.is_some_and(|region| region.eq_ignore_ascii_case(&own.region))
+        let rows = self.types[self.types.partition_point(|instance_type| instance_type.name < name)..]
+            .iter()
+            .take_while(|instance_type| instance_type.name == name);
+        rows.filter(|instance_type| {
+            instance_type.region.is_empty()
+                || region.is_some_and(|region| region.eq_ignore_ascii_case(&instance_type.region))
         })
         .last()
     }
@@ -44,8 +46,8 @@ impl Catalogue {
 
     /// For an hour. A spot node without a spot price costs the on-demand one.
     pub fn price(&self, node: &Node) -> Option<f64> {
-        let own = self.type_of(node)?;
-        if node.is_spot() { own.spot.or(own.on_demand) } else { steady_price(own) }
+        let instance_type = self.type_of(node)?;
+        if node.is_spot() { instance_type.spot.or(instance_type.on_demand) } else { steady_price(instance_type) }
     }
 }
 

@@ -55,8 +55,8 @@ pub fn occupancies_of<'a>(
     let mut all: BTreeMap<_, _> = nodes.into_iter().map(empty).collect();
     for workload in workloads {
         for pod in workload.active_pods() {
-            if let Some(own) = pod.node.as_deref().and_then(|name| all.get_mut(name)) {
-                own.residents.push(Resident {
+            if let Some(occupancy) = pod.node.as_deref().and_then(|name| all.get_mut(name)) {
+                occupancy.residents.push(Resident {
                     workload,
                     pod,
                     requested: pod.shape.requests(),
@@ -69,20 +69,20 @@ pub fn occupancies_of<'a>(
 }
 
 pub fn capacity<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>> + Clone) -> Capacity {
-    let residents = || nodes.clone().flat_map(|own| &own.residents);
+    let residents = || nodes.clone().flat_map(|occupancy| &occupancy.residents);
     let total = |is_counted: fn(&Resident) -> bool, of: fn(&Resident) -> Amount| -> Amount {
-        residents().filter(|own| is_counted(own)).map(of).sum()
+        residents().filter(|resident| is_counted(resident)).map(of).sum()
     };
-    let is_ordinary = |own: &Resident| !own.is_buffer() && !own.is_daemon();
-    let allocatable: Amount = nodes.clone().map(|own| own.node.allocatable).sum();
-    let requested = total(|_| true, |own| own.requested);
-    let taken = total(|_| true, |own| own.taken());
-    let buffer = total(|own| own.is_buffer(), |own| own.requested);
-    let daemons = total(|own| own.is_daemon(), |own| own.requested);
-    let used = total(is_ordinary, |own| own.taken());
-    let unused = (total(is_ordinary, |own| own.requested) - used).max(Amount::default());
+    let is_ordinary = |resident: &Resident| !resident.is_buffer() && !resident.is_daemon();
+    let allocatable: Amount = nodes.clone().map(|occupancy| occupancy.node.allocatable).sum();
+    let requested = total(|_| true, |resident| resident.requested);
+    let taken = total(|_| true, |resident| resident.taken());
+    let buffer = total(|resident| resident.is_buffer(), |resident| resident.requested);
+    let daemons = total(|resident| resident.is_daemon(), |resident| resident.requested);
+    let used = total(is_ordinary, |resident| resident.taken());
+    let unused = (total(is_ordinary, |resident| resident.requested) - used).max(Amount::default());
     let unrequested = (allocatable - used - unused - buffer - daemons).max(Amount::default());
-    let is_known = residents().all(Resident::is_buffer) || residents().any(|own| own.used.is_some());
+    let is_known = residents().all(Resident::is_buffer) || residents().any(|resident| resident.used.is_some());
     Capacity {
         allocatable,
         requested,
@@ -91,7 +91,7 @@ pub fn capacity<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>> + Clone) -> C
         split: Split { used, unused, buffer, daemons, unrequested },
         idle: is_known.then(|| Idle::of(allocatable, taken)),
         idle_by_requests: Idle::of(allocatable, requested),
-        cost: nodes.map(|own| own.cost).sum(),
+        cost: nodes.map(|occupancy| occupancy.cost).sum(),
     }
 }
 
@@ -105,17 +105,17 @@ pub fn teams<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>>, label: &str, pr
         let share = |amount: Amount| {
             cost.monthly * prices.per_month(amount) / prices.per_month(node.allocatable).max(f64::MIN_POSITIVE)
         };
-        for own in residents {
-            let name = own.pod.labels.get(label).or(own.workload.labels.get(label));
-            let name = if own.is_buffer() { "(buffers)" } else { name.map_or("(no team)", String::as_str) };
+        for resident in residents {
+            let name = resident.pod.labels.get(label).or(resident.workload.labels.get(label));
+            let name = if resident.is_buffer() { "(buffers)" } else { name.map_or("(no team)", String::as_str) };
             let team = teams.entry(name).or_insert_with(|| blank(name));
-            (team.pods, team.requested) = (team.pods + 1, team.requested + own.requested);
-            team.monthly += share(own.requested);
-            if own.used.is_some() {
-                *team.waste.get_or_insert(0.0) += share((own.requested - own.taken()).max(Amount::default()));
+            (team.pods, team.requested) = (team.pods + 1, team.requested + resident.requested);
+            team.monthly += share(resident.requested);
+            if resident.used.is_some() {
+                *team.waste.get_or_insert(0.0) += share((resident.requested - resident.taken()).max(Amount::default()));
             }
         }
-        rest.monthly += (cost.monthly - share(residents.iter().map(|own| own.requested).sum())).max(0.0);
+        rest.monthly += (cost.monthly - share(residents.iter().map(|resident| resident.requested).sum())).max(0.0);
     }
     let mut teams: Vec<_> = teams.into_values().collect();
     teams.sort_by(|a, b| b.monthly.total_cmp(&a.monthly));

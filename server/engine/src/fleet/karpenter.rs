@@ -47,7 +47,7 @@ impl<'a> Consolidator<'_, 'a> {
     fn in_order(&mut self) -> Vec<NodeId> {
         let gain =
             |(id, node): &(NodeId, Planned)| node.price.unwrap_or(0.0) / (1 + self.simulator.movers(*id).len()) as f64;
-        self.nodes.sort_by_cached_key(|own| std::cmp::Reverse(gain(own).to_bits()));
+        self.nodes.sort_by_cached_key(|entry| std::cmp::Reverse(gain(entry).to_bits()));
         self.nodes.iter().map(|(id, _)| *id).collect()
     }
 
@@ -71,7 +71,7 @@ impl<'a> Consolidator<'_, 'a> {
         let standings: Vec<_> = ids.iter().map(|&id| simulator.set_standing(id, Standing::Gone)).collect();
         pods.iter().for_each(|&(pod, _)| simulator.lift(pod));
         let homeless: Vec<_> =
-            pods.iter().map(|own| own.0).filter(|&pod| simulator.place(pod, Policy::First).is_none()).collect();
+            pods.iter().map(|entry| entry.0).filter(|&pod| simulator.place(pod, Policy::First).is_none()).collect();
 
         let old = || self.nodes.iter().filter(|(id, _)| ids.contains(id)).map(|(_, node)| node);
         let price = old().map(|node| node.price).sum::<Option<f64>>().unwrap_or(0.0);

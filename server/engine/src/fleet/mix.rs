@@ -56,12 +56,13 @@ fn dot(a: Size, b: Size) -> f64 {
 
 /// Prices for each resource at which no machine is worth more than it costs, and the pods are worth most.
 fn resource_prices(shapes: &[Shape], machines: &[Machine]) -> (Size, f64) {
-    let total: Size = std::array::from_fn(|part| shapes.iter().map(|own| own.need[part] * own.count as f64).sum());
-    let rooms: Vec<_> = machines.iter().filter_map(|own| Some((own.price, own.usable(shapes)?))).collect();
+    let total: Size =
+        std::array::from_fn(|part| shapes.iter().map(|shape| shape.need[part] * shape.count as f64).sum());
+    let rooms: Vec<_> = machines.iter().filter_map(|machine| Some((machine.price, machine.usable(shapes)?))).collect();
     let priced = |weights: Size| {
         let unit: Size = std::array::from_fn(|part| if total[part] > 0.0 { weights[part] / total[part] } else { 0.0 });
         let scale = rooms.iter().map(|&(price, room)| price / dot(unit, room)).fold(f64::INFINITY, f64::min);
-        let prices = unit.map(|own| if scale.is_finite() { own * scale } else { 0.0 });
+        let prices = unit.map(|value| if scale.is_finite() { value * scale } else { 0.0 });
         (prices, dot(prices, total))
     };
     // Any weights give a true bound; shifting them between resources in ever smaller steps finds a good one.
@@ -95,10 +96,10 @@ fn worth_buying(machines: &[Machine]) -> Vec<usize> {
     order.sort_by(|&a, &b| machines[a].price.total_cmp(&machines[b].price));
     let mut kept = Vec::<usize>::new();
     for index in order {
-        let own = &machines[index];
+        let machine = &machines[index];
         let beats = |other: &Machine| {
-            (0..4).all(|part| other.room[part] >= own.room[part])
-                && other.allows.iter().zip(&own.allows).all(|(a, b)| a >= b)
+            (0..4).all(|part| other.room[part] >= machine.room[part])
+                && other.allows.iter().zip(&machine.allows).all(|(a, b)| a >= b)
         };
         if !kept.iter().any(|&other| beats(&machines[other])) {
             kept.push(index);
@@ -153,16 +154,16 @@ impl Packer<'_> {
     /// The machine whose best load of the pods that are left is worth most for its price, with that worth and load.
     fn best_buy(&mut self) -> Option<(usize, f64, Load)> {
         let mut order: Vec<_> =
-            (0..self.shapes.len()).filter(|&own| self.left[own] > 0 && self.worths[own] > 0.0).collect();
+            (0..self.shapes.len()).filter(|&value| self.left[value] > 0 && self.worths[value] > 0.0).collect();
         order.sort_by_key(|&index| Reverse(self.worths[index].to_bits()));
         let machines = self.machines;
         let choices = [2 * FEW_SHAPES, FEW_SHAPES].into_iter().filter(|&most| self.shapes.len() <= most).count();
-        let loads = self.offered.iter().map(|&own| {
-            let (worth, load) = self.fill(&machines[own], &order, machines[own].room, choices);
-            (own, worth, load)
+        let loads = self.offered.iter().map(|&value| {
+            let (worth, load) = self.fill(&machines[value], &order, machines[value].room, choices);
+            (value, worth, load)
         });
-        let value = |&(own, worth, _): &(usize, f64, Load)| worth / machines[own].price;
-        loads.filter(|own| !own.2.is_empty()).reduce(|a, b| if value(&b) > value(&a) { b } else { a })
+        let value = |&(value, worth, _): &(usize, f64, Load)| worth / machines[value].price;
+        loads.filter(|entry| !entry.2.is_empty()).reduce(|a, b| if value(&b) > value(&a) { b } else { a })
     }
 
     /// The simplex method, which asks `best_buy` for each next load. Returns the whole machines of its answer.
@@ -172,30 +173,33 @@ impl Packer<'_> {
         let count = self.shapes.len();
         let alone = |index: usize| {
             let machine =
-                self.offered.iter().find(|&&own| machines[own].takes(&shapes[index], machines[own].room) > 0)?;
+                self.offered.iter().find(|&&value| machines[value].takes(&shapes[index], machines[value].room) > 0)?;
             Some((*machine, vec![(index, 1)]))
         };
         let Some(mut basis) = (0..count).map(alone).collect::<Option<Vec<_>>>() else { return Vec::new() };
         // Each row of the basis' inverse, and last how often that row's load is bought.
-        let row =
-            |index: usize| (0..count).map(|own| f64::from(own == index)).chain([shapes[index].count as f64]).collect();
+        let row = |index: usize| {
+            (0..count).map(|value| f64::from(value == index)).chain([shapes[index].count as f64]).collect()
+        };
         let mut rows: Vec<Vec<f64>> = (0..count).map(row).collect();
         for _ in 0..MOST_PIVOTS {
             self.worths = (0..count)
-                .map(|shape| rows.iter().zip(&basis).map(|(row, own)| row[shape] * machines[own.0].price).sum())
+                .map(|shape| rows.iter().zip(&basis).map(|(row, entry)| row[shape] * machines[entry.0].price).sum())
                 .collect();
-            let Some((machine, _, load)) = self.best_buy().filter(|own| own.1 > machines[own.0].price * (1.0 + 1e-6))
+            let Some((machine, _, load)) =
+                self.best_buy().filter(|entry| entry.1 > machines[entry.0].price * (1.0 + 1e-6))
             else {
                 break;
             };
             let direction: Vec<f64> =
                 rows.iter().map(|row| load.iter().map(|&(shape, pods)| row[shape] * pods as f64).sum()).collect();
-            let steps =
-                (0..count).filter(|&own| direction[own] > 1e-9).map(|own| (own, rows[own][count] / direction[own]));
+            let steps = (0..count)
+                .filter(|&value| direction[value] > 1e-9)
+                .map(|value| (value, rows[value][count] / direction[value]));
             let Some((leaving, _)) = steps.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let pivot: Vec<_> = rows[leaving].iter().map(|value| value / direction[leaving]).collect();
             for (row, factor) in rows.iter_mut().zip(direction) {
-                row.iter_mut().zip(&pivot).for_each(|(value, own)| *value -= factor * own);
+                row.iter_mut().zip(&pivot).for_each(|(value, other_value)| *value -= factor * other_value);
             }
             rows[leaving] = pivot;
             basis[leaving] = (machine, load);
@@ -239,16 +243,16 @@ pub fn cheapest(shapes: &[Shape], machines: &[Machine]) -> Vec<(usize, Load)> {
     let offered = worth_buying(machines);
     let (prices, bound) = resource_prices(shapes, machines);
     // Every pod is worth something, or it would never be packed.
-    let least = (bound / shapes.iter().map(|own| own.count).sum::<usize>() as f64 / 100.0).max(1e-9);
+    let least = (bound / shapes.iter().map(|shape| shape.count).sum::<usize>() as f64 / 100.0).max(1e-9);
     let attempts =
         [false, true].into_iter().filter(|&with_bulk| !with_bulk || shapes.len() <= FEW_SHAPES).flat_map(|with_bulk| {
-            let left = shapes.iter().map(|own| own.count).collect();
+            let left = shapes.iter().map(|shape| shape.count).collect();
             let mut packer = Packer { shapes, machines, offered: &offered, worths: Vec::new(), left, work: 0 };
             let bulk = if with_bulk { packer.bulk() } else { Vec::new() };
-            packer.worths = shapes.iter().map(|own| dot(prices, own.need) + least).collect();
+            packer.worths = shapes.iter().map(|shape| dot(prices, shape.need) + least).collect();
             packer.work = 0;
             (0..MOST_ROUNDS).map_while(move |_| (packer.work < WORK).then(|| [bulk.clone(), packer.round()].concat()))
         });
-    let price = |bought: &[(usize, Load)]| bought.iter().map(|(own, _)| machines[*own].price).sum::<f64>();
+    let price = |bought: &[(usize, Load)]| bought.iter().map(|(value, _)| machines[*value].price).sum::<f64>();
     attempts.min_by(|a, b| price(a).total_cmp(&price(b))).unwrap_or_default()
 }

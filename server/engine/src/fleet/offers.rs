@@ -98,24 +98,28 @@ impl Offer<'_> {
 pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits) -> Vec<Offer<'a>> {
     let Question { inventory, catalogue, options, sizing, .. } = *question;
     let known = || nodes.iter().filter_map(|node| catalogue.type_of(node));
-    let mut arches: BTreeSet<_> =
-        nodes.iter().filter_map(|node| node.label(ARCH)).chain(known().map(|own| &*own.arch)).collect();
+    let mut arches: BTreeSet<_> = nodes
+        .iter()
+        .filter_map(|node| node.label(ARCH))
+        .chain(known().map(|instance_type| &*instance_type.arch))
+        .collect();
     arches.extend(arches.is_empty().then_some("amd64"));
-    let (cards, families): (BTreeSet<_>, BTreeSet<_>) = known().map(|own| (&*own.gpu_name, family(own))).unzip();
+    let (cards, families): (BTreeSet<_>, BTreeSet<_>) =
+        known().map(|instance_type| (&*instance_type.gpu_name, family(instance_type))).unzip();
     let largest = nodes
         .iter()
         .map(|node| node.allocatable.cores.ceil())
         .fold(f64::from(options.most_cores.unwrap_or(32)), f64::max);
-    let is_offered = |own: &&InstanceType| {
+    let is_offered = |instance_type: &&InstanceType| {
         // A burstable type cannot keep up its cores.
-        let is_burstable = family(own).ends_with("-flex")
-            || family(own).strip_prefix('t').is_some_and(|rest| rest.starts_with(char::is_numeric));
-        (options.any_arch || arches.contains(&*own.arch))
-            && own.allocatable.cores <= largest
-            && (own.gpu_name.is_empty() || cards.contains(&*own.gpu_name))
-            && (!is_burstable || families.contains(family(own)))
+        let is_burstable = family(instance_type).ends_with("-flex")
+            || family(instance_type).strip_prefix('t').is_some_and(|rest| rest.starts_with(char::is_numeric));
+        (options.any_arch || arches.contains(&*instance_type.arch))
+            && instance_type.allocatable.cores <= largest
+            && (instance_type.gpu_name.is_empty() || cards.contains(&*instance_type.gpu_name))
+            && (!is_burstable || families.contains(family(instance_type)))
     };
-    let daemons = inventory.workloads.values().filter(|own| own.is_daemon()).filter_map(|workload| {
+    let daemons = inventory.workloads.values().filter(|workload| workload.is_daemon()).filter_map(|workload| {
         let requests = workload.shape()?.effective_requests(|container| sizing(workload, container));
         let load = workload.active_pods().filter_map(|pod| pod.peak_use).fold(requests, Amount::max);
         Some((&workload.template.as_ref()?.shape.placement.nodes, load))
@@ -135,7 +139,7 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
         .labels
         .iter()
         .filter(|(_, value)| Some(value.as_str()) == nodes[0].label(ZONE))
-        .map(|own| own.0.as_str())
+        .map(|entry| entry.0.as_str())
         .collect();
     let mut offers = Vec::new();
     for instance in catalogue.in_region(nodes[0].label(REGION)).filter(is_offered) {
@@ -151,14 +155,15 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
                     attach_limits: attach_limits.clone(),
                     ..Node::default()
                 };
-                let own = [
+                let values = [
                     (INSTANCE_TYPE, &*instance.name),
                     (ARCH, &instance.arch),
                     (CAPACITY_TYPE, capacity_type),
                     ("karpenter.k8s.aws/instance-family", family(instance)),
                 ];
                 node.labels.extend(
-                    own.into_iter()
+                    values
+                        .into_iter()
                         .chain(
                             zone.iter()
                                 .flat_map(|zone| zone_keys.iter().chain([&ZONE]).map(|&key| (key, zone.as_str()))),
@@ -166,7 +171,7 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
                         .map(|(key, value)| (key.into(), value.into())),
                 );
                 let overhead: Vec<Amount> =
-                    daemons.iter().filter(|own| own.0.allows("", &node)).map(|own| own.1).collect();
+                    daemons.iter().filter(|entry| entry.0.allows("", &node)).map(|entry| entry.1).collect();
                 node.allocatable = instance.allocatable - overhead.iter().copied().sum();
                 let slots = f64::from(instance.max_pods) - overhead.len() as f64;
                 let counts = [("pods", Some(slots)), (GPU, Some(instance.gpus.into())), (DISK, disk)];

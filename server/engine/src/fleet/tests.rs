@@ -117,7 +117,7 @@ fn capacity_and_cost_divide_without_remainder() {
     let first = capacity(nodes.values().take(1));
     let split = first.split;
     assert_eq!(
-        [split.used, split.unused, split.buffer, split.daemons, split.unrequested].map(|own| own.cores),
+        [split.used, split.unused, split.buffer, split.daemons, split.unrequested].map(|amount| amount.cores),
         [1.0, 3.0, 2.0, 1.0, 1.0]
     );
     assert_eq!((first.idle.unwrap().product, first.idle_by_requests.cpu), (0.25, 0.125));

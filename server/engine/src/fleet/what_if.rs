@@ -73,7 +73,8 @@ impl<'a> Planned<'a> {
     }
 
     pub fn fallback_price(&self) -> Option<f64> {
-        self.instance.and_then(|own| if self.is_spot { own.on_demand } else { steady_price(own) })
+        self.instance
+            .and_then(|instance_type| if self.is_spot { instance_type.on_demand } else { steady_price(instance_type) })
     }
 }
 
@@ -93,9 +94,9 @@ impl<'a> Question<'a> {
         // Karpenter goes by requests alone.
         let mut consolidated = Simulator::new(self.inventory, placed_pods().collect());
         let templates =
-            self.inventory.workloads.values().filter_map(|own| Some(&own.template.as_ref()?.shape.placement));
-        let rules = templates.chain(packed.placed_pods.iter().map(|own| own.placement()));
-        let asked: BTreeSet<_> = rules.flat_map(|own| own.nodes.keys()).collect();
+            self.inventory.workloads.values().filter_map(|workload| Some(&workload.template.as_ref()?.shape.placement));
+        let rules = templates.chain(packed.placed_pods.iter().map(|placed| placed.placement()));
+        let asked: BTreeSet<_> = rules.flat_map(|placement| placement.nodes.keys()).collect();
         let answers = pools.into_iter().map(|(name, (ids, nodes))| {
             let traits = PoolTraits::of(&nodes);
             let offers = offers(self, &nodes, &traits);
@@ -134,7 +135,7 @@ struct Repacker<'s, 'a> {
 impl<'s, 'a> Repacker<'s, 'a> {
     fn repack(mut self, old: Vec<(NodeId, Planned<'a>)>) -> PoolAnswer<'a> {
         let mut kept: BTreeMap<_, _> = old.iter().filter_map(|(id, _)| Some((*id, self.why_kept(*id)?))).collect();
-        let leaving = old.iter().map(|own| own.0).filter(|id| !kept.contains_key(id));
+        let leaving = old.iter().map(|entry| entry.0).filter(|id| !kept.contains_key(id));
         let homes: BTreeMap<_, _> =
             leaving.flat_map(|id| self.simulator.movers(id).into_iter().map(move |pod| (pod, id))).collect();
         homes.keys().for_each(|&pod| self.simulator.lift(pod));
@@ -155,7 +156,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
             .count()
             > 0
         {}
-        for pod in waiting.into_iter().map(|own| own.0).chain(pods_of.into_iter().flatten()) {
+        for pod in waiting.into_iter().map(|entry| entry.0).chain(pods_of.into_iter().flatten()) {
             if !self.find_room(pod) {
                 let refusal = self.simulator.explain(pod);
                 self.simulator.put(pod, homes[&pod]);
@@ -168,20 +169,20 @@ impl<'s, 'a> Repacker<'s, 'a> {
 
         let staying = || old.iter().filter(|(id, _)| kept.contains_key(id)).map(|(_, node)| node.clone());
         let new: Vec<_> = self.launched.iter().filter_map(|&(id, offer)| self.smallest_for(id, offer)).collect();
-        let fallbacks = new.iter().flat_map(|own| {
+        let fallbacks = new.iter().flat_map(|offer| {
             let mut larger: Vec<_> = self
                 .offers
                 .iter()
-                .filter(|other| (0..4).all(|part| other.room()[part] >= own.room()[part] * 0.95))
+                .filter(|other| (0..4).all(|part| other.room()[part] >= offer.room()[part] * 0.95))
                 .map(|other| other.instance)
                 .collect();
             larger.dedup_by_key(|other| &other.name);
-            larger.into_iter().take(FALLBACKS + 1).chain([own.instance])
+            larger.into_iter().take(FALLBACKS + 1).chain([offer.instance])
         });
         // With today's types, every pod that fits a node today still fits one, a CronJob's too, and no node drifts.
         let todays = old.iter().filter_map(|(_, node)| node.instance).filter(|_| !new.is_empty());
         PoolAnswer {
-            types: fallbacks.chain(todays).map(|own| (own.name.as_str(), own)).collect(),
+            types: fallbacks.chain(todays).map(|instance_type| (instance_type.name.as_str(), instance_type)).collect(),
             best: staying().chain(new.iter().map(|offer| Planned::new(offer))).collect(),
             lower_bound: mix::lower_bound(&shapes, &machines),
             kept: kept.iter().map(|(&id, why)| format!("{}: {why}.", self.simulator.name(id))).collect(),
@@ -214,8 +215,8 @@ impl<'s, 'a> Repacker<'s, 'a> {
             let skews = rules
                 .spreads
                 .iter()
-                .filter(|own| own.is_required() && own.topology_key == HOSTNAME)
-                .map(|own| own.max_skew);
+                .filter(|spread| spread.is_required() && spread.topology_key == HOSTNAME)
+                .map(|spread| spread.max_skew);
             // Losing one node never takes more than half of a workload.
             let half = (workload.replicas() > 1).then(|| workload.replicas().div_ceil(2));
             let most = skews.chain(half).chain(is_alone.then_some(1)).min().map(|most| (most, &workload.id));
@@ -225,7 +226,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
         let shapes = groups.iter().map(|((class, need, most), pods)| Shape {
             need: need.map(f64::from_bits),
             count: pods.len(),
-            most_per_machine: most.map_or(usize::MAX, |own| own.0),
+            most_per_machine: most.map_or(usize::MAX, |entry| entry.0),
             class: examples.range(..class).count(),
         });
         let machines = self.offers.iter().map(|offer| Machine {
@@ -242,16 +243,18 @@ impl<'s, 'a> Repacker<'s, 'a> {
     }
 
     fn in_emptiest_zone(&self, offer: &'s Offer<'a>, pods: &[PodId]) -> &'s Offer<'a> {
-        let same = self.offers.iter().filter(|own| {
-            own.instance == offer.instance && own.price == offer.price && own.holds(self.simulator, pods)
+        let same = self.offers.iter().filter(|other_offer| {
+            other_offer.instance == offer.instance
+                && other_offer.price == offer.price
+                && other_offer.holds(self.simulator, pods)
         });
-        same.min_by_key(|own| self.launched.iter().filter(|(_, other)| other.zone() == own.zone()).count())
+        same.min_by_key(|offer| self.launched.iter().filter(|(_, other)| other.zone() == offer.zone()).count())
             .unwrap_or(offer)
     }
 
     /// On a node that is there, or else on the cheapest new one in a zone that takes it.
     fn find_room(&mut self, pod: PodId) -> bool {
-        if self.simulator.place_among(pod, self.launched.iter().map(|own| own.0), Policy::Tightest).is_some() {
+        if self.simulator.place_among(pod, self.launched.iter().map(|entry| entry.0), Policy::Tightest).is_some() {
             return true;
         }
         let mut zones = BTreeSet::new();
@@ -275,7 +278,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
         Some(
             self.offers
                 .iter()
-                .find(|own| own.zone() == offer.zone() && own.holds(self.simulator, pods))
+                .find(|other_offer| other_offer.zone() == offer.zone() && other_offer.holds(self.simulator, pods))
                 .unwrap_or(offer),
         )
     }

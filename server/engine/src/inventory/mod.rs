@@ -65,7 +65,8 @@ impl Inventory {
         let is_meant = |target: &&UtilizationTarget| {
             target.resource == resource && target.container.as_deref().is_none_or(|only| only == container)
         };
-        self.autoscalers_of(workload).find_map(|own| Some((own, own.utilization.iter().find(is_meant)?.percent)))
+        self.autoscalers_of(workload)
+            .find_map(|autoscaler| Some((autoscaler, autoscaler.utilization.iter().find(is_meant)?.percent)))
     }
 
     /// The most that a container could be given. What it has today may be for a node that is not there just now.
@@ -86,7 +87,8 @@ impl Inventory {
         let of_pods = self.pod_limit_ranges_in(namespace).filter(|_| resource.limit(&pod.totals()).is_none());
         let range = self.limit_ranges_in(namespace).chain(of_pods).find(needs_limit);
         // Advice gives a BestEffort pod requests, and so may move it into a quota's scope.
-        let with_requests = || pod.resized(|own| Resources { memory_request_bytes: Some(1), ..own.resources });
+        let with_requests =
+            || pod.resized(|container| Resources { memory_request_bytes: Some(1), ..container.resources });
         let quota =
             self.quotas_in(namespace).find(|quota| quota.hard.contains_key(entry) && quota.counts(&with_requests()));
         let quota = quota.filter(|_| pod.pod_level == Resources::default());
@@ -104,11 +106,11 @@ impl Inventory {
     /// What a container that declares `resources` gets, once LimitRanges have filled in their defaults.
     pub fn admitted(&self, namespace: &str, resources: Resources) -> Resources {
         let whole = |bytes: Option<f64>| bytes.map(|bytes| bytes.ceil() as u64);
-        self.limit_ranges_in(namespace).fold(resources, |own, LimitRange { cpu, memory, .. }| Resources {
-            cpu_request_cores: own.cpu_request_cores.or(cpu.default_request),
-            cpu_limit_cores: own.cpu_limit_cores.or(cpu.default_limit),
-            memory_request_bytes: own.memory_request_bytes.or(whole(memory.default_request)),
-            memory_limit_bytes: own.memory_limit_bytes.or(whole(memory.default_limit)),
+        self.limit_ranges_in(namespace).fold(resources, |resources, LimitRange { cpu, memory, .. }| Resources {
+            cpu_request_cores: resources.cpu_request_cores.or(cpu.default_request),
+            cpu_limit_cores: resources.cpu_limit_cores.or(cpu.default_limit),
+            memory_request_bytes: resources.memory_request_bytes.or(whole(memory.default_request)),
+            memory_limit_bytes: resources.memory_limit_bytes.or(whole(memory.default_limit)),
         })
     }
 
@@ -184,7 +186,8 @@ impl Workload {
     pub fn shapes(&self) -> impl Iterator<Item = &PodShape> {
         let mut shapes = Vec::from_iter(self.shape());
         for pod in self.pods.iter().filter(|pod| !pod.finished || self.template.is_none()) {
-            let is_known = |own: &Container| shapes.iter().any(|shape| shape.container(&own.name).is_some());
+            let is_known =
+                |container: &Container| shapes.iter().any(|shape| shape.container(&container.name).is_some());
             if !pod.shape.containers.iter().all(is_known) {
                 shapes.push(&pod.shape);
             }
@@ -202,7 +205,7 @@ impl Workload {
     pub fn has_whole_cores(&self, container: &str) -> bool {
         let declared = self.template.as_ref().map(|template| &template.shape);
         declared.into_iter().chain(self.shapes()).filter(|shape| shape.is_guaranteed()).any(|shape| {
-            let cores = shape.container(container).and_then(|own| own.resources.cpu_limit_cores);
+            let cores = shape.container(container).and_then(|container| container.resources.cpu_limit_cores);
             cores.is_some_and(|cores| cores.fract() == 0.0)
         })
     }
@@ -217,7 +220,9 @@ impl Workload {
         let declared = |name| self.template.as_ref()?.shape.container(name);
         let containers = self.shape().map_or(&[][..], |shape| &shape.containers);
         !containers.is_empty()
-            && containers.iter().all(|own| declared(&own.name).unwrap_or(own).resources.is_guaranteed())
+            && containers
+                .iter()
+                .all(|container| declared(&container.name).unwrap_or(container).resources.is_guaranteed())
     }
 
     pub fn is_daemon(&self) -> bool {

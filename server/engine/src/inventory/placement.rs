@@ -127,22 +127,24 @@ impl NodeRules {
 
     /// The weights of the preferences that the node meets, less a hundred for each taint that asks to be avoided.
     pub fn liking(&self, name: &str, node: &Node) -> i32 {
-        let met = self.preferred.iter().filter(|own| own.preference.matches(name, node));
-        met.map(|own| own.weight).sum::<i32>() - 100 * self.untolerated(node).count() as i32
+        let met = self.preferred.iter().filter(|preference| preference.preference.matches(name, node));
+        met.map(|preference| preference.weight).sum::<i32>() - 100 * self.untolerated(node).count() as i32
     }
 
     /// The node labels that it requires something of.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
-        self.selector.keys().chain(self.terms.iter().flat_map(|term| &term.match_expressions).map(|own| &own.key))
+        self.selector
+            .keys()
+            .chain(self.terms.iter().flat_map(|term| &term.match_expressions).map(|requirement| &requirement.key))
     }
 
     fn untolerated<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
-        let tolerates = |own: &Toleration, taint: &Taint| {
-            (own.effect.is_empty() || own.effect == taint.effect)
-                && (own.key.is_empty() || own.key == taint.key)
-                && (own.operator == "Exists" || own.value == taint.value)
+        let tolerates = |toleration: &Toleration, taint: &Taint| {
+            (toleration.effect.is_empty() || toleration.effect == taint.effect)
+                && (toleration.key.is_empty() || toleration.key == taint.key)
+                && (toleration.operator == "Exists" || toleration.value == taint.value)
         };
-        node.taints.iter().filter(move |taint| !self.tolerations.iter().any(|own| tolerates(own, taint)))
+        node.taints.iter().filter(move |taint| !self.tolerations.iter().any(|toleration| tolerates(toleration, taint)))
     }
 }
 

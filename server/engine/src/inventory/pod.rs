@@ -86,7 +86,7 @@ impl Container {
 
 impl Pod {
     pub fn requested(&self, container: &str) -> Resources {
-        self.shape.container(container).map(|own| own.resources).unwrap_or_default()
+        self.shape.container(container).map(|container| container.resources).unwrap_or_default()
     }
 
     pub fn in_force(&self, container: &str) -> Resources {
@@ -95,7 +95,7 @@ impl Pod {
     }
 
     pub fn restarts_for(&self, container: &str, resource: Resource) -> bool {
-        self.resize_restarts.iter().any(|(name, own)| name == container && *own == resource)
+        self.resize_restarts.iter().any(|(name, other)| name == container && *other == resource)
     }
 
     pub fn has_crashed_since(&self, time: i64) -> bool {
@@ -120,7 +120,7 @@ impl PodShape {
         };
         if deciding.iter().all(Resources::is_guaranteed) {
             Qos::Guaranteed
-        } else if deciding.iter().all(|own| own.requests() + own.limits() == Amount::default()) {
+        } else if deciding.iter().all(|resources| resources.requests() + resources.limits() == Amount::default()) {
             Qos::BestEffort
         } else {
             Qos::Burstable
@@ -129,7 +129,10 @@ impl PodShape {
 
     /// The same pod, with each container given `resources_of` it.
     pub fn resized(&self, resources_of: impl Fn(&Container) -> Resources) -> Self {
-        let containers = self.containers.iter().map(|own| Container { resources: resources_of(own), ..own.clone() });
+        let containers = self
+            .containers
+            .iter()
+            .map(|container| Container { resources: resources_of(container), ..container.clone() });
         Self { containers: containers.collect(), ..self.clone() }
     }
 

@@ -119,11 +119,13 @@ pub fn gpu(intervals: &[Interval], subject: &str, profile: Profile) -> Gpu {
         return Gpu::Unsupported;
     }
     // Kruize knows a card only by a size in its name.
-    let Some(card) = MigCard::named(&model).filter(|own| !own.words.contains(&"PCIE")) else { return Gpu::Unused };
+    let Some(card) = MigCard::named(&model).filter(|mig_card| !mig_card.words.contains(&"PCIE")) else {
+        return Gpu::Unused;
+    };
     let mut compute = Vec::new();
     let mut memory = Vec::new();
     for (series, peak) in
-        measures.into_iter().filter_map(|(series, own)| Some((series, own.max.filter(|&max| max > 0.0)?)))
+        measures.into_iter().filter_map(|(series, aggregate)| Some((series, aggregate.max.filter(|&max| max > 0.0)?)))
     {
         match series.metric {
             Metric::GpuCore => compute.push(peak),

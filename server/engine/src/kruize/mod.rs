@@ -80,13 +80,13 @@ pub fn box_width(term: Term) -> i64 {
 
 /// `intervals` are in the order of their ends, and reach back as far as the longest term.
 pub fn answer(intervals: &[Interval], question: &Question) -> Vec<Point> {
-    let own = as_collected(
+    let collected = as_collected(
         &WorkloadId::default(),
         if question.model == Model::Plimsoll { intervals } else { &[] },
         LONG_TERM_DAYS,
     );
     let advice = |subject: &str, basis| {
-        let (_, advice) = own.as_ref()?.assessment.on(basis).find(|(container, _)| container.name == subject)?;
+        let (_, advice) = collected.as_ref()?.assessment.on(basis).find(|(container, _)| container.name == subject)?;
         advice.recommended
     };
     subjects(intervals)
@@ -107,8 +107,11 @@ fn point(
     };
     let (cpu_unit, cpu_scale) = unit(Metric::CpuUsage).unwrap_or(("cores".into(), 1.0));
     let (memory_unit, memory_scale) = unit(Metric::MemoryUsage).unwrap_or(("bytes".into(), 1.0));
-    let loads: Vec<_> =
-        intervals.iter().filter(|own| own.has(subject)).map(|own| formulas::load(own, subject, memory_scale)).collect();
+    let loads: Vec<_> = intervals
+        .iter()
+        .filter(|interval| interval.has(subject))
+        .map(|interval| formulas::load(interval, subject, memory_scale))
+        .collect();
 
     // Each setting with the codes for its being unset, missing and not positive.
     let settings = [
@@ -120,7 +123,7 @@ fn point(
     let mut notices = Vec::new();
     let current = settings.map(|(metric, scale, [unset, missing, not_positive])| {
         let value = formulas::in_unit(newest, subject, metric, scale)
-            .and_then(|own| if subject.is_empty() { own.sum } else { own.avg });
+            .and_then(|aggregate| if subject.is_empty() { aggregate.sum } else { aggregate.avg });
         notices
             .extend(value.map_or(vec![unset, missing], |value| if value > 0.0 { vec![] } else { vec![not_positive] }));
         value.filter(|&value| value > 0.0)
@@ -143,7 +146,11 @@ fn point(
             engine.profile = profile;
             engine.pods = formulas::highest(within, |load| load.pods) as u32;
             engine.notices.extend((engine.pods == 0).then_some(221_001));
-            match formulas::gpu(&intervals[intervals.partition_point(|own| own.end < start)..], subject, profile) {
+            match formulas::gpu(
+                &intervals[intervals.partition_point(|interval| interval.end < start)..],
+                subject,
+                profile,
+            ) {
                 Gpu::Profile(name) => (engine.mig, ()) = (Some(name.into()), engine.notices.push(128_001)),
                 Gpu::Unsupported => engine.notices.push(328_001),
                 Gpu::Unused => {}
@@ -154,11 +161,11 @@ fn point(
         let engines: Vec<_> = question.profiles.iter().filter(|_| is_covered).filter_map(engine).collect();
         notices.extend((!engines.is_empty()).then_some(111_101 + term as u32));
         let boxes = (start..newest.end).step_by(box_width(term) as usize).filter(|_| !engines.is_empty()).map(|from| {
-            let own = &within[within.partition_point(|load| load.end <= from)
+            let loads = &within[within.partition_point(|load| load.end <= from)
                 ..within.partition_point(|load| load.end <= from + box_width(term))];
-            (!own.is_empty()).then(|| {
-                let cpu = formulas::five_figures(own, |load| load.cpu / cpu_scale, |load| load.cpu_floor / cpu_scale);
-                [cpu, formulas::five_figures(own, |load| load.memory, |load| load.memory_floor)]
+            (!loads.is_empty()).then(|| {
+                let cpu = formulas::five_figures(loads, |load| load.cpu / cpu_scale, |load| load.cpu_floor / cpu_scale);
+                [cpu, formulas::five_figures(loads, |load| load.memory, |load| load.memory_floor)]
             })
         });
         let hours = loads.iter().map(|load| load.length).sum::<i64>().min(window(term)) as f64 / HOUR as f64;

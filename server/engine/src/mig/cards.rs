@@ -83,17 +83,17 @@ impl MigCard {
             Some((compute.parse::<u8>().ok()?, rest.split_once("gb")?.0.parse::<u32>().ok()?))
         };
         let (compute, gb) = numbers(name)?;
-        let alike = self.profiles().enumerate().filter(|own| own.1.compute_slices == compute);
-        alike.min_by_key(|own| numbers(own.1.name).map(|own| own.1.abs_diff(gb))).map(|own| own.0)
+        let alike = self.profiles().enumerate().filter(|entry| entry.1.compute_slices == compute);
+        alike.min_by_key(|entry| numbers(entry.1.name).map(|entry| entry.1.abs_diff(gb))).map(|entry| entry.0)
     }
 
     /// The smallest profile that has these shares of the card's slices.
     pub fn covering(&self, compute: f64, memory: f64) -> Option<MigProfile> {
         let whole = self.profiles().next_back()?;
         let share = |part: u8, whole: u8| f64::from(part) / f64::from(whole);
-        self.profiles().find(|own| {
-            share(own.compute_slices, whole.compute_slices) >= compute
-                && share(own.memory_slices, whole.memory_slices) >= memory
+        self.profiles().find(|mig_profile| {
+            share(mig_profile.compute_slices, whole.compute_slices) >= compute
+                && share(mig_profile.memory_slices, whole.memory_slices) >= memory
         })
     }
 }

@@ -10,11 +10,11 @@ pub fn entry(cards: &[Vec<String>]) -> Value {
     let mut alike = BTreeMap::<_, Vec<usize>>::new();
     cards.iter().enumerate().for_each(|(index, profiles)| alike.entry(profiles).or_default().push(index));
     let part = |(profiles, devices): (&Vec<String>, _)| {
-        let mut own = json!({"devices": devices, "mig-enabled": !profiles.is_empty()});
-        profiles
-            .iter()
-            .for_each(|name| own["mig-devices"][name] = profiles.iter().filter(|&other| other == name).count().into());
-        own
+        let mut value = json!({"devices": devices, "mig-enabled": !profiles.is_empty()});
+        profiles.iter().for_each(|name| {
+            value["mig-devices"][name] = profiles.iter().filter(|&other| other == name).count().into()
+        });
+        value
     };
     alike.into_iter().map(part).collect()
 }

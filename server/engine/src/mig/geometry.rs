@@ -37,10 +37,10 @@ impl MigCard {
 
     /// Highest first, since the last compute slice is missing there and large instances need the low ones.
     pub fn starts(&self, shape: Shape) -> impl Iterator<Item = u8> + use<> {
-        let own = self.profile(shape);
+        let mig_profile = self.profile(shape);
         let whole = self.profile(WHOLE);
-        let starts = (0..whole.memory_slices).step_by(own.memory_slices.into());
-        starts.filter(move |start| start + own.compute_slices <= whole.compute_slices).rev()
+        let starts = (0..whole.memory_slices).step_by(mig_profile.memory_slices.into());
+        starts.filter(move |start| start + mig_profile.compute_slices <= whole.compute_slices).rev()
     }
 
     /// Largest first, each at its highest free start on any card. Legal runs nest, so this finds room whenever there is any.

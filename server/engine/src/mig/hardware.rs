@@ -64,7 +64,7 @@ pub struct Hardware {
 impl Hardware {
     pub fn of(node: &Node) -> Option<Self> {
         let label = |name: &str| node.label(&format!("nvidia.com/{name}"));
-        let number = |name: &str| label(name)?.parse::<u32>().ok().map(|own| own as usize);
+        let number = |name: &str| label(name)?.parse::<u32>().ok().map(|value| value as usize);
         let offers = advertised(&node.extended);
         let named = node.label(PRODUCT).or((!offers.is_empty()).then_some("Unlabelled GPU"))?;
         let unshared = named.trim_end_matches("-SHARED");
@@ -89,7 +89,7 @@ impl Hardware {
             is_mixed: label("mig.strategy") == Some("mixed"),
             is_shared: named != unshared
                 || number("gpu.replicas") > Some(1)
-                || label("gpu.sharing-strategy").is_some_and(|own| own != "none")
+                || label("gpu.sharing-strategy").is_some_and(|text| text != "none")
                 || offers.keys().any(|name| name.ends_with(".shared")),
             slices,
             whole: if uniform.is_some() { 0 } else { units },
@@ -109,22 +109,27 @@ impl Hardware {
 
     /// The profile that a claim gets here. `None` is a whole card.
     pub fn granted<'a>(&'a self, claim: &'a GpuClaim) -> Option<&'a str> {
-        claim.profile().or(self.slices.first().filter(|_| self.is_single).map(|own| own.0.as_str()))
+        claim.profile().or(self.slices.first().filter(|_| self.is_single).map(|entry| entry.0.as_str()))
     }
 
     /// Drivers differ in their names, so the node's own wins. `None` for a whole card.
     pub fn name_of(&self, shape: Shape) -> Option<&str> {
         let card = self.card.filter(|_| shape != WHOLE)?;
-        let mut names = self.slices.iter().map(|own| own.0.as_str()).filter(|name| name.ends_with("gb"));
+        let mut names = self.slices.iter().map(|entry| entry.0.as_str()).filter(|name| name.ends_with("gb"));
         Some(names.find(|name| card.shape_named(name) == Some(shape)).unwrap_or(card.profile(shape).name))
     }
 
     /// The card's profiles, with the usable memory that the labels give where they do.
     pub fn profiles(&self) -> Vec<MigProfile> {
         let labelled =
-            |shape| self.usable.iter().find(|own| Some(&*own.0) == self.name_of(shape)).map(|own| own.1 / GIB);
+            |shape| self.usable.iter().find(|entry| Some(&*entry.0) == self.name_of(shape)).map(|entry| entry.1 / GIB);
         let profiles = self.card.into_iter().flat_map(MigCard::profiles).enumerate();
-        profiles.map(|(shape, own)| MigProfile { usable_gib: labelled(shape).or(own.usable_gib), ..own }).collect()
+        profiles
+            .map(|(shape, mig_profile)| MigProfile {
+                usable_gib: labelled(shape).or(mig_profile.usable_gib),
+                ..mig_profile
+            })
+            .collect()
     }
 
     /// The product label of such a node under `single`.

@@ -39,7 +39,7 @@ pub struct Fleet<'a> {
 
 impl Host {
     fn staying(&self) -> usize {
-        self.cards.iter().flat_map(|own| own.1).sum()
+        self.cards.iter().flat_map(|entry| entry.1).sum()
     }
 }
 
@@ -65,7 +65,7 @@ impl Fleet<'_> {
         let mut used = 0;
         let mut rest = self.demand;
         let mut unused = BTreeMap::<Tally, usize>::new();
-        for (layout, held) in self.hosts.iter().zip(kept).filter(|own| *own.1).flat_map(|own| &own.0.cards) {
+        for (layout, held) in self.hosts.iter().zip(kept).filter(|entry| *entry.1).flat_map(|entry| &entry.0.cards) {
             match *held == Tally::default() {
                 true => *unused.entry(*layout).or_default() += 1,
                 false => (used, rest) = (used + 1, less(&rest, layout, 1)),
@@ -103,16 +103,16 @@ impl Fleet<'_> {
     /// Lower is better: cards, pods evicted, those of them that need no new profile, and hosts cut. `None` if there is no room.
     fn score(&self, kept: &[bool]) -> Option<[usize; 4]> {
         let (used, rest) = self.remainder(kept);
-        let repartitioned = || self.hosts.iter().zip(kept).filter(|own| !own.1).map(|own| own.0);
+        let repartitioned = || self.hosts.iter().zip(kept).filter(|entry| !entry.1).map(|entry| entry.0);
         let needed = self.fewest(&rest);
         let has_room = match self.is_single {
             true => self.share_out(&rest, &self.open(kept)).is_some(),
-            false => needed <= repartitioned().map(|own| own.cards.len()).sum(),
+            false => needed <= repartitioned().map(|host| host.cards.len()).sum(),
         };
         has_room.then(|| {
             [
                 used + needed,
-                repartitioned().map(|own| own.pods).sum(),
+                repartitioned().map(|host| host.pods).sum(),
                 repartitioned().map(Host::staying).sum(),
                 repartitioned().count(),
             ]
@@ -120,7 +120,7 @@ impl Fleet<'_> {
     }
 
     fn choose(&self) -> Vec<bool> {
-        let mut kept: Vec<_> = self.hosts.iter().map(|own| own.is_fixed).collect();
+        let mut kept: Vec<_> = self.hosts.iter().map(|host| host.is_fixed).collect();
         let mut free = self.open(&kept);
         let score = |kept: &[bool]| self.score(kept).unwrap_or([usize::MAX; 4]);
         if free.len() <= MOST_TRIED_WHOLE {
@@ -129,12 +129,12 @@ impl Fleet<'_> {
                 free.iter().enumerate().for_each(|(bit, &host)| kept[host] = (choice >> bit) & 1 == 1);
                 kept
             };
-            return (0..1 << free.len()).map(with).min_by_key(|own| score(own)).expect("there is a choice");
+            return (0..1 << free.len()).map(with).min_by_key(|values| score(values)).expect("there is a choice");
         }
         let useful = |host: &Host| {
             host.cards
                 .iter()
-                .flat_map(|own| own.0.into_iter().zip(self.demand))
+                .flat_map(|entry| entry.0.into_iter().zip(self.demand))
                 .map(|(has, wanted)| has.min(wanted))
                 .sum::<usize>()
         };
@@ -175,8 +175,10 @@ impl Fleet<'_> {
             }
         } else {
             let mut packed = self.card.pack(&rest, self.card.fewest(&rest))?;
-            packed.sort_by_key(|own| own.iter().any(|own| own.shape == WHOLE));
-            let shapes = packed.into_iter().map(|own| self.topped_up(own.iter().map(|own| own.shape).collect()));
+            packed.sort_by_key(|instances| instances.iter().any(|instance| instance.shape == WHOLE));
+            let shapes = packed
+                .into_iter()
+                .map(|instances| self.topped_up(instances.iter().map(|instance| instance.shape).collect()));
             let mut shapes = shapes.chain(std::iter::repeat(vec![WHOLE]));
             open.iter()
                 .for_each(|&host| layouts[host] = Some(shapes.by_ref().take(self.hosts[host].cards.len()).collect()));
@@ -184,10 +186,11 @@ impl Fleet<'_> {
         for (layout, host) in layouts.iter_mut().zip(self.hosts) {
             layout.take_if(|new: &mut Vec<Vec<Shape>>| {
                 tally(new.iter().flatten().copied())
-                    == std::array::from_fn(|shape| host.cards.iter().map(|own| own.0[shape]).sum::<usize>())
+                    == std::array::from_fn(|shape| host.cards.iter().map(|entry| entry.0[shape]).sum::<usize>())
             });
         }
-        let disturbed = self.hosts.iter().zip(&layouts).filter(|own| own.1.is_some()).map(|own| own.0.pods).sum();
+        let disturbed =
+            self.hosts.iter().zip(&layouts).filter(|entry| entry.1.is_some()).map(|entry| entry.0.pods).sum();
         Some(Plan { layouts, cards, disturbed })
     }
 }

@@ -27,33 +27,34 @@ fn holds_gpu(pod: &Pod) -> bool {
 }
 
 fn swap(shape: &mut PodShape, container: &str, resource: &str, product: &Option<Option<String>>) {
-    for claim in shape.gpus.iter_mut().filter(|own| own.container == container) {
+    for claim in shape.gpus.iter_mut().filter(|gpu_claim| gpu_claim.container == container) {
         let count = shape.extended.remove(&claim.resource).unwrap_or(1.0);
         claim.resource = resource.into();
         shape.extended.insert(resource.into(), count);
     }
     if let Some(product) = product {
         shape.placement.nodes.selector.remove(PRODUCT);
-        shape.placement.nodes.selector.extend(product.clone().map(|own| (PRODUCT.into(), own)));
+        shape.placement.nodes.selector.extend(product.clone().map(|product| (PRODUCT.into(), product)));
     }
 }
 
 impl Rehearsal {
     /// Keeps only the GPU nodes and what runs or waits for them.
     pub fn new(inventory: &Inventory) -> Self {
-        let mut own = inventory.clone();
-        own.nodes.iter_mut().for_each(|all| {
+        let mut narrowed = inventory.clone();
+        narrowed.nodes.iter_mut().for_each(|all| {
             all.retain(|_, node| node.label(PRODUCT).is_some() || !advertised(&node.extended).is_empty())
         });
         let is_near = |pod: &Pod| {
-            holds_gpu(pod) || own.nodes.iter().any(|all| pod.node.as_ref().is_some_and(|name| all.contains_key(name)))
+            holds_gpu(pod)
+                || narrowed.nodes.iter().any(|all| pod.node.as_ref().is_some_and(|name| all.contains_key(name)))
         };
-        own.workloads.retain(|_, workload| {
+        narrowed.workloads.retain(|_, workload| {
             workload.pods.retain(|pod| !pod.finished && !pod.terminating && is_near(pod));
             let may_run_again = !matches!(&*workload.id.kind, "Job" | "Pod");
             !workload.pods.is_empty() || (may_run_again && workload.shape().is_some_and(|shape| !shape.gpus.is_empty()))
         });
-        Self { inventory: own, awaiting_repartition: BTreeSet::new() }
+        Self { inventory: narrowed, awaiting_repartition: BTreeSet::new() }
     }
 
     /// Takes note of the steps that are to come.
@@ -77,7 +78,8 @@ impl Rehearsal {
 
     /// The pods that hold a GPU on the node.
     pub fn holders<'a>(inventory: &'a Inventory, node: &'a str) -> impl Iterator<Item = (&'a Workload, &'a Pod)> {
-        let pods = inventory.workloads.values().flat_map(|own| own.pods.iter().map(move |pod| (own, pod)));
+        let pods =
+            inventory.workloads.values().flat_map(|workload| workload.pods.iter().map(move |pod| (workload, pod)));
         pods.filter(move |(_, pod)| holds_gpu(pod) && pod.node.as_deref() == Some(node))
     }
 
@@ -106,7 +108,7 @@ impl Rehearsal {
             Some((placed_pod.workload.id.clone(), placed_pod.pod.name.clone(), simulator.name(node).to_owned()))
         };
         for (id, name, node) in pending.into_iter().filter_map(place).collect::<Vec<_>>() {
-            let mut pods = self.inventory.workloads.get_mut(&id).into_iter().flat_map(|own| &mut own.pods);
+            let mut pods = self.inventory.workloads.get_mut(&id).into_iter().flat_map(|workload| &mut workload.pods);
             pods.find(|pod| pod.name == name).into_iter().for_each(|pod| pod.node = Some(node.clone()));
         }
     }
@@ -116,19 +118,24 @@ impl Rehearsal {
         let is_offered = |shape: &PodShape| {
             self.inventory.nodes.iter().flatten().any(|(name, node)| {
                 let has = |resource: &String| node.extended.get(resource) > Some(&0.0);
-                shape.placement.nodes.allows(name, node) && shape.gpus.iter().all(|own| has(&own.resource))
+                shape.placement.nodes.allows(name, node) && shape.gpus.iter().all(|gpu_claim| has(&gpu_claim.resource))
             })
         };
-        let count = |own: &Workload| match own.pods.is_empty() {
-            true => usize::from(own.id.kind != "Job" && !own.shape().is_some_and(is_offered)),
-            false => own.pods.iter().filter(|pod| pod.node.is_none()).count(),
+        let count = |workload: &Workload| match workload.pods.is_empty() {
+            true => usize::from(workload.id.kind != "Job" && !workload.shape().is_some_and(is_offered)),
+            false => workload.pods.iter().filter(|pod| pod.node.is_none()).count(),
         };
-        self.inventory.workloads.values().map(|own| (own.id.clone(), count(own))).filter(|own| own.1 > 0).collect()
+        self.inventory
+            .workloads
+            .values()
+            .map(|workload| (workload.id.clone(), count(workload)))
+            .filter(|entry| entry.1 > 0)
+            .collect()
     }
 
     /// The workloads that have more pods without a node than `before`.
     pub fn worse_off(&self, before: &BTreeMap<WorkloadId, usize>) -> BTreeSet<WorkloadId> {
-        self.homeless().into_iter().filter(|(id, count)| before.get(id) < Some(count)).map(|own| own.0).collect()
+        self.homeless().into_iter().filter(|(id, count)| before.get(id) < Some(count)).map(|entry| entry.0).collect()
     }
 
     /// Returns the workloads whose evicted pods have nowhere to go while a node is being cut.
@@ -149,21 +156,21 @@ impl Rehearsal {
                         evicted.insert(workload.id.clone());
                     }
                 }
-                self.node(node).into_iter().for_each(|own| own.extended.retain(|name, _| !is_gpu_resource(name)));
+                self.node(node).into_iter().for_each(|node| node.extended.retain(|name, _| !is_gpu_resource(name)));
                 self.schedule();
                 waiting = &self.worse_off(&before) & &evicted;
-                if let Some(own) = self.node(node) {
-                    own.extended.extend(offers.clone());
-                    own.labels.insert(PRODUCT.into(), product.clone());
+                if let Some(other_node) = self.node(node) {
+                    other_node.extended.extend(offers.clone());
+                    other_node.labels.insert(PRODUCT.into(), product.clone());
                 }
             }
             Step::Swap { workload, container, resource, product } => {
-                let Some(own) = self.inventory.workloads.get_mut(workload) else { return waiting };
-                if own.runs_to_completion() {
-                    own.pods.clear();
+                let Some(other) = self.inventory.workloads.get_mut(workload) else { return waiting };
+                if other.runs_to_completion() {
+                    other.pods.clear();
                 }
-                own.template.iter_mut().for_each(|template| swap(&mut template.shape, container, resource, product));
-                for pod in &mut own.pods {
+                other.template.iter_mut().for_each(|template| swap(&mut template.shape, container, resource, product));
+                for pod in &mut other.pods {
                     pod.node = None;
                     swap(&mut pod.shape, container, resource, product);
                 }
@@ -186,12 +193,13 @@ impl Rehearsal {
         let Step::Swap { resource, .. } = step else { return 0 };
         let hosts = Self::hosts(&self.inventory, step).into_iter();
         let nodes = hosts.filter(|(name, node)| !node.is_cordoned && !self.awaiting_repartition.contains(*name));
-        let nodes: BTreeMap<_, _> = nodes.filter_map(|(name, own)| Some((name, own.extended.get(resource)?))).collect();
+        let nodes: BTreeMap<_, _> =
+            nodes.filter_map(|(name, node)| Some((name, node.extended.get(resource)?))).collect();
         let pods = self
             .inventory
             .workloads
             .values()
-            .flat_map(|own| &own.pods)
+            .flat_map(|workload| &workload.pods)
             .filter(|pod| pod.node.as_ref().is_some_and(|name| nodes.contains_key(name)));
         let free =
             nodes.values().copied().sum::<f64>() - pods.filter_map(|pod| pod.shape.extended.get(resource)).sum::<f64>();
@@ -200,7 +208,7 @@ impl Rehearsal {
 
     fn is_ripe(&self, step: &Step) -> bool {
         let Step::Swap { workload, .. } = step else { return false };
-        self.free_for(step) >= self.inventory.workloads.get(workload).map_or(0, |own| own.pods.len()).max(1)
+        self.free_for(step) >= self.inventory.workloads.get(workload).map_or(0, |workload| workload.pods.len()).max(1)
     }
 
     /// Each swap as soon as its slices are there, and meanwhile the emptiest node.

@@ -127,16 +127,21 @@ impl Subject<'_> {
         }
         let need = bytes * (1.0 + self.margin);
         let last = self.profiles.len() - 1;
-        let room =
-            |own: &MigProfile| FULLEST * f64::from(own.compute_slices) / f64::from(self.profiles[last].compute_slices);
-        let holds = |own: &MigProfile| own.usable_gib.is_some_and(|gib| gib * GIB >= need);
+        let room = |mig_profile: &MigProfile| {
+            FULLEST * f64::from(mig_profile.compute_slices) / f64::from(self.profiles[last].compute_slices)
+        };
+        let holds = |mig_profile: &MigProfile| mig_profile.usable_gib.is_some_and(|gib| gib * GIB >= need);
         let current = &self.profiles[self.current.min(last)];
         if current.usable_gib.is_none() && self.current != WHOLE
-            || self.profiles.iter().all(|own| own.usable_gib.is_none())
+            || self.profiles.iter().all(|mig_profile| mig_profile.usable_gib.is_none())
         {
             return Err("The usable memory of this card's profiles is unknown until a node's labels give it.".into());
         }
-        let fitting = self.profiles.iter().position(|own| holds(own) && room(own) >= busy).unwrap_or(last);
+        let fitting = self
+            .profiles
+            .iter()
+            .position(|mig_profile| holds(mig_profile) && room(mig_profile) >= busy)
+            .unwrap_or(last);
         let [memory, compute] = [
             format!(
                 "its {source} is {}, and with {} margin {}",

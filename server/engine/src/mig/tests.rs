@@ -50,16 +50,16 @@ fn exactly_the_77_multisets_are_accepted_at_legal_starts() {
         let wanted = [9, 6, 5, 4, 3, 3, 1].map(|base| (left % base, left /= base).0);
         let Some(cards) = h100().pack(&wanted, 1) else { continue };
         let mut end = 0;
-        for own in &cards[0] {
-            assert!(own.start >= end && PLACEMENTS[own.shape].1.contains(&own.start), "{cards:?}");
-            end = own.start + PLACEMENTS[own.shape].0;
+        for instance in &cards[0] {
+            assert!(instance.start >= end && PLACEMENTS[instance.shape].1.contains(&instance.start), "{cards:?}");
+            end = instance.start + PLACEMENTS[instance.shape].0;
         }
-        assert_eq!(tally(cards[0].iter().map(|own| own.shape)), wanted);
+        assert_eq!(tally(cards[0].iter().map(|instance| instance.shape)), wanted);
         accepted.insert(wanted);
     }
     assert_eq!((accepted.len() - 1, &accepted), (77, &enumerated(0)));
     let a30 = MigCard::named("NVIDIA-A30").unwrap();
-    assert_eq!([&[0, 0, 1][..], &[0, 1, 1], &[2]].map(|own| a30.arrange(own).is_some()), [true, false, true]);
+    assert_eq!([&[0, 0, 1][..], &[0, 1, 1], &[2]].map(|values| a30.arrange(values).is_some()), [true, false, true]);
 }
 
 fn whole_cards(cards: usize, held: usize) -> Host {
@@ -84,14 +84,14 @@ proptest! {
         };
         let mut hosts: Vec<_> = present.iter().map(repartitioned).collect();
         let mut demand = tally(shapes);
-        hosts.iter().for_each(|own| (0..=WHOLE).for_each(|shape| demand[shape] += own.cards[0].1[shape]));
+        hosts.iter().for_each(|host| (0..=WHOLE).for_each(|shape| demand[shape] += host.cards[0].1[shape]));
         hosts.extend(if many_hosts { vec![whole_cards(1, 0); 9] } else { vec![whole_cards(4, 0); 2] });
         let plan = Fleet { card: h100(), hosts: &hosts, demand, is_single: false }.plan().unwrap();
         prop_assert_eq!(plan.cards, brute_force(demand, &legal, &mut HashMap::new()));
 
         let cards: Vec<Tally> = hosts.iter().zip(plan.layouts).flat_map(|(host, layout)| match layout {
             Some(cards) => cards.into_iter().map(tally).collect::<Vec<_>>(),
-            None => host.cards.iter().map(|own| own.0).collect(),
+            None => host.cards.iter().map(|entry| entry.0).collect(),
         }).collect();
         prop_assert!(cards.iter().all(|card| legal.contains(card) || *card == tally([WHOLE])));
         prop_assert!((0..=WHOLE).all(|shape| cards.iter().map(|card| card[shape]).sum::<usize>() >= demand[shape]));
@@ -129,7 +129,7 @@ fn advice(product: &str, current: Shape, [gib, busy]: [f64; 2], edit: impl Fn(&m
     };
     edit(&mut subject);
     let name = |shape| if shape == WHOLE { "whole" } else { card.profile(shape).name };
-    subject.advise().map_or_else(|why| why, |own| format!("{} {}", name(own.shape), own.reason))
+    subject.advise().map_or_else(|why| why, |advice| format!("{} {}", name(advice.shape), advice.reason))
 }
 
 #[test]
@@ -154,9 +154,10 @@ fn the_smallest_profile_goes_by_usable_memory_and_says_what_decided() {
 #[test]
 fn a_server_that_takes_memory_ahead_is_sized_from_a_declared_need_or_its_cache() {
     let vllm = |cache: Option<f64>, need: Option<f64>, weights: Option<f64>| {
-        let [cache, need, weights] = [cache, need, weights].map(|own| own.map(|gib| gib * GIB));
-        advice("H100 80GB", WHOLE, [72.0, 0.1], |own| {
-            (own.server, own.declared_need, own.declared_weights) = (Some(Server::Vllm(cache)), need, weights)
+        let [cache, need, weights] = [cache, need, weights].map(|value| value.map(|gib| gib * GIB));
+        advice("H100 80GB", WHOLE, [72.0, 0.1], |subject| {
+            (subject.server, subject.declared_need, subject.declared_weights) =
+                (Some(Server::Vllm(cache)), need, weights)
         })
     };
     assert!(vllm(None, None, None).starts_with("vLLM takes memory ahead"));

@@ -107,7 +107,7 @@ impl Simulator<'_> {
     pub(super) fn harm(&self, pod: PodId, node: NodeId) -> Option<Refusal> {
         let is_overfull = |resource: usize| {
             self.layout.free[node * self.resources.len() + resource] < 0
-                && self.needs[pod].iter().any(|own| own.0 == resource)
+                && self.needs[pod].iter().any(|entry| entry.0 == resource)
         };
         let (kind, what) = if !self.placed_pods[pod].platform.is_that_of(self.node(node)) {
             (PinKind::Affinity, "which has another operating system or architecture. Give it a node selector")
@@ -124,17 +124,19 @@ impl Simulator<'_> {
     /// The share of the node's resource that is free once the pod is on it.
     fn left(&self, pod: PodId, node: NodeId, resource: usize) -> f64 {
         let index = node * self.resources.len() + resource;
-        let need = self.needs[pod].iter().find(|own| own.0 == resource).map_or(0, |own| own.1);
+        let need = self.needs[pod].iter().find(|entry| entry.0 == resource).map_or(0, |entry| entry.1);
         (self.layout.free[index] - need) as f64 / self.capacity[index].max(1) as f64
     }
 
     /// Puts a pod that is on no node on the best of `nodes` that takes it.
     pub fn place_among(&mut self, pod: PodId, nodes: impl Iterator<Item = NodeId>, policy: Policy) -> Option<NodeId> {
         let outlook = self.outlook(pod);
-        let devices: Vec<_> = (PODS + 1..self.resources.len()).filter(|&own| self.is_device(own)).collect();
+        let devices: Vec<_> = (PODS + 1..self.resources.len()).filter(|&value| self.is_device(value)).collect();
         let mut siblings = vec![0; self.hosts.len()];
         let is_sibling = |other: &PodId| {
-            self.placed_pods.get(*other).is_some_and(|own| std::ptr::eq(own.workload, self.placed_pods[pod].workload))
+            self.placed_pods
+                .get(*other)
+                .is_some_and(|placed| std::ptr::eq(placed.workload, self.placed_pods[pod].workload))
         };
         let family = (0..pod).rev().take_while(is_sibling).chain((pod + 1..).take_while(is_sibling));
         family.filter_map(|other| self.node_of(other)).for_each(|node| siblings[node] += 1);
@@ -153,13 +155,13 @@ impl Simulator<'_> {
                     };
                     (liking, cpu + memory - (cpu - memory).abs() / 2.0 - kinship * f64::from(siblings[node]) + noise)
                 }
-                _ => (0, -cpu - memory - devices.iter().map(|&own| 2.0 * self.left(pod, node, own)).sum::<f64>()),
+                _ => (0, -cpu - memory - devices.iter().map(|&device| 2.0 * self.left(pod, node, device)).sum::<f64>()),
             }
         };
         let mut open = nodes.filter(|&node| self.obstacle(pod, node, &outlook, policy).is_none());
         let best = match policy {
             Policy::First => open.next(),
-            _ => open.map(|node| (merit(node), node)).reduce(|a, b| if b.0 > a.0 { b } else { a }).map(|own| own.1),
+            _ => open.map(|node| (merit(node), node)).reduce(|a, b| if b.0 > a.0 { b } else { a }).map(|entry| entry.1),
         };
         best.inspect(|&node| self.put(pod, node))
     }
@@ -174,7 +176,7 @@ impl Simulator<'_> {
 
     /// Orders pods by devices, and then by cores with 4 GiB counting as one.
     pub fn bulk(&self, pod: PodId) -> (i64, i64) {
-        let devices = self.needs[pod].iter().filter(|own| self.is_device(own.0)).map(|own| own.1).sum();
+        let devices = self.needs[pod].iter().filter(|entry| self.is_device(entry.0)).map(|entry| entry.1).sum();
         let load = self.placed_pods[pod].load;
         (devices, (load.cores * 1000.0 + load.bytes / f64::from(4 << 20)) as i64)
     }
@@ -183,7 +185,7 @@ impl Simulator<'_> {
     pub fn relieve(&mut self) {
         for node in self.nodes() {
             for pod in self.movers(node) {
-                if [CPU, MEMORY].iter().any(|own| self.layout.free[node * self.resources.len() + own] < 0) {
+                if [CPU, MEMORY].iter().any(|value| self.layout.free[node * self.resources.len() + value] < 0) {
                     self.lift(pod);
                     if self.place(pod, Policy::Scheduler).is_none() {
                         self.put(pod, node);
@@ -201,9 +203,10 @@ impl Simulator<'_> {
         let mut best: Option<(Vec<PodId>, _)> = None;
         for (order, policy) in [(&falling, Policy::Tightest), (&falling, Policy::First), (&rising, Policy::Tightest)] {
             if best.as_ref().is_none_or(|(left, _)| !left.is_empty()) {
-                let tried = self.trying(|own| {
-                    let left: Vec<_> = order.iter().copied().filter(|&pod| own.place(pod, policy).is_none()).collect();
-                    (left, own.layout.clone())
+                let tried = self.trying(|simulator| {
+                    let left: Vec<_> =
+                        order.iter().copied().filter(|&pod| simulator.place(pod, policy).is_none()).collect();
+                    (left, simulator.layout.clone())
                 });
                 best = best.filter(|(left, _)| left.len() <= tried.0.len()).or(Some(tried));
             }
@@ -229,11 +232,11 @@ impl Simulator<'_> {
         };
         let part = |(obstacle, count): (Obstacle, usize)| {
             let what = match obstacle {
-                Obstacle::Short(own) if self.resources[own].starts_with(PORT) => {
-                    format!("{} is taken", self.resources[own])
+                Obstacle::Short(value) if self.resources[value].starts_with(PORT) => {
+                    format!("{} is taken", self.resources[value])
                 }
                 Obstacle::Short(PODS) => "no pod slot is left".into(),
-                Obstacle::Short(own) => format!("too little {}", self.resources[own]),
+                Obstacle::Short(value) => format!("too little {}", self.resources[value]),
                 Obstacle::Spread => "topology spread forbids it".into(),
                 Obstacle::AntiAffinity => "pod anti-affinity forbids it".into(),
                 Obstacle::Affinity => "its pod affinity is not met".into(),
@@ -246,7 +249,7 @@ impl Simulator<'_> {
             format!("{what} on {}", format::count(count, "node"))
         };
         let reason =
-            counts.into_iter().filter(|own| own.0 != Obstacle::Closed).map(part).collect::<Vec<_>>().join("; ");
+            counts.into_iter().filter(|entry| entry.0 != Obstacle::Closed).map(part).collect::<Vec<_>>().join("; ");
         Refusal { kind, reason: if reason.is_empty() { "no node is open to it".into() } else { reason } }
     }
 }

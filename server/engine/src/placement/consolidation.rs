@@ -41,7 +41,7 @@ type Moved = (PodId, NodeId);
 /// What keeps a node whatever room there is elsewhere.
 pub fn pins(inventory: &Inventory, simulator: &Simulator, id: NodeId) -> Vec<Pin> {
     let node = simulator.node(id);
-    let own = [
+    let pins = [
         node.is_control_plane()
             .then(|| Pin { kind: PinKind::ControlPlane, reason: "It is a control-plane node.".into() }),
         node.protection.as_ref().map(|annotation| Pin {
@@ -50,7 +50,7 @@ pub fn pins(inventory: &Inventory, simulator: &Simulator, id: NodeId) -> Vec<Pin
         }),
     ];
     let of_pods = simulator.movers(id).into_iter().flat_map(|pod| simulator.placed_pods[pod].pins(inventory));
-    own.into_iter().flatten().chain(of_pods).collect()
+    pins.into_iter().flatten().chain(of_pods).collect()
 }
 
 /// Frees the most `worth`.
@@ -63,7 +63,7 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
         let total = |nodes: &[NodeId]| nodes.iter().map(|&node| worths[node]).sum::<f64>();
         let mut best = Vec::new();
         for order in simulator.orders(&candidates, &worths) {
-            let packed = simulator.trying(|own| own.pack_away(&order));
+            let packed = simulator.trying(|simulator| simulator.pack_away(&order));
             if total(&packed) > total(&best) {
                 let survivors = simulator.survivors(packed, &order);
                 if total(&survivors) > total(&best) {
@@ -98,7 +98,7 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
 impl Simulator<'_> {
     /// The nodes that could not be drained, with all of `nodes` cordoned and drained in this order.
     pub fn undrainable(&mut self, nodes: &[NodeId]) -> BTreeMap<NodeId, Pin> {
-        self.trying(|own| own.rehearse(nodes, Evictions::InTurn).1)
+        self.trying(|simulator| simulator.rehearse(nodes, Evictions::InTurn).1)
     }
 
     /// Large pods go first, while there is still room for them.
@@ -184,8 +184,12 @@ impl Simulator<'_> {
         let companions = self.relations.companions(&self.layout);
         let mut moved = Vec::new();
         let mut failed = BTreeMap::new();
-        let awaited = self.trying(|own| {
-            own.place_pending().into_iter().filter_map(|pod| Some((pod, own.node_of(pod)?))).collect::<Vec<_>>()
+        let awaited = self.trying(|simulator| {
+            simulator
+                .place_pending()
+                .into_iter()
+                .filter_map(|pod| Some((pod, simulator.node_of(pod)?)))
+                .collect::<Vec<_>>()
         });
         let standings: Vec<_> = nodes.iter().map(|&node| self.set_standing(node, Standing::Cordoned)).collect();
         for (pod, node) in awaited {
@@ -211,12 +215,12 @@ impl Simulator<'_> {
         // The scheduler would let a pod lose its companion, but its owner asked for one.
         let still = self.relations.companions(&self.layout);
         for (&(pod, _), &companion) in companions.iter().filter(|(tie, _)| !still.contains_key(tie)) {
-            let [pod, name] = [pod, companion].map(|own| self.placed_pods[own].name());
+            let [pod, name] = [pod, companion].map(|value| self.placed_pods[value].name());
             let pin = Pin {
                 kind: PinKind::Affinity,
                 reason: format!("Pod {pod} has affinity to {name}, which would move away."),
             };
-            failed.extend(moved.iter().find(|own| own.0 == companion).map(|&(_, node)| (node, pin)));
+            failed.extend(moved.iter().find(|entry| entry.0 == companion).map(|&(_, node)| (node, pin)));
         }
         (moved, failed)
     }
@@ -230,8 +234,9 @@ impl Simulator<'_> {
         let shuffles = self.affordable_rehearsals().clamp(1, MOST_SHUFFLES);
         let mut rehearsals =
             [Evictions::InTurn, Evictions::AtOnce].into_iter().chain((0..shuffles as u64).map(Evictions::Shuffled));
-        let failed = rehearsals
-            .find_map(|kind| Some(self.trying(|own| own.rehearse(&nodes, kind).1)).filter(|own| !own.is_empty()));
+        let failed = rehearsals.find_map(|kind| {
+            Some(self.trying(|simulator| simulator.rehearse(&nodes, kind).1)).filter(|entries| !entries.is_empty())
+        });
         failed.into_iter().flat_map(BTreeMap::into_keys).collect()
     }
 

@@ -95,7 +95,7 @@ impl<'a> Simulator<'a> {
                 .map(String::from)
                 .into();
         let mut index_of = |name: String| {
-            resources.iter().position(|own| *own == name).unwrap_or_else(|| {
+            resources.iter().position(|resource| *resource == name).unwrap_or_else(|| {
                 resources.push(name);
                 resources.len() - 1
             })
@@ -109,7 +109,7 @@ impl<'a> Simulator<'a> {
                 (MEMORY_LOAD, whole(placed_pod.load.bytes)),
             ]);
             for driver in BTreeSet::from_iter(&placed_pod.drivers) {
-                let volumes = placed_pod.drivers.iter().filter(|own| *own == driver).count();
+                let volumes = placed_pod.drivers.iter().filter(|other_driver| *other_driver == driver).count();
                 needs.push((index_of(format!("{ATTACHMENTS}{driver}")), volumes as i64));
             }
             needs.extend(shape.extended.iter().map(|(name, &count)| (index_of(name.clone()), whole(count))));
@@ -196,7 +196,7 @@ impl<'a> Simulator<'a> {
     }
 
     pub fn find(&self, name: &str) -> Option<NodeId> {
-        self.hosts.iter().position(|(own, _)| own == name)
+        self.hosts.iter().position(|(value, _)| value == name)
     }
 
     pub fn node_of(&self, pod: PodId) -> Option<NodeId> {
@@ -221,7 +221,8 @@ impl<'a> Simulator<'a> {
     /// Says how many of the placed pods count at their requests for want of usage, if any do.
     pub fn unknown_use(&self) -> Option<String> {
         let pods = self.nodes().flat_map(|node| self.residents(node)).copied();
-        let is_unknown = |own: &&PlacedPod| own.pod.peak_use.is_none() && !own.pod.labels.contains_key(BUFFER_LABEL);
+        let is_unknown =
+            |placed: &&PlacedPod| placed.pod.peak_use.is_none() && !placed.pod.labels.contains_key(BUFFER_LABEL);
         let count = pods.map(|pod| &self.placed_pods[pod]).filter(is_unknown).count();
         let pods = plimsoll_model::format::count(count, "pod");
         (count > 0).then(|| format!("The use of {pods} is unknown, and is taken to be no more than the request."))
@@ -251,7 +252,7 @@ impl<'a> Simulator<'a> {
 
     pub fn lift(&mut self, pod: PodId) {
         if let Some(node) = self.layout.at[pod].take() {
-            self.layout.residents[node].retain(|&own| own != pod);
+            self.layout.residents[node].retain(|&value| value != pod);
             self.book(pod, node, 1);
         }
     }

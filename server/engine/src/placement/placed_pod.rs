@@ -19,8 +19,8 @@ pub struct Platform<'a> {
 
 impl Platform<'_> {
     pub fn is_that_of(self, node: &Node) -> bool {
-        self.operating_system.is_none_or(|own| own == node.operating_system())
-            && self.architecture.zip(node.architecture()).is_none_or(|(own, other)| own == other)
+        self.operating_system.is_none_or(|operating_system| operating_system == node.operating_system())
+            && self.architecture.zip(node.architecture()).is_none_or(|(text, other)| text == other)
     }
 }
 
@@ -48,8 +48,8 @@ impl<'a> PlacedPod<'a> {
         let claims = &pod.shape.placement.claims;
         // Its replacement comes from the template, which may ask for more.
         let template = workload.template.as_ref().filter(|_| !pod.is_sized_by_vpa);
-        let next = pod.shape.effective_requests(|own| {
-            sizing(workload, template.and_then(|from| from.shape.container(&own.name)).unwrap_or(own))
+        let next = pod.shape.effective_requests(|container| {
+            sizing(workload, template.and_then(|from| from.shape.container(&container.name)).unwrap_or(container))
         });
         let requests = pod.shape.effective_requests(|container| sizing(workload, container)).max(next);
         let home = pod.node.as_ref().and_then(|name| inventory.nodes.as_ref()?.get(name));
@@ -105,7 +105,7 @@ impl<'a> PlacedPod<'a> {
     pub fn unmodelled(&self) -> Option<String> {
         let claim =
             self.unknown_claim.map(|claim| format!("claim {claim}, whose volume is not bound or cannot be read"));
-        let declared = self.workload.template.as_ref().and_then(|own| own.shape.placement.unmodelled.clone());
+        let declared = self.workload.template.as_ref().and_then(|template| template.shape.placement.unmodelled.clone());
         let limits = self.lacks_attach_limits.then(|| "a CSI volume, and csinodes cannot be read".to_owned());
         self.placement().unmodelled.clone().or(declared).or(claim).or(limits)
     }
@@ -113,7 +113,8 @@ impl<'a> PlacedPod<'a> {
     /// Every reason not to evict it.
     pub fn pins(&self, inventory: &Inventory) -> Vec<Pin> {
         let budgets = inventory.budgets.iter().flatten();
-        let budgets = budgets.filter(|own| own.namespace == self.namespace() && own.selector.matches(&self.pod.labels));
+        let budgets =
+            budgets.filter(|budget| budget.namespace == self.namespace() && budget.selector.matches(&self.pod.labels));
         let budget = match budgets.collect::<Vec<_>>()[..] {
             [] => None,
             [only] => (only.disruptions_allowed.unwrap_or(0) == 0)

@@ -57,8 +57,9 @@ pub struct Outlook {
 impl<'a> Query<'a> {
     fn of(namespace: &'a str, terms: &'a [PodTerm]) -> Self {
         // Namespaces' labels are not read, so a selector is taken to match all. One that may not pins its own pod.
-        let term =
-            |own: &'a PodTerm| (own.label_selector.as_ref(), &own.namespaces[..], own.namespace_selector.is_some());
+        let term = |pod_term: &'a PodTerm| {
+            (pod_term.label_selector.as_ref(), &pod_term.namespaces[..], pod_term.namespace_selector.is_some())
+        };
         Self { namespace, terms: terms.iter().map(term).collect(), labels: Vec::new() }
     }
 
@@ -66,13 +67,13 @@ impl<'a> Query<'a> {
         let reaches = |namespace: &str| {
             self.terms.iter().all(|&(_, listed, is_all)| {
                 is_all
-                    || listed.iter().any(|own| own == namespace)
+                    || listed.iter().any(|text| text == namespace)
                     || (listed.is_empty() && namespace == self.namespace)
             })
         };
         let matches = |&pod: &PodId| {
             let labels = &placed_pods[pod].pod.labels;
-            self.terms.iter().all(|(selector, ..)| selector.is_some_and(|own| own.matches(labels)))
+            self.terms.iter().all(|(selector, ..)| selector.is_some_and(|selector| selector.matches(labels)))
                 && self.labels.iter().all(|&(key, value)| labels.get(key) == Some(value))
         };
         by_namespace
@@ -91,7 +92,7 @@ impl<'a> Relations<'a> {
         placed_pods
             .iter()
             .enumerate()
-            .for_each(|(pod, own)| by_namespace.entry(own.namespace()).or_default().push(pod));
+            .for_each(|(pod, placed)| by_namespace.entry(placed.namespace()).or_default().push(pod));
         let mut all = Self::default();
         let mut known = HashMap::new();
         let mut repellers = BTreeMap::<(usize, usize), Vec<PodId>>::new();
@@ -120,7 +121,7 @@ impl<'a> Relations<'a> {
                     all.groups.push(query.members(placed_pods, &by_namespace));
                     all.groups.len() - 1
                 });
-                let topology = all.topologies.iter().position(|own| own.key == key).unwrap_or_else(|| {
+                let topology = all.topologies.iter().position(|topology| topology.key == key).unwrap_or_else(|| {
                     all.topologies.push(Topology { key, ..Topology::default() });
                     all.topologies.len() - 1
                 });
@@ -161,7 +162,7 @@ impl<'a> Relations<'a> {
                     (fits[node].is_selected || spread.node_affinity_policy == "Ignore")
                         && (fits[node].is_tolerated || spread.node_taints_policy != "Honor")
                         && self.ties[pod].iter().all(|other| match other.bond {
-                            Bond::Spread(own) if own.is_required() => {
+                            Bond::Spread(spread) if spread.is_required() => {
                                 self.topologies[other.topology].domain_of[node].is_some()
                             }
                             _ => true,
@@ -198,7 +199,7 @@ impl<'a> Relations<'a> {
                     let mut is_present = vec![false; domains.len()];
                     let counted = (0..fits.len()).filter(|&node| counts_node(node));
                     counted.filter_map(|node| domain_of[node]).for_each(|domain| is_present[domain] = true);
-                    let present = counts.iter().zip(is_present).filter(|own| own.1).map(|(&count, _)| count);
+                    let present = counts.iter().zip(is_present).filter(|entry| entry.1).map(|(&count, _)| count);
                     let least = present.clone().min().filter(|_| present.count() >= spread.min_domains).unwrap_or(0);
                     let allowed = each.map(|count| count + usize::from(is_member) <= least + spread.max_skew);
                     outlook.bars.push((topology, allowed.collect(), Obstacle::Spread));
@@ -231,8 +232,8 @@ impl<'a> Relations<'a> {
         let ties = self.ties.iter().enumerate().flat_map(|(pod, ties)| ties.iter().map(move |tie| (pod, tie)));
         let found = ties.filter(|(_, tie)| matches!(tie.bond, Bond::Beside)).filter_map(|(pod, tie)| {
             let domain = |pod: PodId| self.topologies[tie.topology].domain_of[layout.at[pod]?];
-            let own = domain(pod)?;
-            let companion = self.groups[tie.group].iter().find(|&&other| domain(other) == Some(own))?;
+            let value = domain(pod)?;
+            let companion = self.groups[tie.group].iter().find(|&&other| domain(other) == Some(value))?;
             Some(((pod, tie.topology), *companion))
         });
         found.collect()

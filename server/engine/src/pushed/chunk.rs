@@ -63,7 +63,9 @@ pub fn encode(intervals: &[Interval]) -> Vec<u8> {
         }
     }
     let mut last_end = 0;
-    let times = intervals.iter().map(|own| (own.end - std::mem::replace(&mut last_end, own.end), own.end - own.start));
+    let times = intervals
+        .iter()
+        .map(|interval| (interval.end - std::mem::replace(&mut last_end, interval.end), interval.end - interval.start));
     let series = columns.into_iter().map(|(series, rows)| {
         let mut last = 0;
         let gaps = rows.iter().map(|&(index, _)| index - std::mem::replace(&mut last, index)).collect();

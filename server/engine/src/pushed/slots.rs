@@ -34,7 +34,7 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
     let mut pods = 1.0f64;
     for subject in subjects(intervals) {
         let name = if subject.is_empty() { &id.namespace } else { subject };
-        let own = usage.entry(name.into()).or_insert_with(|| Usage::unknown(window.clone()));
+        let other_usage = usage.entry(name.into()).or_insert_with(|| Usage::unknown(window.clone()));
         for interval in intervals {
             let value = |metric| interval.value(subject, metric).unwrap_or_default();
             let cpu = value(Metric::CpuUsage);
@@ -56,11 +56,15 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
             columns
                 .into_iter()
                 .filter_map(|(column, value)| Some((column, value?)))
-                .for_each(|(column, value)| own.raise(column, &slots, value));
+                .for_each(|(column, value)| other_usage.raise(column, &slots, value));
         }
         let newest = intervals.iter().rfind(|interval| interval.has(subject))?;
-        let set =
-            |metric| newest.value(subject, metric).and_then(|own| own.avg.or(own.sum)).filter(|&value| value > 0.0);
+        let set = |metric| {
+            newest
+                .value(subject, metric)
+                .and_then(|aggregate| aggregate.avg.or(aggregate.sum))
+                .filter(|&value| value > 0.0)
+        };
         let resources = Resources {
             cpu_request_cores: set(Metric::CpuRequest),
             cpu_limit_cores: set(Metric::CpuLimit),
@@ -114,17 +118,19 @@ pub fn from_collected(subject: &str, parts: &[(&Usage, Resources)], length: usiz
                 set(resources.memory_request()),
                 set(resources.memory_limit()),
             ];
-            for (index, own) in aggregates.into_iter().enumerate().filter_map(|(index, own)| Some((index, own?))) {
+            for (index, aggregate) in
+                aggregates.into_iter().enumerate().filter_map(|(index, aggregate)| Some((index, aggregate?)))
+            {
                 let total = totals.entry(index).or_default();
-                let add = |total: Option<f64>, own: Option<f64>| Some(total.unwrap_or(0.0) + own? * pods);
+                let add = |total: Option<f64>, value: Option<f64>| Some(total.unwrap_or(0.0) + value? * pods);
                 *total = match subject {
                     "" => Aggregate {
-                        min: add(total.min, own.min),
-                        max: add(total.max, own.max),
-                        avg: add(total.avg, own.avg),
-                        sum: add(total.sum, own.avg),
+                        min: add(total.min, aggregate.min),
+                        max: add(total.max, aggregate.max),
+                        avg: add(total.avg, aggregate.avg),
+                        sum: add(total.sum, aggregate.avg),
                     },
-                    _ => own,
+                    _ => aggregate,
                 };
             }
         }

@@ -38,16 +38,18 @@ impl<'a> Demand<'a> {
         past: Option<&Assessment>,
         sizing: Sizing,
     ) -> Option<Self> {
-        let (most_pods, most_replicas) = past.map_or((0, 0), |own| (own.most_pods, own.most_replicas));
+        let (most_pods, most_replicas) =
+            past.map_or((0, 0), |assessment| (assessment.most_pods, assessment.most_replicas));
         let sized = |shape: &PodShape| shape.resized(|container| sizing(workload, container));
         let mut next = workload.shape()?.clone();
         if let Some(template) = &workload.template {
-            next.containers.retain(|own| workload.is_injected(&own.name));
+            next.containers.retain(|container| workload.is_injected(&container.name));
             next.containers.splice(..0, template.shape.containers.iter().cloned());
             next.extended.extend(template.shape.extended.clone());
         }
-        let admitted =
-            |shape: &PodShape| shape.resized(|own| inventory.admitted(&workload.id.namespace, own.resources));
+        let admitted = |shape: &PodShape| {
+            shape.resized(|container| inventory.admitted(&workload.id.namespace, container.resources))
+        };
         let next = admitted(&next);
         let untemplated = workload.pods.iter().filter(|_| workload.template.is_none());
         let others = untemplated.map(|pod| sized(&admitted(&pod.shape))).collect();
@@ -64,7 +66,10 @@ impl<'a> Demand<'a> {
             _ => workload.runs_to_completion().then_some(most_pods),
         };
         let steady = if batch.is_some() { 0 } else { workload.replicas() };
-        let scaled = inventory.autoscalers_of(workload).map(|own| own.max_replicas as usize).fold(steady, usize::max);
+        let scaled = inventory
+            .autoscalers_of(workload)
+            .map(|autoscaler| autoscaler.max_replicas as usize)
+            .fold(steady, usize::max);
         // A short visit counts in full only where no rollout could explain it.
         let is_rolled = matches!(rollout.strategy, Strategy::Rolling { .. } | Strategy::Unknown) && steady > 0;
         let seen =
@@ -112,26 +117,27 @@ pub fn line(
     measure: Measure,
     is_sized: bool,
 ) -> QuotaLine {
-    let counted =
-        || demands.iter().filter(|own| quota.counts(&own.next) || own.running.iter().any(|pod| quota.counts(pod)));
-    let each = |pods: fn(&Demand) -> usize| counted().map(move |own| pods(own) as f64 * own.size(measure));
-    let mut steady = each(|own| own.steady).sum::<f64>();
-    let jobs = each(|own| own.batch).sum::<f64>();
+    let counted = || {
+        demands.iter().filter(|demand| quota.counts(&demand.next) || demand.running.iter().any(|pod| quota.counts(pod)))
+    };
+    let each = |pods: fn(&Demand) -> usize| counted().map(move |demand| pods(demand) as f64 * demand.size(measure));
+    let mut steady = each(|demand| demand.steady).sum::<f64>();
+    let jobs = each(|demand| demand.batch).sum::<f64>();
     // Rollouts that come together take turns with the room.
-    let rollouts = each(|own| own.surge).zip(each(|own| own.stopping));
+    let rollouts = each(|demand| demand.surge).zip(each(|demand| demand.stopping));
     let (surge, stopping) = rollouts.max_by(|a, b| (a.0 + a.1).total_cmp(&(b.0 + b.1))).unwrap_or_default();
     if !is_sized || measure.is_count() {
-        let running: f64 = counted().flat_map(|own| &own.running).map(|pod| measure.of(pod)).sum();
+        let running: f64 = counted().flat_map(|demand| &demand.running).map(|pod| measure.of(pod)).sum();
         steady += (quota.used.get(entry).unwrap_or(&0.0) - running.max(steady + jobs)).max(0.0);
     }
     let growth = if measure.is_count() { (steady * GROWTH).floor() } else { steady * GROWTH };
-    let pods = counted().map(|own| own.steady + own.batch).sum::<usize>().max(1);
+    let pods = counted().map(|demand| demand.steady + demand.batch).sum::<usize>().max(1);
     let usual_size = (steady + jobs) / pods as f64;
     let parts = BTreeMap::from([
         (QuotaPart::Steady, steady),
-        (QuotaPart::HpaMaxima, each(|own| own.scaled - own.steady).sum()),
-        (QuotaPart::PastReplicas, each(|own| own.most - own.scaled).sum()),
-        (QuotaPart::Deleted, deleted.map_or(0.0, |own| own.room(measure, usual_size))),
+        (QuotaPart::HpaMaxima, each(|demand| demand.scaled - demand.steady).sum()),
+        (QuotaPart::PastReplicas, each(|demand| demand.most - demand.scaled).sum()),
+        (QuotaPart::Deleted, deleted.map_or(0.0, |deleted| deleted.room(measure, usual_size))),
         (QuotaPart::Surge, surge),
         (QuotaPart::Stopping, stopping),
         (QuotaPart::Jobs, jobs),

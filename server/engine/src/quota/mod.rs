@@ -34,14 +34,14 @@ pub fn as_recommended(
     basis: Basis,
 ) -> impl Fn(&Workload, &Container) -> plimsoll_model::Resources {
     move |workload, container| {
-        assessments.get(&workload.id).map_or(container.resources, |own| own.sized(basis, container))
+        assessments.get(&workload.id).map_or(container.resources, |assessment| assessment.sized(basis, container))
     }
 }
 
 /// The same, but not cut down to fit the very quota that is being sized.
 fn as_needed(assessments: &Assessments, basis: Basis) -> impl Fn(&Workload, &Container) -> plimsoll_model::Resources {
     move |workload, container| {
-        let advice = assessments.get(&workload.id).and_then(|own| own.needed(basis, &container.name));
+        let advice = assessments.get(&workload.id).and_then(|assessment| assessment.needed(basis, &container.name));
         advice.and_then(|advice| advice.recommended).unwrap_or(container.resources)
     }
 }
@@ -61,9 +61,9 @@ fn without_margin(line: &QuotaLine) -> f64 {
 
 /// Why a quota with this entry would refuse some workload's pods.
 fn refusal(demands: &[Demand], quota: &Quota, entry: &str, measure: Measure) -> Option<String> {
-    demands.iter().find_map(|own| {
-        let container = own.next_pods().filter(|pod| quota.counts(pod)).find_map(|pod| measure.unset_in(pod))?;
-        Some(format!("Container {container} of {} does not set {entry}", own.workload.id))
+    demands.iter().find_map(|demand| {
+        let container = demand.next_pods().filter(|pod| quota.counts(pod)).find_map(|pod| measure.unset_in(pod))?;
+        Some(format!("Container {container} of {} does not set {entry}", demand.workload.id))
     })
 }
 
@@ -78,15 +78,15 @@ impl<'a> Namespace<'a> {
     }
 
     fn demands(&self, sizing: Sizing) -> Vec<Demand<'a>> {
-        let own = self.inventory.workloads.range(WorkloadId::new(self.name, "", "")..);
+        let workloads = self.inventory.workloads.range(WorkloadId::new(self.name, "", "")..);
         let demand = |(id, workload)| Demand::of(self.inventory, workload, self.assessments.get(id), sizing);
-        own.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
+        workloads.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
     }
 
     /// Why more may have been requested in the term than history shows.
     fn why_not_lowered(&self) -> Option<String> {
-        let own = self.assessments.range(WorkloadId::new(self.name, "", "")..);
-        match own.take_while(|(id, _)| id.namespace == self.name).any(|(_, own)| own.has_hole) {
+        let other_range = self.assessments.range(WorkloadId::new(self.name, "", "")..);
+        match other_range.take_while(|(id, _)| id.namespace == self.name).any(|(_, assessment)| assessment.has_hole) {
             true => Some("History has a hole, in which more pods may have run, so no quota is lowered.".into()),
             false => self.deleted?.why_not_lowered(),
         }
@@ -100,8 +100,8 @@ impl<'a> Namespace<'a> {
         let (entries, left_out): (Vec<_>, Vec<_>) = whole
             .hard
             .keys()
-            .map(|entry| (entry, Measure::named(entry).and_then(|own| refusal(&today, &whole, entry, own))))
-            .partition(|own| own.1.is_none());
+            .map(|entry| (entry, Measure::named(entry).and_then(|measure| refusal(&today, &whole, entry, measure))))
+            .partition(|entry| entry.1.is_none());
         for (entry, why) in left_out.into_iter().filter(|(entry, _)| entry.starts_with("requests.")) {
             let message = format!(
                 "{}, so a quota on it would refuse the pods. Add the LimitRange first, and {entry} is suggested too.",
@@ -117,7 +117,8 @@ impl<'a> Namespace<'a> {
         warnings.extend(why_not_lowered.map(|message| QuotaWarning { concern: QuotaConcern::NotLowered, message }));
         let suggest = |quota: &Quota, exists: bool| {
             // An entry that counts no pod today may be there for pods to come, and is left alone.
-            let is_used = |(entry, own): &(&String, Measure)| line(&today, None, quota, entry, *own, false).hard > 0.0;
+            let is_used =
+                |(entry, measure): &(&String, Measure)| line(&today, None, quota, entry, *measure, false).hard > 0.0;
             let measured =
                 || quota.hard.keys().filter_map(|entry| Some((entry, Measure::named(entry)?))).filter(is_used);
             let held = |mut line: QuotaLine, measure: Measure| {
@@ -128,7 +129,7 @@ impl<'a> Namespace<'a> {
             };
             let lines = |demands, is_sized| {
                 measured()
-                    .map(|(entry, own)| held(line(demands, self.deleted, quota, entry, own, is_sized), own))
+                    .map(|(entry, measure)| held(line(demands, self.deleted, quota, entry, measure, is_sized), measure))
                     .collect()
             };
             let current = measured().filter(|_| exists).map(|(entry, _)| {
@@ -155,13 +156,16 @@ impl<'a> Namespace<'a> {
         let existing: Vec<_> =
             self.inventory.quotas_in(self.name).map(|quota| suggest(&completed(quota), true)).collect();
         let whole = suggest(&whole, false);
-        let spelled = |lines: &[QuotaLine]| lines.iter().map(|own| (own.entry.clone(), own.quantity.clone())).collect();
+        let spelled = |lines: &[QuotaLine]| {
+            lines.iter().map(|quota_line| (quota_line.entry.clone(), quota_line.quantity.clone())).collect()
+        };
         let hard = spelled(&whole.today);
         let hard_after_sizing = spelled(&whole.after_sizing);
-        let mut quotas: Vec<_> = existing.into_iter().filter(|own| !own.today.is_empty()).collect();
+        let mut quotas: Vec<_> =
+            existing.into_iter().filter(|quota_suggestion| !quota_suggestion.today.is_empty()).collect();
         warnings.extend(quotas.iter().flat_map(concerns));
         warnings.sort_by_key(|warning| warning.concern);
-        if quotas.iter().all(|own| own.scoped) && !whole.today.is_empty() {
+        if quotas.iter().all(|quota_suggestion| quota_suggestion.scoped) && !whole.today.is_empty() {
             quotas.push(whole);
         }
         QuotaAdvice {
@@ -177,7 +181,7 @@ impl<'a> Namespace<'a> {
 
     /// A quota without scopes, with every entry that some pod asks for.
     fn whole(&self, demands: &[Demand]) -> Quota {
-        let shapes = || demands.iter().filter(|own| own.has_pods()).flat_map(Demand::next_pods);
+        let shapes = || demands.iter().filter(|demand| demand.has_pods()).flat_map(Demand::next_pods);
         let devices = shapes().flat_map(|pod| pod.extended.keys()).filter(|name| name.contains('/'));
         let usual = ["requests.cpu", "requests.memory", "limits.cpu", "limits.memory"].map(String::from);
         let entries: BTreeSet<_> = usual.into_iter().chain(devices.map(|name| format!("requests.{name}"))).collect();
@@ -190,18 +194,21 @@ impl<'a> Namespace<'a> {
     /// The median of what the containers without a request need, or else of what the `usual` ones request.
     fn default_request(&self, today: &[Demand], usual: &[Demand], sized: &[Demand]) -> BTreeMap<String, String> {
         fn requests<'d>(demands: &'d [Demand], resource: Resource) -> impl Iterator<Item = Option<f64>> + 'd {
-            demands.iter().flat_map(|own| &own.next.containers).map(move |own| resource.request(&own.resources))
+            demands
+                .iter()
+                .flat_map(|demand| &demand.next.containers)
+                .map(move |container| resource.request(&container.resources))
         }
         let default = |resource: Resource| {
             let bounds: Vec<_> =
                 self.inventory.limit_ranges_in(self.name).map(|range| range.bounds(resource)).collect();
-            let unset = requests(today, resource).zip(requests(sized, resource)).filter(|own| own.0.is_none());
-            let needed = Sorted::new(unset.filter_map(|own| own.1)).percentile(50);
+            let unset = requests(today, resource).zip(requests(sized, resource)).filter(|entry| entry.0.is_none());
+            let needed = Sorted::new(unset.filter_map(|entry| entry.1)).percentile(50);
             let value = needed.or(Sorted::new(requests(usual, resource).flatten()).percentile(50));
             let fallback = if resource == Resource::Cpu { 0.05 } else { 64.0 * plimsoll_model::MIB };
             let (value, quantity) = Measure::Requests(resource).rounded(value.unwrap_or(fallback));
             // Two LimitRanges with defaults are applied in no set order, and one with a ratio refuses pods without limits.
-            let is_free = bounds.iter().all(|own| own.default_request.is_none() && own.max_ratio.is_none());
+            let is_free = bounds.iter().all(|bounds| bounds.default_request.is_none() && bounds.max_ratio.is_none());
             (is_free && value > 0.0).then(|| (resource.label().to_lowercase(), quantity))
         };
         Resource::BOTH.into_iter().filter_map(default).collect()
@@ -217,7 +224,7 @@ impl<'a> Namespace<'a> {
         let quota = existing.cloned().unwrap_or_else(|| self.whole(&demands));
         let findings = hard.iter().filter_map(|(entry, &hard)| {
             let measure = Measure::named(entry)?;
-            let pods = demands.iter().flat_map(|own| own.workload.active_pods()).filter(|pod| quota.counts(&pod.shape));
+            let pods = demands.iter().flat_map(|demand| demand.workload.active_pods()).filter(|pod| quota.counts(&pod.shape));
             let used = pods.map(|pod| measure.of(&pod.shape)).sum::<f64>().max(*quota.used.get(entry).unwrap_or(&0.0));
             let needed = without_margin(&line(&demands, None, &quota, entry, measure, false));
             let old = existing.and_then(|quota| quota.hard.get(entry));
@@ -232,7 +239,7 @@ impl<'a> Namespace<'a> {
             }
         });
         let fine = (Pass, "It holds what is in use, every HPA at its maximum, the Jobs and a rollout.".into());
-        let (outcome, message) = findings.max_by_key(|own| own.0).unwrap_or(fine);
+        let (outcome, message) = findings.max_by_key(|entry| entry.0).unwrap_or(fine);
         Review::new(CheckKind::Quota, outcome, message)
     }
 }

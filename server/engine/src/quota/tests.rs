@@ -33,7 +33,7 @@ fn quota(name: &str, hard: f64, used: f64) -> Quota {
 
 #[test]
 fn a_quota_is_itemised_and_counts_slices() {
-    let advice = in_shop(&shop(), |own| own.advise(Basis::default()));
+    let advice = in_shop(&shop(), |namespace| namespace.advise(Basis::default()));
     assert_eq!(
         advice.quotas[0].today[0].parts.values().copied().collect::<Vec<_>>(),
         [4.0, 3.0, 0.0, 0.0, 1.5, 1.5, 0.75, 0.4]
@@ -47,10 +47,11 @@ fn an_entry_that_would_refuse_a_pod_is_left_out_until_there_is_a_default() {
     let mut inventory = shop();
     let db = inventory.workloads.get_mut(&WorkloadId::new("shop", "Deployment", "db")).unwrap();
     db.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = Resources::default());
-    let advice = in_shop(&inventory, |own| own.advise(Basis::default()));
+    let advice = in_shop(&inventory, |namespace| namespace.advise(Basis::default()));
     assert!(!advice.hard.contains_key("requests.cpu") && advice.warnings[0].message.contains("of Deployment shop/db"));
     assert_eq!(advice.default_request["cpu"], "250m");
-    let review = in_shop(&inventory, |own| own.review("new", &[("requests.cpu".into(), 99.0)].into(), false));
+    let review =
+        in_shop(&inventory, |namespace| namespace.review("new", &[("requests.cpu".into(), 99.0)].into(), false));
     assert_eq!(review.outcome, Outcome::Block);
 }
 
@@ -59,13 +60,17 @@ fn each_existing_quota_keeps_its_spelling_and_scope_and_is_never_set_below_its_u
     let scoped = Quota { scopes: vec![Requirement::exists("Terminating")], ..quota("jobs", 5.0, 0.0) };
     let quotas = Some(vec![quota("full", 4.5, 4.25), quota("short", 8.0, 4.25), quota("vast", 99.0, 4.25), scoped]);
     let inventory = Inventory { quotas, ..shop() };
-    let advice = in_shop(&inventory, |own| own.advise(Basis::default()));
-    let lines: Vec<_> = advice.quotas.iter().map(|own| (&*own.today[0].entry, &*own.today[0].quantity)).collect();
+    let advice = in_shop(&inventory, |namespace| namespace.advise(Basis::default()));
+    let lines: Vec<_> = advice
+        .quotas
+        .iter()
+        .map(|quota_suggestion| (&*quota_suggestion.today[0].entry, &*quota_suggestion.today[0].quantity))
+        .collect();
     assert_eq!(lines, [("cpu", "11200m"); 3]);
-    let concerns: Vec<_> = advice.warnings.iter().map(|own| own.concern).collect();
+    let concerns: Vec<_> = advice.warnings.iter().map(|quota_warning| quota_warning.concern).collect();
     assert_eq!(concerns, [QuotaConcern::Blocks, QuotaConcern::NearlyFull, QuotaConcern::TooLarge]);
     for (hard, outcome, words) in [(4.0, Block, "in use"), (10.0, Block, "needs 10.8 cores"), (10.75, Pass, "holds")] {
-        let review = in_shop(&inventory, |own| own.review("vast", &[("cpu".into(), hard)].into(), false));
+        let review = in_shop(&inventory, |namespace| namespace.review("vast", &[("cpu".into(), hard)].into(), false));
         assert!(review.outcome == outcome && review.message.contains(words), "{review:?}");
     }
 }
@@ -74,8 +79,8 @@ fn each_existing_quota_keeps_its_spelling_and_scope_and_is_never_set_below_its_u
 fn plimsolls_own_quota_gains_what_it_lacks() {
     let hard = [("requests.cpu".into(), 9.7)].into();
     let inventory = Inventory { quotas: Some(vec![Quota { hard, ..quota(OWN_NAME, 0.0, 0.0) }]), ..shop() };
-    let own = in_shop(&inventory, |own| own.advise(Basis::default())).quotas.remove(0);
-    assert_eq!(own.current.iter().map(|entry| entry.limit).collect::<Vec<_>>(), [Some(9.7), None, None]);
+    let quota_suggestion = in_shop(&inventory, |namespace| namespace.advise(Basis::default())).quotas.remove(0);
+    assert_eq!(quota_suggestion.current.iter().map(|entry| entry.limit).collect::<Vec<_>>(), [Some(9.7), None, None]);
 }
 
 /// Only `web`, with pods of 1 core.
@@ -144,7 +149,11 @@ fn workloads_deleted_in_the_term_get_room_and_lower_no_quota() {
 
     let held = advise(&Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)]), ..web(1, 1, |_| ()) });
     assert_eq!(held.quotas[0].today[0].hard, 20.0);
-    assert!(held.warnings.iter().any(|own| own.message.ends_with("unknown: Job train, Job score, Job load.")));
+    assert!(
+        held.warnings
+            .iter()
+            .any(|quota_warning| quota_warning.message.ends_with("unknown: Job train, Job score, Job load."))
+    );
 }
 
 #[test]
@@ -154,7 +163,7 @@ fn pods_that_are_slow_to_stop_count_beside_their_successors() {
             web.id.kind = kind.into();
             web.pods.iter_mut().for_each(|pod| pod.shape.grace_seconds = Some(seconds));
         });
-        in_shop(&inventory, |own| own.advise(Basis::default())).hard["requests.cpu"].clone()
+        in_shop(&inventory, |namespace| namespace.advise(Basis::default())).hard["requests.cpu"].clone()
     };
     assert_eq!([600, 30, 0].map(|seconds| cores("Deployment", seconds)), ["8400m", "5400m", "4400m"]);
     assert_eq!(cores("StatefulSet", 600), "4400m");
@@ -167,7 +176,7 @@ fn no_entry_refuses_an_operators_older_pod_that_sets_no_such_value() {
         web.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources.memory_limit_bytes = Some(1 << 30));
     };
     let entries = |inventory| {
-        let advice = in_shop(&inventory, |own| own.advise(Basis::default()));
+        let advice = in_shop(&inventory, |namespace| namespace.advise(Basis::default()));
         [advice.hard, advice.hard_after_sizing].map(|hard| hard.contains_key("limits.memory"))
     };
     assert_eq!(entries(web(2, 1, limited)), [true; 2]);

@@ -24,7 +24,8 @@ pub enum Progress {
 /// Kills before `since` are not their doing.
 pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> Progress {
     let is_updated = |pod: &&Pod| {
-        let has_device = workload.template.as_ref().is_some_and(|own| own.shape.devices() == pod.shape.devices());
+        let has_device =
+            workload.template.as_ref().is_some_and(|template| template.shape.devices() == pod.shape.devices());
         (has_device || !touched.is_empty())
             && touched.iter().all(|&(name, field)| {
                 let value = |shape: &PodShape| shape.container(name)?.resources.quantities().remove(&field);

@@ -46,7 +46,8 @@ fn a_reset_is_no_fall_and_a_window_may_leave_out_its_start() {
     assert_eq!(in_slot_one(&counter, Function::Rate(300), Windows::Closed), 1.4);
     assert_eq!(in_slot_one(&counter, Function::Rate(300), Windows::LeftOpen), 1.5);
     assert_eq!(in_slot_one(&counter, Function::Burst(300), Windows::Closed), 3.0);
-    let peaks = [Windows::Closed, Windows::LeftOpen].map(|own| in_slot_one(&minutes(&[9.0, 1.0]), Function::Peak, own));
+    let peaks =
+        [Windows::Closed, Windows::LeftOpen].map(|windows| in_slot_one(&minutes(&[9.0, 1.0]), Function::Peak, windows));
     assert_eq!(peaks, [9.0, 1.0]);
     assert!(in_slot_one(&minutes(&[9.0]), Function::Rate(300), Windows::Closed).is_nan());
 }

@@ -146,9 +146,9 @@ impl Admission<'_> {
     }
 
     fn advised_pod(&self, recommended: &[Option<Resources>]) -> PodShape {
-        self.pod.resized(|own| {
-            let index = self.containers.iter().position(|container| container.name == own.name);
-            let resources = index.and_then(|index| recommended[index]).unwrap_or(own.resources);
+        self.pod.resized(|other| {
+            let index = self.containers.iter().position(|container| container.name == other.name);
+            let resources = index.and_then(|index| recommended[index]).unwrap_or(other.resources);
             self.inventory.admitted(&self.workload.id.namespace, resources)
         })
     }
@@ -193,7 +193,7 @@ impl Admission<'_> {
     /// A request that an autoscaler scales on stays where it is.
     fn may_move(&self, container: &Container, resource: Resource) -> bool {
         let is_held = self.inventory.scaler_of(self.workload, &container.name, resource).is_some();
-        let index = self.containers.iter().position(|own| own.name == container.name);
+        let index = self.containers.iter().position(|other| other.name == container.name);
         let advised = index.and_then(|index| self.advice[index].recommended).unwrap_or_default();
         let has_raised_limit = resource.limit(&advised) > resource.limit(&container.resources);
         self.pod.container(&container.name).is_some() && (!is_held || has_raised_limit)

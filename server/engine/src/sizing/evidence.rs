@@ -187,11 +187,11 @@ fn only_in_status<'a>(
     column: Column,
     ends: fn(&Pod) -> &Vec<(String, i64)>,
 ) -> impl Iterator<Item = (&'a Pod, Slot)> {
-    let own = subject.workload.pods.iter().flat_map(move |pod| {
-        let own = ends(pod).iter().filter(|(container, _)| *container == subject.container.name);
-        own.map(move |(_, at)| (pod, slot_at(*at)))
+    let values = subject.workload.pods.iter().flat_map(move |pod| {
+        let values = ends(pod).iter().filter(|(container, _)| *container == subject.container.name);
+        values.map(move |(_, at)| (pod, slot_at(*at)))
     });
-    own.filter(move |&(_, slot)| {
+    values.filter(move |&(_, slot)| {
         // Metrics show an end when the container restarts, which back-off delays by up to five minutes.
         let is_stored = peak(subject.usage.within(column, &(slot - 1..slot + 3))).is_some();
         slot >= subject.usage.slots().start && !is_stored

@@ -128,9 +128,9 @@ fn cpu_over_request(subject: &Subject, history: &History) -> Option<Notice> {
 }
 
 fn missing_requests(subject: &Subject) -> Option<Notice> {
-    let own = subject.container.resources.requests();
+    let requests = subject.container.resources.requests();
     let pod = subject.workload.shape()?.pod_level.requests();
-    let missing = match (own.cores + pod.cores > 0.0, own.bytes + pod.bytes > 0.0) {
+    let missing = match (requests.cores + pod.cores > 0.0, requests.bytes + pod.bytes > 0.0) {
         _ if subject.container.role == ContainerRole::Init => return None,
         (true, true) => return None,
         (false, true) => "CPU",

@@ -123,8 +123,9 @@ impl<'a> Sizer<'a> {
     pub fn conclude(&self, basis: Basis, advice: &mut Advice) {
         advice.replay = advice.recommended.and_then(|resources| self.replay(&resources));
         // A bound on CPU must not hide one on memory.
-        let is_named =
-            |own: &Notice| own.code == NoticeCode::HeldByBound && own.message.contains(Resource::Memory.label());
+        let is_named = |notice: &Notice| {
+            notice.code == NoticeCode::HeldByBound && notice.message.contains(Resource::Memory.label())
+        };
         if !advice.notices.iter().any(is_named) {
             let shortfall = self.shortfall(basis.term, advice);
             advice.notices.extend(shortfall);

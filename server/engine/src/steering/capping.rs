@@ -29,10 +29,11 @@ impl Brief<'_> {
         let limit = resource.limit(&declared).filter(|&limit| limit > 0.0 && !self.updater.is_advisory)?;
         let request = resource.request(&declared).filter(|&request| request > 0.0).unwrap_or(limit);
         // A pod's room is shared in proportion, so that no mix of targets can exceed it.
-        let apps = self.workload.shape()?.containers.iter().filter(|own| own.role == ContainerRole::App);
-        let sized =
-            apps.map(|own| if self.rules.contains_key(&own.name) { self.declared(&own.name) } else { own.resources });
-        let total: f64 = sized.filter_map(|own| resource.limit(&own)).sum();
+        let apps = self.workload.shape()?.containers.iter().filter(|container| container.role == ContainerRole::App);
+        let sized = apps.map(|container| {
+            if self.rules.contains_key(&container.name) { self.declared(&container.name) } else { container.resources }
+        });
+        let total: f64 = sized.filter_map(|resources| resource.limit(&resources)).sum();
         let containers = self.inventory.limit_ranges_in(namespace).map(|range| (range, limit));
         let pods = self.inventory.pod_limit_ranges_in(namespace).map(|range| (range, total.max(limit)));
         let (range, factor) = containers
@@ -88,8 +89,9 @@ impl Brief<'_> {
 
     /// Names a LimitRange that keeps a target from the advice.
     pub(super) fn range_in_the_way(&self, targets: &Targets) -> Option<String> {
-        let mut pairs =
-            targets.iter().flat_map(|(name, own)| Resource::BOTH.map(|resource| (name, resource, own.get(resource))));
+        let mut pairs = targets
+            .iter()
+            .flat_map(|(name, requests)| Resource::BOTH.map(|resource| (name, resource, requests.get(resource))));
         pairs.find_map(|(name, resource, target)| {
             let target = target?;
             let cap = self.cap(name, resource)?;

@@ -129,7 +129,9 @@ impl SteeringState {
         let mut moves = Vec::new();
         let mut taken = 0.0;
         for name in brief.rules.keys().filter(|name| brief.rules[*name].resources.contains(&Cpu)) {
-            let Some((cores, reason)) = brief.guidance(name).and_then(|own| own.coming_hour.clone()) else { continue };
+            let Some((cores, reason)) = brief.guidance(name).and_then(|guidance| guidance.coming_hour.clone()) else {
+                continue;
+            };
             let may_lower = may_lower && !brief.is_thin(name);
             let roomy = whole(Cpu, cores * (1.0 + HEADROOM_PER_OWED * owed));
             let Some((wanted, mut reason)) = brief.wanted(name, Cpu, (roomy, reason)) else { continue };
@@ -143,7 +145,7 @@ impl SteeringState {
             let wanted = wanted.max(floor);
             let requests = brief
                 .present_pods()
-                .map(|pod| pod.shape.container(name).and_then(|own| own.resources.cpu_request_cores));
+                .map(|pod| pod.shape.container(name).and_then(|container| container.resources.cpu_request_cores));
             let least = requests.map(Option::unwrap_or_default).reduce(f64::min)?;
             let to = wanted.min(((least + room) * 1000.0 + 1e-6).floor() / 1000.0);
             if to < wanted {

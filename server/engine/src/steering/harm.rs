@@ -18,10 +18,10 @@ const THROTTLED_SLOTS: usize = 3;
 pub fn harm(brief: &Brief, watch: &mut Watch) -> Option<String> {
     let is_reduced = |pod: &&Pod| {
         watch.good.iter().any(|(name, good)| {
-            let own = pod.shape.container(name).map(|container| container.resources).unwrap_or_default();
-            Resource::BOTH
-                .into_iter()
-                .any(|resource| resource.request(&own).zip(good.get(resource)).is_some_and(|(own, good)| own < good))
+            let resources = pod.shape.container(name).map(|container| container.resources).unwrap_or_default();
+            Resource::BOTH.into_iter().any(|resource| {
+                resource.request(&resources).zip(good.get(resource)).is_some_and(|(value, good)| value < good)
+            })
         })
     };
     let reduced: Vec<_> = brief.workload.pods.iter().filter(is_reduced).collect();

@@ -300,11 +300,11 @@ impl SteeringState {
     fn is_met(&self, brief: &Brief, resources_of: impl Fn(&str) -> Resources) -> bool {
         let band = self.band(brief);
         self.targets.iter().all(|(name, target)| {
-            let own = resources_of(name);
+            let resources = resources_of(name);
             Resource::BOTH.into_iter().all(|resource| {
-                let cap = resource.limit(&own).filter(|_| !brief.rules[name].scales_limits).unwrap_or(f64::MAX);
+                let cap = resource.limit(&resources).filter(|_| !brief.rules[name].scales_limits).unwrap_or(f64::MAX);
                 let is_near = |target: f64| {
-                    resource.request(&own).is_some_and(|request| (request - target).abs() <= target * band)
+                    resource.request(&resources).is_some_and(|request| (request - target).abs() <= target * band)
                 };
                 target.get(resource).is_none_or(|target| is_near(target.min(cap)))
             })
@@ -365,7 +365,7 @@ impl SteeringState {
                 .then(|| format!("A reduction waits its turn: the cluster's budget is {allowance} an hour."))
         };
         let is_due = |moves: &[Move], is_reduction| {
-            moves.iter().any(|own| own.need > Need::Slight && own.is_reduction() == is_reduction)
+            moves.iter().any(|other_move| other_move.need > Need::Slight && other_move.is_reduction() == is_reduction)
         };
         let mut delay = wait.clone().filter(|_| is_due(&moves, true)).map(|why| (Standing::Steady, why));
         if wait.is_some() {
@@ -376,7 +376,7 @@ impl SteeringState {
             moves.retain(|step| !step.is_reduction() || is_forced(step));
         }
         let least_need = if has_just_moved && !brief.updater.is_advisory { Need::Urgent } else { Need::Due };
-        if is_due(&moves, false) && moves.iter().all(|own| own.need < least_need) {
+        if is_due(&moves, false) && moves.iter().all(|other_move| other_move.need < least_need) {
             let why = format!(
                 "A raise waits until the last move is {} old, unless pods are killed, throttled or over their memory request.",
                 format::duration(brief.pace.cool_down_seconds)
@@ -385,8 +385,9 @@ impl SteeringState {
         }
         // Neither kind of move holds up the other when the cluster has no room for it.
         let (reductions, raises) = moves.iter().cloned().partition(Move::is_reduction);
-        let mut options =
-            [moves, raises, reductions].into_iter().filter(|moves| moves.iter().any(|own| own.need >= least_need));
+        let mut options = [moves, raises, reductions]
+            .into_iter()
+            .filter(|moves| moves.iter().any(|other_move| other_move.need >= least_need));
         let moves = options.find(|moves| {
             let refusal = brief.refusal(&self.targets, moves, &commons.room, &mut commons.headroom);
             refusal.map(|why| delay = Some((Standing::Blocked, why))).is_none()

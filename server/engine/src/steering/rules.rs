@@ -71,10 +71,10 @@ impl Rule {
 
 /// The rule of each container that VPA can size, less the resources that an HPA scales on.
 pub fn rules(inventory: &Inventory, workload: &Workload, rule_of: impl Fn(&str) -> Option<Rule>) -> Rules {
-    let own = workload
+    let containers = workload
         .containers()
         .filter(|container| container.role == ContainerRole::App && !workload.is_injected(&container.name));
-    let ruled = own.filter_map(|container| {
+    let ruled = containers.filter_map(|container| {
         let mut rule = rule_of(&container.name)?;
         rule.resources.retain(|&resource| inventory.scaler_of(workload, &container.name, resource).is_none());
         (!rule.resources.is_empty()).then(|| (container.name.clone(), rule))
@@ -106,8 +106,8 @@ pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings,
     let review = |check, (outcome, message): (_, String)| Review::new(check, outcome, message);
     let covered = || workload.containers().filter(|container| settings.covers(&container.name));
     let unsized_names: Vec<_> = covered()
-        .filter(|own| own.role != ContainerRole::App || workload.is_injected(&own.name))
-        .map(|own| &*own.name)
+        .filter(|container| container.role != ContainerRole::App || workload.is_injected(&container.name))
+        .map(|container| &*container.name)
         .collect();
     let sized = rules.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
     let containers = match obstacle(workload, &rules) {
@@ -129,10 +129,10 @@ pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings,
         _ if mode == Mode::Auto => (Pass, "Pods are resized in place where that works, and otherwise evicted, up to half at a time.".into()),
         _ => (Pass, "Pods are evicted, up to half at a time and within disruption budgets.".into()),
     };
-    let held = covered().find_map(|own| {
+    let held = covered().find_map(|container| {
         Resource::BOTH
             .into_iter()
-            .find_map(|resource| Some((inventory.scaler_of(workload, &own.name, resource)?.0, resource)))
+            .find_map(|resource| Some((inventory.scaler_of(workload, &container.name, resource)?.0, resource)))
     });
     let hpa = match held {
         _ if inventory.autoscalers.is_none() => (Warn, "HPAs cannot be read, so nothing is lowered.".into()),

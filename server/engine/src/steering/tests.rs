@@ -121,9 +121,9 @@ impl Case {
     fn update_pods(&mut self) {
         let target = self.steering.targets["app"];
         for pod in &mut self.workload.pods {
-            let own = &mut pod.shape.containers[0].resources;
-            own.cpu_request_cores = target.cpu;
-            own.memory_request_bytes = target.memory.map(|bytes| bytes as u64);
+            let resources = &mut pod.shape.containers[0].resources;
+            resources.cpu_request_cores = target.cpu;
+            resources.memory_request_bytes = target.memory.map(|bytes| bytes as u64);
         }
     }
 

@@ -101,7 +101,7 @@ impl Brief<'_> {
         let reasons = advice.reasons.as_ref()?;
         Some(match resource {
             Resource::Cpu => {
-                let steady = self.guidance(container).and_then(|own| own.steady_cpu.get(&self.basis));
+                let steady = self.guidance(container).and_then(|guidance| guidance.steady_cpu.get(&self.basis));
                 steady.cloned().unwrap_or((request, reasons.cpu_request.clone()))
             }
             Resource::Memory => (request, reasons.memory_request.clone()),
@@ -120,7 +120,7 @@ impl Brief<'_> {
 
     pub fn declared(&self, container: &str) -> Resources {
         let template = self.workload.template.as_ref().and_then(|template| template.shape.container(container));
-        template.map(|own| own.resources).unwrap_or_default()
+        template.map(|container| container.resources).unwrap_or_default()
     }
 
     /// The largest request among the pods, so that a step down is measured from the top.
@@ -210,7 +210,8 @@ impl Brief<'_> {
         let limits = resource.limit(&declared).zip(resource.request(&declared));
         // The advice keeps a Burstable pod's limit, but here the user has asked for it to move.
         let is_asked = resource == Resource::Memory && !self.workload.is_declared_guaranteed();
-        let compulsory = self.guidance(name).and_then(|own| own.compulsory_limits[self.basis.profile as usize]);
+        let compulsory =
+            self.guidance(name).and_then(|guidance| guidance.compulsory_limits[self.basis.profile as usize]);
         let needed = compulsory.filter(|_| is_asked).or(resource.limit(&recommended));
         if let Some(((limit, request), needed)) = limits.zip(needed).filter(|_| rule.scales_limits) {
             value = bound(
@@ -283,8 +284,8 @@ impl Brief<'_> {
         let edits = edits.collect::<Vec<_>>();
         let mut trial = headroom.clone();
         let reviews = Resize::new(self.inventory, &evicted, &edits).checks(room, &mut trial);
-        let refusal = reviews.into_iter().find(|own| {
-            own.outcome == Outcome::Block || (own.check, own.outcome) == (CheckKind::NodeFit, Outcome::Warn)
+        let refusal = reviews.into_iter().find(|review| {
+            review.outcome == Outcome::Block || (review.check, review.outcome) == (CheckKind::NodeFit, Outcome::Warn)
         });
         if refusal.is_none() {
             *headroom = trial;

@@ -116,8 +116,11 @@ fn read_column<'a>(mut bytes: &'a [u8], steps_per_unit: f64, values: &mut [f64])
 fn short_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
     let ends = NonZero::new(!word & 0x8080_8080)?;
-    let own = word & (ends.get() ^ (ends.get() - 1));
-    let value = (own & 0x7f) | ((own & 0x7f00) >> 1) | ((own & 0x7f_0000) >> 2) | ((own & 0x7f00_0000) >> 3);
+    let other_value = word & (ends.get() ^ (ends.get() - 1));
+    let value = (other_value & 0x7f)
+        | ((other_value & 0x7f00) >> 1)
+        | ((other_value & 0x7f_0000) >> 2)
+        | ((other_value & 0x7f00_0000) >> 3);
     Some((value.into(), &bytes[ends.trailing_zeros() as usize / 8 + 1..]))
 }
 
@@ -166,7 +169,7 @@ mod tests {
             let counts: Vec<i64> = sizes.into_iter().map(|(count, shift)| count >> shift).collect();
             let before = [0].into_iter().chain(counts.iter().copied());
             let differences = counts.iter().zip(before).map(|(count, before)| count - before);
-            let bytes: Vec<_> = differences.flat_map(|own| postcard::to_stdvec(&own).unwrap()).collect();
+            let bytes: Vec<_> = differences.flat_map(|value| postcard::to_stdvec(&value).unwrap()).collect();
             let mut values = vec![0.0; counts.len()];
             prop_assert_eq!(read_column(&bytes[..bytes.len() - 1], 1.0, &mut values), None);
             prop_assert_eq!(read_column(&bytes, 1.0, &mut values), Some(&[][..]));

@@ -134,7 +134,7 @@ impl Usage {
     }
 
     pub fn at(&self, column: Column, slot: Slot) -> Option<f64> {
-        self.column(column).get(usize::try_from(slot - self.slots.start).ok()?).copied().filter(|own| !own.is_nan())
+        self.column(column).get(usize::try_from(slot - self.slots.start).ok()?).copied().filter(|value| !value.is_nan())
     }
 
     pub fn pods_since(&self, slot: Slot) -> impl Iterator<Item = (&String, &PodSummary)> {
@@ -146,7 +146,7 @@ impl Usage {
     pub fn absorb(&mut self, other: &Self) {
         let ours = self.indices(&other.slots);
         let theirs = other.indices(&self.slots);
-        for (column, incoming) in Column::ALL.into_iter().zip(&other.columns).filter(|(_, own)| !own.is_empty()) {
+        for (column, incoming) in Column::ALL.into_iter().zip(&other.columns).filter(|(_, values)| !values.is_empty()) {
             for (value, &new) in self.column_mut(column)[ours.clone()].iter_mut().zip(&incoming[theirs.clone()]) {
                 *value = value.max(new);
             }

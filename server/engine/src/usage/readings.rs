@@ -77,7 +77,8 @@ impl Usage {
             }
         }
         for (index, readings) in by_slot.iter().enumerate() {
-            for (column, value) in columns_of(readings).into_iter().filter_map(|(column, own)| Some((column, own?))) {
+            for (column, value) in columns_of(readings).into_iter().filter_map(|(column, value)| Some((column, value?)))
+            {
                 usage.column_mut(column)[index] = value;
             }
         }

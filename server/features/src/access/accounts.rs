@@ -112,8 +112,9 @@ impl AccessService {
         }
         let now = self.clock.now();
         // A proxy vouches with every request, which must not each be a write.
-        let is_current =
-            known.as_ref().is_some_and(|own| own.groups == groups && own.seen_at.is_some_and(|seen| now - seen < 3600));
+        let is_current = known.as_ref().is_some_and(|stored_account| {
+            stored_account.groups == groups && stored_account.seen_at.is_some_and(|seen| now - seen < 3600)
+        });
         let account = StoredAccount { groups, seen_at: Some(now), ..known.unwrap_or_else(|| self.blank(&name)) };
         if !is_current {
             self.store.commit(Batch::default().put(&account)).await.map_err(internal)?;
@@ -135,8 +136,11 @@ impl AccessService {
         let name = local_name(name).map_err(|_| wrong())?;
         self.throttle.admit(&name, from, self.clock.now())?;
         let account = self.account(&name).await?;
-        let is_right =
-            secrets::is_password(password, account.as_ref().and_then(|own| own.password_hash.as_deref())).await;
+        let is_right = secrets::is_password(
+            password,
+            account.as_ref().and_then(|stored_account| stored_account.password_hash.as_deref()),
+        )
+        .await;
         let account = account.filter(|_| is_right).ok_or_else(wrong)?;
         self.throttle.refund(&name, from);
         Ok(account)

@@ -99,10 +99,12 @@ impl AccessService {
             }
             (AuthMode::Local | AuthMode::Oidc, None) => {
                 let signed_in = session.get::<SignedIn>(SIGNED_IN).await.map_err(internal)?;
-                let Some(own) = signed_in.filter(|own| own.until > self.clock.now()) else { return Ok(None) };
+                let Some(other) = signed_in.filter(|signed_in| signed_in.until > self.clock.now()) else {
+                    return Ok(None);
+                };
                 let is_bound =
                     |account: &StoredAccount| account.provider == AuthMode::Local || account.subject.is_some();
-                self.account(&own.name).await?.filter(|account| account.stamp == own.stamp && is_bound(account))
+                self.account(&other.name).await?.filter(|account| account.stamp == other.stamp && is_bound(account))
             }
         };
         Ok(account.map(|account| self.caller_of(&account)))

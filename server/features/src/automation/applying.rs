@@ -26,7 +26,7 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
                     continue;
                 };
                 let [before, after] = [(old.mode, &old.settings), (mode, &settings)]
-                    .map(|(mode, own)| format!("{}; {}", mode.key(), own.describe()));
+                    .map(|(mode, settings)| format!("{}; {}", mode.key(), settings.describe()));
                 pass.batch.swap(
                     &Experiment { mode, settings, version: old.version + 1, updated_at: clock.moment(), ..old },
                     revision,
@@ -36,7 +36,7 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
             }
             Some(AutomationGrant::Policy { job, mode }) => {
                 let Some(Stored { value: old, revision }) =
-                    store.stored::<Job>(&job).await?.filter(|own| own.value.policy.is_some())
+                    store.stored::<Job>(&job).await?.filter(|stored| stored.value.policy.is_some())
                 else {
                     item.state = ItemState::Stale;
                     item.note = "The policy was ended after this was proposed.".into();
@@ -76,7 +76,10 @@ pub(super) async fn follow_grants(pass: &mut Pass<'_>) -> Result<()> {
     for item in pass.change.items.iter_mut().filter(|item| matches!(item.state, ItemState::Dormant | ItemState::Stuck))
     {
         let Some(AutomationGrant::Experiment { name, id, version, .. }) = &item.mandate else { continue };
-        let experiment = store.get::<Experiment>(name).await?.filter(|own| (own.id, own.version) == (*id, version + 1));
+        let experiment = store
+            .get::<Experiment>(name)
+            .await?
+            .filter(|experiment| (experiment.id, experiment.version) == (*id, version + 1));
         let vpa_state =
             store.get::<VpaState>(&id.to_string()).await?.filter(|vpa_state| vpa_state.version == version + 1);
         (item.state, item.note) = match (experiment, vpa_state) {

@@ -56,9 +56,9 @@ pub async fn withdraw_for(
     const WHY: &str = "The experiment was deleted.";
     let is_its =
         |item: &Item| matches!(&item.mandate, Some(AutomationGrant::Experiment { id, .. }) if *id == experiment.id);
-    let waits = |own: &ChangeSummary| {
-        matches!(own.state, ChangeState::Proposed | ChangeState::Approved)
-            && own.namespaces.contains(&experiment.subject.namespace)
+    let waits = |summary: &ChangeSummary| {
+        matches!(summary.state, ChangeState::Proposed | ChangeState::Approved)
+            && summary.namespaces.contains(&experiment.subject.namespace)
     };
     let store = &instance.store;
     let mut waiting =
@@ -66,7 +66,7 @@ pub async fn withdraw_for(
     waiting.retain(waits);
     for summary in waiting {
         let stored = store.stored::<Change>(&summary.id.to_string()).await.map_err(internal)?;
-        let Some(Stored { value: mut change, revision }) = stored.filter(|own| waits(&own.value.summary)) else {
+        let Some(Stored { value: mut change, revision }) = stored.filter(|stored| waits(&stored.value.summary)) else {
             continue;
         };
         let is_proposed = change.summary.state == ChangeState::Proposed;
@@ -152,12 +152,12 @@ async fn review_grants(
         let (vpa, checks) = site.review(inventory, workload, (*id, *mode, settings), others).await;
         item.checks.extend(checks);
         if let Some(why) = unlisted {
-            item.checks.retain(|own| (own.check, own.outcome) != (CheckKind::Manager, Outcome::Pass));
+            item.checks.retain(|review| (review.check, review.outcome) != (CheckKind::Manager, Outcome::Pass));
             item.checks.push(Review::new(CheckKind::Manager, Outcome::NotRun, why.clone()));
         }
         item.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
         let assessment = results.assessments.get(&item.workload);
-        item.freed = assessment.map(|own| own.rows[&settings.basis()].totals.freed()).unwrap_or_default();
+        item.freed = assessment.map(|assessment| assessment.rows[&settings.basis()].totals.freed()).unwrap_or_default();
         let count = if workload.runs_to_completion() || workload.replicas() < 2 { 0 } else { workload.replicas() };
         let summary = format!(
             "Each move of the recommendation may resize or evict {}. Reductions come in steps, so the saving does too.",
@@ -175,5 +175,5 @@ pub const EDITED: &str = "The experiment was edited or deleted after this was pr
 
 /// Whether `experiment` is still the one that the item was proposed for.
 pub fn is_current(item: &Item, experiment: Option<&Experiment>) -> bool {
-    matches!((&item.mandate, experiment), (Some(AutomationGrant::Experiment { id, version, .. }), Some(own)) if (own.id, own.version) == (*id, *version))
+    matches!((&item.mandate, experiment), (Some(AutomationGrant::Experiment { id, version, .. }), Some(stored)) if (stored.id, stored.version) == (*id, *version))
 }

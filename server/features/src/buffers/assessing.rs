@@ -43,19 +43,19 @@ impl Assessor<'_> {
             namespace: object.namespace().into(),
             name: object.name().into(),
             source: workload_of(&object).map_or_else(template, |id| format!("{} {}", id.kind, id.name)),
-            chunk: chunk.as_ref().ok().map(|own| own.shape.requests()),
+            chunk: chunk.as_ref().ok().map(|chunk| chunk.shape.requests()),
             wanted: 0,
             count: 0,
             fitting: None,
             nodes: Vec::new(),
             reasons: Vec::new(),
         };
-        let mut own = Assessed { object, chunk, row, plain: None, is_limited_by_quota: false, is_unsure: false };
-        if let Err(why) = self.count(&mut own, earlier) {
-            own.row.reasons.push(why.clone());
-            own.chunk = Err(why);
+        let mut assessed = Assessed { object, chunk, row, plain: None, is_limited_by_quota: false, is_unsure: false };
+        if let Err(why) = self.count(&mut assessed, earlier) {
+            assessed.row.reasons.push(why.clone());
+            assessed.chunk = Err(why);
         }
-        own
+        assessed
     }
 
     fn count(
@@ -86,14 +86,14 @@ impl Assessor<'_> {
                 row.count
             ));
         }
-        let others = || earlier.iter().filter_map(|own| Some((own, own.chunk.as_ref().ok()?)));
+        let others = || earlier.iter().filter_map(|assessed| Some((assessed, assessed.chunk.as_ref().ok()?)));
         let neighbours: Vec<_> = others()
-            .filter(|own| own.0.row.namespace == row.namespace)
-            .map(|(own, chunk)| (&chunk.shape, own.row.count))
+            .filter(|entry| entry.0.row.namespace == row.namespace)
+            .map(|(assessed, chunk)| (&chunk.shape, assessed.row.count))
             .collect();
         let quota = quota_room(self.inventory, &row.namespace, &chunk.shape, &neighbours)
             .filter(|_| self.provider != Provider::Karpenter);
-        *is_limited_by_quota = quota.as_ref().is_some_and(|own| own.0 < row.count);
+        *is_limited_by_quota = quota.as_ref().is_some_and(|entry| entry.0 < row.count);
         let mut bounds: Vec<_> = quota.into_iter().collect();
         if self.provider == Provider::Plimsoll {
             let BufferOptions { buffer_max_pods, buffer_max_cpu, buffer_max_memory, buffer_max_gpus, .. } =
@@ -101,24 +101,24 @@ impl Assessor<'_> {
             type Part = fn(&Chunk) -> f64;
             let caps: [(f64, Part, &str); 4] = [
                 (buffer_max_pods.into(), |_| 1.0, "--buffer-max-pods"),
-                (buffer_max_cpu, |own| own.shape.requests().cores, "--buffer-max-cpu"),
+                (buffer_max_cpu, |chunk| chunk.shape.requests().cores, "--buffer-max-cpu"),
                 (buffer_max_memory, Chunk::bytes, "--buffer-max-memory"),
                 (buffer_max_gpus.into(), Chunk::gpus, "--buffer-max-gpus"),
             ];
-            let taken = |of: Part| others().map(|(own, chunk)| of(chunk) * own.row.count as f64).sum::<f64>();
+            let taken = |of: Part| others().map(|(assessed, chunk)| of(chunk) * assessed.row.count as f64).sum::<f64>();
             bounds.extend(
                 caps.into_iter()
-                    .filter(|own| own.1(chunk) > 0.0)
+                    .filter(|entry| entry.1(chunk) > 0.0)
                     .map(|(cap, of, flag)| (times(cap - taken(of), of(chunk)), format!("the cap {flag}"))),
             );
             if chunk.spec["preemptionPolicy"] == "Never"
-                || chunk.spec["priority"].as_i64().is_some_and(|own| own <= placeholders::PRIORITY)
+                || chunk.spec["priority"].as_i64().is_some_and(|value| value <= placeholders::PRIORITY)
             {
                 row.count = 0;
                 return Err("Its pods cannot preempt a placeholder, so the room would never reach them.".into());
             }
         }
-        if let Some((room, what)) = bounds.into_iter().min().filter(|own| own.0 < row.count) {
+        if let Some((room, what)) = bounds.into_iter().min().filter(|entry| entry.0 < row.count) {
             row.reasons.push(format!("There is room for {room} under {what}."));
             row.count = room;
         }
@@ -128,36 +128,40 @@ impl Assessor<'_> {
     /// Finds the room. Returns, as pods, the chunks that have room and that no placeholder holds.
     pub fn place(&self, all: &mut [Assessed], sections: &Sections, is_partial: bool) -> Vec<Workload> {
         let inventory = self.inventory;
-        let mut chunks: Vec<_> = all.iter().map(|own| self.pods_of(own)).collect();
+        let mut chunks: Vec<_> = all.iter().map(|assessed| self.pods_of(assessed)).collect();
         let placed_pods: Vec<_> = chunks
             .iter()
-            .flat_map(|own| own.pods.iter().map(move |pod| PlacedPod::new(inventory, own, pod, &as_they_are)))
+            .flat_map(|workload| {
+                workload.pods.iter().map(move |pod| PlacedPod::new(inventory, workload, pod, &as_they_are))
+            })
             .collect();
         let real: Vec<_> = PlacedPod::all(inventory, &as_they_are)
-            .filter(|own| own.pod.node.is_some() || !own.pod.labels.contains_key(BUFFER_LABEL))
+            .filter(|placed| placed.pod.node.is_some() || !placed.pod.labels.contains_key(BUFFER_LABEL))
             .collect();
         let mut ids = real.len()..;
         let mut simulator = Simulator::new(inventory, [real, placed_pods].concat());
         let waiting: Vec<_> = simulator.pending().into_iter().filter(|pod| !ids.contains(pod)).collect();
         simulator.place_most(&waiting);
         let mut places = Vec::new();
-        for (own, workload) in all.iter_mut().zip(&chunks) {
+        for (assessed, workload) in all.iter_mut().zip(&chunks) {
             let mut nodes = BTreeMap::<String, usize>::new();
             let pods = ids.by_ref().take(workload.pods.len()).collect::<Vec<_>>();
             let found: Vec<_> = pods
                 .iter()
                 .map_while(|&pod| simulator.place(pod, Policy::Scheduler).map(|node| simulator.name(node).to_owned()))
                 .collect();
-            self.holders(own).chain(found.iter().cloned()).for_each(|node| *nodes.entry(node).or_default() += 1);
-            if let Some((&pod, chunk)) = pods.get(found.len()).zip(own.chunk.as_ref().ok()).filter(|_| !is_partial) {
-                own.row
+            self.holders(assessed).chain(found.iter().cloned()).for_each(|node| *nodes.entry(node).or_default() += 1);
+            if let Some((&pod, chunk)) = pods.get(found.len()).zip(assessed.chunk.as_ref().ok()).filter(|_| !is_partial)
+            {
+                assessed
+                    .row
                     .reasons
                     .push(format!("No node has room for the next chunk: {}.", simulator.explain(pod).reason));
-                own.row.reasons.extend(full_pools(sections, chunk));
+                assessed.row.reasons.extend(full_pools(sections, chunk));
             }
             let is_known = inventory.nodes.is_some() && !is_partial;
-            own.row.fitting = is_known.then(|| nodes.values().sum::<usize>().min(own.row.count));
-            own.row.nodes = nodes.into_iter().filter(|_| is_known).collect();
+            assessed.row.fitting = is_known.then(|| nodes.values().sum::<usize>().min(assessed.row.count));
+            assessed.row.nodes = nodes.into_iter().filter(|_| is_known).collect();
             places.push(found);
         }
         drop(simulator);
@@ -165,15 +169,15 @@ impl Assessor<'_> {
             workload.pods.truncate(nodes.len());
             workload.pods.iter_mut().zip(nodes).for_each(|(pod, node)| pod.node = Some(node));
         }
-        chunks.retain(|own| {
-            !own.pods.is_empty() && matches!(self.provider, Provider::Karpenter | Provider::ClusterAutoscaler)
+        chunks.retain(|workload| {
+            !workload.pods.is_empty() && matches!(self.provider, Provider::Karpenter | Provider::ClusterAutoscaler)
         });
         chunks
     }
 
     /// The node of each of its placeholders.
-    fn holders(&self, own: &Assessed) -> impl Iterator<Item = String> + use<'_> {
-        let id = WorkloadId::new(&self.options.buffer_namespace, "Deployment", &placeholders::name(&own.object));
+    fn holders(&self, assessed: &Assessed) -> impl Iterator<Item = String> + use<'_> {
+        let id = WorkloadId::new(&self.options.buffer_namespace, "Deployment", &placeholders::name(&assessed.object));
         self.inventory
             .workloads
             .get(&id)
@@ -183,18 +187,18 @@ impl Assessor<'_> {
             .filter_map(|pod| pod.node.clone())
     }
 
-    fn pods_of(&self, own: &Assessed) -> Workload {
-        let missing = own.row.count.saturating_sub(self.holders(own).count()).min(MOST_SIMULATED);
+    fn pods_of(&self, assessed: &Assessed) -> Workload {
+        let missing = assessed.row.count.saturating_sub(self.holders(assessed).count()).min(MOST_SIMULATED);
         let pod = |(index, chunk): (usize, &Chunk)| Pod {
-            name: format!("{}, chunk {index}", own.row.name),
-            labels: [(BUFFER_LABEL.into(), own.row.name.clone())].into(),
+            name: format!("{}, chunk {index}", assessed.row.name),
+            labels: [(BUFFER_LABEL.into(), assessed.row.name.clone())].into(),
             shape: chunk.shape.clone(),
             ready: true,
             ..Pod::default()
         };
-        let pods = (1..=missing).zip(own.chunk.iter().cycle()).map(pod).collect();
+        let pods = (1..=missing).zip(assessed.chunk.iter().cycle()).map(pod).collect();
         Workload {
-            id: WorkloadId::new(&own.row.namespace, "CapacityBuffer", &own.row.name),
+            id: WorkloadId::new(&assessed.row.namespace, "CapacityBuffer", &assessed.row.name),
             pods,
             ..Workload::default()
         }

@@ -39,7 +39,7 @@ impl Document for Arrivals {
     }
 
     fn expires_at(&self) -> i64 {
-        self.pods.last().map_or(0, |own| own.0) + KEPT_SECONDS
+        self.pods.last().map_or(0, |entry| entry.0) + KEPT_SECONDS
     }
 }
 
@@ -69,8 +69,10 @@ impl Recorder {
     pub async fn observe(&mut self, store: &Store, inventory: &Inventory, sections: &Sections, now: i64) -> Result<()> {
         let mut counts = BTreeMap::<_, usize>::new();
         let mut batch = Batch::default();
-        for workload in
-            inventory.workloads.values().filter(|own| !own.is_daemon() && !own.labels.contains_key(BUFFER_LABEL))
+        for workload in inventory
+            .workloads
+            .values()
+            .filter(|workload| !workload.is_daemon() && !workload.labels.contains_key(BUFFER_LABEL))
         {
             match workload.rollout.replicas {
                 Some(replicas) => drop(counts.insert(workload.id.clone(), replicas)),
@@ -81,22 +83,23 @@ impl Recorder {
             // A workload's first appearance is no scale-up.
             let before = self.counts.as_ref().and_then(|old| old.get(id).copied().or((id.kind == "Jobs").then_some(0)));
             if let Some(before) = before.filter(|&before| count > before) {
-                let mut own = store.get(&id.key()).await?.unwrap_or(Arrivals { subject: id.key(), pods: Vec::new() });
-                own.pods.push((now, count - before));
-                own.pods.retain(|(at, _)| now - at < KEPT_SECONDS);
-                own.pods.drain(..own.pods.len().saturating_sub(ARRIVALS_KEPT));
-                batch.put(&own);
+                let mut arrivals =
+                    store.get(&id.key()).await?.unwrap_or(Arrivals { subject: id.key(), pods: Vec::new() });
+                arrivals.pods.push((now, count - before));
+                arrivals.pods.retain(|(at, _)| now - at < KEPT_SECONDS);
+                arrivals.pods.drain(..arrivals.pods.len().saturating_sub(ARRIVALS_KEPT));
+                batch.put(&arrivals);
             }
         }
         self.counts = Some(counts);
 
         let old: NodeStarts = store.get("").await?.unwrap_or_default();
-        let start = |own: Value| {
-            let created = own["metadata"]["creationTimestamp"].time()?;
-            let ready = condition(&own, "Ready").filter(|own| own["status"] == "True")?;
-            let seconds =
-                Some(ready["lastTransitionTime"].time()? - created).filter(|own| (1..=LONGEST_START).contains(own))?;
-            Some((own["status"]["nodeName"].as_str().unwrap_or(own.name()).to_owned(), (created, seconds)))
+        let start = |value: Value| {
+            let created = value["metadata"]["creationTimestamp"].time()?;
+            let ready = condition(&value, "Ready").filter(|value| value["status"] == "True")?;
+            let seconds = Some(ready["lastTransitionTime"].time()? - created)
+                .filter(|value| (1..=LONGEST_START).contains(value))?;
+            Some((value["status"]["nodeName"].as_str().unwrap_or(value.name()).to_owned(), (created, seconds)))
         };
         // A NodeClaim is there before the machine is, so it comes later and wins.
         let seen = [Kind::NODE, Kind::NODE_CLAIM]
@@ -117,7 +120,8 @@ impl Recorder {
 
 pub async fn advise(store: &Store, subject: &WorkloadId, chunk: Amount, prices: &Prices) -> Result<BufferAdvice> {
     let starts: NodeStarts = store.get("").await?.unwrap_or_default();
-    let measured = Sorted::new(starts.0.values().map(|own| own.1 as f64)).percentile(90).map(|seconds| seconds as i64);
+    let measured =
+        Sorted::new(starts.0.values().map(|entry| entry.1 as f64)).percentile(90).map(|seconds| seconds as i64);
     let refill = measured.unwrap_or(USUAL_START);
     let bursts = bursts(&store.get::<Arrivals>(&subject.key()).await?.unwrap_or_default().pods, refill);
     let nodes = match measured {
@@ -151,5 +155,5 @@ pub async fn advise(store: &Store, subject: &WorkloadId, chunk: Amount, prices: 
             "Line chart of a buffer's cost against the share of bursts that would not have waited.".into(),
         )
     });
-    Ok(BufferAdvice { summary, recommended: recommended.map(|own| own.0), curve, chart })
+    Ok(BufferAdvice { summary, recommended: recommended.map(|entry| entry.0), curve, chart })
 }

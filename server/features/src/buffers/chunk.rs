@@ -38,11 +38,11 @@ impl Chunk {
 
     pub fn bytes(&self) -> f64 {
         let huge = self.shape.extended.iter().filter(|(name, _)| name.starts_with("hugepages-"));
-        self.shape.requests().bytes + huge.map(|own| own.1).sum::<f64>()
+        self.shape.requests().bytes + huge.map(|entry| entry.1).sum::<f64>()
     }
 
     pub fn gpus(&self) -> f64 {
-        self.shape.extended.iter().filter(|(name, _)| name.contains('/')).map(|own| own.1).sum()
+        self.shape.extended.iter().filter(|(name, _)| name.contains('/')).map(|entry| entry.1).sum()
     }
 }
 
@@ -62,22 +62,25 @@ impl BufferService {
             let template = sections
                 .object(&at(Kind::POD_TEMPLATE, name))
                 .ok_or(format!("PodTemplate {name} does not exist, or cannot be read."));
-            return Ok(template.map(|own| Chunk::new(&own["template"]["spec"], None, Some(own.generation()))));
+            return Ok(template.map(|value| Chunk::new(&value["template"]["spec"], None, Some(value.generation()))));
         }
         let Some(id) = workload_of(buffer) else {
             return Ok(Err("It names neither a workload nor a PodTemplate.".into()));
         };
-        if let Some(workload) = inventory.workloads.get(&id).filter(|own| own.rollout.replicas.is_some()) {
+        if let Some(workload) = inventory.workloads.get(&id).filter(|workload| workload.rollout.replicas.is_some()) {
             let newest = workload
                 .active_pods()
                 .max_by_key(|pod| pod.created)
                 .and_then(|pod| sections.object(&at(Kind::POD, &pod.name)));
-            let declared = workload.template.as_ref().and_then(|own| {
-                let kind = Kind { api_version: own.api_version.clone().into(), kind: own.holder.kind.clone().into() };
+            let declared = workload.template.as_ref().and_then(|template| {
+                let kind = Kind {
+                    api_version: template.api_version.clone().into(),
+                    kind: template.holder.kind.clone().into(),
+                };
                 Some(
                     plimsoll_changes::objects::field(
-                        &sections.object(&at(kind, &own.holder.name))?,
-                        &own.path.iter().map(|&name| name.into()).collect::<Vec<_>>(),
+                        &sections.object(&at(kind, &template.holder.name))?,
+                        &template.path.iter().map(|&name| name.into()).collect::<Vec<_>>(),
                     )
                     .clone(),
                 )
@@ -116,7 +119,7 @@ impl BufferService {
         chunk: Chunk,
         previous: Option<&Chunk>,
     ) -> Result<Result<Chunk, String>, ClusterError> {
-        let spec = match previous.filter(|own| own.template == chunk.template) {
+        let spec = match previous.filter(|other_chunk| other_chunk.template == chunk.template) {
             _ if chunk.template.is_null() => return Ok(Ok(chunk)),
             Some(previous) => previous.spec.clone(),
             None => {
@@ -124,10 +127,10 @@ impl BufferService {
                 let mut spec = chunk.template.clone();
                 // What is kept of a template has no images or volume sources, so its containers are a placeholder's.
                 let placeholder = self.pause().await?;
-                let pause = |own: &Value| {
+                let pause = |value: &Value| {
                     let mut container = placeholder.clone();
                     for field in ["name", "resources", "restartPolicy"] {
-                        container[field] = own[field].clone();
+                        container[field] = value[field].clone();
                     }
                     container
                 };

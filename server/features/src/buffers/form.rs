@@ -48,7 +48,7 @@ fn name(what: &str, text: &str) -> AppResult<String> {
 }
 
 fn whole(what: &str, text: &str) -> AppResult<Option<u16>> {
-    let digits = Some(text.trim().trim_end_matches('%').trim()).filter(|own| !own.is_empty());
+    let digits = Some(text.trim().trim_end_matches('%').trim()).filter(|text| !text.is_empty());
     digits
         .map(str::parse)
         .transpose()
@@ -60,12 +60,12 @@ fn quantity(field: Field, text: &str) -> AppResult<Option<String>> {
 }
 
 fn reference(text: &str) -> AppResult<Value> {
-    let (kind, own) = text.trim().split_once(['/', ' ']).unwrap_or(("Deployment", text));
+    let (kind, other_text) = text.trim().split_once(['/', ' ']).unwrap_or(("Deployment", text));
     let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
     match USUAL_KINDS.into_iter().find(|usual| usual.eq_ignore_ascii_case(kind) && ["", "apps"].contains(&group)) {
-        Some(kind) => Ok(json!({"apiGroup": "apps", "kind": kind, "name": name("workload's name", own)?})),
+        Some(kind) => Ok(json!({"apiGroup": "apps", "kind": kind, "name": name("workload's name", other_text)?})),
         None if group.is_empty() => invalid(format!("Give the API group of {kind}, as in Rollout.argoproj.io/web.")),
-        None => Ok(json!({"apiGroup": group, "kind": kind, "name": name("workload's name", own)?})),
+        None => Ok(json!({"apiGroup": group, "kind": kind, "name": name("workload's name", other_text)?})),
     }
 }
 
@@ -77,7 +77,7 @@ fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option
     };
     let pair = |pair: &str| pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()));
     let selector: Option<Value> =
-        form.node_selector.split(',').filter(|own| !own.trim().is_empty()).map(pair).collect();
+        form.node_selector.split(',').filter(|text| !text.trim().is_empty()).map(pair).collect();
     let Some(selector) = selector else { return invalid("Write the node selector as key=value, separated by commas.") };
     let mut spec = json!({"containers": [{"name": "chunk", "image": image, "resources": {"requests": requests}}]});
     set(&mut spec, &path("nodeSelector"), if selector == json!({}) { Value::Null } else { selector });
@@ -104,13 +104,13 @@ pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Valu
 /// The buffer, and the PodTemplate if the form describes one. A plain count is still to be filled in.
 pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value, Option<Value>)> {
     let namespace = name("namespace", &form.namespace)?;
-    let own = name("name", &form.name)?;
+    let text = name("name", &form.name)?;
     let replicas = whole("number of chunks", &form.replicas)?;
     let percentage = whole("percentage", &form.percentage)?;
     let template_name =
-        if form.template.trim().is_empty() { own.clone() } else { name("template's name", &form.template)? };
+        if form.template.trim().is_empty() { text.clone() } else { name("template's name", &form.template)? };
     let template = template(form, json!({"name": template_name, "namespace": namespace}), image)?;
-    let mut buffer = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": own, "namespace": namespace}, "spec": {}});
+    let mut buffer = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": text, "namespace": namespace}, "spec": {}});
     match (form.workload.trim(), template.is_some() || !form.template.trim().is_empty()) {
         ("", true) if percentage.is_some() => return invalid("A percentage needs a workload to be a percentage of."),
         ("", true) => buffer["spec"]["podTemplateRef"] = json!({"name": template_name}),
@@ -124,7 +124,10 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
         ("memory", quantity(Field::MemoryLimit, &form.limit_memory)?),
     ];
     let is_scheduled = !schedule::parse(&form.schedules).map_err(AppError::Invalid)?.is_empty();
-    if replicas.or(percentage).is_none() && !is_scheduled && (form.plain || limits.iter().all(|own| own.1.is_none())) {
+    if replicas.or(percentage).is_none()
+        && !is_scheduled
+        && (form.plain || limits.iter().all(|entry| entry.1.is_none()))
+    {
         return invalid("It has no size: give a number of chunks, a percentage, a schedule or a limit.");
     }
     let plan = (form.plain || is_scheduled).then(|| {
@@ -143,10 +146,10 @@ pub fn of(buffer: &Value) -> BufferForm {
     let text = |value: &Value| {
         value.as_str().map_or_else(|| value.as_number().map(ToString::to_string).unwrap_or_default(), str::to_owned)
     };
-    let size = plan.as_ref().map_or(spec.clone(), |own| json!(own));
+    let size = plan.as_ref().map_or(spec.clone(), |plan| json!(plan));
     let group = Some(spec["scalableRef"]["apiGroup"].text())
-        .filter(|own| !["", "apps"].contains(own))
-        .map(|own| format!(".{own}"));
+        .filter(|text| !["", "apps"].contains(text))
+        .map(|text| format!(".{text}"));
     BufferForm {
         namespace: buffer.namespace().into(),
         name: buffer.name().into(),

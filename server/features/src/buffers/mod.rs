@@ -120,7 +120,7 @@ impl BufferService {
     }
 
     pub fn rows(&self) -> Vec<plimsoll_model::BufferRow> {
-        self.standing.borrow().buffers.iter().map(|own| own.row.clone()).collect()
+        self.standing.borrow().buffers.iter().map(|assessed| assessed.row.clone()).collect()
     }
 
     pub fn keep_buffering(self: &Arc<Self>, supervisor: &mut Supervisor) {
@@ -166,15 +166,18 @@ impl BufferService {
         if let Some(kind) = kind.as_ref().filter(|_| instance.is_live() && !objects.is_empty()) {
             objects = cluster.list(kind, None).await?;
         }
-        objects.sort_by_key(|own| (own["metadata"]["creationTimestamp"].time(), own.name().to_owned()));
+        objects.sort_by_key(|value| (value["metadata"]["creationTimestamp"].time(), value.name().to_owned()));
         let (provider, note) = self.provider(&sections, resource::native(&objects));
         let assessor = Assessor { inventory: &inventory, provider, options: &self.options, now };
         let mut buffers = Vec::new();
         let standing = self.standing.borrow().clone();
         for object in objects {
+            let previous = standing
+                .buffers
+                .iter()
+                .find(|assessed| assessed.object["metadata"]["uid"] == object["metadata"]["uid"]);
             let previous =
-                standing.buffers.iter().find(|own| own.object["metadata"]["uid"] == object["metadata"]["uid"]);
-            let previous = previous.filter(|_| standing.provider == provider).and_then(|own| own.chunk.as_ref().ok());
+                previous.filter(|_| standing.provider == provider).and_then(|assessed| assessed.chunk.as_ref().ok());
             let read = match self.resolve(&object, &inventory, &sections).await {
                 Ok(Ok(chunk)) if provider == Provider::Plimsoll => {
                     self.admit(object.namespace(), chunk, previous).await
@@ -192,16 +195,17 @@ impl BufferService {
             tokio::task::block_in_place(|| assessor.place(&mut buffers, &sections, instance.is_partial))
         };
         let places = |all: &[Workload]| {
-            Vec::from_iter(all.iter().flat_map(|own| &own.pods).map(|pod| (pod.node.clone(), pod.shape.requests())))
+            Vec::from_iter(
+                all.iter().flat_map(|workload| &workload.pods).map(|pod| (pod.node.clone(), pod.shape.requests())),
+            )
         };
         if places(&reserved) != places(&instance.reserved.borrow()) {
             instance.reserved.send_replace(Arc::new(reserved));
         }
 
-        let has_leftovers = inventory
-            .workloads
-            .values()
-            .any(|own| own.id.namespace == self.options.buffer_namespace && own.labels.contains_key(BUFFER_LABEL));
+        let has_leftovers = inventory.workloads.values().any(|workload| {
+            workload.id.namespace == self.options.buffer_namespace && workload.labels.contains_key(BUFFER_LABEL)
+        });
         let is_known =
             kind.is_some() || Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
         let written = match is_acting && is_known && !cluster.is_read_only() {
@@ -229,35 +233,37 @@ impl BufferService {
         let wanted = |name: &str| {
             buffers
                 .iter()
-                .find(|own| placeholders::name(&own.object) == name)
-                .map(|own| is_holding && (own.chunk.is_ok() || own.is_unsure))
+                .find(|assessed| placeholders::name(&assessed.object) == name)
+                .map(|assessed| is_holding && (assessed.chunk.is_ok() || assessed.is_unsure))
         };
         self.release(&existing, wanted, kind).await?;
-        for own in buffers {
-            let old = existing.iter().find(|old| old.name() == placeholders::name(&own.object));
-            let mut outcome = self.keep_count(own).await;
-            if let Some(chunk) = own.chunk.as_ref().ok().filter(|_| is_holding) {
-                outcome = outcome.and(self.hold(own, chunk, old).await);
+        for assessed in buffers {
+            let old = existing.iter().find(|old| old.name() == placeholders::name(&assessed.object));
+            let mut outcome = self.keep_count(assessed).await;
+            if let Some(chunk) = assessed.chunk.as_ref().ok().filter(|_| is_holding) {
+                outcome = outcome.and(self.hold(assessed, chunk, old).await);
             }
             if let Err(refusal @ (ClusterError::Refused(_) | ClusterError::Missing(_))) = outcome {
-                own.row.reasons.push(format!("A write was refused: {refusal}."));
+                assessed.row.reasons.push(format!("A write was refused: {refusal}."));
             }
             let held = old.and_then(|old| old["status"]["readyReplicas"].count()).unwrap_or(0) as usize;
-            match if is_holding { self.report(own, held).await } else { Ok(()) } {
+            match if is_holding { self.report(assessed, held).await } else { Ok(()) } {
                 Ok(()) | Err(ClusterError::Conflict) => {}
-                Err(error) => own.row.reasons.push(format!("Its status cannot be written: {error}.")),
+                Err(error) => assessed.row.reasons.push(format!("Its status cannot be written: {error}.")),
             }
         }
         Ok(())
     }
 
-    async fn keep_count(&self, own: &mut Assessed) -> ClusterResult<()> {
-        let Some(count) = own.plain.filter(|&count| own.object["spec"]["replicas"] != count) else { return Ok(()) };
-        let before = own.object["spec"]["replicas"].to_string();
-        let patch = conditional(&own.object, [("/spec/replicas", count.into())]);
-        own.object = self.cluster.patch(&Address::of(&own.object), patch, Write::Real).await?;
-        self.record("buffer.counted", (&own.row.namespace, &own.row.name), before, count.to_string()).await;
-        release_fields(&*self.cluster, &own.object).await
+    async fn keep_count(&self, assessed: &mut Assessed) -> ClusterResult<()> {
+        let Some(count) = assessed.plain.filter(|&count| assessed.object["spec"]["replicas"] != count) else {
+            return Ok(());
+        };
+        let before = assessed.object["spec"]["replicas"].to_string();
+        let patch = conditional(&assessed.object, [("/spec/replicas", count.into())]);
+        assessed.object = self.cluster.patch(&Address::of(&assessed.object), patch, Write::Real).await?;
+        self.record("buffer.counted", (&assessed.row.namespace, &assessed.row.name), before, count.to_string()).await;
+        release_fields(&*self.cluster, &assessed.object).await
     }
 }
 

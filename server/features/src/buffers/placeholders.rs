@@ -47,8 +47,8 @@ impl BufferService {
     }
 
     /// None of the workload's labels are copied, so that no Service, budget or HPA selects a placeholder.
-    fn manifest(&self, own: &Assessed, chunk: &Chunk, mut container: Value) -> Value {
-        let name = name(&own.object);
+    fn manifest(&self, assessed: &Assessed, chunk: &Chunk, mut container: Value) -> Value {
+        let name = name(&assessed.object);
         let requests = chunk.shape.requests();
         let extended: Value =
             chunk.shape.extended.iter().map(|(name, count)| (name.clone(), format!("{count:.0}"))).collect();
@@ -65,12 +65,12 @@ impl BufferService {
                 "affinity": {"nodeAffinity": chunk.spec["affinity"]["nodeAffinity"]},
             },
         });
-        let annotations = json!({OWNER: format!("{}/{}", own.row.namespace, own.row.name), SHAPE: digest(&template.to_string()), "plimsoll.io/opt-out": "true"});
+        let annotations = json!({OWNER: format!("{}/{}", assessed.row.namespace, assessed.row.name), SHAPE: digest(&template.to_string()), "plimsoll.io/opt-out": "true"});
         json!({
             "apiVersion": "apps/v1", "kind": "Deployment",
             "metadata": {"name": name, "namespace": self.options.buffer_namespace, "labels": labels, "annotations": annotations},
             // A surge would pass the caps.
-            "spec": {"replicas": own.row.count, "revisionHistoryLimit": 0, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": labels}, "template": template},
+            "spec": {"replicas": assessed.row.count, "revisionHistoryLimit": 0, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": labels}, "template": template},
         })
     }
 
@@ -134,7 +134,7 @@ impl BufferService {
         for object in [class, namespace] {
             match self.cluster.get(&Address::of(&object)).await? {
                 None => drop(self.cluster.create(object, Write::Real).await?),
-                Some(class) if class["value"].as_i64().is_some_and(|own| own > PRIORITY) => {
+                Some(class) if class["value"].as_i64().is_some_and(|value| value > PRIORITY) => {
                     return Err(ClusterError::Refused(format!(
                         "PriorityClass {CLASS} is above {PRIORITY}, so real pods might not win"
                     )));
@@ -145,8 +145,8 @@ impl BufferService {
         Ok(())
     }
 
-    pub(super) async fn hold(&self, own: &Assessed, chunk: &Chunk, old: Option<&Value>) -> ClusterResult<()> {
-        let mut wanted = self.manifest(own, chunk, self.pause().await?);
+    pub(super) async fn hold(&self, assessed: &Assessed, chunk: &Chunk, old: Option<&Value>) -> ClusterResult<()> {
+        let mut wanted = self.manifest(assessed, chunk, self.pause().await?);
         let cluster = &self.cluster;
         let essence =
             |object: &Value| (object["spec"]["replicas"].clone(), object["metadata"]["annotations"][SHAPE].clone());
@@ -165,33 +165,33 @@ impl BufferService {
             }
         };
         let before = old.map_or("0".into(), |old| old["spec"]["replicas"].to_string());
-        let after = format!("{} of {}", own.row.count, chunk.shape.requests().describe());
-        self.record("buffer.held", (&own.row.namespace, &own.row.name), before, after).await;
+        let after = format!("{} of {}", assessed.row.count, chunk.shape.requests().describe());
+        self.record("buffer.held", (&assessed.row.namespace, &assessed.row.name), before, after).await;
         Ok(())
     }
 
     /// With reasons of Plimsoll's own, by which a native controller's are told apart. `held` is the placeholders that run.
-    pub(super) async fn report(&self, own: &Assessed, held: usize) -> ClusterResult<()> {
-        let old = own.object["status"]["conditions"].read::<Vec<Condition>>();
+    pub(super) async fn report(&self, assessed: &Assessed, held: usize) -> ClusterResult<()> {
+        let old = assessed.object["status"]["conditions"].read::<Vec<Condition>>();
         let now = self.instance.clock.moment();
-        let is_held = own.chunk.is_ok() && held >= own.row.count;
-        let why = own.row.reasons.join(" ");
+        let is_held = assessed.chunk.is_ok() && held >= assessed.row.count;
+        let why = assessed.row.reasons.join(" ");
         let findings = [
             (
                 "ReadyForProvisioning",
-                own.chunk.is_ok(),
+                assessed.chunk.is_ok(),
                 ["PlimsollCannotResolve", "PlimsollResolved"],
-                own.chunk.as_ref().err().cloned().unwrap_or_default(),
+                assessed.chunk.as_ref().err().cloned().unwrap_or_default(),
             ),
             (
                 "Provisioning",
                 is_held,
                 ["PlaceholdersMissing", "PlaceholdersRunning"],
-                format!("{held} of {} placeholders run. {why}", own.row.count),
+                format!("{held} of {} placeholders run. {why}", assessed.row.count),
             ),
             (
                 "LimitedByQuotas",
-                own.is_limited_by_quota,
+                assessed.is_limited_by_quota,
                 ["PlimsollWithinQuota", "PlimsollCappedByQuota"],
                 String::new(),
             ),
@@ -199,14 +199,19 @@ impl BufferService {
         let conditions = findings.map(|(name, holds, reasons, message)| {
             Condition::new(name, holds, reasons[usize::from(holds)], message.trim().into(), &old, &now)
         });
-        let mut status = json!({"replicas": own.row.count, "conditions": conditions, "provisioningStrategy": ACTIVE});
-        if let Some(generation) = own.chunk.as_ref().ok().and_then(|chunk| chunk.generation) {
-            status["podTemplateRef"] = own.object["spec"]["podTemplateRef"].clone();
+        let mut status =
+            json!({"replicas": assessed.row.count, "conditions": conditions, "provisioningStrategy": ACTIVE});
+        if let Some(generation) = assessed.chunk.as_ref().ok().and_then(|chunk| chunk.generation) {
+            status["podTemplateRef"] = assessed.object["spec"]["podTemplateRef"].clone();
             status["podTemplateGeneration"] = generation.into();
         }
-        if status != own.object["status"] {
+        if status != assessed.object["status"] {
             self.cluster
-                .patch(&Address::of(&own.object), conditional(&own.object, [("/status", status)]), Write::Status)
+                .patch(
+                    &Address::of(&assessed.object),
+                    conditional(&assessed.object, [("/status", status)]),
+                    Write::Status,
+                )
                 .await?;
         }
         Ok(())

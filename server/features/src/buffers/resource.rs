@@ -55,7 +55,7 @@ impl Plan {
 
 pub fn size(buffer: &Value) -> Size {
     let [replicas, percentage] =
-        ["replicas", "percentage"].map(|name| buffer["spec"][name].count().map(|own| own as usize));
+        ["replicas", "percentage"].map(|name| buffer["spec"][name].count().map(|value| value as usize));
     Size { replicas, percentage, limits: counts(&buffer["spec"]["limits"]) }
 }
 
@@ -66,9 +66,10 @@ pub fn served(sections: &Sections) -> Option<Kind> {
 
 /// A CRD proves nothing, since both autoscalers ship with buffers off. Their reasons in a status do.
 pub fn native(buffers: &[Value]) -> Option<Provider> {
-    let reasons = || buffers.iter().flat_map(|own| own["status"]["conditions"].items()).map(|own| own["reason"].text());
+    let reasons =
+        || buffers.iter().flat_map(|buffer| buffer["status"]["conditions"].items()).map(|value| value["reason"].text());
     let known = [(KARPENTER_REASONS, Provider::Karpenter), (AUTOSCALER_REASONS, Provider::ClusterAutoscaler)];
-    known.into_iter().find(|(own, _)| reasons().any(|reason| own.contains(&reason))).map(|own| own.1)
+    known.into_iter().find(|(values, _)| reasons().any(|reason| values.contains(&reason))).map(|entry| entry.1)
 }
 
 pub fn rule(provider: Provider) -> Rule {

@@ -21,12 +21,12 @@ pub struct Schedule {
 }
 
 fn days(text: &str) -> Option<Vec<usize>> {
-    let day = |name: &str| DAYS.iter().position(|own| name.len() >= 2 && own.starts_with(name));
+    let day = |name: &str| DAYS.iter().position(|day| name.len() >= 2 && day.starts_with(name));
     let range = |part: &str| {
         let (first, last) = if part == "daily" { ("mon", "sun") } else { part.split_once('-').unwrap_or((part, part)) };
         let first = day(first)?;
         let last = day(last)?;
-        Some((first..=first + (last + 7 - first) % 7).map(|own| own % 7).collect::<Vec<_>>())
+        Some((first..=first + (last + 7 - first) % 7).map(|value| value % 7).collect::<Vec<_>>())
     };
     Some(text.to_lowercase().split(',').map(range).collect::<Option<Vec<_>>>()?.concat())
 }
@@ -42,7 +42,7 @@ fn period(words: &[&str]) -> Option<Period> {
         }
         [first, start, to, last, end] if to.eq_ignore_ascii_case("to") => {
             let [start, end] = [(first, start), (last, end)]
-                .map(|(day, own)| DateTime::strptime("%Y-%m-%d %H:%M", format!("{day} {own}")).ok());
+                .map(|(day, text)| DateTime::strptime("%Y-%m-%d %H:%M", format!("{day} {text}")).ok());
             start.zip(end).filter(|(start, end)| start < end).map(|(start, end)| Period::Once(start, end))
         }
         _ => None,
@@ -70,11 +70,11 @@ pub fn parse(text: &str) -> Result<Vec<Schedule>, String> {
 
 /// The most chunks that any schedule asks for at `now`, in Unix seconds.
 pub fn chunks_at(schedules: &[Schedule], now: i64) -> Option<usize> {
-    let is_on = |own: &&Schedule| {
-        let local = own.zone.to_datetime(Timestamp::from_second(now).unwrap_or_default());
+    let is_on = |schedule: &&Schedule| {
+        let local = schedule.zone.to_datetime(Timestamp::from_second(now).unwrap_or_default());
         let day = local.weekday().to_monday_zero_offset() as usize;
         let time = local.time();
-        match &own.period {
+        match &schedule.period {
             Period::Once(start, end) => (*start..*end).contains(&local),
             Period::Weekly(days, start, end) if start < end => days.contains(&day) && (*start..*end).contains(&time),
             Period::Weekly(days, start, end) => {
@@ -82,7 +82,7 @@ pub fn chunks_at(schedules: &[Schedule], now: i64) -> Option<usize> {
             }
         }
     };
-    schedules.iter().filter(is_on).map(|own| own.chunks).max()
+    schedules.iter().filter(is_on).map(|schedule| schedule.chunks).max()
 }
 
 #[cfg(test)]

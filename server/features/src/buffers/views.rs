@@ -33,8 +33,12 @@ impl BufferService {
     fn find(&self, caller: &Caller, role: Role, namespace: &str, name: &str) -> AppResult<(BufferRow, Value)> {
         input::require(caller, role, namespace)?;
         let standing = self.standing.borrow().clone();
-        let own = standing.buffers.iter().find(|own| (&*own.row.namespace, &*own.row.name) == (namespace, name));
-        own.map(|own| (shown(&own.row, caller), own.object.clone()))
+        let assessed = standing
+            .buffers
+            .iter()
+            .find(|assessed| (&*assessed.row.namespace, &*assessed.row.name) == (namespace, name));
+        assessed
+            .map(|assessed| (shown(&assessed.row, caller), assessed.object.clone()))
             .ok_or_else(|| AppError::NotFound(format!("There is no buffer {name} in {namespace}.")))
     }
 
@@ -42,7 +46,7 @@ impl BufferService {
         let instance = &self.instance;
         let window = days_before(slot_at(instance.now()) + 1, instance.long_term_days);
         let levels = instance.store.usage(id, &window).await.map_err(internal)?;
-        let Some((first, _)) = levels.get("wanted").and_then(|own| own.points(Column::Pods).next()) else {
+        let Some((first, _)) = levels.get("wanted").and_then(|usage| usage.points(Column::Pods).next()) else {
             return Ok(None);
         };
         let unit = Unit("chunks", 1.0);
@@ -58,7 +62,7 @@ impl BufferService {
                     peak,
                 )))
             });
-        let chart = series.fold(time_frame(unit, vec!["Wanted", "With room"]), |chart, own| chart.series(own));
+        let chart = series.fold(time_frame(unit, vec!["Wanted", "With room"]), |chart, line| chart.series(line));
         Ok(Some(finish(&chart, "Line chart of the chunks wanted against those with room.".into())))
     }
 
@@ -90,7 +94,7 @@ impl BufferService {
         let count = |rule| {
             resource::size(&buffer)
                 .count(rule, chunk.replicas, &chunk.shape)
-                .map_or_else(str::to_owned, |own| own.to_string())
+                .map_or_else(str::to_owned, |value| value.to_string())
         };
         let quota = match quota_room(&inventory, buffer.namespace(), &chunk.shape, &[]) {
             Some((room, what)) => format!("{what} has room for {room} more such pods. A buffer uses none of it."),
@@ -108,7 +112,7 @@ impl BufferService {
         let others: Vec<_> = standing
             .buffers
             .iter()
-            .filter(|own| (&*own.row.namespace, &*own.row.name) != (buffer.namespace(), buffer.name()))
+            .filter(|assessed| (&*assessed.row.namespace, &*assessed.row.name) != (buffer.namespace(), buffer.name()))
             .cloned()
             .collect();
         let mut all = [others.clone(), vec![assessor.assess(buffer, Ok(chunk), &others)]].concat();
@@ -124,8 +128,8 @@ impl Buffers for BufferService {
         let rows: Vec<_> = standing
             .buffers
             .iter()
-            .filter(|own| caller.can(Role::Viewer, &own.row.namespace))
-            .map(|own| shown(&own.row, caller))
+            .filter(|assessed| caller.can(Role::Viewer, &assessed.row.namespace))
+            .map(|assessed| shown(&assessed.row, caller))
             .collect();
         BufferList {
             provider: standing.provider,
@@ -147,8 +151,8 @@ impl Buffers for BufferService {
     }
 
     async fn preview(&self, caller: &Caller, form: &BufferForm) -> AppResult<BufferPreview> {
-        let (own, _, facts) = self.draft(caller, form).await?;
-        Ok(BufferPreview { row: shown(&own.row, caller), facts, prices: self.pricing.prices() })
+        let (assessed, _, facts) = self.draft(caller, form).await?;
+        Ok(BufferPreview { row: shown(&assessed.row, caller), facts, prices: self.pricing.prices() })
     }
 
     async fn propose(&self, caller: &Caller, form: &BufferForm) -> AppResult<u64> {

@@ -39,36 +39,39 @@ fn piece(hardware: &Hardware, profile: &str) -> Piece {
 
 /// By dcgm-exporter's newest readings, if they show what the node advertises.
 fn measured(hardware: &Hardware, readings: &WorkloadUsage) -> Option<Vec<Vec<Piece>>> {
-    let newest = readings.values().filter_map(|own| Some(own.points(MEMORY).next_back()?.0)).max()?;
+    let newest = readings.values().filter_map(|usage| Some(usage.points(MEMORY).next_back()?.0)).max()?;
     let mut cards = BTreeMap::<u8, BTreeMap<String, Piece>>::new();
     for (key, usage) in readings {
         let (Ok(key), Some(used)) = (serde_json::from_str::<DeviceKey>(key), usage.at(MEMORY, newest)) else {
             continue;
         };
-        let own = cards.entry(key.card).or_default().entry(key.instance).or_insert(piece(hardware, &key.profile));
-        own.holders.extend(key.holder.map(|name| (name, None)));
-        own.busy = usage.at(COMPUTE, newest);
-        own.full = usage.at(FREE, newest).map(|free| used / (used + free).max(1.0));
+        let other_piece =
+            cards.entry(key.card).or_default().entry(key.instance).or_insert(piece(hardware, &key.profile));
+        other_piece.holders.extend(key.holder.map(|name| (name, None)));
+        other_piece.busy = usage.at(COMPUTE, newest);
+        other_piece.full = usage.at(FREE, newest).map(|free| used / (used + free).max(1.0));
     }
-    let mut cards: Vec<Vec<_>> = cards.into_values().map(|own| own.into_values().collect()).collect();
+    let mut cards: Vec<Vec<_>> = cards.into_values().map(|entries| entries.into_values().collect()).collect();
     let offered = hardware.slices.iter().flat_map(|(name, count)| vec![piece(hardware, name).shape; *count]);
     let offered = tally(offered.chain(vec![WHOLE; hardware.whole]));
-    if !hardware.is_shared && tally(cards.iter().flatten().map(|own| own.shape)) != offered {
+    if !hardware.is_shared && tally(cards.iter().flatten().map(|piece| piece.shape)) != offered {
         return None;
     }
     for pieces in &mut cards {
-        let mut places = geometry(hardware).arrange(&pieces.iter().map(|own| own.shape).collect::<Vec<_>>())?;
-        for own in pieces {
-            own.start = places.remove(places.iter().position(|place| place.shape == own.shape)?).start;
+        let mut places = geometry(hardware).arrange(&pieces.iter().map(|piece| piece.shape).collect::<Vec<_>>())?;
+        for piece in pieces {
+            piece.start = places.remove(places.iter().position(|place| place.shape == piece.shape)?).start;
         }
     }
     Some(cards)
 }
 
 fn of_instances(hardware: &Hardware, cards: Vec<Vec<Instance>>) -> Vec<Vec<Piece>> {
-    let named =
-        |own: Instance| Piece { start: own.start, ..piece(hardware, hardware.name_of(own.shape).unwrap_or_default()) };
-    cards.into_iter().map(|own| own.into_iter().map(named).collect()).collect()
+    let named = |instance: Instance| Piece {
+        start: instance.start,
+        ..piece(hardware, hardware.name_of(instance.shape).unwrap_or_default())
+    };
+    cards.into_iter().map(|instances| instances.into_iter().map(named).collect()).collect()
 }
 
 /// From the counts alone, spread evenly as the stock layouts are.
@@ -90,17 +93,20 @@ impl Board {
     ) -> Self {
         let (mut cards, note) = match (allocations, measured(&hardware, readings)) {
             (Some(allocations), _) => {
-                let count = allocations.iter().map(|own| usize::from(own.card) + 1).fold(hardware.cards, usize::max);
+                let count = allocations
+                    .iter()
+                    .map(|allocation| usize::from(allocation.card) + 1)
+                    .fold(hardware.cards, usize::max);
                 let mut cards = vec![Vec::new(); count];
                 // An RTX PRO 6000 counts three units to a slice.
                 let unit = if geometry(&hardware).words.contains(&"RTX") { 3 } else { 1 };
-                for own in allocations {
+                for allocation in allocations {
                     let placed = Piece {
-                        start: (own.start / unit).min(7),
-                        holders: vec![(own.holder.clone(), None)],
-                        ..piece(&hardware, &own.profile)
+                        start: (allocation.start / unit).min(7),
+                        holders: vec![(allocation.holder.clone(), None)],
+                        ..piece(&hardware, &allocation.profile)
                     };
-                    cards[usize::from(own.card)].push(placed);
+                    cards[usize::from(allocation.card)].push(placed);
                 }
                 (cards, None)
             }
@@ -115,21 +121,27 @@ impl Board {
         let named = |(workload, pod): &(&Workload, &Pod)| {
             (format!("{}/{}", workload.id.namespace, pod.name), Some(workload.id.clone()))
         };
-        for own in cards.iter_mut().flatten() {
-            own.holders =
-                holders.iter().map(named).filter(|holder| own.holders.iter().any(|seen| seen.0 == holder.0)).collect();
+        for piece in cards.iter_mut().flatten() {
+            piece.holders = holders
+                .iter()
+                .map(named)
+                .filter(|holder| piece.holders.iter().any(|seen| seen.0 == holder.0))
+                .collect();
         }
         for holder in holders {
             let name = named(holder);
             let claims = &holder.1.shape.gpus;
-            let seen = cards.iter().flatten().filter(|own| own.holders.contains(&name)).count();
-            for claim in claims.iter().flat_map(|own| vec![own; own.count]).skip(seen) {
+            let seen = cards.iter().flatten().filter(|piece| piece.holders.contains(&name)).count();
+            for claim in claims.iter().flat_map(|gpu_claim| vec![gpu_claim; gpu_claim.count]).skip(seen) {
                 let shape = piece(&hardware, hardware.granted(claim).unwrap_or_default()).shape;
                 let fitting = cards
                     .iter_mut()
                     .flatten()
-                    .filter(|own| hardware.is_shared || (own.shape == shape && own.holders.is_empty()));
-                fitting.min_by_key(|own| own.holders.len()).into_iter().for_each(|own| own.holders.push(name.clone()));
+                    .filter(|piece| hardware.is_shared || (piece.shape == shape && piece.holders.is_empty()));
+                fitting
+                    .min_by_key(|piece| piece.holders.len())
+                    .into_iter()
+                    .for_each(|piece| piece.holders.push(name.clone()));
             }
         }
         let traits = [
@@ -140,13 +152,14 @@ impl Board {
                 "It has media or compute instances, which are not drawn.",
             ),
         ];
-        let notes = traits.into_iter().filter(|own| own.0).map(|own| own.1).chain(note).map(String::from).collect();
+        let notes =
+            traits.into_iter().filter(|entry| entry.0).map(|entry| entry.1).chain(note).map(String::from).collect();
         Self { hardware, cards, notes }
     }
 
     /// The same node with these shapes on its cards, and no pods.
     pub fn repartitioned(&self, layouts: &[Vec<Shape>]) -> Self {
-        let cards = layouts.iter().filter_map(|own| geometry(&self.hardware).arrange(own)).collect();
+        let cards = layouts.iter().filter_map(|layout| geometry(&self.hardware).arrange(layout)).collect();
         Self { hardware: self.hardware.clone(), cards: of_instances(&self.hardware, cards), notes: Vec::new() }
     }
 
@@ -154,29 +167,30 @@ impl Board {
         let card = geometry(&self.hardware);
         let size = |shape| card.profile(shape).memory_slices;
         let end = card.profile(WHOLE).memory_slices;
-        let slice = |own: &Piece, slices: u8, state| GpuSlice {
-            name: if own.shape == WHOLE { "whole".into() } else { own.name.clone() },
-            start: own.start * (8 / end),
+        let slice = |piece: &Piece, slices: u8, state| GpuSlice {
+            name: if piece.shape == WHOLE { "whole".into() } else { piece.name.clone() },
+            start: piece.start * (8 / end),
             size: slices * (8 / end),
             state,
-            holders: own.holders.iter().map(|holder| holder.0.clone()).collect(),
-            busy: own.busy,
-            full: own.full,
+            holders: piece.holders.iter().map(|holder| holder.0.clone()).collect(),
+            busy: piece.busy,
+            full: piece.full,
         };
         let mut slices = Vec::new();
         let mut at = 0;
         while at < end {
-            let (length, drawn) = match pieces.iter().find(|own| own.start == at) {
-                Some(own) => (
-                    size(own.shape),
+            let (length, drawn) = match pieces.iter().find(|piece| piece.start == at) {
+                Some(piece) => (
+                    size(piece.shape),
                     slice(
-                        own,
-                        size(own.shape),
-                        if own.holders.is_empty() { SliceState::Free } else { SliceState::Held },
+                        piece,
+                        size(piece.shape),
+                        if piece.holders.is_empty() { SliceState::Free } else { SliceState::Held },
                     ),
                 ),
                 None => {
-                    let gap = pieces.iter().map(|own| own.start).filter(|&start| start > at).fold(end, u8::min) - at;
+                    let gap =
+                        pieces.iter().map(|piece| piece.start).filter(|&start| start > at).fold(end, u8::min) - at;
                     let state = if card.starts(0).any(|start| start == at) {
                         SliceState::Unpartitioned
                     } else {
@@ -192,7 +206,7 @@ impl Board {
     }
 
     pub fn drawn(&self, name: &str) -> GpuNode {
-        let cards = self.cards.iter().map(|own| self.slices(own)).collect();
+        let cards = self.cards.iter().map(|pieces| self.slices(pieces)).collect();
         GpuNode {
             name: name.into(),
             product: self.hardware.product.replace('-', " "),

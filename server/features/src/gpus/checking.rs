@@ -32,16 +32,16 @@ pub(super) fn step(item: &Item) -> Step {
         _ => &[],
     };
     let (selector, limits): (Vec<_>, Vec<_>) =
-        fields.iter().partition(|own| own.path.last().is_some_and(|name| name == PRODUCT));
-    let added = limits.into_iter().find(|own| !own.after.is_null()).map(|own| &own.path);
+        fields.iter().partition(|edit| edit.path.last().is_some_and(|name| name == PRODUCT));
+    let added = limits.into_iter().find(|edit| !edit.after.is_null()).map(|edit| &edit.path);
     Step::Swap {
         workload: item.workload.clone(),
         container: added
-            .and_then(|path| path.iter().find_map(|own| own.strip_prefix('[')?.strip_suffix(']')))
+            .and_then(|path| path.iter().find_map(|text| text.strip_prefix('[')?.strip_suffix(']')))
             .unwrap_or_default()
             .into(),
         resource: added.and_then(|path| path.last()).map_or(GPU, String::as_str).into(),
-        product: selector.first().map(|own| own.after.as_str().map(String::from)),
+        product: selector.first().map(|edit| edit.after.as_str().map(String::from)),
     }
 }
 
@@ -56,7 +56,7 @@ fn pins(inventory: &Inventory, node: &str) -> Vec<Pin> {
             .pins(inventory)
             .into_iter()
             .chain(placed_pod.goes_with_its_node().then_some(stays))
-            .filter(|own| own.kind == PinKind::Job || !workload.runs_to_completion())
+            .filter(|pin| pin.kind == PinKind::Job || !workload.runs_to_completion())
             .collect::<Vec<_>>()
     };
     Rehearsal::holders(inventory, node).flat_map(of_pod).collect()
@@ -66,8 +66,8 @@ fn pins(inventory: &Inventory, node: &str) -> Vec<Pin> {
 pub fn immovable(inventory: &Inventory, node: &str) -> Option<String> {
     pins(inventory, node)
         .into_iter()
-        .find(|own| !matches!(own.kind, PinKind::Budget | PinKind::Job))
-        .map(|own| own.reason)
+        .find(|pin| !matches!(pin.kind, PinKind::Budget | PinKind::Job))
+        .map(|pin| pin.reason)
 }
 
 fn listed<'a>(ids: impl IntoIterator<Item = &'a WorkloadId>) -> Option<String> {
@@ -95,15 +95,15 @@ fn review_repartition(
     let strays = inventory
         .workloads
         .values()
-        .filter(|own| product.contains("-MIG-") && swapped.get(&own.id) != Some(&product))
-        .filter(|own| {
-            own.shape().is_some_and(|shape| {
+        .filter(|workload| product.contains("-MIG-") && swapped.get(&workload.id) != Some(&product))
+        .filter(|workload| {
+            workload.shape().is_some_and(|shape| {
                 !shape.gpus.is_empty()
                     && !shape.placement.nodes.keys().any(|key| key == PRODUCT)
                     && shape.placement.nodes.allows(&name, &sliced)
             })
         });
-    let obstacle = match node.filter(|own| Hardware::of(own).is_some()) {
+    let obstacle = match node.filter(|node| Hardware::of(node).is_some()) {
         None => Some("The node is gone.".into()),
         _ if matches!(&item.operation, Some(Operation::Partition { before, after }) if before.config == after.config) => {
             Some(
@@ -111,13 +111,13 @@ fn review_repartition(
                     .into(),
             )
         }
-        Some(own) if own.is_cordoned || own.is_unready => Some("The node is cordoned or not ready.".into()),
-        Some(own) if matches!(own.label(STATE), Some("pending" | "rebooting")) => {
+        Some(node) if node.is_cordoned || node.is_unready => Some("The node is cordoned or not ready.".into()),
+        Some(node) if matches!(node.label(STATE), Some("pending" | "rebooting")) => {
             Some("Its mig-manager is at work already.".into())
         }
         Some(_) => why_no_plan(instance, inventory).or(mig_config::policy(&sections).err()),
     };
-    let stray = listed(strays.map(|own| &own.id)).map(|names| {
+    let stray = listed(strays.map(|workload| &workload.id)).map(|names| {
         format!("These could be given a slice in place of a card. Select {PRODUCT} in them first: {names}.")
     });
     item.checks.push(match obstacle.or(stray) {
@@ -129,7 +129,7 @@ fn review_repartition(
         (_, Some(pin)) => Review::new(CheckKind::Eviction, Warn, format!("{} It is waited for.", pin.reason)),
         _ => Review::new(CheckKind::Eviction, Pass, "Nothing forbids evicting its GPU pods."),
     });
-    let evicted = Rehearsal::holders(inventory, &name).filter(|own| !own.0.runs_to_completion());
+    let evicted = Rehearsal::holders(inventory, &name).filter(|entry| !entry.0.runs_to_completion());
     let pods: Vec<_> = evicted.map(|(workload, pod)| format!("{}/{}", workload.id.namespace, pod.name)).collect();
     item.disruption = disruption(
         format!(
@@ -153,10 +153,10 @@ fn review_swap(inventory: &Inventory, item: &mut Item, taken: &mut Vec<(String, 
         ..workload.shape().cloned().unwrap_or_default()
     };
     let earlier: Vec<_> =
-        taken.iter().filter(|own| own.0 == item.workload.namespace).map(|own| (&own.1, own.2)).collect();
+        taken.iter().filter(|entry| entry.0 == item.workload.namespace).map(|entry| (&entry.1, entry.2)).collect();
     item.checks.push(
         match quota_room(inventory, &item.workload.namespace, &shape, &earlier)
-            .filter(|own| product.is_none() && own.0 < needed)
+            .filter(|entry| product.is_none() && entry.0 < needed)
         {
             Some((room, entry)) => {
                 Review::new(CheckKind::Quota, Block, format!("{needed} are needed, and {entry} has room for {room}."))
@@ -169,7 +169,7 @@ fn review_swap(inventory: &Inventory, item: &mut Item, taken: &mut Vec<(String, 
         Review::new(CheckKind::Gpu, Warn, format!("Plimsoll does not change the server's flags. {}", item.manifest))
     }));
     let is_dormant = workload.runs_to_completion() || workload.rollout.strategy == Strategy::NewPodsOnly;
-    let pods: Vec<_> = workload.active_pods().filter(|_| !is_dormant).map(|own| own.name.clone()).collect();
+    let pods: Vec<_> = workload.active_pods().filter(|_| !is_dormant).map(|pod| pod.name.clone()).collect();
     if !pods.is_empty() && workload.pace().1 >= pods.len() {
         item.checks.push(Review::new(CheckKind::Replicas, Warn, "All its pods stop before a new one is ready."));
     }
@@ -188,9 +188,10 @@ fn review_room(instance: &Instance, before: &Rehearsal, after: &Rehearsal, item:
     let is_managed = || {
         inventory.nodes.iter().flatten().any(|(_, node)| node.label("instaslice.redhat.com/managed") == Some("true"))
     };
-    let must_surge = workload.is_some_and(|own| own.pace().0 > 0 && own.pace().1 == 0 && own.ready_pods() > 0);
+    let must_surge =
+        workload.is_some_and(|workload| workload.pace().0 > 0 && workload.pace().1 == 0 && workload.ready_pods() > 0);
     let (outcome, message) = match slicer {
-        Some("InstaSlice") if workload.is_some_and(|own| own.containers().count() > 1) || !is_managed() => (
+        Some("InstaSlice") if workload.is_some_and(|workload| workload.containers().count() > 1) || !is_managed() => (
             Block,
             "InstaSlice serves only pods of one container, on nodes labelled instaslice.redhat.com/managed=true."
                 .into(),
@@ -214,8 +215,8 @@ fn review_room(instance: &Instance, before: &Rehearsal, after: &Rehearsal, item:
 /// Adds the checks that need no API server, with the items carried out in this order. Returns the workloads that the
 /// first node to be cut leaves waiting for their swap.
 pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], is_undo: bool) -> BTreeSet<WorkloadId> {
-    let selected = |own: &Item| match step(own) {
-        Step::Swap { workload, product, .. } if own.delivery == Delivery::Apply => Some((workload, product??)),
+    let selected = |item: &Item| match step(item) {
+        Step::Swap { workload, product, .. } if item.delivery == Delivery::Apply => Some((workload, product??)),
         _ => None,
     };
     let mut rehearsal = Rehearsal::new(inventory);
@@ -236,7 +237,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
         let mut after = rehearsal.clone();
         after.take(&step(item));
         item.checks.push(review_room(instance, &rehearsal, &after, item));
-        item.checks.iter_mut().filter(|_| is_undo).for_each(|own| own.outcome = own.outcome.min(Warn));
+        item.checks.iter_mut().filter(|_| is_undo).for_each(|review| review.outcome = review.outcome.min(Warn));
         if item.delivery == Delivery::Apply {
             rehearsal = after;
         }
@@ -259,7 +260,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
             _ => Review::new(CheckKind::NodeFit, Pass, "Each evicted pod has another node."),
         });
     }
-    displaced.into_iter().next().map(|own| own.1).unwrap_or_default()
+    displaced.into_iter().next().map(|entry| entry.1).unwrap_or_default()
 }
 
 /// Whether Karpenter could replace the nodes that each swap's pods will run on.
@@ -297,8 +298,8 @@ pub(super) async fn check_slicing(
 ) -> AppResult<()> {
     // The order is part of what is reviewed, so it is settled once.
     if change.summary.id == 0 {
-        change.items.sort_by_key(|own| own.delivery);
-        let written = change.items.iter().filter(|own| own.delivery == Delivery::Apply);
+        change.items.sort_by_key(|item| item.delivery);
+        let written = change.items.iter().filter(|item| item.delivery == Delivery::Apply);
         let steps: Vec<_> = written.map(step).collect();
         let order = tokio::task::block_in_place(|| Rehearsal::new(inventory).order(&steps));
         change.items =

@@ -40,7 +40,7 @@ impl Document for LastMove {
 }
 
 fn is_clear(item: &Item) -> bool {
-    item.delivery == Delivery::Apply && item.checks.iter().all(|own| own.outcome <= Outcome::NotRun)
+    item.delivery == Delivery::Apply && item.checks.iter().all(|review| review.outcome <= Outcome::NotRun)
 }
 
 impl GpuService {
@@ -52,11 +52,13 @@ impl GpuService {
     async fn follow(&self) -> Result<()> {
         let instance = &self.instance;
         let Some(results) = instance.results().ok().filter(|_| instance.is_inventory_current()) else { return Ok(()) };
-        let has_gpu = |own: &&Workload| own.shape().is_some_and(|shape| !shape.gpus.is_empty());
-        if !results.inventory.workloads.values().any(|own| has_gpu(&own)) {
+        let has_gpu = |workload: &&Workload| workload.shape().is_some_and(|shape| !shape.gpus.is_empty());
+        if !results.inventory.workloads.values().any(|workload| has_gpu(&workload)) {
             return Ok(());
         }
-        for experiment in instance.store.all::<Experiment>().await?.iter().filter(|own| own.mode != Mode::Monitor) {
+        for experiment in
+            instance.store.all::<Experiment>().await?.iter().filter(|experiment| experiment.mode != Mode::Monitor)
+        {
             let Some(workload) = results.inventory.workloads.get(&experiment.subject).filter(has_gpu) else { continue };
             let mut last_move = instance
                 .store
@@ -87,7 +89,7 @@ impl GpuService {
             Err(plimsoll_model::AppError::NotFound(_)) => return Ok(()),
             found => found?,
         };
-        let device = workload.template.as_ref().map(|own| own.shape.devices());
+        let device = workload.template.as_ref().map(|template| template.shape.devices());
         let has_crashed = workload
             .pods
             .iter()

@@ -38,8 +38,9 @@ impl Survey {
             offers: advertised(&node.extended).into_iter().map(|(name, count)| (name, count as u32)).collect(),
             product: node.label(plimsoll_engine::mig::PRODUCT).unwrap_or_default().into(),
         };
-        let names =
-            |own: &Vec<Shape>| own.iter().filter_map(|&shape| hardware.name_of(shape)).map(String::from).collect();
+        let names = |values: &Vec<Shape>| {
+            values.iter().filter_map(|&shape| hardware.name_of(shape)).map(String::from).collect()
+        };
         let (cards, mut offers): (Vec<_>, _) = (shapes.iter().map(names).collect(), BTreeMap::new());
         for &shape in shapes.iter().flatten() {
             *offers
@@ -57,16 +58,18 @@ impl Survey {
             .cards
             .iter()
             .flatten()
-            .flat_map(|own| &own.holders)
-            .filter_map(|own| inventory.workloads.get(own.1.as_ref()?));
+            .flat_map(|piece| &piece.holders)
+            .filter_map(|entry| inventory.workloads.get(entry.1.as_ref()?));
         match () {
             () if node.is_cordoned || node.is_unready => Some("It is cordoned or not ready.".into()),
             () if node.label(CONFIG).is_none() => Some("No mig-manager looks after it.".into()),
             () if board.cards.len() < board.hardware.cards.max(1) || board.cards.iter().any(Vec::is_empty) => {
                 Some("It advertises fewer cards than it has.".into())
             }
-            () if holders.any(|own| {
-                own.active_pods().any(|pod| pod.shape.gpus.iter().map(|own| own.count).sum::<usize>() > 1)
+            () if holders.any(|workload| {
+                workload
+                    .active_pods()
+                    .any(|pod| pod.shape.gpus.iter().map(|gpu_claim| gpu_claim.count).sum::<usize>() > 1)
             }) =>
             {
                 Some("A pod holds several of its GPUs.".into())
@@ -98,19 +101,19 @@ impl Survey {
         let hardware = &self.boards[nodes[0]].hardware;
         let mut notes = Vec::new();
         let residents: Vec<_> =
-            self.sized.iter().filter(|own| own.node.as_ref().is_some_and(|node| members.contains(node))).collect();
-        let is_swappable = |own: &&Sized| {
-            let workload = &workloads[&own.row.id()];
+            self.sized.iter().filter(|sized| sized.node.as_ref().is_some_and(|node| members.contains(node))).collect();
+        let is_swappable = |sized: &&Sized| {
+            let workload = &workloads[&sized.row.id()];
             let is_within =
                 workload.active_pods().filter_map(|pod| pod.node.as_ref()).all(|node| members.contains(node));
-            own.row.changes
+            sized.row.changes
                 && is_within
                 && workload.template.is_some()
-                && !matches!(&*own.row.kind, "Job" | "DaemonSet")
+                && !matches!(&*sized.row.kind, "Job" | "DaemonSet")
         };
         let swaps: Vec<_> = residents.iter().copied().filter(is_swappable).collect();
         let targets: BTreeMap<WorkloadId, Shape> =
-            swaps.iter().filter_map(|own| Some((own.row.id(), own.advised?))).collect();
+            swaps.iter().filter_map(|sized| Some((sized.row.id(), sized.advised?))).collect();
         let fixed: Vec<_> = nodes.iter().map(|&name| self.why_fixed(name, &self.boards[name])).collect();
         notes.extend(
             nodes
@@ -120,15 +123,25 @@ impl Survey {
         );
 
         let plan = |targets: &BTreeMap<WorkloadId, Shape>, is_frozen: bool| {
-            let target = |own: &Piece| {
-                Some(own.holders.first()?.1.as_ref().and_then(|id| targets.get(id)).map_or(own.shape, |&shape| shape))
+            let target = |piece: &Piece| {
+                Some(
+                    piece
+                        .holders
+                        .first()?
+                        .1
+                        .as_ref()
+                        .and_then(|id| targets.get(id))
+                        .map_or(piece.shape, |&shape| shape),
+                )
             };
             let host = |(name, why): (&&String, &Option<String>)| {
                 let cards = &self.boards[*name].cards;
                 let is_closed = self.node(name).is_cordoned || self.node(name).is_unready;
                 let card = |pieces: &Vec<Piece>| {
-                    let held = tally(pieces.iter().filter(|own| target(own) == Some(own.shape)).map(|own| own.shape));
-                    (if is_closed { held } else { tally(pieces.iter().map(|own| own.shape)) }, held)
+                    let held = tally(
+                        pieces.iter().filter(|piece| target(piece) == Some(piece.shape)).map(|piece| piece.shape),
+                    );
+                    (if is_closed { held } else { tally(pieces.iter().map(|piece| piece.shape)) }, held)
                 };
                 Host {
                     cards: cards.iter().map(card).collect(),
@@ -137,10 +150,10 @@ impl Survey {
                 }
             };
             // A CronJob between runs, or a workload at nought, needs a device for its next pod.
-            let to_come = residents.iter().flat_map(|own| {
-                let pods = || workloads[&own.row.id()].active_pods();
+            let to_come = residents.iter().flat_map(|sized| {
+                let pods = || workloads[&sized.row.id()].active_pods();
                 let count = pods().filter(|pod| pod.node.is_none()).count() + usize::from(pods().next().is_none());
-                vec![targets.get(&own.row.id()).map_or(own.current, |&shape| shape); count]
+                vec![targets.get(&sized.row.id()).map_or(sized.current, |&shape| shape); count]
             });
             let running = nodes.iter().flat_map(|&name| self.boards[name].cards.iter().flatten()).filter_map(target);
             let hosts: Vec<_> = nodes.iter().zip(&fixed).map(host).collect();
@@ -155,8 +168,8 @@ impl Survey {
         let held = nodes
             .iter()
             .flat_map(|&name| &self.boards[name].cards)
-            .filter(|own| own.iter().any(|piece| !piece.holders.is_empty()));
-        let cards_before = plan(&BTreeMap::new(), true).map_or(held.count(), |own| own.cards);
+            .filter(|pieces| pieces.iter().any(|piece| !piece.holders.is_empty()));
+        let cards_before = plan(&BTreeMap::new(), true).map_or(held.count(), |plan| plan.cards);
         let Some(plan) = plan(&targets, false) else {
             notes.push("These nodes cannot hold what is recommended. Add one.".into());
             return Group {

@@ -18,7 +18,7 @@ pub(super) async fn repartition_in_memory(
     let old = node["status"]["allocatable"]
         .as_object()
         .into_iter()
-        .flat_map(|own| own.keys())
+        .flat_map(|entries| entries.keys())
         .filter(|name| is_gpu_resource(name));
     let offers = old
         .map(|name| (name, Value::Null))
@@ -39,11 +39,14 @@ pub(super) async fn reschedule_in_memory(pass: &Pass<'_>) -> Result<()> {
     let Some(inventory) = (!pass.context.instance.is_live()).then(|| pass.context.instance.inventory()) else {
         return Ok(());
     };
-    let pods: Vec<_> =
-        inventory.workloads.values().flat_map(|own| own.active_pods().map(move |pod| (own, pod))).collect();
+    let pods: Vec<_> = inventory
+        .workloads
+        .values()
+        .flat_map(|workload| workload.active_pods().map(move |pod| (workload, pod)))
+        .collect();
     for (workload, pod) in pods {
         let node = inventory.nodes.as_ref().zip(pod.node.as_ref()).and_then(|(all, name)| all.get(name));
-        if pod.shape.gpus.iter().any(|claim| node.is_none_or(|own| !own.extended.contains_key(&claim.resource))) {
+        if pod.shape.gpus.iter().any(|claim| node.is_none_or(|node| !node.extended.contains_key(&claim.resource))) {
             pass.context.cluster.evict(&pod_address(workload, pod), "").await?;
         }
     }

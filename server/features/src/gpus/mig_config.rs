@@ -46,7 +46,7 @@ pub fn policy(sections: &Sections) -> Result<Value, String> {
     }
     let policy = sections.objects(&Kind::GPU_POLICY).into_iter().flatten().next();
     policy
-        .filter(|own| own["spec"]["migManager"]["enabled"] != false)
+        .filter(|value| value["spec"]["migManager"]["enabled"] != false)
         .ok_or("No ClusterPolicy of GPU Operator with a mig-manager can be read.".into())
 }
 
@@ -142,7 +142,7 @@ pub async fn provide(
     let existing = config_map(cluster, namespace, custom.unwrap_or(OWN)).await?;
     let nodes = sections.objects(&Kind::NODE).into_iter().flatten();
     let labelled: Vec<_> = nodes
-        .filter_map(|own| Some((own.name().to_owned(), own["metadata"]["labels"][CONFIG].as_str()?.to_owned())))
+        .filter_map(|value| Some((value.name().to_owned(), value["metadata"]["labels"][CONFIG].as_str()?.to_owned())))
         .collect();
     let before = existing.as_ref().map(read).transpose()?.unwrap_or_default();
     let mut entries = before.clone();
@@ -159,7 +159,7 @@ pub async fn provide(
     entries.extend((!layout.cards.is_empty()).then(|| (layout.config.clone(), entry(&layout.cards))));
     let needed: BTreeSet<_> = labelled
         .iter()
-        .map(|own| &own.1)
+        .map(|entry| &entry.1)
         .filter(|_| custom.is_none())
         .chain([&earlier.config, &layout.config])
         .collect();
@@ -169,7 +169,9 @@ pub async fn provide(
         )));
     }
     let edited = [custom.is_none().then_some(&policy), existing.as_ref().filter(|_| entries != before)];
-    if let Some((object, manager)) = edited.into_iter().flatten().find_map(|own| Some((own, reconciler(own, None)?))) {
+    if let Some((object, manager)) =
+        edited.into_iter().flatten().find_map(|value| Some((value, reconciler(value, None)?)))
+    {
         return Err(ClusterError::Refused(format!(
             "{manager} manages {} {}. Add this entry there",
             object["kind"].text(),

@@ -55,9 +55,9 @@ impl GpuSurveyor {
     pub async fn survey(&self, basis: Basis) -> AppResult<Arc<Survey>> {
         let mut kept = self.kept.lock().await;
         let results = self.instance.results()?;
-        kept.retain(|own| own.results.generation == results.generation);
-        if let Some(own) = kept.iter().find(|own| own.basis == basis) {
-            return Ok(own.clone());
+        kept.retain(|survey| survey.results.generation == results.generation);
+        if let Some(survey) = kept.iter().find(|survey| survey.basis == basis) {
+            return Ok(survey.clone());
         }
         let survey = Arc::new(
             Survey::new(&self.instance, results, basis, &self.options).await.map_err(plimsoll_common::internal)?,

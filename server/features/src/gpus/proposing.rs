@@ -22,16 +22,16 @@ impl Survey {
     /// The NodePool of a node that has a layout of Plimsoll's.
     pub fn node_pool_for(&self, node: &str) -> Option<&str> {
         self.boards.get(node)?;
-        self.node(node).label(CONFIG).filter(|own| own.starts_with(OWN_PREFIX)).and(self.node(node).label(NODE_POOL))
+        self.node(node).label(CONFIG).filter(|text| text.starts_with(OWN_PREFIX)).and(self.node(node).label(NODE_POOL))
     }
 
     pub fn changing(&self, id: &WorkloadId) -> AppResult<&Sized> {
-        let own = self.sized.iter().find(|own| own.row.id() == *id);
-        let own = own.ok_or_else(|| AppError::NotFound(format!("There is no {id} with a GPU.")))?;
-        if own.row.changes {
-            Ok(own)
+        let found = self.sized.iter().find(|sized| sized.row.id() == *id);
+        let sized = found.ok_or_else(|| AppError::NotFound(format!("There is no {id} with a GPU.")))?;
+        if sized.row.changes {
+            Ok(sized)
         } else {
-            Err(AppError::Invalid(format!("{id} stays as it is. {}", own.row.reason)))
+            Err(AppError::Invalid(format!("{id} stays as it is. {}", sized.row.reason)))
         }
     }
 }
@@ -45,13 +45,14 @@ impl GpuService {
         let template = workload.template.as_ref().filter(|_| row.kind != "Job").ok_or_else(fixed)?;
         let (hardware, shape) =
             node.as_ref().map(|name| &survey.boards[name].hardware).zip(*advised).ok_or_else(fixed)?;
-        let path: Vec<String> = template.path.iter().map(|&own| own.into()).collect();
+        let path: Vec<String> = template.path.iter().map(|&text| text.into()).collect();
         let mut target =
             Target { api_version: template.api_version.clone(), id: template.holder.clone(), uid: String::new(), path };
         let live = self.changes.live(&Address::from(&target)).await?.ok_or_else(fixed)?;
         target.uid = live["metadata"]["uid"].text().into();
-        let at =
-            |names: &[&str]| target.path.iter().cloned().chain(names.iter().map(|&own| own.into())).collect::<Vec<_>>();
+        let at = |names: &[&str]| {
+            target.path.iter().cloned().chain(names.iter().map(|&name| name.into())).collect::<Vec<_>>()
+        };
         let edit = |path: Vec<String>, after: Value| FieldEdit { before: field(&live, &path).clone(), path, after };
         let mut fields = Vec::new();
         if hardware.is_single && survey.slicer.is_none() {
@@ -59,14 +60,14 @@ impl GpuService {
         }
         for section in ["limits", "requests"].into_iter().filter(|_| !hardware.is_single || survey.slicer.is_some()) {
             let list = ["containers", &format!("[{}]", row.container), "resources", section];
-            let names = field(&live, &at(&list)).as_object().into_iter().flat_map(|own| own.keys());
+            let names = field(&live, &at(&list)).as_object().into_iter().flat_map(|entries| entries.keys());
             for old in names.filter(|name| is_gpu_resource(name) && **name != resource_for(row.profile.as_deref())) {
                 let count = field(&live, &at(&list))[old].clone();
                 fields.push(edit(at(&[&list[..], &[old]].concat()), Value::Null));
                 fields.push(edit(at(&[&list[..], &[&resource_for(row.profile.as_deref())]].concat()), count));
             }
         }
-        if fields.iter().all(|own| own.before == own.after) {
+        if fields.iter().all(|edit| edit.before == edit.after) {
             return Err(AppError::Conflict(format!(
                 "The template of {} does not ask for what its pods hold. Wait for its rollout.",
                 workload.id
@@ -90,10 +91,10 @@ impl GpuService {
         let survey = self.planner.survey(Basis { term, profile }).await?;
         let (title, items) = match (workload, group, node_pool_from) {
             (Some(id), None, None) => {
-                let own = survey.changing(&id)?;
+                let sized = survey.changing(&id)?;
                 (
-                    format!("Move {id} to {}", own.row.profile.as_deref().unwrap_or_default()),
-                    vec![self.swap(&survey, own).await?],
+                    format!("Move {id} to {}", sized.row.profile.as_deref().unwrap_or_default()),
+                    vec![self.swap(&survey, sized).await?],
                 )
             }
             (None, Some(name), None) => (format!("Repartition {name}"), self.steps(&survey, &name).await?),
@@ -120,7 +121,7 @@ impl GpuService {
     }
 
     async fn steps(&self, survey: &Survey, name: &str) -> AppResult<Vec<Item>> {
-        let group = tokio::task::block_in_place(|| survey.groups()).into_iter().find(|own| own.name == name);
+        let group = tokio::task::block_in_place(|| survey.groups()).into_iter().find(|group| group.name == name);
         let group = group.ok_or_else(|| AppError::NotFound(format!("There is no group {name}.")))?;
         match group.layouts_by_node.len() + group.swaps.len() {
             0 => return Err(AppError::Invalid("Nothing would change.".into())),
@@ -144,8 +145,8 @@ impl GpuService {
                 Operation::Partition { before, after },
             ));
         }
-        for own in group.swaps {
-            items.push(self.swap(survey, own).await?);
+        for sized in group.swaps {
+            items.push(self.swap(survey, sized).await?);
         }
         Ok(items)
     }

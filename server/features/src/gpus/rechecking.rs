@@ -25,7 +25,7 @@ pub(super) async fn begin_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
             .operation
             .as_ref()
             .filter(|_| item.delivery == Delivery::Apply)
-            .and_then(|own| objects::staleness(item, own, live.as_ref()))
+            .and_then(|operation| objects::staleness(item, operation, live.as_ref()))
         {
             pass.set(index, ItemState::Stale, how).await;
             return Ok(());
@@ -50,9 +50,9 @@ pub(super) fn recheck(pass: &Pass<'_>, steps: &[usize], inventory: &Inventory) -
     let item = &pass.change.items[steps[0]];
     let is_undo = pass.change.summary.undoes.is_some();
     let mut fresh: Vec<_> =
-        steps.iter().map(|&own| Item { checks: Vec::new(), ..pass.change.items[own].clone() }).collect();
+        steps.iter().map(|&step| Item { checks: Vec::new(), ..pass.change.items[step].clone() }).collect();
     let waiting = tokio::task::block_in_place(|| rehearse(&pass.context.instance, inventory, &mut fresh, is_undo));
-    let room = |own: &Item| own.checks.iter().find(|review| review.check == CheckKind::NodeFit).cloned();
+    let room = |item: &Item| item.checks.iter().find(|review| review.check == CheckKind::NodeFit).cloned();
     let is_worse =
         |new: &Review| item.action == Action::Repartition && room(item).is_none_or(|old| new.outcome > old.outcome);
     let blocker =

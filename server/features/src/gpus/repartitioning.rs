@@ -32,8 +32,8 @@ pub(super) fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> Fiel
 pub fn unguarding(node: &Value) -> Option<(u64, Vec<FieldEdit>)> {
     let mut words = node["metadata"]["annotations"][GUARDED_BY].text().split_whitespace();
     let change = words.next()?.parse().ok()?;
-    let own = words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]);
-    Some((change, own.map(|name| edit(node, &["metadata", "annotations", name], Value::Null)).collect()))
+    let values = words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]);
+    Some((change, values.map(|name| edit(node, &["metadata", "annotations", name], Value::Null)).collect()))
 }
 
 pub(super) fn pod_address(workload: &Workload, pod: &Pod) -> Address {
@@ -47,7 +47,7 @@ fn is_steady(workload: &Workload) -> bool {
 }
 
 pub(super) async fn take_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
-    let is_busy = |own: &Item| matches!(own.state, ItemState::Writing | ItemState::Rolling);
+    let is_busy = |item: &Item| matches!(item.state, ItemState::Writing | ItemState::Rolling);
     let Some(index) = pass.change.items.iter().position(is_busy) else {
         lower_fences(pass).await?;
         return lift_guards(pass).await;
@@ -60,7 +60,7 @@ pub(super) async fn take_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
         return reschedule_in_memory(pass).await;
     };
     let Some(node) = pass.look(index).await? else { return Ok(()) };
-    let Some(node) = node.filter(|own| own["metadata"]["uid"].text() == pass.change.items[index].target.uid) else {
+    let Some(node) = node.filter(|value| value["metadata"]["uid"].text() == pass.change.items[index].target.uid) else {
         pass.change.items[index].trail = Default::default();
         pass.set(index, ItemState::Failed, "The node is gone.").await;
         return Ok(());
@@ -133,12 +133,12 @@ async fn close(pass: &mut Pass<'_>, index: usize, node: &Value, layouts: [&NodeL
             });
         }
         let annotations = &node["metadata"]["annotations"];
-        let own: Vec<_> = GUARDS
+        let values: Vec<_> = GUARDS
             .into_iter()
             .filter(|name| annotations.get(name).is_none() || annotations[GUARDED_BY].text().contains(name))
             .collect();
-        fields.extend(own.iter().map(|name| edit(node, &["metadata", "annotations", name], "true")));
-        fields.push(edit(node, &["metadata", "annotations", GUARDED_BY], format!("{id} {}", own.join(" "))));
+        fields.extend(values.iter().map(|name| edit(node, &["metadata", "annotations", name], "true")));
+        fields.push(edit(node, &["metadata", "annotations", GUARDED_BY], format!("{id} {}", values.join(" "))));
         edit_node(pass, node, fields).await?;
     }
     pass.start_rolling(index, 0).await;
@@ -193,7 +193,7 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
         Mount::Current => true,
     };
     let mut inventory = context.instance.inventory();
-    let is_seen = inventory.nodes.iter().any(|all| all.get(name).is_some_and(|own| own.is_cordoned));
+    let is_seen = inventory.nodes.iter().any(|all| all.get(name).is_some_and(|node| node.is_cordoned));
     if !has_layout || !is_seen || !context.instance.is_inventory_current() {
         pass.change.items[index].trail.progressed_at = Some(context.clock().moment());
         return Ok(());
@@ -204,7 +204,7 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
     }
     let holders: Vec<_> = Rehearsal::holders(&inventory, name).collect();
     let pinned = immovable(&inventory, name);
-    match (holders.iter().find(|own| own.0.runs_to_completion()), pinned) {
+    match (holders.iter().find(|entry| entry.0.runs_to_completion()), pinned) {
         (_, Some(why)) => return reopen(pass, index, node, ItemState::Failed, &why).await,
         (Some((job, _)), _) => {
             enter(pass, index, RepartitionStage::Waiting, format!("It waits for {} to finish.", job.id))
@@ -234,8 +234,8 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
 
 /// One pod of each workload at a time, and a pause for the watch to show each round.
 async fn evict_holders(pass: &mut Pass<'_>, index: usize, inventory: &Inventory, node: &str) -> Result<()> {
-    let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|own| is_steady(own.0)).collect();
-    due.dedup_by_key(|own| &own.0.id);
+    let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|entry| is_steady(entry.0)).collect();
+    due.dedup_by_key(|entry| &entry.0.id);
     let since = pass.change.items[index].trail.progressed_at.as_ref().map_or(0, |at| pass.context.clock().since(at));
     due.retain(|_| since >= 2);
     for (workload, pod) in due {
@@ -276,9 +276,9 @@ async fn await_repartition(
         uncordon(pass, node).await?;
         // The next step is checked against the cache.
         let cached = pass.context.instance.cache.read().object(&Address::of(node));
-        if cached
-            .is_some_and(|own| own["spec"]["unschedulable"] == node["spec"]["unschedulable"] && is_reached(&own, after))
-            && objects::reverse(&Operation::Drain, Some(node), pass.change.summary.id).is_none()
+        if cached.is_some_and(|cached| {
+            cached["spec"]["unschedulable"] == node["spec"]["unschedulable"] && is_reached(&cached, after)
+        }) && objects::reverse(&Operation::Drain, Some(node), pass.change.summary.id).is_none()
         {
             enter(pass, index, RepartitionStage::Guarded, String::new());
             pass.set(index, ItemState::Verified, "The node advertises the new layout, and takes pods.").await;

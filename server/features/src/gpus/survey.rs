@@ -48,13 +48,14 @@ fn declared(sections: &Sections, workload: &Workload, name: &str) -> Result<Opti
     let kind = Kind { api_version: workload.api_version.clone().into(), kind: workload.id.kind.clone().into() };
     let address = Address { kind, namespace: workload.id.namespace.clone(), name: workload.id.name.clone() };
     let object = sections.object(&address).unwrap_or_default();
-    let path = workload.template.as_ref().map_or(&[][..], |own| own.path);
-    let template: Vec<_> = path[..path.len().saturating_sub(1)].iter().map(|&own| own.into()).collect();
-    let text =
-        [&object, field(&object, &template)].into_iter().find_map(|own| own["metadata"]["annotations"][name].as_str());
+    let path = workload.template.as_ref().map_or(&[][..], |template| template.path);
+    let template: Vec<_> = path[..path.len().saturating_sub(1)].iter().map(|&text| text.into()).collect();
+    let text = [&object, field(&object, &template)]
+        .into_iter()
+        .find_map(|value| value["metadata"]["annotations"][name].as_str());
     let spelled = typed::parse(Field::MemoryLimit, text.unwrap_or_default())
         .map_err(|cause| format!("Its annotation {name} cannot be read: {cause}."))?;
-    Ok(spelled.and_then(|own| plimsoll_engine::quantity::parse(&own).ok()))
+    Ok(spelled.and_then(|spelled| plimsoll_engine::quantity::parse(&spelled).ok()))
 }
 
 impl Survey {
@@ -75,14 +76,15 @@ impl Survey {
             inventory.nodes.iter().flatten().filter_map(|(name, node)| Some((name, Hardware::of(node)?)))
         {
             let readings = instance.store.usage(&series::of_node(name), &(now - FRESH_SLOTS..now + 2)).await?;
-            let allocated =
-                slicer.and(hardware.card).map(|_| allocations.iter().filter(|own| own.node == *name).collect());
+            let allocated = slicer
+                .and(hardware.card)
+                .map(|_| allocations.iter().filter(|allocation| allocation.node == *name).collect());
             let board = Board::new(hardware, &readings, allocated, holders.get(&**name).map_or(&[], Vec::as_slice));
             survey.boards.insert(name.clone(), board);
         }
         for workload in inventory.workloads.values() {
             let is_over = workload.active_pods().next().is_none() && matches!(&*workload.id.kind, "Job" | "Pod");
-            let Some(shape) = workload.shape().filter(|own| !own.gpus.is_empty() && !is_over) else { continue };
+            let Some(shape) = workload.shape().filter(|shape| !shape.gpus.is_empty() && !is_over) else { continue };
             let window = survey.results.horizon(&workload.id.namespace).window(Term::Long);
             let usage = instance.store.usage(&series::of_workload(&workload.id), &window).await?;
             let unknown = Usage::unknown(window);
@@ -105,7 +107,7 @@ impl Survey {
                 let is_offered = self.slicer.is_some() || node.extended.get(&claim.resource) > Some(&0.0);
                 Some(is_offered && workload.shape()?.placement.nodes.allows(name, node))
             };
-            homes.extend(self.boards.iter().filter(|own| is_fitting(own.0) == Some(true)));
+            homes.extend(self.boards.iter().filter(|entry| is_fitting(entry.0) == Some(true)));
         }
         homes.into_iter().map(|(name, board)| (name, &board.hardware)).collect()
     }
@@ -113,20 +115,22 @@ impl Survey {
     fn obstacle(&self, workload: &Workload, homes: &[(&String, &Hardware)], usage: &Usage) -> Option<String> {
         let horizon = self.results.horizon(&workload.id.namespace);
         let shape = workload.shape()?;
-        let slots: Vec<_> = usage.points(MEMORY).map(|own| own.0).collect();
+        let slots: Vec<_> = usage.points(MEMORY).map(|entry| entry.0).collect();
         let observed = slots.len() as i64 * SLOT_SECONDS;
         let runs = slots.chunk_by(|a, b| b - a == 1).count();
         let largest = CARDS.iter().map(|card| f64::from(card.nominal_gb) * GIB).reduce(f64::max);
         let Some((_, first)) = homes.first() else { return Some("No node that Plimsoll sees offers its GPU.".into()) };
         Some(match () {
-            () if shape.gpus.iter().map(|own| own.count).sum::<usize>() > 1 => {
+            () if shape.gpus.iter().map(|gpu_claim| gpu_claim.count).sum::<usize>() > 1 => {
                 "Its pods hold several GPUs, and slices cannot work together.".into()
             }
-            () if homes.iter().any(|own| own.1.is_shared) => "Its card is shared, so the usage is not its own.".into(),
-            () if homes.iter().any(|own| {
-                own.1.card != first.card
-                    || own.1.is_single != first.is_single
-                    || own.1.granted(&shape.gpus[0]) != first.granted(&shape.gpus[0])
+            () if homes.iter().any(|entry| entry.1.is_shared) => {
+                "Its card is shared, so the usage is not its own.".into()
+            }
+            () if homes.iter().any(|entry| {
+                entry.1.card != first.card
+                    || entry.1.is_single != first.is_single
+                    || entry.1.granted(&shape.gpus[0]) != first.granted(&shape.gpus[0])
             }) =>
             {
                 "It runs on several kinds of card or slice. Select one.".into()
@@ -135,7 +139,7 @@ impl Survey {
             () if first.granted(&shape.gpus[0]).is_some_and(|name| !name.ends_with("gb")) => {
                 "Its profile has media or graphics engines, whose use is not measured.".into()
             }
-            () if horizon.collected.is_none_or(|own| own.start > usage.slots().start) => {
+            () if horizon.collected.is_none_or(|range| range.start > usage.slots().start) => {
                 "Its history is not read whole, and a peak could lie in the rest.".into()
             }
             () if usage.is_damaged => "Some of its stored usage is damaged, and a peak could lie there.".into(),
@@ -164,9 +168,9 @@ impl Survey {
     ) -> Sized {
         let homes = self.homes(workload, claim);
         let window = self.results.horizon(&workload.id.namespace).window(self.basis.term);
-        let hardware = homes.first().map(|own| own.1);
-        let held = hardware.map_or(claim.profile(), |own| own.granted(claim));
-        let current = hardware.and_then(|own| own.card?.shape_named(held?)).unwrap_or(WHOLE);
+        let hardware = homes.first().map(|entry| entry.1);
+        let held = hardware.map_or(claim.profile(), |hardware| hardware.granted(claim));
+        let current = hardware.and_then(|hardware| hardware.card?.shape_named(held?)).unwrap_or(WHOLE);
         let profiles = hardware.map(Hardware::profiles).unwrap_or_default();
         let advice = self.obstacle(workload, &homes, usage).map_or(Ok(()), Err).and_then(|()| {
             let subject = Subject {
@@ -186,32 +190,33 @@ impl Survey {
             }
             Ok(advice)
         });
-        let advised = advice.as_ref().ok().map(|own| own.shape);
-        let changes = advised.is_some_and(|own| own != current);
+        let advised = advice.as_ref().ok().map(|advice| advice.shape);
+        let changes = advised.is_some_and(|advised| advised != current);
         let [compute, memory] = [COMPUTE, MEMORY].map(|column| Sorted::new(known(usage.within(column, &window))));
         let is_long_enough = compute.count() as i64 * SLOT_SECONDS >= MIN_OBSERVED_SECONDS;
-        let [compute, memory] = [compute, memory].map(|own| own.box_stats());
-        let share = advice.as_ref().ok().and_then(|own| Some(own.need / GIB / profiles.get(own.shape)?.usable_gib?));
+        let [compute, memory] = [compute, memory].map(|sorted| sorted.box_stats());
+        let share =
+            advice.as_ref().ok().and_then(|advice| Some(advice.need / GIB / profiles.get(advice.shape)?.usable_gib?));
         let row = GpuWorkload {
             namespace: workload.id.namespace.clone(),
             kind: workload.id.kind.clone(),
             workload: workload.id.name.clone(),
             container: claim.container.clone(),
-            card: hardware.map(|own| own.product.replace('-', " ")),
+            card: hardware.map(|hardware| hardware.product.replace('-', " ")),
             current: match held {
-                None if hardware.is_some_and(|own| own.is_shared) => "a shared card".into(),
+                None if hardware.is_some_and(|hardware| hardware.is_shared) => "a shared card".into(),
                 None => format::count(claim.count, "whole card"),
                 Some(name) if claim.count == 1 => name.into(),
                 Some(name) => format!("{} × {name}", claim.count),
             },
-            profile: hardware.zip(advised).and_then(|(own, shape)| own.name_of(shape)).map(String::from),
+            profile: hardware.zip(advised).and_then(|(hardware, shape)| hardware.name_of(shape)).map(String::from),
             changes,
             server_flag: claim
                 .server
                 .zip(share)
                 .filter(|_| changes)
                 .map(|(server, share)| format!("{}: {}", server.name(), server.flag(share.min(0.95)))),
-            reason: advice.map_or_else(|why| why, |own| own.reason),
+            reason: advice.map_or_else(|why| why, |advice| advice.reason),
             pods: workload.active_pods().count(),
             // Compute alone may be a frozen metric, so memory must have stood still too.
             idle: is_long_enough
@@ -221,6 +226,6 @@ impl Survey {
             compute,
             memory,
         };
-        Sized { row, node: homes.first().map(|own| own.0.clone()), current, advised }
+        Sized { row, node: homes.first().map(|entry| entry.0.clone()), current, advised }
     }
 }

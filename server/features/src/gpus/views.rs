@@ -26,17 +26,19 @@ impl GpuService {
             self.fleet
                 .catalogue()
                 .price(survey.node(node))
-                .map(|own| own / survey.boards[node].cards.len().max(1) as f64),
+                .map(|value| value / survey.boards[node].cards.len().max(1) as f64),
         )
     }
 
     fn fleet(&self, survey: &Survey, page: Option<usize>) -> GpuFleet {
-        let idle: BTreeSet<_> = survey.sized.iter().filter(|own| own.row.idle).map(|own| Some(own.row.id())).collect();
+        let idle: BTreeSet<_> =
+            survey.sized.iter().filter(|sized| sized.row.idle).map(|sized| Some(sized.row.id())).collect();
         let cost = |is_counted: &dyn Fn(&[Piece]) -> bool| {
-            let cards = survey.boards.iter().flat_map(|(name, board)| board.cards.iter().map(move |own| (name, own)));
-            cards.filter(|own| is_counted(own.1)).map(|own| self.card_price(survey, own.0)).sum()
+            let cards =
+                survey.boards.iter().flat_map(|(name, board)| board.cards.iter().map(move |pieces| (name, pieces)));
+            cards.filter(|entry| is_counted(entry.1)).map(|entry| self.card_price(survey, entry.0)).sum()
         };
-        let is_unused = |pieces: &[Piece]| pieces.iter().all(|own| own.holders.is_empty());
+        let is_unused = |pieces: &[Piece]| pieces.iter().all(|piece| piece.holders.is_empty());
         let node = |name: &String| GpuNode {
             node_pool: survey.node_pool_for(name).map(String::from),
             ..survey.boards[name].drawn(name)
@@ -45,7 +47,8 @@ impl GpuService {
             cards: cost(&|_| true),
             unused: cost(&is_unused),
             idle: cost(&|pieces| {
-                !is_unused(pieces) && pieces.iter().flat_map(|own| &own.holders).all(|own| idle.contains(&own.1))
+                !is_unused(pieces)
+                    && pieces.iter().flat_map(|piece| &piece.holders).all(|entry| idle.contains(&entry.1))
             }),
             nodes: Paged::of(survey.boards.keys(), page).map(node),
         }
@@ -57,8 +60,8 @@ impl GpuService {
         Group { name, nodes, cards_before, cards_after, disturbed, layouts_by_node, swaps, notes }: Group,
     ) -> GpuGroup {
         let prices: Option<Vec<_>> =
-            nodes.iter().map(|own| Some(self.card_price(survey, own)).filter(|own| own.unpriced == 0)).collect();
-        let cheapest = prices.and_then(|all| all.iter().map(|own| own.monthly).reduce(f64::min));
+            nodes.iter().map(|node| Some(self.card_price(survey, node)).filter(|cost| cost.unpriced == 0)).collect();
+        let cheapest = prices.and_then(|all| all.iter().map(|cost| cost.monthly).reduce(f64::min));
         let layout_change = |(name, shapes): (&String, Vec<_>)| LayoutChange {
             before: survey.boards[name].drawn(name),
             after: survey.boards[name].repartitioned(&shapes).drawn(name),
@@ -66,7 +69,7 @@ impl GpuService {
         GpuGroup {
             monthly_saving: cheapest.map(|price| price * (cards_before as f64 - cards_after as f64)),
             nodes: layouts_by_node.into_iter().map(layout_change).collect(),
-            workloads: swaps.into_iter().map(|own| own.row.clone()).collect(),
+            workloads: swaps.into_iter().map(|sized| sized.row.clone()).collect(),
             name,
             cards_before,
             cards_after,
@@ -80,16 +83,21 @@ impl GpuService {
 impl Gpus for GpuService {
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<GpuOverview> {
         let survey = self.planner.survey(query.basis()).await?;
-        let mut rows: Vec<_> =
-            survey.sized.iter().map(|own| &own.row).filter(|own| caller.can(Role::Viewer, &own.namespace)).collect();
-        rows.sort_by_key(|own| (!own.changes, !own.idle));
+        let mut rows: Vec<_> = survey
+            .sized
+            .iter()
+            .map(|sized| &sized.row)
+            .filter(|gpu_workload| caller.can(Role::Viewer, &gpu_workload.namespace))
+            .collect();
+        rows.sort_by_key(|gpu_workload| (!gpu_workload.changes, !gpu_workload.idle));
         let sees_all = caller.can_everywhere(Role::Viewer) && !self.instance.is_partial;
         let slicer = survey.slicer.map(|name| {
             format!("{name} is installed. It cuts a slice for each pod, so Plimsoll only changes what pods ask for.")
         });
-        let exporter = self.instance.checks().into_iter().find(|own| own.name == "dcgm-exporter" && own.fix.is_some());
+        let exporter =
+            self.instance.checks().into_iter().find(|check| check.name == "dcgm-exporter" && check.fix.is_some());
         Ok(GpuOverview {
-            notes: slicer.into_iter().chain(exporter.map(|own| own.finding)).collect(),
+            notes: slicer.into_iter().chain(exporter.map(|check| check.finding)).collect(),
             workloads: Paged::of(rows.into_iter(), query.page).map(Clone::clone),
             fleet: sees_all.then(|| self.fleet(&survey, query.page)),
             currency: self.fleet.catalogue().currency.clone(),
@@ -102,11 +110,11 @@ impl Gpus for GpuService {
         let horizon = survey.results.horizon(&id.namespace);
         let usage =
             self.instance.store.usage(&series::of_workload(id), &horizon.window(Term::Long)).await.map_err(internal)?;
-        let details = survey.sized.iter().filter(|own| own.row.id() == *id).map(|own| {
-            let profiles = own.node.as_ref().map(|name| survey.boards[name].hardware.profiles()).unwrap_or_default();
+        let details = survey.sized.iter().filter(|sized| sized.row.id() == *id).map(|sized| {
+            let profiles = sized.node.as_ref().map(|name| survey.boards[name].hardware.profiles()).unwrap_or_default();
             let plot = |column| {
                 let boxed = |&term: &Term| {
-                    Some((term, box_stats(usage.get(&own.row.container)?.within(column, &horizon.window(term)))?))
+                    Some((term, box_stats(usage.get(&sized.row.container)?.within(column, &horizon.window(term)))?))
                 };
                 let level = |name, shape: Option<usize>, colour| {
                     let whole = profiles.last()?;
@@ -119,8 +127,8 @@ impl Gpus for GpuService {
                     Some(Level { name, value, colour, is_limit: false })
                 };
                 let levels = [
-                    level("Current", Some(own.current), "var(--current)"),
-                    level("Recommended", own.advised.filter(|_| own.row.changes), "var(--recommended)"),
+                    level("Current", Some(sized.current), "var(--current)"),
+                    level("Recommended", sized.advised.filter(|_| sized.row.changes), "var(--recommended)"),
                 ];
                 let (terms, levels): (Vec<_>, Vec<_>) =
                     (Term::ALL.iter().filter_map(boxed).collect(), levels.into_iter().flatten().collect());
@@ -131,7 +139,7 @@ impl Gpus for GpuService {
                 (!terms.is_empty())
                     .then(|| labelled_box_plot(label, &describe, horizon.long_term_days, &terms, &levels, unit))
             };
-            GpuDetail { container: own.row.clone(), charts: [COMPUTE, MEMORY].into_iter().filter_map(plot).collect() }
+            GpuDetail { container: sized.row.clone(), charts: [COMPUTE, MEMORY].into_iter().filter_map(plot).collect() }
         });
         Some(details.collect::<Vec<_>>())
             .filter(|all| !all.is_empty())
@@ -147,7 +155,7 @@ impl Gpus for GpuService {
         let has_no_strategy = survey
             .boards
             .values()
-            .any(|own| own.hardware.card.is_some() && !own.hardware.is_single && !own.hardware.is_mixed);
+            .any(|board| board.hardware.card.is_some() && !board.hardware.is_single && !board.hardware.is_mixed);
         let notes = [
             unknown,
             mig_config::policy(&instance.cache.read()).err().filter(|_| !survey.boards.is_empty()),
@@ -155,7 +163,7 @@ impl Gpus for GpuService {
                 .then(|| "Nodes without a MIG strategy are left out. Set mig.strategy in the ClusterPolicy.".into()),
         ];
         Ok(GpuPlan {
-            groups: groups.into_iter().map(|own| self.group(&survey, own)).collect(),
+            groups: groups.into_iter().map(|group| self.group(&survey, group)).collect(),
             notes: notes.into_iter().flatten().collect(),
             currency: self.fleet.catalogue().currency.clone(),
         })

@@ -32,11 +32,14 @@ pub async fn propose_switching(
     let mut change = Change { wave_size: items.len(), ..changes.blank(caller, Basis::default(), items, left_out) };
     change.summary.title = title;
     changes.check(&mut change, |_| true).await?;
-    plimsoll_changes::proposing::leave_out(&mut change, |own| Some(own.blocker()?.message.clone()))?;
+    plimsoll_changes::proposing::leave_out(&mut change, |item| Some(item.blocker()?.message.clone()))?;
     let mut batch = Batch::default();
     let id = changes.stage(caller, &mut change, &mut batch).await?;
     instance.store.commit(&batch).await.map_err(plimsoll_common::internal)?;
-    if change.items.iter().all(|own| own.action == Action::Wake && caller.can(Role::Approver, &own.workload.namespace))
+    if change
+        .items
+        .iter()
+        .all(|item| item.action == Action::Wake && caller.can(Role::Approver, &item.workload.namespace))
     {
         let mut batch = Batch::default();
         change.summary.approver = Some(caller.name.clone());
@@ -71,7 +74,7 @@ pub(super) async fn review_shutdowns(
         let (entry, _) = Entry::current(store, results, &item.workload).await?;
         let quiet = entry.quiet(&settings, now);
         let horizon = results.horizon(&item.workload.namespace);
-        let too_soon = quiet.as_ref().and_then(|own| why_too_soon(own, &horizon, proposed_at));
+        let too_soon = quiet.as_ref().and_then(|quiet| why_too_soon(quiet, &horizon, proposed_at));
         let object = sections.object(&address_of(workload)).unwrap_or_default();
         let pods = workload.active_pods().filter(|_| !workload.runs_to_completion()).collect::<Vec<_>>();
         let (outcome, message) = match (board.obstacle(workload, &settings), quiet) {
@@ -122,13 +125,13 @@ impl ObjectRules for ShutdownRules {
 }
 
 fn switched(workload: Option<&Workload>, is_off: bool) -> (ItemState, String) {
-    let Some(own) = workload.filter(|own| !own.runs_to_completion()) else {
+    let Some(running) = workload.filter(|workload| !workload.runs_to_completion()) else {
         return (ItemState::Verified, "It is in force.".into());
     };
-    match (is_off, own.active_pods().count(), own.ready_pods()) {
+    match (is_off, running.active_pods().count(), running.ready_pods()) {
         (true, 0, _) => (ItemState::Verified, "Its pods are gone.".into()),
         (true, left, _) => (ItemState::Dormant, format!("{} still to stop.", format::count(left, "pod"))),
-        (_, _, ready) if ready >= own.replicas().max(1) => {
+        (_, _, ready) if ready >= running.replicas().max(1) => {
             (ItemState::Verified, format!("Seen on {}.", format::count(ready, "ready pod")))
         }
         (_, _, ready) => (ItemState::Dormant, format!("{ready} of its pods are ready.")),

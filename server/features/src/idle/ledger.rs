@@ -91,28 +91,28 @@ impl Entry {
     async fn advance(&mut self, store: &Store, results: &Results) -> Result<()> {
         let horizon = results.horizon(&self.id.namespace);
         let window = horizon.window(Term::Long);
-        if horizon.collected.as_ref().is_none_or(|own| own.start > window.start) {
+        if horizon.collected.as_ref().is_none_or(|range| range.start > window.start) {
             return Ok(());
         }
         let from = |start: Slot| start.max(window.start).min(window.end - 1)..window.end;
         let slots = from(self.record.until);
         let traffic_slots = from(self.record.traffic_to_read(&window).start.min(slots.start));
-        let own = store.usage(&self.id, &slots).await?;
+        let entries = store.usage(&self.id, &slots).await?;
         let traffic = store.usage(&traffic_of(&self.id), &traffic_slots).await?;
         let shape = results.inventory.workloads.get(&self.id).and_then(Workload::shape);
         let has_gpu = shape.is_some_and(|shape| !shape.gpus.is_empty());
         let gpu = if has_gpu { Some(store.usage(&series::of_workload(&self.id), &slots).await?) } else { None };
-        if [&own, &traffic].into_iter().chain(&gpu).flat_map(BTreeMap::values).any(|usage| usage.is_damaged) {
+        if [&entries, &traffic].into_iter().chain(&gpu).flat_map(BTreeMap::values).any(|usage| usage.is_damaged) {
             return Ok(());
         }
         let mut visits = Usage::unknown(traffic_slots);
         traffic.values().for_each(|usage| visits.absorb(usage));
         let read = |slot: Slot| {
             let sum = |usage: &BTreeMap<String, Usage>, column| {
-                usage.values().filter_map(|own| own.at(column, slot)).reduce(|a, b| a + b)
+                usage.values().filter_map(|usage| usage.at(column, slot)).reduce(|a, b| a + b)
             };
             [
-                sum(&own, Column::CpuMax),
+                sum(&entries, Column::CpuMax),
                 sum(&traffic, TRAFFIC),
                 gpu.as_ref().map_or(Some(0.0), |usage| sum(usage, COMPUTE)),
             ]
@@ -157,15 +157,24 @@ impl Ledger {
             return Ok(());
         }
         let standing = |id: &WorkloadId| {
-            results.inventory.workloads.get(id).filter(|own| is_standing(own) && results.assessments.contains_key(id))
+            results
+                .inventory
+                .workloads
+                .get(id)
+                .filter(|workload| is_standing(workload) && results.assessments.contains_key(id))
         };
         self.entries.retain(|id, _| standing(id).is_some());
-        let is_due = |own: &&Workload| {
-            let end = results.horizon(&own.id.namespace).window(Term::Long).end;
-            self.entries.get(&own.id).is_none_or(|entry| end - entry.latest.until >= SLOTS_PER_HOUR)
+        let is_due = |workload: &&Workload| {
+            let end = results.horizon(&workload.id.namespace).window(Term::Long).end;
+            self.entries.get(&workload.id).is_none_or(|entry| end - entry.latest.until >= SLOTS_PER_HOUR)
         };
-        let due: Vec<_> =
-            results.assessments.keys().filter_map(standing).filter(is_due).map(|own| own.id.clone()).collect();
+        let due: Vec<_> = results
+            .assessments
+            .keys()
+            .filter_map(standing)
+            .filter(is_due)
+            .map(|workload| workload.id.clone())
+            .collect();
         let read = |id: WorkloadId| {
             let store = store.clone();
             let results = results.clone();

@@ -60,7 +60,7 @@ impl IdleService {
         min_days: Option<f64>,
     ) -> AppResult<(Vec<IdleRow>, usize)> {
         let least = Some(min_days.unwrap_or(1.0))
-            .filter(|own| *own >= 0.0)
+            .filter(|value| *value >= 0.0)
             .ok_or_else(|| AppError::Invalid("The days must be 0 or more.".into()))?
             .max(1.0);
         let instance = &self.instance;
@@ -75,7 +75,7 @@ impl IdleService {
         let shown: Vec<_> =
             shown.filter(|(id, _)| is_in(namespace, id) && caller.can(Role::Viewer, &id.namespace)).collect();
         let row = |&(id, entry): &(&WorkloadId, &Entry)| {
-            let quiet = entry.quiet(&settings, now).filter(|own| days(own) >= least)?;
+            let quiet = entry.quiet(&settings, now).filter(|quiet| days(quiet) >= least)?;
             let workload = results.inventory.workloads.get(id)?;
             let row = &results.assessments.get(id)?.rows[&Basis::default()];
             Some(IdleRow {
@@ -93,7 +93,7 @@ impl IdleService {
         };
         let mut rows: Vec<_> = shown.iter().filter_map(row).collect();
         rows.sort_by(|a, b| b.monthly_cost.total_cmp(&a.monthly_cost));
-        Ok((rows, shown.iter().filter(|own| !own.1.is_measured(now)).count()))
+        Ok((rows, shown.iter().filter(|entry| !entry.1.is_measured(now)).count()))
     }
 
     /// The inner error is why it cannot be switched.
@@ -123,15 +123,18 @@ impl Idleness for IdleService {
         let results = self.instance.results()?;
         let sections = self.instance.cache.read().clone();
         let board = Switchboard::new(&sections);
-        let resting = results.inventory.workloads.values().filter(|own| {
-            !is_standing(own) && is_in(&query.namespace, &own.id) && caller.can(Role::Viewer, &own.id.namespace)
+        let resting = results.inventory.workloads.values().filter(|workload| {
+            !is_standing(workload)
+                && is_in(&query.namespace, &workload.id)
+                && caller.can(Role::Viewer, &workload.id.namespace)
         });
-        let shut_down = resting
-            .filter(|own| sections.object(&board.address(own)).is_some_and(|object| switch::is_shut_down(&object)));
+        let shut_down = resting.filter(|workload| {
+            sections.object(&board.address(workload)).is_some_and(|object| switch::is_shut_down(&object))
+        });
         Ok(IdleList {
-            monthly_cost: rows.iter().map(|own| own.monthly_cost).sum::<f64>() + 0.0,
+            monthly_cost: rows.iter().map(|idle_row| idle_row.monthly_cost).sum::<f64>() + 0.0,
             rows: Paged::of(rows.into_iter(), query.page),
-            shut_down: shut_down.map(|own| own.id.clone()).collect(),
+            shut_down: shut_down.map(|workload| workload.id.clone()).collect(),
             prices: self.pricing.prices(),
             unmeasured,
             settings,
@@ -159,10 +162,10 @@ impl Idleness for IdleService {
         let settings = self.settings().await?;
         let results = self.instance.results()?;
         let mut kept: BTreeMap<_, _> =
-            rows.iter().filter_map(|own| Some((own.id.clone(), own.kept_because.clone()?))).collect();
+            rows.iter().filter_map(|idle_row| Some((idle_row.id.clone(), idle_row.kept_because.clone()?))).collect();
         let mut ids: Vec<_> = rows
             .into_iter()
-            .map(|own| own.id)
+            .map(|idle_row| idle_row.id)
             .filter(|id| caller.can(Role::Proposer, &id.namespace) && (workloads.is_empty() || workloads.contains(id)))
             .collect();
         ids.extend(
@@ -189,14 +192,17 @@ impl Idleness for IdleService {
                 Some(why) => Err(why),
                 None => self.item(&board, workload, Action::ShutDown).await?.map_err(String::from),
             };
-            item.map_or_else(|reason| left_out.push(LeftOut { workload: id, reason }), |own| items.push(own));
+            item.map_or_else(|reason| left_out.push(LeftOut { workload: id, reason }), |item| items.push(item));
         }
         let title = match (&items[..], left_out.first()) {
             ([], None) => {
                 return Err(AppError::Invalid("No workload that you may change has been idle that long.".into()));
             }
-            ([], Some(own)) => {
-                return Err(AppError::Invalid(format!("Nothing can be shut down. {}: {}", own.workload, own.reason)));
+            ([], Some(left_out)) => {
+                return Err(AppError::Invalid(format!(
+                    "Nothing can be shut down. {}: {}",
+                    left_out.workload, left_out.reason
+                )));
             }
             ([only], _) => format!("Shut down {}", only.workload),
             (many, _) => format!("Shut down {}", format::count(many.len(), "workload")),
@@ -231,7 +237,7 @@ impl Idleness for IdleService {
         }
         settings.protected_namespaces = input::patterns(&settings.protected_namespaces)?;
         let instance = &self.instance;
-        let describe = |own: &IdleSettings| serde_json::json!(own).to_string();
+        let describe = |idle_settings: &IdleSettings| serde_json::json!(idle_settings).to_string();
         let entry = AuditEntry {
             before: describe(&self.settings().await?),
             after: describe(&settings),

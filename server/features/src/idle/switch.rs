@@ -40,7 +40,7 @@ impl Switchboard {
         let scaler = self
             .scalers
             .iter()
-            .find(|own| own.namespace() == namespace && is_aimed_at(&own["spec"]["targetRef"], kind, name));
+            .find(|scaler| scaler.namespace() == namespace && is_aimed_at(&scaler["spec"]["targetRef"], kind, name));
         scaler.map_or(address_of(workload), Address::of)
     }
 
@@ -48,15 +48,19 @@ impl Switchboard {
     pub fn obstacle(&self, workload: &Workload, settings: &IdleSettings) -> Option<String> {
         let id = &workload.id;
         let switch = self.address(workload);
-        let hpa = self.autoscalers.iter().find(|own| {
-            own.namespace() == id.namespace
-                && is_aimed_at(&own["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)
+        let hpa = self.autoscalers.iter().find(|autoscaler| {
+            autoscaler.namespace() == id.namespace
+                && is_aimed_at(&autoscaler["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)
         });
-        let waker = hpa.filter(|own| own.controller().is_some() || own["spec"]["minReplicas"] == 0);
+        let waker = hpa.filter(|value| value.controller().is_some() || value["spec"]["minReplicas"] == 0);
         let targets = [id.clone(), WorkloadId::new(&id.namespace, &switch.kind.kind, &switch.name)];
-        let keda = self.scaled_objects.iter().flatten().find(|own| targets.contains(&scaled_target(own)));
+        let keda = self.scaled_objects.iter().flatten().find(|value| targets.contains(&scaled_target(value)));
         Some(match (waker, workload.owners.last().filter(|_| switch.kind != Kind::SCALER)) {
-            _ if settings.protected_namespaces.iter().any(|own| WildMatch::new(own).matches(&id.namespace)) => {
+            _ if settings
+                .protected_namespaces
+                .iter()
+                .any(|protected_namespace| WildMatch::new(protected_namespace).matches(&id.namespace)) =>
+            {
                 "Its namespace is protected.".into()
             }
             _ if workload.opted_out => "It is annotated plimsoll.io/opt-out.".into(),
@@ -105,7 +109,7 @@ fn edit(object: &Value, value: Value, marked: Value) -> Operation {
 /// `None` if it is off already.
 pub fn turn_off(object: &Value) -> Option<Operation> {
     let (path, off) = setting(object);
-    let now = Some(field(object, &path).clone()).filter(|own| !own.is_null()).unwrap_or(if off == true {
+    let now = Some(field(object, &path).clone()).filter(|value| !value.is_null()).unwrap_or(if off == true {
         false.into()
     } else {
         1.into()

@@ -99,13 +99,11 @@ pub async fn start(State(api): Api, Extension(caller): Extension<Caller>, body: 
     };
     let results = api.instance.results()?;
     let filter = Filter::new(&request)?;
-    let workloads = results
-        .inventory
-        .workloads
-        .values()
-        .filter(|own| caller.can(Role::Proposer, &own.id.namespace) && !own.opted_out && own.id.kind != "Pod");
+    let workloads = results.inventory.workloads.values().filter(|workload| {
+        caller.can(Role::Proposer, &workload.id.namespace) && !workload.opted_out && workload.id.kind != "Pod"
+    });
     let items = workloads
-        .flat_map(|own| filter.containers(own).into_iter().map(move |container| (&own.id, container)))
+        .flat_map(|workload| filter.containers(workload).into_iter().map(move |container| (&workload.id, container)))
         .map(|(id, container)| JobItem {
             experiment: format!(
                 "{datasource}|{CLUSTER}|{}|{}({})|{container}",
@@ -156,8 +154,12 @@ async fn progress(records: &KruizeRecords, job: &Job, item: &JobItem, with_answe
     if item.result == Enrolment::Failed {
         body["notifications"] = json!({"400": {"type": "ERROR", "message": item.message, "code": 400}});
     } else if with_answers
-        && let Some(experiment) =
-            records.instance.store.get::<Experiment>(&item.experiment).await?.filter(|own| own.subject == item.workload)
+        && let Some(experiment) = records
+            .instance
+            .store
+            .get::<Experiment>(&item.experiment)
+            .await?
+            .filter(|experiment| experiment.subject == item.workload)
     {
         let registration = records.registration(&experiment).await?;
         let points = records.stored_points(&experiment, None, true).await?;

@@ -73,15 +73,15 @@ fn term(point: &Point, TermAnswer { term, hours, engines, boxes }: &TermAnswer) 
     if !engines.is_empty() {
         let start = point.end - window(*term);
         let figures = |[min, q1, median, q3, max]: [f64; 5], format| json!({"min": min, "q1": q1, "median": median, "q3": q3, "max": max, "format": format});
-        let plots = (1..).zip(boxes).map(|(number, own)| {
-            let both = own.map(|[cpu, memory]| {
+        let plots = (1..).zip(boxes).map(|(number, value)| {
+            let both = value.map(|[cpu, memory]| {
                 [("cpuUsage", figures(cpu, &point.cpu_unit)), ("memoryUsage", figures(memory, &point.memory_unit))]
             });
             (time_text(start + number * box_width(*term)), both.into_iter().flatten().collect::<Value>())
         });
-        body["notifications"] = notices(engines.iter().map(|own| 112_101 + own.profile as u32));
+        body["notifications"] = notices(engines.iter().map(|engine_answer| 112_101 + engine_answer.profile as u32));
         body["monitoring_start_time"] = time_text(start).into();
-        body["recommendation_engines"] = engines.iter().map(|own| engine(point, own)).collect();
+        body["recommendation_engines"] = engines.iter().map(|engine_answer| engine(point, engine_answer)).collect();
         body["plots"] = json!({"datapoints": boxes.len()});
         body["plots"]["plots_data"] = plots.collect();
     }
@@ -96,7 +96,7 @@ pub fn recommendations(points: &[Point], subject: &str) -> Value {
     let data = points.iter().filter(|point| point.subject == subject && has_advice(point)).map(|point| {
         let mut body = json!({"monitoring_end_time": time_text(point.end), "current": resources(point, point.current)});
         body["notifications"] = notices(point.notices.iter().copied());
-        body["recommendation_terms"] = point.terms.iter().map(|own| term(point, own)).collect();
+        body["recommendation_terms"] = point.terms.iter().map(|term_answer| term(point, term_answer)).collect();
         (time_text(point.end), body)
     });
     let data: serde_json::Map<_, _> = data.collect();
@@ -139,7 +139,7 @@ pub fn members(
         .iter()
         .filter_map(|results| results.inventory.workloads.get(&experiment.subject))
         .flat_map(|workload| workload.containers());
-    let live = live.filter(|own| own.role != ContainerRole::Init).map(|own| &own.name);
+    let live = live.filter(|container| container.role != ContainerRole::Init).map(|container| &container.name);
     let names = registration.containers.keys().chain(points.iter().map(|point| &point.subject)).chain(live);
     let member = |name: &String| {
         without_nulls(json!({"container_name": name, "container_image_name": registration.containers.get(name)}))

@@ -91,7 +91,7 @@ impl KruizeApi {
                 .visible(caller)
                 .await?
                 .into_iter()
-                .filter(|own| own.source == source)
+                .filter(|experiment| experiment.source == source)
                 .collect());
         };
         match self.experiments.load(caller, name, Role::Viewer).await {
@@ -157,7 +157,7 @@ fn is_wanted(filter: &Value, experiment: &Experiment, registration: &Registratio
         && object["containers"]
             .items()
             .iter()
-            .all(|own| registration.containers.contains_key(own["container_name"].text()))
+            .all(|container| registration.containers.contains_key(container["container_name"].text()))
 }
 
 pub fn described(experiment: &Experiment, registration: &Registration, object: Value) -> Value {

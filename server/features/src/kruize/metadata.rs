@@ -101,15 +101,17 @@ pub async fn list(State(api): Api, Extension(caller): Extension<Caller>, paramet
     }
     let results = api.instance.results()?;
     let namespace = namespace.filter(|_| cluster.is_some());
-    let is_shown = |own: &str| caller.can(Role::Viewer, own) && namespace.is_none_or(|wanted| wanted == own);
-    let mut workloads = results.inventory.workloads.values().filter(|own| is_shown(&own.id.namespace)).peekable();
+    let is_shown = |text: &str| caller.can(Role::Viewer, text) && namespace.is_none_or(|wanted| wanted == text);
+    let mut workloads =
+        results.inventory.workloads.values().filter(|workload| is_shown(&workload.id.namespace)).peekable();
     if namespace.is_some() && workloads.peek().is_none() {
         return refuse("There is no metadata for that namespace.");
     }
-    let containers = workloads.flat_map(|own| {
-        own.containers()
+    let containers = workloads.flat_map(|workload| {
+        workload
+            .containers()
             .filter(|container| container.role != ContainerRole::Init)
-            .map(|container| (&own.id, &*container.name))
+            .map(|container| (&workload.id, &*container.name))
     });
     let depth = match (cluster, namespace) {
         _ if parameters.flag("verbose", false)? => Depth::Containers,

@@ -105,7 +105,7 @@ impl ProfileKind {
             .flatten()
             .filter_map(|variable| variable.get_mut("aggregation_functions"));
         for list in lists.filter(|list| list.is_array()) {
-            *list = list.items().iter().map(|own| (own["function"].text(), own.clone())).collect();
+            *list = list.items().iter().map(|value| (value["function"].text(), value.clone())).collect();
         }
         let name = match self {
             Self::Performance => &body["name"],
@@ -127,8 +127,8 @@ async fn stored(api: &KruizeApi, profile_kind: ProfileKind, name: &str) -> Reply
 pub async fn find(api: &KruizeApi, profile_kind: ProfileKind, name: &str) -> Reply<Option<Value>> {
     Ok(stored(api, profile_kind, name)
         .await?
-        .or_else(|| profile_kind.built_in().filter(|own| own.name == name))
-        .and_then(|own| own.body))
+        .or_else(|| profile_kind.built_in().filter(|stored_profile| stored_profile.name == name))
+        .and_then(|stored_profile| stored_profile.body))
 }
 
 pub async fn require(api: &KruizeApi, profile_kind: ProfileKind, name: &str) -> Reply<Value> {
@@ -139,9 +139,15 @@ pub async fn require(api: &KruizeApi, profile_kind: ProfileKind, name: &str) -> 
 
 async fn all(api: &KruizeApi, profile_kind: ProfileKind) -> Reply<Vec<(String, Value)>> {
     let mut all = api.instance.store.all::<StoredProfile>().await?;
-    all.retain(|own| own.profile_kind == profile_kind);
-    let built_in = profile_kind.built_in().filter(|built_in| all.iter().all(|own| own.name != built_in.name));
-    Ok(all.into_iter().chain(built_in).filter_map(|own| Some((own.name, own.body?))).collect())
+    all.retain(|stored_profile| stored_profile.profile_kind == profile_kind);
+    let built_in = profile_kind
+        .built_in()
+        .filter(|built_in| all.iter().all(|stored_profile| stored_profile.name != built_in.name));
+    Ok(all
+        .into_iter()
+        .chain(built_in)
+        .filter_map(|stored_profile| Some((stored_profile.name, stored_profile.body?)))
+        .collect())
 }
 
 async fn write(
@@ -166,7 +172,10 @@ pub async fn create(
 ) -> Reply<Status> {
     input::require_everywhere(&caller, Role::Proposer)?;
     let stored_profile = profile_kind.parse_profile(&body)?;
-    if stored(&api, profile_kind, &stored_profile.name).await?.is_some_and(|own| own.body.is_some()) {
+    if stored(&api, profile_kind, &stored_profile.name)
+        .await?
+        .is_some_and(|stored_profile| stored_profile.body.is_some())
+    {
         return Err(Status(409, format!("{} already exists: {}", profile_kind.noun(), stored_profile.name)));
     }
     if all(&api, profile_kind).await?.len() >= MOST_ON_A_SHELF {
@@ -216,7 +225,9 @@ pub async fn delete(
     input::require_everywhere(&caller, Role::Proposer)?;
     let name = parameters.required("name")?;
     require(&api, profile_kind, name).await?;
-    let uses = |own: &Registration| own.performance_profile.as_deref() == Some(name) && own.datasource.is_none();
+    let uses = |registration: &Registration| {
+        registration.performance_profile.as_deref() == Some(name) && registration.datasource.is_none()
+    };
     if profile_kind == ProfileKind::Performance && api.instance.store.all::<Registration>().await?.iter().any(uses) {
         return refuse(format!("Performance Profile {name:?} is in use by an experiment."));
     }

@@ -81,17 +81,15 @@ impl KruizeRecords {
         let length = (registration.interval_length() as usize).div_ceil(SLOT_SECONDS as usize * 1000);
         let mut parts = Vec::new();
         let mut points = Vec::new();
-        let workloads = results
-            .inventory
-            .workloads
-            .range(id.clone()..)
-            .take_while(|(own, _)| *own == id || (experiment.is_of_namespace() && own.namespace == id.namespace));
-        for (own, workload) in workloads {
-            let mut usage = self.instance.store.usage(own, &slots).await?;
-            let containers = workload
-                .containers()
-                .filter(|own| own.role != ContainerRole::Init && experiment.settings.covers(&own.name));
-            parts.extend(containers.filter_map(|own| Some((own, usage.remove(&own.name)?))));
+        let workloads = results.inventory.workloads.range(id.clone()..).take_while(|(other_id, _)| {
+            *other_id == id || (experiment.is_of_namespace() && other_id.namespace == id.namespace)
+        });
+        for (id, workload) in workloads {
+            let mut usage = self.instance.store.usage(id, &slots).await?;
+            let containers = workload.containers().filter(|container| {
+                container.role != ContainerRole::Init && experiment.settings.covers(&container.name)
+            });
+            parts.extend(containers.filter_map(|container| Some((container, usage.remove(&container.name)?))));
         }
         let all: Vec<_> = parts.iter().map(|(container, usage)| (usage, container.resources)).collect();
         let groups = match experiment.is_of_namespace() {

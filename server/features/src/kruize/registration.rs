@@ -125,10 +125,10 @@ impl Registration {
         {
             return refuse(format!("Invalid deployment type: {kind}"));
         }
-        let container = |own: &Value| {
+        let container = |value: &Value| {
             Ok((
-                text(&own["container_name"]).ok_or_else(|| Status(400, "A container_name is blank.".into()))?,
-                text(&own["container_image_name"]),
+                text(&value["container_name"]).ok_or_else(|| Status(400, "A container_name is blank.".into()))?,
+                text(&value["container_image_name"]),
             ))
         };
         let containers: BTreeMap<_, _> = listed.iter().map(container).collect::<Reply<_>>()?;

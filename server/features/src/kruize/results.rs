@@ -135,11 +135,11 @@ impl Measured {
         if !fits {
             return refuse(format!("The format {unit:?} is not one that {name} can be measured in."));
         }
-        let card = self.metadata.as_ref().filter(|_| is_gpu).and_then(|own| {
+        let card = self.metadata.as_ref().filter(|_| is_gpu).and_then(|accelerator| {
             Some(Card {
-                model: own.accelerator_model_name.clone()?,
-                profile: own.accelerator_profile_name.clone(),
-                node: own.node.clone(),
+                model: accelerator.accelerator_model_name.clone()?,
+                profile: accelerator.accelerator_profile_name.clone(),
+                node: accelerator.node.clone(),
             })
         });
         Ok((card.is_some() == is_gpu).then(|| {
@@ -225,7 +225,10 @@ impl Recipient {
                     && is(&object.name, &id.name)
                     && is(&object.namespace, &id.namespace) =>
             {
-                listed.iter().map(|own| (own.container_name.as_deref().unwrap_or_default().trim(), own)).collect()
+                listed
+                    .iter()
+                    .map(|member| (member.container_name.as_deref().unwrap_or_default().trim(), member))
+                    .collect()
             }
             _ => {
                 return refuse(format!(
@@ -310,12 +313,12 @@ pub async fn update(State(api): Api, Extension(caller): Extension<Caller>, body:
 
     let mut batches = Vec::new();
     let mut indexes = Vec::new();
-    for recipient in recipients.into_values().filter(|own| !own.accepted.is_empty()) {
+    for recipient in recipients.into_values().filter(|recipient| !recipient.accepted.is_empty()) {
         if recipient.has_new_containers {
             api.instance.store.commit(Batch::default().put(&recipient.registration)).await?;
         }
-        let (own, intervals): (Vec<_>, Vec<_>) = recipient.accepted.into_iter().unzip();
-        indexes.extend(own);
+        let (values, intervals): (Vec<_>, Vec<_>) = recipient.accepted.into_iter().unzip();
+        indexes.extend(values);
         batches.push((recipient.experiment.id, intervals));
     }
     let repeated =

@@ -26,7 +26,7 @@ pub enum Question {
 
 fn advice(recommendations: &Value, profile: &str) -> (Value, Vec<Value>) {
     let newest =
-        recommendations["data"].as_object().and_then(|own| own.values().next_back()).cloned().unwrap_or_default();
+        recommendations["data"].as_object().and_then(|data| data.values().next_back()).cloned().unwrap_or_default();
     let terms = newest["recommendation_terms"].as_object().into_iter().flatten().filter_map(|(name, term)| {
         let engine = term["recommendation_engines"].get(profile)?;
         Some(json!({

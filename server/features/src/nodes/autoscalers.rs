@@ -31,11 +31,12 @@ fn node_pool(pool: Value) -> NodePoolStatus {
     let names: std::collections::BTreeSet<_> = limits.keys().map(String::as_str).chain(["cpu", "memory"]).collect();
     let allowance =
         |name: &str| Allowance::new(name, used.get(name).copied().unwrap_or(0.0), limits.get(name).copied());
-    let failed = pool["status"]["conditions"].items().iter().filter(|own| own["status"] == "False");
-    let problems: Vec<_> = failed.map(|own| format!("{}: {}", own["type"].text(), own["message"].text())).collect();
+    let failed = pool["status"]["conditions"].items().iter().filter(|condition| condition["status"] == "False");
+    let problems: Vec<_> =
+        failed.map(|value| format!("{}: {}", value["type"].text(), value["message"].text())).collect();
     NodePoolStatus {
         name: pool.name().into(),
-        ready: condition(&pool, "Ready").map(|own| own["status"] == "True"),
+        ready: condition(&pool, "Ready").map(|value| value["status"] == "True"),
         limits: names.into_iter().map(allowance).collect(),
         facts: facts([
             ("Nodes", shown(&pool["status"]["nodes"])),
@@ -49,7 +50,7 @@ fn node_pool(pool: Value) -> NodePoolStatus {
 
 fn claim(claim: Value) -> Vec<String> {
     let label = |name: &str| shown(&claim["metadata"]["labels"][name]);
-    let is = |name: &&str| condition(&claim, name).is_some_and(|own| own["status"] == "True");
+    let is = |name: &&str| condition(&claim, name).is_some_and(|value| value["status"] == "True");
     let stages = [
         "InstanceTerminating",
         "DisruptionReason",
@@ -107,7 +108,8 @@ fn node_group(group: &Value) -> Vec<String> {
 
 /// Before 1.30 the status is prose, which is shown as it is.
 fn cluster_autoscaler(text: &str) -> (Vec<Fact>, Vec<Vec<String>>) {
-    let Some(status) = serde_saphyr::from_str::<Value>(text).ok().filter(|own| own.get("autoscalerStatus").is_some())
+    let Some(status) =
+        serde_saphyr::from_str::<Value>(text).ok().filter(|value| value.get("autoscalerStatus").is_some())
     else {
         return (facts([("Status", text.chars().take(4000).collect())]), Vec::new());
     };
@@ -128,7 +130,7 @@ pub fn read(sections: &Sections, page: Option<usize>) -> Autoscalers {
     let all = |kind: &Kind| sections.objects(kind).into_iter().flatten();
     let status = all(&Kind::CONFIG_MAP).next();
     let (facts, node_groups) =
-        status.as_ref().map(|own| cluster_autoscaler(own["data"]["status"].text())).unwrap_or_default();
+        status.as_ref().map(|value| cluster_autoscaler(value["data"]["status"].text())).unwrap_or_default();
     Autoscalers {
         karpenter_missing: match sections.state(&Kind::NODE_POOL) {
             Some(SectionState::Synced) => None,

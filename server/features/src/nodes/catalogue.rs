@@ -64,8 +64,11 @@ impl CatalogueSource {
     pub fn page(&self, query: &NodeQuery) -> CataloguePage {
         let catalogue = self.current();
         let search = query.q.trim().to_lowercase();
-        let types: Vec<_> =
-            catalogue.types().iter().filter(|own| own.name.contains(&search) || own.region == search).collect();
+        let types: Vec<_> = catalogue
+            .types()
+            .iter()
+            .filter(|instance_type| instance_type.name.contains(&search) || instance_type.region == search)
+            .collect();
         CataloguePage {
             source: catalogue.source.clone(),
             currency: catalogue.currency.clone(),
@@ -140,7 +143,7 @@ impl Columns {
         let number = |heading| row.number(sheet.column(heading));
         let positive = |column, what| {
             row.number(Some(column))?
-                .filter(|&own| own > 0.0)
+                .filter(|&value| value > 0.0)
                 .with_context(|| format!("line {}: {name} has no {what}", row.line()))
         };
         let size = Amount {
@@ -161,7 +164,7 @@ impl Columns {
         ensure!(allocatable.fits(size), "line {}: {name} has more allocatable than its size", row.line());
         // No machine is free, so a price of nought is a missing one.
         let [on_demand, spot, committed] =
-            self.prices.map(|column| row.number(column).map(|price| price.filter(|&own| own > 0.0)));
+            self.prices.map(|column| row.number(column).map(|price| price.filter(|&value| value > 0.0)));
         Ok(InstanceType {
             region: text("region"),
             arch: arch.into(),
@@ -184,13 +187,15 @@ pub fn read(text: &str, source: String) -> Result<Catalogue> {
     let mut types = std::collections::BTreeMap::new();
     for row in sheet.rows() {
         let row = row?;
-        let own = columns.instance(&sheet, &row)?;
-        let first = types.entry((own.name.clone(), own.region.clone())).or_insert_with(|| own.clone());
+        let instance_type = columns.instance(&sheet, &row)?;
+        let first = types
+            .entry((instance_type.name.clone(), instance_type.region.clone()))
+            .or_insert_with(|| instance_type.clone());
         ensure!(
-            *first == own,
+            *first == instance_type,
             "line {}: {} is listed further up for the same region, with other values",
             row.line(),
-            own.name
+            instance_type.name
         );
         ensure!(types.len() <= MOST_ROWS, "it has more than {MOST_ROWS} rows");
     }

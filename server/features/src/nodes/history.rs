@@ -42,11 +42,11 @@ pub fn node(name: &str) -> WorkloadId {
 /// Notes that the nodes were like this during `slots`, within levels that cover `window`.
 fn note(levels: &mut Levels, nodes: &Occupancies, slots: &Range<Slot>, window: &Range<Slot>) {
     let of_pools = pools(nodes).into_iter().map(|row| (pool(&row.name), row.capacity));
-    let of_nodes = nodes.iter().map(|(name, own)| (node(name), capacity([own].into_iter())));
-    for (subject, own) in of_pools.chain(of_nodes).chain([(cluster(), capacity(nodes.values()))]) {
-        let taken = own.used.map(|used| used + own.split.buffer);
+    let of_nodes = nodes.iter().map(|(name, occupancy)| (node(name), capacity([occupancy].into_iter())));
+    for (subject, other) in of_pools.chain(of_nodes).chain([(cluster(), capacity(nodes.values()))]) {
+        let taken = other.used.map(|used| used + other.split.buffer);
         for (name, amount) in
-            [("allocatable", Some(own.allocatable)), ("requested", Some(own.requested)), ("taken", taken)]
+            [("allocatable", Some(other.allocatable)), ("requested", Some(other.requested)), ("taken", taken)]
         {
             let Some(amount) = amount else { continue };
             let id = ContainerId { workload: subject.clone(), container: name.into() };
@@ -96,7 +96,7 @@ impl Site {
         tokio::task::block_in_place(|| {
             for hour in window.clone().step_by(SLOTS_PER_HOUR as usize).map(|start| start..start + SLOTS_PER_HOUR) {
                 let used: BTreeMap<_, _> =
-                    usage.iter().map(|(&id, own)| (id, by_pod(&inventory.workloads[id], own, &hour))).collect();
+                    usage.iter().map(|(&id, entries)| (id, by_pod(&inventory.workloads[id], entries, &hour))).collect();
                 let nodes =
                     occupancies(inventory, &self.catalogue, |workload, pod| used[&workload.id].get(&pod.name).copied());
                 note(levels, &nodes, &hour, &window);
@@ -123,23 +123,23 @@ pub async fn chart(instance: &Instance, subject: &WorkloadId) -> AppResult<Optio
     ];
     let unit = Unit("% idle", 0.01);
     let shown = first..window.end;
-    let mut chart = time_frame(unit, series.iter().map(|own| own.0).collect());
+    let mut chart = time_frame(unit, series.iter().map(|entry| entry.0).collect());
     for (name, level, column) in series {
         let mut idle = Usage::unknown(shown.clone());
-        for (slot, taken) in levels.get(level).into_iter().flat_map(|own| own.points(column)) {
+        for (slot, taken) in levels.get(level).into_iter().flat_map(|usage| usage.points(column)) {
             let share = all.at(column, slot).filter(|&all| all > 0.0).map(|all| (1.0 - taken / all).max(0.0));
             share.into_iter().for_each(|share| idle.raise(column, &(slot..slot + 1), share));
         }
         let dashes = if level == "taken" { LineStyleType::Solid } else { LineStyleType::Dashed };
-        let own = line(name, if column == Column::CpuMean { "var(--used)" } else { "var(--typical)" });
-        let own = own.line_style(LineStyle::new().width(1.75).type_(dashes));
+        let other_line = line(name, if column == Column::CpuMean { "var(--used)" } else { "var(--typical)" });
+        let line = other_line.line_style(LineStyle::new().width(1.75).type_(dashes));
         // Too few points make no line, and a symbol would hide the dashes in the legend.
-        let own = if shown.clone().count() < 12 {
-            own.show_symbol(true)
+        let line = if shown.clone().count() < 12 {
+            line.show_symbol(true)
         } else {
-            own.symbol(Symbol::Custom("path://".into()))
+            line.symbol(Symbol::Custom("path://".into()))
         };
-        chart = chart.series(own.data(thinned(&idle, column, &shown, unit, mean)));
+        chart = chart.series(line.data(thinned(&idle, column, &shown, unit, mean)));
     }
     Ok(Some(finish(&chart, "Line chart of the idle share of CPU and memory, by usage and by requests.".into())))
 }

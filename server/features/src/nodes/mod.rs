@@ -86,7 +86,9 @@ impl NodePlanner {
         let reserved = self.instance.reserved.borrow().clone();
         let mut inventory = results.inventory.clone();
         if !reserved.is_empty() {
-            Arc::make_mut(&mut inventory).workloads.extend(reserved.iter().map(|own| (own.id.clone(), own.clone())));
+            Arc::make_mut(&mut inventory)
+                .workloads
+                .extend(reserved.iter().map(|workload| (workload.id.clone(), workload.clone())));
         }
         Ok(Site { instance: self.instance.clone(), results, inventory, catalogue: self.catalogue.current() })
     }

@@ -45,7 +45,7 @@ pub fn with_settings(name: &str, settings: Value) -> AppResult<(Value, Vec<Path>
     let invalid = || AppError::Invalid(format!("The settings are a map with any of: {}.", SETTINGS.join(", ")));
     let settings = settings
         .as_object()
-        .filter(|own| own.keys().all(|name| SETTINGS.contains(&name.as_str())))
+        .filter(|entries| entries.keys().all(|name| SETTINGS.contains(&name.as_str())))
         .ok_or_else(invalid)?;
     let mut pool = blank(name);
     settings.iter().for_each(|(name, value)| set(&mut pool, &path(name), value.clone()));
@@ -67,10 +67,10 @@ fn variety(key: &str, types: &BTreeSet<&str>, arches: &BTreeSet<&str>) -> usize 
     match key {
         _ if key == INSTANCE_TYPE => types.len(),
         _ if key == ARCH => arches.len(),
-        _ if key.ends_with("/instance-family") => parts.map(|own| own.0).collect::<BTreeSet<_>>().len(),
-        _ if key.ends_with("/instance-size") => parts.map(|own| own.1).collect::<BTreeSet<_>>().len(),
+        _ if key.ends_with("/instance-family") => parts.map(|entry| entry.0).collect::<BTreeSet<_>>().len(),
+        _ if key.ends_with("/instance-size") => parts.map(|entry| entry.1).collect::<BTreeSet<_>>().len(),
         _ if key.ends_with("/instance-category") => {
-            parts.filter_map(|own| own.0.split(char::is_numeric).next()).collect::<BTreeSet<_>>().len()
+            parts.filter_map(|entry| entry.0.split(char::is_numeric).next()).collect::<BTreeSet<_>>().len()
         }
         _ => 0,
     }
@@ -80,11 +80,11 @@ fn variety(key: &str, types: &BTreeSet<&str>, arches: &BTreeSet<&str>) -> usize 
 /// `minValues`, since Karpenter would then launch nothing.
 fn retyped(old: &[Value], types: BTreeSet<&str>, arches: BTreeSet<&str>, adds_spot: bool) -> Vec<Value> {
     let mut new = vec![one_of(INSTANCE_TYPE, types.clone()), one_of(ARCH, arches.clone())];
-    for own in old {
-        let key = own["key"].text();
+    for value in old {
+        let key = value["key"].text();
         if ![INSTANCE_TYPE, ARCH].contains(&key) && !TYPE_LABELS.iter().any(|start| key.starts_with(start)) {
-            new.push(if key == CAPACITY_TYPE && adds_spot { with_spot(own) } else { own.clone() });
-        } else if let Some(least) = own["minValues"].as_u64() {
+            new.push(if key == CAPACITY_TYPE && adds_spot { with_spot(value) } else { value.clone() });
+        } else if let Some(least) = value["minValues"].as_u64() {
             if (variety(key, &types, &arches) as u64) < least {
                 return old.to_vec();
             }
@@ -101,8 +101,8 @@ fn with_spot(requirement: &Value) -> Value {
     let mut edited = requirement.clone();
     let mut values = requirement["values"].read::<Vec<String>>();
     match requirement["operator"].text() {
-        "In" if !values.iter().any(|own| own == "spot") => values.push("spot".into()),
-        "NotIn" => values.retain(|own| own != "spot"),
+        "In" if !values.iter().any(|value| value == "spot") => values.push("spot".into()),
+        "NotIn" => values.retain(|text| text != "spot"),
         _ => return edited,
     }
     edited["values"] = values.into();
@@ -112,14 +112,14 @@ fn with_spot(requirement: &Value) -> Value {
 /// For one of Karpenter's own pools, that NodePool with new requirements, since pods may select it by name.
 pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: &[Value]) -> Value {
     let types: BTreeSet<&str> = answer.types.keys().copied().collect();
-    let arches: BTreeSet<&str> = answer.types.values().map(|own| own.arch.as_str()).collect();
+    let arches: BTreeSet<&str> = answer.types.values().map(|instance_type| instance_type.arch.as_str()).collect();
     // The mix has new spot nodes only where the what-if asked for them.
     let adds_spot = answer.best.iter().any(|node| node.is_new && node.is_spot);
-    let own = existing.iter().find(|own| is_karpenters && own.name() == pool);
-    if let Some(own) = own {
-        let requirements = retyped(field(own, &path("requirements")).items(), types, arches, adds_spot);
+    let value = existing.iter().find(|value| is_karpenters && value.name() == pool);
+    if let Some(value) = value {
+        let requirements = retyped(field(value, &path("requirements")).items(), types, arches, adds_spot);
         let mut edited = blank(pool);
-        edited["spec"] = own["spec"].clone();
+        edited["spec"] = value["spec"].clone();
         set(&mut edited, &path("requirements"), requirements.into());
         return edited;
     }
@@ -133,9 +133,11 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     // Under another name than the old group's, so that the two stay apart while both exist.
     let mut generated = blank(&format!("{}-karpenter", plain.trim_matches('-')));
 
-    let class = existing.first().map(|own| own["spec"]["template"]["spec"]["nodeClassRef"].clone());
+    let class = existing.first().map(|value| value["spec"]["template"]["spec"]["nodeClassRef"].clone());
     let class = class.unwrap_or(json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}));
-    let most = answer.best.iter().filter_map(|node| node.instance).map(|own| own.size).sum::<Amount>() * LIMIT_FACTOR;
+    let most =
+        answer.best.iter().filter_map(|node| node.instance).map(|instance_type| instance_type.size).sum::<Amount>()
+            * LIMIT_FACTOR;
     generated["spec"] = json!({
         "template": {"spec": {"nodeClassRef": class, "requirements": requirements}},
         "limits": {"cpu": most.cores.ceil().to_string(), "memory": format!("{}Gi", (most.bytes / GIB).ceil())},

@@ -67,11 +67,13 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
         }
         Operation::Edit { fields } if !nodes.is_empty() => {
             let after = objects::edited(live, fields);
-            let touches = |setting| fields.iter().any(|own| own.path == node_pool::path(setting));
+            let touches = |setting| fields.iter().any(|edit| edit.path == node_pool::path(setting));
             let requirements: Vec<Requirement> = field(&after, &node_pool::path("requirements")).read();
             let unmatched = nodes
                 .iter()
-                .filter(|node| touches("requirements") && !requirements.iter().all(|own| own.is_met(&node.labels)))
+                .filter(|node| {
+                    touches("requirements") && !requirements.iter().all(|requirement| requirement.is_met(&node.labels))
+                })
                 .count();
             let used = counts(&live["status"]["resources"]);
             let overrun = counts(&after["spec"]["limits"])
@@ -81,7 +83,7 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                 _ if touches("expireAfter") => {
                     (Warn, format!("This replaces every node: a new expireAfter marks the pool's {all} as drifted."))
                 }
-                _ if fields.iter().any(|own| own.path.iter().any(|name| name == "labels")) => (
+                _ if fields.iter().any(|edit| edit.path.iter().any(|name| name == "labels")) => (
                     Warn,
                     format!(
                         "This replaces every node: a new label marks the pool's {all} as drifted, and each new one gets it."

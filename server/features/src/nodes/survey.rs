@@ -80,7 +80,7 @@ impl Survey {
             sized.relieve();
             let mut plans = [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth));
             // A native buffer's chunk needs room but is no pod, and no pod's name has a space.
-            plans.iter_mut().for_each(|own| own.moves.retain(|step| !step.pod.contains(' ')));
+            plans.iter_mut().for_each(|plan| plan.moves.retain(|step| !step.pod.contains(' ')));
             plans
         });
         // Why a pod waits is up to the scheduler, which sees only requests.
@@ -136,12 +136,12 @@ impl<K: PartialEq + Send + 'static, V: Send + Sync + 'static> Memo<K, V> {
         let generation = planner.instance.results()?.generation;
         let catalogue = planner.catalogue.current();
         let started = Instant::now();
-        kept.retain(|own| {
-            Arc::ptr_eq(&own.catalogue, &catalogue)
-                && ((own.generation == generation && Arc::ptr_eq(&own.reserved, &reserved)) || own.until > started)
+        kept.retain(|kept| {
+            Arc::ptr_eq(&kept.catalogue, &catalogue)
+                && ((kept.generation == generation && Arc::ptr_eq(&kept.reserved, &reserved)) || kept.until > started)
         });
-        if let Some(own) = kept.iter().find(|own| own.key == key) {
-            return Ok(own.value.clone());
+        if let Some(other_kept) = kept.iter().find(|kept| kept.key == key) {
+            return Ok(other_kept.value.clone());
         }
         let site = planner.site()?;
         let answer = tokio::task::spawn_blocking(move || {

@@ -30,11 +30,11 @@ pub struct KeptViews {
 
 pub fn pools(nodes: &Occupancies) -> Vec<PoolRow> {
     let mut pools = BTreeMap::<_, Vec<_>>::new();
-    nodes.values().for_each(|own| pools.entry(own.node.pool_name()).or_default().push(own));
+    nodes.values().for_each(|occupancy| pools.entry(occupancy.node.pool_name()).or_default().push(occupancy));
     let row = |(name, members): (&str, Vec<&Occupancy>)| PoolRow {
         name: name.into(),
         platform: members[0].node.pool().map(|(platform, _)| platform.into()),
-        spot_nodes: members.iter().filter(|own| own.node.is_spot()).count(),
+        spot_nodes: members.iter().filter(|occupancy| occupancy.node.is_spot()).count(),
         capacity: capacity(members.iter().copied()),
     };
     pools.into_iter().map(row).collect()
@@ -67,7 +67,7 @@ impl Survey {
         })
     }
 
-    fn row(&self, name: &str, own: &Occupancy) -> NodeRow {
+    fn row(&self, name: &str, occupancy: &Occupancy) -> NodeRow {
         let fate = |[today, sized]: &[Plan; 2]| match [today, sized].map(|plan| plan.blocked.contains_key(name)) {
             [false, _] => Fate::Today,
             [_, false] => Fate::AfterSizing,
@@ -76,13 +76,13 @@ impl Survey {
         let plans = self.plans.as_ref().ok();
         NodeRow {
             name: name.into(),
-            pool: own.node.pool_name().into(),
-            instance_type: own.node.label(INSTANCE_TYPE).map(str::to_owned),
-            zone: own.node.label(ZONE).map(str::to_owned),
-            spot: own.node.is_spot(),
-            cordoned: own.node.is_cordoned,
-            ready: !own.node.is_unready,
-            capacity: capacity([own].into_iter()),
+            pool: occupancy.node.pool_name().into(),
+            instance_type: occupancy.node.label(INSTANCE_TYPE).map(str::to_owned),
+            zone: occupancy.node.label(ZONE).map(str::to_owned),
+            spot: occupancy.node.is_spot(),
+            cordoned: occupancy.node.is_cordoned,
+            ready: !occupancy.node.is_unready,
+            capacity: capacity([occupancy].into_iter()),
             fate: plans.map(fate),
             pins: plans.map(|[today, _]| first_pins(today, name)).unwrap_or_default(),
         }
@@ -92,7 +92,11 @@ impl Survey {
     pub fn capacities(&self) -> &(Capacity, Vec<PoolRow>, Vec<NodeRow>) {
         self.views.capacities.get_or_init(|| {
             let nodes = self.site.occupancies();
-            (capacity(nodes.values()), pools(&nodes), nodes.iter().map(|(name, own)| self.row(name, own)).collect())
+            (
+                capacity(nodes.values()),
+                pools(&nodes),
+                nodes.iter().map(|(name, occupancy)| self.row(name, occupancy)).collect(),
+            )
         })
     }
 
@@ -109,24 +113,28 @@ impl Survey {
     fn work_out_notes(&self) -> Vec<String> {
         let nodes = self.site.occupancies();
         let catalogue = &self.site.catalogue;
-        let typed = || nodes.values().filter_map(|own| Some((own.node.is_spot(), catalogue.type_of(own.node)?)));
-        let unmeasured =
-            nodes.values().flat_map(|own| &own.residents).filter(|own| own.used.is_none() && !own.is_buffer());
+        let typed = || {
+            nodes.values().filter_map(|occupancy| Some((occupancy.node.is_spot(), catalogue.type_of(occupancy.node)?)))
+        };
+        let unmeasured = nodes
+            .values()
+            .flat_map(|occupancy| &occupancy.residents)
+            .filter(|resident| resident.used.is_none() && !resident.is_buffer());
         let counted = [
             (
-                nodes.values().map(|own| own.cost.unpriced).sum(),
+                nodes.values().map(|occupancy| occupancy.cost.unpriced).sum(),
                 "node",
                 "No price is known for",
                 "Import a catalogue to count them.",
             ),
             (
-                typed().filter(|(is_spot, own)| *is_spot && own.spot.is_none()).count(),
+                typed().filter(|(is_spot, instance_type)| *is_spot && instance_type.spot.is_none()).count(),
                 "spot node",
                 "The on-demand price is used for",
                 "Their real cost is lower.",
             ),
             (
-                typed().filter(|(is_spot, own)| !is_spot && own.committed.is_some()).count(),
+                typed().filter(|(is_spot, instance_type)| !is_spot && instance_type.committed.is_some()).count(),
                 "node",
                 "A committed price is used for",
                 "Removing one saves only if the commitment is used elsewhere.",
@@ -135,7 +143,7 @@ impl Survey {
         ];
         let counted = counted
             .into_iter()
-            .filter(|own| own.0 > 0)
+            .filter(|entry| entry.0 > 0)
             .map(|(count, noun, lead, rest)| format!("{lead} {}. {rest}", format::count(count, noun)));
         self.plans
             .as_ref()
@@ -186,16 +194,18 @@ impl Survey {
 
     fn workloads_by_node(&self) -> &BTreeMap<String, BTreeSet<WorkloadId>> {
         self.views.workloads_by_node.get_or_init(|| {
-            let on = |own: Occupancy| own.residents.iter().map(|resident| resident.workload.id.clone()).collect();
-            self.site.occupancies().into_iter().map(|(name, own)| (name.to_owned(), on(own))).collect()
+            let on = |occupancy: Occupancy| {
+                occupancy.residents.iter().map(|resident| resident.workload.id.clone()).collect()
+            };
+            self.site.occupancies().into_iter().map(|(name, occupancy)| (name.to_owned(), on(occupancy))).collect()
         })
     }
 
     pub fn detail(&self, name: &str) -> Option<NodeDetail> {
         let workloads = self.workloads_by_node().get(name).into_iter().flatten();
-        let own = self.site.occupancy(name, workloads.map(|id| &self.site.inventory.workloads[id]))?;
+        let occupancy = self.site.occupancy(name, workloads.map(|id| &self.site.inventory.workloads[id]))?;
         let moves = || self.chosen(false).into_iter().flat_map(|plan| &plan.moves);
-        let pods = own.residents.iter().map(|resident| NodePod {
+        let pods = occupancy.residents.iter().map(|resident| NodePod {
             name: resident.pod.name.clone(),
             workload: resident.workload.id.clone(),
             requested: resident.requested,
@@ -205,7 +215,7 @@ impl Survey {
                 .map(|step| step.to.clone()),
         });
         Some(NodeDetail {
-            node: self.row(name, &own),
+            node: self.row(name, &occupancy),
             currency: self.site.catalogue.currency.clone(),
             pods: pods.collect(),
             history: None,

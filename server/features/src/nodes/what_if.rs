@@ -40,11 +40,12 @@ struct Tally<'a> {
 impl<'a> Tally<'a> {
     /// DaemonSets grow and shrink with the number of nodes.
     fn add(&mut self, nodes: &[Planned<'a>], today: &[&Occupancy], sizing: Sizing) {
-        for own in today.iter().flat_map(|own| &own.residents) {
-            let times = if own.is_daemon() { nodes.len() as f64 / today.len() as f64 } else { 1.0 };
-            self.requested =
-                self.requested + own.pod.shape.effective_requests(|container| sizing(own.workload, container)) * times;
-            (self.taken, self.is_measured) = (self.taken + own.taken() * times, self.is_measured || own.used.is_some());
+        for resident in today.iter().flat_map(|occupancy| &occupancy.residents) {
+            let times = if resident.is_daemon() { nodes.len() as f64 / today.len() as f64 } else { 1.0 };
+            self.requested = self.requested
+                + resident.pod.shape.effective_requests(|container| sizing(resident.workload, container)) * times;
+            (self.taken, self.is_measured) =
+                (self.taken + resident.taken() * times, self.is_measured || resident.used.is_some());
         }
         self.nodes.extend_from_slice(nodes);
     }
@@ -82,13 +83,14 @@ fn rules(pool: &Value) -> NodePool {
     let spec = &pool["spec"];
     let disruption = &pool["spec"]["disruption"];
     // No saving may rest on a requirement that cannot be read.
-    let read = |own: &Value| Requirement::deserialize(own).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
+    let read =
+        |value: &Value| Requirement::deserialize(value).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
     let is_barred = |reason: &str| {
         disruption["budgets"].items().iter().any(|budget| {
             let reasons = budget["reasons"].items();
             matches!(budget["nodes"].text(), "0" | "0%")
                 && budget["schedule"].is_null()
-                && (reasons.is_empty() || reasons.iter().any(|own| own.text() == reason))
+                && (reasons.is_empty() || reasons.iter().any(|other_reason| other_reason.text() == reason))
         })
     };
     let spares_used = disruption["consolidationPolicy"] == "WhenEmpty" || is_barred("Underutilized");
@@ -121,15 +123,15 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     for (name, answer) in (Question { inventory, catalogue, options, sizing, node_pools: &allowed }).answer() {
         let (names, today): (Vec<_>, Vec<_>) = nodes
             .iter()
-            .filter(|(_, own)| own.node.pool_name() == name)
-            .map(|(name, own)| (name.to_string(), own))
+            .filter(|(_, occupancy)| occupancy.node.pool_name() == name)
+            .map(|(name, occupancy)| (name.to_string(), occupancy))
             .unzip();
         let scenarios = [(&answer.today, &as_they_are as Sizing), (&answer.karpenter, sizing), (&answer.best, sizing)];
         let outlays =
             scenarios.into_iter().zip(&mut totals).zip(Scenario::ALL).map(|(((planned, sizing), total), &scenario)| {
-                let mut own = Tally::default();
-                [&mut own, total].into_iter().for_each(|tally| tally.add(planned, &today, sizing));
-                own.outlay(scenario)
+                let mut other_tally = Tally::default();
+                [&mut other_tally, total].into_iter().for_each(|tally| tally.add(planned, &today, sizing));
+                other_tally.outlay(scenario)
             });
         let outlays = outlays.collect();
         let is_karpenters = today[0].node.pool().is_some_and(|(platform, _)| platform == "Karpenter");
@@ -143,11 +145,11 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
             kept: answer.kept,
             node_pool: node_pool.as_ref().map(yaml),
         });
-        node_pools.extend(node_pool.map(|own| (name.to_owned(), own)));
+        node_pools.extend(node_pool.map(|value| (name.to_owned(), value)));
         old_groups.extend((!is_karpenters && !today[0].node.is_control_plane()).then(|| (name.to_owned(), names)));
     }
 
-    let has_spot = catalogue.types().iter().any(|own| own.spot.is_some());
+    let has_spot = catalogue.types().iter().any(|instance_type| instance_type.spot.is_some());
     let notes = [
         (true, format!("Prices: {}.", catalogue.source)),
         (
@@ -169,7 +171,7 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     ];
     let shown = WhatIf {
         currency: catalogue.currency.clone(),
-        notes: notes.into_iter().filter(|own| own.0).map(|own| own.1).collect(),
+        notes: notes.into_iter().filter(|entry| entry.0).map(|entry| entry.1).collect(),
         outlays: totals.iter().zip(Scenario::ALL).map(|(total, &scenario)| total.outlay(scenario)).collect(),
         lower_bound: pools.iter().map(|pool| pool.lower_bound).sum(),
         pools,

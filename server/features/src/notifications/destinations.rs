@@ -16,28 +16,30 @@ use super::{NotificationService, Occurrence, Route};
 const MOST_DESTINATIONS: usize = 50;
 const SHORTEST_SECRET: usize = 16;
 
-fn masked(own: Destination) -> Destination {
+fn masked(destination: Destination) -> Destination {
     Destination {
-        url: Url::parse(&own.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
+        url: Url::parse(&destination.url).map(|url| url.origin().ascii_serialization()).unwrap_or_default(),
         secret: String::new(),
-        ..own
+        ..destination
     }
 }
 
-fn checked(caller: &Caller, own: Destination) -> AppResult<Destination> {
-    plimsoll_common::input::require_webhook(&own.url, caller, &[])?;
-    let name = input::line("name", &own.name, 63)?;
-    let mut url = input::line("address", &own.url, 2048)?;
-    if own.channel == Channel::Alertmanager && !url.contains("/api/v2/alerts") {
+fn checked(caller: &Caller, destination: Destination) -> AppResult<Destination> {
+    plimsoll_common::input::require_webhook(&destination.url, caller, &[])?;
+    let name = input::line("name", &destination.name, 63)?;
+    let mut url = input::line("address", &destination.url, 2048)?;
+    if destination.channel == Channel::Alertmanager && !url.contains("/api/v2/alerts") {
         url = format!("{}/api/v2/alerts", url.trim_end_matches('/'));
     }
-    let refusal = match own.channel {
+    let refusal = match destination.channel {
         _ if name.contains('/') => "A destination's name has no slash.".into(),
-        Channel::Webhook if own.secret.len() < SHORTEST_SECRET => {
+        Channel::Webhook if destination.secret.len() < SHORTEST_SECRET => {
             format!("A webhook needs a secret of at least {SHORTEST_SECRET} characters to be signed with.")
         }
-        Channel::Alertmanager if own.weekly_digest => "Alertmanager takes alerts, and no digest.".into(),
-        _ => return Ok(Destination { name, url, namespaces: input::patterns(&own.namespaces)?, ..own }),
+        Channel::Alertmanager if destination.weekly_digest => "Alertmanager takes alerts, and no digest.".into(),
+        _ => {
+            return Ok(Destination { name, url, namespaces: input::patterns(&destination.namespaces)?, ..destination });
+        }
     };
     Err(AppError::Invalid(refusal))
 }
@@ -49,22 +51,22 @@ impl Notifications for NotificationService {
         let wanted = query.namespace.trim().to_lowercase();
         let mut shown: Vec<_> = all
             .into_iter()
-            .map(|own| own.notification)
-            .filter(|own| caller.can_in_all(Role::Viewer, &own.namespaces))
+            .map(|occurrence| occurrence.notification)
+            .filter(|notification| caller.can_in_all(Role::Viewer, &notification.namespaces))
             .collect();
-        shown.retain(|own| {
-            (query.include_resolved || own.resolved_at.is_none())
-                && (wanted.is_empty() || own.namespaces.contains(&wanted))
+        shown.retain(|notification| {
+            (query.include_resolved || notification.resolved_at.is_none())
+                && (wanted.is_empty() || notification.namespaces.contains(&wanted))
         });
-        shown.sort_by_key(|own| {
+        shown.sort_by_key(|notification| {
             (
                 std::cmp::Reverse((
-                    own.resolved_at.is_none(),
-                    own.resolved_at.clone(),
-                    own.severity,
-                    own.opened_at.clone(),
+                    notification.resolved_at.is_none(),
+                    notification.resolved_at.clone(),
+                    notification.severity,
+                    notification.opened_at.clone(),
                 )),
-                own.subject.clone(),
+                notification.subject.clone(),
             )
         });
         Ok(Paged::of(shown.into_iter(), query.page))
@@ -75,10 +77,10 @@ impl Notifications for NotificationService {
         let store = &self.instance.store;
         let waiting = store.all::<Message>().await.map_err(internal)?;
         let row = |Route { destination, id, stopped, .. }| {
-            let own = || waiting.iter().filter(|own| own.route == id);
+            let value = || waiting.iter().filter(|message| message.route == id);
             DestinationRow {
-                waiting: own().count(),
-                last_error: stopped.or_else(|| own().find_map(|own| own.error.clone())),
+                waiting: value().count(),
+                last_error: stopped.or_else(|| value().find_map(|message| message.error.clone())),
                 destination: masked(destination.clone()),
             }
         };
@@ -89,7 +91,9 @@ impl Notifications for NotificationService {
         let others = self.destinations(caller).await?;
         let instance = &self.instance;
         let destination = checked(caller, destination)?;
-        if others.iter().filter(|own| own.destination.name != destination.name).count() >= MOST_DESTINATIONS {
+        if others.iter().filter(|destination_row| destination_row.destination.name != destination.name).count()
+            >= MOST_DESTINATIONS
+        {
             return Err(AppError::Invalid(format!("There can be {MOST_DESTINATIONS} destinations.")));
         }
         let old = instance
@@ -97,8 +101,9 @@ impl Notifications for NotificationService {
             .get::<Route>(&destination.name)
             .await
             .map_err(internal)?
-            .filter(|own| own.destination.namespaces == destination.namespaces);
-        let (id, digested_at) = old.map_or((random::token(), instance.clock.now()), |own| (own.id, own.digested_at));
+            .filter(|route| route.destination.namespaces == destination.namespaces);
+        let (id, digested_at) =
+            old.map_or((random::token(), instance.clock.now()), |route| (route.id, route.digested_at));
         let shown = masked(destination.clone());
         let entry = AuditEntry {
             after: serde_json::json!(shown).to_string(),
@@ -119,7 +124,7 @@ impl Notifications for NotificationService {
     async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()> {
         let instance = &self.instance;
         let mut batch = Batch::default();
-        if self.destinations(caller).await?.iter().all(|own| own.destination.name != name) {
+        if self.destinations(caller).await?.iter().all(|destination_row| destination_row.destination.name != name) {
             return Err(AppError::NotFound(format!("There is no destination {name}.")));
         }
         batch.delete::<Route>(name).audit(audit::entry(&instance.clock, caller, "destination.deleted", name));

@@ -65,13 +65,13 @@ impl NotificationService {
             let row = &assessment.rows[&Basis::default()];
             let path = format!("/workloads/{}", id.key());
             for (container, advice) in assessment.on(Basis::default()) {
-                let risks = advice.notices.iter().filter(|own| own.code.is_risk() && own.severity > Info);
-                found.extend(risks.map(|own| {
+                let risks = advice.notices.iter().filter(|notice| notice.code.is_risk() && notice.severity > Info);
+                found.extend(risks.map(|notice| {
                     about(
                         id,
-                        topic_of(own.code),
-                        own.severity,
-                        format!("{}: {}", container.name, own.message),
+                        topic_of(notice.code),
+                        notice.severity,
+                        format!("{}: {}", container.name, notice.message),
                         path.clone(),
                     )
                 }));
@@ -115,32 +115,49 @@ impl NotificationService {
         let last_day = instance.clock.now() - DAY_SECONDS..i64::MAX;
         let recent = summaries(&instance.store, ChangeState::ALL, last_day).await?;
         changes.extend(recent.into_iter().filter(|change| change.state != ChangeState::Proposed));
-        for own in changes {
-            let is_revert = own.undoes.is_some()
-                && own.author.starts_with("experiment ")
-                && instance.clock.since(&own.created_at) < DAY_SECONDS;
-            let topic = if own.state == ChangeState::Proposed {
+        for summary in changes {
+            let is_revert = summary.undoes.is_some()
+                && summary.author.starts_with("experiment ")
+                && instance.clock.since(&summary.created_at) < DAY_SECONDS;
+            let topic = if summary.state == ChangeState::Proposed {
                 Some(Topic::AwaitingReview)
             } else {
                 is_revert.then_some(Topic::Reverted)
             };
-            let subject = format!("Change {}", own.id);
-            let message = format!("{}, by {}.", own.title, own.author);
-            let path = format!("/changes/{}", own.id);
-            found.extend(topic.map(|topic| finding(topic, Warning, own.namespaces, subject, message, path)));
+            let subject = format!("Change {}", summary.id);
+            let message = format!("{}, by {}.", summary.title, summary.author);
+            let path = format!("/changes/{}", summary.id);
+            found.extend(topic.map(|topic| finding(topic, Warning, summary.namespaces, subject, message, path)));
         }
-        let held =
-            instance.store.all::<VpaState>().await?.into_iter().filter(|own| own.situation.standing == Standing::Held);
-        found.extend(held.map(|own| {
-            about(&own.target, Topic::Reverted, Warning, own.situation.reason, "/experiments?show=attention".into())
+        let held = instance
+            .store
+            .all::<VpaState>()
+            .await?
+            .into_iter()
+            .filter(|vpa_state| vpa_state.situation.standing == Standing::Held);
+        found.extend(held.map(|vpa_state| {
+            about(
+                &vpa_state.target,
+                Topic::Reverted,
+                Warning,
+                vpa_state.situation.reason,
+                "/experiments?show=attention".into(),
+            )
         }));
         let outage = self.sources.appliers.borrow().as_ref().and_then(Appliers::outage);
         found.extend(outage.map(|outage| {
             finding(Topic::VpaDown, Warning, vec!["*".into()], "VPA".into(), outage, "/diagnostics".into())
         }));
-        let failing = instance.checks().into_iter().filter(|own| own.verdict == Verdict::Failed);
-        found.extend(failing.map(|own| {
-            finding(Topic::CollectionFailing, Critical, vec!["*".into()], own.name, own.finding, "/diagnostics".into())
+        let failing = instance.checks().into_iter().filter(|check| check.verdict == Verdict::Failed);
+        found.extend(failing.map(|check| {
+            finding(
+                Topic::CollectionFailing,
+                Critical,
+                vec!["*".into()],
+                check.name,
+                check.finding,
+                "/diagnostics".into(),
+            )
         }));
         Ok(found)
     }
@@ -150,32 +167,35 @@ impl NotificationService {
         let instance = &self.instance;
         let mut found = self.of_records().await.map_err(internal)?;
         let Ok(results) = instance.results() else { return Ok((found, false)) };
-        let is_known = instance.is_inventory_current() && found.iter().all(|own| own.topic != Topic::CollectionFailing);
+        let is_known = instance.is_inventory_current()
+            && found.iter().all(|notification| notification.topic != Topic::CollectionFailing);
         found.extend(self.of_workloads(&results, is_open));
         let (idle, _) = self
             .sources
             .idle
             .rows(&Caller::admin(SYSTEM_NAME), "", Some(self.sources.idle.settings().await?.notify_days.into()))
             .await?;
-        found.extend(idle.into_iter().map(|own| {
-            about(&own.id, Topic::Idle, Info, own.evidence, format!("/idle?namespace={}", own.id.namespace))
+        found.extend(idle.into_iter().map(|idle_row| {
+            about(
+                &idle_row.id,
+                Topic::Idle,
+                Info,
+                idle_row.evidence,
+                format!("/idle?namespace={}", idle_row.id.namespace),
+            )
         }));
-        for own in self
-            .sources
-            .buffers
-            .rows()
-            .into_iter()
-            .filter(|own| own.chunk.is_none() || own.fitting.is_some_and(|count| count < own.wanted))
-        {
+        for buffer_row in self.sources.buffers.rows().into_iter().filter(|buffer_row| {
+            buffer_row.chunk.is_none() || buffer_row.fitting.is_some_and(|count| count < buffer_row.wanted)
+        }) {
             let message = format!(
                 "There is room for {} of {}. {}",
-                own.fitting.unwrap_or(0),
-                format::count(own.wanted, "chunk"),
-                own.reasons.join(" ")
+                buffer_row.fitting.unwrap_or(0),
+                format::count(buffer_row.wanted, "chunk"),
+                buffer_row.reasons.join(" ")
             );
-            let path = format!("/buffers/named/{}/{}", own.namespace, own.name);
+            let path = format!("/buffers/named/{}/{}", buffer_row.namespace, buffer_row.name);
             found.push(about(
-                &WorkloadId::new(&own.namespace, "CapacityBuffer", &own.name),
+                &WorkloadId::new(&buffer_row.namespace, "CapacityBuffer", &buffer_row.name),
                 Topic::BufferShort,
                 Warning,
                 message,

@@ -91,9 +91,9 @@ impl Route {
         self.stopped.is_none() && now >= self.quiet_until
     }
 
-    fn takes(&self, own: &Notification) -> bool {
-        own.severity >= self.destination.severity.unwrap_or(Severity::Warning)
-            && self.reader().can_in_all(Role::Viewer, &own.namespaces)
+    fn takes(&self, notification: &Notification) -> bool {
+        notification.severity >= self.destination.severity.unwrap_or(Severity::Warning)
+            && self.reader().can_in_all(Role::Viewer, &notification.namespaces)
     }
 }
 
@@ -147,49 +147,51 @@ impl NotificationService {
     pub async fn notice(&self) -> Result<()> {
         let instance = &self.instance;
         let mut unconfirmed = self.unconfirmed.lock().await;
-        let key = |own: &Notification| (own.topic, own.subject.clone());
+        let key = |notification: &Notification| (notification.topic, notification.subject.clone());
         instance.store.reindex::<Occurrence>().await?;
         let stored = instance.store.in_states::<Occurrence>(&[OPEN], ANY_TIME).await?;
         let stored = stored.into_iter().map(|stored| stored.value);
-        let mut open: BTreeMap<_, _> = stored.map(|own| (key(&own.notification), own)).collect();
+        let mut open: BTreeMap<_, _> = stored.map(|occurrence| (key(&occurrence.notification), occurrence)).collect();
         let (mut found, is_known) =
             self.findings(&|topic, subject| open.contains_key(&(topic, subject.into()))).await?;
         // The gravest of a subject's findings stands for them all.
-        found.sort_by_key(|own| own.severity);
-        let mut found: BTreeMap<_, _> = found.into_iter().map(|own| (key(&own), own)).collect();
+        found.sort_by_key(|notification| notification.severity);
+        let mut found: BTreeMap<_, _> =
+            found.into_iter().map(|notification| (key(&notification), notification)).collect();
         let routes = instance.store.all_stored::<Route>().await?;
         let now = instance.clock.now();
         let mut batch = Batch::default();
 
         // One that has grown graver is told again, since a pager may only now take it.
-        for (own, new) in open.iter_mut().filter_map(|(key, own)| Some((own, found.get(key)?))) {
-            if new.severity > own.notification.severity {
+        for (occurrence, new) in open.iter_mut().filter_map(|(key, occurrence)| Some((occurrence, found.get(key)?))) {
+            if new.severity > occurrence.notification.severity {
                 // The severity is one of an alert's labels, so to Alertmanager the graver one is another alert.
-                let old = Notification { resolved_at: Some(instance.clock.moment()), ..own.notification.clone() };
+                let old =
+                    Notification { resolved_at: Some(instance.clock.moment()), ..occurrence.notification.clone() };
                 for route in routes.iter().map(|route| &route.value) {
-                    if route.destination.channel == Channel::Alertmanager && own.told.contains(&route.id) {
+                    if route.destination.channel == Channel::Alertmanager && occurrence.told.contains(&route.id) {
                         batch.put(&Message::new(&route.id, News::Resolved { notification: old.clone() }, now));
                     }
                 }
-                own.notification.severity = new.severity;
-                own.notification.message = new.message.clone();
-                own.told = Vec::new();
-                batch.put(own);
+                occurrence.notification.severity = new.severity;
+                occurrence.notification.message = new.message.clone();
+                occurrence.told = Vec::new();
+                batch.put(occurrence);
             }
         }
         let may_resolve = |topic| is_known || matches!(topic, Topic::AwaitingReview | Topic::CollectionFailing);
-        let new = found.keys().filter(|own| !open.contains_key(own));
-        let gone = open.keys().filter(|own| !found.contains_key(own) && may_resolve(own.0));
+        let new = found.keys().filter(|entry| !open.contains_key(entry));
+        let gone = open.keys().filter(|entry| !found.contains_key(entry) && may_resolve(entry.0));
         let differing: BTreeSet<_> = new.chain(gone).cloned().collect();
-        unconfirmed.0.retain(|own, _| differing.contains(own));
-        for own in differing {
-            if now - *unconfirmed.0.entry(own.clone()).or_insert(now)
-                < patience(own.0)[usize::from(open.contains_key(&own))]
+        unconfirmed.0.retain(|entry, _| differing.contains(entry));
+        for entry in differing {
+            if now - *unconfirmed.0.entry(entry.clone()).or_insert(now)
+                < patience(entry.0)[usize::from(open.contains_key(&entry))]
             {
                 continue;
             }
-            unconfirmed.0.remove(&own);
-            if let Some(mut ended) = open.remove(&own) {
+            unconfirmed.0.remove(&entry);
+            if let Some(mut ended) = open.remove(&entry) {
                 ended.notification.resolved_at = Some(instance.clock.moment());
                 for route in routes.iter().filter(|route| ended.told.contains(&route.value.id)) {
                     batch.put(&Message::new(
@@ -199,28 +201,28 @@ impl NotificationService {
                     ));
                 }
                 batch.put(&ended);
-            } else if let Some(new) = found.remove(&own) {
+            } else if let Some(new) = found.remove(&entry) {
                 let opened = Occurrence {
                     notification: Notification { id: random::token(), opened_at: instance.clock.moment(), ..new },
                     told: Vec::new(),
                 };
                 batch.put(&opened);
-                open.insert(own, opened);
+                open.insert(entry, opened);
             }
         }
-        for (own, route) in open.values_mut().flat_map(|own| {
+        for (occurrence, route) in open.values_mut().flat_map(|occurrence| {
             let untold: Vec<_> = routes
                 .iter()
                 .map(|route| &route.value)
-                .filter(|route| route.takes(&own.notification) && !own.told.contains(&route.id))
+                .filter(|route| route.takes(&occurrence.notification) && !occurrence.told.contains(&route.id))
                 .collect();
-            (!untold.is_empty()).then_some((own, untold))
+            (!untold.is_empty()).then_some((occurrence, untold))
         }) {
             for Route { id, .. } in route {
-                batch.put(&Message::new(id, News::Opened { notification: own.notification.clone() }, now));
-                own.told.push(id.clone());
+                batch.put(&Message::new(id, News::Opened { notification: occurrence.notification.clone() }, now));
+                occurrence.told.push(id.clone());
             }
-            batch.put(own);
+            batch.put(occurrence);
         }
         instance.store.commit(&batch).await?;
 
@@ -230,7 +232,11 @@ impl NotificationService {
         let mut outcome: Result<()> = Ok(());
         for route in routes {
             if is_repeat_due {
-                let alerts = open.values().map(|own| &own.notification).filter(|own| route.value.takes(own)).collect();
+                let alerts = open
+                    .values()
+                    .map(|occurrence| &occurrence.notification)
+                    .filter(|notification| route.value.takes(notification))
+                    .collect();
                 let repeated = self.repeat_alerts(&route, alerts).await;
                 outcome = outcome.and(repeated);
             }
@@ -240,8 +246,10 @@ impl NotificationService {
                 && instance.results().is_ok()
             {
                 let reader = route.value.reader();
-                let count =
-                    open.values().filter(|own| reader.can_in_all(Role::Viewer, &own.notification.namespaces)).count();
+                let count = open
+                    .values()
+                    .filter(|occurrence| reader.can_in_all(Role::Viewer, &occurrence.notification.namespaces))
+                    .count();
                 let digested = self.digest(route, count).await;
                 outcome = outcome.and(digested);
             }

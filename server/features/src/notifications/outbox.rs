@@ -107,15 +107,17 @@ impl NotificationService {
         format!("{}{path}", self.base_url)
     }
 
-    fn alert(&self, own: &Notification) -> Value {
+    fn alert(&self, notification: &Notification) -> Value {
         let instance = &self.instance;
         let labels = json!({
-            "alertname": format!("Plimsoll{:?}", own.topic), "severity": own.severity, "cluster": instance.cluster,
-            "namespace": own.namespaces.join(","), "subject": own.subject,
+            "alertname": format!("Plimsoll{:?}", notification.topic), "severity": notification.severity, "cluster": instance.cluster,
+            "namespace": notification.namespaces.join(","), "subject": notification.subject,
         });
-        let ends =
-            own.resolved_at.as_ref().map_or_else(|| rfc3339(instance.clock.now() + ALERT_SECONDS), |at| at.0.clone());
-        json!({"labels": labels, "annotations": {"summary": own.message, "link": self.link(&own.path)}, "startsAt": own.opened_at, "endsAt": ends})
+        let ends = notification
+            .resolved_at
+            .as_ref()
+            .map_or_else(|| rfc3339(instance.clock.now() + ALERT_SECONDS), |at| at.0.clone());
+        json!({"labels": labels, "annotations": {"summary": notification.message, "link": self.link(&notification.path)}, "startsAt": notification.opened_at, "endsAt": ends})
     }
 
     fn body(&self, channel: Channel, news: &News) -> Value {
@@ -124,9 +126,9 @@ impl NotificationService {
             (Channel::Alertmanager, News::Opened { notification } | News::Resolved { notification }) => {
                 json!([self.alert(notification)])
             }
-            (Channel::Slack, News::Opened { notification: own } | News::Resolved { notification: own }) => {
-                let state = if own.resolved_at.is_some() { "Resolved" } else { own.severity.label() };
-                json!({"text": slack_text(&format!("[{cluster}] {state}: {}, {}. {} {}", own.topic.label(), own.subject, own.message, self.link(&own.path))), "mrkdwn": false})
+            (Channel::Slack, News::Opened { notification } | News::Resolved { notification }) => {
+                let state = if notification.resolved_at.is_some() { "Resolved" } else { notification.severity.label() };
+                json!({"text": slack_text(&format!("[{cluster}] {state}: {}, {}. {} {}", notification.topic.label(), notification.subject, notification.message, self.link(&notification.path))), "mrkdwn": false})
             }
             (Channel::Slack, News::Digest { message, report_url }) => {
                 json!({"text": slack_text(&format!("[{cluster}] {message} {report_url}")), "mrkdwn": false})
@@ -166,8 +168,8 @@ impl NotificationService {
             300..400 => format!("It answered {status}, and redirects are not followed."),
             _ => format!("It answered {status}."),
         };
-        let header = answer.headers().get("retry-after").and_then(|own| own.to_str().ok());
-        let retry_at = header.and_then(|own| retry_at(own, self.instance.clock.now()));
+        let header = answer.headers().get("retry-after").and_then(|value| value.to_str().ok());
+        let retry_at = header.and_then(|header| retry_at(header, self.instance.clock.now()));
         Err(Failure { why, status: Some(status), retry_at })
     }
 
@@ -222,10 +224,11 @@ impl NotificationService {
         let store = &self.instance.store;
         let mut waiting = store.all::<Message>().await?;
         let routes = store.all_stored::<Route>().await?;
-        waiting.sort_by_key(|own| own.queued);
+        waiting.sort_by_key(|message| message.queued);
         let mut sending = Vec::new();
         for route in &routes {
-            sending.push(self.send_to(route, waiting.extract_if(.., |own| own.route == route.value.id).collect()));
+            sending
+                .push(self.send_to(route, waiting.extract_if(.., |message| message.route == route.value.id).collect()));
         }
         futures::future::join_all(sending).await.into_iter().collect()
     }
@@ -235,7 +238,7 @@ impl NotificationService {
         let destination = &route.value.destination;
         let now = self.instance.clock.now();
         if destination.channel == Channel::Alertmanager && !open.is_empty() && route.value.listens(now) {
-            let alerts = open.into_iter().map(|own| self.alert(own)).collect();
+            let alerts = open.into_iter().map(|notification| self.alert(notification)).collect();
             if let Err(failure) = self.post(destination, &random::token(), alerts).await {
                 self.heed(route, &failure).await?;
             }

@@ -51,7 +51,7 @@ fn chart(results: &Results, name: &str, resource: Resource, totals: Totals) -> O
         results.inventory.quotas_in(name).filter(|quota| quota.scopes.is_empty()).flat_map(|quota| &quota.hard);
     let quota = entries
         .filter(|(entry, _)| Measure::named(entry) == Some(Measure::Requests(resource)))
-        .map(|own| *own.1)
+        .map(|entry| *entry.1)
         .reduce(f64::min);
     let mut levels = vec![
         Level { name: "Requested", value: requested, colour: "var(--current)", is_limit: false },
@@ -111,7 +111,7 @@ impl Quotas for QuotaService {
         let QuotaProposal { sized, limit_range, term, profile } = proposal;
         let advice = advise(&*self.results(caller, Role::Proposer, name)?, name, Basis { term, profile })
             .map_err(AppError::Conflict)?;
-        let object = |kind: Kind, own: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": own, "namespace": name}, "spec": spec});
+        let object = |kind: Kind, text: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": text, "namespace": name}, "spec": spec});
         let defaults = if sized { advice.default_request_after_sizing } else { advice.default_request };
         let limits = (limit_range && !defaults.is_empty()).then(|| {
             (

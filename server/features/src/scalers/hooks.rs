@@ -70,9 +70,9 @@ impl Call<'_> {
             None => vec![("", None)],
         };
         let open: Vec<_> =
-            recipients.into_iter().filter(|(name, _)| !step.done.iter().any(|own| own == name)).collect();
+            recipients.into_iter().filter(|(name, _)| !step.done.iter().any(|text| text == name)).collect();
         let asked =
-            open.iter().map(|&(name, pod)| self.ask(http, &secret, pod, step.called.iter().any(|own| own == name)));
+            open.iter().map(|&(name, pod)| self.ask(http, &secret, pod, step.called.iter().any(|text| text == name)));
         let answers = join_all(asked).await;
         let mut error = None;
         let mut is_done = true;
@@ -103,7 +103,8 @@ impl Call<'_> {
 
     /// A call to a pod goes to that pod's address, whatever name the URL gives for TLS.
     fn client(&self, url: &Url, pod: Option<&Value>, authority: Option<Vec<u8>>) -> Result<Client, String> {
-        let is_allowed = |host: &str| self.allowed_hosts.iter().any(|own| own.trim().eq_ignore_ascii_case(host));
+        let is_allowed =
+            |host: &str| self.allowed_hosts.iter().any(|allowed_host| allowed_host.trim().eq_ignore_ascii_case(host));
         let host = url
             .host_str()
             .filter(|_| matches!(url.scheme(), "http" | "https"))
@@ -141,7 +142,7 @@ impl Call<'_> {
     ) -> Result<RequestBuilder, String> {
         let fill = |text: &str| self.filled(text, pod.unwrap_or(&Value::Null));
         let until = http.until.as_ref().filter(|_| is_polling);
-        let url = fill(until.and_then(|own| own.url.as_ref()).unwrap_or(&http.url));
+        let url = fill(until.and_then(|until| until.url.as_ref()).unwrap_or(&http.url));
         let url = Url::parse(&url).map_err(|cause| format!("the URL cannot be read: {cause}"))?;
         let bytes = |key: &str| base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str()?).ok();
         let text = |key| Some(String::from_utf8_lossy(&bytes(key)?).trim_end().to_owned());
@@ -214,7 +215,10 @@ impl Call<'_> {
         };
         if let Some(job) = job {
             let is = |name: &str| {
-                job["status"]["conditions"].items().iter().any(|own| own["type"] == name && own["status"] == "True")
+                job["status"]["conditions"]
+                    .items()
+                    .iter()
+                    .any(|condition| condition["type"] == name && condition["status"] == "True")
             };
             return if is("Failed") { Err(format!("Job {} failed", address.name)) } else { Ok(is("Complete")) };
         }
@@ -233,7 +237,7 @@ impl Call<'_> {
         let mut spec = cron_job["spec"]["jobTemplate"]["spec"].take();
         let labels = spec["template"].labels();
         let is_met = |rule: &str| {
-            rule.split_once('=').is_none_or(|(key, value)| labels.get(key).is_some_and(|own| own == value))
+            rule.split_once('=').is_none_or(|(key, value)| labels.get(key).is_some_and(|text| text == value))
         };
         if self.target.selector().contains('=') && self.target.selector().split(',').all(is_met) {
             return Err(ClusterError::Refused("its pods would match the target's selector".into()));

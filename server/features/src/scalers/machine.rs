@@ -76,7 +76,7 @@ impl<'a> Machine<'a> {
         let to = self.spec.replicas;
         let pause = self.spec.retry_after_seconds.unwrap_or(RETRY_AFTER_SECONDS);
         self.status.applied_replicas = Some(from);
-        let recent = self.status.failure.as_ref().filter(|own| self.clock().since(&own.at) < pause);
+        let recent = self.status.failure.as_ref().filter(|failure| self.clock().since(&failure.at) < pause);
         // A failure holds up only another try in the same direction.
         let holds_up = |Failure { operation, .. }: &Failure| {
             matches!(operation.phase, Phase::PreScale | Phase::Aborting) && operation.is_down() == (to < from)
@@ -99,7 +99,7 @@ impl<'a> Machine<'a> {
             _ => Vec::new(),
         };
         // What a scale-down still owes would hit the pods that now come back.
-        self.status.owed.retain(|own| to < from || !own.is_down() || own.phase == Phase::Aborting);
+        self.status.owed.retain(|operation| to < from || !operation.is_down() || operation.phase == Phase::Aborting);
         self.status.operations += 1;
         let operation = Operation {
             id: self.status.operations,
@@ -131,7 +131,9 @@ impl<'a> Machine<'a> {
         }
         let phase = if operation.phase == Phase::Scaling { Phase::PostScale } else { operation.phase };
         let owed = &mut self.status.owed;
-        if !self.spec.hooks.of(phase, operation.is_down()).is_empty() && owed.iter().all(|own| own.id != operation.id) {
+        if !self.spec.hooks.of(phase, operation.is_down()).is_empty()
+            && owed.iter().all(|other| other.id != operation.id)
+        {
             owed.push(operation.clone());
             owed.drain(..owed.len().saturating_sub(MOST_OWED));
         }
@@ -156,7 +158,7 @@ impl<'a> Machine<'a> {
         let is_for_present_pods =
             operation.phase == Phase::Aborting || (operation.phase == Phase::PostScale && !operation.is_down());
         if is_for_present_pods && !operation.pods.is_empty() {
-            operation.pods.retain(|own| self.target.pod(own).is_some());
+            operation.pods.retain(|member| self.target.pod(member).is_some());
             if operation.pods.is_empty() {
                 return;
             }
@@ -182,7 +184,8 @@ impl<'a> Machine<'a> {
     }
 
     fn lost_drain(&self, operation: &Operation) -> Option<String> {
-        let is_renewed = |own: &&Member| self.target.pod(own).is_none_or(|pod| member(pod) != **own);
+        let is_renewed =
+            |other_member: &&Member| self.target.pod(other_member).is_none_or(|pod| member(pod) != **other_member);
         let pod = operation.pods.iter().filter(|_| operation.is_down() && self.has_hooks(true)).find(is_renewed)?;
         Some(format!("Pod {} was restarted or replaced, so it is no longer drained.", pod.name))
     }
@@ -301,7 +304,7 @@ impl<'a> Machine<'a> {
         let ready = target.pods.iter().filter(|pod| is_ready(pod)).count() as u32;
         let is_there = if operation.is_down() { target.pods.len() as u32 <= to } else { ready >= to };
         let survivors: Vec<_> =
-            operation.pods.iter().filter(|own| is_drain && target.pod(own).is_some()).cloned().collect();
+            operation.pods.iter().filter(|member| is_drain && target.pod(member).is_some()).cloned().collect();
         let is_overtaken =
             self.spec.replicas != to && self.spec.hooks.of(Phase::PostScale, operation.is_down()).is_empty();
         let is_hurried = self.spec.replicas > to && waited >= HURRIED_SECONDS;

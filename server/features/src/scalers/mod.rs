@@ -116,7 +116,7 @@ impl ScalerService {
                 .cache
                 .read()
                 .object(&Address::of(scaler))
-                .filter(|own| own.generation() > scaler.generation());
+                .filter(|value| value.generation() > scaler.generation());
             if newer.is_some_and(|newer| {
                 is_being_deleted(&newer) || newer["spec"]["replicas"].count().is_some_and(&matters)
             }) {
@@ -188,7 +188,9 @@ impl ScalerService {
                 .leave(cluster)
                 .await;
         }
-        let stage = |own: &Status| own.operation.as_ref().map(|own| (own.id, own.phase, own.step.hook));
+        let stage = |status: &Status| {
+            status.operation.as_ref().map(|operation| (operation.id, operation.phase, operation.step.hook))
+        };
         let has_moved_on = status.operation.is_some() && stage(&status) != stage(&old);
         Ok((!has_moved_on).then(|| (scaler, status.operation.is_none() && old.operation.is_none())))
     }
@@ -223,17 +225,18 @@ impl ScalerService {
     /// Sets the conditions, and adds the news to the log.
     fn sum_up(&self, status: &mut Status, obstacle: Option<Finding>, news: &mut Vec<(ScalerEntry, bool)>) {
         let now = self.instance.clock.moment();
-        let failure = status.failure.as_ref().map(|own| (own.reason.clone(), own.message.clone()));
+        let failure = status.failure.as_ref().map(|failure| (failure.reason.clone(), failure.message.clone()));
         let obstacle = obstacle.map(|(reason, message)| (reason.to_owned(), message));
-        let progress = status.operation.as_ref().map(|own| {
+        let progress = status.operation.as_ref().map(|operation| {
             (
-                format!("{:?}", own.phase),
-                format!("From {} to {}. {}", own.from, own.to, own.step.waiting).trim().to_owned(),
+                format!("{:?}", operation.phase),
+                format!("From {} to {}. {}", operation.from, operation.to, operation.step.waiting).trim().to_owned(),
             )
         });
         let conflict = obstacle.clone().filter(|(reason, _)| reason.starts_with("Another"));
-        if let Some((reason, message)) =
-            obstacle.clone().filter(|(reason, _)| !status.conditions.iter().any(|own| own.reason == *reason))
+        if let Some((reason, message)) = obstacle
+            .clone()
+            .filter(|(reason, _)| !status.conditions.iter().any(|condition| condition.reason == *reason))
         {
             news.push((ScalerEntry { at: now.clone(), reason, message }, true));
         }
@@ -250,7 +253,7 @@ impl ScalerService {
                 Condition::new(name, holds, &reason, message, &status.conditions, &now)
             })
             .into();
-        status.log.extend(news.iter().map(|own| own.0.clone()));
+        status.log.extend(news.iter().map(|entry| entry.0.clone()));
         status.log.drain(..status.log.len().saturating_sub(LOG_KEPT));
     }
 }

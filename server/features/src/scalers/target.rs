@@ -20,7 +20,10 @@ pub struct Target {
 
 pub fn is_ready(pod: &Value) -> bool {
     !is_ending(pod)
-        && pod["status"]["conditions"].items().iter().any(|own| own["type"] == "Ready" && own["status"] == "True")
+        && pod["status"]["conditions"]
+            .items()
+            .iter()
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
 fn is_ending(pod: &Value) -> bool {
@@ -28,8 +31,11 @@ fn is_ending(pod: &Value) -> bool {
 }
 
 pub fn member(pod: &Value) -> Member {
-    let restarts =
-        pod["status"]["containerStatuses"].items().iter().filter_map(|own| own["restartCount"].count()).sum();
+    let restarts = pod["status"]["containerStatuses"]
+        .items()
+        .iter()
+        .filter_map(|container_status| container_status["restartCount"].count())
+        .sum();
     Member { name: pod.name().into(), uid: pod["metadata"]["uid"].text().into(), restarts }
 }
 
@@ -38,7 +44,7 @@ impl Target {
     pub async fn read(cluster: &dyn Cluster, namespace: &str, reference: &Value) -> ClusterResult<Option<Self>> {
         let address =
             Address { kind: Kind::of(reference), namespace: namespace.into(), name: reference["name"].text().into() };
-        let Some(object) = cluster.get(&address).await?.filter(|own| own.namespace() == namespace) else {
+        let Some(object) = cluster.get(&address).await?.filter(|value| value.namespace() == namespace) else {
             return Ok(None);
         };
         let scale = cluster.scale(&address).await?;
@@ -92,7 +98,7 @@ impl Target {
             let ordinals: Option<Vec<_>> = pods.iter().map(|pod| Some((self.ordinal(pod)?, member(pod)))).collect();
             let ordinals = ordinals
                 .ok_or("Its pods are not numbered NAME-0, NAME-1 and so on, so it is unknown which would go.")?;
-            return Ok(ordinals.into_iter().filter(|own| own.0 >= count).map(|own| own.1).collect());
+            return Ok(ordinals.into_iter().filter(|entry| entry.0 >= count).map(|entry| entry.1).collect());
         }
         if pods.iter().any(|pod| pod.controller() != pods[0].controller()) || pods.len() > self.count() as usize {
             return Err("It is in the middle of a rollout.".into());
@@ -115,7 +121,7 @@ impl Target {
         let running = self.staying().filter(|pod| pod["status"]["phase"] == "Running");
         let present: BTreeSet<_> = running.filter_map(|pod| self.ordinal(pod)).collect();
         let is_numbered = !self.picks_pods() && self.staying().all(|pod| self.ordinal(pod).is_some());
-        let ordinal = (count..self.count()).find(|own| is_numbered && !present.contains(own))?;
+        let ordinal = (count..self.count()).find(|value| is_numbered && !present.contains(value))?;
         Some(format!(
             "Pod {}-{} is not running, so it cannot be drained.",
             self.address.name,
@@ -126,7 +132,7 @@ impl Target {
     /// The pods that left or came, once the count is set.
     pub fn moved_by(&self, operation: &Operation) -> Vec<Member> {
         let is_new = |pod: &&Value| match self.ordinal(pod) {
-            Some(own) => (operation.from..operation.to).contains(&own),
+            Some(value) => (operation.from..operation.to).contains(&value),
             None => !operation.pod_names().contains(&pod.name()),
         };
         if operation.is_down() { operation.pods.clone() } else { self.staying().filter(is_new).map(member).collect() }
@@ -143,8 +149,8 @@ impl Target {
             }
             Ok(leaving) => leaving
                 .iter()
-                .find(|own| !drained.contains(own))
-                .map(|own| format!("Pod {} has not been drained.", own.name)),
+                .find(|member| !drained.contains(member))
+                .map(|member| format!("Pod {} has not been drained.", member.name)),
         }
     }
 
@@ -159,7 +165,7 @@ impl Target {
     /// The reason and message of a condition, if something else sets the count. `applied` is what it should be.
     pub fn rival(&self, scaler: &Value, applied: Option<u32>, sections: &Sections) -> Option<(&'static str, String)> {
         let all = |kind: &Kind| {
-            sections.objects(kind).into_iter().flatten().filter(|own| own.namespace() == self.address.namespace)
+            sections.objects(kind).into_iter().flatten().filter(|value| value.namespace() == self.address.namespace)
         };
         let names_it =
             |reference: &Value| reference["kind"] == *self.address.kind.kind && reference["name"] == self.address.name;
@@ -169,9 +175,9 @@ impl Target {
                 format!("HPA {} scales the target directly. Point it at this Scaler.", hpa.name()),
             ));
         }
-        let seniority = |own: &Value| (own["metadata"]["creationTimestamp"].time(), own.name().to_owned());
-        if let Some(elder) =
-            all(&Kind::SCALER).find(|own| names_it(&own["spec"]["targetRef"]) && seniority(own) < seniority(scaler))
+        let seniority = |value: &Value| (value["metadata"]["creationTimestamp"].time(), value.name().to_owned());
+        if let Some(elder) = all(&Kind::SCALER)
+            .find(|value| names_it(&value["spec"]["targetRef"]) && seniority(value) < seniority(scaler))
         {
             return Some((
                 "AnotherScaler",
@@ -179,12 +185,12 @@ impl Target {
             ));
         }
         // Whoever created the object owns a defaulted count, so an update counts only once it has undone Plimsoll's.
-        let is_taken_back = applied.is_some_and(|own| own != self.count());
+        let is_taken_back = applied.is_some_and(|applied| applied != self.count());
         let owners = self.object["metadata"]["managedFields"]
             .items()
             .iter()
-            .filter(|own| own["fieldsV1"]["f:spec"].get("f:replicas").is_some());
-        let mut others = owners.map(|own| (own["manager"].text(), own["operation"] == "Apply"));
+            .filter(|managed_field| managed_field["fieldsV1"]["f:spec"].get("f:replicas").is_some());
+        let mut others = owners.map(|value| (value["manager"].text(), value["operation"] == "Apply"));
         let (name, _) = others.find(|&(name, applies)| {
             name != FIELD_MANAGER
                 && !name.starts_with("kubectl")

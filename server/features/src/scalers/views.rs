@@ -42,10 +42,10 @@ fn row(scaler: &Value, other_owner: Option<Owner>) -> ScalerRow {
         target: named(&scaler["spec"]["targetRef"]),
         wanted: scaler["spec"]["replicas"].count().unwrap_or(0),
         running: ready.is_some().then_some(replicas),
-        healthy: ready.as_ref().is_none_or(|own| own.status == "True"),
+        healthy: ready.as_ref().is_none_or(|condition| condition.status == "True"),
         busy: operation.is_some(),
-        state: ready.as_ref().map_or("Not taken up yet".into(), |own| own.reason.clone()),
-        message: ready.map(|own| own.message).unwrap_or_default(),
+        state: ready.as_ref().map_or("Not taken up yet".into(), |condition| condition.reason.clone()),
+        message: ready.map(|condition| condition.message).unwrap_or_default(),
         other_owner: other_owner.map(|owner| owner.notice()),
         log,
     }
@@ -56,7 +56,7 @@ impl Scalers for ScalerService {
     fn list(&self, caller: &Caller, page: Option<usize>) -> ScalerList {
         let sections = self.instance.cache.read().clone();
         let visible = |kind: &Kind| {
-            sections.objects(kind).into_iter().flatten().filter(|own| caller.can(Role::Viewer, own.namespace()))
+            sections.objects(kind).into_iter().flatten().filter(|value| caller.can(Role::Viewer, value.namespace()))
         };
         let direct = visible(&Kind::HPA).filter(|hpa| hpa["spec"]["scaleTargetRef"]["kind"] != "Scaler");
         let offer = |hpa: Value| Convertible {

@@ -109,7 +109,8 @@ pub fn work_out<'a>(
             set(item, Review { outcome: review.outcome.min(gravest), ..review });
         }
         item.disruption = resize.disruption();
-        item.freed = resize.freed_per_pod() * results.assessments.get(&item.workload).map_or(0.0, |own| own.weight);
+        item.freed = resize.freed_per_pod()
+            * results.assessments.get(&item.workload).map_or(0.0, |assessment| assessment.weight);
     }
 }
 

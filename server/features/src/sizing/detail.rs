@@ -39,12 +39,13 @@ pub async fn backtest(store: &Store, results: &Results, id: &WorkloadId, basis: 
         results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
     let _turn = TURN.lock().await;
     let mut usage = store.usage(id, &results.horizon(&id.namespace).window(Term::Long)).await.map_err(internal)?;
-    let mut containers: Vec<_> = workload.containers().filter(|own| own.role != ContainerRole::Init).collect();
+    let mut containers: Vec<_> =
+        workload.containers().filter(|container| container.role != ContainerRole::Init).collect();
     containers.retain(|_| !workload.runs_to_completion());
-    containers.sort_by_key(|own| own.role);
-    let series: Vec<_> = containers.iter().filter_map(|own| usage.remove_entry(&own.name)).collect();
+    containers.sort_by_key(|container| container.role);
+    let series: Vec<_> = containers.iter().filter_map(|container| usage.remove_entry(&container.name)).collect();
     let scored = move |(container, usage)| backtest::compare(container, &usage, basis.profile);
-    let replay = move || series.into_iter().map(scored).filter(|own| !own.scores.is_empty()).collect();
+    let replay = move || series.into_iter().map(scored).filter(|backtest| !backtest.scores.is_empty()).collect();
     tokio::task::spawn_blocking(replay).await.map_err(internal)
 }
 

@@ -52,11 +52,11 @@ impl SizingService {
     pub fn export_page(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<serde_json::Value> {
         self.view(caller, |view| {
             let rows = plimsoll_model::Paged::of(view.matching(query).into_iter(), query.page);
-            let mut own = serde_json::json!(export::Export::new(&self.instance, &view, &rows.items, query.basis()));
-            own["page"] = rows.page.into();
-            own["pages"] = rows.pages.into();
-            own["total"] = rows.total.into();
-            own
+            let mut value = serde_json::json!(export::Export::new(&self.instance, &view, &rows.items, query.basis()));
+            value["page"] = rows.page.into();
+            value["pages"] = rows.pages.into();
+            value["total"] = rows.total.into();
+            value
         })
     }
 }

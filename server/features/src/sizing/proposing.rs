@@ -74,9 +74,9 @@ impl ResizeService {
         let is_meant = |id: &WorkloadId| {
             workloads.iter().any(|edit| edit.workload == *id && (workloads.len() == 1 || !edit.values.is_empty()))
         };
-        let (opted_out, ids): (Vec<_>, Vec<_>) = ids
-            .into_iter()
-            .partition(|id| results.inventory.workloads.get(id).is_some_and(|own| own.opted_out) && !is_meant(id));
+        let (opted_out, ids): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| {
+            results.inventory.workloads.get(id).is_some_and(|workload| workload.opted_out) && !is_meant(id)
+        });
         let (items, mut left_out) = self.draft_items(&results, ids, basis).await?;
         let reason = "It is annotated plimsoll.io/opt-out.";
         left_out.extend(opted_out.into_iter().map(|workload| LeftOut { workload, reason: reason.into() }));

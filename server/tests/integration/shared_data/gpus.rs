@@ -32,11 +32,11 @@ fn ours(rows: &[Row], margin: impl Fn(&Usage) -> f64) -> Shape {
     let mut usage = Usage::unknown(window.clone());
     for rows in rows.chunk_by(|a, b| slot_at(a.0) == slot_at(b.0)) {
         let slot = slot_at(rows[0].0);
-        let busy = rows.iter().filter_map(|own| own.1).collect::<Vec<_>>();
+        let busy = rows.iter().filter_map(|entry| entry.1).collect::<Vec<_>>();
         plimsoll_engine::stats::mean(&busy)
             .into_iter()
-            .for_each(|own| usage.raise(COMPUTE, &(slot..slot + 1), own / 100.0));
-        rows.iter().filter_map(|own| own.2).for_each(|own| usage.raise(MEMORY, &(slot..slot + 1), own));
+            .for_each(|value| usage.raise(COMPUTE, &(slot..slot + 1), value / 100.0));
+        rows.iter().filter_map(|entry| entry.2).for_each(|value| usage.raise(MEMORY, &(slot..slot + 1), value));
     }
     let subject = Subject {
         profiles: &card().profiles().collect::<Vec<_>>(),
@@ -49,7 +49,7 @@ fn ours(rows: &[Row], margin: impl Fn(&Usage) -> f64) -> Shape {
         declared_need: None,
         declared_weights: None,
     };
-    subject.advise().map_or(WHOLE, |own| own.shape)
+    subject.advise().map_or(WHOLE, |advice| advice.shape)
 }
 
 /// From quarter-hour maxima, as Kruize's clients push them.
@@ -64,8 +64,8 @@ fn kruizes(rows: &[Row]) -> Shape {
         };
         let highest = |of: fn(&Row) -> Option<f64>| rows.iter().filter_map(of).reduce(f64::max);
         let measures = vec![
-            measure(Metric::GpuCore, "percentage", highest(|own| own.1)),
-            measure(Metric::GpuFrameBuffer, "MiB", highest(|own| Some(own.2? / MIB))),
+            measure(Metric::GpuCore, "percentage", highest(|entry| entry.1)),
+            measure(Metric::GpuFrameBuffer, "MiB", highest(|entry| Some(entry.2? / MIB))),
         ];
         Interval { start: rows[0].0 * 1000, end: (rows[0].0 + 900) * 1000, measures }
     };
@@ -93,9 +93,9 @@ fn on_the_genai_trace_the_default_overruns_less_than_kruize_on_fewer_than_72_car
             .map(|(past, future)| (size(past), future))
             .collect();
         let overruns = sized.iter().filter(|(shape, future)| {
-            future.iter().any(|own| own.2 > card().profile(*shape).usable_gib.map(|gib| gib * GIB))
+            future.iter().any(|entry| entry.2 > card().profile(*shape).usable_gib.map(|gib| gib * GIB))
         });
-        let cards = card().fewest(&tally(sized.iter().map(|own| own.0)));
+        let cards = card().fewest(&tally(sized.iter().map(|entry| entry.0)));
         let overruns = overruns.count();
         println!("{name}: {cards} cards, and {overruns} of {} pods overrun", sized.len());
         (cards, overruns)
@@ -115,8 +115,8 @@ fn a_real_nodes_labels_give_its_card_and_usable_memory() {
     let extended = [("1g.10gb", 2.0), ("2g.20gb", 1.0), ("3g.40gb", 1.0)]
         .map(|(name, count)| (format!("nvidia.com/mig-{name}"), count))
         .into();
-    let own =
+    let hardware =
         Hardware::of(&Node { labels: serde_json::from_str(&text).unwrap(), extended, ..Node::default() }).unwrap();
-    assert_eq!((own.card, own.cards, own.is_mixed, own.is_shared), (Some(card()), 1, true, false));
-    assert_eq!((own.tally(), own.profiles()[3].usable_gib), (Some([2, 0, 1, 1, 0, 0, 0]), Some(39.375)));
+    assert_eq!((hardware.card, hardware.cards, hardware.is_mixed, hardware.is_shared), (Some(card()), 1, true, false));
+    assert_eq!((hardware.tally(), hardware.profiles()[3].usable_gib), (Some([2, 0, 1, 1, 0, 0, 0]), Some(39.375)));
 }

@@ -65,11 +65,14 @@ fn both_models_risk_less_than_vpa_and_leave_less_cpu_idle() {
             .ok()
             .json();
         let [steady, daily, follow, hourly]: [Score; 4] = serde_json::from_value(scores["scores"].clone()).unwrap();
-        for (own, vpa, slack, changes) in [(&steady, &daily, steady_slack, 1.0), (&follow, &hourly, 0.7, 6.0)] {
-            assert!(own.cpu_overrun <= vpa.cpu_overrun && own.cpu_shortfall <= vpa.cpu_shortfall, "{own:?} {vpa:?}");
+        for (score, vpa, slack, changes) in [(&steady, &daily, steady_slack, 1.0), (&follow, &hourly, 0.7, 6.0)] {
             assert!(
-                own.cpu_slack_cores <= vpa.cpu_slack_cores * slack && own.changes_a_day <= changes,
-                "{own:?} {vpa:?}"
+                score.cpu_overrun <= vpa.cpu_overrun && score.cpu_shortfall <= vpa.cpu_shortfall,
+                "{score:?} {vpa:?}"
+            );
+            assert!(
+                score.cpu_slack_cores <= vpa.cpu_slack_cores * slack && score.changes_a_day <= changes,
+                "{score:?} {vpa:?}"
             );
         }
         assert!(steady.memory_days_over_limit <= daily.memory_days_over_limit * 0.2, "{name}");
@@ -91,9 +94,14 @@ fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
         String::new(),
     )
     .unwrap();
-    let unpriced = catalogue.types().iter().filter(|own| own.on_demand.is_none()).count();
+    let unpriced = catalogue.types().iter().filter(|instance_type| instance_type.on_demand.is_none()).count();
     assert_eq!((catalogue.types().len(), unpriced), (1363, 18));
-    for own in catalogue.types() {
-        assert_eq!(estimate_allocatable(own.size, own.max_pods, &own.arch), own.allocatable, "{}", own.name);
+    for instance_type in catalogue.types() {
+        assert_eq!(
+            estimate_allocatable(instance_type.size, instance_type.max_pods, &instance_type.arch),
+            instance_type.allocatable,
+            "{}",
+            instance_type.name
+        );
     }
 }

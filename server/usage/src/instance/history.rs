@@ -103,7 +103,7 @@ impl History for Instance {
         let start = clock::parse(&hole.start).map_err(AppError::Invalid)?;
         let start = start.ok_or_else(|| AppError::Invalid("Name the start of the hole.".into()))?;
         let holes = self.open_holes().await.map_err(internal)?.into_keys();
-        let found = holes.filter(|&(own, _)| slot_start(own) == clock::seconds(&start)).max();
+        let found = holes.filter(|&(value, _)| slot_start(value) == clock::seconds(&start)).max();
         let (from, to) = found.ok_or_else(|| AppError::NotFound(format!("No open hole starts at {start}.")))?;
         let accepted = self.accepted_holes().await.map_err(internal)?.union(&SlotSet::of(from..to));
         let entry = AuditEntry {

@@ -172,11 +172,11 @@ impl Instance {
         }
         let mut checks = plimsoll_cluster::checks(&self.cache.read());
         checks.extend(usage);
-        let failure = self.results.borrow().1.clone().filter(|own| !checks.contains(own));
+        let failure = self.results.borrow().1.clone().filter(|check| !checks.contains(check));
         checks.extend(failure.into_iter().chain(self.store.damage.checks()));
-        for own in self.reported.borrow().values() {
-            if checks.iter().all(|other| other.name != own.name) {
-                checks.push(own.clone());
+        for check in self.reported.borrow().values() {
+            if checks.iter().all(|other| other.name != check.name) {
+                checks.push(check.clone());
             }
         }
         checks

@@ -55,10 +55,10 @@ fn no_node_gets_more_volumes_than_it_can_attach() {
 
 #[test]
 fn a_pod_stays_on_its_operating_system_and_architecture() {
-    for (key, own, other) in [(OS, "linux", "windows"), (ARCH, "amd64", "arm64")] {
+    for (key, first, other) in [(OS, "linux", "windows"), (ARCH, "amd64", "arm64")] {
         let mut world = World::of(&[(4000, 4096); 2]);
         world.add("web", 100, 64, &[0, 1]);
-        (0..2).for_each(|node| _ = world.node(node).labels.insert(key.into(), own.into()));
+        (0..2).for_each(|node| _ = world.node(node).labels.insert(key.into(), first.into()));
         assert_eq!(world.plan().removable.len(), 1);
         world.node(1).labels.insert(key.into(), other.into());
         let plan = world.plan();

@@ -24,69 +24,74 @@ fn each_rule_pins_a_node_and_is_named() {
     assert_eq!(pair().plan().removable, ["node-00"]);
     type Edit = fn(&mut World);
     let cases: [(Edit, PinKind, &str); 20] = [
-        (|own| own.node(1).allocatable.cores = 1.9, PinKind::Room, "too little CPU"),
-        (|own| own.node(1).extended = [("pods".into(), 1.0)].into(), PinKind::Room, "no pod slot"),
+        (|world| world.node(1).allocatable.cores = 1.9, PinKind::Room, "too little CPU"),
+        (|world| world.node(1).extended = [("pods".into(), 1.0)].into(), PinKind::Room, "no pod slot"),
         (
-            |own| pod(own, "web").shape.extended = [("a.io/gpu".into(), 1.0)].into(),
+            |world| pod(world, "web").shape.extended = [("a.io/gpu".into(), 1.0)].into(),
             PinKind::Room,
             "too little a.io/gpu",
         ),
-        (|own| own.node(1).is_cordoned = true, PinKind::Room, "no node is open"),
+        (|world| world.node(1).is_cordoned = true, PinKind::Room, "no node is open"),
         (
-            |own| own.node(1).taints = vec![Taint { effect: "NoSchedule".into(), ..Taint::default() }],
+            |world| world.node(1).taints = vec![Taint { effect: "NoSchedule".into(), ..Taint::default() }],
             PinKind::Affinity,
             "taint",
         ),
-        (|own| rules(own).nodes.selector = [(ZONE.into(), "zone-0".into())].into(), PinKind::Affinity, "node selector"),
-        (|own| rules(own).anti_affinity = vec![apart("anchor", HOSTNAME)], PinKind::Affinity, "anti-affinity"),
         (
-            |own| pod(own, "anchor").shape.placement.anti_affinity = vec![apart("web", ZONE)],
+            |world| rules(world).nodes.selector = [(ZONE.into(), "zone-0".into())].into(),
+            PinKind::Affinity,
+            "node selector",
+        ),
+        (|world| rules(world).anti_affinity = vec![apart("anchor", HOSTNAME)], PinKind::Affinity, "anti-affinity"),
+        (
+            |world| pod(world, "anchor").shape.placement.anti_affinity = vec![apart("web", ZONE)],
             PinKind::Affinity,
             "anti-affinity",
         ),
-        (|own| rules(own).affinity = vec![apart("cache", ZONE)], PinKind::Affinity, "pod affinity"),
-        (|own| rules(own).spreads = vec![spread("web", "rack")], PinKind::Affinity, "topology spread"),
+        (|world| rules(world).affinity = vec![apart("cache", ZONE)], PinKind::Affinity, "pod affinity"),
+        (|world| rules(world).spreads = vec![spread("web", "rack")], PinKind::Affinity, "topology spread"),
         (
-            |own| {
+            |world| {
                 ["web", "anchor"]
                     .into_iter()
-                    .for_each(|name| pod(own, name).shape.placement.host_ports = vec!["TCP/80".into()])
+                    .for_each(|name| pod(world, name).shape.placement.host_ports = vec!["TCP/80".into()])
             },
             PinKind::Room,
             "host port TCP/80 is taken",
         ),
         (
-            |own| {
-                rules(own).claims = vec!["data".into()];
+            |world| {
+                rules(world).claims = vec!["data".into()];
                 let term =
                     NodeTerm { match_expressions: vec![Requirement::one_of(ZONE, ["zone-0"])], ..NodeTerm::default() };
-                own.0.volumes.insert(("shop".into(), "data".into()), vec![term]);
+                world.0.volumes.insert(("shop".into(), "data".into()), vec![term]);
             },
             PinKind::LocalStorage,
             "volume cannot attach",
         ),
-        (|own| rules(own).claims = vec!["data".into()], PinKind::Unmodelled, "claim data"),
-        (|own| pod(own, "web").local_volume = Some("scratch".into()), PinKind::LocalStorage, "volume scratch"),
+        (|world| rules(world).claims = vec!["data".into()], PinKind::Unmodelled, "claim data"),
+        (|world| pod(world, "web").local_volume = Some("scratch".into()), PinKind::LocalStorage, "volume scratch"),
         (
-            |own| {
-                rules(own).nodes.tolerations = vec![Toleration { operator: "Exists".into(), ..Toleration::default() }]
+            |world| {
+                rules(world).nodes.tolerations = vec![Toleration { operator: "Exists".into(), ..Toleration::default() }]
             },
             PinKind::Affinity,
             "tolerates a cordon",
         ),
         (
-            |own| {
-                let mut shape = pod(own, "web").shape.clone();
+            |world| {
+                let mut shape = pod(world, "web").shape.clone();
                 shape.containers[0].resources.cpu_request_cores = Some(3.5);
-                own.0.workloads.values_mut().last().unwrap().template = Some(Template { shape, ..Template::default() });
+                world.0.workloads.values_mut().last().unwrap().template =
+                    Some(Template { shape, ..Template::default() });
             },
             PinKind::Room,
             "too little CPU",
         ),
-        (|own| own.budget("web", 0), PinKind::Budget, "allows no disruption"),
-        (|own| [1, 1].into_iter().for_each(|allowed| own.budget("web", allowed)), PinKind::Budget, "with two"),
-        (|own| own.add("shell", 1, 1, &[0]).id.kind = "Pod".into(), PinKind::BarePod, "shop/shell-0"),
-        (|own| own.node(0).protection = Some("scale-down-disabled".into()), PinKind::DoNotDisrupt, "The node is"),
+        (|world| world.budget("web", 0), PinKind::Budget, "allows no disruption"),
+        (|world| [1, 1].into_iter().for_each(|allowed| world.budget("web", allowed)), PinKind::Budget, "with two"),
+        (|world| world.add("shell", 1, 1, &[0]).id.kind = "Pod".into(), PinKind::BarePod, "shop/shell-0"),
+        (|world| world.node(0).protection = Some("scale-down-disabled".into()), PinKind::DoNotDisrupt, "The node is"),
     ];
     for (edit, kind, words) in cases {
         let mut world = pair();

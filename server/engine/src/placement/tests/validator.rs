@@ -51,7 +51,7 @@ impl Case {
     /// Whether one more pod of the app may go on the node.
     pub fn admits(&self, app: usize, node: usize) -> bool {
         let App { size, rule, nodes } = &self.apps[app];
-        let sizes = self.apps.iter().flat_map(|own| own.nodes.iter().filter(|&&at| at == node).map(|_| own.size));
+        let sizes = self.apps.iter().flat_map(|app| app.nodes.iter().filter(|&&at| at == node).map(|_| app.size));
         let load = sizes.fold(*size, |a, b| (a.0 + b.0, a.1 + b.1));
         let in_zone = |zone: usize| nodes.iter().filter(|&&at| at % 3 == zone).count();
         let obeys = match *rule {

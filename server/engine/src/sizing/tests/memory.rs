@@ -28,7 +28,12 @@ fn a_request_that_is_held_below_the_peak_is_a_risk_of_its_own() {
     let cpu = Bounds { max: Some(1.0), ..Bounds::default() };
     case.inventory.limit_ranges = Some(vec![LimitRange { namespace: "shop".into(), cpu, ..LimitRange::default() }]);
     case.assert_says(HeldByBound, "of CPU");
-    assert!(case.advice().notices.iter().any(|own| own.code == HeldByBound && own.message.contains("below the peak")));
+    assert!(
+        case.advice()
+            .notices
+            .iter()
+            .any(|notice| notice.code == HeldByBound && notice.message.contains("below the peak"))
+    );
 }
 
 #[test]

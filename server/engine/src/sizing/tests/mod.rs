@@ -98,9 +98,9 @@ impl Case {
     /// Gives it an HPA that scales at 80% of the request.
     fn scale_on(&mut self, resource: Resource) -> &mut Autoscaler {
         let utilization = vec![UtilizationTarget { resource, container: None, percent: 80 }];
-        let own =
+        let autoscaler =
             Autoscaler { name: "web".into(), target: self.workload.id.clone(), utilization, ..Autoscaler::default() };
-        &mut self.inventory.autoscalers.insert(vec![own])[0]
+        &mut self.inventory.autoscalers.insert(vec![autoscaler])[0]
     }
 
     fn usage(&self) -> Usage {
@@ -127,8 +127,8 @@ impl Case {
 
     /// The recommended request and limit, in MiB.
     fn memory(&self) -> (u64, Option<u64>) {
-        let own = self.recommended();
-        (own.memory_request_bytes.unwrap() >> 20, own.memory_limit_bytes.map(|bytes| bytes >> 20))
+        let recommended = self.recommended();
+        (recommended.memory_request_bytes.unwrap() >> 20, recommended.memory_limit_bytes.map(|bytes| bytes >> 20))
     }
 
     fn notice(&self, code: NoticeCode) -> Option<Notice> {

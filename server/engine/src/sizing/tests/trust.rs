@@ -16,7 +16,7 @@ fn an_older_head_is_listed_beside_its_newer_worker() {
     case.workload.pods.push(worker);
 
     let assessment = case.assess();
-    assert_eq!(assessment.containers.iter().map(|own| &*own.0.name).collect::<Vec<_>>(), ["worker", "app"]);
+    assert_eq!(assessment.containers.iter().map(|entry| &*entry.0.name).collect::<Vec<_>>(), ["worker", "app"]);
     assert_eq!(assessment.rows[&Basis::default()].risk.as_ref().unwrap().code, OomKilled);
     assert_eq!(case.memory(), (624, Some(832)));
 }
@@ -26,7 +26,7 @@ fn a_value_that_no_node_could_supply_never_becomes_advice() {
     for (cores, mib) in [(0.1, 1e300), (0.1, 1e15), (1e300, 400.0)] {
         let case = oversized().fortnight(|ago| if ago == 9 { using(cores, mib) } else { using(0.1, 400.0) });
         let advised = case.advice().recommended;
-        assert!(advised.is_none_or(|own| own == resources(0.15, None, 496, Some(4096))), "{advised:?}");
+        assert!(advised.is_none_or(|other| other == resources(0.15, None, 496, Some(4096))), "{advised:?}");
     }
     let on_small_nodes = |gib: f64| {
         let mut case = oversized().fortnight(|ago| using(0.1, if ago == 9 { gib * 1024.0 } else { 400.0 }));

@@ -98,7 +98,8 @@ impl ExperimentService {
         let end = slot_at(now + shift) + 1;
         let slots = (slot_at(first + shift) - SLOTS_PER_DAY).max(end - 35 * SLOTS_PER_DAY)..end;
         let usage = self.instance.store.usage(id, &slots).await.map_err(internal)?;
-        let mut names: Vec<_> = logbook.observations.iter().flat_map(|(_, own)| own.running.keys()).collect();
+        let mut names: Vec<_> =
+            logbook.observations.iter().flat_map(|(_, observation)| observation.running.keys()).collect();
         names.sort();
         names.dedup();
         let charts = names.into_iter().flat_map(|name| Resource::BOTH.map(|resource| (name, resource))).map(
@@ -107,15 +108,17 @@ impl ExperimentService {
                     logbook
                         .observations
                         .iter()
-                        .map(|(at, own)| (at + shift, side(own).get(name).and_then(|own| own.get(resource))))
+                        .map(|(at, observation)| {
+                            (at + shift, side(observation).get(name).and_then(|requests| requests.get(resource)))
+                        })
                         .collect()
                 };
                 let chart = timeline(
                     resource,
                     usage.get(name),
                     &slots,
-                    steps(|own| &own.recommended),
-                    steps(|own| &own.running),
+                    steps(|observation| &observation.recommended),
+                    steps(|observation| &observation.running),
                 );
                 (format!("{name}: {}", resource.label()), chart)
             },

@@ -203,14 +203,16 @@ impl ExperimentService {
             .into_iter()
             .flat_map(|template| &template.shape.containers);
         let values = containers
-            .filter(|own| own.role == plimsoll_model::ContainerRole::App && experiment.settings.covers(&own.name))
-            .map(|own| {
+            .filter(|container| {
+                container.role == plimsoll_model::ContainerRole::App && experiment.settings.covers(&container.name)
+            })
+            .map(|container| {
                 let [cpu, memory] = Resource::BOTH.map(|resource| {
                     resource
-                        .request(&own.resources)
+                        .request(&container.resources)
                         .map_or(format!("no {}", resource.label()), |value| resource.describe(value))
                 });
-                format!(": {} to {cpu} and {memory}", own.name)
+                format!(": {} to {cpu} and {memory}", container.name)
             });
         let text = format!(
             "Running pods keep their requests, and revert to the template's when they are next created{}.",

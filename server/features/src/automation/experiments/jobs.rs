@@ -67,38 +67,38 @@ fn author_of(job: &Job) -> Caller {
 
 /// What a job proposes for an experiment, or why it proposes nothing. The experiment keeps its bounds, and whatever
 /// the job leaves at the default.
-fn settings_for(own: &Experiment, request: &BulkRequest, taken: &[String]) -> Result<Settings, String> {
-    if request.mode == Mode::Monitor || request.mode == own.mode {
+fn settings_for(experiment: &Experiment, request: &BulkRequest, taken: &[String]) -> Result<Settings, String> {
+    if request.mode == Mode::Monitor || request.mode == experiment.mode {
         return Err("Edit the experiment itself to change its settings.".into());
     }
-    merged(&own.settings, &request.settings, taken)
+    merged(&experiment.settings, &request.settings, taken)
 }
 
-fn merged(own: &Settings, asked: &Settings, taken: &[String]) -> Result<Settings, String> {
-    fn pick<T: PartialEq + Clone>(own: &T, asked: &T, default: &T) -> T {
-        if asked == default { own.clone() } else { asked.clone() }
+fn merged(other: &Settings, asked: &Settings, taken: &[String]) -> Result<Settings, String> {
+    fn pick<T: PartialEq + Clone>(other: &T, asked: &T, default: &T) -> T {
+        if asked == default { other.clone() } else { asked.clone() }
     }
     // Only the containers that both the experiment and the filter take in. An empty list is all.
-    let both: Vec<_> = taken.iter().filter(|name| own.covers(name)).cloned().collect();
+    let both: Vec<_> = taken.iter().filter(|name| other.covers(name)).cloned().collect();
     if both.is_empty() && !taken.is_empty() {
         return Err("The filter takes in none of its containers.".into());
     }
-    let bounds = |own: &Allowed, asked: &Allowed| Allowed {
-        cpu: own.cpu.clone().or_else(|| asked.cpu.clone()),
-        memory: own.memory.clone().or_else(|| asked.memory.clone()),
+    let bounds = |allowed: &Allowed, asked: &Allowed| Allowed {
+        cpu: allowed.cpu.clone().or_else(|| asked.cpu.clone()),
+        memory: allowed.memory.clone().or_else(|| asked.memory.clone()),
     };
     let default = Settings::default();
     let settings = Settings {
-        containers: if taken.is_empty() { own.containers.clone() } else { both },
-        term: pick(&own.term, &asked.term, &default.term),
-        profile: pick(&own.profile, &asked.profile, &default.profile),
-        model: pick(&own.model, &asked.model, &default.model),
-        threshold_percent: pick(&own.threshold_percent, &asked.threshold_percent, &default.threshold_percent),
-        min: bounds(&own.min, &asked.min),
-        max: bounds(&own.max, &asked.max),
-        resources: pick(&own.resources, &asked.resources, &default.resources),
-        values: pick(&own.values, &asked.values, &default.values),
-        adopt: own.adopt || asked.adopt,
+        containers: if taken.is_empty() { other.containers.clone() } else { both },
+        term: pick(&other.term, &asked.term, &default.term),
+        profile: pick(&other.profile, &asked.profile, &default.profile),
+        model: pick(&other.model, &asked.model, &default.model),
+        threshold_percent: pick(&other.threshold_percent, &asked.threshold_percent, &default.threshold_percent),
+        min: bounds(&other.min, &asked.min),
+        max: bounds(&other.max, &asked.max),
+        resources: pick(&other.resources, &asked.resources, &default.resources),
+        values: pick(&other.values, &asked.values, &default.values),
+        adopt: other.adopt || asked.adopt,
     };
     editing::checked(settings).map_err(|cause| format!("Its settings and the job's do not agree. {cause}"))
 }
@@ -232,18 +232,19 @@ impl ExperimentService {
         let mode = job.request.mode;
         if let Some(mut part) = self.part(&job, job.done / PART_SIZE).await?.filter(|_| job.done < job.total) {
             let experiments = self.enrol(&job, &mut part.items, Mode::Monitor, &mut batch).await?;
-            let by_subject: BTreeMap<_, _> = experiments.iter().map(|own| (&own.subject, own)).collect();
+            let by_subject: BTreeMap<_, _> =
+                experiments.iter().map(|experiment| (&experiment.subject, experiment)).collect();
             let mut items = Vec::new();
             for item in &mut part.items {
-                let Some(&own) = by_subject.get(&item.workload) else { continue };
-                let settings = settings_for(own, &job.request, &item.containers);
+                let Some(&experiment) = by_subject.get(&item.workload) else { continue };
+                let settings = settings_for(experiment, &job.request, &item.containers);
                 if item.result == Enrolment::Exists {
                     item.message = match &settings {
                         Ok(settings) => format!("It keeps its own bounds. Proposed for {}.", settings.describe()),
-                        Err(why) => format!("It is left as it is, in {} mode. {why}", own.mode.key()),
+                        Err(why) => format!("It is left as it is, in {} mode. {why}", experiment.mode.key()),
                     };
                 }
-                items.extend(settings.ok().map(|settings| proposing::for_experiment(own, mode, settings)));
+                items.extend(settings.ok().map(|settings| proposing::for_experiment(experiment, mode, settings)));
             }
             if !items.is_empty() {
                 let title = format!("Resize {} in {} mode", format::count(items.len(), "workload"), mode.key());
@@ -356,12 +357,12 @@ mod tests {
     #[test]
     fn an_experiment_keeps_its_bounds_under_a_job() {
         let read = |settings: Value| serde_json::from_value::<Settings>(settings).unwrap();
-        let own = read(json!({"containers": ["app"], "min": {"cpu": "500m"}, "threshold_percent": 33}));
-        assert_eq!(merged(&own, &Settings::default(), &[]), Ok(own.clone()));
+        let settings = read(json!({"containers": ["app"], "min": {"cpu": "500m"}, "threshold_percent": 33}));
+        assert_eq!(merged(&settings, &Settings::default(), &[]), Ok(settings.clone()));
         let asked = read(json!({"min": {"cpu": "100m"}, "max": {"memory": "1Gi"}}));
-        let both = merged(&own, &asked, &[]).unwrap();
-        assert_eq!((&both.min, &both.max), (&own.min, &asked.max));
-        assert!(merged(&own, &read(json!({"max": {"cpu": "200m"}})), &[]).is_err());
-        assert!(merged(&own, &asked, &["proxy".into()]).is_err());
+        let both = merged(&settings, &asked, &[]).unwrap();
+        assert_eq!((&both.min, &both.max), (&settings.min, &asked.max));
+        assert!(merged(&settings, &read(json!({"max": {"cpu": "200m"}})), &[]).is_err());
+        assert!(merged(&settings, &asked, &["proxy".into()]).is_err());
     }
 }

@@ -79,7 +79,7 @@ impl ExperimentService {
     }
 
     pub fn permit<'a>(caller: &Caller, experiment: Option<&'a Experiment>, role: Role) -> AppResult<&'a Experiment> {
-        let visible = experiment.filter(|own| caller.can(Role::Viewer, &own.subject.namespace));
+        let visible = experiment.filter(|experiment| caller.can(Role::Viewer, &experiment.subject.namespace));
         let experiment =
             visible.ok_or_else(|| AppError::NotFound("There is no such experiment in your namespaces.".into()))?;
         input::require(caller, role, &experiment.subject.namespace).map(|()| experiment)
@@ -87,7 +87,7 @@ impl ExperimentService {
 
     pub async fn visible(&self, caller: &Caller) -> AppResult<Vec<Experiment>> {
         let all = self.instance.store.all::<Experiment>().await.map_err(internal)?;
-        Ok(all.into_iter().filter(|own| caller.can(Role::Viewer, &own.subject.namespace)).collect())
+        Ok(all.into_iter().filter(|experiment| caller.can(Role::Viewer, &experiment.subject.namespace)).collect())
     }
 
     async fn vpa_states(&self, caller: &Caller) -> AppResult<BTreeMap<String, VpaState>> {
@@ -115,9 +115,9 @@ impl Experiments for ExperimentService {
         let mode =
             Some(&show).filter(|show| !["", "attention"].contains(&show.as_str())).map(|show| show.parse::<Mode>());
         let mode = mode.transpose().map_err(AppError::Invalid)?;
-        let rows = self.visible(caller).await?.into_iter().map(|own| {
-            let vpa_state = vpa_states.get(&own.id.to_string());
-            row(own, vpa_state)
+        let rows = self.visible(caller).await?.into_iter().map(|experiment| {
+            let vpa_state = vpa_states.get(&experiment.id.to_string());
+            row(experiment, vpa_state)
         });
         let is_wanted = |ExperimentRow { experiment, situation }: &ExperimentRow| {
             let words = format!("{} {}", experiment.name, experiment.subject).to_lowercase();

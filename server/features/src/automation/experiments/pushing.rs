@@ -64,7 +64,11 @@ impl ExperimentService {
             ];
             let interval = intervals.entry(end).or_insert(Interval { start, end, measures: Vec::new() });
             if interval.has(&subject)
-                || values.iter().filter_map(|own| own.1).chain(sample.pods).any(|value| !(0.0..1e18).contains(&value))
+                || values
+                    .iter()
+                    .filter_map(|entry| entry.1)
+                    .chain(sample.pods)
+                    .any(|value| !(0.0..1e18).contains(&value))
             {
                 return Err(invalid(
                     "it has a number that is negative or absurd, or repeats another's container and end.",

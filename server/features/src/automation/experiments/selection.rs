@@ -64,32 +64,32 @@ impl<'a> Filter<'a> {
                 .chain([&workload.labels])
                 .chain(workload.template.iter().map(|template| &template.labels))
                 .filter_map(|labels| labels.get(key))
-                .any(|own| values.split(',').any(|value| value.trim() == own.as_str()))
+                .any(|text| values.split(',').any(|value| value.trim() == text.as_str()))
         };
         let is_taken = self.passes(0, &workload.id.namespace)
             && self.passes(1, &workload.id.name)
             && self.request.include.labels.iter().all(has)
             && !self.request.exclude.labels.iter().any(has);
-        let running = workload.containers().filter(|own| is_taken && own.role != ContainerRole::Init);
+        let running = workload.containers().filter(|container| is_taken && container.role != ContainerRole::Init);
         running
-            .map(|own| own.name.as_str())
+            .map(|container| container.name.as_str())
             .filter(|name| self.passes(2, name) && self.request.settings.covers(name))
             .collect()
     }
 
     /// One item for each workload that is taken in and that `caller` may enrol.
     pub fn plan(&self, inventory: &Inventory, caller: &Caller, experiments: &[Experiment]) -> Vec<JobItem> {
-        let collected = experiments.iter().filter(|own| own.source == UsageSource::Collected);
-        let existing: std::collections::BTreeMap<_, _> = collected.map(|own| (&own.subject, &own.name)).collect();
-        let workloads = inventory
-            .workloads
-            .values()
-            .filter(|own| caller.can(Role::Proposer, &own.id.namespace) && !matches!(&*own.id.kind, "Pod" | "Job"));
+        let collected = experiments.iter().filter(|experiment| experiment.source == UsageSource::Collected);
+        let existing: std::collections::BTreeMap<_, _> =
+            collected.map(|experiment| (&experiment.subject, &experiment.name)).collect();
+        let workloads = inventory.workloads.values().filter(|workload| {
+            caller.can(Role::Proposer, &workload.id.namespace) && !matches!(&*workload.id.kind, "Pod" | "Job")
+        });
         let items = workloads.filter_map(|workload| {
             let containers = self.containers(workload);
             let id = &workload.id;
-            let is_all =
-                containers.len() == workload.containers().filter(|own| own.role != ContainerRole::Init).count();
+            let is_all = containers.len()
+                == workload.containers().filter(|container| container.role != ContainerRole::Init).count();
             let result = match existing.get(id) {
                 _ if containers.is_empty() => return None,
                 _ if workload.opted_out => Enrolment::OptedOut,

@@ -165,8 +165,12 @@ fn observe(brief: &Brief, vpa_state: &VpaState) -> Observation {
     });
     let pods = brief.workload.active_pods().filter(|pod| !pod.terminating);
     let freed = pods.map(|pod| {
-        let declared = pod.shape.effective_requests(|own| {
-            if brief.rules.contains_key(&own.name) { brief.declared(&own.name) } else { own.resources }
+        let declared = pod.shape.effective_requests(|container| {
+            if brief.rules.contains_key(&container.name) {
+                brief.declared(&container.name)
+            } else {
+                container.resources
+            }
         });
         declared - pod.shape.requests()
     });

@@ -189,7 +189,8 @@ impl Recommender {
             let share = f64::from(self.site.options.disruption_percent) / 100.0;
             for key in experiments.iter().map(|experiment| experiment.id.to_string()) {
                 if !vpa_states.contains_key(&key)
-                    && let Some(steering) = store.get_or_rebuild::<Logbook>(&key).await?.and_then(|own| own.at_rest)
+                    && let Some(steering) =
+                        store.get_or_rebuild::<Logbook>(&key).await?.and_then(|logbook| logbook.at_rest)
                 {
                     vpa_states.insert(key.clone(), VpaState { key, steering, ..VpaState::default() });
                 }
@@ -297,17 +298,18 @@ impl Recommender {
             return self.save(old, &unread(vpa_state, why), None).await;
         }
         let rules = rules_of(round.inventory, workload, settings);
-        let own = others.iter().find(|vpa| self.site.experiment_of(vpa) == Some(experiment.id)).cloned();
-        let elders = others.iter().filter(|other| own.as_ref().is_none_or(|own| other.seniority() < own.seniority()));
+        let other_vpa = others.iter().find(|vpa| self.site.experiment_of(vpa) == Some(experiment.id)).cloned();
+        let elders =
+            others.iter().filter(|other| other_vpa.as_ref().is_none_or(|vpa| other.seniority() < vpa.seniority()));
         if let Some(why) = obstacle(workload, &rules).or_else(|| self.site.rival(experiment.id, settings, elders)) {
-            if let Some(own) = &own {
-                self.delete(own).await?;
+            if let Some(vpa) = &other_vpa {
+                self.delete(vpa).await?;
             }
             let blank =
                 VpaState { steering: old.steering.clone().set_aside(), observed: Default::default(), ..vpa_state };
             return self.save(old, &situated(blank, Standing::Blocked, why), None).await;
         }
-        let existing = own.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
+        let existing = other_vpa.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
         let is_halted = round.is_paused || vpa_state.steering.is_stopped;
         let vpa = self.provide(experiment, workload, &rules, existing.as_ref(), is_halted).await?;
         others.retain(|other| other.name() != vpa.name());

@@ -82,7 +82,12 @@ impl Logbook {
     pub fn freed_until(&self, now: i64) -> Amount {
         let ends = self.observations.iter().skip(1).map(|(at, _)| *at).chain([now]);
         self.freed_earlier
-            + self.observations.iter().zip(ends).map(|((at, own), end)| own.freed * (end - at).max(0) as f64).sum()
+            + self
+                .observations
+                .iter()
+                .zip(ends)
+                .map(|((at, observation), end)| observation.freed * (end - at).max(0) as f64)
+                .sum()
     }
 }
 

@@ -48,7 +48,7 @@ impl Importer<'_> {
         let made = self
             .0
             .experiments
-            .make(&Caller::admin("plimsoll import"), new, |own, batch| _ = batch.put(&registration(own)))
+            .make(&Caller::admin("plimsoll import"), new, |experiment, batch| _ = batch.put(&registration(experiment)))
             .await?;
         Ok((
             made.experiment,
@@ -58,7 +58,8 @@ impl Importer<'_> {
 
     /// A line that says what was stored.
     async fn store(&self, experiment: &Experiment, intervals: Vec<Interval>) -> Result<String> {
-        let (Some(first), Some(last)) = (intervals.first().map(|own| own.start), intervals.last().map(|own| own.end))
+        let (Some(first), Some(last)) =
+            (intervals.first().map(|interval| interval.start), intervals.last().map(|interval| interval.end))
         else {
             return Ok(format!("{}: no pushed usage", experiment.name));
         };
@@ -68,9 +69,12 @@ impl Importer<'_> {
             clock::describe(last / 1000)
         );
         let peak = |metric| {
-            let values = intervals.iter().flat_map(|own| &own.measures).filter(|(series, _)| series.metric == metric);
+            let values =
+                intervals.iter().flat_map(|interval| &interval.measures).filter(|(series, _)| series.metric == metric);
             values
-                .filter_map(|(series, own)| Some(own.max.or(own.avg)? * series.metric.scale(&series.unit)?))
+                .filter_map(|(series, aggregate)| {
+                    Some(aggregate.max.or(aggregate.avg)? * series.metric.scale(&series.unit)?)
+                })
                 .fold(0.0, f64::max)
         };
         let cpu = peak(plimsoll_engine::pushed::Metric::CpuUsage);
@@ -99,14 +103,16 @@ impl Importer<'_> {
             ..NewExperiment::default()
         };
         let intervals = imported.into_intervals();
-        let minutes = intervals.first().map_or(15.0, |own| ((own.end - own.start) as f64 / 60_000.0).max(1.0));
+        let minutes =
+            intervals.first().map_or(15.0, |interval| ((interval.end - interval.start) as f64 / 60_000.0).max(1.0));
         let containers = plimsoll_engine::pushed::subjects(&intervals)
             .into_iter()
             .filter(|name| !name.is_empty())
             .map(|name| (name.to_owned(), None))
             .collect();
-        let (experiment, _) =
-            self.ensure(new, |own| Registration { minutes, containers, ..Registration::implied(own, "") }).await?;
+        let (experiment, _) = self
+            .ensure(new, |experiment| Registration { minutes, containers, ..Registration::implied(experiment, "") })
+            .await?;
         self.store(&experiment, intervals).await
     }
 

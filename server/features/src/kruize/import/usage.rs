@@ -91,13 +91,16 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
         let model = Some(row.text(card)).filter(|model| !model.is_empty()).or(gpu_model);
         for source in &sources {
             let Some((series, new)) = source.measure(&row, container, model)? else { continue };
-            let series = known.iter().rev().take(64).find(|own| ***own == series).cloned().unwrap_or_else(|| {
-                known.push(Arc::new(series));
-                known[known.len() - 1].clone()
-            });
+            let series =
+                known.iter().rev().take(64).find(|other_series| ***other_series == series).cloned().unwrap_or_else(
+                    || {
+                        known.push(Arc::new(series));
+                        known[known.len() - 1].clone()
+                    },
+                );
             let measures = imported.intervals.entry(end).or_default();
             // Of two rows for one time, the larger values count.
-            match measures.iter_mut().find(|(own, _)| *own == series) {
+            match measures.iter_mut().find(|(other_series, _)| *other_series == series) {
                 Some((_, old)) => {
                     *old = Aggregate {
                         min: larger(old.min, new.min),
@@ -110,7 +113,7 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
             }
         }
     }
-    ensure!(all.values().any(|own| !own.intervals.is_empty()), "it has a header and no usage");
+    ensure!(all.values().any(|imported| !imported.intervals.is_empty()), "it has a header and no usage");
     Ok(all)
 }
 
@@ -186,9 +189,11 @@ mod tests {
 
     fn peaks(text: &str) -> Result<Vec<(i64, f64, f64)>> {
         let intervals = read(text, None)?.into_values().flat_map(Imported::into_intervals);
-        let peak = |own: &Interval, metric| own.value("app", metric).and_then(|value| value.max).unwrap();
+        let peak = |interval: &Interval, metric| interval.value("app", metric).and_then(|value| value.max).unwrap();
         Ok(intervals
-            .map(|own| (own.start / 1000, peak(&own, Metric::CpuUsage), peak(&own, Metric::MemoryUsage)))
+            .map(|interval| {
+                (interval.start / 1000, peak(&interval, Metric::CpuUsage), peak(&interval, Metric::MemoryUsage))
+            })
             .collect())
     }
 

@@ -72,8 +72,8 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
         let pods: Vec<_> = simulator.in_eviction_order(id).into_iter().map(|pod| &simulator.placed_pods[pod]).collect();
         let single: Vec<_> = pods
             .iter()
-            .filter(|own| own.workload.ready_pods() <= usize::from(own.pod.ready))
-            .map(|own| own.workload.id.name.as_str())
+            .filter(|placed| placed.workload.ready_pods() <= usize::from(placed.pod.ready))
+            .map(|placed| placed.workload.id.name.as_str())
             .collect();
         let checks = [
             (
@@ -110,7 +110,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
                 format::count(pods.len(), "pod")
             ),
             count: pods.len(),
-            pods: pods.iter().take(PODS_NAMED).map(|own| own.name()).collect(),
+            pods: pods.iter().take(PODS_NAMED).map(|placed| placed.name()).collect(),
         };
     }
 }

@@ -100,7 +100,7 @@ pub struct Series {
 
 impl Series {
     pub fn label(&self, name: &str) -> &str {
-        let in_any_case = || self.labels.iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).map(|own| own.1);
+        let in_any_case = || self.labels.iter().find(|(text, _)| text.eq_ignore_ascii_case(name)).map(|entry| entry.1);
         self.labels.get(name).or_else(in_any_case).map_or("", String::as_str)
     }
 }
@@ -221,7 +221,7 @@ impl Client {
         let permit = self.permits.acquire().await?;
         let response = request.send().await.map_err(reqwest::Error::without_url)?;
         anyhow::ensure!(response.status().is_success(), "it is answered with {}", response.status());
-        let kind = response.headers().get("content-type").map(|own| own.as_bytes()).unwrap_or_default();
+        let kind = response.headers().get("content-type").map(|value| value.as_bytes()).unwrap_or_default();
         anyhow::ensure!(kind.starts_with(b"application/x-streamed-protobuf"), "its answer is not streamed");
         Ok((response, permit))
     }

@@ -32,7 +32,7 @@ const HOSTS: [&str; 4] = ["Hostname", "hostname", "node", "kubernetes_node"];
 
 /// The exporter's own pod may be named too, so the caller checks that this one asks for a GPU.
 fn holder(series: &Series) -> Option<[&str; 3]> {
-    HOLDERS.into_iter().map(|names| names.map(|name| series.label(name))).find(|own| !own[1].is_empty())
+    HOLDERS.into_iter().map(|names| names.map(|name| series.label(name))).find(|values| !values[1].is_empty())
 }
 
 /// A metric's reading as a share of its device. Under MIG, utilisation is stuck at nought.
@@ -71,7 +71,8 @@ pub async fn read(
     slots: &Range<Slot>,
     inventory: &Inventory,
 ) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
-    let claims = |id| inventory.workloads.get(&id).and_then(|own| own.shape()).map_or(&[][..], |shape| &shape.gpus);
+    let claims =
+        |id| inventory.workloads.get(&id).and_then(|workload| workload.shape()).map_or(&[][..], |shape| &shape.gpus);
     let mut all = BTreeMap::<ContainerId, Usage>::new();
     if inventory.workloads.keys().all(|id| !queries.namespaces.contains(&id.namespace) || claims(id.clone()).is_empty())
     {
@@ -80,13 +81,14 @@ pub async fn read(
     let mut raise = |series: &Series, column, time, value| {
         let [namespace, pod, container] = holder(series)?;
         let id = ownership.workload(&(namespace.into(), pod.into()), inventory)?;
-        let claim = claims(id.clone()).iter().find(|own| own.container == container || container.is_empty())?;
+        let claim =
+            claims(id.clone()).iter().find(|gpu_claim| gpu_claim.container == container || container.is_empty())?;
         let usage =
             all.entry(series::of_container(&id, &claim.container)).or_insert_with(|| Usage::unknown(slots.clone()));
         usage.raise(
             column,
             &(slot_at(time)..slot_at(time) + 1),
-            Some(value).filter(|&own| own <= MOST_PLAUSIBLE.bytes)?,
+            Some(value).filter(|&value| value <= MOST_PLAUSIBLE.bytes)?,
         );
         Some(())
     };
@@ -101,7 +103,7 @@ pub async fn read(
         let mut found = Vec::new();
         for series in history(queries, "avg_over_time", metric).await? {
             for &(time, value) in &series.points {
-                let key = (holder(&series).map(|own| own.map(String::from)), time);
+                let key = (holder(&series).map(|values| values.map(String::from)), time);
                 let Some(share) = activity(&series, value, full).filter(|_| !settled.contains(&key)) else { continue };
                 raise(&series, COMPUTE, time, share * share_of_card(&series));
                 found.extend((share > 0.0).then_some(key));
@@ -118,21 +120,21 @@ pub async fn devices(
     matchers: &[Matcher],
     pass: &Pass<'_>,
 ) -> Option<(Check, BTreeMap<ContainerId, Usage>)> {
-    let nodes = pass.inventory.nodes.as_ref().filter(|all| all.values().any(|own| Hardware::of(own).is_some()))?;
+    let nodes = pass.inventory.nodes.as_ref().filter(|all| all.values().any(|node| Hardware::of(node).is_some()))?;
     let pods = pass
         .inventory
         .workloads
         .values()
-        .flat_map(|own| own.active_pods().map(move |pod| ((&*own.id.namespace, &*pod.name), pod)));
+        .flat_map(|workload| workload.active_pods().map(move |pod| ((&*workload.id.namespace, &*pod.name), pod)));
     let pods: BTreeMap<_, _> = pods.collect();
     let key = |series: &Series| {
         let holder = holder(series).and_then(|[namespace, name, _]| Some((namespace, *pods.get(&(namespace, name))?)));
         let exporter =
             || HOSTS.iter().find_map(|host| pods.get(&(series.label("namespace"), series.label(host))).copied());
         let named = HOSTS.iter().map(|name| series.label(name)).find(|name| nodes.contains_key(*name));
-        let node = named.or_else(|| holder.map(|own| own.1).or_else(exporter)?.node.as_deref())?;
+        let node = named.or_else(|| holder.map(|entry| entry.1).or_else(exporter)?.node.as_deref())?;
         let holder = holder
-            .filter(|own| !own.1.shape.gpus.is_empty())
+            .filter(|entry| !entry.1.shape.gpus.is_empty())
             .map(|(namespace, pod)| format!("{namespace}/{}", pod.name));
         let [profile, instance] = ["GPU_I_PROFILE", "GPU_I_ID"].map(|name| series.label(name).to_owned());
         Some(DeviceKey { card: series.label("gpu").parse().ok()?, profile, instance, holder }.on(node))
@@ -150,10 +152,9 @@ pub async fn devices(
         };
         for (series, id) in answer.iter().filter_map(|series| Some((series, key(series)?))) {
             let usage = all.entry(id).or_insert_with(|| Usage::unknown(now.clone()));
-            let values = series
-                .points
-                .iter()
-                .filter_map(|own| if column == COMPUTE { activity(series, own.1, full) } else { Some(own.1 * MIB) });
+            let values = series.points.iter().filter_map(|entry| {
+                if column == COMPUTE { activity(series, entry.1, full) } else { Some(entry.1 * MIB) }
+            });
             values.for_each(|value| usage.raise(column, &now, value));
         }
     }

@@ -59,10 +59,10 @@ fn outlasts_a_handover(slots: impl Iterator<Item = Slot>) -> bool {
 }
 
 /// The words for series that cannot be joined. `own` is this cluster's value, as far as that is known.
-pub fn mixture(label: &str, own: &str, other: &str) -> QueryError {
-    let matcher = if own.is_empty() { Matcher::is(label, "").to_string() } else { format!("{label}={own}") };
+pub fn mixture(label: &str, text: &str, other: &str) -> QueryError {
+    let matcher = if text.is_empty() { Matcher::is(label, "").to_string() } else { format!("{label}={text}") };
     let message = format!(
-        "Prometheus holds series that differ in the label {label} ({own:?} and {other:?}), and may be of several \
+        "Prometheus holds series that differ in the label {label} ({text:?} and {other:?}), and may be of several \
          clusters. Choose one, as in --prometheus-matcher {matcher}"
     );
     QueryError::new(Fault::Mixed, message)
@@ -74,10 +74,10 @@ impl Merger<'_> {
         series: impl IntoIterator<Item = S>,
     ) -> BTreeMap<PodContainer, Vec<S>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for own in series {
-            let (labels, _) = own.borrow();
+        for other_value in series {
+            let (labels, _) = other_value.borrow();
             let container = PodContainer::named(self.identity, |name| value(labels, name));
-            groups.entry(container).or_default().push(own);
+            groups.entry(container).or_default().push(other_value);
         }
         groups
     }
@@ -108,14 +108,14 @@ impl Merger<'_> {
 
         // A crash loop leaves many series, but they follow each other, so each is compared with the longest.
         for all in self.by_container(series).values().filter(|all| all.len() > 1) {
-            let longest = all.iter().max_by_key(|own| own.1.len()).expect("there are several");
+            let longest = all.iter().max_by_key(|entry| entry.1.len()).expect("there are several");
             all.iter().try_for_each(|other| self.compare(longest, other, noise))?;
         }
         Ok(())
     }
 
     fn is_copy_label(&self, name: &str) -> bool {
-        self.copy_labels.iter().any(|own| own == name)
+        self.copy_labels.iter().any(|copy_label| copy_label == name)
     }
 
     /// Another cluster's pods have other names, but belong to workloads with the same ones.
@@ -132,7 +132,7 @@ impl Merger<'_> {
             for (index, ((namespace, one), slots)) in seen.iter().enumerate() {
                 let mut others = seen.iter().skip(index + 1).take_while(|((other, _), _)| other == namespace);
                 if let Some(((_, other), _)) =
-                    others.find(|(_, own)| outlasts_a_handover(own.intersection(slots).copied()))
+                    others.find(|(_, values)| outlasts_a_handover(values.intersection(slots).copied()))
                 {
                     return Err(mixture(label, one, other));
                 }

@@ -24,7 +24,7 @@ fn has_just_gone((namespace, name): &PodName, inventory: &Inventory, pods: &BTre
     let exists = |kind, name| inventory.owners.controller_of(&WorkloadId::new(namespace, kind, name)).is_some();
     let prefix = format!("{parent}-");
     let next = pods.range((namespace.clone(), prefix.clone())..).next();
-    let has_pods = next.is_some_and(|((own, name), _)| own == namespace && name.starts_with(&prefix));
+    let has_pods = next.is_some_and(|((text, name), _)| text == namespace && name.starts_with(&prefix));
     exists("Job", parent)
         || parent.rsplit_once('-').is_some_and(|(cron_job, _)| exists("CronJob", cron_job))
         || (exists("ReplicaSet", parent) && !has_pods)
@@ -64,14 +64,17 @@ impl Probe<'_> {
         // A StatefulSet's pods have the same names in every cluster, and only their UIDs tell.
         let mut uids = BTreeMap::<_, Vec<_>>::new();
         let by = format!("by ({}, {}, uid)", state.namespace, state.pod);
-        for own in self.newest("kube_pod_info", state, &by).await?.iter().filter(|own| own.label("uid").len() == 36) {
-            uids.entry(pod_of(own, state)).or_default().push(own.label("uid").to_lowercase());
+        for series in
+            self.newest("kube_pod_info", state, &by).await?.iter().filter(|series| series.label("uid").len() == 36)
+        {
+            uids.entry(pod_of(series, state)).or_default().push(series.label("uid").to_lowercase());
         }
         let is_ours = |pod: &PodName| {
-            pods.get(pod).is_some_and(|uid| uids.get(pod).is_none_or(|seen| seen.iter().any(|own| own == uid)))
+            pods.get(pod).is_some_and(|uid| uids.get(pod).is_none_or(|seen| seen.iter().any(|text| text == uid)))
         };
-        let (ours, mut foreign): (Vec<_>, Vec<_>) = series.iter().partition(|own| is_ours(&pod_of(own, cadvisor)));
-        foreign.retain(|own| !has_just_gone(&pod_of(own, cadvisor), inventory, &pods));
+        let (ours, mut foreign): (Vec<_>, Vec<_>) =
+            series.iter().partition(|series| is_ours(&pod_of(series, cadvisor)));
+        foreign.retain(|series| !has_just_gone(&pod_of(series, cadvisor), inventory, &pods));
 
         let failed = |name: &str, finding, fix: &str| {
             Some(Check::new(CheckArea::Usage, name, Verdict::Failed, finding).with_remedy(NO_USAGE, fix))
@@ -79,21 +82,22 @@ impl Probe<'_> {
         if let Some(error) = self.two_origins(&ours, &foreign, cadvisor) {
             return Ok(failed("One cluster", format!("{error}."), super::COPY_LABEL_FIX));
         }
-        let [own, other] =
-            [&ours, &foreign].map(|all| BTreeSet::from_iter(all.iter().map(|own| pod_of(own, cadvisor))));
-        Ok(match other.first().filter(|_| other.len() > own.len()) {
+        let [values, other] =
+            [&ours, &foreign].map(|all| BTreeSet::from_iter(all.iter().map(|series| pod_of(series, cadvisor))));
+        Ok(match other.first().filter(|_| other.len() > values.len()) {
             Some((namespace, name)) => failed(
                 "Same cluster",
                 format!(
                     "Of the {} in Prometheus's newest series, {} are pods that this cluster does not have, such as \
                      {namespace}/{name}.",
-                    format::count(own.len() + other.len(), "pod"),
+                    format::count(values.len() + other.len(), "pod"),
                     other.len(),
                 ),
                 "Check that --prometheus-url, --prometheus-matcher and --kubeconfig are for the same cluster.",
             ),
-            None => (!own.is_empty()).then(|| {
-                let finding = format!("The newest series are of {} of this cluster.", format::count(own.len(), "pod"));
+            None => (!values.is_empty()).then(|| {
+                let finding =
+                    format!("The newest series are of {} of this cluster.", format::count(values.len(), "pod"));
                 Check::new(CheckArea::Usage, "Same cluster", Verdict::Ok, finding)
             }),
         })
@@ -102,16 +106,16 @@ impl Probe<'_> {
     /// A label that names a cluster and has two values in a namespace, or any label that is the same on all of our
     /// pods and differs on a foreign pod of one of our workloads.
     fn two_origins(&self, ours: &[&Series], foreign: &[&Series], identity: &Identity) -> Option<QueryError> {
-        let is_open = |label: &&str| !self.options.prometheus_copy_label.iter().any(|own| own == label);
+        let is_open = |label: &&str| !self.options.prometheus_copy_label.iter().any(|text| text == label);
         let by_origin = ORIGINS.into_iter().filter(is_open).find_map(|label| {
             let mut first = BTreeMap::new();
             ours.iter().chain(foreign).find_map(|series| {
                 let other = series.label(label);
-                let own = *first.entry(series.label(&identity.namespace)).or_insert(other);
-                (own != other).then(|| mixture(label, own, other))
+                let text = *first.entry(series.label(&identity.namespace)).or_insert(other);
+                (text != other).then(|| mixture(label, text, other))
             })
         });
-        let own = ours.first();
+        let other_series = ours.first();
         let is_of_our_workload = |series: &&&Series| {
             let (namespace, pod) = pod_of(series, identity);
             let all = self.inventory.workloads.range(WorkloadId::new(&namespace, "", "")..).map(|(id, _)| id);
@@ -123,7 +127,7 @@ impl Probe<'_> {
         let mut labels = BTreeSet::from_iter(names).into_iter().filter(is_open).filter(|label| !is_usual(label));
         by_origin.or_else(|| {
             labels.find_map(|label| {
-                let value = own?.label(label);
+                let value = other_series?.label(label);
                 let other = namesakes.iter().find(|series| series.label(label) != value)?.label(label);
                 ours.iter().all(|series| series.label(label) == value).then(|| mixture(label, value, other))
             })

@@ -23,9 +23,9 @@ pub struct Ownership {
 impl Ownership {
     /// Some stores' index knows only recent series, so it counts only if it has every pod that was `measured`.
     pub async fn read(queries: &Queries<'_>, measured: &Table, inventory: &Inventory) -> Result<Self, QueryError> {
-        let is_whole = |own: &Self| {
-            let knows = |one: &PodContainer| own.pods.contains_key(&(one.namespace.clone(), one.pod.clone()));
-            !own.pods.is_empty() && measured.iter().all(|(one, points)| points.is_empty() || knows(one))
+        let is_whole = |ownership: &Self| {
+            let knows = |one: &PodContainer| ownership.pods.contains_key(&(one.namespace.clone(), one.pod.clone()));
+            !ownership.pods.is_empty() && measured.iter().all(|(one, points)| points.is_empty() || knows(one))
         };
         let mut ownership = match Self::gather(queries, true, inventory).await {
             Ok(listed) if is_whole(&listed) => listed,

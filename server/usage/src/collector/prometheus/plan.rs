@@ -143,9 +143,12 @@ mod tests {
 
     #[test]
     fn only_time_that_was_never_seen_is_a_gap() {
-        let mut own = Span { gaps: SlotSet::of(680..690), ..span(100..700) };
-        advance(&mut own, &(674..720), &vec![676..685, 710..720].into(), 720);
-        assert_eq!((own.gaps.ranges(), own.settled, own.slots), (&[680..685, 710..720][..], Some(694), 100..720));
+        let mut advanced = Span { gaps: SlotSet::of(680..690), ..span(100..700) };
+        advance(&mut advanced, &(674..720), &vec![676..685, 710..720].into(), 720);
+        assert_eq!(
+            (advanced.gaps.ranges(), advanced.settled, advanced.slots),
+            (&[680..685, 710..720][..], Some(694), 100..720)
+        );
     }
 
     #[test]

@@ -171,7 +171,7 @@ impl<'a> Probe<'a> {
             scopes: self
                 .namespaces
                 .chunks(MAX_NAMESPACES)
-                .map(|own| Matcher::one_of(&cadvisor.namespace, own))
+                .map(|values| Matcher::one_of(&cadvisor.namespace, values))
                 .collect(),
             cadvisor,
             state,
@@ -312,7 +312,7 @@ impl<'a> Probe<'a> {
         function: impl Fn(&str) -> String,
     ) -> String {
         let of = |only: Option<Matcher>| function(&selector(metric, self.matchers.iter().chain(matchers).chain(&only)));
-        let named = self.options.prometheus_labels.iter().map(|own| own.namespace.as_str());
+        let named = self.options.prometheus_labels.iter().map(|identity| identity.namespace.as_str());
         let labels: std::collections::BTreeSet<_> = named.chain(["namespace", "exported_namespace"]).collect();
         match scope {
             [] => of(None),
@@ -373,9 +373,9 @@ fn total(answer: &[Series]) -> f64 {
 
 /// Time that Prometheus has yet to reach would be read as empty, and never again.
 pub async fn clock_ahead(client: &Client) -> Option<Check> {
-    let own = Clock::default().now();
+    let our_time = Clock::default().now();
     let answer = client.query("vector(time())", When::Now, Resolution::Raw).await.ok()?;
-    let ahead = Some(own - answer.first()?.points.first()?.1 as i64).filter(|&ahead| ahead > 300)?;
+    let ahead = Some(our_time - answer.first()?.points.first()?.1 as i64).filter(|&ahead| ahead > 300)?;
     let finding = format!("Plimsoll's clock is {} ahead of Prometheus's.", format::duration(ahead));
     Some(
         Check::new(CheckArea::Usage, "Clock", Verdict::Failed, finding)

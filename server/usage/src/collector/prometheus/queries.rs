@@ -68,11 +68,13 @@ type Answer<T> = Result<T, QueryError>;
 /// Keeps the higher value for each slot, and leaves out what no measurement can be.
 pub fn raise(table: &mut Table, container: PodContainer, points: impl Iterator<Item = (Slot, f64)>) {
     let known = table.entry(container).or_default();
-    let points = points.filter(|own| (0.0..=MOST_PLAUSIBLE.bytes).contains(&own.1));
+    let points = points.filter(|entry| (0.0..=MOST_PLAUSIBLE.bytes).contains(&entry.1));
     if known.is_empty() {
         *known = points.collect();
     } else {
-        points.for_each(|(slot, value)| _ = known.entry(slot).and_modify(|own| *own = own.max(value)).or_insert(value));
+        points.for_each(|(slot, value)| {
+            _ = known.entry(slot).and_modify(|other_value| *other_value = other_value.max(value)).or_insert(value)
+        });
     }
 }
 
@@ -130,7 +132,7 @@ impl Queries<'_> {
         for (container, points) in &mut shares {
             let periods = periods.get(container);
             points.retain(|slot, share| {
-                let whole = periods.and_then(|own| own.get(slot)).filter(|&&rate| rate > 0.0);
+                let whole = periods.and_then(|periods| periods.get(slot)).filter(|&&rate| rate > 0.0);
                 *share == 0.0 || whole.map(|whole| *share /= whole).is_some()
             });
         }
@@ -148,7 +150,9 @@ impl Queries<'_> {
         };
         let (mut sums, sent) = futures::try_join!(rates("receive"), rates("transmit"))?;
         for (pod, points) in &mut sums {
-            points.retain(|slot, sum| sent.get(pod).and_then(|own| own.get(slot)).map(|more| *sum += more).is_some());
+            points.retain(|slot, sum| {
+                sent.get(pod).and_then(|entries| entries.get(slot)).map(|more| *sum += more).is_some()
+            });
         }
         Ok(sums)
     }
@@ -296,7 +300,7 @@ impl Queries<'_> {
         }
         let Identity { namespace, pod, container } = &self.schema.cadvisor;
         let dropped =
-            INCIDENTAL.into_iter().filter(|label| ![namespace, pod, container].iter().any(|own| own == label));
+            INCIDENTAL.into_iter().filter(|label| ![namespace, pod, container].iter().any(|text| text == label));
         let dropped = dropped.collect::<Vec<_>>().join(", ");
         let query = |part: &Self| (format!("max without ({dropped}) ({})", expression(part)), part.every_slot());
         // A query that was halved by time gives a series in two parts.

@@ -80,12 +80,12 @@ async fn read_with(
     });
     add_sigkills(queries, &restarts, &mut readings).await?;
     add_limits(queries, &mut readings).await?;
-    let is_near_limit = |(own, points): &(&PodContainer, &Points)| {
-        let workload = ownership.workload(&(own.namespace.clone(), own.pod.clone()), inventory);
+    let is_near_limit = |(pod_container, points): &(&PodContainer, &Points)| {
+        let workload = ownership.workload(&(pod_container.namespace.clone(), pod_container.pod.clone()), inventory);
         let containers =
-            workload.and_then(|id| inventory.workloads.get(&id)).into_iter().flat_map(|own| own.containers());
+            workload.and_then(|id| inventory.workloads.get(&id)).into_iter().flat_map(|workload| workload.containers());
         let mut limits =
-            containers.filter(|one| one.name == own.container).filter_map(|one| one.resources.memory_limit());
+            containers.filter(|one| one.name == pod_container.container).filter_map(|one| one.resources.memory_limit());
         limits.any(|limit| points.values().any(|&bytes| bytes >= limit * RSS_FROM))
     };
     let near_limit = pod_names(memory.iter().filter(is_near_limit).map(|(container, _)| container));
@@ -96,10 +96,10 @@ async fn read_with(
     let mut usage = group(readings, &ownership, slots, inventory);
     for (PodContainer { namespace, pod, .. }, points) in queries.traffic().await? {
         let Some(id) = ownership.workload(&(namespace, pod), inventory) else { continue };
-        let own = usage
+        let other_usage = usage
             .entry(ContainerId { workload: traffic_of(&id), container: String::new() })
             .or_insert_with(|| Usage::unknown(slots.clone()));
-        points.into_iter().for_each(|(slot, bytes)| own.raise(TRAFFIC, &(slot..slot + 1), bytes));
+        points.into_iter().for_each(|(slot, bytes)| other_usage.raise(TRAFFIC, &(slot..slot + 1), bytes));
     }
     usage.extend(super::gpus::read(queries, &ownership, slots, inventory).await?);
     Ok(usage)
@@ -115,8 +115,8 @@ fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
         let mut known = slots.iter_mut().peekable();
         let mut new = Vec::new();
         for (&slot, &value) in points {
-            while known.next_if(|(own, _)| **own < slot).is_some() {}
-            match known.next_if(|(own, _)| **own == slot) {
+            while known.next_if(|(value, _)| **value < slot).is_some() {}
+            match known.next_if(|(value, _)| **value == slot) {
                 Some((_, reading)) => set(reading, value),
                 None => new.push((slot, value)),
             }
@@ -229,7 +229,7 @@ fn group(
         let Some(workload) = ownership.workload(&name, inventory).or_else(passing) else { continue };
         // The sandbox, from a store that lowers the case of `POD`.
         let has_container =
-            |own: &plimsoll_engine::inventory::Workload| own.containers().any(|one| one.name == container);
+            |workload: &plimsoll_engine::inventory::Workload| workload.containers().any(|one| one.name == container);
         if container == "pod" && !inventory.workloads.get(&workload).is_some_and(has_container) {
             continue;
         }

@@ -107,10 +107,10 @@ pub async fn read<T: Send + 'static>(
 }
 
 fn request(metric: &str, matchers: &[Matcher], seconds: RangeInclusive<i64>) -> Result<Vec<u8>> {
-    let matchers = [&[Matcher::is("__name__", metric)], matchers].concat().into_iter().map(|own| LabelMatcher {
-        operator: ["=", "!=", "=~", "!~"].iter().take_while(|&&other| other != own.operator).count() as i32,
-        name: own.label,
-        value: own.value,
+    let matchers = [&[Matcher::is("__name__", metric)], matchers].concat().into_iter().map(|matcher| LabelMatcher {
+        operator: ["=", "!=", "=~", "!~"].iter().take_while(|&&other| other != matcher.operator).count() as i32,
+        name: matcher.label,
+        value: matcher.value,
     });
     let query = Query { start: seconds.start() * 1000, end: seconds.end() * 1000, matchers: matchers.collect() };
     let request = ReadRequest { queries: vec![query], accepted_types: vec![STREAMED_XOR_CHUNKS] };

@@ -117,7 +117,8 @@ impl Round<'_> {
     }
 
     fn queries<'s>(&'s self, namespaces: &'s [String], slots: Range<Slot>) -> Queries<'s> {
-        let workloads = self.pass.inventory.workloads.values().filter(|own| namespaces.contains(&own.id.namespace));
+        let workloads =
+            self.pass.inventory.workloads.values().filter(|workload| namespaces.contains(&workload.id.namespace));
         Queries {
             client: &self.prometheus.client,
             schema: self.schema,
@@ -126,7 +127,9 @@ impl Round<'_> {
             namespaces,
             slots,
             resolution: Resolution::Raw,
-            has_init_containers: workloads.flat_map(|own| own.containers()).any(|own| own.role != ContainerRole::App),
+            has_init_containers: workloads
+                .flat_map(|workload| workload.containers())
+                .any(|container| container.role != ContainerRole::App),
         }
     }
 

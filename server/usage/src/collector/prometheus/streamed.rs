@@ -75,14 +75,20 @@ impl Queries<'_> {
         self.windows()?;
         let (from, to) = seconds.clone().into_inner();
         let mut extremes = BTreeMap::<PodContainer, (f64, f64)>::new();
-        for (labels, own) in self.stream(counter, seconds, move |scrapes| scrapes.extremes(from, to)).await? {
-            let Some(own) = own else { continue };
+        for (labels, value) in self.stream(counter, seconds, move |scrapes| scrapes.extremes(from, to)).await? {
+            let Some(entry) = value else { continue };
             let container =
                 PodContainer::named(&self.schema.state, |label| labels.get(label).map_or("", String::as_str));
-            let all = extremes.entry(container).or_insert(own);
-            *all = (all.0.min(own.0), all.1.max(own.1));
+            let all = extremes.entry(container).or_insert(entry);
+            *all = (all.0.min(entry.0), all.1.max(entry.1));
         }
-        Some(extremes.into_iter().filter(|(_, (least, most))| least < most).map(|(own, _)| own.pod).collect())
+        Some(
+            extremes
+                .into_iter()
+                .filter(|(_, (least, most))| least < most)
+                .map(|(pod_container, _)| pod_container.pod)
+                .collect(),
+        )
     }
 }
 

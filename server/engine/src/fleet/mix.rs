@@ -143,7 +143,7 @@ impl Packer<'_> {
                 });
                 return tries.reduce(|a, b| if b.0 > a.0 { b } else { a }).unwrap_or_default();
             } else if most > 0 {
-                worth = worth + self.worths[index] * most as f64;
+                worth += self.worths[index] * most as f64;
                 room = less(room, shape, most);
                 load.push((index, most));
             }

@@ -53,10 +53,10 @@ impl MigCard {
                 for index in 0..batches.len() {
                     let mut split_off = Batch { cards: batches[index].cards.min(left), ..batches[index] };
                     if split_off.cards > 0 && split_off.taken & (run << start) == 0 {
-                        split_off.taken = split_off.taken | (run << start);
+                        split_off.taken |= run << start;
                         split_off.by_start[usize::from(start)] = Some(shape as u8);
-                        batches[index].cards = batches[index].cards - split_off.cards;
-                        left = left - split_off.cards;
+                        batches[index].cards -= split_off.cards;
+                        left -= split_off.cards;
                         batches.push(split_off);
                     }
                 }

@@ -157,8 +157,8 @@ impl SteeringState {
             if is_raise
                 || (may_lower && to == wanted && to < now * (1.0 - REDUCTION_THRESHOLD - THRESHOLD_PER_OWED * owed))
             {
-                room = room - (to - least).max(0.0);
-                taken = taken + (to - least).max(0.0);
+                room -= (to - least).max(0.0);
+                taken += (to - least).max(0.0);
                 moves.push(Move { container: name.clone(), resource: Cpu, from, to, reason, need: Need::Due });
             }
         }

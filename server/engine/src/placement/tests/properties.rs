@@ -67,8 +67,8 @@ fn plans_free_nine_tenths_of_the_nodes_that_could_go() {
     for (case, optimum) in (0..).filter_map(Case::with_optimum).take(60) {
         let plan = case.world().plan();
         case.validate(&plan).unwrap();
-        freed = freed + plan.removable.len();
-        possible = possible + optimum;
+        freed += plan.removable.len();
+        possible += optimum;
         worst = worst.max(optimum - plan.removable.len());
     }
     println!("{freed} of {possible} nodes freed, and at worst {worst} fewer than the optimum");

@@ -56,35 +56,57 @@ pub fn named_form<S>(id: Option<&'static str>, fields: impl IntoView + 'static) 
 where
     S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static,
 {
-    let action = ServerAction::<S>::new();
+    // Without JavaScript, a refusal comes back in the address, where the action finds it.
+    let refusal = RwSignal::new(ServerAction::<S>::new().value().get_untracked().and_then(Result::err));
+    let is_pending = RwSignal::new(false);
     let live = expect_context::<Live>();
     let navigate = use_navigate();
     let form = NodeRef::<leptos::html::Form>::new();
-    Effect::new(move || {
-        if let Some(Ok(done)) = action.value().get() {
-            live.flash.set(Some(done.message));
-            set_timeout(move || live.flash.set(None), FLASH_TIME);
-            form.get_untracked().iter().for_each(|form| form.reset());
-            done.next_page.iter().for_each(|path| navigate(path, Default::default()));
-            live.after_edit();
-        }
-    });
+    // The page may be drawn anew while the request is on its way, so the answer must not need this form.
+    let send = move |input: S| {
+        let navigate = navigate.clone();
+        let sent_from = location().pathname().ok();
+        is_pending.set(true);
+        leptos::task::spawn_local(async move {
+            let outcome = input.run_on_client().await;
+            is_pending.try_set(false);
+            match outcome {
+                Ok(done) => {
+                    refusal.try_set(None);
+                    flash(live, done.message);
+                    if let Some(form) = form.try_get_untracked().flatten() {
+                        form.reset();
+                    }
+                    if let Some(path) = done.next_page.filter(|_| location().pathname().ok() == sent_from) {
+                        navigate(&path, Default::default());
+                    }
+                    live.after_edit();
+                }
+                Err(error) if refusal.is_disposed() => flash(live, error.to_string()),
+                Err(error) => refusal.set(Some(error)),
+            }
+        });
+    };
     let submit = move |event: SubmitEvent| {
         event.prevent_default();
-
         match S::from_event(&event) {
-            Ok(input) if !action.pending().get_untracked() => drop(action.dispatch(input)),
+            Ok(input) if !is_pending.get_untracked() => send(input),
             Ok(_) => {}
-            Err(cause) => action.value().set(Some(Err(AppError::Invalid(cause.to_string())))),
+            Err(cause) => refusal.set(Some(AppError::Invalid(cause.to_string()))),
         }
     };
     let error = move || {
-        let error = action.value().get()?.err()?;
+        let error = refusal.get()?;
         Some(view! { <p class="banner critical" role="alert">{error.to_string()}</p> })
     };
-    let is_busy = move || action.pending().get().to_string();
+    let is_busy = move || is_pending.get().to_string();
     view! { <form class="form" id=id node_ref=form method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>{fields} {error}</form> }
         .into_any()
+}
+
+fn flash(live: Live, message: String) {
+    live.flash.set(Some(message));
+    set_timeout(move || live.flash.set(None), FLASH_TIME);
 }
 
 /// A form that is one button, such as "Revoke".

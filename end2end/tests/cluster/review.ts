@@ -50,6 +50,12 @@ test("one account proposes, another approves and undoes, and a report opens sign
   await expect(card(page, "Activity")).toContainText("The heap fits.");
   await expect.poll(ledgerLimits).toBe("2Gi");
 
+  // The answer is held back until the page has drawn itself anew, and must still lead on.
+  await sre.route("**/changes/act", async (route) => {
+    const response = await route.fetch();
+    await expect(sre.getByText("Its undo is")).toBeVisible();
+    await route.fulfill({ response });
+  });
   await sre.getByRole("button", { name: "Undo" }).click();
   await expect(sre.getByRole("heading", { level: 1 })).toHaveText(/^Undo: /);
   await expect(card(sre, "ledger")).toContainText("Verified", { timeout: 60_000 });

@@ -38,7 +38,9 @@ test("an agent proposes to shut down what has been idle for ten days, and a pers
     (await call(client, "list_idle_workloads", wish)).items.map(({ name }) => name).sort();
   await expect.poll(() => idle(agent), { timeout: 180_000 }).toEqual(["abandoned", "forgotten"]);
   await expect(call(agent, "propose_shutdown", { ...wish, namespace: "shop" })).rejects.toThrow("shop");
-  await expect(call(agent, "propose_shutdown", { ...wish, namespaces: ["shop"] })).rejects.toThrow("unknown field `namespaces`");
+  await expect(call(agent, "propose_shutdown", { ...wish, namespaces: ["shop"] })).rejects.toThrow(
+    "unknown field `namespaces`",
+  );
 
   const tokenFile = info.outputPath("token");
   writeFileSync(tokenFile, secret);

@@ -8,6 +8,8 @@ use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+// Some clients refuse an object schema without `properties`.
+#[schemars(extend("properties" = {}))]
 pub struct Nothing {}
 
 #[derive(Deserialize, JsonSchema)]

@@ -204,7 +204,7 @@ impl ChangeService {
         let mut items = Vec::new();
         let mut left_out = Vec::new();
         for item in change.items.iter().filter(|item| is_in_force(item)) {
-            let object = self.cluster.get(&Address::from(&item.target)).await.map_err(unreachable)?;
+            let object = self.context.cluster.get(&Address::from(&item.target)).await.map_err(unreachable)?;
             match self.kind(change).reverse(item, object.as_ref(), change.summary.id) {
                 Ok(reverse) => items.push(reverse),
                 Err(reason) => left_out.push(LeftOut { workload: item.workload.clone(), reason }),
@@ -223,7 +223,7 @@ impl ChangeService {
         undo.summary.title = format!("Undo: {}", change.summary.title.chars().take(194).collect::<String>());
         self.check(&mut undo, |_| true).await?;
         undo.waived = waived(&as_any_other, &undo);
-        undo.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
+        undo.summary.id = self.context.instance.store.next_number::<Change>().await.map_err(internal)?;
         undo.summary.state = ChangeState::Proposed;
         undo.log(batch, self.clock(), caller, "proposed", "");
         let is_approver = permit(&undo, caller, ChangeAction::Approve, true).is_ok();

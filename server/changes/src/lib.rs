@@ -26,7 +26,7 @@ pub use executor::{ChangeKind, IsDue, KindOf, Pass};
 pub use manifest::yaml;
 pub use object_changes::item_for;
 pub use object_kind::{NoRules, ObjectKind, ObjectRules, Reviewed, try_objects};
-use plimsoll_cluster::{Address, Cluster};
+use plimsoll_cluster::Address;
 use plimsoll_common::clock::Clock;
 use plimsoll_common::internal;
 use plimsoll_model::services::{Changes, Pricing};
@@ -35,7 +35,6 @@ use plimsoll_model::{
     Decision, ExportFormat, GitExport, Item, ItemDetail, ItemState, Paged, Role,
 };
 use plimsoll_store::{ANY_TIME, Batch, Stored};
-use plimsoll_usage::Instance;
 pub use reconcilers::reconciler;
 pub use record::{Change, is_open, redact_stored, rename_author, stop_restored, summaries};
 use serde_json::Value;
@@ -47,8 +46,6 @@ fn not_found(id: u64) -> AppError {
 
 pub struct ChangeService {
     context: ChangeContext,
-    instance: Arc<Instance>,
-    cluster: Arc<dyn Cluster>,
     kinds: Box<dyn KindOf>,
     policy: Arc<dyn ApprovalPolicy>,
     pricing: Arc<dyn Pricing>,
@@ -64,22 +61,11 @@ impl ChangeService {
         policy: Arc<dyn ApprovalPolicy>,
         pricing: Arc<dyn Pricing>,
     ) -> Self {
-        let instance = context.instance.clone();
-        let cluster = context.cluster.clone();
-        Self {
-            context,
-            instance,
-            cluster,
-            kinds,
-            policy,
-            pricing,
-            executing: Default::default(),
-            last_drift_check: Default::default(),
-        }
+        Self { context, kinds, policy, pricing, executing: Default::default(), last_drift_check: Default::default() }
     }
 
     fn clock(&self) -> &Clock {
-        &self.instance.clock
+        self.context.clock()
     }
 
     fn kind(&self, change: &Change) -> &dyn ChangeKind {
@@ -107,7 +93,7 @@ impl ChangeService {
     }
 
     async fn load(&self, caller: &Caller, id: u64) -> AppResult<Stored<Change>> {
-        let stored = self.instance.store.stored::<Change>(&id.to_string()).await.map_err(internal)?;
+        let stored = self.context.instance.store.stored::<Change>(&id.to_string()).await.map_err(internal)?;
         stored
             .filter(|stored| caller.can_in_all(Role::Viewer, &stored.value.summary.namespaces))
             .ok_or_else(|| not_found(id))
@@ -115,7 +101,7 @@ impl ChangeService {
 
     pub async fn commit(&self, change: &mut Change, mut batch: Batch, revision: i64) -> AppResult<()> {
         change.save(&mut batch, self.clock(), revision);
-        self.instance.store.commit(&batch).await.map_err(internal)
+        self.context.instance.store.commit(&batch).await.map_err(internal)
     }
 
     /// Hooks that are yet to be written are there for their author and for whoever approves them.
@@ -153,7 +139,7 @@ impl ChangeService {
             revision,
             basis,
             wave_size,
-            origin: self.instance.origin(),
+            origin: self.context.instance.origin(),
             items: page_of(items).map(|item| ItemDetail { diff: manifest::diff(&item), item }),
             left_out,
             activity,
@@ -174,7 +160,7 @@ impl Changes for ChangeService {
             state => vec![state.parse().map_err(AppError::Invalid)?],
         };
         let search = query.q.to_lowercase();
-        let mut changes = summaries(&self.instance.store, &wanted, ANY_TIME).await.map_err(internal)?;
+        let mut changes = summaries(&self.context.instance.store, &wanted, ANY_TIME).await.map_err(internal)?;
         changes.retain(|change| {
             let words = format!("#{} {} {} {}", change.id, change.title, change.author, change.namespaces.join(" "))
                 .to_lowercase();
@@ -190,7 +176,7 @@ impl Changes for ChangeService {
     }
 
     async fn revision(&self, caller: &Caller, id: u64) -> AppResult<i64> {
-        let stored = self.instance.store.stored::<ChangeSummary>(&id.to_string()).await.map_err(internal)?;
+        let stored = self.context.instance.store.stored::<ChangeSummary>(&id.to_string()).await.map_err(internal)?;
         let visible = stored.filter(|stored| caller.can_in_all(Role::Viewer, &stored.value.namespaces));
         visible.map(|stored| stored.revision).ok_or_else(|| not_found(id))
     }
@@ -201,6 +187,6 @@ impl Changes for ChangeService {
 
     async fn export(&self, caller: &Caller, id: u64, format: ExportFormat) -> AppResult<GitExport> {
         let change = self.load_to_show(caller, id).await?.value;
-        Ok(export::export(&change.items, format, &self.instance.cache.read()))
+        Ok(export::export(&change.items, format, &self.context.instance.cache.read()))
     }
 }

@@ -32,7 +32,8 @@ impl ChangeService {
         for (object, paths) in wanted {
             let live = self.live(&Address::of(&object)).await?;
             let is_managed = live.as_ref().is_some_and(|live| reconciler(live, None).is_some());
-            let delivery = if is_managed || self.cluster.is_read_only() { Delivery::Export } else { Delivery::Apply };
+            let delivery =
+                if is_managed || self.context.cluster.is_read_only() { Delivery::Export } else { Delivery::Apply };
             let item = match live {
                 None => Some(item_for(action, &object, Operation::Create { object: object.clone() })),
                 Some(live) => self.edit_of(action, &live, &object, paths).await,
@@ -74,7 +75,7 @@ impl ChangeService {
         change.summary.title = title.chars().take(200).collect();
         self.check(&mut change, |_| true).await?;
         let id = self.stage(caller, &mut change, &mut batch).await?;
-        self.instance.store.commit(&batch).await.map_err(plimsoll_common::internal)?;
+        self.context.instance.store.commit(&batch).await.map_err(plimsoll_common::internal)?;
         Ok(id)
     }
 
@@ -89,7 +90,8 @@ impl ChangeService {
             paths.iter().map(edit).filter(|edit| !same(&edit.before, &edit.after)).collect::<Vec<_>>()
         };
         let stored =
-            objects::write(&*self.cluster, &Operation::Edit { fields: edits(wanted) }, live, Write::DryRun).await;
+            objects::write(&*self.context.cluster, &Operation::Edit { fields: edits(wanted) }, live, Write::DryRun)
+                .await;
         let fields = edits(stored.as_ref().unwrap_or(wanted));
         (!fields.is_empty()).then(|| item_for(action, live, Operation::Edit { fields }))
     }

@@ -11,7 +11,7 @@ const DEFAULT_WAVE_SIZE: usize = 5;
 impl ChangeService {
     /// Adds the change to `batch` as proposed, under a new number.
     pub async fn stage(&self, caller: &Caller, change: &mut Change, batch: &mut Batch) -> AppResult<u64> {
-        change.summary.id = self.instance.store.next_number::<Change>().await.map_err(internal)?;
+        change.summary.id = self.context.instance.store.next_number::<Change>().await.map_err(internal)?;
         change.summary.state = ChangeState::Proposed;
         change.log(batch, self.clock(), caller, "proposed", "");
         change.save(batch, self.clock(), 0);
@@ -22,7 +22,7 @@ impl ChangeService {
     pub async fn still_open(&self, ids: impl IntoIterator<Item = u64>) -> AppResult<Vec<u64>> {
         let mut open = Vec::new();
         for id in ids {
-            let summary = self.instance.store.get::<ChangeSummary>(&id.to_string()).await.map_err(internal)?;
+            let summary = self.context.instance.store.get::<ChangeSummary>(&id.to_string()).await.map_err(internal)?;
             open.extend(summary.filter(|summary| super::is_open(summary.state)).map(|summary| summary.id));
         }
         Ok(open)

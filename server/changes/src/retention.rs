@@ -15,7 +15,7 @@ const FINISHED: [ChangeState; 6] = [Verified, Stale, Drifted, Superseded, Reject
 impl ChangeService {
     /// Brings the index up to date, and deletes what is past its retention.
     pub async fn tidy(&self) -> Result<()> {
-        let store = &self.instance.store;
+        let store = &self.context.instance.store;
         store.reindex::<ChangeSummary>().await?;
         let Some(days) = self.context.options.change_retention_days else { return Ok(()) };
         let kept_from = self.clock().cautious_now() - i64::from(days) * DAY_SECONDS;

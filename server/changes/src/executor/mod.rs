@@ -67,16 +67,16 @@ impl ChangeService {
     pub async fn execute(&self) -> Result<()> {
         let _turn = self.executing.lock().await;
         let states = [ChangeState::Approved, ChangeState::Applying];
-        self.pass_over(&summaries(&self.instance.store, &states, ANY_TIME).await?).await
+        self.pass_over(&summaries(&self.context.instance.store, &states, ANY_TIME).await?).await
     }
 
     /// Looks for values that have arrived from Git, rollouts that have recovered, and drift.
     pub async fn watch_finished(&self) -> Result<()> {
         use ChangeState::*;
-        let store = &self.instance.store;
+        let store = &self.context.instance.store;
         let mut last_check = self.last_drift_check.lock().await;
-        let can_verify = self.instance.results().is_ok() && self.instance.is_inventory_current();
-        let revisions = self.instance.cache.read().revisions().clone();
+        let can_verify = self.context.instance.results().is_ok() && self.context.instance.is_inventory_current();
+        let revisions = self.context.instance.cache.read().revisions().clone();
         let now = self.clock().now();
         let watched_from = now - WATCHED_SECONDS;
 
@@ -92,7 +92,7 @@ impl ChangeService {
         });
 
         self.pass_over(&[unsettled, settled].concat()).await?;
-        if can_verify && self.instance.is_inventory_current() {
+        if can_verify && self.context.instance.is_inventory_current() {
             *last_check = DriftCheck { cache_revision: revisions.latest(), at: now };
         }
         Ok(())
@@ -110,17 +110,18 @@ impl ChangeService {
     }
 
     async fn pass(&self, id: u64, due: &[ChangeSummary]) -> Result<()> {
-        let Some(Stored { value: change, revision }) = self.instance.store.stored::<Change>(&id.to_string()).await?
+        let Some(Stored { value: change, revision }) =
+            self.context.instance.store.stored::<Change>(&id.to_string()).await?
         else {
             return Ok(());
         };
         // Whoever may write carries it on, now or after a restart.
-        if self.cluster.is_read_only() && change.items.iter().any(|item| item.delivery == Delivery::Apply) {
+        if self.context.cluster.is_read_only() && change.items.iter().any(|item| item.delivery == Delivery::Apply) {
             return Ok(());
         }
-        let results = self.instance.results().ok();
+        let results = self.context.instance.results().ok();
         // Winding a stopped change down needs no recommendations, but it does need the right cluster.
-        let is_stopping = change.summary.halted.is_some() && self.instance.is_identity_confirmed();
+        let is_stopping = change.summary.halted.is_some() && self.context.instance.is_identity_confirmed();
         if !change.is_approved() || (results.is_none() && !is_stopping) {
             return Ok(());
         }
@@ -133,7 +134,7 @@ impl ChangeService {
             batch: Batch::default(),
             inventory: None,
         };
-        if self.instance.is_inventory_current() {
+        if self.context.instance.is_inventory_current() {
             kind.verify(&mut pass).await?;
         }
         let is_due =

@@ -8,7 +8,7 @@ use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{Cluster, History, MetricsStore, Process, User, eventually, free_port};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{Day, days_before, days_touched, slot_at, slots_of};
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
 use plimsoll_model::{Basis, GIB, WorkloadId};
 use plimsoll_store::{Span, Store, StoredBlock};
 use serde_json::{Value, json};
@@ -52,9 +52,7 @@ async fn seed(database: &str, prometheus: &str, workloads: &[WorkloadId]) -> any
     let slots = days_before(slot_at(Clock::default().now()), 15);
     for day in days_touched(&slots) {
         let kinds: Vec<_> = (0..61).map(|_| noisy_day(day, &mut random)).collect();
-        let ids = workloads
-            .iter()
-            .flat_map(|id| CONTAINERS.map(|name| ContainerId { workload: id.clone(), container: name.into() }));
+        let ids = workloads.iter().flat_map(|id| CONTAINERS.map(|name| Subject::Workload(id.clone()).series(name)));
         let blocks = ids.map(|id| StoredBlock { id, day, bytes: kinds[random.usize(..kinds.len())].clone() });
         store.put_blocks(&blocks.collect::<Vec<_>>()).await?;
     }

@@ -305,11 +305,7 @@ impl Dashboard {
         self.gpus.keep_following(&mut supervisor);
         let expiry = Controller::new("expiry", "expired sessions and reports stay for now", TIDY_EVERY);
         supervisor.repeat(expiry, self.instance.clone(), |instance| {
-            let pass = async {
-                instance.store.delete_expired(instance.clock.cautious_now()).await?;
-                instance.store.reindex::<plimsoll_model::Job>().await
-            };
-            pass.boxed()
+            instance.store.delete_expired(instance.clock.cautious_now()).boxed()
         });
         supervisor
     }

@@ -1,9 +1,9 @@
-//! A reviewed change to the cluster. Stored changes are made of these types, so fields may only be added, with defaults.
+//! A reviewed change to the cluster, as the API shows it. `server/changes` has the stored form.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    Amount, AutomationGrant, Basis, DataOrigin, Moment, Operation, Paged, Prices, WorkloadId, keyed_enum, records,
+    Amount, AutomationGrant, Basis, DataOrigin, Moment, OperationView, Paged, Prices, WorkloadId, keyed_enum, records,
 };
 
 keyed_enum! {
@@ -44,9 +44,9 @@ keyed_enum! {
 }
 
 keyed_enum! {
-    /// What an item does. Each belongs to one kind of change.
+    /// What an item does.
     #[derive(Default)]
-    Action {
+    ActionName {
         #[default]
         Resize = ("resize", "Resize"),
         Automate = ("automate", "Turn automation on"),
@@ -187,9 +187,10 @@ records! {
     }
 
     /// One workload's part of a change.
-    pub struct Item {
+    #[cfg_attr(feature = "openapi", schema(as = Item))]
+    pub struct ItemView {
         #[serde(default)]
-        pub action: Action,
+        pub action: ActionName,
         pub workload: WorkloadId,
         pub target: Target,
         pub containers: Vec<ContainerEdit>,
@@ -206,7 +207,7 @@ records! {
         pub mandate: Option<AutomationGrant>,
         /// Set where the item is about a whole object or a node, and edits no container.
         #[serde(default)]
-        pub operation: Option<Operation>,
+        pub operation: Option<OperationView>,
         /// For a mandate, what it sets up. For a GPU swap, the server flag that must change with it.
         #[serde(default)]
         pub manifest: String,
@@ -221,7 +222,7 @@ records! {
         pub pods: Vec<String>,
     }
 
-    /// What the executor must remember of an item across a restart.
+    /// How far the executor has come with an item.
     #[derive(Default)]
     pub struct Trail {
         /// The object's generation before the write while `writing`, and afterwards the one that holds the values.
@@ -289,7 +290,7 @@ records! {
 
     pub struct ItemDetail {
         #[serde(flatten)]
-        pub item: Item,
+        pub item: ItemView,
         /// A unified diff of the manifest.
         pub diff: String,
     }
@@ -330,27 +331,7 @@ impl ContainerEdit {
     }
 }
 
-impl Item {
-    /// One that is yet to be checked, and writes to the cluster.
-    pub fn new(action: Action, workload: WorkloadId, target: Target) -> Self {
-        Self {
-            action,
-            workload,
-            target,
-            containers: Vec::new(),
-            delivery: Delivery::Apply,
-            checks: Vec::new(),
-            freed: Amount::default(),
-            disruption: Disruption::default(),
-            state: ItemState::Pending,
-            note: String::new(),
-            trail: Trail::default(),
-            mandate: None,
-            operation: None,
-            manifest: String::new(),
-        }
-    }
-
+impl ItemView {
     /// The containers that change.
     pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
         self.containers.iter().filter(|edit| edit.touched().next().is_some())

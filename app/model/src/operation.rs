@@ -13,7 +13,8 @@ records! {
     }
 
     #[serde(tag = "verb", rename_all = "kebab-case")]
-    pub enum Operation {
+    #[cfg_attr(feature = "openapi", schema(as = Operation))]
+    pub enum OperationView {
         Create {
             #[cfg_attr(feature = "openapi", schema(value_type = Object))]
             object: Value,

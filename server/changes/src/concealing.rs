@@ -1,7 +1,10 @@
 //! Keeps what may be secret out of changes. Of the kinds that changes hold whole, PodTemplates and Scalers can have some.
 
-use plimsoll_model::{Item, Operation};
 use serde_json::Value;
+
+use crate::ObjectWrite;
+use crate::action::Operation;
+use crate::item::Item;
 
 /// Stands for any text in a comparison, and is never written to the cluster.
 const HIDDEN: &str = "(hidden)";
@@ -65,9 +68,9 @@ fn conceal_text(value: &mut Value, shown: &[&str]) {
 }
 
 pub fn conceal_object(object: &mut Value) {
-    let (pointer, shown) = match object["kind"].as_str() {
-        Some("PodTemplate") => ("/template", &SHOWN_OF_TEMPLATES[..]),
-        Some("Scaler") => ("/spec/hooks", &SHOWN_OF_HOOKS[..]),
+    let (pointer, shown) = match plimsoll_cluster::Json::kind(object) {
+        "PodTemplate" => ("/template", &SHOWN_OF_TEMPLATES[..]),
+        "Scaler" => ("/spec/hooks", &SHOWN_OF_HOOKS[..]),
         _ => return,
     };
     if let Some(part) = object.pointer_mut(pointer) {
@@ -76,9 +79,15 @@ pub fn conceal_object(object: &mut Value) {
 }
 
 pub fn conceal_item(item: &mut Item) {
-    match &mut item.operation {
-        Some(Operation::Create { object } | Operation::Delete { object }) => conceal_object(object),
-        Some(Operation::Edit { fields }) if item.target.id.kind == "PodTemplate" => {
+    for write in item.action.writes_mut().into_iter().flat_map(|writes| &mut writes.list) {
+        conceal_write(write);
+    }
+}
+
+pub fn conceal_write(write: &mut ObjectWrite) {
+    match &mut write.operation {
+        Operation::Create { object } | Operation::Delete { object } => conceal_object(object),
+        Operation::Edit { fields } if write.target.id.kind == "PodTemplate" => {
             for field in fields {
                 if !field.path.iter().any(|name| SHOWN_OF_TEMPLATES.contains(&name.as_str())) {
                     conceal_text(&mut field.before, &SHOWN_OF_TEMPLATES);

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use plimsoll_cluster::{Address, Cluster, ClusterError, Write};
 use plimsoll_common::clock::Clock;
 use plimsoll_model::Outcome::{Block, NotRun, Pass};
-use plimsoll_model::{AppError, AppResult, CheckKind, Delivery, Item, ItemState, Operation, Review};
+use plimsoll_model::{AppError, AppResult, CheckKind, Delivery, ItemState, Review, Target};
 use plimsoll_usage::Instance;
 use serde_json::Value;
 
+use crate::action::Operation;
+use crate::item::Item;
 use crate::objects;
 
 /// Requests to the API server at once.
@@ -60,10 +62,19 @@ impl ChangeContext {
 
     /// Reads the object and runs the write dry. An item that is stale is marked so.
     pub async fn try_out(&self, item: &mut Item, operation: &Operation) -> AppResult<(Option<Value>, Review)> {
+        self.try_write(item, &item.target.clone(), operation).await
+    }
+
+    pub(crate) async fn try_write(
+        &self,
+        item: &mut Item,
+        target: &Target,
+        operation: &Operation,
+    ) -> AppResult<(Option<Value>, Review)> {
         let mut attempts = 0..3;
         loop {
-            let live = self.live(&Address::from(&item.target)).await?;
-            let staleness = objects::staleness(item, operation, live.as_ref());
+            let live = self.live(&Address::from(target)).await?;
+            let staleness = objects::staleness(target, operation, live.as_ref());
             item.state = if staleness.is_some() { ItemState::Stale } else { ItemState::Pending };
             item.note = staleness.clone().unwrap_or_default();
             let (outcome, message) = match staleness {
@@ -85,7 +96,7 @@ impl ChangeContext {
                     Ok(_) => (Pass, "The API server accepts the write.".into()),
                     Err(ClusterError::Conflict) if attempts.next().is_some() => continue,
                     Err(ClusterError::Missing(_)) => {
-                        (Block, format!("This cluster does not serve the kind {}.", item.target.id.kind))
+                        (Block, format!("This cluster does not serve the kind {}.", target.id.kind))
                     }
                     Err(ClusterError::Refused(cause)) => (Block, format!("The API server refuses it: {cause}")),
                     Err(error @ ClusterError::ReadOnly) if item.delivery == Delivery::Apply => {

@@ -3,12 +3,14 @@
 use plimsoll_cluster::Address;
 use plimsoll_common::{clock, input, internal};
 use plimsoll_model::{
-    Action, AppError, AppResult, AutomationGrant, Caller, ChangeAction, ChangeState, Decision, Item, ItemState,
-    LeftOut, Outcome, Role, Window,
+    AppError, AppResult, AutomationGrant, Caller, ChangeAction, ChangeState, Decision, ItemState, LeftOut, Outcome,
+    Role, Window,
 };
 use plimsoll_store::{Batch, Stored};
 
-use crate::{Change, ChangeService, proposing, unreachable};
+use crate::action::Action;
+use crate::item::Item;
+use crate::{Change, ChangeKind, ChangeService, proposing, unreachable};
 
 const MOST_COMMENTS: usize = 1_000;
 
@@ -22,7 +24,13 @@ pub fn former(name: &str) -> String {
     format!("{name} (former)")
 }
 
-pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_approval: bool) -> AppResult<()> {
+fn permit(
+    kind: &dyn ChangeKind,
+    change: &Change,
+    caller: &Caller,
+    action: ChangeAction,
+    self_approval: bool,
+) -> AppResult<()> {
     use ChangeAction::*;
     use ChangeState::{Applying, Approved, AwaitingGit, Draft, Proposed};
     let summary = &change.summary;
@@ -35,8 +43,7 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
         Submit | Undo | Stop | Withdraw | Comment => Role::Proposer,
     };
     summary.namespaces.iter().try_for_each(|namespace| input::require(caller, role, namespace))?;
-    // What a namespace may use is not for its own people to approve.
-    if action == Approve && change.action() == Action::SetQuota {
+    if action == Approve && kind.rules().needs_cluster_approver {
         input::require_everywhere(caller, Role::Approver)?;
     }
     let is_timely = match action {
@@ -50,10 +57,9 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
         Stop => {
             summary.state == Applying
                 && summary.halted.is_none()
-                && (change.any(&[ItemState::Pending, ItemState::Writing]) || change.is_draining())
+                && (change.any(&[ItemState::Pending, ItemState::Writing]) || kind.is_evicting(change))
         }
-        // Automation is undone by going back to monitor, which waits for nobody.
-        Undo => !change.is_draining() && change.action() != Action::Automate && change.items.iter().any(is_in_force),
+        Undo => !kind.is_evicting(change) && !kind.rules().has_no_undo && change.items.iter().any(is_in_force),
         Comment => change.activity.len() < MOST_COMMENTS,
     };
     match action {
@@ -74,10 +80,19 @@ pub fn permit(change: &Change, caller: &Caller, action: ChangeAction, self_appro
 }
 
 fn is_in_force(item: &Item) -> bool {
-    item.trail.written_at.is_some() && !matches!(item.state, ItemState::Superseded | ItemState::Drifted)
+    item.written_at.is_some() && !matches!(item.state, ItemState::Superseded | ItemState::Drifted)
 }
 
 impl ChangeService {
+    pub(super) fn permit(
+        &self,
+        change: &Change,
+        caller: &Caller,
+        action: ChangeAction,
+        self_approval: bool,
+    ) -> AppResult<()> {
+        permit(self.kind(change), change, caller, action, self_approval)
+    }
     /// Returns the number of the change to look at next, which for an undo is a new one.
     pub(super) async fn decide(
         &self,
@@ -87,7 +102,7 @@ impl ChangeService {
         decision: &Decision,
     ) -> AppResult<u64> {
         let Stored { value: mut change, revision } = self.load(caller, id).await?;
-        permit(&change, caller, action, self.policy.allows_self_approval().await?)?;
+        self.permit(&change, caller, action, self.policy.allows_self_approval().await?)?;
         let mut comment = input::text("comment", &decision.comment, 4_000)?;
         let mut batch = Batch::default();
         let mut next = id;
@@ -154,12 +169,8 @@ impl ChangeService {
     async fn confirm(&self, caller: &Caller, change: &mut Change, revision: i64) -> AppResult<()> {
         let mut seen = change.items.clone();
         self.check(change, |_| true).await?;
-        // Experiments are independent of each other, so one that cannot go on stops no other.
-        let obstacle = |item: &Item| match item.mandate {
-            Some(AutomationGrant::Experiment { .. }) if item.state == ItemState::Stale => Some(item.note.clone()),
-            Some(AutomationGrant::Experiment { .. }) => item.blocker().map(|review| review.message.clone()),
-            _ => None,
-        };
+        let kind = self.kind(change);
+        let obstacle = |item: &Item| kind.why_left_out(item);
         if change.items.iter().any(|item| obstacle(item).is_none()) {
             let mut checked = change.items.iter();
             seen.retain(|_| checked.next().and_then(obstacle).is_none());
@@ -204,14 +215,17 @@ impl ChangeService {
         let mut items = Vec::new();
         let mut left_out = Vec::new();
         for item in change.items.iter().filter(|item| is_in_force(item)) {
-            let object = self.context.cluster.get(&Address::from(&item.target)).await.map_err(unreachable)?;
-            match self.kind(change).reverse(item, object.as_ref(), change.summary.id) {
+            let mut objects = Vec::new();
+            for target in item.targets() {
+                objects.push(self.context.cluster.get(&Address::from(target)).await.map_err(unreachable)?);
+            }
+            match self.kind(change).reverse(item, &objects, change.summary.id) {
                 Ok(reverse) => items.push(reverse),
                 Err(reason) => left_out.push(LeftOut { workload: item.workload.clone(), reason }),
             }
         }
-        // Resizes are independent of each other. Other items build on those before them.
-        if change.action() != Action::Resize {
+        let rules = self.kind(change).rules();
+        if !rules.has_independent_items {
             items.reverse();
         }
         let mut undo = Change { wave_size: change.wave_size, ..self.blank(caller, change.basis, items, left_out) };
@@ -226,22 +240,20 @@ impl ChangeService {
         undo.summary.id = self.context.instance.store.next_number::<Change>().await.map_err(internal)?;
         undo.summary.state = ChangeState::Proposed;
         undo.log(batch, self.clock(), caller, "proposed", "");
-        let is_approver = permit(&undo, caller, ChangeAction::Approve, true).is_ok();
-        let is_shutdown = undo.action() == Action::ShutDown;
-        undo.needs_no_second_review = is_approver && !is_shutdown && change.summary.undoes.is_none();
+        let is_approver = self.permit(&undo, caller, ChangeAction::Approve, true).is_ok();
+        let is_always_reviewed = self.kind(&undo).rules().always_needs_second_review;
+        undo.needs_no_second_review = is_approver && !is_always_reviewed && change.summary.undoes.is_none();
         if undo.needs_no_second_review && undo.summary.blocked == 0 && undo.waived.is_empty() {
             undo.summary.approver = Some(caller.name.clone());
             undo.log(batch, self.clock(), caller, "approved", "An approver's undo needs no second review.");
         }
         undo.save(batch, self.clock(), 0);
-        let is_of_gpus = matches!(change.action(), Action::SwapGpu | Action::Repartition);
-        let may_stop = permit(change, caller, ChangeAction::Stop, false).is_ok() || (is_approver && is_of_gpus);
+        // A halted change still has the items that it owes, and the undo takes their place.
+        let may_stop = self.permit(change, caller, ChangeAction::Stop, false).is_ok() || is_approver;
         if change.any(&[ItemState::Pending]) && may_stop {
-            change
-                .items
-                .iter_mut()
-                .filter(|item| item.action == Action::Repartition)
-                .for_each(|item| item.trail.evicted.clear());
+            for item in &mut change.items {
+                item.is_owed = false;
+            }
             change.halt(format!("{} asked for it to be undone.", caller.name));
         }
         change.summary.undone_by = Some(undo.summary.id);

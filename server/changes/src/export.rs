@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use plimsoll_cluster::{Address, Json, Sections};
-use plimsoll_model::{ExportFormat, FieldEdit, GitExport, Item, LeftOut, Operation, WorkloadId};
+use plimsoll_model::{ExportFormat, FieldEdit, GitExport, LeftOut, Target, WorkloadId};
 use serde_json::{Value, json};
 
+use crate::action::Operation;
 use crate::concealing::has_hidden;
+use crate::item::Item;
 use crate::kustomize::{self, Folder};
 use crate::manifest::{self, yaml};
-use crate::objects;
+use crate::{ObjectWrite, objects};
 
 const VALUES_PATH: &str = "plimsoll.io/helm-values-path";
 
@@ -41,11 +43,9 @@ pub fn export(items: &[Item], format: ExportFormat, objects: &Sections) -> GitEx
     items.sort_by_key(|item| &item.target.id);
     let mut left_out = Vec::new();
     for item in items {
-        let added = match &item.operation {
-            Some(Operation::Drain | Operation::Partition { .. }) => Ok(()),
-            Some(operation) => exporter.add_operation(item, operation),
-            None if item.edits().next().is_none() => Ok(()),
-            None => exporter.add_resources(item, &objects.object(&Address::from(&item.target)).unwrap_or_default()),
+        let added = match item.edits().next() {
+            Some(_) => exporter.add_resources(item, &objects.object(&Address::from(&item.target)).unwrap_or_default()),
+            None => item.writes().iter().try_for_each(|write| exporter.add_write(item, write)),
         };
         left_out.extend(added.err().map(|reason| LeftOut { workload: item.workload.clone(), reason }));
     }
@@ -67,15 +67,15 @@ impl Exporter {
         self.folders.entry(prefix).or_default()
     }
 
-    fn add_patch(&mut self, item: &Item, patch: Value) {
+    fn add_patch(&mut self, item: &Item, target: &Target, patch: Value) {
         let with_namespace = self.format == ExportFormat::Kustomize;
-        self.folder(item).add_patch(item, patch, with_namespace);
+        self.folder(item).add_patch(target, patch, with_namespace);
     }
 
     fn add_resources(&mut self, item: &Item, object: &Value) -> Result<(), String> {
         match self.format {
             ExportFormat::Kustomize | ExportFormat::KustomizeByNamespace => {
-                self.add_patch(item, kustomize::resources_patch(item, object)?)
+                self.add_patch(item, &item.target, kustomize::resources_patch(item, object)?)
             }
             ExportFormat::Helm => add_values(&mut self.documents, item, object)?,
             ExportFormat::Yaml => {
@@ -86,8 +86,9 @@ impl Exporter {
         Ok(())
     }
 
-    fn add_operation(&mut self, item: &Item, operation: &Operation) -> Result<(), String> {
-        let [before, after] = objects::sides(item, operation);
+    fn add_write(&mut self, item: &Item, write: &ObjectWrite) -> Result<(), String> {
+        let ObjectWrite { target, operation } = write;
+        let [before, after] = objects::sides(write);
         let mut after = after.ok_or("It is to be deleted: remove its manifest.")?;
         if has_hidden(&after) {
             return Err(
@@ -100,15 +101,15 @@ impl Exporter {
             mark_removed(before, &mut after, merges_lists);
         }
         if self.is_kustomize() && before.is_some() {
-            if merges_lists && !kustomize::is_built_in(item) {
+            if merges_lists && !kustomize::is_built_in(target) {
                 return Err(
                     "Kustomize would replace its whole list of containers. Merge the YAML export by hand.".into()
                 );
             }
-            self.add_patch(item, after);
+            self.add_patch(item, target, after);
             return Ok(());
         }
-        let path = path_of(&item.workload);
+        let path = path_of(if target.id == item.target.id { &item.workload } else { &target.id });
         if self.is_kustomize() {
             self.folder(item).add_resource(path.clone());
         }
@@ -132,17 +133,17 @@ fn file_name(name: &str) -> String {
 
 fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Value) -> Result<(), String> {
     let id = &item.target.id;
-    let annotations = &object["metadata"]["annotations"];
-    let release = annotations["meta.helm.sh/release-name"]
-        .as_str()
-        .or(object["metadata"]["labels"]["app.kubernetes.io/instance"].as_str());
+    let release = object.annotation("meta.helm.sh/release-name").or(object.label("app.kubernetes.io/instance"));
     let file = format!("{}/{}.values.yaml", file_name(&id.namespace), file_name(release.unwrap_or(&id.name)));
     let mut values = documents.get(&file).cloned().unwrap_or(json!({}));
     let first = item.target.path.iter().fold(object, |value, field| &value[field])["containers"][0]["name"].text();
     for edit in item.edits() {
         let name = &edit.container;
-        let entries =
-            annotations[VALUES_PATH].text().split(',').map(|entry| entry.split_once('=').unwrap_or((first, entry)));
+        let entries = object
+            .annotation(VALUES_PATH)
+            .unwrap_or_default()
+            .split(',')
+            .map(|entry| entry.split_once('=').unwrap_or((first, entry)));
         let path = entries.into_iter().find(|(container, path)| container.trim() == name && !path.trim().is_empty());
         let (_, path) =
             path.ok_or_else(|| format!("Its annotation {VALUES_PATH} gives no path for container {name}."))?;

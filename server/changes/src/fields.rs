@@ -2,8 +2,10 @@
 
 use plimsoll_cluster::{Json, quantities};
 use plimsoll_engine::quantity;
-use plimsoll_model::{ContainerEdit, Field, Item, Quantities, Target};
+use plimsoll_model::{ContainerEdit, Field, Quantities, Target};
 use serde_json::{Map, Value, json};
+
+use crate::item::Item;
 
 /// The container's place in its list, and the container.
 pub fn container<'a>(object: &'a Value, target: &Target, list: &str, name: &str) -> Option<(usize, &'a Value)> {
@@ -24,7 +26,7 @@ pub fn same(a: Option<&String>, b: Option<&String>) -> bool {
 /// container, so all four count.
 pub fn staleness(object: Option<&Value>, item: &Item) -> Option<String> {
     match object {
-        Some(object) if object["metadata"]["uid"].text() != item.target.uid => {
+        Some(object) if object.uid() != item.target.uid => {
             Some(format!("{} was deleted and created again.", item.target.id))
         }
         _ => difference(object, item, |edit| (&edit.before, Field::ALL.into())),

@@ -4,10 +4,11 @@
 use std::collections::BTreeMap;
 
 use plimsoll_cluster::{Address, quantities};
-use plimsoll_model::{ContainerEdit, Item};
+use plimsoll_model::{ContainerEdit, Target};
 use serde_json::{Value, json};
 
 use crate::fields;
+use crate::item::Item;
 use crate::manifest::{self, yaml};
 
 const TRANSFORMERS: &str = "transformers.yaml";
@@ -21,8 +22,8 @@ pub struct Folder {
 }
 
 /// Kustomize knows how to merge the lists of built-in kinds alone.
-pub fn is_built_in(item: &Item) -> bool {
-    ["v1", "apps/v1", "batch/v1"].contains(&item.target.api_version.as_str())
+pub fn is_built_in(target: &Target) -> bool {
+    ["v1", "apps/v1", "batch/v1"].contains(&target.api_version.as_str())
 }
 
 impl Folder {
@@ -31,9 +32,9 @@ impl Folder {
     }
 
     /// `patch` is a strategic merge patch, or a list of JSON patch operations.
-    pub fn add_patch(&mut self, item: &Item, mut patch: Value, with_namespace: bool) {
-        let id = &item.target.id;
-        let group = Address::from(&item.target).kind.group_version_kind().group;
+    pub fn add_patch(&mut self, target: &Target, mut patch: Value, with_namespace: bool) {
+        let id = &target.id;
+        let group = Address::from(target).kind.group_version_kind().group;
         let mut object = json!({"group": group, "kind": id.kind, "name": id.name});
         if with_namespace && !id.namespace.is_empty() {
             object["namespace"] = json!(id.namespace);
@@ -79,7 +80,7 @@ impl Folder {
 
 /// The patch of an item that edits containers.
 pub fn resources_patch(item: &Item, object: &Value) -> Result<Value, String> {
-    if is_built_in(item) {
+    if is_built_in(&item.target) {
         return Ok(manifest::object(item, manifest::changed));
     }
     // Kustomize would replace a custom kind's whole list of containers, so each one is reached by its place.

@@ -1,43 +1,47 @@
 //! Proposing, reviewing, applying and undoing changes. docs/changes.md describes the path.
 
+pub mod action;
 pub mod concealing;
 mod context;
 mod deciding;
 pub mod executor;
 pub mod export;
 pub mod fields;
+mod item;
 mod kustomize;
 pub mod manifest;
 pub mod object_changes;
 mod object_kind;
 pub mod objects;
 pub mod proposing;
-mod reconcilers;
 pub mod record;
 mod retention;
 mod upgrade;
+mod view;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use context::{ChangeContext, ExecutorOptions, IN_FLIGHT, unreachable};
 pub use deciding::{ApprovalPolicy, former};
-pub use executor::{ChangeKind, IsDue, KindOf, Pass};
+pub use executor::{ChangeKind, IsDue, KindOf, KindRules, Pass};
 pub use manifest::yaml;
-pub use object_changes::item_for;
-pub use object_kind::{NoRules, ObjectKind, ObjectRules, Reviewed, try_objects};
+pub use object_changes::{MakeAction, item_about, item_for};
+pub use object_kind::{NoRules, ObjectKind, ObjectRules, Reviewed, try_writes};
 use plimsoll_cluster::Address;
 use plimsoll_common::clock::Clock;
 use plimsoll_common::internal;
 use plimsoll_model::services::{Changes, Pricing};
 use plimsoll_model::{
     AppError, AppResult, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState, ChangeSummary,
-    Decision, ExportFormat, GitExport, Item, ItemDetail, ItemState, Paged, Role,
+    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Role,
 };
-use plimsoll_store::{ANY_TIME, Batch, Stored};
-pub use reconcilers::reconciler;
-pub use record::{Change, is_open, redact_stored, rename_author, stop_restored, summaries};
+use plimsoll_store::{Batch, Stored};
+pub use record::{Change, in_states, is_open, redact_stored, rename_author, stop_restored, summaries};
 use serde_json::Value;
+
+pub use action::{Action, ObjectWrite, Operation, Writes};
+pub use item::Item;
 
 /// Someone who cannot see one of a change's namespaces is not told that it exists.
 fn not_found(id: u64) -> AppError {
@@ -84,7 +88,7 @@ impl ChangeService {
     /// A draft that the caller may edit.
     pub async fn load_draft(&self, caller: &Caller, id: u64) -> AppResult<Stored<Change>> {
         let stored = self.load(caller, id).await?;
-        match deciding::permit(&stored.value, caller, ChangeAction::Submit, false) {
+        match self.permit(&stored.value, caller, ChangeAction::Submit, false) {
             Err(AppError::Conflict(_)) => {
                 Err(AppError::Conflict("Only a draft can be edited: a review binds to what it saw.".into()))
             }
@@ -115,8 +119,19 @@ impl ChangeService {
         Ok(stored)
     }
 
+    /// Every item, with what may be secret concealed, and nothing that could be done to it.
+    pub async fn for_report(&self, caller: &Caller, id: u64) -> AppResult<ChangeDetail> {
+        let whole = |mut items: Vec<Item>| {
+            for item in &mut items {
+                concealing::conceal_item(item);
+            }
+            Paged { page: 1, pages: 1, total: items.len(), items }
+        };
+        Ok(ChangeDetail { actions: Vec::new(), cannot_approve: None, ..self.detail(caller, id, whole).await? })
+    }
+
     /// The change with the items that `page_of` picks.
-    pub async fn detail(
+    async fn detail(
         &self,
         caller: &Caller,
         id: u64,
@@ -124,7 +139,8 @@ impl ChangeService {
     ) -> AppResult<ChangeDetail> {
         let Stored { value: change, revision } = self.load_to_show(caller, id).await?;
         let self_approval = self.policy.allows_self_approval().await?;
-        let permit = |action| deciding::permit(&change, caller, action, self_approval);
+        let kind = self.kind(&change);
+        let permit = |action| self.permit(&change, caller, action, self_approval);
         let actions = ChangeAction::ALL.iter().copied().filter(|&action| permit(action).is_ok()).collect();
         let cannot_approve =
             permit(ChangeAction::Approve).err().filter(|_| change.summary.state == ChangeState::Proposed);
@@ -140,7 +156,7 @@ impl ChangeService {
             basis,
             wave_size,
             origin: self.context.instance.origin(),
-            items: page_of(items).map(|item| ItemDetail { diff: manifest::diff(&item), item }),
+            items: page_of(items).map(|item| ItemDetail { diff: kind.render(&item), item: view::view(item) }),
             left_out,
             activity,
             waived,
@@ -160,7 +176,7 @@ impl Changes for ChangeService {
             state => vec![state.parse().map_err(AppError::Invalid)?],
         };
         let search = query.q.to_lowercase();
-        let mut changes = summaries(&self.context.instance.store, &wanted, ANY_TIME).await.map_err(internal)?;
+        let mut changes = summaries(&self.context.instance.store, &in_states(&wanted)).await.map_err(internal)?;
         changes.retain(|change| {
             let words = format!("#{} {} {} {}", change.id, change.title, change.author, change.namespaces.join(" "))
                 .to_lowercase();
@@ -176,7 +192,7 @@ impl Changes for ChangeService {
     }
 
     async fn revision(&self, caller: &Caller, id: u64) -> AppResult<i64> {
-        let stored = self.context.instance.store.stored::<ChangeSummary>(&id.to_string()).await.map_err(internal)?;
+        let stored = record::summary(&self.context.instance.store, id).await.map_err(internal)?;
         let visible = stored.filter(|stored| caller.can_in_all(Role::Viewer, &stored.value.namespaces));
         visible.map(|stored| stored.revision).ok_or_else(|| not_found(id))
     }

@@ -1,10 +1,14 @@
 //! An item as pieces of YAML.
 
-use plimsoll_model::{ChangeDetail, ContainerEdit, Item, Operation, Quantities};
+use plimsoll_model::{ChangeDetail, ContainerEdit, Quantities};
 use serde_json::{Map, Value, json};
 use similar::TextDiff;
 
+use crate::action::Operation;
 use crate::concealing::conceal_item;
+use crate::item::Item;
+use crate::view::view;
+use crate::{ObjectWrite, objects, upgrade};
 
 pub fn yaml(value: &impl serde::Serialize) -> String {
     serde_saphyr::to_string(value).expect("JSON is YAML")
@@ -45,34 +49,46 @@ pub fn object(item: &Item, resources_of: impl Fn(&ContainerEdit) -> Value) -> Va
 }
 
 /// Every line, marked with a space, `-` or `+`.
-pub fn diff(item: &Item) -> String {
-    if item.mandate.is_some() {
-        return item.manifest.lines().map(|line| format!("+{line}\n")).collect();
-    }
-    let sides = match &item.operation {
-        Some(operation) => super::objects::sides(item, operation),
-        None => [object(item, |edit| whole(&edit.before)), object(item, |edit| whole(&edit.after))].map(Some),
-    };
-    let [before, after] = sides.map(|side| side.as_ref().map(yaml).unwrap_or_default());
-    let after = match &item.operation {
-        Some(Operation::Partition { after: layout, .. }) if !layout.cards.is_empty() => {
-            format!(
-                "{after}---\n{}",
-                yaml(&json!({"mig-configs": {&layout.config: plimsoll_engine::mig::config::entry(&layout.cards)}}))
-            )
-        }
-        _ => after,
-    };
-    TextDiff::from_lines(&before, &after)
+pub fn diff(before: &str, after: &str) -> String {
+    TextDiff::from_lines(before, after)
         .iter_all_changes()
         .map(|line| format!("{}{}", line.tag(), line.value()))
         .collect()
 }
 
-/// Conceals each item, and draws its diff again.
-pub fn conceal_detail(detail: &mut ChangeDetail) {
-    for shown in detail.items.items.iter_mut().filter(|shown| shown.item.operation.is_some()) {
-        conceal_item(&mut shown.item);
-        shown.diff = diff(&shown.item);
+/// A side is `None` where the object does not exist.
+pub fn diff_of_objects(sides: [Option<Value>; 2]) -> String {
+    let [before, after] = sides.map(|side| side.as_ref().map(yaml).unwrap_or_default());
+    diff(&before, &after)
+}
+
+pub fn diff_of_writes(item: &Item) -> String {
+    let diffs: Vec<_> = item.writes().iter().map(|write| diff_of_objects(objects::sides(write))).collect();
+    diffs.join(" ---\n")
+}
+
+/// The specs before and after.
+pub fn describe_writes(writes: &[ObjectWrite]) -> [String; 2] {
+    let sides: Vec<_> = writes.iter().map(objects::sides).collect();
+    let spec = |object: &Option<Value>| {
+        object.as_ref().and_then(|object| object.get("spec")).unwrap_or(&Value::Null).to_string()
+    };
+    [0, 1].map(|side| sides.iter().map(|sides| spec(&sides[side])).collect::<Vec<_>>().join("; "))
+}
+
+/// Conceals the items of a change in a report of 0.1.0, and draws their diffs again. Returns whether any changed.
+pub fn conceal_detail(detail: &mut ChangeDetail) -> bool {
+    let mut has_changed = false;
+    for shown in &mut detail.items.items {
+        let Ok(old) = serde_json::from_value(json!(shown.item)) else { continue };
+        let item = upgrade::item(old);
+        let mut concealed = item.clone();
+        conceal_item(&mut concealed);
+        if concealed != item {
+            shown.diff = diff_of_writes(&concealed);
+            shown.item = view(concealed);
+            has_changed = true;
+        }
     }
+    has_changed
 }

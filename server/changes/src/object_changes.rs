@@ -1,22 +1,31 @@
 //! Proposing changes to whole objects: quotas, NodePools, buffers and the like.
 
-use plimsoll_cluster::{Address, Json, Write};
-use plimsoll_model::{Action, AppError, AppResult, Basis, Caller, Delivery, FieldEdit, Item, Operation, WorkloadId};
+use plimsoll_cluster::{Address, Json, Write, reconciler};
+use plimsoll_model::{AppError, AppResult, Basis, Caller, Delivery, FieldEdit, WorkloadId};
 use plimsoll_store::Batch;
 use serde_json::Value;
 
+use crate::action::{Action, Operation};
+use crate::item::Item;
 use crate::objects::{self, Path, field, same};
-use crate::reconcilers::reconciler;
-use crate::{Change, ChangeService};
+use crate::{Change, ChangeService, ObjectWrite, Writes};
+
+/// One of the variants of [`Action`] that hold writes alone.
+pub type MakeAction = fn(Writes) -> Action;
 
 /// An object without a namespace needs a role in all of them.
-pub fn item_for(action: Action, object: &Value, operation: Operation) -> Item {
+pub fn item_about(action: Action, object: &Value) -> Item {
     let target = Address::target_of(object);
     let workload = WorkloadId {
         namespace: if object.namespace().is_empty() { "*" } else { object.namespace() }.into(),
         ..target.id.clone()
     };
-    Item { operation: Some(operation), ..Item::new(action, workload, target) }
+    Item::new(action, workload, target)
+}
+
+/// An item of one write.
+pub fn item_for(action: MakeAction, object: &Value, operation: Operation) -> Item {
+    item_about(action(Writes::new(vec![ObjectWrite { target: Address::target_of(object), operation }])), object)
 }
 
 impl ChangeService {
@@ -24,7 +33,7 @@ impl ChangeService {
     pub async fn propose_objects(
         &self,
         caller: &Caller,
-        action: Action,
+        action: MakeAction,
         title: String,
         wanted: Vec<(Value, Vec<Path>)>,
     ) -> AppResult<u64> {
@@ -50,7 +59,7 @@ impl ChangeService {
     pub async fn propose_deletion(
         &self,
         caller: &Caller,
-        action: Action,
+        action: MakeAction,
         title: String,
         live: &Value,
     ) -> AppResult<u64> {
@@ -80,7 +89,7 @@ impl ChangeService {
     }
 
     /// With the values as the API server would store them, defaults included, so that the review shows those.
-    async fn edit_of(&self, action: Action, live: &Value, wanted: &Value, paths: Vec<Path>) -> Option<Item> {
+    async fn edit_of(&self, action: MakeAction, live: &Value, wanted: &Value, paths: Vec<Path>) -> Option<Item> {
         let edits = |from: &Value| {
             let edit = |path: &Path| FieldEdit {
                 before: field(live, path).clone(),

@@ -1,14 +1,15 @@
 //! Operations on whole objects, as JSON: what they expect, what they write, and their reverse.
 
+use plimsoll_cluster::resources::{Replicas, Scaling};
 use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
 use plimsoll_engine::mig::CONFIG;
-use plimsoll_model::{Action, BUFFER_PLAN, FieldEdit, Item, Operation, Target};
+use plimsoll_model::{BUFFER_PLAN, FieldEdit, Target};
 use serde_json::{Value, json};
 
+use crate::action::{Action, Operation};
 use crate::concealing::{has_hidden, is_hidden};
-
-/// Names the change that cordoned a node. Plimsoll opens no node that lacks it.
-pub const CORDONED_BY: &str = "plimsoll.io/cordoned-by";
+use crate::item::Item;
+use crate::{ObjectWrite, Writes};
 
 /// The field names that lead to a value.
 pub type Path = Vec<String>;
@@ -63,7 +64,7 @@ pub fn same(a: &Value, b: &Value) -> bool {
 /// What an object says, less a count that a controller moves.
 fn content(object: &Value) -> Value {
     let mut content = object.get("spec").unwrap_or(&object["template"]).clone();
-    if object["kind"] == "Scaler" || object["metadata"]["annotations"].get(BUFFER_PLAN).is_some() {
+    if object.kind() == "Scaler" || object.annotation(BUFFER_PLAN).is_some() {
         set(&mut content, &["replicas".into()], Value::Null);
     }
     content
@@ -76,20 +77,18 @@ pub fn is_done(operation: &Operation, live: Option<&Value>) -> bool {
         (Operation::Edit { fields }, Some(live)) => {
             fields.iter().all(|edit| same(field(live, &edit.path), &edit.after))
         }
-        (Operation::Delete { .. }, live) => live.is_none_or(|live| live["metadata"].get("deletionTimestamp").is_some()),
-        (Operation::Partition { after, .. }, Some(live)) => live["metadata"]["labels"][CONFIG] == after.config,
+        (Operation::Delete { .. }, live) => live.is_none_or(|live| live.is_being_deleted()),
+
         _ => false,
     }
 }
 
 /// How the object differs from what was reviewed, if it does.
-pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Option<String> {
+pub fn staleness(target: &Target, operation: &Operation, live: Option<&Value>) -> Option<String> {
     match (operation, live) {
         (Operation::Create { .. }, live) => live.map(|_| "An object of this name exists.".into()),
         (_, None) => Some("It no longer exists.".into()),
-        (_, Some(live)) if live["metadata"]["uid"].text() != item.target.uid => {
-            Some("It was deleted and created again.".into())
-        }
+        (_, Some(live)) if live.uid() != target.uid => Some("It was deleted and created again.".into()),
         (Operation::Edit { fields }, Some(live)) => {
             let moved = fields.iter().find(|edit| !same(field(live, &edit.path), &edit.before));
             moved.map(|edit| format!("{} has changed since this was proposed.", edit.path.join(".")))
@@ -97,15 +96,14 @@ pub fn staleness(item: &Item, operation: &Operation, live: Option<&Value>) -> Op
         (Operation::Delete { object }, Some(live)) => {
             (!same(&content(live), &content(object))).then(|| "It has been edited since.".into())
         }
-        (Operation::Partition { before, .. }, Some(live)) => (live["metadata"]["labels"][CONFIG] != before.config)
-            .then(|| "Its layout has changed since this was proposed.".into()),
-        (Operation::Drain, _) => None,
     }
 }
 
 pub fn edited(live: &Value, fields: &[FieldEdit]) -> Value {
     let mut object = live.clone();
-    fields.iter().for_each(|edit| set(&mut object, &edit.path, edit.after.clone()));
+    for edit in fields {
+        set(&mut object, &edit.path, edit.after.clone());
+    }
     object
 }
 
@@ -115,24 +113,18 @@ pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, h
         _ if writes_hidden(operation) => {
             Err(ClusterError::Refused("it needs values that may be secret, which Plimsoll has not kept".into()))
         }
-        Operation::Create { object } if object["kind"] == "Scaler" => {
+        Operation::Create { object } if object.kind() == "Scaler" => {
             cluster.create(at_current_count(cluster, object.clone()).await?, how).await
         }
         Operation::Create { object } => cluster.create(object.clone(), how).await,
         Operation::Edit { fields } => {
             let mut patch = json_patch::diff(live, &edited(live, fields));
-            let version = live["metadata"]
-                .get("resourceVersion")
-                .map(|value| json!({"op": "add", "path": "/metadata/resourceVersion", "value": value}));
-            patch.0.extend(version.map(|value| serde_json::from_value(value).expect("this is a JSON patch operation")));
+            patch.0.extend(plimsoll_cluster::conditional(live, []).0);
             cluster.patch(&Address::of(live), patch, how).await
         }
-        Operation::Partition { after, .. } => {
-            let label = conditional(live, [("/metadata/labels/nvidia.com~1mig.config", after.config.clone().into())]);
-            cluster.patch(&Address::of(live), label, how).await
-        }
+
         Operation::Delete { .. } if how == Write::Real => cluster.delete(live).await.map(|()| Value::Null),
-        Operation::Delete { .. } | Operation::Drain => Ok(live.clone()),
+        Operation::Delete { .. } => Ok(live.clone()),
     }
 }
 
@@ -146,67 +138,51 @@ pub fn writes_hidden(operation: &Operation) -> bool {
 
 /// The target may have been scaled since the review, and a new Scaler must not take that back.
 async fn at_current_count(cluster: &dyn Cluster, mut scaler: Value) -> ClusterResult<Value> {
-    let reference = &scaler["spec"]["targetRef"];
-    let target = Address {
-        kind: Kind::of(reference),
-        namespace: scaler.namespace().into(),
-        name: reference["name"].text().into(),
-    };
+    let target = scaler.spec::<Scaling>().target_ref.address(scaler.namespace());
     match cluster.scale(&target).await {
         Err(ClusterError::Simulated) => {}
-        scale => scaler["spec"]["replicas"] = scale?["spec"]["replicas"].count().unwrap_or(0).into(),
+        scale => scaler["spec"]["replicas"] = scale?.spec::<Replicas>().replicas.into(),
     }
     Ok(scaler)
 }
 
-pub fn cordon(change: u64) -> Operation {
-    let edit = |path: &[&str], after| FieldEdit {
-        path: path.iter().map(|&name| name.into()).collect(),
-        before: Value::Null,
-        after,
-    };
-    let mark = edit(&["metadata", "annotations", CORDONED_BY], change.to_string().into());
-    Operation::Edit { fields: vec![mark, edit(&["spec", "unschedulable"], true.into())] }
-}
-
-/// What puts the object back, unless it has moved on from what `change` made of it.
-pub fn reverse(operation: &Operation, live: Option<&Value>, change: u64) -> Option<Operation> {
+/// What puts the object back, unless it has moved on from what the operation made of it.
+pub fn reverse(operation: &Operation, live: Option<&Value>) -> Option<Operation> {
     match operation {
-        Operation::Drain => reverse(&cordon(change), live, change),
         _ if !is_done(operation, live) => None,
-        Operation::Partition { before, after } => {
-            Some(Operation::Partition { before: after.clone(), after: before.clone() })
-        }
+
         Operation::Create { .. } => Some(Operation::Delete { object: manifest(live?) }),
         Operation::Delete { object } => Some(Operation::Create { object: object.clone() }),
         Operation::Edit { fields } => {
             let back = |edit: &FieldEdit| FieldEdit {
                 path: edit.path.clone(),
                 before: edit.after.clone(),
-                // Under `single`, a pod with no selector could be given a slice again.
-                after: match edit.after.text().split_once("-MIG-") {
-                    Some((whole, _)) if edit.before.is_null() => whole.into(),
-                    _ => edit.before.clone(),
-                },
+                after: edit.before.clone(),
             };
             Some(Operation::Edit { fields: fields.iter().map(back).collect() })
         }
     }
 }
 
-/// The item that takes back one that has an operation.
-pub fn reversed(item: &Item, live: Option<&Value>, change: u64) -> Result<Item, String> {
-    let operation = item.operation.as_ref().and_then(|operation| reverse(operation, live, change));
-    let operation = operation.ok_or("It is no longer as this change left it.")?;
-    let action = match item.action {
-        Action::ShutDown => Action::Wake,
-        Action::Wake => Action::ShutDown,
-        Action::Drain => Action::Uncordon,
-        same => same,
+pub const MOVED_ON: &str = "It is no longer as this change left it.";
+
+/// The item that takes back the writes that were made, the last first. `live` has the object of each write.
+pub fn reversed(item: &Item, live: &[Option<Value>]) -> Result<Item, String> {
+    let as_it_is =
+        |target: &Target, live: Option<&Value>| Target { uid: live.map_or("", Json::uid).into(), ..target.clone() };
+    let back = |(write, live): (&ObjectWrite, &Option<Value>)| {
+        let operation = reverse(&write.operation, live.as_ref())?;
+        Some(ObjectWrite { target: as_it_is(&write.target, live.as_ref()), operation })
     };
-    let uid = live.map_or("", |live| live["metadata"]["uid"].text()).into();
-    let target = Target { uid, ..item.target.clone() };
-    Ok(Item { operation: Some(operation), delivery: item.delivery, ..Item::new(action, item.workload.clone(), target) })
+    let mut action = item.action.clone();
+    let writes = action.writes_mut().ok_or("It wrote no object.")?;
+    let list = writes.list.iter().zip(live).take(writes.made).rev().map(back).collect::<Option<_>>();
+    *writes = Writes::new(list.ok_or(MOVED_ON)?);
+    if let Some(rollout) = action.rollout_mut() {
+        *rollout = Default::default();
+    }
+    let target = as_it_is(&item.target, live.get(item.chief_target()).and_then(Option::as_ref));
+    Ok(Item { delivery: item.delivery, ..Item::new(action, item.workload.clone(), target) })
 }
 
 /// What would create the object again.
@@ -219,7 +195,7 @@ pub fn manifest(live: &Value) -> Value {
     object
 }
 
-fn named(Address { kind, namespace, name }: &Address) -> Value {
+pub fn named(Address { kind, namespace, name }: &Address) -> Value {
     let mut object = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}});
     if !namespace.is_empty() {
         object["metadata"]["namespace"] = namespace.clone().into();
@@ -228,29 +204,17 @@ fn named(Address { kind, namespace, name }: &Address) -> Value {
 }
 
 /// The object before and after, with only the fields that matter. `None` where it does not exist.
-pub fn sides(item: &Item, operation: &Operation) -> [Option<Value>; 2] {
+pub fn sides(ObjectWrite { target, operation }: &ObjectWrite) -> [Option<Value>; 2] {
     let with = |fields: &[FieldEdit], side: fn(&FieldEdit) -> &Value| {
-        let mut object = named(&Address::from(&item.target));
-        fields.iter().for_each(|edit| set(&mut object, &edit.path, side(edit).clone()));
+        let mut object = named(&Address::from(target));
+        for edit in fields {
+            set(&mut object, &edit.path, side(edit).clone());
+        }
         Some(object)
     };
     match operation {
         Operation::Create { object } => [None, Some(object.clone())],
         Operation::Delete { object } => [Some(object.clone()), None],
         Operation::Edit { fields } => [with(fields, |edit| &edit.before), with(fields, |edit| &edit.after)],
-        Operation::Partition { before, after } => [before, after].map(|layout| {
-            let mut node = named(&Address::from(&item.target));
-            node["metadata"]["labels"] = json!({CONFIG: layout.config});
-            node["status"]["allocatable"] = json!(layout.offers);
-            Some(node)
-        }),
-        Operation::Drain => {
-            let cordon = FieldEdit {
-                path: vec!["spec".into(), "unschedulable".into()],
-                before: Value::Null,
-                after: true.into(),
-            };
-            sides(item, &Operation::Edit { fields: vec![cordon] })
-        }
     }
 }

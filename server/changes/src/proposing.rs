@@ -1,9 +1,10 @@
 //! Making a change, and submitting it.
 
 use plimsoll_common::internal;
-use plimsoll_model::{AppError, AppResult, Basis, Caller, ChangeState, ChangeSummary, Item, LeftOut};
+use plimsoll_model::{AppError, AppResult, Basis, Caller, ChangeState, ChangeSummary, LeftOut};
 use plimsoll_store::Batch;
 
+use crate::item::Item;
 use crate::{Change, ChangeService};
 
 const DEFAULT_WAVE_SIZE: usize = 5;
@@ -22,8 +23,10 @@ impl ChangeService {
     pub async fn still_open(&self, ids: impl IntoIterator<Item = u64>) -> AppResult<Vec<u64>> {
         let mut open = Vec::new();
         for id in ids {
-            let summary = self.context.instance.store.get::<ChangeSummary>(&id.to_string()).await.map_err(internal)?;
-            open.extend(summary.filter(|summary| super::is_open(summary.state)).map(|summary| summary.id));
+            let stored = crate::record::summary(&self.context.instance.store, id).await.map_err(internal)?;
+            if stored.is_some_and(|stored| super::is_open(stored.value.state)) {
+                open.push(id);
+            }
         }
         Ok(open)
     }
@@ -50,7 +53,6 @@ impl ChangeService {
             halted: None,
         };
         Change {
-            version: Change::VERSION,
             summary,
             basis,
             wave_size: DEFAULT_WAVE_SIZE,
@@ -71,21 +73,24 @@ impl ChangeService {
 }
 
 pub fn no_edits(item: &Item) -> Option<String> {
-    let is_advised = item.containers.iter().any(|edit| edit.recommended.is_some());
+    let is_advised = item.containers().iter().any(|edit| edit.recommended.is_some());
     let reason = if is_advised { "No value would change." } else { "It has no recommendation yet." };
     item.edits().next().is_none().then(|| reason.into())
 }
 
 /// Moves out the items that `why` gives a reason for. A change keeps at least one.
 pub fn leave_out(change: &mut Change, why: impl Fn(&Item) -> Option<String>) -> AppResult<()> {
-    change.items.retain(|item| {
-        let left = why(item).map(|reason| LeftOut { workload: item.workload.clone(), reason });
-        left.map(|left| change.left_out.push(left)).is_none()
-    });
-    match change.left_out.last().filter(|_| change.items.is_empty()) {
+    for item in std::mem::take(&mut change.items) {
+        match why(&item) {
+            Some(reason) => change.left_out.push(LeftOut { workload: item.workload, reason }),
+            None => change.items.push(item),
+        }
+    }
+    match change.left_out.last() {
+        _ if !change.items.is_empty() => Ok(()),
         Some(LeftOut { workload, reason }) => {
             Err(AppError::Invalid(format!("Nothing is left to change. {workload}: {reason}")))
         }
-        None => Ok(()),
+        None => Err(AppError::Invalid("Nothing is left to change.".into())),
     }
 }

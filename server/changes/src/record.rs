@@ -2,24 +2,27 @@
 
 use plimsoll_common::clock::Clock;
 use plimsoll_model::{
-    Action, Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, Item, ItemState,
-    LeftOut, Operation,
+    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, ItemState, LeftOut,
 };
 use plimsoll_store::{Batch, Document, Store, Stored, audit};
 use serde::{Deserialize, Serialize};
 
-use crate::concealing::conceal_item;
+use crate::action::{Action, Operation};
+use crate::concealing::conceal_write;
+use crate::item::Item;
+use crate::upgrade::{self, ItemV0};
+use plimsoll_common::clock;
+use plimsoll_store::records::ChangeSummaryRecord;
+use plimsoll_store::{Columns, Filter, ItemColumns, NEVER, Table};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Change {
-    /// Of this format. 0.1.0 wrote none.
-    #[serde(default)]
-    pub version: u32,
+pub struct Change<I = Item> {
+    #[serde(with = "ChangeSummaryRecord")]
     pub summary: ChangeSummary,
     pub basis: Basis,
     pub wave_size: usize,
-    /// What they write cannot be edited once the change has left the draft state.
-    pub items: Vec<Item>,
+    /// At least one, and all of one kind. What they write cannot be edited once the change has left the draft state.
+    pub items: Vec<I>,
     pub left_out: Vec<LeftOut>,
     pub activity: Vec<Activity>,
     /// For an undo, the findings that would block any other change.
@@ -33,17 +36,34 @@ pub struct Change {
 impl Document for Change {
     const COLLECTION: &str = "changes";
 
+    const FORMAT: i64 = 1;
+    const TABLE: Option<Table> = Some(Table::Changes);
+
     fn name(&self) -> String {
-        self.summary.name()
+        self.summary.id.to_string()
     }
 
-    fn upgrade(&mut self) {
-        if self.version == 0 {
-            for item in &mut self.items {
-                item.action = crate::upgrade::action_of(item);
-            }
-            self.version = Self::VERSION;
-        }
+    fn columns(&self) -> Option<Columns> {
+        let summary = &self.summary;
+        let item = |item: &Item| ItemColumns { state: item.state.key(), workload: item.workload.clone() };
+        Some(Columns {
+            next_run_at: self.next_run_at(),
+            summary: ChangeSummaryRecord::serialize(summary, serde_json::value::Serializer).ok()?.to_string(),
+            items: self.items.iter().map(item).collect(),
+            ..Columns::new(summary.state.key(), &summary.namespaces, clock::seconds(&summary.updated_at))
+        })
+    }
+
+    fn decode(format: i64, body: &str) -> serde_json::Result<Self> {
+        let change: Self = if format == 0 {
+            let old: Change<ItemV0> = serde_json::from_str(body)?;
+            let Change { summary, basis, wave_size, items, left_out, activity, waived, needs_no_second_review } = old;
+            let items = upgrade::items(items);
+            Self { summary, basis, wave_size, items, left_out, activity, waived, needs_no_second_review }
+        } else {
+            serde_json::from_str(body)?
+        };
+        if change.items.is_empty() { Err(serde::de::Error::custom("it has no items")) } else { Ok(change) }
     }
 }
 
@@ -83,30 +103,41 @@ pub fn is_open(state: ChangeState) -> bool {
     state <= ChangeState::AwaitingGit
 }
 
-/// The changes in one of `states` that were last updated within `times`, the oldest number first.
-pub async fn summaries(
-    store: &Store,
-    states: &[ChangeState],
-    times: std::ops::Range<i64>,
-) -> anyhow::Result<Vec<ChangeSummary>> {
-    let states: Vec<_> = states.iter().map(|state| state.key()).collect();
-    let found = store.in_states::<ChangeSummary>(&states, times).await?;
-    let mut summaries: Vec<_> = found.into_iter().map(|stored| stored.value).collect();
+pub fn in_states(states: &[ChangeState]) -> Filter {
+    Filter::states(states.iter().map(|state| state.key()))
+}
+
+fn decode_summary(Stored { value, revision }: Stored<String>) -> Option<Stored<ChangeSummary>> {
+    let value = ChangeSummaryRecord::deserialize(&mut serde_json::Deserializer::from_str(&value)).ok()?;
+    Some(Stored { value, revision })
+}
+
+pub(crate) async fn summary(store: &Store, id: u64) -> anyhow::Result<Option<Stored<ChangeSummary>>> {
+    Ok(store.summary::<Change>(&id.to_string()).await?.and_then(decode_summary))
+}
+
+pub(crate) async fn stored_summaries(store: &Store, filter: &Filter) -> anyhow::Result<Vec<Stored<ChangeSummary>>> {
+    Ok(store.summaries::<Change>(filter).await?.into_iter().filter_map(decode_summary).collect())
+}
+
+/// The lowest number first. A change's time is that of its last update.
+pub async fn summaries(store: &Store, filter: &Filter) -> anyhow::Result<Vec<ChangeSummary>> {
+    let mut summaries: Vec<_> = stored_summaries(store, filter).await?.into_iter().map(|stored| stored.value).collect();
     summaries.sort_by_key(|summary| summary.id);
     Ok(summaries)
 }
 
 /// The cluster may have moved on since a backup, so what was under way then makes no further write.
-pub fn stop_restored(collection: &str, body: &mut String) -> anyhow::Result<()> {
+pub fn stop_restored(collection: &str, format: i64, body: &str) -> anyhow::Result<Option<(i64, String)>> {
     // A damaged change is restored as it is. Nothing can be written for it.
     if collection == Change::COLLECTION
-        && let Ok(mut change) = serde_json::from_str::<Change>(body)
+        && let Ok(mut change) = Change::decode(format, body)
         && matches!(change.summary.state, ChangeState::Approved | ChangeState::Applying)
     {
         change.halt("The database was restored from a backup while this was under way.");
-        *body = serde_json::to_string(&change)?;
+        return Ok(Some((Change::FORMAT, change.encode()?)));
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Of the changes that mention `kind`. Returns whether any changed.
@@ -126,44 +157,51 @@ pub async fn redact_stored(store: &Store, kind: &str) -> anyhow::Result<bool> {
 
 /// Of the changes that their author can still edit, withdraw or stop.
 pub async fn rename_author(store: &Store, old: &str, new: &str, batch: &mut Batch) -> anyhow::Result<()> {
-    for summary in store.all::<ChangeSummary>().await? {
-        if summary.author == old
-            && is_open(summary.state)
-            && let Ok(Some(Stored { value: mut change, revision })) = store.stored::<Change>(&summary.name()).await
-        {
+    let open: Vec<_> = ChangeState::ALL.iter().copied().filter(|&state| is_open(state)).collect();
+    for Stored { value: mut change, revision } in store.select::<Change>(&in_states(&open)).await? {
+        if change.summary.author == old {
             change.summary.author = new.into();
             change.needs_no_second_review = false;
-            batch.swap(&change, revision).put(&change.summary);
+            batch.swap(&change, revision);
         }
     }
     Ok(())
 }
 
 impl Change {
-    pub const VERSION: u32 = 1;
+    /// When the executor has to look at it, whatever happens in the cluster.
+    fn next_run_at(&self) -> i64 {
+        let summary = &self.summary;
+        match summary.state {
+            ChangeState::Approved if summary.halted.is_none() => {
+                summary.window.as_ref().map_or(0, |window| clock::seconds(&window.start))
+            }
+            ChangeState::Approved | ChangeState::Applying => 0,
+            _ if self.is_approved() && self.items.iter().any(Item::needs_polling) => 0,
+            _ => NEVER,
+        }
+    }
     /// Only an object that is still to be created keeps its values.
     fn conceal(&mut self) {
         let is_open = is_open(self.summary.state);
         for item in &mut self.items {
             let is_unwritten = matches!(item.state, ItemState::Pending | ItemState::Writing | ItemState::AwaitingGit);
-            if !(is_open && is_unwritten && matches!(item.operation, Some(Operation::Create { .. }))) {
-                conceal_item(item);
+            for write in item.action.writes_mut().into_iter().flat_map(|writes| &mut writes.list) {
+                let is_to_be_created = is_open && is_unwritten && matches!(write.operation, Operation::Create { .. });
+                if !is_to_be_created {
+                    conceal_write(write);
+                }
             }
         }
     }
+
     pub fn any(&self, states: &[ItemState]) -> bool {
         self.items.iter().any(|item| states.contains(&item.state))
     }
 
     /// Its first item's. All the items' actions belong to one kind of change.
-    pub fn action(&self) -> Action {
-        self.items.first().map(|item| item.action).unwrap_or_default()
-    }
-
-    /// Whether it is in the middle of emptying a node.
-    pub fn is_draining(&self) -> bool {
-        let mut busy = self.items.iter().filter(|item| matches!(item.state, ItemState::Writing | ItemState::Rolling));
-        busy.any(|item| matches!(item.action, Action::Drain | Action::Repartition))
+    pub fn action(&self) -> &Action {
+        &self.items.first().expect("a change has an item").action
     }
 
     /// Whether the executor looks after it.
@@ -174,18 +212,9 @@ impl Change {
     /// Stops further writes. What has been written stays, and is still followed.
     pub fn halt(&mut self, reason: impl Into<String>) {
         self.summary.halted.get_or_insert(reason.into());
-        for index in 0..self.items.len() {
-            if self.items[index].state == ItemState::Pending && !self.is_owed(index) {
-                self.items[index].state = ItemState::Skipped;
-            }
+        for item in self.items.iter_mut().filter(|item| item.state == ItemState::Pending && !item.is_owed) {
+            item.state = ItemState::Skipped;
         }
-    }
-
-    /// Whether it is the swap of a workload whose pods a cut has left without a device. That goes ahead after a halt.
-    pub fn is_owed(&self, index: usize) -> bool {
-        let item = &self.items[index];
-        item.action == Action::SwapGpu
-            && self.items.iter().any(|other_item| other_item.trail.evicted.contains_key(&item.workload.key()))
     }
 
     /// Records an event on the change, and in the audit log of each of its namespaces.
@@ -207,7 +236,7 @@ impl Change {
         self.sum_up();
         self.conceal();
         self.summary.updated_at = clock.moment();
-        batch.swap(self, revision).put(&self.summary);
+        batch.swap(self, revision);
     }
 
     /// Brings the summary in line with the items.
@@ -222,7 +251,7 @@ impl Change {
         summary.namespaces.sort();
         summary.namespaces.dedup();
         summary.workloads = items.len();
-        summary.written = items.iter().filter(|item| item.trail.written_at.is_some()).count();
+        summary.written = items.iter().filter(|item| item.written_at.is_some()).count();
         summary.blocked = items.iter().filter(|item| item.blocker().is_some()).count();
         summary.freed = items.iter().map(|item| item.freed).sum();
         summary.restarts = items.iter().map(|item| item.disruption.count).sum();

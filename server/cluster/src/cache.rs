@@ -56,7 +56,9 @@ pub struct Revisions {
     latest: u64,
     /// Of the last change that may bear on any namespace, such as a new listing.
     everywhere: u64,
+    /// What has no namespace is under the empty name.
     namespaces: Arc<BTreeMap<String, u64>>,
+    kinds: Arc<BTreeMap<Kind, u64>>,
 }
 
 impl Revisions {
@@ -64,16 +66,19 @@ impl Revisions {
         self.latest
     }
 
-    pub fn of(&self, namespace: &str) -> u64 {
-        let of_objects = match namespace {
-            "" | "*" => self.latest,
-            _ => self.namespaces.get(namespace).copied().unwrap_or_default(),
-        };
-        of_objects.max(self.everywhere)
+    pub fn of_kind(&self, kind: &Kind) -> u64 {
+        self.kinds.get(kind).copied().unwrap_or_default()
     }
 
-    fn advance(&mut self, namespace: Option<&str>) {
+    /// Those in which an object has changed. `None` if anything may have.
+    pub fn namespaces_since(&self, revision: u64) -> Option<BTreeSet<String>> {
+        let changed = self.namespaces.iter().filter(|(_, changed_at)| **changed_at > revision);
+        (self.everywhere <= revision).then(|| changed.map(|(namespace, _)| namespace.clone()).collect())
+    }
+
+    fn advance(&mut self, kind: &Kind, namespace: Option<&str>) {
         self.latest += 1;
+        Arc::make_mut(&mut self.kinds).insert(kind.clone(), self.latest);
         match namespace {
             Some(namespace) => _ = Arc::make_mut(&mut self.namespaces).insert(namespace.to_owned(), self.latest),
             None => {
@@ -116,15 +121,18 @@ impl Sections {
     }
 
     /// A copy without the objects of other namespaces.
-    pub fn within(&self, namespaces: &BTreeSet<&str>) -> Self {
-        let narrowed = |Section { state, objects }: &Section| {
-            let kept =
-                objects.as_ref().map(|all| all.iter().filter(|((namespace, _), _)| namespaces.contains(&**namespace)));
-            Section {
-                state: state.clone(),
-                objects: kept.map(|kept| Arc::new(kept.map(|(name, json)| (name.clone(), json.clone())).collect())),
+    pub fn within(&self, namespaces: &BTreeSet<String>) -> Self {
+        let kept = |all: &Arc<Objects>| {
+            let mut kept = Objects::new();
+            for namespace in namespaces {
+                let onwards = all.range((namespace.clone(), String::new())..);
+                let inside = onwards.take_while(|(name, _)| name.0 == *namespace);
+                kept.extend(inside.map(|(name, json)| (name.clone(), json.clone())));
             }
+            Arc::new(kept)
         };
+        let narrowed =
+            |section: &Section| Section { state: section.state.clone(), objects: section.objects.as_ref().map(kept) };
         Self(self.0.iter().map(|(key, section)| (key.clone(), narrowed(section))).collect(), Revisions::default())
     }
 
@@ -176,7 +184,7 @@ impl ObjectCache {
             let is_new = !sections.0.contains_key(key);
             if is_new {
                 sections.0.insert(key.clone(), Section::default());
-                sections.1.advance(None);
+                sections.1.advance(&key.kind, None);
             }
             is_new
         })
@@ -206,10 +214,10 @@ impl ObjectCache {
         let Trimmed(name, json) = Trimmed::new(&kind, object);
         self.0.send_modify(|sections| {
             let lists = sections.0.iter_mut().filter(|(key, _)| key.kind == kind);
-            lists
-                .filter_map(|(_, section)| Arc::make_mut(section.objects.as_mut()?).get_mut(&name))
-                .for_each(|old| *old = json.clone());
-            sections.1.advance(Some(&name.0));
+            for old in lists.filter_map(|(_, section)| Arc::make_mut(section.objects.as_mut()?).get_mut(&name)) {
+                *old = json.clone();
+            }
+            sections.1.advance(&kind, Some(&name.0));
         });
     }
 
@@ -226,9 +234,12 @@ impl ObjectCache {
 
     fn update(&self, key: &SectionKey, namespace: Option<&str>, change: impl FnOnce(&mut Section) -> bool) {
         self.0.send_if_modified(|sections| {
-            let has_changed = change(sections.0.entry(key.clone()).or_default());
+            let section = sections.0.entry(key.clone()).or_default();
+            // A kind that becomes readable bears on every namespace.
+            let namespace = namespace.filter(|_| section.objects.is_some());
+            let has_changed = change(section);
             if has_changed {
-                sections.1.advance(namespace);
+                sections.1.advance(&key.kind, namespace);
             }
             has_changed
         });

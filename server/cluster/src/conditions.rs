@@ -35,6 +35,15 @@ impl Condition {
     }
 }
 
+/// The object's status, with `condition` in the place of any of its type.
+pub fn status_with(object: &Value, condition: Value) -> Value {
+    let mut status = object["status"].clone();
+    let others = status["conditions"].items().iter().filter(|other| other["type"] != condition["type"]);
+    let others: Vec<_> = others.cloned().collect();
+    status["conditions"] = others.into_iter().chain([condition]).collect();
+    status
+}
+
 /// Sets `fields`, by JSON pointer, if the object is still as it was read.
 pub fn conditional(object: &Value, fields: impl IntoIterator<Item = (&'static str, Value)>) -> json_patch::Patch {
     let version =
@@ -42,8 +51,4 @@ pub fn conditional(object: &Value, fields: impl IntoIterator<Item = (&'static st
     let operations =
         version.into_iter().chain(fields).map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
     serde_json::from_value(operations.collect()).expect("these are JSON patch operations")
-}
-
-pub fn condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-    object["status"]["conditions"].items().iter().find(|condition| condition["type"] == name)
 }

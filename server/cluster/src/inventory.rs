@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_engine::inventory::{Inventory, Owners, Template, Workload};
+use plimsoll_engine::inventory::{Autoscaler, Inventory, Owners, Template, Workload};
 use plimsoll_model::{Amount, WorkloadId};
 use serde_json::Value;
 
@@ -22,33 +22,48 @@ struct Controller {
 }
 
 pub fn build_inventory(sections: &Sections) -> Inventory {
+    let mut inventory = build_namespaces(sections);
+    read_nodes(sections, &mut inventory);
+    read_volumes(sections, &mut inventory);
+    inventory
+}
+
+pub(crate) fn read_nodes(sections: &Sections, inventory: &mut Inventory) {
+    inventory.nodes = scheduling::nodes(sections);
+    let nodes = inventory.nodes.iter().flat_map(BTreeMap::values);
+    inventory.largest_node = nodes.map(|node| node.allocatable).reduce(Amount::max);
+    inventory.lacks_attach_limits = sections.objects(&Kind::CSI_NODE).is_none()
+        && matches!(sections.state(&Kind::CSI_NODE), Some(SectionState::Forbidden | SectionState::Failed(_)));
+}
+
+pub(crate) fn read_volumes(sections: &Sections, inventory: &mut Inventory) {
+    inventory.volumes = scheduling::volumes(sections);
+    inventory.drivers = scheduling::drivers(sections);
+}
+
+/// All that rests only on the objects of its own namespace.
+pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
+    // An HPA that drives a Scaler scales that Scaler's target.
+    let past_scaler = |mut hpa: Autoscaler| {
+        let WorkloadId { namespace, kind, name } = hpa.target.clone();
+        let scaler = (kind == "Scaler").then(|| sections.object(&Address { kind: Kind::SCALER, namespace, name }));
+        if let Some(scaler) = scaler.flatten() {
+            let target = &scaler["spec"]["targetRef"];
+            hpa.target = WorkloadId::new(scaler.namespace(), target["kind"].text(), target["name"].text());
+        }
+        hpa
+    };
     let limit_ranges = |subject| {
         Some(sections.objects(&Kind::LIMIT_RANGE)?.flat_map(|range| policies::limit_ranges(&range, subject)).collect())
     };
-    let nodes = scheduling::nodes(sections);
     let mut inventory = Inventory {
-        largest_node: nodes.iter().flat_map(BTreeMap::values).map(|node| node.allocatable).reduce(Amount::max),
-        nodes,
-        lacks_attach_limits: sections.objects(&Kind::CSI_NODE).is_none()
-            && matches!(sections.state(&Kind::CSI_NODE), Some(SectionState::Forbidden | SectionState::Failed(_))),
-        drivers: scheduling::drivers(sections),
-        autoscalers: policies::autoscalers(sections),
+        autoscalers: policies::autoscalers(sections).map(|all| all.into_iter().map(past_scaler).collect()),
         limit_ranges: limit_ranges("Container"),
         pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
         quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
         budgets: sections.objects(&Kind::PDB).map(|all| all.filter_map(policies::budget).collect()),
-        volumes: scheduling::volumes(sections),
         ..Inventory::default()
     };
-
-    // An HPA that drives a Scaler scales that Scaler's target.
-    for hpa in inventory.autoscalers.iter_mut().flatten().filter(|hpa| hpa.target.kind == "Scaler") {
-        let address =
-            Address { kind: Kind::SCALER, namespace: hpa.target.namespace.clone(), name: hpa.target.name.clone() };
-        if let Some(target) = sections.object(&address).map(|mut scaler| scaler["spec"]["targetRef"].take()) {
-            hpa.target = WorkloadId::new(&address.namespace, target["kind"].text(), target["name"].text());
-        }
-    }
 
     let mut controllers = BTreeMap::new();
     let mut listed = BTreeSet::new();

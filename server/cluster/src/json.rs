@@ -1,9 +1,14 @@
 use plimsoll_engine::inventory::Labels;
 use plimsoll_engine::quantity;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-/// Reads the fields of a Kubernetes object. Custom resources share no Rust type, so all kinds are read this way.
+use crate::resources::StatusCondition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+/// Reads a Kubernetes object. All kinds travel as JSON, and other crates take its parts as `k8s-openapi`'s types or
+/// those of [`crate::resources`].
 pub trait Json {
     /// Empty where there is no string.
     fn text(&self) -> &str;
@@ -15,12 +20,33 @@ pub trait Json {
     fn time(&self) -> Option<i64>;
     /// The default where the value is missing or has another shape.
     fn read<T: DeserializeOwned + Default>(&self) -> T;
+    fn metadata(&self) -> ObjectMeta;
+    fn spec<T: DeserializeOwned + Default>(&self) -> T;
+    fn status<T: DeserializeOwned + Default>(&self) -> T;
+    fn conditions(&self) -> Vec<StatusCondition>;
+    fn condition(&self, name: &str) -> Option<StatusCondition>;
+    /// Whether the condition is there, and true.
+    fn has_condition(&self, name: &str) -> bool;
+    fn kind(&self) -> &str;
     fn name(&self) -> &str;
     fn namespace(&self) -> &str;
+    fn uid(&self) -> &str;
+    fn label(&self, key: &str) -> Option<&str>;
+    fn annotation(&self, key: &str) -> Option<&str>;
+    /// In Unix seconds.
+    fn created_at(&self) -> Option<i64>;
+    fn is_being_deleted(&self) -> bool;
     fn labels(&self) -> Labels;
     fn generation(&self) -> i64;
     /// The owner reference that is marked as the controller.
     fn controller(&self) -> Option<&Value>;
+}
+
+fn part<T: DeserializeOwned + Default>(object: &Value, name: &str) -> T {
+    let read = Option::<T>::deserialize(&object[name]).inspect_err(|cause| {
+        tracing::warn!("the {name} of {} {} cannot be read: {cause}", object.kind(), object.name());
+    });
+    read.ok().flatten().unwrap_or_default()
 }
 
 impl Json for Value {
@@ -48,12 +74,60 @@ impl Json for Value {
         T::deserialize(self).unwrap_or_default()
     }
 
+    fn metadata(&self) -> ObjectMeta {
+        part(self, "metadata")
+    }
+
+    fn spec<T: DeserializeOwned + Default>(&self) -> T {
+        part(self, "spec")
+    }
+
+    fn status<T: DeserializeOwned + Default>(&self) -> T {
+        part(self, "status")
+    }
+
+    fn conditions(&self) -> Vec<StatusCondition> {
+        self["status"]["conditions"].items().iter().map(Json::read).collect()
+    }
+
+    fn condition(&self, name: &str) -> Option<StatusCondition> {
+        self.conditions().into_iter().find(|condition| condition.name == name)
+    }
+
+    fn has_condition(&self, name: &str) -> bool {
+        self.condition(name).is_some_and(|condition| condition.is_true())
+    }
+
+    fn kind(&self) -> &str {
+        self["kind"].text()
+    }
+
     fn name(&self) -> &str {
         self["metadata"]["name"].text()
     }
 
     fn namespace(&self) -> &str {
         self["metadata"]["namespace"].text()
+    }
+
+    fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+
+    fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    fn created_at(&self) -> Option<i64> {
+        self["metadata"]["creationTimestamp"].time()
+    }
+
+    fn is_being_deleted(&self) -> bool {
+        self["metadata"].get("deletionTimestamp").is_some()
     }
 
     fn labels(&self) -> Labels {

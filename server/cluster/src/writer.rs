@@ -85,6 +85,10 @@ pub enum Write {
 #[async_trait]
 pub trait Cluster: Send + Sync {
     fn is_read_only(&self) -> bool;
+    /// Whether it is a copy in memory, in which Plimsoll has to play the controllers' parts.
+    fn is_simulated(&self) -> bool {
+        false
+    }
     /// The object as it is this moment, not as the cache has it.
     async fn get(&self, address: &Address) -> ClusterResult<Option<Value>>;
     async fn patch(&self, address: &Address, patch: json_patch::Patch, write: Write) -> ClusterResult<Value>;

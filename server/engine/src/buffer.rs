@@ -141,7 +141,7 @@ mod tests {
         let [hard, used] =
             [[10.0, 1.0], [4.0, 1.0]].map(|[cores, pods]| [("cpu".into(), cores), ("pods".into(), pods)].into());
         let inventory = Inventory {
-            quotas: Some(vec![Quota { name: "q".into(), hard, used, ..Quota::default() }]),
+            quotas: Some(vec![Quota { name: "q".into(), hard, used, ..Quota::default() }].into()),
             ..Inventory::default()
         };
         assert_eq!(quota_room(&inventory, "", &pod(1000), &[(&pod(500), 3)]), Some((4, "cpu of quota q".into())));

@@ -8,8 +8,6 @@ use crate::stats::percentile;
 use crate::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot};
 use crate::usage::{Column, Usage};
 
-/// A pod's bytes a second, in and out. It is a subject of its own, in the one column that counts single bytes.
-pub const TRAFFIC: Column = Column::MemoryLimit;
 /// After a longer time without readings the count starts again.
 pub const LONGEST_GAP: Slot = 3 * SLOTS_PER_HOUR;
 const MOST_PEAKS: usize = 24;
@@ -61,8 +59,8 @@ impl Record {
         let mut unvisited = self.unvisited.clone().unwrap_or(known.start..known.start);
         while unvisited.end < until {
             let part = unvisited.end.max(known.start)..until.min(unvisited.end.max(known.start) + SLOTS_PER_DAY);
-            let level = probes_level(traffic.within(TRAFFIC, &(part.end - SLOTS_PER_DAY..part.end)));
-            let visit = part.clone().rfind(|&slot| traffic.at(TRAFFIC, slot) > level);
+            let level = probes_level(traffic.within(Column::Traffic, &(part.end - SLOTS_PER_DAY..part.end)));
+            let visit = part.clone().rfind(|&slot| traffic.at(Column::Traffic, slot) > level);
             unvisited = visit.map_or(unvisited.start, |slot| slot + 1)..part.end;
         }
         self.unvisited = Some(unvisited);
@@ -150,11 +148,11 @@ mod tests {
             for slot in traffic.slots() {
                 // 29, 30 or 31 probes fall into a slot, and a request is 20 kB.
                 let bytes = 400.0 + (slot % 3 - 1) as f64 * 13.0 + if slot % request_every == 1 { 68.0 } else { 0.0 };
-                traffic.raise(TRAFFIC, &(slot..slot + 1), bytes);
+                traffic.raise(Column::Traffic, &(slot..slot + 1), bytes);
             }
             for until in [2000, 2012, 3000] {
                 record.notice_visits(&traffic, until);
-                record.advance(0..until, |slot| [Some(0.004), traffic.at(TRAFFIC, slot), Some(0.0)]);
+                record.advance(0..until, |slot| [Some(0.004), traffic.at(Column::Traffic, slot), Some(0.0)]);
             }
             record.quiet(LIMITS, 3000).map(|quiet| quiet.slots.start)
         };

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod automation;
 pub mod buffers;
 mod charting;
+pub mod cordon;
 pub mod costs;
 pub mod gpus;
 pub mod idle;

@@ -1,5 +1,7 @@
 //! Reading and writing VerticalPodAutoscaler objects.
 
+use plimsoll_cluster::resources::vpa::{VpaSpec, VpaStatus};
+use plimsoll_cluster::resources::{ResourceList, numbers};
 use plimsoll_cluster::{Cluster, ClusterResult, Json, Kind, conditional};
 use plimsoll_engine::inventory::{Resource, Workload};
 use plimsoll_engine::steering::{Requests, Rule, Rules, Targets, Updater};
@@ -16,34 +18,40 @@ const OWNER: &str = "PlimsollOwner";
 pub const IN_PLACE: &str = "InPlaceOrRecreate";
 
 #[derive(Clone)]
-pub struct Vpa(pub Value);
+pub struct Vpa {
+    pub object: Value,
+    spec: VpaSpec,
+    pub status: VpaStatus,
+}
 
 fn key(resource: Resource) -> &'static str {
     if resource == Resource::Cpu { "cpu" } else { "memory" }
 }
 
 impl Vpa {
+    pub fn new(object: Value) -> Self {
+        Self { spec: object.spec(), status: object.status(), object }
+    }
     pub async fn list(cluster: &dyn Cluster) -> ClusterResult<Vec<Self>> {
-        Ok(cluster.list(&Kind::VPA, None).await?.into_iter().map(Self).collect())
+        Ok(cluster.list(&Kind::VPA, None).await?.into_iter().map(Self::new).collect())
     }
 
     pub fn name(&self) -> &str {
-        self.0.name()
+        self.object.name()
     }
 
     pub fn target(&self) -> WorkloadId {
-        let target = &self.0["spec"]["targetRef"];
-        WorkloadId::new(self.0.namespace(), target["kind"].text(), target["name"].text())
+        self.spec.target_ref.id(self.object.namespace())
     }
 
     pub fn update_mode(&self) -> &str {
-        self.0["spec"]["updatePolicy"]["updateMode"].as_str().unwrap_or("Recreate")
+        self.spec.update_policy.update_mode.as_deref().unwrap_or("Recreate")
     }
 
     pub fn updater(&self) -> Updater {
         let least_replicas = match self.update_mode() {
             "Off" | "Initial" => usize::MAX,
-            _ => self.0["spec"]["updatePolicy"]["minReplicas"].count().map_or(2, |least| least as usize),
+            _ => self.spec.update_policy.min_replicas.unwrap_or(2),
         };
         Updater { least_replicas, is_advisory: self.update_mode() == "Off", is_down: false }
     }
@@ -54,7 +62,7 @@ impl Vpa {
     }
 
     pub fn recommender(&self) -> &str {
-        self.0["spec"]["recommenders"][0]["name"].text()
+        self.spec.recommenders.first().map_or("", |recommender| &recommender.name)
     }
 
     /// Whether a user wrote it, and named this recommender.
@@ -63,21 +71,19 @@ impl Vpa {
     }
 
     pub fn owner(&self) -> Option<Owner> {
-        let condition = self.0["status"]["conditions"].items().iter().find(|condition| condition["type"] == OWNER)?;
-        Some(Owner { installation: condition["reason"].text().into(), host: condition["message"].text().into() })
+        let condition = self.status.conditions.iter().find(|condition| condition.name == OWNER)?;
+        Some(Owner { installation: condition.reason.clone(), host: condition.message.clone() })
     }
 
     /// A patch of the status.
     pub fn owned_by(&self, owner: &Owner) -> json_patch::Patch {
-        let mut status = self.0["status"].clone();
-        let others = status["conditions"].items().iter().filter(|condition| condition["type"] != OWNER);
-        status["conditions"] = others.cloned().chain([owner_condition(owner)]).collect();
-        self.patch([("/status", status)])
+        self.patch([("/status", plimsoll_cluster::status_with(&self.object, owner_condition(owner)))])
     }
 
     /// Whether a pod can lie outside its recommendation.
     pub fn has_bounds(&self) -> bool {
-        self.0["status"]["recommendation"]["containerRecommendations"][0].get("lowerBound").is_some()
+        let mut containers = self.status.recommendation.iter().flat_map(|all| &all.container_recommendations);
+        containers.next().is_some_and(|container| container.lower_bound.is_some())
     }
 
     pub fn is_kruizes(&self) -> bool {
@@ -85,38 +91,39 @@ impl Vpa {
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.0["metadata"]["annotations"][name].as_str()
+        self.object.annotation(name)
     }
 
     /// Of several on one target, VPA obeys the least.
     pub fn seniority(&self) -> impl Ord {
-        (self.0["metadata"]["creationTimestamp"].time(), self.name())
+        (self.object.created_at(), self.name())
     }
 
     /// A policy that names the container replaces the one for `*` whole.
     pub fn rule(&self, container: &str) -> Option<Rule> {
-        let policies = self.0["spec"]["resourcePolicy"]["containerPolicies"].items();
-        let named = |name: &str| policies.iter().find(|policy| policy["containerName"] == name);
-        let policy = named(container).or(named("*")).unwrap_or(&Value::Null);
-        let bounds = |list: &Value| {
+        let policies = &self.spec.resource_policy.container_policies;
+        let named = |name: &str| policies.iter().find(|policy| policy.container_name == name);
+        let policy = named(container).or(named("*")).cloned().unwrap_or_default();
+        let bounds = |list: &ResourceList| {
+            let list = numbers(list);
             let [cpu, memory] =
-                Resource::BOTH.map(|resource| list[key(resource)].quantity().filter(|&value| value > 0.0));
+                Resource::BOTH.map(|resource| list.get(key(resource)).copied().filter(|&bound| bound > 0.0));
             Requests { cpu, memory }
         };
         let is_controlled = |resource: &Resource| {
-            policy["controlledResources"].as_array().is_none_or(|listed| listed.contains(&key(*resource).into()))
+            policy.controlled_resources.as_ref().is_none_or(|listed| listed.iter().any(|name| name == key(*resource)))
         };
-        (policy["mode"] != "Off").then(|| Rule {
+        (policy.mode != "Off").then(|| Rule {
             resources: Resource::BOTH.into_iter().filter(is_controlled).collect(),
-            min: bounds(&policy["minAllowed"]),
-            max: bounds(&policy["maxAllowed"]),
-            scales_limits: policy["controlledValues"] != "RequestsOnly",
+            min: bounds(&policy.min_allowed),
+            max: bounds(&policy.max_allowed),
+            scales_limits: policy.controlled_values != "RequestsOnly",
         })
     }
 
     /// Sets `fields`, by JSON pointer, if the object is still as it was read.
     pub fn patch(&self, fields: impl IntoIterator<Item = (&'static str, Value)>) -> json_patch::Patch {
-        conditional(&self.0, fields)
+        conditional(&self.object, fields)
     }
 }
 
@@ -136,6 +143,10 @@ pub fn update_mode(mode: Mode, workload: Option<&Workload>, is_paused: bool) -> 
 /// Sparing a single replica is only the updater's default, which a flag of its own can change.
 pub fn update_policy(update_mode: &str) -> Value {
     json!({"updateMode": update_mode, "minReplicas": 2})
+}
+
+pub fn set_update_mode(manifest: &mut Value, update_mode: &str) {
+    manifest["spec"]["updatePolicy"] = update_policy(update_mode);
 }
 
 /// An experiment's own bounds stay out of it: VPA would jump to them, where Plimsoll steps.

@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use plimsoll_changes::objects;
-use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
+use plimsoll_changes::{Operation, objects};
+use plimsoll_cluster::resources::ScaleStatus;
+use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Write, conditional};
 use plimsoll_features::automation::recommender::RecommenderName;
 use plimsoll_features::buffers::is_placeholder;
+use plimsoll_features::cordon::{cordoned_by, uncordoning};
 use plimsoll_features::gpus::unguarding;
 use plimsoll_features::scalers;
 use plimsoll_features::vpa::{INSTALLATION, Vpa};
-use plimsoll_model::{Operation, format};
+use plimsoll_model::format;
 use plimsoll_usage::Source;
 use serde_json::{Value, json};
 
@@ -99,7 +101,7 @@ async fn clear(
     object: Value,
     recommender: &str,
 ) -> ClusterResult<Option<&'static str>> {
-    let vpa = Vpa(object.clone());
+    let vpa = Vpa::new(object.clone());
     let done = match leftover {
         Leftover::Vpas if vpa.recommender() != recommender => return Ok(None),
         Leftover::Vpas if vpa.annotation(INSTALLATION).is_some() => cluster.delete(&object).await.map(|()| "deleted"),
@@ -116,10 +118,9 @@ async fn clear(
         Leftover::Buffers if is_placeholder(&object) => cluster.delete(&object).await.map(|()| "deleted"),
         Leftover::Buffers => return Ok(None),
         Leftover::Nodes => {
-            let change = object["metadata"]["annotations"][objects::CORDONED_BY].text().parse().ok();
             let mut fields = unguarding(&object).map(|(_, fields)| fields).unwrap_or_default();
             if let Some(Operation::Edit { fields: opening }) =
-                change.and_then(|id| objects::reverse(&Operation::Drain, Some(&object), id))
+                cordoned_by(&object).and_then(|change| uncordoning(Some(&object), change))
             {
                 fields.extend(opening);
             }
@@ -142,8 +143,8 @@ async fn stop(cluster: &dyn Cluster, deployment: &str) -> Result<()> {
     };
     cluster.patch(&address, conditional(&Value::Null, [("/spec", json!({"replicas": 0}))]), Write::Scale).await?;
     for _ in 0..STOP_SECONDS {
-        let pods = cluster.pods(namespace, scale["status"]["selector"].text()).await?;
-        if pods.iter().all(|pod| ["Succeeded", "Failed"].contains(&pod["status"]["phase"].text())) {
+        let pods = cluster.pods(namespace, &scale.status::<ScaleStatus>().selector).await?;
+        if pods.iter().all(|pod| pod.read::<k8s_openapi::api::core::v1::Pod>().has_finished()) {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_secs(1)).await;

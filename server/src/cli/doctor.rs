@@ -45,7 +45,7 @@ async fn vpa_check(instance: &Instance, options: &DoctorOptions) -> Option<Check
         return None;
     }
     let cluster = watches.cluster(true, instance.leadership.clone());
-    let mut vpas = cluster.list(&Kind::VPA, None).await.ok()?.into_iter().map(Vpa);
+    let mut vpas = cluster.list(&Kind::VPA, None).await.ok()?.into_iter().map(Vpa::new);
     let is_relied_on =
         vpas.any(|vpa| vpa.recommender() == options.recommender.recommender_name && vpa.update_mode() != "Off");
     let appliers = Appliers::probe(&cluster, &options.appliers.vpa_namespace).await;

@@ -37,8 +37,8 @@ pub async fn run(options: TakeOverOptions) -> Result<()> {
     let cluster = watches.cluster(false, instance.leadership.clone());
     let installation = Installation::open(&instance.store).await?;
     let mut objects = listed(&cluster, &Kind::SCALER).await?;
-    let vpas = listed(&cluster, &Kind::VPA).await?.into_iter().map(Vpa);
-    objects.extend(vpas.filter(|vpa| vpa.is_served_by(&options.recommender.recommender_name)).map(|vpa| vpa.0));
+    let vpas = listed(&cluster, &Kind::VPA).await?.into_iter().map(Vpa::new);
+    objects.extend(vpas.filter(|vpa| vpa.is_served_by(&options.recommender.recommender_name)).map(|vpa| vpa.object));
     objects.retain(|object| !owner_of(object).is_some_and(|owner| installation.is(&owner)));
     for object in &objects {
         let id = Address::target_of(object).id;
@@ -62,7 +62,7 @@ async fn listed(cluster: &dyn Cluster, kind: &Kind) -> ClusterResult<Vec<Value>>
 }
 
 fn owner_of(object: &Value) -> Option<Owner> {
-    if Kind::of(object) == Kind::SCALER { scalers::owner(object) } else { Vpa(object.clone()).owner() }
+    if Kind::of(object) == Kind::SCALER { scalers::owner(object) } else { Vpa::new(object.clone()).owner() }
 }
 
 /// The present owner may be writing the status at the same moment.
@@ -72,7 +72,7 @@ async fn take(cluster: &dyn Cluster, mut object: Value, owner: &Owner) -> Cluste
         let patch = if address.kind == Kind::SCALER {
             scalers::owned_by(&object, Some(owner))
         } else {
-            Vpa(object).owned_by(owner)
+            Vpa::new(object).owned_by(owner)
         };
         match cluster.patch(&address, patch, Write::Status).await {
             Err(ClusterError::Conflict) => {}

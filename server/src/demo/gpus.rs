@@ -5,7 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use plimsoll_engine::mig::sizing::{COMPUTE, MEMORY};
 use plimsoll_engine::time::{Slot, day_of, days_touched};
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
 use plimsoll_model::{GIB, WorkloadId};
 use plimsoll_usage::series::{self, DeviceKey, FREE};
 use plimsoll_usage::snapshot::Record;
@@ -101,7 +101,7 @@ impl Model {
         self.pod_names().map(pod).chain([workload.clone()]).collect()
     }
 
-    fn history(&self, window: &Range<Slot>, random: &mut Rng) -> [(ContainerId, Usage); 2] {
+    fn history(&self, window: &Range<Slot>, random: &mut Rng) -> [(SeriesKey, Usage); 2] {
         let id = WorkloadId::new(NAMESPACE, "Deployment", self.name);
         let mut gpu = Usage::unknown(window.clone());
         let mut readings = Vec::new();
@@ -118,7 +118,7 @@ impl Model {
         let pod =
             |pod| PodReadings { pod, node: Some(self.node().into()), readings: readings.iter().copied().collect() };
         let host = Usage::from_pods(window.clone(), &self.pod_names().map(pod).collect::<Vec<_>>());
-        [(series::of_container(&id, "server"), gpu), (ContainerId { workload: id, container: "server".into() }, host)]
+        [(Subject::WorkloadGpus(id.clone()).series("server"), gpu), (Subject::Workload(id).series("server"), host)]
     }
 }
 
@@ -127,7 +127,7 @@ pub fn objects() -> impl Iterator<Item = Value> {
     NODES.map(node).into_iter().chain([policy]).chain(MODELS.iter().flat_map(Model::objects))
 }
 
-fn devices(slot: Slot) -> Vec<(ContainerId, Usage)> {
+fn devices(slot: Slot) -> Vec<(SeriesKey, Usage)> {
     let mut waiting: Vec<_> = MODELS.iter().flat_map(|model| model.pod_names().map(move |pod| (model, pod))).collect();
     let mut all = Vec::new();
     for (node, card) in NODES.into_iter().flat_map(|node| (0..8).map(move |card| (node, card))) {
@@ -159,7 +159,7 @@ fn devices(slot: Slot) -> Vec<(ContainerId, Usage)> {
 pub fn blocks(window: &Range<Slot>) -> Vec<Record> {
     let mut random = Rng::with_seed(super::SEED);
     let last = window.end - 1;
-    let block = |id: &ContainerId, usage: &Usage, day| Record::Block { id: id.clone(), day, bytes: usage.encode(day) };
+    let block = |id: &SeriesKey, usage: &Usage, day| Record::Block { id: id.clone(), day, bytes: usage.encode(day) };
     let histories: Vec<_> = MODELS.iter().flat_map(|model| model.history(window, &mut random)).collect();
     let days = histories.iter().flat_map(|(id, usage)| days_touched(window).map(move |day| block(id, usage, day)));
     days.chain(devices(last).iter().map(|(id, usage)| block(id, usage, day_of(last)))).collect()

@@ -4,11 +4,9 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use fastrand::Rng;
-use plimsoll_engine::idleness::TRAFFIC;
 use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot, day_of, days_touched, overlap, slots_of};
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
+use plimsoll_engine::usage::{Column, PodReadings, Reading, SeriesKey, Subject, Usage};
 use plimsoll_model::MIB;
-use plimsoll_usage::series::traffic_of;
 use plimsoll_usage::snapshot::Record;
 
 use super::catalogue::{Part, Pattern, Service};
@@ -38,7 +36,7 @@ pub fn blocks(service: &Service, pods: &[Placement], window: &Range<Slot>, rando
             });
             let bytes = Usage::from_pods(slots_of(day), &pods.collect::<Vec<_>>()).encode(day);
             blocks.push(Record::Block {
-                id: ContainerId { workload: service.id.clone(), container: part.name.clone() },
+                id: Subject::Workload(service.id.clone()).series(part.name.clone()),
                 day,
                 bytes,
             });
@@ -47,9 +45,9 @@ pub fn blocks(service: &Service, pods: &[Placement], window: &Range<Slot>, rando
     let mut traffic = Usage::unknown(window.clone());
     let is_idle = service.parts[0].pattern == Pattern::Idle;
     let last_visit = window.end - (service.id.name.len() as Slot * 5 % 16) * SLOTS_PER_DAY;
-    traffic.raise(TRAFFIC, window, 400.0);
-    traffic.raise(TRAFFIC, &(window.start..if is_idle { last_visit } else { window.end }), 80_000.0);
-    let id = ContainerId { workload: traffic_of(&service.id), container: String::new() };
+    traffic.raise(Column::Traffic, window, 400.0);
+    traffic.raise(Column::Traffic, &(window.start..if is_idle { last_visit } else { window.end }), 80_000.0);
+    let id = Subject::Traffic(service.id.clone()).series("");
     blocks.extend(days_touched(window).map(|day| Record::Block { id: id.clone(), day, bytes: traffic.encode(day) }));
     blocks
 }

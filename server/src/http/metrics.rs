@@ -91,7 +91,7 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
         ("failed_checks", "Diagnostics that fail", Some(failed as f64)),
         ("leader", "Whether this replica collects and writes", Some(instance.leadership.is_held().into())),
     ];
-    if let Ok(counts) = instance.store.count_by_state::<ChangeSummary>().await {
+    if let Ok(counts) = instance.store.count_by_state::<plimsoll_changes::Change>().await {
         for state in ChangeState::ALL {
             let count = counts.get(state.key()).copied().unwrap_or_default();
             gauges.set("changes", "Changes in each state", &[("state", state.key())], Some(count as f64));

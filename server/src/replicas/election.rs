@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use k8s_openapi::api::coordination::v1::LeaseSpec;
 use plimsoll_cluster::{
     Address, Cluster, ClusterError, ClusterResult, Json, Kind, Leadership, LeaseState, LiveCluster, Write, conditional,
 };
@@ -89,7 +90,7 @@ impl Election {
 
     pub async fn keep_standing(&self, instance: &Instance) {
         let whole = Duration::from_secs(self.seconds.into());
-        let mut seen = (Value::Null, Instant::now());
+        let mut seen = (LeaseSpec::default(), Instant::now());
         loop {
             let asked_at = Instant::now();
             let silence = |_| Err(ClusterError::Unreachable("the API server did not answer".into()));
@@ -129,17 +130,16 @@ impl Election {
     }
 
     /// Takes or renews the Lease if it may, and says who holds it. `seen` is its last content, and when that appeared.
-    async fn stand(&self, seen: &mut (Value, Instant)) -> ClusterResult<String> {
+    async fn stand(&self, seen: &mut (LeaseSpec, Instant)) -> ClusterResult<String> {
         let now = format!("{:.6}", jiff::Timestamp::now());
         let spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": self.seconds, "renewTime": now});
         let lease = self.cluster.get(&self.lease).await?;
-        let old = lease.as_ref().map_or(Value::Null, |value| value["spec"].clone());
         // The holder of a Lease that was deleted may still be at work.
-        if old != seen.0 && !old.is_null() {
+        if let Some(old) = lease.as_ref().map(Json::spec::<LeaseSpec>).filter(|old| *old != seen.0) {
             *seen = (old, Instant::now());
         }
-        let holder = seen.0["holderIdentity"].text();
-        let seconds = seen.0["leaseDurationSeconds"].count().unwrap_or(self.seconds);
+        let holder = seen.0.holder_identity.as_deref().unwrap_or_default();
+        let seconds = seen.0.lease_duration_seconds.and_then(|seconds| seconds.try_into().ok()).unwrap_or(self.seconds);
         if !holder.is_empty() && holder != self.identity && seen.1.elapsed() < Duration::from_secs(seconds.into()) {
             return Ok(holder.into());
         }
@@ -154,9 +154,8 @@ impl Election {
 
     /// Lets another replica take over at once. All work must have stopped.
     pub async fn resign(&self) -> ClusterResult<()> {
-        if let Some(lease) =
-            self.cluster.get(&self.lease).await?.filter(|value| value["spec"]["holderIdentity"] == self.identity)
-        {
+        let is_held = |lease: &Value| lease.spec::<LeaseSpec>().holder_identity.as_ref() == Some(&self.identity);
+        if let Some(lease) = self.cluster.get(&self.lease).await?.filter(is_held) {
             self.cluster
                 .patch(&self.lease, conditional(&lease, [("/spec/holderIdentity", "".into())]), Write::Real)
                 .await?;

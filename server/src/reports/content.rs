@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_app::urls::parse_query;
+use plimsoll_changes::Item;
 use plimsoll_changes::manifest::conceal_detail;
 use plimsoll_common::clock;
 use plimsoll_common::spreadsheet::to_csv;
@@ -10,7 +11,7 @@ use plimsoll_features::sizing::View;
 use plimsoll_features::sizing::export::Export;
 use plimsoll_model::services::Recommendations;
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, Item, Paged, ReportContent, WorkloadId, WorkloadQuery,
+    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, Paged, ReportContent, WorkloadId, WorkloadQuery,
     WorkloadRow,
 };
 
@@ -70,12 +71,7 @@ impl ReportService {
             }
             ["changes", id] => {
                 let id = id.parse().map_err(|_| AppError::Invalid(format!("{id:?} is not a change's number.")))?;
-                let whole = |items: Vec<Item>| Paged { page: 1, pages: 1, total: items.len(), items };
-                of_change(ChangeDetail {
-                    actions: Vec::new(),
-                    cannot_approve: None,
-                    ..self.changes.detail(caller, id, whole).await?
-                })
+                of_change(self.changes.for_report(caller, id).await?)
             }
             ref segments @ ([] | ["namespaces" | "workloads"]) => {
                 let is_filtered =
@@ -122,8 +118,7 @@ impl ReportService {
     }
 }
 
-fn of_change(mut detail: ChangeDetail) -> Frozen {
-    conceal_detail(&mut detail);
+fn of_change(detail: ChangeDetail) -> Frozen {
     let header = ["namespace", "kind", "workload", "container", "setting", "before", "after", "state"];
     let rows = detail.items.items.iter().map(|detail| &detail.item).flat_map(|item| {
         item.edits().flat_map(|edit| edit.touched().map(move |field| (edit, field))).map(|(edit, field)| {

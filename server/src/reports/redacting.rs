@@ -12,11 +12,9 @@ pub async fn redact_stored(store: &Store, kind: &str) -> Result<bool> {
     let mut has_changed = false;
     for (store, id) in store.find_everywhere::<Files>(kind).await? {
         let Some(files) = store.get_or_rebuild::<Files>(&id).await? else { continue };
-        let Ok(shown) = serde_json::from_str::<ChangeDetail>(&files.json) else { continue };
-        let mut detail = shown.clone();
-        conceal_detail(&mut detail);
-        let is_same = detail.items.items.iter().zip(&shown.items.items).all(|(new, old)| new.item == old.item);
-        let Some(report) = store.get_or_rebuild::<Report>(&id).await?.filter(|_| !is_same) else { continue };
+        let Ok(mut detail) = serde_json::from_str::<ChangeDetail>(&files.json) else { continue };
+        let had_secrets = conceal_detail(&mut detail);
+        let Some(report) = store.get_or_rebuild::<Report>(&id).await?.filter(|_| had_secrets) else { continue };
         let facts = vec![Fact { name: "Cluster".into(), value: store.cluster().into() }];
         let files = Files {
             json: serde_json::to_string_pretty(&detail)?,

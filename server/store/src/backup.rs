@@ -33,10 +33,15 @@ const fn table(name: &'static str, columns: &'static str, types: &'static str) -
     Table { name, columns, types, chosen: "", schemas: 1..=i64::MAX }
 }
 
-const DOCUMENTS: Table = table("documents", "cluster, collection, name, revision, expires_at, body", "tttiit");
+const DOCUMENTS: Table = Table {
+    schemas: 6..=i64::MAX,
+    ..table("documents", "cluster, collection, name, revision, expires_at, format, body", "tttiiit")
+};
 const AUDIT_LOG: Table =
     Table { chosen: "ORDER BY id", ..table("audit_log", "cluster, at, namespace, words, body", "ttttt") };
-const TABLES: [Table; 8] = [
+/// The tables that documents are found by are not among them: their rows are written again from the documents.
+const TABLES: [Table; 9] = [
+    Table { schemas: 1..=5, ..table("documents", "cluster, collection, name, revision, expires_at, body", "tttiit") },
     DOCUMENTS,
     AUDIT_LOG,
     table("usage_blocks", "cluster, namespace, kind, workload, container, day, block", "tttttib"),
@@ -126,12 +131,12 @@ impl Store {
     }
 
     /// Fills the database in one transaction. The audit log only gains entries, and no change's number is used again.
-    /// `revise` gets each document's collection and body.
+    /// `revise` gets each document's collection, format and body, and may answer with another format and body.
     pub async fn restore(
         &self,
         path: &Path,
         may_replace: bool,
-        revise: impl Fn(&str, &mut String) -> Result<()>,
+        revise: impl Fn(&str, i64, &str) -> Result<Option<(i64, String)>>,
         entry: AuditEntry,
     ) -> Result<usize> {
         let (header, records) = FORMAT.read::<Header, Record>(path)?;
@@ -169,13 +174,19 @@ impl Store {
                 }
                 return Ok(transaction.commit().await.map(|()| count)?);
             };
+            // Before schema 6, every document was in format 0.
+            if name == DOCUMENTS.name && header.schema < 6 && !cells.is_empty() {
+                cells.insert(cells.len() - 1, Cell::Integer(0));
+            }
             let table = TABLES
                 .into_iter()
                 .find(|table| table.name == name && table.types.chars().eq(cells.iter().map(Cell::letter)));
             let table = table.context("the backup is damaged: a row fits no table")?;
             match &mut cells[..] {
-                [_, Cell::Text(collection), .., Cell::Text(body)] if name == DOCUMENTS.name => {
-                    revise(collection, body)?
+                [_, Cell::Text(collection), .., Cell::Integer(format), Cell::Text(body)] if name == DOCUMENTS.name => {
+                    if let Some(revised) = revise(collection, *format, body)? {
+                        (*format, *body) = revised;
+                    }
                 }
                 [Cell::Text(cluster), .., Cell::Text(body)]
                     if name == AUDIT_LOG.name && logged.contains(&fingerprint(cluster, body)) =>

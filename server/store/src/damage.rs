@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use plimsoll_engine::time::Day;
-use plimsoll_engine::usage::ContainerId;
+use plimsoll_engine::usage::SeriesKey;
 use plimsoll_model::{Check, CheckArea, Verdict};
 
 const MOST_NAMED: usize = 5;
@@ -15,7 +15,7 @@ pub struct Damage(Arc<Mutex<Found>>);
 
 #[derive(Default)]
 struct Found {
-    blocks: BTreeSet<(ContainerId, Day)>,
+    blocks: BTreeSet<(SeriesKey, Day)>,
     /// By collection and name.
     rows: BTreeSet<(&'static str, String)>,
 }
@@ -25,15 +25,15 @@ impl Damage {
         self.0.lock().expect("editing a set does not panic")
     }
 
-    pub fn blocks(&self) -> BTreeSet<(ContainerId, Day)> {
+    pub fn blocks(&self) -> BTreeSet<(SeriesKey, Day)> {
         self.found().blocks.clone()
     }
 
-    pub fn set_blocks(&self, blocks: BTreeSet<(ContainerId, Day)>) {
+    pub fn set_blocks(&self, blocks: BTreeSet<(SeriesKey, Day)>) {
         self.found().blocks = blocks;
     }
 
-    pub(super) fn note_block(&self, id: &ContainerId, day: Day, is_damaged: bool) {
+    pub(super) fn note_block(&self, id: &SeriesKey, day: Day, is_damaged: bool) {
         let blocks = &mut self.found().blocks;
         let key = (id.clone(), day);
         _ = if is_damaged { blocks.insert(key) } else { blocks.remove(&key) };
@@ -64,11 +64,11 @@ impl Damage {
                 .then(|| Check::new(CheckArea::Usage, name, Verdict::Degraded, finding).with_remedy(effect, fix))
         };
         let found = self.found();
-        let block = |(id, day): &(ContainerId, Day)| {
+        let block = |(id, day): &(SeriesKey, Day)| {
             format!(
                 "{}, container {}, {:.10}",
-                id.workload,
-                id.container,
+                plimsoll_model::WorkloadId::from(id.subject.clone()),
+                id.name,
                 plimsoll_common::clock::rfc3339(day * 86_400)
             )
         };

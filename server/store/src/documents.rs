@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use plimsoll_common::WriteConflict;
 use plimsoll_model::AuditEntry;
 use serde::Serialize;
@@ -11,10 +11,14 @@ use serde::de::DeserializeOwned;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::Store;
+use crate::{Columns, Store, Table};
 
 pub trait Document: Serialize + DeserializeOwned {
     const COLLECTION: &'static str;
+    /// The format that it is stored in. It rises when `decode` has to tell the old from the new.
+    const FORMAT: i64 = 0;
+    /// Where it is found by its `columns`.
+    const TABLE: Option<Table> = None;
 
     fn name(&self) -> String;
 
@@ -23,20 +27,18 @@ pub trait Document: Serialize + DeserializeOwned {
         i64::MAX
     }
 
-    /// What [`Store::in_states`] finds it by.
-    fn index(&self) -> Index {
-        Index::default()
+    fn columns(&self) -> Option<Columns> {
+        None
     }
 
-    /// Brings one that an older release stored up to date, each time that it is read.
-    fn upgrade(&mut self) {}
-}
+    fn encode(&self) -> serde_json::Result<String> {
+        serde_json::to_string(self)
+    }
 
-#[derive(Default)]
-pub struct Index {
-    pub state: &'static str,
-    /// In Unix seconds.
-    pub at: i64,
+    /// `format` is at most [`Self::FORMAT`].
+    fn decode(_format: i64, body: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(body)
+    }
 }
 
 /// A document, and the revision that a later write must still find.
@@ -58,7 +60,8 @@ struct Write {
     collection: &'static str,
     name: String,
     expires_at: i64,
-    index: Index,
+    format: i64,
+    row: Option<(Table, Columns)>,
     body: String,
 }
 
@@ -98,7 +101,8 @@ impl Batch {
             collection: T::COLLECTION,
             name: name.to_owned(),
             expires_at: 0,
-            index: Index::default(),
+            format: 0,
+            row: None,
             body: String::new(),
         });
         self
@@ -115,8 +119,9 @@ impl Batch {
             collection: T::COLLECTION,
             name: document.name(),
             expires_at: document.expires_at(),
-            index: document.index(),
-            body: serde_json::to_string(document).expect("documents are plain data"),
+            format: T::FORMAT,
+            row: T::TABLE.zip(document.columns()),
+            body: document.encode().expect("documents are plain data"),
         });
         self
     }
@@ -125,15 +130,15 @@ impl Batch {
 impl Operation {
     fn sql(&self) -> String {
         const INSERT: &str = "INSERT INTO documents
-            (cluster, collection, name, revision, indexed_revision, expires_at, state, state_at, body)
-            VALUES ($1, $2, $3, 1, 1, $4, $5, $6, $7)";
+            (cluster, collection, name, revision, indexed_revision, expires_at, format, body)
+            VALUES ($1, $2, $3, 1, 1, $4, $5, $6)";
         const SET: &str = "SET revision = documents.revision + 1, indexed_revision = documents.revision + 1,
-            expires_at = $4, state = $5, state_at = $6, body = $7";
+            expires_at = $4, format = $5, body = $6";
         const NAMED: &str = "WHERE cluster = $1 AND collection = $2 AND name = $3";
         match self {
             Self::Put => format!("{INSERT} ON CONFLICT (cluster, collection, name) DO UPDATE {SET}"),
             Self::Swap(0) => format!("{INSERT} ON CONFLICT DO NOTHING"),
-            Self::Swap(_) => format!("UPDATE documents {SET} {NAMED} AND revision = $8"),
+            Self::Swap(_) => format!("UPDATE documents {SET} {NAMED} AND revision = $7"),
             Self::Delete => format!("DELETE FROM documents {NAMED}"),
             Self::DeleteAt(_) => format!("DELETE FROM documents {NAMED} AND revision = $4"),
         }
@@ -149,7 +154,7 @@ impl Store {
             let mut query = sqlx::query(sqlx::AssertSqlSafe(write.operation.sql()));
             query = query.bind(&self.cluster).bind(write.collection).bind(&write.name);
             if matches!(write.operation, Operation::Put | Operation::Swap(_)) {
-                query = query.bind(write.expires_at).bind(write.index.state).bind(write.index.at).bind(&write.body);
+                query = query.bind(write.expires_at).bind(write.format).bind(&write.body);
             }
             if let Operation::Swap(revision @ 1..) | Operation::DeleteAt(revision) = write.operation {
                 query = query.bind(revision);
@@ -157,6 +162,9 @@ impl Store {
             let written = query.execute(&mut *transaction).await?.rows_affected();
             if written == 0 && matches!(write.operation, Operation::Swap(_) | Operation::DeleteAt(_)) {
                 return Err(WriteConflict.into());
+            }
+            if let Some((table, columns)) = &write.row {
+                self.put_row(&mut transaction, *table, (write.collection, &write.name), columns).await?;
             }
         }
         for entry in &batch.audit {
@@ -170,7 +178,8 @@ impl Store {
     }
 
     async fn row<T: Document>(&self, name: &str) -> Result<Option<AnyRow>> {
-        let sql = "SELECT name, revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name = $3";
+        let sql = "SELECT name, revision, format, body FROM documents
+                   WHERE cluster = $1 AND collection = $2 AND name = $3";
         let row = sqlx::query(sql).bind(&self.cluster).bind(T::COLLECTION).bind(super::without_nul(name));
         Ok(row.fetch_optional(&self.reader).await?)
     }
@@ -186,7 +195,8 @@ impl Store {
 
     /// The revision and the length, which tell cheaply that a large document has changed. Noughts if there is none.
     pub async fn version<T: Document>(&self, name: &str) -> Result<(i64, i64)> {
-        let sql = "SELECT revision, CAST(LENGTH(body) AS BIGINT) FROM documents WHERE cluster = $1 AND collection = $2 AND name = $3";
+        let sql = "SELECT revision, CAST(LENGTH(body) AS BIGINT) FROM documents
+                   WHERE cluster = $1 AND collection = $2 AND name = $3";
         let row = sqlx::query_as(sql).bind(&self.cluster).bind(T::COLLECTION).bind(name);
         Ok(row.fetch_optional(&self.reader).await?.unwrap_or_default())
     }
@@ -197,7 +207,8 @@ impl Store {
         for names in names.chunks(super::ROWS) {
             let list = super::placeholders(1, names.len(), 2);
             let sql = format!(
-                "SELECT name, revision, body FROM documents WHERE cluster = $1 AND collection = $2 AND name IN {list}"
+                "SELECT name, revision, format, body FROM documents
+                   WHERE cluster = $1 AND collection = $2 AND name IN {list}"
             );
             let query = sqlx::query(sqlx::AssertSqlSafe(sql)).bind(&self.cluster).bind(T::COLLECTION);
             let query = names.iter().fold(query, |query, name| query.bind(super::without_nul(name)));
@@ -214,7 +225,8 @@ impl Store {
 
     /// Leaves out the damaged ones, which `damage` then names.
     pub async fn all_stored<T: Document>(&self) -> Result<Vec<Stored<T>>> {
-        let sql = "SELECT name, revision, body FROM documents WHERE cluster = $1 AND collection = $2 ORDER BY name";
+        let sql = "SELECT name, revision, format, body FROM documents
+                   WHERE cluster = $1 AND collection = $2 ORDER BY name";
         let rows = sqlx::query(sql).bind(&self.cluster).bind(T::COLLECTION).fetch_all(&self.reader).await?;
         Ok(rows.iter().filter_map(|row| self.decode(row).ok()).collect())
     }
@@ -240,8 +252,9 @@ impl Store {
 
     pub(crate) fn decode<T: Document>(&self, row: &AnyRow) -> Result<Stored<T>> {
         let decoded = || {
-            let mut value: T = serde_json::from_str(&row.try_get::<String, _>(2)?)?;
-            value.upgrade();
+            let format = row.try_get(2)?;
+            ensure!(format <= T::FORMAT, "it is in the format of a newer release");
+            let value = T::decode(format, &row.try_get::<String, _>(3)?)?;
             Ok(Stored { revision: row.try_get(1)?, value })
         };
         self.damage.note_row(T::COLLECTION, &row.try_get::<String, _>(0)?, decoded())

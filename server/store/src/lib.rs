@@ -5,12 +5,13 @@ mod backup;
 mod connecting;
 mod damage;
 mod documents;
-mod index;
-mod model_documents;
+
 mod postgres;
 mod pushed;
+pub mod records;
 mod rewriting;
 mod spans;
+mod tables;
 mod usage;
 
 use std::sync::Arc;
@@ -19,12 +20,12 @@ use anyhow::Result;
 pub use audit::AuditFilter;
 pub use connecting::{NewerSchema, sqlite_path};
 pub use damage::Damage;
-pub use documents::{Batch, Document, Index, Stored};
-pub use index::ANY_TIME;
-pub use model_documents::{ACTIVE_JOB, job_expiry};
+pub use documents::{Batch, Document, Stored};
 pub use postgres::encryption_check;
+pub use records::{ENDED_JOB, RUNNING_JOB, job_expiry};
 pub use spans::{LATE_SLOTS, Span};
 use sqlx::AnyPool;
+pub use tables::{Columns, Filter, ItemColumns, NEVER, Table};
 use tempfile::TempDir;
 pub use usage::StoredBlock;
 

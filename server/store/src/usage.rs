@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use plimsoll_engine::time::{Day, Slot, day_of, days_touched, slots_of};
-use plimsoll_engine::usage::{ContainerId, Usage, WorkloadUsage};
+use plimsoll_engine::usage::{SeriesKey, Subject, Usage, WorkloadUsage};
 use plimsoll_model::{AuditEntry, WorkloadId};
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
@@ -13,7 +13,7 @@ use crate::{Span, Store, placeholders};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoredBlock {
-    pub id: ContainerId,
+    pub id: SeriesKey,
     pub day: Day,
     pub bytes: Vec<u8>,
 }
@@ -21,42 +21,58 @@ pub struct StoredBlock {
 impl StoredBlock {
     /// `None` if it is damaged.
     pub fn decode(&self) -> Option<Usage> {
-        Usage::decode(self.day, &self.bytes).ok()
+        let mut usage = Usage::decode(self.day, &self.bytes).ok()?;
+        self.upgrade(&mut usage);
+        Some(usage)
+    }
+
+    fn upgrade(&self, usage: &mut Usage) {
+        if let Subject::Traffic(_) = self.id.subject {
+            usage.upgrade_traffic();
+        }
     }
 
     /// Joins one workload's blocks into each container's usage during `window`. A damaged block marks its container.
     pub fn join(blocks: &[Self], window: &Range<Slot>) -> WorkloadUsage {
         let mut usage = WorkloadUsage::new();
         for block in blocks {
-            let joined = usage.entry(block.id.container.clone()).or_insert_with(|| Usage::unknown(window.clone()));
+            let joined = usage.entry(block.id.name.clone()).or_insert_with(|| Usage::unknown(window.clone()));
             joined.is_damaged |= joined.absorb_block(block.day, &block.bytes).is_err();
+            block.upgrade(joined);
         }
         usage
     }
 }
 
 impl Store {
-    pub async fn usage(&self, subject: &WorkloadId, window: &Range<Slot>) -> Result<WorkloadUsage> {
+    /// Of each of the workload's containers.
+    pub async fn usage(&self, workload: &WorkloadId, window: &Range<Slot>) -> Result<WorkloadUsage> {
+        self.series(&Subject::Workload(workload.clone()), window).await
+    }
+
+    /// By name.
+    pub async fn series(&self, subject: &Subject, window: &Range<Slot>) -> Result<WorkloadUsage> {
         Ok(self.join(&self.blocks(subject, window).await?, window))
     }
 
     /// Joins `blocks`, and notes the damaged ones for collection to read again.
     pub fn join(&self, blocks: &[StoredBlock], window: &Range<Slot>) -> WorkloadUsage {
         let usage = StoredBlock::join(blocks, window);
-        for block in blocks.iter().filter(|block| usage[&block.id.container].is_damaged) {
+        for block in blocks.iter().filter(|block| usage[&block.id.name].is_damaged) {
             self.damage.note_block(&block.id, block.day, block.decode().is_none());
         }
         usage
     }
 
     /// Everything that has a block.
-    pub async fn subjects(&self) -> Result<BTreeSet<WorkloadId>> {
+    pub async fn subjects(&self) -> Result<BTreeSet<Subject>> {
         let query = sqlx::query_as("SELECT DISTINCT namespace, kind, workload FROM usage_blocks WHERE cluster = $1");
         let rows = query.bind(&self.cluster).fetch_all(&self.reader).await?;
-        Ok(rows.into_iter().map(|(namespace, kind, name)| WorkloadId { namespace, kind, name }).collect())
+        Ok(rows.into_iter().map(|(namespace, kind, name)| WorkloadId { namespace, kind, name }.into()).collect())
     }
 
-    pub async fn blocks(&self, workload: &WorkloadId, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
+    pub async fn blocks(&self, subject: &Subject, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
+        let workload = WorkloadId::from(subject.clone());
         let days = days_touched(window);
         // `+ 0` keeps SQLite off the index by day, which it would prefer and which spans every workload.
         let rows = sqlx::query(
@@ -73,7 +89,7 @@ impl Store {
         .fetch_all(&self.reader)
         .await?;
         let block = |row: sqlx::any::AnyRow| {
-            let id = ContainerId { workload: workload.clone(), container: row.try_get(0)? };
+            let id = subject.clone().series(row.try_get::<String, _>(0)?);
             // SQLite lets a column hold any type. No bytes are a damaged block too.
             Ok(StoredBlock { id, day: row.try_get(1)?, bytes: row.try_get(2).unwrap_or_default() })
         };
@@ -81,23 +97,18 @@ impl Store {
     }
 
     /// Merges new usage in and sets the namespaces' span, together or not at all.
-    pub async fn record(&self, usage: &BTreeMap<ContainerId, Usage>, namespaces: &[String], span: &Span) -> Result<()> {
+    pub async fn record(&self, usage: &BTreeMap<SeriesKey, Usage>, namespaces: &[String], span: &Span) -> Result<()> {
         self.write(usage, namespaces, span, false).await.map(drop)
     }
 
     /// The same for a span that builds on the stored one. False, with nothing written, if that was forgotten meanwhile.
-    pub async fn extend(
-        &self,
-        usage: &BTreeMap<ContainerId, Usage>,
-        namespaces: &[String],
-        span: &Span,
-    ) -> Result<bool> {
+    pub async fn extend(&self, usage: &BTreeMap<SeriesKey, Usage>, namespaces: &[String], span: &Span) -> Result<bool> {
         self.write(usage, namespaces, span, true).await
     }
 
     async fn write(
         &self,
-        usage: &BTreeMap<ContainerId, Usage>,
+        usage: &BTreeMap<SeriesKey, Usage>,
         namespaces: &[String],
         span: &Span,
         must_exist: bool,
@@ -112,19 +123,19 @@ impl Store {
     }
 
     /// Merges in what belongs to no namespace.
-    pub async fn merge(&self, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
+    pub async fn merge(&self, usage: &BTreeMap<SeriesKey, Usage>) -> Result<()> {
         let mut transaction = self.begin_writing().await?;
         self.absorb(&mut transaction, usage).await?;
         Ok(transaction.commit().await?)
     }
 
     /// A damaged block stays, as the sign that its day has to be read again. What belongs to no namespace cannot be.
-    async fn absorb(&self, connection: &mut AnyConnection, usage: &BTreeMap<ContainerId, Usage>) -> Result<()> {
+    async fn absorb(&self, connection: &mut AnyConnection, usage: &BTreeMap<SeriesKey, Usage>) -> Result<()> {
         for (id, new) in usage {
             for day in days_touched(&new.slots()) {
                 let mut merged = match self.block(connection, id, day).await?.map(|stored| stored.decode()) {
                     Some(Some(stored)) => stored,
-                    Some(None) if !id.workload.namespace.is_empty() => {
+                    Some(None) if !id.subject.namespace().is_empty() => {
                         self.damage.note_block(id, day, true);
                         continue;
                     }
@@ -189,13 +200,13 @@ impl Store {
             self.append_audit(&mut transaction, &entry).await?;
             transaction.commit().await?;
             let mut damaged = self.damage.blocks();
-            damaged.retain(|(id, _)| namespace.is_some_and(|name| id.workload.namespace != name));
+            damaged.retain(|(id, _)| namespace.is_some_and(|name| id.subject.namespace() != name));
             self.damage.set_blocks(damaged);
         }
         Ok(deleted > 0)
     }
 
-    async fn block(&self, connection: &mut AnyConnection, id: &ContainerId, day: Day) -> Result<Option<StoredBlock>> {
+    async fn block(&self, connection: &mut AnyConnection, id: &SeriesKey, day: Day) -> Result<Option<StoredBlock>> {
         let query = "SELECT block FROM usage_blocks
              WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND container = $5 AND day = $6";
         let row = self.keyed(query, id, day).fetch_optional(connection).await?;
@@ -213,10 +224,10 @@ impl Store {
     fn keyed(
         &self,
         query: &'static str,
-        id: &ContainerId,
+        id: &SeriesKey,
         day: Day,
     ) -> sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments> {
-        let WorkloadId { namespace, kind, name } = &id.workload;
-        sqlx::query(query).bind(&self.cluster).bind(namespace).bind(kind).bind(name).bind(&id.container).bind(day)
+        let WorkloadId { namespace, kind, name } = id.subject.clone().into();
+        sqlx::query(query).bind(&self.cluster).bind(namespace).bind(kind).bind(name).bind(&id.name).bind(day)
     }
 }

@@ -4,7 +4,7 @@ use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{self, DAY};
 use plimsoll_end2end::{Gateway, Reply, eventually};
 use plimsoll_engine::time::slots_of;
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
 use plimsoll_model::{Basis, NoticeCode, WorkloadId};
 use plimsoll_store::{Store, StoredBlock};
 use serde_json::json;
@@ -18,7 +18,7 @@ fn web() -> WorkloadId {
 }
 
 fn put_block(store: &Store, day: i64, bytes: Vec<u8>) {
-    let id = ContainerId { workload: web(), container: "app".into() };
+    let id = Subject::Workload(web()).series("app");
     RUNTIME.block_on(store.put_blocks(&[StoredBlock { id, day, bytes }])).unwrap();
 }
 
@@ -73,7 +73,7 @@ fn readers_prune_nothing_and_a_server_does_although_one_namespace_is_refused() {
     let readings = slots_of(day).map(|slot| (slot, Reading { memory: Some(1e8), ..Reading::default() })).collect();
     let usage = Usage::from_pods(slots_of(day), &[PodReadings { pod: "web-1".into(), node: None, readings }]);
     put_block(&store, day, usage.encode(day));
-    let is_kept = || !RUNTIME.block_on(store.blocks(&web(), &slots_of(day))).unwrap().is_empty();
+    let is_kept = || !RUNTIME.block_on(store.blocks(&Subject::Workload(web()), &slots_of(day))).unwrap().is_empty();
     let flags = |url: &str| format!("{} --database {}", source(url), database.url);
     for command in ["scan", "backtest", "quotas"] {
         plimsoll(&format!("{command} {}", flags(&PROMETHEUS.url))).ok();

@@ -9,6 +9,7 @@ use plimsoll_end2end::shop::{DAY, HOUR};
 use plimsoll_end2end::{
     ApiProxy, Fault, Gateway, History, MetricsStore, Postgres, Reply, definition, eventually, staging, witnesses,
 };
+use plimsoll_engine::usage::Subject;
 use plimsoll_model::{Moment, Report, WorkloadId};
 use plimsoll_store::Batch;
 use serde_json::{Value, json};
@@ -272,7 +273,7 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
     RUNTIME.block_on(async {
         store.commit(Batch::default().put(&serde_json::from_value::<Report>(report).unwrap())).await.unwrap();
         instance.collect().await;
-        let oldest = store.blocks(&web, &(0..i64::MAX / 2)).await.unwrap().remove(0);
+        let oldest = store.blocks(&Subject::Workload(web.clone()), &(0..i64::MAX / 2)).await.unwrap().remove(0);
         for jump in [3 * HOUR, 400 * DAY, -3 * DAY] {
             clock.advance(jump);
             instance.collect().await;
@@ -283,7 +284,7 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
             let lately: std::ops::Range<Moment> = clock.after(-900)..clock.after(1);
             assert!(lately.contains(&end), "{jump}: {end}");
         }
-        let kept = store.blocks(&web, &(0..i64::MAX / 2)).await.unwrap();
+        let kept = store.blocks(&Subject::Workload(web.clone()), &(0..i64::MAX / 2)).await.unwrap();
         assert!(kept.iter().any(|block| (&block.id, block.day) == (&oldest.id, oldest.day)));
         assert!(store.get::<Report>("r").await.unwrap().is_some());
     });

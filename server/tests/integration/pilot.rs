@@ -8,7 +8,7 @@ use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{User, Vpa, eventually};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
 use plimsoll_model::{Caller, ChangeAction, Decision, EditedExperiment, ExperimentDetail, MIB, Standing, WorkloadId};
 use plimsoll_store::Span;
 use serde_json::{Value, json};
@@ -92,7 +92,7 @@ impl Pilot {
             node: None,
             readings: slots.clone().map(|slot| (slot, reading)).collect(),
         };
-        let id = ContainerId { workload: WorkloadId::new(self.team.0, "Deployment", "web"), container: "app".into() };
+        let id = Subject::Workload(WorkloadId::new(self.team.0, "Deployment", "web")).series("app");
         let span = Span::new(end - 30 * SLOTS_PER_DAY..end, "test".into(), Fidelity::Full);
         let usage = [(id, Usage::from_pods(slots, &[pod]))].into();
         RUNTIME.block_on(self.dashboard.instance.store.record(&usage, &[self.team.0.into()], &span)).unwrap();

@@ -47,7 +47,7 @@ fn assert_paths_agree(store: &MetricsStore, clock: &Clock) {
         assert_eq!(streamed.store.subjects().await.unwrap(), subjects);
         for id in subjects {
             let [ours, theirs] =
-                [streamed.store.usage(&id, &window).await.unwrap(), ranged.store.usage(&id, &window).await.unwrap()];
+                [streamed.store.series(&id, &window).await.unwrap(), ranged.store.series(&id, &window).await.unwrap()];
             assert!(ours.keys().eq(theirs.keys()), "{id}");
             for (name, ours) in &ours {
                 for column in [

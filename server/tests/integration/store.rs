@@ -8,9 +8,9 @@ use plimsoll_end2end::Postgres;
 use plimsoll_engine::pushed::{Aggregate, Interval, Metric, Series};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::Slot;
-use plimsoll_engine::usage::{Column, ContainerId, PodReadings, Reading, Usage};
-use plimsoll_model::{AuditEntry, ChangeSummary, MIB, Prices, WorkloadId};
-use plimsoll_store::{ANY_TIME, AuditFilter, Batch, NewerSchema, Span, Store, StoredBlock};
+use plimsoll_engine::usage::{Column, PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_model::{AuditEntry, Experiment, MIB, Prices, WorkloadId};
+use plimsoll_store::{AuditFilter, Batch, Filter, NewerSchema, Span, Store, StoredBlock};
 
 use crate::support::*;
 
@@ -30,13 +30,12 @@ async fn record(store: &Store, slots: Range<Slot>, mib: f64) -> anyhow::Result<(
         slots.clone().map(|slot| (slot, Reading { memory: Some(mib * MIB), ..Reading::default() })).collect();
     let usage = Usage::from_pods(slots.clone(), &[PodReadings { pod: "web-1".into(), node: None, readings }]);
     let span = Span::new(0..slots.end, "test".into(), Fidelity::Sampled);
-    let containers =
-        ["app", "sidecar"].map(|name| (ContainerId { workload: web(), container: name.into() }, usage.clone()));
+    let containers = ["app", "sidecar"].map(|name| (Subject::Workload(web()).series(name), usage.clone()));
     store.record(&BTreeMap::from(containers), &["shop".into()], &span).await
 }
 
 async fn peaks(store: &Store, slots: &[Slot]) -> Vec<Option<f64>> {
-    let usage = StoredBlock::join(&store.blocks(&web(), &(0..1000)).await.unwrap(), &(0..1000));
+    let usage = StoredBlock::join(&store.blocks(&Subject::Workload(web()), &(0..1000)).await.unwrap(), &(0..1000));
     slots.iter().map(|&slot| Some(usage.get("app")?.at(Column::MemoryMax, slot)? / MIB)).collect()
 }
 
@@ -108,7 +107,7 @@ fn a_damaged_block_stays_with_its_container_and_stops_no_write() {
     on_both_databases(|url| {
         RUNTIME.block_on(async {
             let store = Store::open(url, "prod").await.unwrap();
-            let id = ContainerId { workload: web(), container: "sidecar".into() };
+            let id = Subject::Workload(web()).series("sidecar");
             store.put_blocks(&[StoredBlock { id, day: 0, bytes: vec![1, 2, 3] }]).await.unwrap();
             record(&store, 0..10, 1.0).await.unwrap();
             let usage = store.usage(&web(), &(0..10)).await.unwrap();
@@ -166,41 +165,50 @@ fn a_batch_that_loses_a_race_writes_nothing_and_the_audit_log_cannot_be_edited()
 
 #[test]
 fn rows_that_an_older_release_writes_are_found_by_their_new_state_and_a_newer_schema_ends_writing() {
-    let summary = |id: u64, state: &str| -> ChangeSummary {
+    let experiment = |id: i64, mode: &str| -> Experiment {
         let at = "2026-03-01T10:30:00Z";
-        let summary = serde_json::json!({
-            "id": id, "title": "", "state": state, "author": "", "created_at": at, "updated_at": at, "namespaces": [],
-            "workloads": 0, "written": 0, "blocked": 0, "restarts": 0, "freed": {"cores": 0, "bytes": 0},
+        let experiment = serde_json::json!({
+            "id": id, "name": id.to_string(), "subject": web(), "source": "collected", "mode": mode, "settings": {},
+            "version": 1, "author": "", "created_at": at, "updated_at": at,
         });
-        serde_json::from_value(summary).unwrap()
+        serde_json::from_value(experiment).unwrap()
     };
     on_both_databases(|url| {
         RUNTIME.block_on(async {
             let store = Store::open(url, "prod").await.unwrap();
             let pool = sqlx::AnyPool::connect(url).await.unwrap();
-            let approved = async || {
-                let found = store.in_states::<ChangeSummary>(&["approved"], ANY_TIME).await.unwrap();
-                let counted = store.count_by_state::<ChangeSummary>().await.unwrap()["approved"];
+            let automated = async || {
+                let found = store.select::<Experiment>(&Filter::states(["auto"])).await.unwrap();
+                let counted = store.count_by_state::<Experiment>().await.unwrap()["auto"];
                 assert_eq!(counted, found.len() as i64);
                 found.iter().map(|stored| stored.value.id).collect::<Vec<_>>()
             };
             let mut batch = Batch::default();
-            store.commit(batch.put(&summary(1, "proposed")).put(&summary(2, "approved"))).await.unwrap();
-            assert_eq!(approved().await, [2]);
+            store.commit(batch.put(&experiment(1, "monitor")).put(&experiment(2, "auto"))).await.unwrap();
+            assert_eq!(automated().await, [2]);
 
-            for (name, moved) in [("1", summary(1, "approved")), ("2", summary(2, "verified"))] {
+            for (name, moved) in [("1", experiment(1, "auto")), ("2", experiment(2, "recreate"))] {
                 let update = sqlx::query("UPDATE documents SET revision = revision + 1, body = $1 WHERE name = $2");
                 update.bind(serde_json::to_string(&moved).unwrap()).bind(name).execute(&pool).await.unwrap();
             }
-            assert_eq!(approved().await, [1]);
-            store.reindex::<ChangeSummary>().await.unwrap();
-            assert_eq!(approved().await, [1]);
+            assert_eq!(automated().await, [1]);
+            store.reindex::<Experiment>().await.unwrap();
+            assert_eq!(automated().await, [1]);
             let not_indexed = sqlx::query("SELECT name FROM documents WHERE indexed_revision <> revision");
             assert!(not_indexed.fetch_all(&pool).await.unwrap().is_empty());
 
+            // A document's row goes with it, whoever deletes it.
+            sqlx::query("DELETE FROM documents WHERE name = '2'").execute(&pool).await.unwrap();
+            assert_eq!(sqlx::query("SELECT name FROM experiments").fetch_all(&pool).await.unwrap().len(), 1);
+
+            sqlx::query("UPDATE documents SET format = 1").execute(&pool).await.unwrap();
+            assert!(store.get::<Experiment>("1").await.is_err());
+            assert_eq!(store.damage.rows("experiments"), ["1"]);
+            sqlx::query("UPDATE documents SET format = 0").execute(&pool).await.unwrap();
+
             sqlx::query(crate::backup::NEWER_SCHEMA).execute(&pool).await.unwrap();
             assert!(store.commit(&batch).await.unwrap_err().is::<NewerSchema>());
-            assert_eq!(approved().await, [1]);
+            assert_eq!(automated().await, [1]);
         });
     });
 }

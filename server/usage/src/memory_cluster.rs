@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use plimsoll_cluster::resources::vpa::{VpaSpec, VpaStatus};
 use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Trimmed, Write};
 use plimsoll_engine::inventory::{Strategy, Workload};
 use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
@@ -62,7 +63,7 @@ impl MemoryCluster {
     }
 
     fn roll_out(&self, object: &Value) {
-        let id = WorkloadId::new(object.namespace(), object["kind"].text(), object.name());
+        let id = WorkloadId::new(object.namespace(), object.kind(), object.name());
         let is_meant = |workload: &Workload| {
             workload.rollout.strategy != Strategy::NewPodsOnly
                 && workload.template.iter().any(|template| template.holder == id)
@@ -77,16 +78,16 @@ impl MemoryCluster {
     }
 
     fn update(&self, vpa: &Value) {
-        let target = &vpa["spec"]["targetRef"];
-        let id = WorkloadId::new(vpa.namespace(), target["kind"].text(), target["name"].text());
-        let advised = vpa["status"]["recommendation"]["containerRecommendations"].items();
-        let is_updated = vpa["spec"]["updatePolicy"]["updateMode"] != "Initial";
+        let spec: VpaSpec = vpa.spec();
+        let id = spec.target_ref.id(vpa.namespace());
+        let advised = vpa.status::<VpaStatus>().recommendation.unwrap_or_default().container_recommendations;
+        let is_updated = spec.update_policy.update_mode.as_deref() != Some("Initial");
         self.resize(
             |workload| workload.id == id && is_updated && workload.replicas() > 1,
             |_, _, container| {
-                let other_value = advised.iter().find(|value| value["containerName"] == container["name"]);
-                for (resource, value) in other_value.and_then(|other| other["target"].as_object()).into_iter().flatten()
-                {
+                let advice = advised.iter().find(|advice| container["name"] == advice.container_name);
+                for (resource, quantity) in advice.into_iter().flat_map(|advice| &advice.target) {
+                    let value = Value::from(quantity.0.clone());
                     let resources = &mut container["resources"];
                     if resources["limits"].get(resource).is_some_and(|limit| *limit == resources["requests"][resource])
                     {
@@ -103,6 +104,10 @@ impl MemoryCluster {
 impl Cluster for MemoryCluster {
     fn is_read_only(&self) -> bool {
         self.read_only
+    }
+
+    fn is_simulated(&self) -> bool {
+        true
     }
 
     async fn get(&self, address: &Address) -> ClusterResult<Option<Value>> {

@@ -4,12 +4,13 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
 use plimsoll_engine::assessment::{Assessment, add_usage};
-use plimsoll_engine::inventory::{BUFFER_LABEL, Inventory};
+use plimsoll_engine::inventory::{BUFFER_LABEL, Inventory, Workload};
 use plimsoll_engine::quota::{Deleted, Namespace};
 use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::stats::box_stats;
 use plimsoll_engine::time::{Slot, days_before, slot_at};
+use plimsoll_engine::usage::Subject;
 use plimsoll_model::{Basis, BoxStats, MemoryLimits, Term, WorkloadId, WorkloadRow};
 use plimsoll_store::{Span, Store, StoredBlock};
 
@@ -22,8 +23,7 @@ pub struct Results {
     pub now: i64,
     pub long_term_days: u32,
     pub inventory: Arc<Inventory>,
-    /// That of the cache which the inventory was built from.
-    pub cache_revision: u64,
+
     pub assessments: BTreeMap<WorkloadId, Assessment>,
     /// The CPU and memory of all pods in each namespace, for each term that has usage.
     pub namespace_usage: BTreeMap<String, [Vec<(Term, BoxStats)>; 2]>,
@@ -42,22 +42,19 @@ pub(crate) struct Inputs {
     pub generation: u64,
     pub now: i64,
     pub long_term_days: u32,
-    pub inventory: Inventory,
-    pub cache_revision: u64,
+    pub inventory: Arc<Inventory>,
     pub accepted_holes: SlotSet,
     pub memory_limits: MemoryLimits,
 }
 
 impl Results {
     pub(crate) async fn compute(store: &Store, inputs: Inputs) -> Result<Self> {
-        let Inputs { generation, now, long_term_days, inventory, cache_revision, accepted_holes, memory_limits } =
-            inputs;
+        let Inputs { generation, now, long_term_days, inventory, accepted_holes, memory_limits } = inputs;
         let mut results = Self {
-            cache_revision,
             generation,
             now,
             long_term_days,
-            inventory: Arc::new(inventory),
+            inventory,
             assessments: BTreeMap::new(),
             namespace_usage: BTreeMap::new(),
             collected_until: None,
@@ -72,7 +69,7 @@ impl Results {
             let horizon = results.horizon(&id.namespace);
             async move {
                 let window = horizon.window(Term::Long);
-                let blocks = store.blocks(&id, &window).await?;
+                let blocks = store.blocks(&Subject::Workload(id.clone()), &window).await?;
                 let store = store.clone();
                 let assessed = tokio::task::spawn_blocking(move || {
                     let usage = store.join(&blocks, &window);
@@ -97,7 +94,15 @@ impl Results {
             assessments.insert(id, assessment);
         }
         drop(assessed);
-        add_peak_use(Arc::make_mut(&mut results.inventory), &assessments);
+        for (id, assessment) in &assessments {
+            let pods = &results.inventory.workloads[id].pods;
+            // One that stays as it is stays shared.
+            if pods.iter().any(|pod| pod.peak_use != assessment.peak_use.by(pod))
+                && let Some(workload) = Arc::make_mut(&mut results.inventory).workloads.get_mut(id)
+            {
+                add_peak_use(workload, assessment);
+            }
+        }
         results.assessments = assessments;
         results.collected_until = totals.keys().filter_map(|name| Some(results.spans.get(name)?.slots.end)).min();
         for (namespace, totals) in totals {
@@ -115,17 +120,15 @@ impl Results {
     /// Those that have usage in a namespace which still has workloads.
     async fn deleted_workloads(&self, store: &Store) -> Result<BTreeMap<String, Deleted>> {
         let mut deleted = BTreeMap::<String, Deleted>::new();
-        for id in store.subjects().await? {
-            // Blocks also hold bursts of Jobs, buffers, and measures such as "Traffic of Deployment".
-            let is_workload = !id.name.is_empty() && id.kind != "CapacityBuffer" && !id.kind.contains(' ');
-            let is_deleted = is_workload && !self.inventory.workloads.contains_key(&id);
-            if !is_deleted || !self.namespace_usage.contains_key(&id.namespace) {
+        for subject in store.subjects().await? {
+            let Subject::Workload(id) = &subject else { continue };
+            if self.inventory.workloads.contains_key(id) || !self.namespace_usage.contains_key(&id.namespace) {
                 continue;
             }
             let window = self.horizon(&id.namespace).window(Term::Long);
             // Not `Store::usage`, which would report damage that no advice rests on.
-            let usage = StoredBlock::join(&store.blocks(&id, &window).await?, &window);
-            deleted.entry(id.namespace.clone()).or_default().add(&id, &usage, &window);
+            let usage = StoredBlock::join(&store.blocks(&subject, &window).await?, &window);
+            deleted.entry(id.namespace.clone()).or_default().add(id, &usage, &window);
         }
         Ok(deleted)
     }
@@ -158,9 +161,8 @@ impl Results {
 }
 
 /// Tells each pod what it takes when it is busy, for plans and drains. A new pod goes by its workload's past.
-pub fn add_peak_use(inventory: &mut Inventory, assessments: &BTreeMap<WorkloadId, Assessment>) {
-    for (id, workload) in &mut inventory.workloads {
-        let Some(assessment) = assessments.get(id) else { continue };
-        workload.pods.iter_mut().for_each(|pod| pod.peak_use = assessment.peak_use.by(pod));
+pub fn add_peak_use(workload: &mut Workload, assessment: &Assessment) {
+    for pod in &mut workload.pods {
+        pod.peak_use = assessment.peak_use.by(pod);
     }
 }

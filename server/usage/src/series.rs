@@ -1,23 +1,11 @@
-//! The names that GPU usage and traffic are stored under.
+//! The series of a node's GPUs.
 
-use plimsoll_engine::usage::{Column, ContainerId};
+use plimsoll_engine::usage::{Column, SeriesKey, Subject};
 use plimsoll_model::WorkloadId;
 use serde::{Deserialize, Serialize};
 
 /// A device's free memory.
 pub const FREE: Column = Column::MemoryMin;
-
-pub fn of_workload(id: &WorkloadId) -> WorkloadId {
-    WorkloadId { kind: format!("GPU of {}", id.kind), ..id.clone() }
-}
-
-pub fn of_container(id: &WorkloadId, container: &str) -> ContainerId {
-    ContainerId { workload: of_workload(id), container: container.into() }
-}
-
-pub fn of_node(name: &str) -> WorkloadId {
-    WorkloadId::new("", "GPU of Node", name)
-}
 
 /// A card or an instance, while one pod or none holds it.
 #[derive(Serialize, Deserialize)]
@@ -31,11 +19,7 @@ pub struct DeviceKey {
 }
 
 impl DeviceKey {
-    pub fn on(&self, node: &str) -> ContainerId {
-        ContainerId { workload: of_node(node), container: serde_json::to_string(self).expect("it is plain data") }
+    pub fn on(&self, node: &str) -> SeriesKey {
+        Subject::NodeGpus(node.into()).series(serde_json::to_string(self).expect("it is plain data"))
     }
-}
-
-pub fn traffic_of(id: &WorkloadId) -> WorkloadId {
-    WorkloadId { kind: format!("Traffic of {}", id.kind), ..id.clone() }
 }

@@ -1,7 +1,7 @@
 //! A draft's values, for its author to edit. It is one form, so that submitting cannot lose an unsaved value.
 
 use leptos::prelude::*;
-use plimsoll_model::{ChangeDetail, ContainerEdit, Delivery, Field, Item};
+use plimsoll_model::{ChangeDetail, ContainerEdit, Delivery, Field, ItemView};
 
 use super::item;
 use crate::functions::EditDraft;
@@ -35,7 +35,7 @@ pub fn form(detail: &ChangeDetail) -> AnyView {
     view! { <div class="draft">{server_form::<EditDraft>(inputs_for(key, fields.into_any()))}</div> }.into_any()
 }
 
-fn editor(index: usize, item: &Item) -> AnyView {
+fn editor(index: usize, item: &ItemView) -> AnyView {
     let row = |(place, edit): (usize, &ContainerEdit)| {
         let name = |part: &str| format!("containers[c{index}x{place}]{part}");
         let cell = |(order, field): (usize, &Field)| {

@@ -2,8 +2,8 @@
 
 use leptos::prelude::*;
 use plimsoll_model::{
-    Action, AutomationGrant, ContainerEdit, Delivery, Disruption, Item, ItemDetail, ItemState, Operation, Outcome,
-    Review,
+    ActionName, AutomationGrant, ContainerEdit, Delivery, Disruption, ItemDetail, ItemState, ItemView, OperationView,
+    Outcome, Review,
 };
 
 use crate::kit::*;
@@ -19,11 +19,11 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
     let page = match &item.mandate {
         Some(AutomationGrant::Experiment { name, .. }) => href(&experiment_path(name)),
         Some(AutomationGrant::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
-        None if item.action == Action::SwapGpu => href(&format!("/gpus/named/{}", item.workload.key())),
+        None if item.action == ActionName::SwapGpu => href(&format!("/gpus/named/{}", item.workload.key())),
         None if matches!(&*item.workload.kind, "Deployment" | "StatefulSet" | "CronJob") => {
             workload_link(&item.workload, Default::default())
         }
-        None if item.action == Action::Repartition => href("/gpus"),
+        None if item.action == ActionName::Repartition => href("/gpus"),
         None if item.workload.kind == "Node" && item.operation.is_some() => {
             href(&format!("/nodes/named/{}", item.workload.name))
         }
@@ -33,9 +33,9 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         None if item.operation.is_some() => href(&format!("/namespaces/{}", item.workload.namespace)),
         None => workload_link(&item.workload, Default::default()),
     };
-    let is_draining = item.operation == Some(Operation::Drain) && item.state == ItemState::Rolling;
+    let is_draining = item.operation == Some(OperationView::Drain) && item.state == ItemState::Rolling;
     let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|stage| stage.label());
-    let Item { workload, containers, delivery, checks, disruption, state, note, .. } = item;
+    let ItemView { workload, containers, delivery, checks, disruption, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
         ItemState::Writing | ItemState::Rolling | ItemState::AwaitingGit | ItemState::Dormant => Tone::Info,

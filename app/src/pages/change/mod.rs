@@ -8,7 +8,7 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos_router::hooks::{use_location, use_params_map};
 use plimsoll_model::{
-    Action, Activity, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat, LeftOut,
+    ActionName, Activity, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat, LeftOut,
     Window, format,
 };
 
@@ -87,7 +87,7 @@ fn noun(detail: &ChangeDetail) -> &'static str {
         .map(|item_detail| (item_detail.item.operation.is_some(), item_detail.item.workload.kind.as_str()))
     {
         _ if detail.items.items.iter().any(|item_detail| {
-            item_detail.item.action == Action::Repartition || item_detail.item.action == Action::SwapGpu
+            item_detail.item.action == ActionName::Repartition || item_detail.item.action == ActionName::SwapGpu
         }) =>
         {
             "step"

@@ -14,29 +14,30 @@ impl Pass<'_> {
         let inventory = self.inventory();
         let context = self.context;
         let item = &mut self.change.items[index];
+        let Some(generation) = item.action.rollout_mut().map(|rollout| rollout.generation) else { return };
         let is_current = |template: &Template| {
             // A generation starts again when an object is created again.
             let cached = context.instance.cache.read().object(&Address::from(&item.target));
-            let is_same = cached.is_some_and(|object| object["metadata"]["uid"].text() == item.target.uid);
-            template.generation >= item.trail.generation || !is_same
+            let is_same = cached.is_some_and(|object| object.uid() == item.target.uid);
+            template.generation >= generation || !is_same
         };
         let workload = inventory.workloads.get(&item.workload);
         let progress = match workload.filter(|workload| workload.template.as_ref().is_some_and(is_current)) {
             Some(workload) => {
                 let touched: Vec<_> =
                     item.edits().flat_map(|edit| edit.touched().map(|field| (&*edit.container, field))).collect();
-                progress(workload, &touched, item.trail.written_at.as_ref().map_or(0, clock::seconds))
+                progress(workload, &touched, item.written_at.as_ref().map_or(0, clock::seconds))
             }
             None => Progress::Rolling { ready: 0, wanted: item.disruption.count, obstacle: None },
         };
         let clock = context.clock();
-        let trail = &mut item.trail;
-        trail.all_ready_at.take_if(|_| !matches!(progress, Progress::Done { .. }));
+        let Some(rollout) = item.action.rollout_mut() else { return };
+        rollout.all_ready_at.take_if(|_| !matches!(progress, Progress::Done { .. }));
         let (state, note) = match progress {
             Progress::Dormant => (ItemState::Dormant, "Pods get the values when they are next created.".to_owned()),
             Progress::Harmed(how) => (ItemState::Stuck, how),
             Progress::Done { pods } => {
-                let settled_for = clock.since(trail.all_ready_at.get_or_insert(clock.moment()));
+                let settled_for = clock.since(rollout.all_ready_at.get_or_insert(clock.moment()));
                 let settle = if context.instance.is_live() { context.options.settle_seconds.into() } else { 0 };
                 let note = format!("Seen on {}.", format::count(pods, "ready pod"));
                 match settled_for >= settle {
@@ -45,11 +46,11 @@ impl Pass<'_> {
                 }
             }
             Progress::Rolling { ready, wanted, obstacle } => {
-                if ready > trail.ready_pods || item.state == ItemState::Dormant {
-                    trail.ready_pods = ready;
-                    trail.progressed_at = Some(clock.moment());
+                if ready > rollout.ready_pods || item.state == ItemState::Dormant {
+                    rollout.ready_pods = ready;
+                    rollout.progressed_at = Some(clock.moment());
                 }
-                let idle = trail.progressed_at.as_ref().map_or(0, |moment| clock.since(moment));
+                let idle = rollout.progressed_at.as_ref().map_or(0, |moment| clock.since(moment));
                 let is_late = idle > context.options.rollout_deadline_seconds.into() || item.state == ItemState::Stuck;
                 let note =
                     format!("{ready} of {wanted} pods are ready with the values. {}", obstacle.unwrap_or_default());

@@ -1,48 +1,42 @@
 //! Carries out approved changes. It keeps nothing in memory: each pass starts from the stored change and the live
 //! objects, so a restart is only a longer pause between two passes.
 
+mod drift;
 mod following;
 mod kind;
 mod objects;
 mod waves;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+pub(crate) use drift::DriftCheck;
 use futures::FutureExt;
-pub use kind::{ChangeKind, IsDue, KindOf};
+pub use kind::{ChangeKind, IsDue, KindOf, KindRules};
 use plimsoll_cluster::{Event, build_inventory};
 use plimsoll_common::clock::{self, DAY_SECONDS};
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_common::{SYSTEM_NAME, ignore_conflict};
 use plimsoll_engine::inventory::Inventory;
-use plimsoll_model::{Action, AuditEntry, Caller, ChangeState, ChangeSummary, Delivery, Item, ItemState};
-use plimsoll_store::{ANY_TIME, Batch, Stored, audit};
+use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Delivery, ItemState};
+use plimsoll_store::{Batch, Stored, audit};
 
+use crate::action::Action;
 use crate::concealing::conceal_item;
+use crate::item::Item;
 use crate::{Change, ChangeContext, ChangeService, fields, summaries};
 
 pub const IN_FORCE: &str = "It is in force.";
 const PAUSE: Duration = Duration::from_secs(1);
-/// How long a finished change is watched for drift.
-const WATCHED_SECONDS: i64 = 90 * DAY_SECONDS;
-/// Longer than from a pass's look at the cache to its commit.
-const SETTLING_SECONDS: i64 = 120;
-
-/// How far the last look for drift got. Only what has changed since is looked at again.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct DriftCheck {
-    cache_revision: u64,
-    at: i64,
-}
-
 /// One change, between its loading and its saving.
 pub struct Pass<'a> {
     pub context: &'a ChangeContext,
     pub change: Change,
     /// What is to commit with the change's next saving.
     pub batch: Batch,
+    kind: &'a dyn ChangeKind,
     saved: Change,
     revision: i64,
     inventory: Option<Arc<Inventory>>,
@@ -66,50 +60,23 @@ impl ChangeService {
     /// Moves each change that is under way as far as it can go now.
     pub async fn execute(&self) -> Result<()> {
         let _turn = self.executing.lock().await;
-        let states = [ChangeState::Approved, ChangeState::Applying];
-        self.pass_over(&summaries(&self.context.instance.store, &states, ANY_TIME).await?).await
+        let under_way = crate::in_states(&[ChangeState::Approved, ChangeState::Applying]).due_by(self.clock().now());
+        let due = summaries(&self.context.instance.store, &under_way).await?;
+        self.pass_over(due.iter().map(|summary| summary.id).collect(), &due).await
     }
 
-    /// Looks for values that have arrived from Git, rollouts that have recovered, and drift.
-    pub async fn watch_finished(&self) -> Result<()> {
-        use ChangeState::*;
-        let store = &self.context.instance.store;
-        let mut last_check = self.last_drift_check.lock().await;
-        let can_verify = self.context.instance.results().is_ok() && self.context.instance.is_inventory_current();
-        let revisions = self.context.instance.cache.read().revisions().clone();
-        let now = self.clock().now();
-        let watched_from = now - WATCHED_SECONDS;
-
-        let unsettled = summaries(store, &[AwaitingGit, Applied, Stopped], watched_from..i64::MAX).await?;
-        // One that has only just settled may have been under way when its namespace changed.
-        let newly_settled_from = watched_from.max(last_check.at - SETTLING_SECONDS);
-        let is_cache_unchanged = revisions.latest() == last_check.cache_revision;
-        let from = if is_cache_unchanged { newly_settled_from } else { watched_from };
-        let mut settled = summaries(store, &[Verified, Drifted], from..i64::MAX).await?;
-        settled.retain(|summary| {
-            let has_changed = |namespace: &String| revisions.of(namespace) > last_check.cache_revision;
-            clock::seconds(&summary.updated_at) >= newly_settled_from || summary.namespaces.iter().any(has_changed)
-        });
-
-        self.pass_over(&[unsettled, settled].concat()).await?;
-        if can_verify && self.context.instance.is_inventory_current() {
-            *last_check = DriftCheck { cache_revision: revisions.latest(), at: now };
-        }
-        Ok(())
-    }
-
-    /// One change that fails holds up no other.
-    async fn pass_over(&self, due: &[ChangeSummary]) -> Result<()> {
+    /// One change that fails holds up no other. `under_way` are those that a first write may have to wait for.
+    async fn pass_over(&self, ids: BTreeSet<u64>, under_way: &[ChangeSummary]) -> Result<()> {
         let mut outcome = Ok(());
-        for summary in due {
+        for id in ids {
             // Where someone else saved first, the next pass makes this one's findings again.
-            let passed = ignore_conflict(self.pass(summary.id, due).await);
-            outcome = outcome.and(passed.with_context(|| format!("change {}", summary.id)));
+            let passed = ignore_conflict(self.pass(id, under_way).await);
+            outcome = outcome.and(passed.with_context(|| format!("change {id}")));
         }
         outcome
     }
 
-    async fn pass(&self, id: u64, due: &[ChangeSummary]) -> Result<()> {
+    async fn pass(&self, id: u64, under_way: &[ChangeSummary]) -> Result<()> {
         let Some(Stored { value: change, revision }) =
             self.context.instance.store.stored::<Change>(&id.to_string()).await?
         else {
@@ -128,6 +95,7 @@ impl ChangeService {
         let kind = self.kind(&change);
         let mut pass = Pass {
             context: &self.context,
+            kind,
             saved: change.clone(),
             change,
             revision,
@@ -140,7 +108,7 @@ impl ChangeService {
         let is_due =
             pass.change.any(&[ItemState::Pending]) && !pass.change.any(&[ItemState::Writing, ItemState::Rolling]);
         if let Some(results) = results.filter(|_| is_due) {
-            pass.begin_wave(kind, &results, due).await?;
+            pass.begin_wave(&*self.kinds, &results, under_way).await?;
         }
         // The intent is durable before anything is written.
         pass.save().await?;
@@ -177,24 +145,21 @@ impl Pass<'_> {
         let item = &mut self.change.items[index];
         let was = std::mem::replace(&mut item.state, state);
         item.note = note.into();
-        let (action, reason) = match state {
+        let (action, ending) = match state {
             _ if state == was => return,
-            ItemState::Rolling if was == ItemState::Writing => ("written", "Resized"),
-            ItemState::Rolling if was == ItemState::AwaitingGit => ("arrived", "ResizeArrived"),
-            ItemState::Verified => ("verified", "ResizeVerified"),
-            ItemState::Stuck => ("stuck", "ResizeStuck"),
-            ItemState::Failed => ("failed", "ResizeFailed"),
-            ItemState::Stale => ("stale", "ResizeStale"),
-            ItemState::Drifted => ("drifted", "ResizeDrifted"),
+            ItemState::Rolling if was == ItemState::Writing => ("written", "d"),
+            ItemState::Rolling if was == ItemState::AwaitingGit => ("arrived", "Arrived"),
+            ItemState::Verified => ("verified", "Verified"),
+            ItemState::Stuck => ("stuck", "Stuck"),
+            ItemState::Failed => ("failed", "Failed"),
+            ItemState::Stale => ("stale", "Stale"),
+            ItemState::Drifted => ("drifted", "Drifted"),
             _ => return,
         };
         let mut item = item.clone();
         conceal_item(&mut item);
-        let reason = match item.operation {
-            Some(_) => reason.replace("Resized", "Changed").replace("Resize", "Change"),
-            None => reason.into(),
-        };
-        self.announce(&item, action, &reason).await;
+        let verb = if self.kind.rules().resizes_workloads { "Resize" } else { "Change" };
+        self.announce(&item, action, &format!("{verb}{ending}")).await;
         if matches!(state, ItemState::Stuck | ItemState::Failed | ItemState::Stale)
             || (state, was) == (ItemState::Drifted, ItemState::Rolling)
         {
@@ -205,21 +170,16 @@ impl Pass<'_> {
     async fn announce(&mut self, item: &Item, action: &str, reason: &str) {
         let summary = &self.change.summary;
         let clock = self.context.clock();
-        let (id, subject) =
-            if item.operation.is_some() { (&item.workload, "object") } else { (&item.target.id, "workload") };
+        let (id, subject) = if self.kind.rules().resizes_workloads {
+            (&item.target.id, "workload")
+        } else {
+            (&item.workload, "object")
+        };
         let mut entry =
             audit::entry(clock, &Caller::admin(SYSTEM_NAME), &format!("{subject}.{action}"), id.to_string());
         let approver = summary.approver.as_deref().unwrap_or_default();
         let detail = if item.state == ItemState::Rolling {
-            (entry.before, entry.after) = match &item.operation {
-                Some(operation) => super::objects::sides(item, operation)
-                    .map(|side| {
-                        side.unwrap_or_default()[if item.action == Action::Repartition { "status" } else { "spec" }]
-                            .to_string()
-                    })
-                    .into(),
-                None => (fields::describe(item, |edit| &edit.before), fields::describe(item, |edit| &edit.after)),
-            };
+            [entry.before, entry.after] = self.kind.describe(item);
             entry.actor = format!("{SYSTEM_NAME}, proposed by {} and approved by {approver}", summary.author);
             format!("{}, was {}", entry.after, entry.before)
         } else {
@@ -236,14 +196,9 @@ impl Pass<'_> {
         self.batch.audit(AuditEntry { namespace: id.namespace.clone(), change: Some(summary.id), ..entry });
     }
 
-    /// Of the change's namespaces alone, as they were when this pass first asked.
+    /// As it was when this pass first asked.
     pub fn inventory(&mut self) -> Arc<Inventory> {
-        let build = || {
-            let namespaces = self.change.summary.namespaces.iter().map(String::as_str).collect();
-            let sections = self.context.instance.cache.read().within(&namespaces);
-            Arc::new(tokio::task::block_in_place(|| build_inventory(&sections)))
-        };
-        self.inventory.get_or_insert_with(build).clone()
+        self.inventory.get_or_insert_with(|| self.context.instance.inventory()).clone()
     }
 
     pub fn indexes(&self, state: ItemState) -> Vec<usize> {

@@ -4,42 +4,37 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plimsoll_cluster::{Address, ClusterError};
-use plimsoll_model::{Action, ChangeState, ChangeSummary, ItemState, Trail};
+use plimsoll_model::{ChangeState, ChangeSummary, ItemState, Trail, Window};
 use plimsoll_usage::Results;
 
-use crate::{Change, ChangeKind, Pass};
+use crate::action::{Action, RolloutProgress};
+use crate::{Change, ChangeKind, Item, KindOf, Pass};
 
 impl Pass<'_> {
-    /// Whether the window is open. One that has closed halts the change.
-    pub fn is_in_window(&mut self) -> bool {
-        let now = self.context.clock().moment();
-        let Some(window) = self.change.summary.window.clone() else { return true };
-        if let Some(end) = window.end.filter(|end| *end <= now) {
+    pub fn halt_if_window_closed(&mut self) {
+        let end = self.change.summary.window.as_ref().and_then(|window| window.end.clone());
+        if let Some(end) = end.filter(|end| *end <= self.context.clock().moment()) {
             self.change.halt(format!("The window closed at {end}."));
-            return false;
         }
-        window.start <= now
+    }
+
+    /// Whether it is not halted, and its window is open.
+    pub fn may_write(&self) -> bool {
+        let now = self.context.clock().moment();
+        let is_open = |window: &Window| window.start <= now && window.end.as_ref().is_none_or(|end| now < *end);
+        self.change.summary.halted.is_none() && self.change.summary.window.as_ref().is_none_or(is_open)
     }
 
     /// Whether another change is in the middle of one of these objects. An undo may overtake what it undoes.
-    async fn must_wait_its_turn(&self, due: &[ChangeSummary]) -> Result<bool> {
+    async fn must_wait_its_turn(&self, kinds: &dyn KindOf, under_way: &[ChangeSummary]) -> Result<bool> {
         let summary = &self.change.summary;
-        let targets: BTreeSet<_> = self.change.items.iter().map(|item| &item.target.id).collect();
-        for other in due.iter().filter(|other| other.id != summary.id && Some(other.id) != summary.undoes) {
+        let targets: BTreeSet<_> = self.change.items.iter().flat_map(Item::targets).map(|target| &target.id).collect();
+        for other in under_way.iter().filter(|other| other.id != summary.id && Some(other.id) != summary.undoes) {
             let other = self.context.instance.store.get::<Change>(&other.id.to_string()).await?;
-            // Both would count on the same free room.
-            let takes_room =
-                |change: &Change| matches!(change.action(), Action::Drain | Action::SwapGpu | Action::Repartition);
-            if takes_room(&self.change)
-                && other
-                    .as_ref()
-                    .is_some_and(|change| takes_room(change) && change.summary.state == ChangeState::Applying)
-            {
-                return Ok(true);
-            }
-            let started = other.iter().filter(|other| other.summary.state == ChangeState::Applying);
-            let mut busy = started.flat_map(|other| &other.items).filter(|item| item.state <= ItemState::Rolling);
-            if busy.any(|item| targets.contains(&item.target.id)) {
+            let Some(other) = other.filter(|other| other.summary.state == ChangeState::Applying) else { continue };
+            let needs_same_room = self.kind.rules().takes_room && kinds.kind_of(other.action()).rules().takes_room;
+            let busy = other.items.iter().filter(|item| item.state <= ItemState::Rolling);
+            if needs_same_room || busy.flat_map(Item::targets).any(|target| targets.contains(&target.id)) {
                 return Ok(true);
             }
         }
@@ -49,25 +44,35 @@ impl Pass<'_> {
     /// Checks the next workloads once more, and marks them as being written.
     pub(super) async fn begin_wave(
         &mut self,
-        kind: &dyn ChangeKind,
+        kinds: &dyn KindOf,
         results: &Results,
-        due: &[ChangeSummary],
+        under_way: &[ChangeSummary],
     ) -> Result<()> {
         let pending = self.indexes(ItemState::Pending);
         let is_first = pending.len() == self.change.items.len();
 
-        if !(self.is_in_window() || pending.iter().any(|&index| self.change.is_owed(index)))
-            || !self.context.instance.is_inventory_current()
-            || (is_first && self.must_wait_its_turn(due).await?)
-        {
+        let is_owed = pending.iter().any(|&index| self.change.items[index].is_owed);
+        self.halt_if_window_closed();
+        if !(self.may_write() || is_owed) || !self.context.instance.is_inventory_current() {
             return Ok(());
         }
-        kind.begin(self, results).await
+        if is_first && self.must_wait_its_turn(kinds, under_way).await? {
+            return Ok(());
+        }
+        self.kind.begin(self, results).await
     }
 
     /// The live object, or nothing if the API server refuses to show it, which fails the item.
     pub async fn look(&mut self, index: usize) -> Result<Option<Option<serde_json::Value>>> {
-        match self.context.cluster.get(&Address::from(&self.change.items[index].target)).await {
+        self.look_at(index, &Address::from(&self.change.items[index].target)).await
+    }
+
+    pub(super) async fn look_at(
+        &mut self,
+        index: usize,
+        address: &Address,
+    ) -> Result<Option<Option<serde_json::Value>>> {
+        match self.context.cluster.get(address).await {
             Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
                 self.set(index, ItemState::Failed, format!("It cannot be read: {cause}")).await;
                 Ok(None)
@@ -77,9 +82,15 @@ impl Pass<'_> {
     }
 
     pub async fn start_rolling(&mut self, index: usize, generation: i64) {
-        let now = Some(self.context.clock().moment());
-        self.change.items[index].trail =
-            Trail { generation, written_at: now.clone(), progressed_at: now, ..Trail::default() };
+        let now = self.context.clock().moment();
+        let item = &mut self.change.items[index];
+        item.written_at = Some(now.clone());
+        if let Some(writes) = item.action.writes_mut() {
+            writes.made = writes.list.len();
+        }
+        if let Some(rollout) = item.action.rollout_mut() {
+            *rollout = RolloutProgress::new(generation, now);
+        }
         self.set(index, ItemState::Rolling, "").await;
     }
 }

@@ -34,7 +34,7 @@ impl Plimsoll {
         let pod = Pod { shape, ready: true, node: Some(NAME.into()), ..Pod::default() };
         let node = Node { allocatable: Amount { cores: 1e40, bytes: 1e40 }, ..Node::default() };
         let inventory = Inventory {
-            autoscalers: Some(Vec::new()),
+            autoscalers: Some(Default::default()),
             nodes: Some([(NAME.into(), node)].into()),
             ..Inventory::default()
         };

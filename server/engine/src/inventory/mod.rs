@@ -1,5 +1,6 @@
 //! What runs in the cluster, in the terms that the arithmetic needs.
 
+mod indexed;
 mod measure;
 mod node;
 mod owners;
@@ -8,9 +9,11 @@ mod pod;
 mod policy;
 mod rollout;
 mod runtime;
+mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use indexed::{Indexed, Keyed};
 pub use measure::Measure;
 pub use node::*;
 pub use owners::{APP_LABELS, Owners, queue_name, stem};
@@ -20,6 +23,7 @@ pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
 pub use runtime::MemorySetting;
+pub use workloads::Workloads;
 
 use crate::usage::MOST_PLAUSIBLE;
 
@@ -30,15 +34,15 @@ pub type Counts = BTreeMap<String, f64>;
 /// A section that is `None` could not be read, which differs from having nothing in it.
 #[derive(Debug, Clone, Default)]
 pub struct Inventory {
-    pub workloads: BTreeMap<WorkloadId, Workload>,
+    pub workloads: Workloads,
     pub owners: Owners,
     pub nodes: Option<BTreeMap<String, Node>>,
-    pub autoscalers: Option<Vec<Autoscaler>>,
-    pub limit_ranges: Option<Vec<LimitRange>>,
+    pub autoscalers: Option<Indexed<Autoscaler>>,
+    pub limit_ranges: Option<Indexed<LimitRange>>,
     /// The rules of LimitRanges for whole pods.
-    pub pod_limit_ranges: Vec<LimitRange>,
-    pub quotas: Option<Vec<Quota>>,
-    pub budgets: Option<Vec<DisruptionBudget>>,
+    pub pod_limit_ranges: Indexed<LimitRange>,
+    pub quotas: Option<Indexed<Quota>>,
+    pub budgets: Option<Indexed<DisruptionBudget>>,
     /// Where the volume of each bound claim can be attached, by namespace and name. No terms is anywhere.
     pub volumes: BTreeMap<(String, String), Vec<NodeTerm>>,
     /// The CSI driver of each bound claim that has one.
@@ -51,8 +55,8 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn autoscalers_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Autoscaler> {
-        let scales = |target: &WorkloadId| *target == workload.id || workload.owners.contains(target);
-        self.autoscalers.iter().flatten().filter(move |autoscaler| scales(&autoscaler.target))
+        let targets = std::iter::once(&workload.id).chain(&workload.owners);
+        targets.flat_map(|target| self.autoscalers.iter().flat_map(|all| all.of(target)))
     }
 
     /// The autoscaler that scales on a container's request, and at what percentage of it.
@@ -96,11 +100,11 @@ impl Inventory {
     }
 
     pub fn pod_limit_ranges_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a LimitRange> {
-        self.pod_limit_ranges.iter().filter(move |range| range.namespace == namespace)
+        self.pod_limit_ranges.of(namespace).iter()
     }
 
     pub fn limit_ranges_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a LimitRange> {
-        self.limit_ranges.iter().flatten().filter(move |range| range.namespace == namespace)
+        self.limit_ranges.iter().flat_map(|all| all.of(namespace))
     }
 
     /// What a container that declares `resources` gets, once LimitRanges have filled in their defaults.
@@ -115,14 +119,16 @@ impl Inventory {
     }
 
     pub fn quotas_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Quota> {
-        self.quotas.iter().flatten().filter(move |quota| quota.namespace == namespace)
+        self.quotas.iter().flat_map(|all| all.of(namespace))
     }
 
     pub fn budgets_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a DisruptionBudget> {
-        self.budgets.iter().flatten().filter(|budget| {
-            budget.namespace == workload.id.namespace
-                && workload.active_pods().any(|pod| budget.selector.matches(&pod.labels))
-        })
+        let in_namespace = self.budgets_in(&workload.id.namespace);
+        in_namespace.filter(|budget| workload.active_pods().any(|pod| budget.selector.matches(&pod.labels)))
+    }
+
+    pub fn budgets_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a DisruptionBudget> {
+        self.budgets.iter().flat_map(|all| all.of(namespace))
     }
 
     pub fn pool_of(&self, node: &str) -> Option<&str> {
@@ -131,7 +137,7 @@ impl Inventory {
 }
 
 /// The controller that decides what a set of pods looks like, or a pod that has none.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Workload {
     pub id: WorkloadId,
     pub template: Option<Template>,
@@ -148,7 +154,7 @@ pub struct Workload {
     pub unreadable: Option<String>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Template {
     /// The object that holds the template: the workload, or the target of its `workloadRef`.
     pub holder: WorkloadId,

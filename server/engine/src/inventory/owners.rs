@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use plimsoll_model::WorkloadId;
 
@@ -7,7 +8,11 @@ const MAX_DEPTH: usize = 8;
 
 /// Which object controls which. Filled from the API server for the present and from metrics for the past.
 #[derive(Debug, Clone, Default)]
-pub struct Owners {
+pub struct Owners(HashMap<String, Arc<Links>>);
+
+/// Those of one namespace.
+#[derive(Debug, Clone, Default)]
+struct Links {
     controllers: HashMap<WorkloadId, Option<WorkloadId>>,
     /// The queue that Jobs with this stem for a name belong to. `None` where several queues share the stem.
     queues: HashMap<WorkloadId, Option<WorkloadId>>,
@@ -37,20 +42,35 @@ pub fn stem(name: &str) -> &str {
 }
 
 impl Owners {
+    fn links_mut(&mut self, namespace: &str) -> &mut Links {
+        Arc::make_mut(self.0.entry(namespace.into()).or_default())
+    }
+
+    fn link(&self, object: &WorkloadId) -> Option<&Option<WorkloadId>> {
+        self.0.get(&object.namespace)?.controllers.get(object)
+    }
+
+    /// Puts `new` in the place of what is in the namespaces that `is_replaced` picks.
+    pub fn replace(&mut self, is_replaced: impl Fn(&str) -> bool, new: Self) {
+        self.0.retain(|namespace, _| !is_replaced(namespace));
+        self.0.extend(new.0);
+    }
+
     /// Records that `object` exists, and its controller if it has one.
     pub fn insert(&mut self, object: WorkloadId, controller: Option<(&str, &str)>) {
         // A static pod's mirror names its node as controller, but the node does not hold its spec.
         let controller = controller.filter(|&(kind, _)| kind != "Node");
         let controller = controller.map(|(kind, name)| WorkloadId::new(&object.namespace, kind, name));
         // Pods are orphaned just before their owner's deletion completes; that must not erase their past.
-        let known = self.controllers.entry(object).or_default();
+        let known = self.links_mut(&object.namespace).controllers.entry(object).or_default();
         *known = controller.or(known.take());
     }
 
     /// Puts a Job that has no controller with the others of its queue, which is a Job by name only.
     pub fn enqueue(&mut self, job: &WorkloadId, queue: &str) {
         let queue_id = WorkloadId { name: queue.into(), ..job.clone() };
-        let of_stem = self.queues.entry(WorkloadId { name: stem(&job.name).into(), ..job.clone() });
+        let of_stem =
+            self.links_mut(&job.namespace).queues.entry(WorkloadId { name: stem(&job.name).into(), ..job.clone() });
         of_stem.or_insert(Some(queue_id.clone())).take_if(|other| *other != queue_id);
         self.insert(queue_id, None);
         if job.name != queue {
@@ -59,23 +79,23 @@ impl Owners {
     }
 
     pub fn is_queue(&self, id: &WorkloadId) -> bool {
-        self.queues.values().flatten().any(|queue| queue == id)
+        self.0.get(&id.namespace).is_some_and(|links| links.queues.values().flatten().any(|queue| queue == id))
     }
 
     /// `None` for an object that is not known.
     pub fn controller_of(&self, object: &WorkloadId) -> Option<Option<&WorkloadId>> {
-        self.controllers.get(object).map(Option::as_ref)
+        self.link(object).map(Option::as_ref)
     }
 
     /// The queue of a Job that is gone, by the names of those that are still there.
     fn queue_by_name(&self, job: &WorkloadId) -> Option<WorkloadId> {
-        let stem = Some(stem(&job.name)).filter(|stem| *stem != job.name && !self.controllers.contains_key(job))?;
-        self.queues.get(&WorkloadId { name: stem.into(), ..job.clone() })?.clone()
+        let stem = Some(stem(&job.name)).filter(|stem| *stem != job.name && self.link(job).is_none())?;
+        self.0.get(&job.namespace)?.queues.get(&WorkloadId { name: stem.into(), ..job.clone() })?.clone()
     }
 
     /// The workload that a pod's usage belongs to, by these links first and then by `fallback`'s.
     pub fn workload_of(&self, namespace: &str, pod: &str, fallback: &Self) -> Option<WorkloadId> {
-        let lookup = |id: &WorkloadId| match (self.controllers.get(id), fallback.controllers.get(id)) {
+        let lookup = |id: &WorkloadId| match (self.link(id), fallback.link(id)) {
             (Some(None), Some(second)) => Some(second),
             (first, second) => first.or(second),
         };
@@ -101,7 +121,7 @@ impl Owners {
 
     /// The controllers above `object`, nearest first.
     pub fn above(&self, object: &WorkloadId) -> Vec<WorkloadId> {
-        let controller = |id: &WorkloadId| self.controllers.get(id).cloned().flatten();
+        let controller = |id: &WorkloadId| self.link(id).cloned().flatten();
         std::iter::successors(controller(object), controller).take(MAX_DEPTH).collect()
     }
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Counts, Labels, MemorySetting, Placement, Resource};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pod {
     pub name: String,
     pub uid: String,

@@ -112,9 +112,7 @@ impl<'a> PlacedPod<'a> {
 
     /// Every reason not to evict it.
     pub fn pins(&self, inventory: &Inventory) -> Vec<Pin> {
-        let budgets = inventory.budgets.iter().flatten();
-        let budgets =
-            budgets.filter(|budget| budget.namespace == self.namespace() && budget.selector.matches(&self.pod.labels));
+        let budgets = inventory.budgets_in(self.namespace()).filter(|budget| budget.selector.matches(&self.pod.labels));
         let budget = match budgets.collect::<Vec<_>>()[..] {
             [] => None,
             [only] => (only.disruptions_allowed.unwrap_or(0) == 0)

@@ -77,7 +77,7 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
     let pod = Pod { shape: PodShape { containers, ..PodShape::default() }, ..Pod::default() };
     let workload =
         Workload { id: id.clone(), pods: vec![pod; pods.round().min(MOST_PODS) as usize], ..Workload::default() };
-    let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
+    let inventory = Inventory { autoscalers: Some(Default::default()), ..Inventory::default() };
     let assessment = Assessment::new(&inventory, &workload, &usage, &horizon);
     Some(AsCollected { inventory, workload, usage, horizon, assessment })
 }

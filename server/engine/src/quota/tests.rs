@@ -18,8 +18,8 @@ fn shop() -> Inventory {
     report.rollout.parallelism = Some(3);
     report.pods[0].shape.extended.insert("nvidia.com/mig-1g.10gb".into(), 1.0);
     let target = WorkloadId::new("shop", "Deployment", "web");
-    let autoscalers = Some(vec![Autoscaler { target, max_replicas: 10, ..Autoscaler::default() }]);
-    Inventory { autoscalers, quotas: Some(Vec::new()), limit_ranges: Some(Vec::new()), ..world.0 }
+    let autoscalers = Some(vec![Autoscaler { target, max_replicas: 10, ..Autoscaler::default() }].into());
+    Inventory { autoscalers, quotas: Some(Default::default()), limit_ranges: Some(Default::default()), ..world.0 }
 }
 
 fn in_shop<T>(inventory: &Inventory, ask: impl FnOnce(Namespace) -> T) -> T {
@@ -58,7 +58,8 @@ fn an_entry_that_would_refuse_a_pod_is_left_out_until_there_is_a_default() {
 #[test]
 fn each_existing_quota_keeps_its_spelling_and_scope_and_is_never_set_below_its_use() {
     let scoped = Quota { scopes: vec![Requirement::exists("Terminating")], ..quota("jobs", 5.0, 0.0) };
-    let quotas = Some(vec![quota("full", 4.5, 4.25), quota("short", 8.0, 4.25), quota("vast", 99.0, 4.25), scoped]);
+    let quotas =
+        Some(vec![quota("full", 4.5, 4.25), quota("short", 8.0, 4.25), quota("vast", 99.0, 4.25), scoped].into());
     let inventory = Inventory { quotas, ..shop() };
     let advice = in_shop(&inventory, |namespace| namespace.advise(Basis::default()));
     let lines: Vec<_> = advice
@@ -78,7 +79,7 @@ fn each_existing_quota_keeps_its_spelling_and_scope_and_is_never_set_below_its_u
 #[test]
 fn plimsolls_own_quota_gains_what_it_lacks() {
     let hard = [("requests.cpu".into(), 9.7)].into();
-    let inventory = Inventory { quotas: Some(vec![Quota { hard, ..quota(OWN_NAME, 0.0, 0.0) }]), ..shop() };
+    let inventory = Inventory { quotas: Some(vec![Quota { hard, ..quota(OWN_NAME, 0.0, 0.0) }].into()), ..shop() };
     let quota_suggestion = in_shop(&inventory, |namespace| namespace.advise(Basis::default())).quotas.remove(0);
     assert_eq!(quota_suggestion.current.iter().map(|entry| entry.limit).collect::<Vec<_>>(), [Some(9.7), None, None]);
 }
@@ -89,7 +90,12 @@ fn web(pods: usize, surge: usize, edit: impl FnOnce(&mut Workload)) -> Inventory
     let web = world.add("web", 1000, 512, &vec![0; pods]);
     web.rollout.strategy = Strategy::Rolling { surge: Portion::Pods(surge), unavailable: Portion::Pods(0) };
     edit(web);
-    Inventory { autoscalers: Some(Vec::new()), quotas: Some(Vec::new()), limit_ranges: Some(Vec::new()), ..world.0 }
+    Inventory {
+        autoscalers: Some(Default::default()),
+        quotas: Some(Default::default()),
+        limit_ranges: Some(Default::default()),
+        ..world.0
+    }
 }
 
 /// With a fortnight in which `web` had `by_day` pods for eight hours of each day, and otherwise one.
@@ -100,7 +106,7 @@ fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvi
     usage.raise(Column::Pods, &(0..end), 1.0);
     (0..15).map(|day| day * SLOTS_PER_DAY).for_each(|day| usage.raise(Column::Pods, &(day + 108..day + 204), by_day));
     horizon.holes.extend(has_hole.then_some(100..200));
-    let (id, workload) = inventory.workloads.first_key_value().unwrap();
+    let (id, workload) = inventory.workloads.iter().next().unwrap();
     let assessment = Assessment::new(inventory, workload, &[("app".into(), usage)].into(), &horizon);
     Namespace { inventory, assessments: &[(id.clone(), assessment)].into(), deleted: None, name: "shop" }
         .advise(Basis::default())
@@ -116,7 +122,7 @@ fn a_quota_asked_for_at_night_admits_the_days_replicas() {
 
 #[test]
 fn a_hole_lowers_no_quota() {
-    let inventory = Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)]), ..web(1, 1, |_| ()) };
+    let inventory = Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)].into()), ..web(1, 1, |_| ()) };
     let hard = |has_hole| with_history(&inventory, 1.0, has_hole).quotas[0].today[0].hard;
     assert_eq!([false, true].map(hard), [2.1, 20.0]);
 }
@@ -147,7 +153,7 @@ fn workloads_deleted_in_the_term_get_room_and_lower_no_quota() {
     assert_eq!(deleted.room(Measure::Pods, 1.0), 4.0);
     assert_eq!(deleted.room(Measure::Requests(Resource::Cpu), 2.0), 8.0);
 
-    let held = advise(&Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)]), ..web(1, 1, |_| ()) });
+    let held = advise(&Inventory { quotas: Some(vec![quota("team", 20.0, 1.0)].into()), ..web(1, 1, |_| ()) });
     assert_eq!(held.quotas[0].today[0].hard, 20.0);
     assert!(
         held.warnings

@@ -50,9 +50,9 @@ impl Case {
         let inventory = Inventory {
             nodes: Some([("a".into(), node)].into()),
             workloads: [(workload.id.clone(), workload.clone())].into(),
-            autoscalers: Some(Vec::new()),
-            limit_ranges: Some(Vec::new()),
-            budgets: Some(Vec::new()),
+            autoscalers: Some(Default::default()),
+            limit_ranges: Some(Default::default()),
+            budgets: Some(Default::default()),
             ..Inventory::default()
         };
         Self { inventory, workload, before }
@@ -61,7 +61,7 @@ impl Case {
     fn with_quota(mut self, entry: &str, used: f64, hard: f64) -> Self {
         let [used, hard] = [used, hard].map(|value| [(entry.to_owned(), value)].into());
         self.inventory.quotas =
-            Some(vec![Quota { namespace: "shop".into(), name: "q".into(), hard, used, scopes: vec![] }]);
+            Some(vec![Quota { namespace: "shop".into(), name: "q".into(), hard, used, scopes: vec![] }].into());
         self
     }
 
@@ -169,8 +169,8 @@ fn limit_ranges_apply_with_their_defaults() {
     let cpu = Bounds { min: Some(0.1), default_limit: Some(1.0), max_ratio: Some(4.0), ..Bounds::default() };
     let range = LimitRange { namespace: "shop".into(), name: "r".into(), cpu, memory: Bounds::default() };
     let memory = Bounds { max: Some(2.0 * GIB), ..Bounds::default() };
-    case.inventory.pod_limit_ranges = vec![LimitRange { cpu: Bounds::default(), memory, ..range.clone() }];
-    case.inventory.limit_ranges = Some(vec![range]);
+    case.inventory.pod_limit_ranges = vec![LimitRange { cpu: Bounds::default(), memory, ..range.clone() }].into();
+    case.inventory.limit_ranges = Some(vec![range].into());
     case.expect("250m/- 1Gi/2Gi", CheckKind::LimitRange, Pass, "");
     case.expect("50m/100m 1Gi/1Gi", CheckKind::LimitRange, Block, "at least 100m");
     case.expect("200m/- 1Gi/1Gi", CheckKind::LimitRange, Block, "at most 4 times");
@@ -183,9 +183,9 @@ fn side_effects_are_named() {
     let mut case = Case::new(8, "1/1 1Gi/1Gi");
     let utilization = vec![UtilizationTarget { resource: Resource::Cpu, container: None, percent: 60 }];
     case.inventory.autoscalers =
-        Some(vec![Autoscaler { target: case.workload.id.clone(), utilization, ..Autoscaler::default() }]);
+        Some(vec![Autoscaler { target: case.workload.id.clone(), utilization, ..Autoscaler::default() }].into());
     let budget = DisruptionBudget { namespace: "shop".into(), disruptions_allowed: Some(1), ..Default::default() };
-    case.inventory.budgets = Some(vec![budget]);
+    case.inventory.budgets = Some(vec![budget].into());
     case.expect("500m/1 1Gi/1Gi", CheckKind::Hpa, Warn, "at 300m a pod instead of 600m. A target of 120%");
     case.expect("1/1 2Gi/2Gi", CheckKind::Hpa, Pass, "keeps its scale point");
     case.expect("500m/1 1Gi/1Gi", CheckKind::Qos, Warn, "from Guaranteed to Burstable");

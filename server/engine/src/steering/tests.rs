@@ -54,7 +54,7 @@ impl Case {
             pods: vec![pod; 2],
             ..Workload::default()
         };
-        let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
+        let inventory = Inventory { autoscalers: Some(Default::default()), ..Inventory::default() };
         let (settings, steering, others, advice, usage, updater) = Default::default();
         let mut case = Self {
             inventory,
@@ -215,7 +215,7 @@ fn stale_usage_a_pause_and_a_spent_budget_each_stop_a_reduction() {
 fn a_raise_respects_quota_and_node_size_and_leaves_a_reduction_alone() {
     let mut case = Case::advised(3.0, 500);
     let [hard, used] = [5.0, 2.0].map(|cores| [("requests.cpu".to_owned(), cores)].into());
-    case.inventory.quotas = Some(vec![Quota { namespace: "shop".into(), hard, used, ..Quota::default() }]);
+    case.inventory.quotas = Some(vec![Quota { namespace: "shop".into(), hard, used, ..Quota::default() }].into());
     assert_eq!((case.after(0).situation.standing, case.target()), (Standing::Blocked, (1.0, 800.0)));
     let node = Node { allocatable: plimsoll_model::Amount { cores: 2.0, bytes: 8.0 * GIB }, ..Node::default() };
     case.inventory.quotas = None;
@@ -228,7 +228,7 @@ fn an_hpas_resource_is_left_alone_and_limits_bound_the_request() {
     let mut case = Case::advised(0.1, 4000);
     let utilization = vec![UtilizationTarget { resource: Resource::Cpu, container: None, percent: 80 }];
     case.inventory.autoscalers =
-        Some(vec![Autoscaler { target: case.workload.id.clone(), utilization, ..Autoscaler::default() }]);
+        Some(vec![Autoscaler { target: case.workload.id.clone(), utilization, ..Autoscaler::default() }].into());
     case.after(0);
     assert_eq!(case.steering.targets["app"], Requests { cpu: None, memory: Some(2000.0 * MIB) });
     assert_eq!(
@@ -375,8 +375,8 @@ fn at_most(mib: f64) -> Vec<LimitRange> {
 fn a_raise_stops_at_what_the_webhook_gives_and_the_rest_is_proposed() {
     for is_of_pods in [false, true] {
         let mut case = Case::advised(1.0, 1900);
-        case.inventory.limit_ranges = Some(if is_of_pods { Vec::new() } else { at_most(3000.0) });
-        case.inventory.pod_limit_ranges = if is_of_pods { at_most(3000.0) } else { Vec::new() };
+        case.inventory.limit_ranges = Some(if is_of_pods { Vec::new() } else { at_most(3000.0) }.into());
+        case.inventory.pod_limit_ranges = if is_of_pods { at_most(3000.0) } else { Vec::new() }.into();
         // 1000 MiB × 3000 / 2000.
         assert!(case.after(0).situation.reason.contains("LimitRange most") && case.target() == (1.0, 1500.0));
         // As an earlier release stored it.
@@ -397,7 +397,7 @@ fn no_reduction_goes_further_than_the_updater_can_take_back() {
     // 1000 MiB × 2000 / 2400 is 833.3.
     for (max, expected) in [(4000.0, 800.0), (2400.0, 834.0), (2000.0, 1000.0)] {
         let mut case = Case::advised(1.0, 500);
-        case.inventory.limit_ranges = Some(at_most(max));
+        case.inventory.limit_ranges = Some(at_most(max).into());
         let reason = case.after(0).situation.reason;
         assert_eq!((case.target().1, reason.contains("could not raise it again")), (expected, max == 2000.0));
     }

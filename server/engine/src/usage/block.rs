@@ -39,6 +39,7 @@ impl Column {
             Self::MemoryLimit => ("memory_limit", 1.0),
             Self::MemoryRss => ("memory_rss", BYTE),
             Self::Sigkills => ("sigkills", 1.0),
+            Self::Traffic => ("traffic", 1.0),
         }
     }
 }

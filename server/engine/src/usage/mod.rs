@@ -2,6 +2,7 @@
 
 mod block;
 mod readings;
+mod series;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,16 +10,10 @@ use std::ops::Range;
 use plimsoll_model::{Amount, GIB, WorkloadId};
 pub use readings::{PodReadings, Reading, STARTUP_SLOTS};
 use serde::{Deserialize, Serialize};
+pub use series::{SeriesKey, Subject};
 
 use crate::stats::larger;
 use crate::time::{Slot, overlap};
-
-/// History follows the workload and the container's name, whichever pods ran it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ContainerId {
-    pub workload: WorkloadId,
-    pub container: String,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Column {
@@ -44,13 +39,15 @@ pub enum Column {
     MemoryRss,
     /// Exits with code 137 that were not reported as OOM kills.
     Sigkills,
+    /// The busiest pod's bytes a second, in and out.
+    Traffic,
 }
 
 /// More than any machine has. A reading above it is a fault of the source.
 pub const MOST_PLAUSIBLE: Amount = Amount { cores: 2048.0, bytes: 32.0 * 1024.0 * GIB };
 
 impl Column {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::Pods,
         Self::CpuMean,
         Self::CpuMax,
@@ -65,6 +62,7 @@ impl Column {
         Self::MemoryLimit,
         Self::MemoryRss,
         Self::Sigkills,
+        Self::Traffic,
     ];
 }
 
@@ -160,6 +158,14 @@ impl Usage {
                 Some(known) => known.absorb(pod),
                 None => _ = self.pods.insert(name.into(), pod.clone()),
             }
+        }
+    }
+
+    /// For a series of traffic, which 0.1.0 kept in the column of memory limits.
+    pub fn upgrade_traffic(&mut self) {
+        let old = std::mem::take(&mut self.columns[Column::MemoryLimit as usize]);
+        for (known, bytes) in self.column_mut(Column::Traffic).iter_mut().zip(old) {
+            *known = known.max(bytes);
         }
     }
 

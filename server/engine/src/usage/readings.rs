@@ -86,7 +86,7 @@ impl Usage {
     }
 }
 
-fn columns_of(readings: &[&Reading]) -> [(Column, Option<f64>); Column::ALL.len()] {
+fn columns_of(readings: &[&Reading]) -> [(Column, Option<f64>); 14] {
     let across = |value: fn(&Reading) -> Option<f64>| Across::of(readings.iter().filter_map(|reading| value(reading)));
     let positive = |total: f64| (total > 0.0).then_some(total);
     let cpu = across(|r| r.cpu);

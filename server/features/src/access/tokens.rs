@@ -17,6 +17,7 @@ const LAPSE_DAYS: i64 = 30;
 pub struct StoredToken {
     provider: AuthMode,
     digest: String,
+    #[serde(with = "plimsoll_store::records::TokenRecord")]
     pub token: Token,
 }
 

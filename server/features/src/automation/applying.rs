@@ -7,7 +7,7 @@ use plimsoll_model::{AuditEntry, AutomationGrant, Caller, Experiment, ItemState,
 use plimsoll_store::{Stored, audit};
 use tokio::sync::Notify;
 
-use super::proposing::{EDITED, is_current};
+use super::proposing::{EDITED, grant_of, is_current};
 use super::recommender::record::VpaState;
 
 pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify) -> Result<()> {
@@ -16,7 +16,7 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
     let summary = pass.change.summary.clone();
     let mut has_policy = false;
     for item in &mut pass.change.items {
-        let (subject, before, after) = match item.mandate.clone() {
+        let (subject, before, after) = match grant_of(item).cloned() {
             Some(AutomationGrant::Experiment { name, mode, settings, .. }) => {
                 let stored =
                     store.stored::<Experiment>(&name).await?.filter(|stored| is_current(item, Some(&stored.value)));
@@ -42,7 +42,8 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
                     item.note = "The policy was ended after this was proposed.".into();
                     continue;
                 };
-                if !std::mem::replace(&mut has_policy, true) {
+                if !has_policy {
+                    has_policy = true;
                     pass.batch.swap(&Job { policy: Some(mode), ..old }, revision);
                 }
                 item.state = ItemState::Verified;
@@ -50,7 +51,7 @@ pub(super) async fn enact_grants(pass: &mut Pass<'_>, wake_recommender: &Notify)
             }
             None => continue,
         };
-        item.trail.written_at = Some(clock.moment());
+        item.written_at = Some(clock.moment());
         let actor = format!(
             "{SYSTEM_NAME}, proposed by {} and approved by {}",
             summary.author,
@@ -75,7 +76,7 @@ pub(super) async fn follow_grants(pass: &mut Pass<'_>) -> Result<()> {
     let store = &pass.context.instance.store;
     for item in pass.change.items.iter_mut().filter(|item| matches!(item.state, ItemState::Dormant | ItemState::Stuck))
     {
-        let Some(AutomationGrant::Experiment { name, id, version, .. }) = &item.mandate else { continue };
+        let Some(AutomationGrant::Experiment { name, id, version, .. }) = grant_of(item) else { continue };
         let experiment = store
             .get::<Experiment>(name)
             .await?

@@ -3,37 +3,44 @@
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
-use plimsoll_changes::{Change, ChangeContext, ChangeService, IN_FLIGHT, manifest, proposing, summaries, unreachable};
+use plimsoll_changes::{
+    Action, Change, ChangeContext, ChangeService, IN_FLIGHT, Item, manifest, proposing, summaries, unreachable,
+};
 use plimsoll_cluster::ClusterError;
 use plimsoll_common::{SYSTEM_NAME, internal};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_model::{
-    Action, AppResult, AutomationGrant, Basis, BulkRequest, Caller, ChangeState, ChangeSummary, CheckKind, Disruption,
-    Experiment, Item, ItemState, Job, LeftOut, Mode, Outcome, Review, Settings, Target, WorkloadId, format,
+    AppResult, AutomationGrant, Basis, BulkRequest, Caller, ChangeState, ChangeSummary, CheckKind, Disruption,
+    Experiment, ItemState, Job, LeftOut, Mode, Outcome, Review, Settings, Target, WorkloadId, format,
 };
-use plimsoll_store::{ANY_TIME, Batch, Stored};
+use plimsoll_store::{Batch, Stored};
 use plimsoll_usage::Instance;
 
 use super::recommender::VpaSite;
 use crate::sizing::{limits_title, managers};
 use crate::vpa::Vpa;
+use plimsoll_changes::action::Automate;
 
-fn grant_item(workload: WorkloadId, mandate: AutomationGrant) -> Item {
-    Item {
-        mandate: Some(mandate),
-        ..Item::new(Action::Automate, workload.clone(), Target { id: workload, ..Target::default() })
+fn grant_item(workload: WorkloadId, grant: AutomationGrant, manifest: String) -> Item {
+    let target = Target { id: workload.clone(), ..Target::default() };
+    Item::new(Action::Automate(Automate { grant, manifest }), workload, target)
+}
+
+pub(super) fn grant_of(item: &Item) -> Option<&AutomationGrant> {
+    match &item.action {
+        Action::Automate(automate) => Some(&automate.grant),
+        _ => None,
     }
 }
 
 pub fn for_experiment(experiment: &Experiment, mode: Mode, settings: Settings) -> Item {
     let Experiment { name, id, version, subject, .. } = experiment.clone();
-    grant_item(subject, AutomationGrant::Experiment { name, id, version, mode, settings })
+    grant_item(subject, AutomationGrant::Experiment { name, id, version, mode, settings }, String::new())
 }
 
 /// One item for each of the namespaces that the policy reaches, so that the approver needs them all.
 pub fn for_policy(job: &Job) -> impl Iterator<Item = Item> {
     job.namespaces.iter().map(|namespace| Item {
-        manifest: manifest::yaml(&BulkRequest { webhook: None, ..job.request.clone() }),
         disruption: Disruption {
             summary: format!("New workloads get this mode with no further review: {}.", job.request.describe()),
             ..Disruption::default()
@@ -41,6 +48,7 @@ pub fn for_policy(job: &Job) -> impl Iterator<Item = Item> {
         ..grant_item(
             WorkloadId::new(namespace, "Policy", "standing policy"),
             AutomationGrant::Policy { job: job.id.clone(), mode: job.request.mode },
+            manifest::yaml(&BulkRequest { webhook: None, ..job.request.clone() }),
         )
     })
 }
@@ -55,14 +63,15 @@ pub async fn withdraw_for(
 ) -> AppResult<()> {
     const WHY: &str = "The experiment was deleted.";
     let is_its =
-        |item: &Item| matches!(&item.mandate, Some(AutomationGrant::Experiment { id, .. }) if *id == experiment.id);
+        |item: &Item| matches!(grant_of(item), Some(AutomationGrant::Experiment { id, .. }) if *id == experiment.id);
     let waits = |summary: &ChangeSummary| {
         matches!(summary.state, ChangeState::Proposed | ChangeState::Approved)
             && summary.namespaces.contains(&experiment.subject.namespace)
     };
     let store = &instance.store;
-    let mut waiting =
-        summaries(store, &[ChangeState::Proposed, ChangeState::Approved], ANY_TIME).await.map_err(internal)?;
+    let mut waiting = summaries(store, &plimsoll_changes::in_states(&[ChangeState::Proposed, ChangeState::Approved]))
+        .await
+        .map_err(internal)?;
     waiting.retain(waits);
     for summary in waiting {
         let stored = store.stored::<Change>(&summary.id.to_string()).await.map_err(internal)?;
@@ -110,7 +119,7 @@ pub async fn stage_grants(
 pub(super) async fn check_grants(context: &ChangeContext, site: &VpaSite, change: &mut Change) -> AppResult<()> {
     review_grants(context, site, &mut change.items, &context.instance.inventory()).await?;
     for item in &mut change.items {
-        let Some(AutomationGrant::Experiment { name, .. }) = &item.mandate else { continue };
+        let Some(AutomationGrant::Experiment { name, .. }) = grant_of(item) else { continue };
         // A new change commits along with its experiment.
         if change.summary.id != 0
             && !is_current(item, context.instance.store.get(name).await.map_err(internal)?.as_ref())
@@ -143,7 +152,8 @@ async fn review_grants(
     let unlisted = &unlisted;
     let review = async |item: &mut Item| {
         item.checks = vec![appliers.clone()];
-        let Some(AutomationGrant::Experiment { id, mode, settings, .. }) = &item.mandate else { return };
+        let Action::Automate(automate) = &mut item.action else { return };
+        let AutomationGrant::Experiment { id, mode, settings, .. } = &automate.grant else { return };
         let Some(workload) = inventory.workloads.get(&item.workload) else {
             item.checks.push(Review::new(CheckKind::Containers, Outcome::Block, "The workload does not exist."));
             return;
@@ -155,7 +165,7 @@ async fn review_grants(
             item.checks.retain(|review| (review.check, review.outcome) != (CheckKind::Manager, Outcome::Pass));
             item.checks.push(Review::new(CheckKind::Manager, Outcome::NotRun, why.clone()));
         }
-        item.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
+        automate.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
         let assessment = results.assessments.get(&item.workload);
         item.freed = assessment.map(|assessment| assessment.rows[&settings.basis()].totals.freed()).unwrap_or_default();
         let count = if workload.runs_to_completion() || workload.replicas() < 2 { 0 } else { workload.replicas() };
@@ -175,5 +185,6 @@ pub const EDITED: &str = "The experiment was edited or deleted after this was pr
 
 /// Whether `experiment` is still the one that the item was proposed for.
 pub fn is_current(item: &Item, experiment: Option<&Experiment>) -> bool {
-    matches!((&item.mandate, experiment), (Some(AutomationGrant::Experiment { id, version, .. }), Some(stored)) if (stored.id, stored.version) == (*id, *version))
+    let Some(AutomationGrant::Experiment { id, version, .. }) = grant_of(item) else { return false };
+    experiment.is_some_and(|stored| stored.id == *id && stored.version == *version)
 }

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_cluster::resources::buffers::{BufferSpec, BufferStatus};
+use plimsoll_cluster::resources::karpenter::NodePoolSpec;
+use plimsoll_cluster::resources::numbers;
 use plimsoll_cluster::{Json, Kind, Sections, counts};
 use plimsoll_engine::buffer::{Rule, quota_room, times};
 use plimsoll_engine::inventory::{BUFFER_LABEL, Inventory, NODE_POOL, Pod, Workload};
@@ -38,7 +41,8 @@ pub struct Assessor<'a> {
 
 impl Assessor<'_> {
     pub fn assess(&self, object: Value, chunk: Result<Chunk, String>, earlier: &[Assessed]) -> Assessed {
-        let template = || format!("PodTemplate {}", object["spec"]["podTemplateRef"]["name"].text());
+        let template =
+            || format!("PodTemplate {}", object.spec::<BufferSpec>().pod_template_ref.unwrap_or_default().name);
         let row = BufferRow {
             namespace: object.namespace().into(),
             name: object.name().into(),
@@ -69,12 +73,14 @@ impl Assessor<'_> {
         size.replicas = plain.or(size.replicas);
         let by_rule = size.count(resource::rule(self.provider), chunk.replicas, &chunk.shape)?;
         row.wanted = size.count(Rule::Documented, chunk.replicas, &chunk.shape).unwrap_or(by_rule);
-        let strategy = object["spec"]["provisioningStrategy"].as_str().unwrap_or(ACTIVE);
+        let strategy = object.spec::<BufferSpec>().provisioning_strategy.unwrap_or(ACTIVE.into());
         if strategy != ACTIVE && self.provider != Provider::Karpenter {
             return Err(format!("The strategy {strategy} is unknown here."));
         }
         // A later Cluster Autoscaler follows the documented rule, and shows that in the status.
-        row.count = if self.provider == Provider::ClusterAutoscaler && object["status"]["replicas"] == row.wanted {
+        row.count = if self.provider == Provider::ClusterAutoscaler
+            && object.status::<BufferStatus>().replicas == Some(row.wanted)
+        {
             row.wanted
         } else {
             by_rule
@@ -111,8 +117,8 @@ impl Assessor<'_> {
                     .filter(|entry| entry.1(chunk) > 0.0)
                     .map(|(cap, of, flag)| (times(cap - taken(of), of(chunk)), format!("the cap {flag}"))),
             );
-            if chunk.spec["preemptionPolicy"] == "Never"
-                || chunk.spec["priority"].as_i64().is_some_and(|value| value <= placeholders::PRIORITY)
+            if chunk.spec.preemption_policy.as_deref() == Some("Never")
+                || chunk.spec.priority.is_some_and(|priority| priority <= placeholders::PRIORITY)
             {
                 row.count = 0;
                 return Err("Its pods cannot preempt a placeholder, so the room would never reach them.".into());
@@ -215,9 +221,8 @@ fn full_pools(sections: &Sections, chunk: &Chunk) -> Vec<String> {
         .flatten()
         .filter(|pool| wanted.is_none_or(|name| name == pool.name()));
     let full = pools.filter_map(|pool| {
-        let limits = counts(&pool["spec"]["limits"]);
-        let mut used = counts(&pool["status"]["resources"]);
-        used.extend(pool["status"]["nodes"].as_f64().map(|nodes| ("nodes".into(), nodes)));
+        let limits = numbers(&pool.spec::<NodePoolSpec>().limits);
+        let used = pool.status::<plimsoll_cluster::resources::karpenter::NodePoolStatus>().used();
         let mut needs = [("cpu", cores), ("memory", bytes), ("nodes", 1.0)].into_iter();
         let (name, _) = needs.find(|&(name, need)| {
             limits.get(name).is_some_and(|limit| used.get(name).unwrap_or(&0.0) + need > *limit)

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use charming::component::Axis;
 use charming::element::{AxisType, NameLocation, Tooltip, Trigger};
-use plimsoll_cluster::{Json, Kind, Sections, condition};
+use plimsoll_cluster::resources::StatusCondition;
+use plimsoll_cluster::resources::karpenter::NodeClaimStatus;
+use plimsoll_cluster::{Json, Kind, Sections};
 use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_engine::buffer::{FEWEST_BURSTS, bursts, curve, recommend};
 use plimsoll_engine::inventory::{BUFFER_LABEL, Inventory};
@@ -94,12 +96,12 @@ impl Recorder {
         self.counts = Some(counts);
 
         let old: NodeStarts = store.get("").await?.unwrap_or_default();
-        let start = |value: Value| {
-            let created = value["metadata"]["creationTimestamp"].time()?;
-            let ready = condition(&value, "Ready").filter(|value| value["status"] == "True")?;
-            let seconds = Some(ready["lastTransitionTime"].time()? - created)
-                .filter(|value| (1..=LONGEST_START).contains(value))?;
-            Some((value["status"]["nodeName"].as_str().unwrap_or(value.name()).to_owned(), (created, seconds)))
+        let start = |node: Value| {
+            let created = node.created_at()?;
+            let ready_at = node.condition("Ready").filter(StatusCondition::is_true)?.last_transition_time?;
+            let seconds = ready_at.0.as_second() - created;
+            let name = node.status::<NodeClaimStatus>().node_name.unwrap_or(node.name().into());
+            (1..=LONGEST_START).contains(&seconds).then_some((name, (created, seconds)))
         };
         // A NodeClaim is there before the machine is, so it comes later and wins.
         let seen = [Kind::NODE, Kind::NODE_CLAIM]

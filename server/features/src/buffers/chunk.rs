@@ -1,5 +1,8 @@
 //! The shape of one chunk of a buffer.
 
+use k8s_openapi::api::core::v1::PodSpec;
+use plimsoll_cluster::resources::buffers::BufferSpec;
+use plimsoll_cluster::resources::{Reference, Replicas, ScaleStatus};
 use plimsoll_cluster::{Address, ClusterError, Json, Kind, Sections, Write, pod_shape};
 use plimsoll_engine::inventory::{Inventory, Placement, PodShape};
 use plimsoll_model::WorkloadId;
@@ -10,7 +13,7 @@ use super::BufferService;
 /// A chunk, as a pod spec and as the engine sees it.
 #[derive(Clone)]
 pub struct Chunk {
-    pub spec: Value,
+    pub spec: PodSpec,
     pub shape: PodShape,
     pub replicas: Option<usize>,
     /// The generation of its PodTemplate.
@@ -20,8 +23,12 @@ pub struct Chunk {
 }
 
 pub fn workload_of(buffer: &Value) -> Option<WorkloadId> {
-    let reference = buffer["spec"].get("scalableRef")?;
-    Some(WorkloadId::new(buffer.namespace(), reference["kind"].text(), reference["name"].text()))
+    Some(buffer.spec::<BufferSpec>().scalable_ref?.id(buffer.namespace()))
+}
+
+/// Of a PodTemplate.
+pub fn pod_spec(template: &Value) -> &Value {
+    plimsoll_changes::objects::field(template, &["template", "spec"].map(String::from))
 }
 
 impl Chunk {
@@ -29,11 +36,11 @@ impl Chunk {
         let mut shape = pod_shape(spec);
         // A chunk stands for a pod to come: it has no volume yet, and nothing selects it.
         shape.placement = Placement { nodes: shape.placement.nodes, ..Placement::default() };
-        Self { spec: spec.clone(), shape, replicas, generation, template: spec.clone() }
+        Self { spec: spec.read(), shape, replicas, generation, template: spec.clone() }
     }
 
     fn of_pod(pod: &Value, replicas: Option<usize>) -> Self {
-        Self { template: Value::Null, ..Self::new(&pod["spec"], replicas, None) }
+        Self { template: Value::Null, ..Self::new(&pod.spec(), replicas, None) }
     }
 
     pub fn bytes(&self) -> f64 {
@@ -58,11 +65,12 @@ impl BufferService {
         let namespace = buffer.namespace();
         let cluster = &self.cluster;
         let at = |kind: Kind, name: &str| Address { kind, namespace: namespace.into(), name: name.into() };
-        if let Some(name) = buffer["spec"]["podTemplateRef"]["name"].as_str() {
+        let spec: BufferSpec = buffer.spec();
+        if let Some(Reference { name, .. }) = &spec.pod_template_ref {
             let template = sections
                 .object(&at(Kind::POD_TEMPLATE, name))
                 .ok_or(format!("PodTemplate {name} does not exist, or cannot be read."));
-            return Ok(template.map(|value| Chunk::new(&value["template"]["spec"], None, Some(value.generation()))));
+            return Ok(template.map(|value| Chunk::new(pod_spec(&value), None, Some(value.generation()))));
         }
         let Some(id) = workload_of(buffer) else {
             return Ok(Err("It names neither a workload nor a PodTemplate.".into()));
@@ -92,18 +100,15 @@ impl BufferService {
             }
         }
         let read = async {
-            let kind = cluster.locate(buffer["spec"]["scalableRef"]["apiGroup"].text(), &id.kind).await?;
+            let kind = cluster.locate(&spec.scalable_ref.unwrap_or_default().api_group, &id.kind).await?;
             let scale = cluster.scale(&at(kind, &id.name)).await?;
-            let selector = scale["status"]["selector"]
-                .as_str()
-                .ok_or(ClusterError::Refused("its scale gives no selector".into()))?;
-            let newest = cluster
-                .pods(namespace, selector)
-                .await?
-                .into_iter()
-                .max_by_key(|pod| pod["metadata"]["creationTimestamp"].time());
+            let selector = &scale.status::<ScaleStatus>().selector;
+            if selector.is_empty() {
+                return Err(ClusterError::Refused("its scale gives no selector".into()));
+            }
+            let newest = cluster.pods(namespace, selector).await?.into_iter().max_by_key(|pod| pod.created_at());
             let newest = newest.ok_or(ClusterError::Refused("it has no pod to copy".into()))?;
-            Ok(Chunk::of_pod(&newest, Some(scale["spec"]["replicas"].count().unwrap_or(0) as usize)))
+            Ok(Chunk::of_pod(&newest, Some(scale.spec::<Replicas>().replicas as usize)))
         };
         match read.await {
             Err(error @ ClusterError::Unreachable(_)) => Err(error),
@@ -121,7 +126,7 @@ impl BufferService {
     ) -> Result<Result<Chunk, String>, ClusterError> {
         let spec = match previous.filter(|other_chunk| other_chunk.template == chunk.template) {
             _ if chunk.template.is_null() => return Ok(Ok(chunk)),
-            Some(previous) => previous.spec.clone(),
+            Some(previous) => json!(previous.spec),
             None => {
                 let metadata = json!({"generateName": "buffer-", "namespace": namespace});
                 let mut spec = chunk.template.clone();
@@ -141,7 +146,7 @@ impl BufferService {
                 spec["hostNetwork"] = Value::Null;
                 let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
                 match self.cluster.create(pod, Write::DryRun).await {
-                    Ok(mut pod) => pod["spec"].take(),
+                    Ok(pod) => pod.spec(),
                     Err(error @ ClusterError::Unreachable(_)) => return Err(error),
                     Err(cause) => return Ok(Err(format!("Such a pod would be refused: {cause}."))),
                 }

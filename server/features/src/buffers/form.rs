@@ -1,6 +1,9 @@
 //! From what people type to a CapacityBuffer and its PodTemplate, and back.
 
+use k8s_openapi::api::core::v1::PodSpec;
 use plimsoll_changes::objects::{Path, set};
+use plimsoll_cluster::resources::Reference;
+use plimsoll_cluster::resources::buffers::BufferSpec;
 use plimsoll_cluster::{Json, Kind};
 use plimsoll_engine::typed;
 use plimsoll_model::{AppError, AppResult, BUFFER_PLAN, BufferForm, Field};
@@ -87,15 +90,15 @@ fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option
 /// The template, and the paths at which the form sets one that exists. Everything else in that one is its owner's.
 pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Value, Vec<Path>)> {
     let Some(live) = live else { return Ok((wanted, Vec::new())) };
-    let [container] = live["template"]["spec"]["containers"].items() else {
+    let [container] = &super::chunk::pod_spec(live).read::<PodSpec>().containers[..] else {
         return invalid(format!(
             "PodTemplate {} has several containers. Leave CPU and memory empty to use it as it is, or name a new template.",
             live.name()
         ));
     };
     let spec = &mut wanted["template"]["spec"];
-    spec["containers"][0]["name"] = container["name"].clone();
-    let requests = format!("template>spec>containers>[{}]>resources>requests", container["name"].text());
+    spec["containers"][0]["name"] = container.name.clone().into();
+    let requests = format!("template>spec>containers>[{}]>resources>requests", container.name);
     let mut paths = vec![path(&format!("{requests}>cpu")), path(&format!("{requests}>memory"))];
     paths.extend(spec.get("nodeSelector").map(|_| path("template>spec>nodeSelector")));
     Ok((wanted, paths))
@@ -141,28 +144,29 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
 }
 
 pub fn of(buffer: &Value) -> BufferForm {
-    let spec = &buffer["spec"];
+    let spec: BufferSpec = buffer.spec();
     let plan = Plan::of(buffer).ok().flatten();
-    let text = |value: &Value| {
-        value.as_str().map_or_else(|| value.as_number().map(ToString::to_string).unwrap_or_default(), str::to_owned)
+    let (replicas, percentage) = match &plan {
+        Some(plan) => (plan.replicas.map(usize::from), plan.percentage.map(usize::from)),
+        None => (spec.replicas, spec.percentage),
     };
-    let size = plan.as_ref().map_or(spec.clone(), |plan| json!(plan));
-    let group = Some(spec["scalableRef"]["apiGroup"].text())
-        .filter(|text| !["", "apps"].contains(text))
-        .map(|text| format!(".{text}"));
+    let number = |count: Option<usize>| count.map(|count| count.to_string()).unwrap_or_default();
+    let limit = |name: &str| spec.limits.get(name).map(|quantity| quantity.0.clone()).unwrap_or_default();
+    let workload = |Reference { api_group, kind, name, .. }| match api_group.as_str() {
+        "" | "apps" => format!("{kind}/{name}"),
+        group => format!("{kind}.{group}/{name}"),
+    };
     BufferForm {
         namespace: buffer.namespace().into(),
         name: buffer.name().into(),
-        workload: workload_of(buffer)
-            .map(|id| format!("{}{}/{}", id.kind, group.unwrap_or_default(), id.name))
-            .unwrap_or_default(),
-        template: text(&spec["podTemplateRef"]["name"]),
-        replicas: text(&size["replicas"]),
-        percentage: text(&size["percentage"]),
-        limit_cpu: text(&spec["limits"]["cpu"]),
-        limit_memory: text(&spec["limits"]["memory"]),
+        workload: spec.scalable_ref.map(workload).unwrap_or_default(),
+        template: spec.pod_template_ref.unwrap_or_default().name,
+        replicas: number(replicas),
+        percentage: number(percentage),
+        limit_cpu: limit("cpu"),
+        limit_memory: limit("memory"),
         plain: plan.is_some(),
-        schedules: text(&size["schedules"]),
+        schedules: plan.unwrap_or_default().schedules,
         ..BufferForm::default()
     }
 }

@@ -17,6 +17,8 @@ use assessing::{Assessed, Assessor};
 use futures::FutureExt;
 pub use placeholders::is_placeholder;
 use plimsoll_changes::ChangeService;
+use plimsoll_cluster::resources::Replicas;
+use plimsoll_cluster::resources::buffers::BufferSpec;
 use plimsoll_cluster::{
     Address, Cluster, ClusterError, ClusterResult, Json, Kind, SectionState, Sections, Write, conditional,
     release_fields, why_unread,
@@ -24,7 +26,7 @@ use plimsoll_cluster::{
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_engine::inventory::{BUFFER_LABEL, Workload};
 use plimsoll_engine::time::{Slot, slot_at};
-use plimsoll_engine::usage::{Column, ContainerId, Usage};
+use plimsoll_engine::usage::{Column, SeriesKey, Usage};
 use plimsoll_model::services::Pricing;
 use plimsoll_model::{Field, Provider, WorkloadId};
 use plimsoll_usage::Instance;
@@ -166,16 +168,13 @@ impl BufferService {
         if let Some(kind) = kind.as_ref().filter(|_| instance.is_live() && !objects.is_empty()) {
             objects = cluster.list(kind, None).await?;
         }
-        objects.sort_by_key(|value| (value["metadata"]["creationTimestamp"].time(), value.name().to_owned()));
+        objects.sort_by_key(|value| (value.created_at(), value.name().to_owned()));
         let (provider, note) = self.provider(&sections, resource::native(&objects));
         let assessor = Assessor { inventory: &inventory, provider, options: &self.options, now };
         let mut buffers = Vec::new();
         let standing = self.standing.borrow().clone();
         for object in objects {
-            let previous = standing
-                .buffers
-                .iter()
-                .find(|assessed| assessed.object["metadata"]["uid"] == object["metadata"]["uid"]);
+            let previous = standing.buffers.iter().find(|assessed| assessed.object.uid() == object.uid());
             let previous =
                 previous.filter(|_| standing.provider == provider).and_then(|assessed| assessed.chunk.as_ref().ok());
             let read = match self.resolve(&object, &inventory, &sections).await {
@@ -246,7 +245,7 @@ impl BufferService {
             if let Err(refusal @ (ClusterError::Refused(_) | ClusterError::Missing(_))) = outcome {
                 assessed.row.reasons.push(format!("A write was refused: {refusal}."));
             }
-            let held = old.and_then(|old| old["status"]["readyReplicas"].count()).unwrap_or(0) as usize;
+            let held = old.map_or(0, |old| old.status::<Replicas>().ready_replicas) as usize;
             match if is_holding { self.report(assessed, held).await } else { Ok(()) } {
                 Ok(()) | Err(ClusterError::Conflict) => {}
                 Err(error) => assessed.row.reasons.push(format!("Its status cannot be written: {error}.")),
@@ -256,10 +255,9 @@ impl BufferService {
     }
 
     async fn keep_count(&self, assessed: &mut Assessed) -> ClusterResult<()> {
-        let Some(count) = assessed.plain.filter(|&count| assessed.object["spec"]["replicas"] != count) else {
-            return Ok(());
-        };
-        let before = assessed.object["spec"]["replicas"].to_string();
+        let replicas = assessed.object.spec::<BufferSpec>().replicas;
+        let Some(count) = assessed.plain.filter(|&count| replicas != Some(count)) else { return Ok(()) };
+        let before = replicas.map_or("unset".into(), |replicas| replicas.to_string());
         let patch = conditional(&assessed.object, [("/spec/replicas", count.into())]);
         assessed.object = self.cluster.patch(&Address::of(&assessed.object), patch, Write::Real).await?;
         self.record("buffer.counted", (&assessed.row.namespace, &assessed.row.name), before, count.to_string()).await;
@@ -267,13 +265,14 @@ impl BufferService {
     }
 }
 
-fn levels(buffers: &[Assessed], slot: Slot) -> std::collections::BTreeMap<ContainerId, Usage> {
+fn levels(buffers: &[Assessed], slot: Slot) -> std::collections::BTreeMap<SeriesKey, Usage> {
     let of = |Assessed { row, .. }: &Assessed| {
-        let workload = WorkloadId::new(&row.namespace, "CapacityBuffer", &row.name);
+        let subject =
+            plimsoll_engine::usage::Subject::Buffer { namespace: row.namespace.clone(), name: row.name.clone() };
         [("wanted", Some(row.wanted)), ("fitting", row.fitting)].into_iter().filter_map(move |(name, count)| {
             let mut usage = Usage::unknown(slot..slot + 1);
             usage.raise(Column::Pods, &(slot..slot + 1), count? as f64);
-            Some((ContainerId { workload: workload.clone(), container: name.into() }, usage))
+            Some((subject.clone().series(name), usage))
         })
     };
     buffers.iter().flat_map(of).collect()

@@ -1,5 +1,7 @@
 //! Plimsoll as the controller of CapacityBuffers: a Deployment of pause pods for each, and its status.
 
+use plimsoll_cluster::resources::Replicas;
+use plimsoll_cluster::resources::buffers::BufferSpec;
 use plimsoll_cluster::{Address, ClusterError, ClusterResult, Condition, Json, Kind, Write, conditional};
 use plimsoll_common::SYSTEM_NAME;
 use plimsoll_common::random::digest;
@@ -14,7 +16,7 @@ use super::chunk::Chunk;
 use super::resource::ACTIVE;
 
 /// Cluster Autoscaler adds no node for a pod below this.
-pub const PRIORITY: i64 = -10;
+pub const PRIORITY: i32 = -10;
 const CLASS: &str = "plimsoll-placeholder";
 const OWNER: &str = "plimsoll.io/buffer-name";
 const SHAPE: &str = "plimsoll.io/shape";
@@ -25,7 +27,7 @@ pub fn name(buffer: &Value) -> String {
 }
 
 pub fn is_placeholder(deployment: &Value) -> bool {
-    deployment["metadata"]["annotations"].get(OWNER).is_some()
+    deployment.annotation(OWNER).is_some()
 }
 
 impl BufferService {
@@ -61,8 +63,8 @@ impl BufferService {
             "metadata": {"labels": labels, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
             "spec": {
                 "containers": [container], "priorityClassName": CLASS, "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": false,
-                "nodeSelector": chunk.spec["nodeSelector"], "tolerations": chunk.spec["tolerations"],
-                "affinity": {"nodeAffinity": chunk.spec["affinity"]["nodeAffinity"]},
+                "nodeSelector": chunk.spec.node_selector, "tolerations": chunk.spec.tolerations,
+                "affinity": {"nodeAffinity": chunk.spec.affinity.clone().unwrap_or_default().node_affinity},
             },
         });
         let annotations = json!({OWNER: format!("{}/{}", assessed.row.namespace, assessed.row.name), SHAPE: digest(&template.to_string()), "plimsoll.io/opt-out": "true"});
@@ -105,7 +107,7 @@ impl BufferService {
         kind: &Kind,
     ) -> ClusterResult<()> {
         for old in existing {
-            let (namespace, name) = old["metadata"]["annotations"][OWNER].text().split_once('/').unwrap_or_default();
+            let (namespace, name) = old.annotation(OWNER).unwrap_or_default().split_once('/').unwrap_or_default();
             let is_kept = match wanted(old.name()) {
                 Some(is_wanted) => is_wanted,
                 None => match self
@@ -119,8 +121,13 @@ impl BufferService {
             };
             if !is_kept {
                 self.cluster.delete(old).await?;
-                self.record("buffer.released", (namespace, name), old["spec"]["replicas"].to_string(), "0".into())
-                    .await;
+                self.record(
+                    "buffer.released",
+                    (namespace, name),
+                    old.spec::<Replicas>().replicas.to_string(),
+                    "0".into(),
+                )
+                .await;
             }
         }
         Ok(())
@@ -134,7 +141,10 @@ impl BufferService {
         for object in [class, namespace] {
             match self.cluster.get(&Address::of(&object)).await? {
                 None => drop(self.cluster.create(object, Write::Real).await?),
-                Some(class) if class["value"].as_i64().is_some_and(|value| value > PRIORITY) => {
+                Some(class)
+                    if class.kind() == "PriorityClass"
+                        && class.read::<k8s_openapi::api::scheduling::v1::PriorityClass>().value > PRIORITY =>
+                {
                     return Err(ClusterError::Refused(format!(
                         "PriorityClass {CLASS} is above {PRIORITY}, so real pods might not win"
                     )));
@@ -146,17 +156,15 @@ impl BufferService {
     }
 
     pub(super) async fn hold(&self, assessed: &Assessed, chunk: &Chunk, old: Option<&Value>) -> ClusterResult<()> {
-        let mut wanted = self.manifest(assessed, chunk, self.pause().await?);
+        let wanted = self.manifest(assessed, chunk, self.pause().await?);
         let cluster = &self.cluster;
         let essence =
-            |object: &Value| (object["spec"]["replicas"].clone(), object["metadata"]["annotations"][SHAPE].clone());
+            |object: &Value| (object.spec::<Replicas>().replicas, object.annotation(SHAPE).map(str::to_owned));
         match old {
             Some(old) if essence(old) == essence(&wanted) => return Ok(()),
             Some(old) => {
-                let fields = [
-                    ("/spec", wanted["spec"].take()),
-                    ("/metadata/annotations", wanted["metadata"]["annotations"].take()),
-                ];
+                let fields =
+                    [("/spec", wanted.spec()), ("/metadata/annotations", json!(wanted.metadata().annotations))];
                 cluster.patch(&Address::of(old), conditional(old, fields), Write::Real).await?
             }
             None => {
@@ -164,7 +172,7 @@ impl BufferService {
                 cluster.create(wanted, Write::Real).await?
             }
         };
-        let before = old.map_or("0".into(), |old| old["spec"]["replicas"].to_string());
+        let before = old.map_or("0".into(), |old| old.spec::<Replicas>().replicas.to_string());
         let after = format!("{} of {}", assessed.row.count, chunk.shape.requests().describe());
         self.record("buffer.held", (&assessed.row.namespace, &assessed.row.name), before, after).await;
         Ok(())
@@ -172,7 +180,12 @@ impl BufferService {
 
     /// With reasons of Plimsoll's own, by which a native controller's are told apart. `held` is the placeholders that run.
     pub(super) async fn report(&self, assessed: &Assessed, held: usize) -> ClusterResult<()> {
-        let old = assessed.object["status"]["conditions"].read::<Vec<Condition>>();
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        struct Reported {
+            conditions: Vec<Condition>,
+        }
+        let old = assessed.object.status::<Value>().read::<Reported>().conditions;
         let now = self.instance.clock.moment();
         let is_held = assessed.chunk.is_ok() && held >= assessed.row.count;
         let why = assessed.row.reasons.join(" ");
@@ -202,10 +215,11 @@ impl BufferService {
         let mut status =
             json!({"replicas": assessed.row.count, "conditions": conditions, "provisioningStrategy": ACTIVE});
         if let Some(generation) = assessed.chunk.as_ref().ok().and_then(|chunk| chunk.generation) {
-            status["podTemplateRef"] = assessed.object["spec"]["podTemplateRef"].clone();
+            status["podTemplateRef"] =
+                json!({"name": assessed.object.spec::<BufferSpec>().pod_template_ref.unwrap_or_default().name});
             status["podTemplateGeneration"] = generation.into();
         }
-        if status != assessed.object["status"] {
+        if status != assessed.object.status::<Value>() {
             self.cluster
                 .patch(
                     &Address::of(&assessed.object),

@@ -1,5 +1,7 @@
 //! Reading CapacityBuffer objects, and telling who acts on them.
 
+use plimsoll_cluster::resources::buffers::BufferSpec;
+use plimsoll_cluster::resources::numbers;
 use plimsoll_cluster::{Json, Kind, SectionState, Sections, counts};
 use plimsoll_engine::buffer::{Rule, Size};
 use plimsoll_model::{BUFFER_PLAN, Provider};
@@ -38,7 +40,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn of(buffer: &Value) -> Result<Option<Self>, String> {
-        let text = buffer["metadata"]["annotations"][BUFFER_PLAN].as_str();
+        let text = buffer.annotation(BUFFER_PLAN);
         text.map(serde_json::from_str)
             .transpose()
             .map_err(|cause| format!("The annotation {BUFFER_PLAN} cannot be read: {cause}."))
@@ -54,9 +56,8 @@ impl Plan {
 }
 
 pub fn size(buffer: &Value) -> Size {
-    let [replicas, percentage] =
-        ["replicas", "percentage"].map(|name| buffer["spec"][name].count().map(|value| value as usize));
-    Size { replicas, percentage, limits: counts(&buffer["spec"]["limits"]) }
+    let BufferSpec { replicas, percentage, limits, .. } = buffer.spec();
+    Size { replicas, percentage, limits: numbers(&limits) }
 }
 
 /// The newest version that the cluster serves.
@@ -66,10 +67,12 @@ pub fn served(sections: &Sections) -> Option<Kind> {
 
 /// A CRD proves nothing, since both autoscalers ship with buffers off. Their reasons in a status do.
 pub fn native(buffers: &[Value]) -> Option<Provider> {
-    let reasons =
-        || buffers.iter().flat_map(|buffer| buffer["status"]["conditions"].items()).map(|value| value["reason"].text());
+    let reasons: Vec<_> = buffers.iter().flat_map(Json::conditions).map(|condition| condition.reason).collect();
     let known = [(KARPENTER_REASONS, Provider::Karpenter), (AUTOSCALER_REASONS, Provider::ClusterAutoscaler)];
-    known.into_iter().find(|(values, _)| reasons().any(|reason| values.contains(&reason))).map(|entry| entry.1)
+    known
+        .into_iter()
+        .find(|(theirs, _)| reasons.iter().any(|reason| theirs.contains(&reason.as_str())))
+        .map(|(_, provider)| provider)
 }
 
 pub fn rule(provider: Provider) -> Rule {

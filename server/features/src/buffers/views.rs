@@ -1,16 +1,17 @@
 //! Buffers for pages and the API, and proposing changes to them.
 
 use async_trait::async_trait;
+use plimsoll_changes::Action;
 use plimsoll_cluster::{Address, Json, Kind};
 use plimsoll_common::{input, internal};
 use plimsoll_engine::buffer::{Rule, quota_room};
 use plimsoll_engine::stats::peak;
 use plimsoll_engine::time::{days_before, slot_at};
-use plimsoll_engine::usage::Column;
+use plimsoll_engine::usage::{Column, Subject};
 use plimsoll_model::services::Buffers;
 use plimsoll_model::{
-    Action, AppError, AppResult, BufferDetail, BufferForm, BufferList, BufferPreview, BufferRow, Caller, Chart, Fact,
-    Paged, Role, WorkloadId,
+    AppError, AppResult, BufferDetail, BufferForm, BufferList, BufferPreview, BufferRow, Caller, Chart, Fact, Paged,
+    Role, WorkloadId,
 };
 use serde_json::Value;
 
@@ -42,10 +43,10 @@ impl BufferService {
             .ok_or_else(|| AppError::NotFound(format!("There is no buffer {name} in {namespace}.")))
     }
 
-    async fn history(&self, id: &WorkloadId) -> AppResult<Option<Chart>> {
+    async fn history(&self, subject: &Subject) -> AppResult<Option<Chart>> {
         let instance = &self.instance;
         let window = days_before(slot_at(instance.now()) + 1, instance.long_term_days);
-        let levels = instance.store.usage(id, &window).await.map_err(internal)?;
+        let levels = instance.store.series(subject, &window).await.map_err(internal)?;
         let Some((first, _)) = levels.get("wanted").and_then(|usage| usage.points(Column::Pods).next()) else {
             return Ok(None);
         };
@@ -76,7 +77,7 @@ impl BufferService {
         let kind = resource::served(&sections).unwrap_or(Kind::BUFFERS[0].clone());
         let (mut buffer, template) = form::objects(form, &kind, &self.options.buffer_image)?;
         let chunk = match &template {
-            Some(template) => Chunk::new(&template["template"]["spec"], None, None),
+            Some(template) => Chunk::new(super::chunk::pod_spec(template), None, None),
             None => self
                 .resolve(&buffer, &inventory, &sections)
                 .await
@@ -146,7 +147,7 @@ impl Buffers for BufferService {
         let advice = bursts::advise(&self.instance.store, &subject, row.chunk.unwrap_or_default(), &prices)
             .await
             .map_err(internal)?;
-        let history = self.history(&WorkloadId::new(namespace, "CapacityBuffer", name)).await?;
+        let history = self.history(&Subject::Buffer { namespace: namespace.into(), name: name.into() }).await?;
         Ok(BufferDetail { row, form: form::of(&object), history, advice, prices })
     }
 

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_changes::{Change, ChangeContext, try_objects, unreachable};
+use super::items::{repartition, writes_of};
+use plimsoll_changes::action::Repartition;
+use plimsoll_changes::{Action, Change, ChangeContext, Item, Operation, try_writes, unreachable};
 use plimsoll_cluster::{ClusterError, Kind, Write};
 use plimsoll_engine::buffer::quota_room;
 use plimsoll_engine::inventory::{Inventory, PodShape, Strategy, Workload};
@@ -10,9 +12,7 @@ use plimsoll_engine::mig::rehearsal::{Rehearsal, Step};
 use plimsoll_engine::mig::{GPU, Hardware, PRODUCT};
 use plimsoll_engine::placement::{PlacedPod, as_they_are};
 use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
-use plimsoll_model::{
-    Action, AppResult, CheckKind, Delivery, Disruption, Item, Operation, Pin, PinKind, Review, WorkloadId, format,
-};
+use plimsoll_model::{AppResult, CheckKind, Delivery, Disruption, Pin, PinKind, Review, WorkloadId, format};
 use plimsoll_usage::Instance;
 use plimsoll_usage::instance::why_no_plan;
 
@@ -23,11 +23,11 @@ use super::slicers;
 const PODS_NAMED: usize = 12;
 
 pub(super) fn step(item: &Item) -> Step {
-    let fields = match &item.operation {
-        Some(Operation::Partition { after, .. }) => {
-            let offers = after.offers.iter().map(|(name, &count)| (name.clone(), count.into())).collect();
-            return Step::Repartition { node: item.workload.name.clone(), offers, product: after.product.clone() };
-        }
+    if let Some(Repartition { after, .. }) = repartition(item) {
+        let offers = after.offers.iter().map(|(name, &count)| (name.clone(), count.into())).collect();
+        return Step::Repartition { node: item.workload.name.clone(), offers, product: after.product.clone() };
+    }
+    let fields = match item.writes().first().map(|write| &write.operation) {
         Some(Operation::Edit { fields }) => &fields[..],
         _ => &[],
     };
@@ -105,12 +105,9 @@ fn review_repartition(
         });
     let obstacle = match node.filter(|node| Hardware::of(node).is_some()) {
         None => Some("The node is gone.".into()),
-        _ if matches!(&item.operation, Some(Operation::Partition { before, after }) if before.config == after.config) => {
-            Some(
-                "It is labelled with this layout already, and the same label is no retry. Restart its mig-manager."
-                    .into(),
-            )
-        }
+        _ if repartition(item).is_some_and(|layouts| layouts.before.config == layouts.after.config) => Some(
+            "It is labelled with this layout already, and the same label is no retry. Restart its mig-manager.".into(),
+        ),
         Some(node) if node.is_cordoned || node.is_unready => Some("The node is cordoned or not ready.".into()),
         Some(node) if matches!(node.label(STATE), Some("pending" | "rebooting")) => {
             Some("Its mig-manager is at work already.".into())
@@ -165,9 +162,12 @@ fn review_swap(inventory: &Inventory, item: &mut Item, taken: &mut Vec<(String, 
         },
     );
     taken.push((item.workload.namespace.clone(), shape, needed));
-    item.checks.extend((!item.manifest.is_empty()).then(|| {
-        Review::new(CheckKind::Gpu, Warn, format!("Plimsoll does not change the server's flags. {}", item.manifest))
-    }));
+    if let Action::SwapGpu(swap) = &item.action
+        && !swap.server_flag.is_empty()
+    {
+        let message = format!("Plimsoll does not change the server's flags. {}", swap.server_flag);
+        item.checks.push(Review::new(CheckKind::Gpu, Warn, message));
+    }
     let is_dormant = workload.runs_to_completion() || workload.rollout.strategy == Strategy::NewPodsOnly;
     let pods: Vec<_> = workload.active_pods().filter(|_| !is_dormant).map(|pod| pod.name.clone()).collect();
     if !pods.is_empty() && workload.pace().1 >= pods.len() {
@@ -226,7 +226,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
     let mut displaced = Vec::new();
     let mut taken = Vec::new();
     for (index, item) in items.iter_mut().enumerate() {
-        if item.action == Action::Repartition {
+        if repartition(item).is_some() {
             review_repartition(instance, rehearsal.inventory(), item, &swapped);
             let before = rehearsal.homeless();
             let waiting = rehearsal.take(&step(item));
@@ -275,7 +275,7 @@ async fn review_replacements(context: &ChangeContext, change: &mut Change, inven
     };
     let afterwards = tokio::task::block_in_place(|| {
         let mut rehearsal = Rehearsal::new(inventory);
-        for item in change.items.iter().filter(|item| item.action == Action::Repartition) {
+        for item in change.items.iter().filter(|item| repartition(item).is_some()) {
             rehearsal.take(&step(item));
         }
         rehearsal
@@ -305,12 +305,14 @@ pub(super) async fn check_slicing(
         change.items =
             order.into_iter().chain(steps.len()..change.items.len()).map(|index| change.items[index].clone()).collect();
     }
-    try_objects(context, change).await?;
+    for item in &mut change.items {
+        try_writes(context, item, &writes_of(item)).await?;
+    }
     review_replacements(context, change, inventory).await;
     let sections = context.instance.cache.read().clone();
     for item in &mut change.items {
         let is_due = context.instance.is_live() && item.blocker().is_none();
-        let (Some(Operation::Partition { before, after }), true) = (&item.operation, is_due) else { continue };
+        let Some(Repartition { before, after, .. }) = repartition(item).filter(|_| is_due) else { continue };
         match mig_config::provide(&*context.cluster, &sections, [before, after], Write::DryRun).await {
             Ok(true) => item.checks.push(Review::new(CheckKind::Manager, Warn, format!(
                 "The ClusterPolicy is pointed at ConfigMap {}, which keeps the present entries. That restarts every mig-manager, and an undo leaves it so. Where Helm installed GPU Operator, set migManager.config.name in its values too.", mig_config::OWN

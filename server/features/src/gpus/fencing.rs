@@ -1,16 +1,18 @@
 //! Keeps a workload that moves off the nodes that are still to be cut. Only a cordon binds the scheduler.
 
 use anyhow::Result;
-use plimsoll_changes::{Pass, objects};
+use plimsoll_changes::{Action, Pass, objects};
 use plimsoll_cluster::{Address, Write};
 use plimsoll_engine::mig::rehearsal::Rehearsal;
-use plimsoll_model::{Action, ItemState, RepartitionStage};
+use plimsoll_model::{ItemState, RepartitionStage};
 
 use super::checking::step;
+use super::items::{progress, stage};
 use super::repartitioning::uncordon;
+use crate::cordon::{cordoning, is_unschedulable};
 
 pub(super) fn fenced(pass: &Pass<'_>) -> Vec<usize> {
-    let is_fenced = |index: &usize| pass.change.items[*index].trail.stage == Some(RepartitionStage::Fenced);
+    let is_fenced = |index: &usize| stage(&pass.change.items[*index]) == Some(RepartitionStage::Fenced);
     (0..pass.change.items.len()).filter(is_fenced).collect()
 }
 
@@ -19,14 +21,12 @@ pub(super) fn plan_fences(pass: &mut Pass<'_>, swap: usize) {
     let inventory = pass.context.instance.inventory();
     let swap = step(&pass.change.items[swap]);
     let hosts = Rehearsal::hosts(&inventory, &swap);
-    for item in pass
-        .change
-        .items
-        .iter_mut()
-        .filter(|item| item.action == Action::Repartition && item.state == ItemState::Pending)
-    {
-        if pass.context.instance.is_live() && hosts.contains_key(&item.workload.name) {
-            item.trail.stage = Some(RepartitionStage::Fenced);
+    for item in pass.change.items.iter_mut().filter(|item| item.state == ItemState::Pending) {
+        if let Action::Repartition(repartition) = &mut item.action
+            && pass.context.instance.is_live()
+            && hosts.contains_key(&item.workload.name)
+        {
+            repartition.progress.stage = Some(RepartitionStage::Fenced);
         }
     }
 }
@@ -36,9 +36,8 @@ pub(super) async fn raise_fences(pass: &mut Pass<'_>) -> Result<bool> {
     let mut were_raised = true;
     for index in fenced(pass) {
         let node = pass.context.cluster.get(&Address::from(&pass.change.items[index].target)).await?;
-        if let Some(node) = node.filter(|node| node["spec"]["unschedulable"] != true) {
-            objects::write(&*pass.context.cluster, &objects::cordon(pass.change.summary.id), &node, Write::Real)
-                .await?;
+        if let Some(node) = node.filter(|node| !is_unschedulable(node)) {
+            objects::write(&*pass.context.cluster, &cordoning(pass.change.summary.id), &node, Write::Real).await?;
             were_raised = false;
         }
     }
@@ -47,7 +46,7 @@ pub(super) async fn raise_fences(pass: &mut Pass<'_>) -> Result<bool> {
 
 /// A node counts as open once the cache shows it so, since the next step is checked against that.
 pub(super) async fn lower_fences(pass: &mut Pass<'_>) -> Result<()> {
-    let cordon = objects::cordon(pass.change.summary.id);
+    let cordon = cordoning(pass.change.summary.id);
     for index in fenced(pass) {
         let address = Address::from(&pass.change.items[index].target);
         let live = pass.context.cluster.get(&address).await?.filter(|node| objects::is_done(&cordon, Some(node)));
@@ -55,7 +54,7 @@ pub(super) async fn lower_fences(pass: &mut Pass<'_>) -> Result<()> {
         match live {
             Some(node) => uncordon(pass, &node).await?,
             None if objects::is_done(&cordon, cached.as_ref()) => {}
-            None => pass.change.items[index].trail.stage = None,
+            None => progress(pass, index).stage = None,
         }
     }
     Ok(())

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::FutureExt;
+use plimsoll_changes::Item;
 use plimsoll_common::SYSTEM_NAME;
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
 use plimsoll_model::services::Changes;
 use plimsoll_model::{
-    AutomationPause, Caller, ChangeAction, Decision, Delivery, Experiment, Item, ItemState, Mode, Outcome, Term,
+    AutomationPause, Caller, ChangeAction, Decision, Delivery, Experiment, ItemState, Mode, Outcome, Review, Term,
 };
 use plimsoll_store::{Batch, Document};
 use serde::{Deserialize, Serialize};
@@ -39,8 +40,8 @@ impl Document for LastMove {
     }
 }
 
-fn is_clear(item: &Item) -> bool {
-    item.delivery == Delivery::Apply && item.checks.iter().all(|review| review.outcome <= Outcome::NotRun)
+fn is_clear(delivery: Delivery, checks: &[Review]) -> bool {
+    delivery == Delivery::Apply && checks.iter().all(|review| review.outcome <= Outcome::NotRun)
 }
 
 impl GpuService {
@@ -56,9 +57,7 @@ impl GpuService {
         if !results.inventory.workloads.values().any(|workload| has_gpu(&workload)) {
             return Ok(());
         }
-        for experiment in
-            instance.store.all::<Experiment>().await?.iter().filter(|experiment| experiment.mode != Mode::Monitor)
-        {
+        for experiment in &crate::automation::automated_experiments(&instance.store).await? {
             let Some(workload) = results.inventory.workloads.get(&experiment.subject).filter(has_gpu) else { continue };
             let mut last_move = instance
                 .store
@@ -135,7 +134,7 @@ impl GpuService {
         let mut tried = [item.clone()];
         let inventory = instance.inventory();
         tokio::task::block_in_place(|| rehearse(instance, &inventory, &mut tried, false));
-        if !is_clear(&tried[0]) {
+        if !is_clear(tried[0].delivery, &tried[0].checks) {
             return Ok(());
         }
         let title = format!("Move {} to {profile}, for experiment {}", experiment.subject, experiment.name);
@@ -144,7 +143,8 @@ impl GpuService {
         last_move.watched = Some((id, profile));
         instance.store.commit(Batch::default().put(&last_move)).await?;
         // Anything but a clean review waits for a person.
-        if is_clear(&self.changes.get(&approver(experiment), id, None).await?.items.items[0].item) {
+        let proposed = self.changes.get(&approver(experiment), id, None).await?;
+        if proposed.items.items.iter().all(|shown| is_clear(shown.item.delivery, &shown.item.checks)) {
             self.changes.act(&approver(experiment), id, ChangeAction::Approve, Decision::default()).await?;
         }
         Ok(())

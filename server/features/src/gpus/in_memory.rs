@@ -1,7 +1,9 @@
 //! A change to GPUs on the in-memory copy.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::NodeStatus;
 use plimsoll_changes::Pass;
+use plimsoll_cluster::Json;
 use plimsoll_engine::mig::{CONFIG, PRODUCT, is_gpu_resource};
 use plimsoll_model::{ItemState, NodeLayout};
 use serde_json::Value;
@@ -15,11 +17,8 @@ pub(super) async fn repartition_in_memory(
     node: &Value,
     after: &NodeLayout,
 ) -> Result<()> {
-    let old = node["status"]["allocatable"]
-        .as_object()
-        .into_iter()
-        .flat_map(|entries| entries.keys())
-        .filter(|name| is_gpu_resource(name));
+    let allocatable = node.status::<NodeStatus>().allocatable.unwrap_or_default();
+    let old = allocatable.keys().filter(|name| is_gpu_resource(name));
     let offers = old
         .map(|name| (name, Value::Null))
         .chain(after.offers.iter().map(|(name, count)| (name, count.to_string().into())));
@@ -36,9 +35,10 @@ pub(super) async fn repartition_in_memory(
 
 /// Nor has it a scheduler, to move the pods whose node lacks their device.
 pub(super) async fn reschedule_in_memory(pass: &Pass<'_>) -> Result<()> {
-    let Some(inventory) = (!pass.context.instance.is_live()).then(|| pass.context.instance.inventory()) else {
+    if !pass.context.cluster.is_simulated() {
         return Ok(());
-    };
+    }
+    let inventory = pass.context.instance.inventory();
     let pods: Vec<_> = inventory
         .workloads
         .values()

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_changes::{reconciler, yaml};
+use k8s_openapi::api::core::v1::{ConfigMap, NodeStatus, Pod};
+use plimsoll_changes::yaml;
+use plimsoll_cluster::resources::gpu_operator::{ClusterPolicySpec, ClusterPolicyStatus};
+use plimsoll_cluster::resources::numbers;
 use plimsoll_cluster::{
-    Address, Cluster, ClusterError, ClusterResult, Json, Kind, Sections, Write, conditional, counts, release_fields,
-    why_unread,
+    Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Sections, Write, conditional, counts,
+    reconciler, release_fields, why_unread,
 };
 use plimsoll_common::random::digest;
 use plimsoll_engine::mig::config::entry;
@@ -29,10 +32,9 @@ pub fn name_for(cards: &[Vec<String>]) -> String {
 
 /// `success` does not say which layout it means, so the node must advertise this one too.
 pub fn is_reached(node: &Value, layout: &NodeLayout) -> bool {
-    let labels = &node["metadata"]["labels"];
-    let offers = advertised(&counts(&node["status"]["allocatable"]));
-    labels[STATE] == "success"
-        && labels[PRODUCT] == layout.product
+    let offers = advertised(&numbers(&node.status::<NodeStatus>().allocatable.unwrap_or_default()));
+    node.label(STATE) == Some("success")
+        && node.label(PRODUCT) == Some(&layout.product)
         && offers.into_iter().map(|(name, count)| (name, count as u32)).eq(layout.offers.clone())
 }
 
@@ -46,13 +48,17 @@ pub fn policy(sections: &Sections) -> Result<Value, String> {
     }
     let policy = sections.objects(&Kind::GPU_POLICY).into_iter().flatten().next();
     policy
-        .filter(|value| value["spec"]["migManager"]["enabled"] != false)
+        .filter(|policy| policy.spec::<ClusterPolicySpec>().mig_manager.enabled != Some(false))
         .ok_or("No ClusterPolicy of GPU Operator with a mig-manager can be read.".into())
+}
+
+fn file_of(map: &Value) -> String {
+    map.read::<ConfigMap>().data.unwrap_or_default().remove(KEY).unwrap_or_default()
 }
 
 fn read(map: &Value) -> ClusterResult<Map<String, Value>> {
     let unreadable = |cause| ClusterError::Refused(format!("ConfigMap {} cannot be read: {cause}", map.name()));
-    let file: Value = serde_saphyr::from_str(map["data"][KEY].text()).map_err(|cause| unreadable(cause.to_string()))?;
+    let file: Value = serde_saphyr::from_str(&file_of(map)).map_err(|cause| unreadable(cause.to_string()))?;
     file["mig-configs"].as_object().cloned().ok_or_else(|| unreadable(format!("its {KEY} has no mig-configs")))
 }
 
@@ -65,12 +71,13 @@ async fn live_policy(cluster: &dyn Cluster, sections: &Sections) -> ClusterResul
     cluster.get(&Address::of(&cached)).await?.ok_or(ClusterError::Conflict)
 }
 
-fn operator_namespace(policy: &Value) -> &str {
-    policy["status"]["namespace"].as_str().unwrap_or("gpu-operator")
+fn operator_namespace(policy: &Value) -> String {
+    policy.status::<ClusterPolicyStatus>().namespace.unwrap_or("gpu-operator".into())
 }
 
-fn custom_name(policy: &Value) -> Option<&str> {
-    policy["spec"]["migManager"]["config"]["name"].as_str().filter(|name| !["", STOCK].contains(name))
+fn custom_name(policy: &Value) -> Option<String> {
+    let name = policy.spec::<ClusterPolicySpec>().mig_manager.config.name;
+    Some(name).filter(|name| !["", STOCK].contains(&name.as_str()))
 }
 
 /// How a node's mig-manager stands to the ConfigMap that the ClusterPolicy names.
@@ -84,21 +91,24 @@ pub enum Mount {
 
 pub async fn mount(cluster: &dyn Cluster, sections: &Sections, node: &str) -> ClusterResult<Mount> {
     let policy = live_policy(cluster, sections).await?;
-    let namespace = operator_namespace(&policy);
-    let name = custom_name(&policy).unwrap_or(OWN);
-    let mounts_it = |pod: &&Value| {
-        pod["spec"]["nodeName"] == node
-            && pod["status"]["phase"] == "Running"
-            && pod["metadata"].get("deletionTimestamp").is_none()
-            && pod["spec"]["volumes"].items().iter().any(|volume| volume["configMap"]["name"] == name)
+    let namespace = &operator_namespace(&policy);
+    let name = &custom_name(&policy).unwrap_or(OWN.into());
+    let mounts_it = |pod: &Pod| {
+        let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+        let mut config_maps = volumes.filter_map(|volume| volume.config_map.as_ref());
+        pod.node_name() == Some(node)
+            && pod.phase() == "Running"
+            && !pod.is_terminating()
+            && config_maps.any(|source| source.name == *name)
     };
     let managers = cluster.pods(namespace, "app=nvidia-mig-manager").await?;
-    let Some(manager) = managers.iter().find(mounts_it) else {
+    let Some(manager) = managers.iter().map(Json::read).find(mounts_it) else {
         return Ok(Mount::Missing(format!("No running mig-manager on the node mounts ConfigMap {name}.")));
     };
     let map = config_map(cluster, namespace, name).await?.unwrap_or_default();
-    let written_at = map["metadata"]["managedFields"].items().iter().filter_map(|entry| entry["time"].time()).max();
-    let is_newer = written_at.is_some() && manager["metadata"]["creationTimestamp"].time() > written_at;
+    let writes = map.metadata().managed_fields.into_iter().flatten();
+    let written_at = writes.filter_map(|entry| Some(entry.time?.0.as_second())).max();
+    let is_newer = written_at.is_some() && manager.created_at() > written_at;
     Ok(if is_newer { Mount::Current } else { Mount::Refreshing })
 }
 
@@ -110,9 +120,8 @@ async fn present_entries(
 ) -> ClusterResult<Map<String, Value>> {
     let mut nodes = Vec::new();
     for node in sections.objects(&Kind::NODE).into_iter().flatten().collect::<Vec<_>>() {
-        let labels = &node["metadata"]["labels"];
-        let Some(config) = labels[CONFIG].as_str() else { continue };
-        if let state @ ("failed" | "pending" | "rebooting") = labels[STATE].text() {
+        let Some(config) = node.label(CONFIG) else { continue };
+        if let Some(state @ ("failed" | "pending" | "rebooting")) = node.label(STATE) {
             return Err(ClusterError::Refused(format!(
                 "a new ConfigMap restarts every mig-manager, and that of {} is {state}, so it would try again on a node that is not drained",
                 node.name()
@@ -137,13 +146,13 @@ pub async fn provide(
     how: Write,
 ) -> ClusterResult<bool> {
     let policy = live_policy(cluster, sections).await?;
-    let namespace = operator_namespace(&policy);
+    let namespace = &operator_namespace(&policy);
     let custom = custom_name(&policy);
+    let custom = custom.as_deref();
     let existing = config_map(cluster, namespace, custom.unwrap_or(OWN)).await?;
     let nodes = sections.objects(&Kind::NODE).into_iter().flatten();
-    let labelled: Vec<_> = nodes
-        .filter_map(|value| Some((value.name().to_owned(), value["metadata"]["labels"][CONFIG].as_str()?.to_owned())))
-        .collect();
+    let labelled: Vec<_> =
+        nodes.filter_map(|value| Some((value.name().to_owned(), value.label(CONFIG)?.to_owned()))).collect();
     let before = existing.as_ref().map(read).transpose()?.unwrap_or_default();
     let mut entries = before.clone();
     match custom {
@@ -174,7 +183,7 @@ pub async fn provide(
     {
         return Err(ClusterError::Refused(format!(
             "{manager} manages {} {}. Add this entry there",
-            object["kind"].text(),
+            object.kind(),
             object.name()
         )));
     }
@@ -185,7 +194,7 @@ pub async fn provide(
     match existing {
         Some(_) if entries == before => {}
         Some(old) => {
-            let file = text(serde_saphyr::from_str(old["data"][KEY].text()).unwrap_or_default());
+            let file = text(serde_saphyr::from_str(&file_of(&old)).unwrap_or_default());
             write(cluster, &old, ("/data/config.yaml", file.into()), how).await?;
         }
         None => {
@@ -197,7 +206,7 @@ pub async fn provide(
         }
     }
     if custom.is_none() {
-        let mut manager = policy["spec"]["migManager"].clone();
+        let mut manager = plimsoll_changes::objects::field(&policy, &["spec", "migManager"].map(String::from)).clone();
         manager["config"]["name"] = OWN.into();
         write(cluster, &policy, ("/spec/migManager", manager), how).await?;
     }

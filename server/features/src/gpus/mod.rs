@@ -6,6 +6,7 @@ mod fencing;
 mod following;
 mod groups;
 mod in_memory;
+mod items;
 mod kind;
 pub mod mig_config;
 mod mig_entries;
@@ -15,6 +16,8 @@ mod repartitioning;
 pub mod replacement;
 pub mod slicers;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use std::sync::Arc;

@@ -1,15 +1,13 @@
 //! From advice and plans to the items of a change.
 
+use plimsoll_changes::action::{GpuSwap, ObjectWrite, Writes};
 use plimsoll_changes::objects::field;
-use plimsoll_changes::{item_for, reconciler};
-use plimsoll_cluster::{Address, Json, Kind};
+use plimsoll_changes::{Action, Item, Operation, item_for};
+use plimsoll_cluster::{Address, Json, Kind, reconciler};
 use plimsoll_common::input;
 use plimsoll_engine::inventory::NODE_POOL;
 use plimsoll_engine::mig::{CONFIG, PRODUCT, is_gpu_resource, resource_for};
-use plimsoll_model::{
-    Action, AppError, AppResult, Basis, Caller, Delivery, FieldEdit, GpuProposal, Item, Operation, Role, Target,
-    WorkloadId,
-};
+use plimsoll_model::{AppError, AppResult, Basis, Caller, Delivery, FieldEdit, GpuProposal, Role, Target, WorkloadId};
 use serde_json::{Value, json};
 
 use super::GpuService;
@@ -49,7 +47,7 @@ impl GpuService {
         let mut target =
             Target { api_version: template.api_version.clone(), id: template.holder.clone(), uid: String::new(), path };
         let live = self.changes.live(&Address::from(&target)).await?.ok_or_else(fixed)?;
-        target.uid = live["metadata"]["uid"].text().into();
+        target.uid = live.uid().into();
         let at = |names: &[&str]| {
             target.path.iter().cloned().chain(names.iter().map(|&name| name.into())).collect::<Vec<_>>()
         };
@@ -74,11 +72,14 @@ impl GpuService {
             )));
         }
         let is_exported = reconciler(&live, Some(workload)).is_some() || self.cluster.is_read_only();
+        let swap = GpuSwap {
+            writes: Writes::new(vec![ObjectWrite { target: target.clone(), operation: Operation::Edit { fields } }]),
+            server_flag: row.server_flag.clone().unwrap_or_default(),
+            rollout: Default::default(),
+        };
         Ok(Item {
-            operation: Some(Operation::Edit { fields }),
             delivery: if is_exported { Delivery::Export } else { Delivery::Apply },
-            manifest: row.server_flag.clone().unwrap_or_default(),
-            ..Item::new(Action::SwapGpu, row.id(), target)
+            ..Item::new(Action::SwapGpu(swap), row.id(), target)
         })
     }
 
@@ -139,11 +140,8 @@ impl GpuService {
                 .live(&Address { kind: Kind::NODE, namespace: String::new(), name: node.to_string() })
                 .await?;
             let [before, after] = survey.layouts(node, shapes);
-            items.push(item_for(
-                Action::Repartition,
-                &live.ok_or_else(|| AppError::Conflict(format!("Node {node} is gone.")))?,
-                Operation::Partition { before, after },
-            ));
+            let live = live.ok_or_else(|| AppError::Conflict(format!("Node {node} is gone.")))?;
+            items.push(super::items::repartition_item(&live, before, after));
         }
         for sized in group.swaps {
             items.push(self.swap(survey, sized).await?);

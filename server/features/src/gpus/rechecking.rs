@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plimsoll_changes::{Pass, objects};
+use plimsoll_changes::{Action, Item, ObjectWrite, Pass, objects};
 use plimsoll_engine::inventory::Inventory;
-use plimsoll_model::{Action, CheckKind, Delivery, Item, ItemState, Review, WorkloadId};
+use plimsoll_model::{CheckKind, Delivery, ItemState, Review, WorkloadId};
 
 use super::checking::rehearse;
 use super::fencing::{fenced, plan_fences};
+use super::items::{repartition, writes_of};
 
 /// Checks the next step once more, and marks it as being written.
 pub(super) async fn begin_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
@@ -21,12 +22,8 @@ pub(super) async fn begin_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
     for &index in if is_first { &pending[..] } else { &pending[..1] } {
         let Some(live) = pass.look(index).await? else { return Ok(()) };
         let item = &pass.change.items[index];
-        if let Some(how) = item
-            .operation
-            .as_ref()
-            .filter(|_| item.delivery == Delivery::Apply)
-            .and_then(|operation| objects::staleness(item, operation, live.as_ref()))
-        {
+        let staleness = |write: &ObjectWrite| objects::staleness(&write.target, &write.operation, live.as_ref());
+        if let Some(how) = writes_of(item).iter().find_map(staleness).filter(|_| item.delivery == Delivery::Apply) {
             pass.set(index, ItemState::Stale, how).await;
             return Ok(());
         }
@@ -53,10 +50,8 @@ pub(super) fn recheck(pass: &Pass<'_>, steps: &[usize], inventory: &Inventory) -
         steps.iter().map(|&step| Item { checks: Vec::new(), ..pass.change.items[step].clone() }).collect();
     let waiting = tokio::task::block_in_place(|| rehearse(&pass.context.instance, inventory, &mut fresh, is_undo));
     let room = |item: &Item| item.checks.iter().find(|review| review.check == CheckKind::NodeFit).cloned();
-    let is_worse =
-        |new: &Review| item.action == Action::Repartition && room(item).is_none_or(|old| new.outcome > old.outcome);
-    let blocker =
-        fresh.iter().take(if item.action == Action::Repartition { usize::MAX } else { 1 }).find_map(Item::blocker);
+    let is_worse = |new: &Review| repartition(item).is_some() && room(item).is_none_or(|old| new.outcome > old.outcome);
+    let blocker = fresh.iter().take(if repartition(item).is_some() { usize::MAX } else { 1 }).find_map(Item::blocker);
     match blocker.cloned().or(room(&fresh[0]).filter(is_worse)) {
         Some(review) => Err(format!("A check now blocks it. {}", review.message)),
         None => Ok(waiting),

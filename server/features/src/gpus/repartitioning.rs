@@ -2,22 +2,25 @@
 //! cordons nor evicts, and whose `success` may be an old one.
 
 use anyhow::Result;
-use plimsoll_changes::Pass;
+use plimsoll_changes::action::{Action, Repartition};
 use plimsoll_changes::objects::{self, field};
+use plimsoll_changes::{Item, Operation, Pass};
 use plimsoll_cluster::{Address, ClusterError, Json, Kind, Write};
 use plimsoll_common::SYSTEM_NAME;
 use plimsoll_engine::inventory::{Inventory, Pod, Workload};
 use plimsoll_engine::mig::CONFIG;
 use plimsoll_engine::mig::rehearsal::Rehearsal;
-use plimsoll_model::{AuditEntry, Caller, FieldEdit, Item, ItemState, NodeLayout, Operation, RepartitionStage, format};
+use plimsoll_model::{AuditEntry, Caller, FieldEdit, ItemState, NodeLayout, RepartitionStage, format};
 use plimsoll_store::audit;
 use serde_json::Value;
 
 use super::checking::immovable;
 use super::fencing::{lower_fences, raise_fences};
 use super::in_memory::{repartition_in_memory, reschedule_in_memory};
+use super::items::{forget_progress, owe_swaps, progress, repartition, stage};
 use super::mig_config::{self, Mount, STATE, is_reached};
 use super::rechecking::recheck;
+use crate::cordon::{cordon_fields, cordoning, is_unschedulable, uncordoning};
 
 /// The change's number, and then the annotations that Plimsoll added.
 const GUARDED_BY: &str = "plimsoll.io/guarded-by";
@@ -30,7 +33,7 @@ pub(super) fn edit(node: &Value, path: &[&str], after: impl Into<Value>) -> Fiel
 
 /// The change that guards a node, and the edits that lift its guards.
 pub fn unguarding(node: &Value) -> Option<(u64, Vec<FieldEdit>)> {
-    let mut words = node["metadata"]["annotations"][GUARDED_BY].text().split_whitespace();
+    let mut words = node.annotation(GUARDED_BY).unwrap_or_default().split_whitespace();
     let change = words.next()?.parse().ok()?;
     let values = words.filter(|name| GUARDS.contains(name)).chain([GUARDED_BY]);
     Some((change, values.map(|name| edit(node, &["metadata", "annotations", name], Value::Null)).collect()))
@@ -52,7 +55,7 @@ pub(super) async fn take_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
         lower_fences(pass).await?;
         return lift_guards(pass).await;
     };
-    let Some(Operation::Partition { before, after }) = pass.change.items[index].operation.clone() else {
+    let Action::Repartition(Repartition { before, after, .. }) = pass.change.items[index].action.clone() else {
         if pass.change.items[index].state == ItemState::Writing && !raise_fences(pass).await? {
             return Ok(());
         }
@@ -60,13 +63,13 @@ pub(super) async fn take_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
         return reschedule_in_memory(pass).await;
     };
     let Some(node) = pass.look(index).await? else { return Ok(()) };
-    let Some(node) = node.filter(|value| value["metadata"]["uid"].text() == pass.change.items[index].target.uid) else {
-        pass.change.items[index].trail = Default::default();
+    let Some(node) = node.filter(|value| value.uid() == pass.change.items[index].target.uid) else {
+        forget_progress(pass, index);
         pass.set(index, ItemState::Failed, "The node is gone.").await;
         return Ok(());
     };
-    let outcome = match pass.change.items[index].trail.stage {
-        _ if !pass.context.instance.is_live() => repartition_in_memory(pass, index, &node, &after).await,
+    let outcome = match stage(&pass.change.items[index]) {
+        _ if pass.context.cluster.is_simulated() => repartition_in_memory(pass, index, &node, &after).await,
         None => close(pass, index, &node, [&before, &after]).await,
         Some(RepartitionStage::Waiting | RepartitionStage::Evicting) => {
             empty(pass, index, &node, [&before, &after]).await
@@ -77,8 +80,8 @@ pub(super) async fn take_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
     match outcome.map_err(anyhow::Error::downcast) {
         Err(Ok(refusal @ (ClusterError::Refused(_) | ClusterError::Missing(_)))) => {
             let why = format!("A write was refused: {refusal}.");
-            match pass.change.items[index].trail.generation {
-                0 if node["metadata"]["labels"][CONFIG] != after.config => {
+            match progress(pass, index).is_relabelled {
+                false if node.label(CONFIG) != Some(&after.config) => {
                     reopen(pass, index, &node, ItemState::Failed, &why).await
                 }
                 // The node is half-way, so the write is tried until it takes.
@@ -97,23 +100,26 @@ pub(super) async fn edit_node(pass: &Pass<'_>, node: &Value, fields: Vec<FieldEd
 }
 
 fn enter(pass: &mut Pass<'_>, index: usize, stage: RepartitionStage, note: String) {
-    let item = &mut pass.change.items[index];
-    item.trail.stage = Some(stage);
-    item.trail.progressed_at = Some(pass.context.clock().moment());
-    item.note = note;
+    progress(pass, index).stage = Some(stage);
+    progress(pass, index).progressed_at = Some(pass.context.clock().moment());
+    pass.change.items[index].note = note;
 }
 
 fn is_late(pass: &Pass<'_>, index: usize) -> bool {
-    let since = pass.change.items[index].trail.progressed_at.as_ref();
-    since.is_some_and(|at| pass.context.clock().since(at) > pass.context.options.rollout_deadline_seconds.into())
+    seconds_without_progress(pass, index) > pass.context.options.rollout_deadline_seconds.into()
+}
+
+fn seconds_without_progress(pass: &Pass<'_>, index: usize) -> i64 {
+    let since = repartition(&pass.change.items[index]).and_then(|layouts| layouts.progress.progressed_at.as_ref());
+    since.map_or(0, |at| pass.context.clock().since(at))
 }
 
 /// Writes the entry, cordons the node, and keeps autoscalers from removing it.
 async fn close(pass: &mut Pass<'_>, index: usize, node: &Value, layouts: [&NodeLayout; 2]) -> Result<()> {
-    let cordon = objects::cordon(pass.change.summary.id);
     let id = pass.change.summary.id;
-    if let (false, Operation::Edit { mut fields }) = (objects::is_done(&cordon, Some(node)), cordon.clone()) {
-        if pass.change.summary.halted.is_some() || node["spec"]["unschedulable"] == true {
+    if !objects::is_done(&cordoning(id), Some(node)) {
+        let mut fields = cordon_fields(id);
+        if pass.change.summary.halted.is_some() || is_unschedulable(node) {
             pass.set(index, ItemState::Failed, "It was stopped, or someone else has cordoned the node.").await;
             return Ok(());
         }
@@ -132,11 +138,9 @@ async fn close(pass: &mut Pass<'_>, index: usize, node: &Value, layouts: [&NodeL
                 ..entry
             });
         }
-        let annotations = &node["metadata"]["annotations"];
-        let values: Vec<_> = GUARDS
-            .into_iter()
-            .filter(|name| annotations.get(name).is_none() || annotations[GUARDED_BY].text().contains(name))
-            .collect();
+        let guarded_by = node.annotation(GUARDED_BY).unwrap_or_default();
+        let values: Vec<_> =
+            GUARDS.into_iter().filter(|name| node.annotation(name).is_none() || guarded_by.contains(name)).collect();
         fields.extend(values.iter().map(|name| edit(node, &["metadata", "annotations", name], "true")));
         fields.push(edit(node, &["metadata", "annotations", GUARDED_BY], format!("{id} {}", values.join(" "))));
         edit_node(pass, node, fields).await?;
@@ -154,7 +158,7 @@ async fn close(pass: &mut Pass<'_>, index: usize, node: &Value, layouts: [&NodeL
 /// Ends a step that left the layout as it was.
 async fn reopen(pass: &mut Pass<'_>, index: usize, node: &Value, state: ItemState, why: &str) -> Result<()> {
     uncordon(pass, node).await?;
-    pass.change.items[index].trail = Default::default();
+    forget_progress(pass, index);
     enter(pass, index, RepartitionStage::Guarded, String::new());
     pass.set(index, state, format!("{why} The node has its earlier layout, and takes pods.")).await;
     pass.change.halt(format!("{}: {why}", pass.change.items[index].workload));
@@ -162,7 +166,7 @@ async fn reopen(pass: &mut Pass<'_>, index: usize, node: &Value, state: ItemStat
 }
 
 pub(super) async fn uncordon(pass: &Pass<'_>, node: &Value) -> Result<()> {
-    match objects::reverse(&Operation::Drain, Some(node), pass.change.summary.id) {
+    match uncordoning(Some(node), pass.change.summary.id) {
         Some(Operation::Edit { fields }) => edit_node(pass, node, fields).await,
         _ => Ok(()),
     }
@@ -171,15 +175,15 @@ pub(super) async fn uncordon(pass: &Pass<'_>, node: &Value) -> Result<()> {
 async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]: [&NodeLayout; 2]) -> Result<()> {
     let context = pass.context;
     let name = node.name();
-    pass.is_in_window();
+    pass.halt_if_window_closed();
     if pass.change.summary.halted.is_some() {
         return reopen(pass, index, node, ItemState::Skipped, "It was stopped.").await;
     }
-    if node["spec"]["unschedulable"] != true || node["metadata"]["labels"][CONFIG] != before.config {
+    if !is_unschedulable(node) || node.label(CONFIG) != Some(&before.config) {
         return reopen(pass, index, node, ItemState::Failed, "Someone has uncordoned or relabelled it.").await;
     }
     // The wait comes before any eviction, so that no pod is down for it.
-    let waited = pass.change.items[index].trail.written_at.as_ref().map_or(0, |at| context.clock().since(at));
+    let waited = pass.change.items[index].written_at.as_ref().map_or(0, |at| context.clock().since(at));
     let sections = context.instance.cache.read().clone();
     let has_layout = match mig_config::mount(&*context.cluster, &sections, name).await? {
         Mount::Missing(why) if is_late(pass, index) => {
@@ -195,7 +199,7 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
     let mut inventory = context.instance.inventory();
     let is_seen = inventory.nodes.iter().any(|all| all.get(name).is_some_and(|node| node.is_cordoned));
     if !has_layout || !is_seen || !context.instance.is_inventory_current() {
-        pass.change.items[index].trail.progressed_at = Some(context.clock().moment());
+        progress(pass, index).progressed_at = Some(context.clock().moment());
         return Ok(());
     }
     // Later checks would otherwise object to this step's own cordon.
@@ -210,10 +214,10 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
             enter(pass, index, RepartitionStage::Waiting, format!("It waits for {} to finish.", job.id))
         }
         // A Job may have taken hours, in which the other nodes have filled up.
-        _ if pass.change.items[index].trail.stage == Some(RepartitionStage::Waiting) => {
+        _ if stage(&pass.change.items[index]) == Some(RepartitionStage::Waiting) => {
             match recheck(pass, &[vec![index], pass.indexes(ItemState::Pending)].concat(), &inventory) {
                 Err(why) => return reopen(pass, index, node, ItemState::Failed, &why).await,
-                Ok(waiting) => pass.change.items[index].trail.evicted.extend(waiting.iter().map(|id| (id.key(), 0))),
+                Ok(waiting) => owe_swaps(pass, index, &waiting),
             }
             enter(pass, index, RepartitionStage::Evicting, "Its GPU pods are being evicted.".into());
         }
@@ -221,7 +225,7 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
             enter(pass, index, RepartitionStage::Repartitioning, "Its mig-manager is cutting the cards.".into());
             pass.save().await?;
             relabel(pass, node, after).await?;
-            pass.change.items[index].trail.generation = 1;
+            progress(pass, index).is_relabelled = true;
         }
         _ if is_late(pass, index) => {
             let why = format!("Its GPU pods could not be evicted in time. {}", pass.change.items[index].note);
@@ -236,8 +240,9 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
 async fn evict_holders(pass: &mut Pass<'_>, index: usize, inventory: &Inventory, node: &str) -> Result<()> {
     let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|entry| is_steady(entry.0)).collect();
     due.dedup_by_key(|entry| &entry.0.id);
-    let since = pass.change.items[index].trail.progressed_at.as_ref().map_or(0, |at| pass.context.clock().since(at));
-    due.retain(|_| since >= 2);
+    if seconds_without_progress(pass, index) < 2 {
+        return Ok(());
+    }
     for (workload, pod) in due {
         match pass.context.cluster.evict(&pod_address(workload, pod), node).await {
             Ok(()) | Err(ClusterError::Missing(_) | ClusterError::Conflict) => {
@@ -265,9 +270,9 @@ async fn await_repartition(
     node: &Value,
     [before, after]: [&NodeLayout; 2],
 ) -> Result<()> {
-    let config = node["metadata"]["labels"][CONFIG].text();
-    let state = node["metadata"]["labels"][STATE].text();
-    if config == before.config && pass.change.items[index].trail.generation == 0 {
+    let config = node.label(CONFIG).unwrap_or_default();
+    let state = node.label(STATE).unwrap_or_default();
+    if config == before.config && !progress(pass, index).is_relabelled {
         // The label was never written, and the node may have changed since it was found empty.
         enter(pass, index, RepartitionStage::Evicting, String::new());
     } else if config != after.config {
@@ -276,9 +281,9 @@ async fn await_repartition(
         uncordon(pass, node).await?;
         // The next step is checked against the cache.
         let cached = pass.context.instance.cache.read().object(&Address::of(node));
-        if cached.is_some_and(|cached| {
-            cached["spec"]["unschedulable"] == node["spec"]["unschedulable"] && is_reached(&cached, after)
-        }) && objects::reverse(&Operation::Drain, Some(node), pass.change.summary.id).is_none()
+        if cached
+            .is_some_and(|cached| is_unschedulable(&cached) == is_unschedulable(node) && is_reached(&cached, after))
+            && uncordoning(Some(node), pass.change.summary.id).is_none()
         {
             enter(pass, index, RepartitionStage::Guarded, String::new());
             pass.set(index, ItemState::Verified, "The node advertises the new layout, and takes pods.").await;
@@ -303,11 +308,11 @@ async fn await_restoration(
     node: &Value,
     [before, after]: [&NodeLayout; 2],
 ) -> Result<()> {
-    let labels = &node["metadata"]["labels"];
+    let config = node.label(CONFIG).unwrap_or_default();
     let why = pass.change.items[index].note.clone();
-    if labels[CONFIG] == after.config {
+    if config == after.config {
         relabel(pass, node, before).await?;
-    } else if labels[CONFIG] == before.config && is_reached(node, before) {
+    } else if config == before.config && is_reached(node, before) {
         reopen(pass, index, node, ItemState::Failed, &why).await?;
     } else if is_late(pass, index) {
         // A `failed` before then may still be the answer to the new layout.
@@ -318,7 +323,7 @@ async fn await_restoration(
 
 /// Its guards are lifted like any other's, so that an autoscaler may replace it.
 async fn abandon(pass: &mut Pass<'_>, index: usize, why: String) {
-    pass.change.items[index].trail = Default::default();
+    forget_progress(pass, index);
     enter(pass, index, RepartitionStage::Guarded, String::new());
     pass.set(index, ItemState::Stuck, format!("{why} The node stays cordoned, for you to look at.")).await;
 }
@@ -327,14 +332,14 @@ async fn abandon(pass: &mut Pass<'_>, index: usize, why: String) {
 async fn lift_guards(pass: &mut Pass<'_>) -> Result<()> {
     for index in 0..pass.change.items.len() {
         let item = &pass.change.items[index];
-        if item.trail.stage != Some(RepartitionStage::Guarded) || pass.change.any(&[ItemState::Pending]) {
+        if stage(item) != Some(RepartitionStage::Guarded) || pass.change.any(&[ItemState::Pending]) {
             continue;
         }
         let node = pass.context.cluster.get(&Address::from(&item.target)).await?.unwrap_or_default();
         if let Some((_, fields)) = unguarding(&node).filter(|(change, _)| *change == pass.change.summary.id) {
             edit_node(pass, &node, fields).await?;
         }
-        pass.change.items[index].trail.stage = None;
+        progress(pass, index).stage = None;
     }
     Ok(())
 }

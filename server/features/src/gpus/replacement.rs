@@ -1,6 +1,8 @@
 //! Whether Karpenter could launch a node for a pod that asks for a slice. It knows only whole cards by itself.
 
-use plimsoll_cluster::{ClusterError, ClusterResult, Json, condition};
+use plimsoll_cluster::resources::karpenter::{NodeOverlaySpec, NodePoolSpec};
+use plimsoll_cluster::resources::numbers;
+use plimsoll_cluster::{ClusterError, ClusterResult, Json};
 use plimsoll_engine::inventory::{NODE_POOL, Node, Requirement};
 use plimsoll_engine::mig::{CONFIG, PRODUCT};
 use plimsoll_model::Outcome::{self, Block, NotRun, Pass, Warn};
@@ -25,14 +27,15 @@ pub fn review(slice: &Slice, hosts: &[&Node], pools: &[Value], overlays: &Cluste
 
 fn judge(slice: &Slice, node: &Node, pool: &Value, overlays: &ClusterResult<Vec<Value>>) -> (Outcome, String) {
     let name = pool.name();
-    let template = &pool["spec"]["template"];
+    let template = pool.spec::<NodePoolSpec>().template;
+    let label = |key: &str| template.metadata.labels.get(key).map(String::as_str);
     let stranded = "Karpenter could never replace the node of such a pod";
     match (slice, overlays) {
         (Slice::Product(product), _) => {
-            let requirements: Vec<Requirement> = template["spec"]["requirements"].read();
+            let requirements: Vec<Requirement> = Value::from(template.spec.requirements.clone()).read();
             let wanted = [(PRODUCT.to_owned(), (*product).to_owned())].into();
             let is_required = requirements.iter().any(|rule| rule.key == PRODUCT && rule.is_met(&wanted));
-            if template["metadata"]["labels"][PRODUCT] != *product && !is_required {
+            if label(PRODUCT) != Some(product) && !is_required {
                 return (
                     Block,
                     format!("{stranded}. Give NodePool {name} the label or requirement {PRODUCT}={product} first."),
@@ -41,11 +44,11 @@ fn judge(slice: &Slice, node: &Node, pool: &Value, overlays: &ClusterResult<Vec<
         }
         (Slice::Resource(resource), Ok(_) | Err(ClusterError::Missing(_))) => {
             let covers = |overlay: &&Value| {
-                let requirements: Vec<Requirement> = overlay["spec"]["requirements"].read();
-                overlay["spec"]["capacity"][resource].quantity() > Some(0.0)
-                    && requirements.iter().all(|rule| rule.is_met(&node.labels))
+                let spec: NodeOverlaySpec = overlay.spec();
+                numbers(&spec.capacity).get(*resource) > Some(&0.0)
+                    && spec.requirements.iter().all(|rule| rule.is_met(&node.labels))
             };
-            let validation = |overlay| condition(overlay, "ValidationSucceeded").map(|found| found["status"] == "True");
+            let validation = |overlay: &Value| overlay.condition("ValidationSucceeded").map(|found| found.is_true());
             match overlays.iter().flatten().filter(covers).map(validation).max() {
                 None => {
                     return (
@@ -70,7 +73,7 @@ fn judge(slice: &Slice, node: &Node, pool: &Value, overlays: &ClusterResult<Vec<
             return (NotRun, format!("NodeOverlays cannot be listed, and without one {stranded}: {error}."));
         }
     }
-    match template["metadata"]["labels"][CONFIG].as_str() {
+    match label(CONFIG) {
         None | Some("all-disabled") => (
             Warn,
             format!(

@@ -1,5 +1,10 @@
 //! InstaSlice and DAS, which cut a slice for each pod themselves.
 
+use std::collections::BTreeMap;
+
+use plimsoll_cluster::resources::slicers::{
+    AllocationClaimStatus, AllocationRequest, AllocationResult, SlicedNodeSpec, SlicedNodeStatus,
+};
 use plimsoll_cluster::{Json, Kind, SectionState, Sections};
 use serde_json::Value;
 
@@ -19,11 +24,9 @@ fn all(sections: &Sections, kind: &Kind) -> Vec<Value> {
 /// The two forms of InstaSlice share a version, so only their fields tell them apart.
 pub fn installed(sections: &Sections) -> Option<&'static str> {
     let nodes: Vec<_> = Kind::INSTASLICES.iter().flat_map(|kind| all(sections, kind)).collect();
-    match nodes.first() {
+    match nodes.first().map(Json::spec::<SlicedNodeSpec>) {
         _ if sections.count(&Kind::ACCELERATOR) + sections.count(&Kind::SLICE_CLAIM) > 0 => Some("DAS"),
-        Some(value) if value["spec"].get("MigGPUUUID").or(value["spec"].get("migplacement")).is_some() => {
-            Some("InstaSlice (2024)")
-        }
+        Some(spec) if spec.mig_gpu_uuid.is_some() || spec.migplacement.is_some() => Some("InstaSlice (2024)"),
         other => other.map(|_| "InstaSlice"),
     }
 }
@@ -35,27 +38,31 @@ pub fn unread(sections: &Sections) -> Option<Kind> {
 
 pub fn allocations(sections: &Sections) -> Vec<Allocation> {
     let nodes = [all(sections, &Kind::INSTASLICES[0]), all(sections, &Kind::ACCELERATOR)].concat();
-    let allocation = |request: &Value, result: &Value| {
-        let node = result["nodename"].text();
-        let cards =
-            nodes.iter().find(|other_node| other_node.name() == node)?["status"]["nodeResources"]["nodeGpus"].items();
+    let statuses: BTreeMap<_, SlicedNodeStatus> = nodes.iter().rev().map(|node| (node.name(), node.status())).collect();
+    let allocation = |request: &AllocationRequest, result: &AllocationResult| {
+        let cards = &statuses.get(result.nodename.as_str())?.node_resources.node_gpus;
         Some(Allocation {
-            node: node.into(),
-            card: cards.iter().position(|card| card["gpuUuid"] == result["gpuUUID"])?.try_into().ok()?,
-            profile: request["profile"].text().into(),
-            start: result["migPlacement"]["start"].count().unwrap_or(0).try_into().ok()?,
-            holder: format!("{}/{}", request["podRef"]["namespace"].text(), request["podRef"]["name"].text()),
+            node: result.nodename.clone(),
+            card: cards.iter().position(|card| card.gpu_uuid == result.gpu_uuid)?.try_into().ok()?,
+            profile: request.profile.clone(),
+            start: result.mig_placement.start.try_into().ok()?,
+            holder: format!("{}/{}", request.pod_ref.namespace, request.pod_ref.name),
         })
     };
-    let of_instaslice = nodes.iter().flat_map(|node| {
-        let results = node["status"]["podAllocationResults"].as_object().into_iter().flatten();
-        let present =
-            results.filter(|(_, result)| result["allocationStatus"]["allocationStatusDaemonset"] != "deleted");
-        present.filter_map(|(pod, result)| allocation(&node["spec"]["podAllocationRequests"][pod], result))
-    });
-    // A staged claim is only one of the scheduler's candidates.
-    let claims = all(sections, &Kind::SLICE_CLAIM)
-        .into_iter()
-        .filter(|value| !matches!(value["status"]["state"].text(), "staged" | ""));
-    of_instaslice.chain(claims.filter_map(|value| allocation(&value["spec"], &value["spec"]))).collect()
+    let mut allocations = Vec::new();
+    for node in &nodes {
+        let mut requests = node.spec::<SlicedNodeSpec>().pod_allocation_requests;
+        for (pod, result) in node.status::<SlicedNodeStatus>().pod_allocation_results {
+            if result.allocation_status.allocation_status_daemonset != "deleted" {
+                allocations.extend(allocation(&requests.remove(&pod).unwrap_or_default(), &result));
+            }
+        }
+    }
+    for claim in all(sections, &Kind::SLICE_CLAIM) {
+        // A staged claim is only one of the scheduler's candidates.
+        if !matches!(claim.status::<AllocationClaimStatus>().state.as_str(), "staged" | "") {
+            allocations.extend(allocation(&claim.spec(), &claim.spec()));
+        }
+    }
+    allocations
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use plimsoll_changes::objects::field;
-use plimsoll_cluster::{Address, Kind, Sections};
+use plimsoll_cluster::{Address, Json, Kind, Sections};
 use plimsoll_engine::inventory::{GpuClaim, Pod, Workload};
 use plimsoll_engine::mig::sizing::{COMPUTE, DECLARED_NEED, DECLARED_WEIGHTS, MEMORY, Subject, margin};
 use plimsoll_engine::mig::{CARDS, Hardware, Shape, WHOLE};
 use plimsoll_engine::stats::{Sorted, known, peak};
 use plimsoll_engine::time::{SLOT_SECONDS, Slot, slot_at};
 use plimsoll_engine::typed;
-use plimsoll_engine::usage::Usage;
+use plimsoll_engine::usage::{self, Usage};
 use plimsoll_model::{Basis, Field, GIB, GpuWorkload, Term, format};
 use plimsoll_usage::{Instance, Results, series};
 
@@ -50,9 +50,7 @@ fn declared(sections: &Sections, workload: &Workload, name: &str) -> Result<Opti
     let object = sections.object(&address).unwrap_or_default();
     let path = workload.template.as_ref().map_or(&[][..], |template| template.path);
     let template: Vec<_> = path[..path.len().saturating_sub(1)].iter().map(|&text| text.into()).collect();
-    let text = [&object, field(&object, &template)]
-        .into_iter()
-        .find_map(|value| value["metadata"]["annotations"][name].as_str());
+    let text = [&object, field(&object, &template)].into_iter().find_map(|value| value.annotation(name));
     let spelled = typed::parse(Field::MemoryLimit, text.unwrap_or_default())
         .map_err(|cause| format!("Its annotation {name} cannot be read: {cause}."))?;
     Ok(spelled.and_then(|spelled| plimsoll_engine::quantity::parse(&spelled).ok()))
@@ -75,7 +73,8 @@ impl Survey {
         for (name, hardware) in
             inventory.nodes.iter().flatten().filter_map(|(name, node)| Some((name, Hardware::of(node)?)))
         {
-            let readings = instance.store.usage(&series::of_node(name), &(now - FRESH_SLOTS..now + 2)).await?;
+            let readings =
+                instance.store.series(&usage::Subject::NodeGpus(name.clone()), &(now - FRESH_SLOTS..now + 2)).await?;
             let allocated = slicer
                 .and(hardware.card)
                 .map(|_| allocations.iter().filter(|allocation| allocation.node == *name).collect());
@@ -86,7 +85,7 @@ impl Survey {
             let is_over = workload.active_pods().next().is_none() && matches!(&*workload.id.kind, "Job" | "Pod");
             let Some(shape) = workload.shape().filter(|shape| !shape.gpus.is_empty() && !is_over) else { continue };
             let window = survey.results.horizon(&workload.id.namespace).window(Term::Long);
-            let usage = instance.store.usage(&series::of_workload(&workload.id), &window).await?;
+            let usage = instance.store.series(&usage::Subject::WorkloadGpus(workload.id.clone()), &window).await?;
             let unknown = Usage::unknown(window);
             let size = |claim: &GpuClaim| {
                 survey.size(workload, claim, usage.get(&claim.container).unwrap_or(&unknown), &sections, options)

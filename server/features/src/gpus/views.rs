@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use plimsoll_common::{input, internal};
 use plimsoll_engine::mig::sizing::{COMPUTE, MEMORY};
 use plimsoll_engine::stats::box_stats;
+use plimsoll_engine::usage::Subject;
 use plimsoll_model::services::Gpus;
 use plimsoll_model::{
     AppError, AppResult, Caller, Cost, GIB, GpuDetail, GpuFleet, GpuGroup, GpuNode, GpuOverview, GpuPlan, GpuProposal,
@@ -108,8 +109,12 @@ impl Gpus for GpuService {
         input::require(caller, Role::Viewer, &id.namespace)?;
         let survey = self.planner.survey(query.basis()).await?;
         let horizon = survey.results.horizon(&id.namespace);
-        let usage =
-            self.instance.store.usage(&series::of_workload(id), &horizon.window(Term::Long)).await.map_err(internal)?;
+        let usage = self
+            .instance
+            .store
+            .series(&Subject::WorkloadGpus(id.clone()), &horizon.window(Term::Long))
+            .await
+            .map_err(internal)?;
         let details = survey.sized.iter().filter(|sized| sized.row.id() == *id).map(|sized| {
             let profiles = sized.node.as_ref().map(|name| survey.boards[name].hardware.profiles()).unwrap_or_default();
             let plot = |column| {

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use plimsoll_changes::{Change, ChangeContext, ChangeService, ObjectRules, Reviewed};
+use k8s_openapi::api::apps::v1::StatefulSetPersistentVolumeClaimRetentionPolicy;
+use plimsoll_changes::{Action, Change, ChangeContext, ChangeService, Item, KindRules, ObjectRules, Reviewed};
+use plimsoll_cluster::Json;
 use plimsoll_common::clock;
 use plimsoll_engine::inventory::{Inventory, Workload};
 use plimsoll_engine::time::slot_start;
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{
-    Action, AppResult, Basis, Caller, CheckKind, Disruption, IdleSettings, Item, ItemState, LeftOut, Review, Role,
-    format,
+    AppResult, Basis, Caller, CheckKind, Disruption, IdleSettings, ItemState, LeftOut, Review, Role, format,
 };
 use plimsoll_store::Batch;
 use plimsoll_usage::{Instance, Results};
@@ -39,7 +40,7 @@ pub async fn propose_switching(
     if change
         .items
         .iter()
-        .all(|item| item.action == Action::Wake && caller.can(Role::Approver, &item.workload.namespace))
+        .all(|item| matches!(item.action, Action::Wake(_)) && caller.can(Role::Approver, &item.workload.namespace))
     {
         let mut batch = Batch::default();
         change.summary.approver = Some(caller.name.clone());
@@ -56,9 +57,6 @@ pub(super) async fn review_shutdowns(
     inventory: &Inventory,
     results: &Results,
 ) -> Result<Vec<Option<Review>>> {
-    if change.action() == Action::Wake {
-        return Ok(vec![None; change.items.len()]);
-    }
     let store = &context.instance.store;
     let sections = context.instance.cache.read().clone();
     let now = context.instance.now();
@@ -80,7 +78,7 @@ pub(super) async fn review_shutdowns(
         let (outcome, message) = match (board.obstacle(workload, &settings), quiet) {
             (Some(why), _) => (Block, why),
             _ if object.is_null() => (Block, "It cannot be read.".into()),
-            _ if object["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" => {
+            _ if deletes_claims_when_scaled(&object) => {
                 (Block, "Its claims are deleted when it is scaled down.".into())
             }
             _ if workload.runs_to_completion() => {
@@ -109,18 +107,53 @@ pub(super) async fn review_shutdowns(
     Ok(reviews)
 }
 
+fn deletes_claims_when_scaled(object: &Value) -> bool {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec {
+        persistent_volume_claim_retention_policy: Option<StatefulSetPersistentVolumeClaimRetentionPolicy>,
+    }
+    let policy = object.spec::<Spec>().persistent_volume_claim_retention_policy;
+    policy.and_then(|policy| policy.when_scaled).as_deref() == Some("Delete")
+}
+
 pub struct ShutdownRules;
 
 #[async_trait]
 impl ObjectRules for ShutdownRules {
+    fn rules(&self) -> KindRules {
+        KindRules { always_needs_second_review: true, ..KindRules::default() }
+    }
+
+    fn opposite(&self, action: Action) -> Action {
+        opposite(action)
+    }
     async fn review(&self, reviewed: &Reviewed<'_>, change: &mut Change) -> Result<Vec<Option<Review>>> {
         review_shutdowns(reviewed.context, change, reviewed.inventory, reviewed.results).await
     }
 
     fn uptake(&self, pass: &mut plimsoll_changes::Pass<'_>, index: usize, _: &Value) -> (ItemState, String) {
-        let inventory = pass.inventory();
-        let item = &pass.change.items[index];
-        switched(inventory.workloads.get(&item.workload), item.action == Action::ShutDown)
+        switched(pass.inventory().workloads.get(&pass.change.items[index].workload), true)
+    }
+}
+
+pub struct WakeRules;
+
+impl ObjectRules for WakeRules {
+    fn opposite(&self, action: Action) -> Action {
+        opposite(action)
+    }
+
+    fn uptake(&self, pass: &mut plimsoll_changes::Pass<'_>, index: usize, _: &Value) -> (ItemState, String) {
+        switched(pass.inventory().workloads.get(&pass.change.items[index].workload), false)
+    }
+}
+
+fn opposite(action: Action) -> Action {
+    match action {
+        Action::ShutDown(writes) => Action::Wake(writes),
+        Action::Wake(writes) => Action::ShutDown(writes),
+        other => other,
     }
 }
 

@@ -6,16 +6,15 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::StreamExt;
 use plimsoll_common::clock::{self, DAY_SECONDS};
-use plimsoll_engine::idleness::{Quiet, Record, TRAFFIC};
+use plimsoll_engine::idleness::{Quiet, Record};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::mig::sizing::COMPUTE;
 use plimsoll_engine::sizing::Horizon;
 use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK, Slot, slot_at, slot_start};
-use plimsoll_engine::usage::{Column, Usage};
+use plimsoll_engine::usage::{Column, Subject, Usage};
 use plimsoll_model::{IdleSettings, Term, WorkloadId, format};
 use plimsoll_store::{Batch, Document, Store};
-use plimsoll_usage::Results;
-use plimsoll_usage::series::{self, traffic_of};
+use plimsoll_usage::{Results, series};
 use serde::{Deserialize, Serialize};
 
 /// That of a workload that is gone is kept this long.
@@ -98,10 +97,11 @@ impl Entry {
         let slots = from(self.record.until);
         let traffic_slots = from(self.record.traffic_to_read(&window).start.min(slots.start));
         let entries = store.usage(&self.id, &slots).await?;
-        let traffic = store.usage(&traffic_of(&self.id), &traffic_slots).await?;
+        let traffic = store.series(&Subject::Traffic(self.id.clone()), &traffic_slots).await?;
         let shape = results.inventory.workloads.get(&self.id).and_then(Workload::shape);
         let has_gpu = shape.is_some_and(|shape| !shape.gpus.is_empty());
-        let gpu = if has_gpu { Some(store.usage(&series::of_workload(&self.id), &slots).await?) } else { None };
+        let gpu =
+            if has_gpu { Some(store.series(&Subject::WorkloadGpus(self.id.clone()), &slots).await?) } else { None };
         if [&entries, &traffic].into_iter().chain(&gpu).flat_map(BTreeMap::values).any(|usage| usage.is_damaged) {
             return Ok(());
         }
@@ -113,7 +113,7 @@ impl Entry {
             };
             [
                 sum(&entries, Column::CpuMax),
-                sum(&traffic, TRAFFIC),
+                sum(&traffic, Column::Traffic),
                 gpu.as_ref().map_or(Some(0.0), |usage| sum(usage, COMPUTE)),
             ]
         };

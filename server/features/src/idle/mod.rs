@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ledger::{Entry, Ledger, days, evidence, is_standing, why_too_soon};
-use plimsoll_changes::{ChangeService, item_for, reconciler};
-use plimsoll_cluster::Cluster;
+use plimsoll_changes::{Action, ChangeService, Item, MakeAction, item_for};
+use plimsoll_cluster::{Cluster, reconciler};
 use plimsoll_common::{clock, input, internal};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
 use plimsoll_model::services::{Idleness, Pricing};
 use plimsoll_model::{
-    Action, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, IdleList, IdleQuery, IdleRow, IdleSettings, Item,
+    ActionName, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, IdleList, IdleQuery, IdleRow, IdleSettings,
     LeftOut, Paged, Role, ShutdownProposal, WorkloadId, format,
 };
 use plimsoll_store::{Batch, audit};
@@ -101,15 +101,18 @@ impl IdleService {
         &self,
         board: &Switchboard,
         workload: &Workload,
-        action: Action,
+        action: ActionName,
     ) -> AppResult<Result<Item, &'static str>> {
         let Some(live) = self.changes.live(&board.address(workload)).await? else {
             return Ok(Err("It no longer exists."));
         };
         let is_exported = reconciler(&live, None).is_some() || self.cluster.is_read_only();
         let delivery = if is_exported { Delivery::Export } else { Delivery::Apply };
-        let turn = if action == Action::Wake { switch::turn_on } else { switch::turn_off };
-        Ok(turn(&live)
+        let (action, operation): (MakeAction, _) = match action {
+            ActionName::Wake => (Action::Wake, switch::turn_on(&live)),
+            _ => (Action::ShutDown, switch::turn_off(&live)),
+        };
+        Ok(operation
             .map(|operation| Item { workload: workload.id.clone(), delivery, ..item_for(action, &live, operation) })
             .ok_or("It is in that state already."))
     }
@@ -190,7 +193,7 @@ impl Idleness for IdleService {
             let Some(workload) = results.inventory.workloads.get(&id) else { continue };
             let item = match board.obstacle(workload, &settings).or(kept.remove(&id)) {
                 Some(why) => Err(why),
-                None => self.item(&board, workload, Action::ShutDown).await?.map_err(String::from),
+                None => self.item(&board, workload, ActionName::ShutDown).await?.map_err(String::from),
             };
             item.map_or_else(|reason| left_out.push(LeftOut { workload: id, reason }), |item| items.push(item));
         }
@@ -217,7 +220,7 @@ impl Idleness for IdleService {
         let workload =
             results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
         let item = self
-            .item(&board, workload, Action::Wake)
+            .item(&board, workload, ActionName::Wake)
             .await?
             .map_err(|_| AppError::Conflict(format!("Plimsoll has not shut {id} down.")))?;
         checking::propose_switching(&self.instance, &self.changes, caller, format!("Wake {id}"), vec![item], Vec::new())

@@ -1,17 +1,20 @@
 //! The field that turns a workload off, and why some workloads have none.
 
+use plimsoll_changes::Operation;
 use plimsoll_changes::objects::field;
+use plimsoll_cluster::resources::Scaling;
 use plimsoll_cluster::{Address, Json, Kind, Sections, scaled_objects, scaled_target};
 use plimsoll_engine::inventory::Workload;
-use plimsoll_model::{FieldEdit, IdleSettings, Operation, WorkloadId};
+use plimsoll_model::{FieldEdit, IdleSettings, WorkloadId};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
 /// Holds what waking restores.
 const SHUT_DOWN: &str = "plimsoll.io/shut-down-from";
 
-fn is_aimed_at(reference: &Value, kind: &str, name: &str) -> bool {
-    reference["kind"] == kind && reference["name"] == name
+/// Of an HPA or a Scaler.
+fn scales(scaler: &Value, target: &Address) -> bool {
+    scaler.namespace() == target.namespace && scaler.spec::<Scaling>().target_ref.names(target)
 }
 
 pub fn address_of(workload: &Workload) -> Address {
@@ -36,23 +39,16 @@ impl Switchboard {
 
     /// Its Scaler, so that hooks run, or else itself.
     pub fn address(&self, workload: &Workload) -> Address {
-        let WorkloadId { namespace, kind, name } = &workload.id;
-        let scaler = self
-            .scalers
-            .iter()
-            .find(|scaler| scaler.namespace() == namespace && is_aimed_at(&scaler["spec"]["targetRef"], kind, name));
-        scaler.map_or(address_of(workload), Address::of)
+        let address = address_of(workload);
+        self.scalers.iter().find(|scaler| scales(scaler, &address)).map_or(address, Address::of)
     }
 
     /// An ordinary HPA is no obstacle: it rests while its target is at nought.
     pub fn obstacle(&self, workload: &Workload, settings: &IdleSettings) -> Option<String> {
         let id = &workload.id;
         let switch = self.address(workload);
-        let hpa = self.autoscalers.iter().find(|autoscaler| {
-            autoscaler.namespace() == id.namespace
-                && is_aimed_at(&autoscaler["spec"]["scaleTargetRef"], &switch.kind.kind, &switch.name)
-        });
-        let waker = hpa.filter(|value| value.controller().is_some() || value["spec"]["minReplicas"] == 0);
+        let hpa = self.autoscalers.iter().find(|hpa| scales(hpa, &switch));
+        let waker = hpa.filter(|hpa| hpa.controller().is_some() || hpa.spec::<Scaling>().min_replicas == Some(0));
         let targets = [id.clone(), WorkloadId::new(&id.namespace, &switch.kind.kind, &switch.name)];
         let keda = self.scaled_objects.iter().flatten().find(|value| targets.contains(&scaled_target(value)));
         Some(match (waker, workload.owners.last().filter(|_| switch.kind != Kind::SCALER)) {
@@ -92,7 +88,7 @@ fn mark() -> Vec<String> {
 }
 
 fn setting(object: &Value) -> (Vec<String>, Value) {
-    let (name, off) = if object["kind"] == "CronJob" { ("suspend", true.into()) } else { ("replicas", 0.into()) };
+    let (name, off) = if object.kind() == "CronJob" { ("suspend", true.into()) } else { ("replicas", 0.into()) };
     (vec!["spec".into(), name.into()], off)
 }
 

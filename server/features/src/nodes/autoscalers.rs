@@ -1,7 +1,11 @@
 //! What Karpenter and Cluster Autoscaler say of themselves.
 
+use k8s_openapi::api::core::v1::{ConfigMap, Event};
 use plimsoll_changes::yaml;
-use plimsoll_cluster::{Json, Kind, SectionState, Sections, condition, counts, why_unread};
+use plimsoll_cluster::resources::cluster_autoscaler::{AutoscalerStatus, Scope};
+use plimsoll_cluster::resources::karpenter::{self, NodeClaimStatus, NodePoolSpec};
+use plimsoll_cluster::resources::numbers;
+use plimsoll_cluster::{Json, Kind, SectionState, Sections, counts, why_unread};
 use plimsoll_common::clock;
 use plimsoll_engine::inventory::{CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL};
 use plimsoll_model::{Allowance, Autoscalers, Fact, NodePoolStatus, Paged};
@@ -11,12 +15,8 @@ use super::node_pool;
 
 const EVENTS_SHOWN: usize = 25;
 
-fn shown(value: &Value) -> String {
-    match value {
-        Value::Null => "–".into(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
+fn shown(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or("–".into())
 }
 
 fn facts<const N: usize>(values: [(&str, String); N]) -> Vec<Fact> {
@@ -25,23 +25,23 @@ fn facts<const N: usize>(values: [(&str, String); N]) -> Vec<Fact> {
 }
 
 fn node_pool(pool: Value) -> NodePoolStatus {
-    let limits = counts(&pool["spec"]["limits"]);
-    let mut used = counts(&pool["status"]["resources"]);
-    used.extend(pool["status"]["nodes"].as_f64().map(|nodes| ("nodes".into(), nodes)));
+    let spec: NodePoolSpec = pool.spec();
+    let status: karpenter::NodePoolStatus = pool.status();
+    let limits = numbers(&spec.limits);
+    let used = status.used();
     let names: std::collections::BTreeSet<_> = limits.keys().map(String::as_str).chain(["cpu", "memory"]).collect();
     let allowance =
         |name: &str| Allowance::new(name, used.get(name).copied().unwrap_or(0.0), limits.get(name).copied());
-    let failed = pool["status"]["conditions"].items().iter().filter(|condition| condition["status"] == "False");
-    let problems: Vec<_> =
-        failed.map(|value| format!("{}: {}", value["type"].text(), value["message"].text())).collect();
+    let failed = pool.conditions().into_iter().filter(|condition| condition.status == "False");
+    let problems: Vec<_> = failed.map(|condition| format!("{}: {}", condition.name, condition.message)).collect();
     NodePoolStatus {
         name: pool.name().into(),
-        ready: condition(&pool, "Ready").map(|value| value["status"] == "True"),
+        ready: pool.condition("Ready").map(|condition| condition.is_true()),
         limits: names.into_iter().map(allowance).collect(),
         facts: facts([
-            ("Nodes", shown(&pool["status"]["nodes"])),
-            ("Consolidation", shown(&pool["spec"]["disruption"]["consolidationPolicy"])),
-            ("Weight", shown(&pool["spec"]["weight"])),
+            ("Nodes", shown(status.nodes)),
+            ("Consolidation", spec.disruption.consolidation_policy),
+            ("Weight", shown(spec.weight)),
             ("Problems", problems.join(" ")),
         ]),
         settings: yaml(&node_pool::settings_of(&pool)),
@@ -49,8 +49,8 @@ fn node_pool(pool: Value) -> NodePoolStatus {
 }
 
 fn claim(claim: Value) -> Vec<String> {
-    let label = |name: &str| shown(&claim["metadata"]["labels"][name]);
-    let is = |name: &&str| condition(&claim, name).is_some_and(|value| value["status"] == "True");
+    let label = |name: &str| shown(claim.label(name));
+    let is = |name: &&str| claim.has_condition(name);
     let stages = [
         "InstanceTerminating",
         "DisruptionReason",
@@ -61,76 +61,70 @@ fn claim(claim: Value) -> Vec<String> {
         "Launched",
     ];
     let state = match stages.into_iter().find(is) {
-        _ if claim["metadata"].get("deletionTimestamp").is_some() => "Terminating",
+        _ if claim.is_being_deleted() => "Terminating",
         Some("InstanceTerminating") => "Terminating",
         Some("DisruptionReason") => "Being disrupted",
         Some("Initialized") => "Ready",
         stage => stage.unwrap_or("Not launched"),
     };
     let kind = format!("{}, {}", label(INSTANCE_TYPE), label(CAPACITY_TYPE));
-    vec![claim.name().into(), label(NODE_POOL), kind, shown(&claim["status"]["nodeName"]), state.into()]
+    vec![claim.name().into(), label(NODE_POOL), kind, shown(claim.status::<NodeClaimStatus>().node_name), state.into()]
 }
 
 fn events(sections: &Sections) -> Vec<Vec<String>> {
-    let is_about_disruption = |event: &Value| {
-        ["Disruption", "Consolidation", "Unconsolidatable"]
-            .iter()
-            .any(|start| event["reason"].text().starts_with(start))
+    let is_about_disruption = |event: &Event| {
+        let reason = event.reason.as_deref().unwrap_or_default();
+        ["Disruption", "Consolidation", "Unconsolidatable"].iter().any(|start| reason.starts_with(start))
     };
-    let mut events: Vec<_> = sections.objects(&Kind::EVENT).into_iter().flatten().filter(is_about_disruption).collect();
-    events.sort_by_key(|event| std::cmp::Reverse(event["lastTimestamp"].time()));
-    let row = |event: &Value| {
-        let about = &event["involvedObject"];
-        let time = event["lastTimestamp"].time().map_or("–".into(), clock::describe);
+    let all = sections.objects(&Kind::EVENT).into_iter().flatten().map(|event| event.read());
+    let mut events: Vec<Event> = all.filter(is_about_disruption).collect();
+    events.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp.clone()));
+    let row = |event: Event| {
+        let about = event.involved_object;
         vec![
-            time,
-            format!("{} {}", about["kind"].text(), about["name"].text()),
-            shown(&event["reason"]),
-            shown(&event["message"]),
+            shown(event.last_timestamp.map(|time| clock::describe(time.0.as_second()))),
+            format!("{} {}", shown(about.kind), shown(about.name)),
+            shown(event.reason),
+            shown(event.message),
         ]
     };
-    events.iter().take(EVENTS_SHOWN).map(row).collect()
+    events.into_iter().take(EVENTS_SHOWN).map(row).collect()
 }
 
-fn node_group(group: &Value) -> Vec<String> {
-    let health = &group["health"];
-    let backoff = group["scaleUp"]["backoffInfo"]["errorMessage"].text();
-    let [target, least, most] =
-        ["cloudProviderTarget", "minSize", "maxSize"].map(|name| health[name].count().unwrap_or(0));
+fn node_group(Scope { name, health, scale_up, scale_down }: Scope) -> Vec<String> {
     vec![
-        shown(&group["name"]),
-        shown(&health["status"]),
-        format!("{target}, from {least} to {most}"),
-        format!("{} {backoff}", shown(&group["scaleUp"]["status"])).trim().into(),
-        shown(&group["scaleDown"]["status"]),
+        shown(Some(name)),
+        shown(Some(health.status)),
+        format!("{}, from {} to {}", health.cloud_provider_target, health.min_size, health.max_size),
+        format!("{} {}", shown(Some(scale_up.status)), scale_up.backoff_info.error_message).trim().into(),
+        shown(Some(scale_down.status)),
     ]
 }
 
 /// Before 1.30 the status is prose, which is shown as it is.
-fn cluster_autoscaler(text: &str) -> (Vec<Fact>, Vec<Vec<String>>) {
-    let Some(status) =
-        serde_saphyr::from_str::<Value>(text).ok().filter(|value| value.get("autoscalerStatus").is_some())
-    else {
+fn cluster_autoscaler(config_map: &Value) -> (Vec<Fact>, Vec<Vec<String>>) {
+    let text = config_map.read::<ConfigMap>().data.unwrap_or_default().remove("status").unwrap_or_default();
+    let status = serde_saphyr::from_str::<AutoscalerStatus>(&text).ok();
+    let Some(status) = status.filter(|status| status.autoscaler_status.is_some()) else {
         return (facts([("Status", text.chars().take(4000).collect())]), Vec::new());
     };
-    let wide = &status["clusterWide"];
+    let wide = status.cluster_wide;
     let facts = facts([
-        ("Status", shown(&status["autoscalerStatus"])),
-        ("Message", shown(&status["message"])),
-        ("Updated", shown(&status["time"])),
-        ("Health", shown(&wide["health"]["status"])),
-        ("Ready nodes", shown(&wide["health"]["nodeCounts"]["registered"]["ready"])),
-        ("Scale-up", shown(&wide["scaleUp"]["status"])),
-        ("Scale-down", shown(&wide["scaleDown"]["status"])),
+        ("Status", shown(status.autoscaler_status)),
+        ("Message", status.message),
+        ("Updated", status.time),
+        ("Health", wide.health.status),
+        ("Ready nodes", shown(wide.health.node_counts.registered.ready)),
+        ("Scale-up", wide.scale_up.status),
+        ("Scale-down", wide.scale_down.status),
     ]);
-    (facts, status["nodeGroups"].items().iter().map(node_group).collect())
+    (facts, status.node_groups.into_iter().map(node_group).collect())
 }
 
 pub fn read(sections: &Sections, page: Option<usize>) -> Autoscalers {
     let all = |kind: &Kind| sections.objects(kind).into_iter().flatten();
     let status = all(&Kind::CONFIG_MAP).next();
-    let (facts, node_groups) =
-        status.as_ref().map(|value| cluster_autoscaler(value["data"]["status"].text())).unwrap_or_default();
+    let (facts, node_groups) = status.as_ref().map(cluster_autoscaler).unwrap_or_default();
     Autoscalers {
         karpenter_missing: match sections.state(&Kind::NODE_POOL) {
             Some(SectionState::Synced) => None,

@@ -14,7 +14,7 @@ use plimsoll_engine::assessment::by_pod;
 use plimsoll_engine::fleet::idle::{capacity, occupancies};
 use plimsoll_engine::stats::mean;
 use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot, days_before, slot_at};
-use plimsoll_engine::usage::{Column, ContainerId, Usage};
+use plimsoll_engine::usage::{Column, SeriesKey, Subject, Usage};
 use plimsoll_model::{AppResult, Chart, DataOrigin, WorkloadId};
 use plimsoll_usage::Instance;
 
@@ -25,31 +25,20 @@ use crate::charting::{Unit, finish, line, thinned, time_frame};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
-type Levels = BTreeMap<ContainerId, Usage>;
-
-pub fn cluster() -> WorkloadId {
-    WorkloadId::new("", "Cluster", "")
-}
-
-pub fn pool(name: &str) -> WorkloadId {
-    WorkloadId::new("", "Pool", name)
-}
-
-pub fn node(name: &str) -> WorkloadId {
-    WorkloadId::new("", "Node", name)
-}
+type Levels = BTreeMap<SeriesKey, Usage>;
 
 /// Notes that the nodes were like this during `slots`, within levels that cover `window`.
 fn note(levels: &mut Levels, nodes: &Occupancies, slots: &Range<Slot>, window: &Range<Slot>) {
-    let of_pools = pools(nodes).into_iter().map(|row| (pool(&row.name), row.capacity));
-    let of_nodes = nodes.iter().map(|(name, occupancy)| (node(name), capacity([occupancy].into_iter())));
-    for (subject, other) in of_pools.chain(of_nodes).chain([(cluster(), capacity(nodes.values()))]) {
+    let of_pools = pools(nodes).into_iter().map(|row| (Subject::Pool(row.name), row.capacity));
+    let of_nodes =
+        nodes.iter().map(|(name, occupancy)| (Subject::Node(name.to_string()), capacity([occupancy].into_iter())));
+    for (subject, other) in of_pools.chain(of_nodes).chain([(Subject::Cluster, capacity(nodes.values()))]) {
         let taken = other.used.map(|used| used + other.split.buffer);
         for (name, amount) in
             [("allocatable", Some(other.allocatable)), ("requested", Some(other.requested)), ("taken", taken)]
         {
             let Some(amount) = amount else { continue };
-            let id = ContainerId { workload: subject.clone(), container: name.into() };
+            let id = subject.clone().series(name);
             let usage = levels.entry(id).or_insert_with(|| Usage::unknown(window.clone()));
             usage.raise(Column::CpuMean, slots, amount.cores);
             usage.raise(Column::MemoryMean, slots, amount.bytes);
@@ -107,9 +96,9 @@ impl Site {
 }
 
 /// `None` until something has been noted.
-pub async fn chart(instance: &Instance, subject: &WorkloadId) -> AppResult<Option<Chart>> {
+pub async fn chart(instance: &Instance, subject: &Subject) -> AppResult<Option<Chart>> {
     let window = days_before(slot_at(instance.now()) + 1, instance.long_term_days);
-    let levels = instance.store.usage(subject, &window).await.map_err(internal)?;
+    let levels = instance.store.series(subject, &window).await.map_err(internal)?;
     let Some((all, (first, _))) =
         levels.get("allocatable").and_then(|all| Some((all, all.points(Column::CpuMean).next()?)))
     else {

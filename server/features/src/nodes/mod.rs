@@ -18,6 +18,7 @@ use catalogue::CatalogueSource;
 use plimsoll_changes::ChangeService;
 use plimsoll_common::input::require_everywhere;
 use plimsoll_engine::fleet::catalogue::Catalogue;
+use plimsoll_engine::usage::Subject;
 use plimsoll_model::services::{Fleet, Pricing};
 use plimsoll_model::{
     AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, NodeDetail,
@@ -126,8 +127,9 @@ impl Fleet for NodeService {
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview> {
         let survey = self.planner.survey(caller, query.basis()).await?;
         let label = Some(query.team_label.trim()).filter(|label| !label.is_empty()).unwrap_or(&self.planner.team_label);
-        let subject =
-            Some(query.pool.trim()).filter(|pool| !pool.is_empty()).map_or_else(history::cluster, history::pool);
+        let subject = Some(query.pool.trim())
+            .filter(|pool| !pool.is_empty())
+            .map_or(Subject::Cluster, |pool| Subject::Pool(pool.into()));
         let history = history::chart(&self.planner.instance, &subject).await?;
         Ok(NodeOverview { history, ..survey.overview(query, label, &self.pricing.prices()) })
     }
@@ -135,7 +137,7 @@ impl Fleet for NodeService {
     async fn node(&self, caller: &Caller, name: &str) -> AppResult<NodeDetail> {
         let detail = self.planner.survey(caller, Basis::default()).await?.detail(name);
         let detail = detail.ok_or_else(|| AppError::NotFound(format!("There is no node {name}.")))?;
-        Ok(NodeDetail { history: history::chart(&self.planner.instance, &history::node(name)).await?, ..detail })
+        Ok(NodeDetail { history: history::chart(&self.planner.instance, &Subject::Node(name.into())).await?, ..detail })
     }
 
     async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodePlan> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_changes::objects::{Path, field, set};
+use plimsoll_cluster::resources::karpenter::{NodePoolSpec, NodeRequirement};
 use plimsoll_cluster::{Json, Kind};
 use plimsoll_engine::fleet::what_if::PoolAnswer;
 use plimsoll_engine::inventory::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
@@ -81,14 +82,16 @@ fn variety(key: &str, types: &BTreeSet<&str>, arches: &BTreeSet<&str>) -> usize 
 fn retyped(old: &[Value], types: BTreeSet<&str>, arches: BTreeSet<&str>, adds_spot: bool) -> Vec<Value> {
     let mut new = vec![one_of(INSTANCE_TYPE, types.clone()), one_of(ARCH, arches.clone())];
     for value in old {
-        let key = value["key"].text();
+        let requirement: NodeRequirement = value.read();
+        let key = requirement.key.as_str();
         if ![INSTANCE_TYPE, ARCH].contains(&key) && !TYPE_LABELS.iter().any(|start| key.starts_with(start)) {
             new.push(if key == CAPACITY_TYPE && adds_spot { with_spot(value) } else { value.clone() });
-        } else if let Some(least) = value["minValues"].as_u64() {
+        } else if let Some(least) = requirement.min_values {
             if (variety(key, &types, &arches) as u64) < least {
                 return old.to_vec();
             }
-            match new.iter().position(|other| other["key"] == key && other["minValues"].is_null()) {
+            let lacks_minimum = |other: NodeRequirement| other.key == key && other.min_values.is_none();
+            match new.iter().map(Json::read).position(lacks_minimum) {
                 Some(at) => new[at]["minValues"] = least.into(),
                 None => new.push(json!({"key": key, "operator": "Exists", "minValues": least})),
             }
@@ -99,8 +102,8 @@ fn retyped(old: &[Value], types: BTreeSet<&str>, arches: BTreeSet<&str>, adds_sp
 
 fn with_spot(requirement: &Value) -> Value {
     let mut edited = requirement.clone();
-    let mut values = requirement["values"].read::<Vec<String>>();
-    match requirement["operator"].text() {
+    let NodeRequirement { operator, mut values, .. } = requirement.read();
+    match operator.as_str() {
         "In" if !values.iter().any(|value| value == "spot") => values.push("spot".into()),
         "NotIn" => values.retain(|text| text != "spot"),
         _ => return edited,
@@ -119,7 +122,7 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     if let Some(value) = value {
         let requirements = retyped(field(value, &path("requirements")).items(), types, arches, adds_spot);
         let mut edited = blank(pool);
-        edited["spec"] = value["spec"].clone();
+        edited["spec"] = value.spec();
         set(&mut edited, &path("requirements"), requirements.into());
         return edited;
     }
@@ -133,7 +136,7 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     // Under another name than the old group's, so that the two stay apart while both exist.
     let mut generated = blank(&format!("{}-karpenter", plain.trim_matches('-')));
 
-    let class = existing.first().map(|value| value["spec"]["template"]["spec"]["nodeClassRef"].clone());
+    let class = existing.first().and_then(|other| other.spec::<NodePoolSpec>().template.spec.node_class_ref);
     let class = class.unwrap_or(json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}));
     let most =
         answer.best.iter().filter_map(|node| node.instance).map(|instance_type| instance_type.size).sum::<Amount>()

@@ -3,11 +3,13 @@
 use async_trait::async_trait;
 use plimsoll_changes::executor::IN_FORCE;
 use plimsoll_changes::objects::{self, Path, field};
-use plimsoll_changes::{Change, ChangeService, ObjectRules, Reviewed};
-use plimsoll_cluster::{Address, Json, condition, counts};
+use plimsoll_changes::{Action, Change, ChangeService, Item, ObjectRules, Operation, Reviewed};
+use plimsoll_cluster::resources::karpenter::NodePoolSpec;
+use plimsoll_cluster::resources::numbers;
+use plimsoll_cluster::{Address, Json, counts};
 use plimsoll_engine::inventory::{Inventory, NODE_POOL, Requirement};
 use plimsoll_model::Outcome::{Block, Pass, Warn};
-use plimsoll_model::{Action, AppError, AppResult, Caller, CheckKind, Item, ItemState, Operation, Review, format};
+use plimsoll_model::{AppError, AppResult, Caller, CheckKind, ItemState, Review, format};
 use serde_json::Value;
 
 use super::node_pool;
@@ -18,7 +20,7 @@ pub async fn propose_node_pool(
     pool: Value,
     paths: Vec<Path>,
 ) -> AppResult<u64> {
-    let is_whole = !pool["spec"]["template"]["spec"]["nodeClassRef"].is_null();
+    let is_whole = pool.spec::<NodePoolSpec>().template.spec.node_class_ref.is_some();
     if !is_whole && changes.live(&Address::of(&pool)).await?.is_none() {
         return Err(AppError::NotFound(format!("There is no NodePool {}.", pool.name())));
     }
@@ -34,15 +36,15 @@ impl ObjectRules for NodePoolRules {
     async fn review(&self, reviewed: &Reviewed<'_>, change: &mut Change) -> anyhow::Result<Vec<Option<Review>>> {
         let review = |(item, live): (&Item, &Option<Value>)| {
             let live = live.as_ref().unwrap_or(&Value::Null);
-            Some(replacement(&item.target.id.name, item.operation.as_ref()?, live, reviewed.inventory))
+            Some(replacement(&item.target.id.name, &item.writes().first()?.operation, live, reviewed.inventory))
         };
         Ok(change.items.iter().zip(reviewed.live).map(review).collect())
     }
 
     fn uptake(&self, _: &mut plimsoll_changes::Pass<'_>, _: usize, pool: &Value) -> (ItemState, String) {
-        let validation =
-            condition(pool, "ValidationSucceeded").filter(|found| found["observedGeneration"] == pool.generation());
-        match validation.map(|found| (found["status"].text(), found["message"].text())) {
+        let validation = pool.condition("ValidationSucceeded");
+        let validation = validation.filter(|found| found.observed_generation == Some(pool.generation()));
+        match validation.as_ref().map(|found| (found.status.as_str(), &found.message)) {
             _ if pool.is_null() => (ItemState::Verified, IN_FORCE.into()),
             Some(("True", _)) => (ItemState::Verified, "Karpenter has validated it.".into()),
             Some(("False", why)) => (ItemState::Stuck, format!("Karpenter refuses it: {why}")),
@@ -75,8 +77,9 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                     touches("requirements") && !requirements.iter().all(|requirement| requirement.is_met(&node.labels))
                 })
                 .count();
-            let used = counts(&live["status"]["resources"]);
-            let overrun = counts(&after["spec"]["limits"])
+            let used = numbers(&live.status::<plimsoll_cluster::resources::karpenter::NodePoolStatus>().resources);
+            let after: NodePoolSpec = after.spec();
+            let overrun = numbers(&after.limits)
                 .into_iter()
                 .find(|(name, limit)| touches("limits") && used.get(name) > Some(limit));
             match (unmatched, overrun) {
@@ -104,7 +107,7 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                         "The pool is over the new {name} limit. No node is removed, but none can be added or replaced."
                     ),
                 ),
-                _ if touches("requirements") && after["spec"]["disruption"]["consolidationPolicy"] == "WhenEmpty" => (
+                _ if touches("requirements") && after.disruption.consolidation_policy == "WhenEmpty" => (
                     Warn,
                     "Under WhenEmpty, Karpenter replaces no node that is in use, so this alone saves nothing. Set consolidationPolicy to WhenEmptyOrUnderutilized for that.".into(),
                 ),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_changes::yaml;
+use plimsoll_cluster::resources::karpenter::NodePoolSpec;
 use plimsoll_cluster::{Json, Kind};
 use plimsoll_engine::fleet::idle::Occupancy;
 use plimsoll_engine::fleet::node_pool::{Consolidation, NodePool};
@@ -80,30 +81,26 @@ fn mix(answer: &PoolAnswer) -> Vec<MixRow> {
 }
 
 fn rules(pool: &Value) -> NodePool {
-    let spec = &pool["spec"];
-    let disruption = &pool["spec"]["disruption"];
+    let spec: NodePoolSpec = pool.spec();
+    let disruption = &spec.disruption;
     // No saving may rest on a requirement that cannot be read.
     let read =
         |value: &Value| Requirement::deserialize(value).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
     let is_barred = |reason: &str| {
-        disruption["budgets"].items().iter().any(|budget| {
-            let reasons = budget["reasons"].items();
-            matches!(budget["nodes"].text(), "0" | "0%")
-                && budget["schedule"].is_null()
-                && (reasons.is_empty() || reasons.iter().any(|other_reason| other_reason.text() == reason))
+        disruption.budgets.iter().any(|budget| {
+            matches!(budget.nodes.as_str(), "0" | "0%")
+                && budget.schedule.is_none()
+                && (budget.reasons.is_empty() || budget.reasons.iter().any(|listed| listed == reason))
         })
     };
-    let spares_used = disruption["consolidationPolicy"] == "WhenEmpty" || is_barred("Underutilized");
+    let spares_used = disruption.consolidation_policy == "WhenEmpty" || is_barred("Underutilized");
     let consolidation = match () {
-        () if disruption["consolidateAfter"] == "Never" || !spec["replicas"].is_null() => Consolidation::Never,
+        () if disruption.consolidate_after == "Never" || spec.replicas.is_some() => Consolidation::Never,
         () if spares_used && is_barred("Empty") => Consolidation::Never,
         () if spares_used => Consolidation::Empty,
         () => Consolidation::Underutilized,
     };
-    NodePool {
-        requirements: spec["template"]["spec"]["requirements"].items().iter().map(read).collect(),
-        consolidation,
-    }
+    NodePool { requirements: spec.template.spec.requirements.iter().map(read).collect(), consolidation }
 }
 
 pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {

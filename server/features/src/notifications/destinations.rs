@@ -47,17 +47,20 @@ fn checked(caller: &Caller, destination: Destination) -> AppResult<Destination> 
 #[async_trait]
 impl Notifications for NotificationService {
     async fn list(&self, caller: &Caller, query: &NotificationQuery) -> AppResult<Paged<Notification>> {
-        let all = self.instance.store.all::<Occurrence>().await.map_err(internal)?;
+        let states = [super::OPEN].into_iter().chain(query.include_resolved.then_some(super::RESOLVED));
+        let all = self
+            .instance
+            .store
+            .select::<Occurrence>(&plimsoll_store::Filter::states(states))
+            .await
+            .map_err(internal)?;
         let wanted = query.namespace.trim().to_lowercase();
         let mut shown: Vec<_> = all
             .into_iter()
-            .map(|occurrence| occurrence.notification)
+            .map(|stored| stored.value.notification)
             .filter(|notification| caller.can_in_all(Role::Viewer, &notification.namespaces))
             .collect();
-        shown.retain(|notification| {
-            (query.include_resolved || notification.resolved_at.is_none())
-                && (wanted.is_empty() || notification.namespaces.contains(&wanted))
-        });
+        shown.retain(|notification| wanted.is_empty() || notification.namespaces.contains(&wanted));
         shown.sort_by_key(|notification| {
             (
                 std::cmp::Reverse((

@@ -1,6 +1,6 @@
 //! What is worth a notification right now.
 
-use plimsoll_changes::summaries;
+use plimsoll_changes::{in_states, summaries};
 use plimsoll_cluster::{Json, Kind};
 use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_common::{SYSTEM_NAME, internal};
@@ -9,7 +9,7 @@ use plimsoll_model::{
     AppResult, Basis, Caller, ChangeState, Moment, NoticeCode, Notification, QuotaLine, Standing, Topic, Verdict,
     WorkloadId, format,
 };
-use plimsoll_store::ANY_TIME;
+use plimsoll_store::{Filter, Stored};
 use plimsoll_usage::Results;
 
 use super::NotificationService;
@@ -111,9 +111,9 @@ impl NotificationService {
     async fn of_records(&self) -> anyhow::Result<Vec<Notification>> {
         let instance = &self.instance;
         let mut found = Vec::new();
-        let mut changes = summaries(&instance.store, &[ChangeState::Proposed], ANY_TIME).await?;
-        let last_day = instance.clock.now() - DAY_SECONDS..i64::MAX;
-        let recent = summaries(&instance.store, ChangeState::ALL, last_day).await?;
+        let mut changes = summaries(&instance.store, &in_states(&[ChangeState::Proposed])).await?;
+        let last_day = in_states(ChangeState::ALL).since(instance.clock.now() - DAY_SECONDS);
+        let recent = summaries(&instance.store, &last_day).await?;
         changes.extend(recent.into_iter().filter(|change| change.state != ChangeState::Proposed));
         for summary in changes {
             let is_revert = summary.undoes.is_some()
@@ -129,13 +129,8 @@ impl NotificationService {
             let path = format!("/changes/{}", summary.id);
             found.extend(topic.map(|topic| finding(topic, Warning, summary.namespaces, subject, message, path)));
         }
-        let held = instance
-            .store
-            .all::<VpaState>()
-            .await?
-            .into_iter()
-            .filter(|vpa_state| vpa_state.situation.standing == Standing::Held);
-        found.extend(held.map(|vpa_state| {
+        let held = instance.store.select::<VpaState>(&Filter::states([Standing::Held.key()])).await?;
+        found.extend(held.into_iter().map(|Stored { value: vpa_state, .. }| {
             about(
                 &vpa_state.target,
                 Topic::Reverted,
@@ -204,10 +199,8 @@ impl NotificationService {
         }
         for scaler in instance.cache.read().objects(&Kind::SCALER).into_iter().flatten() {
             let id = WorkloadId::new(scaler.namespace(), "Scaler", scaler.name());
-            let failure = scaler["status"]["failure"]["message"].as_str();
-            found.extend(
-                failure.map(|message| about(&id, Topic::HookFailed, Warning, message.into(), "/scalers".into())),
-            );
+            let failure = scaler.status::<crate::scalers::Status>().failure.map(|failure| failure.message);
+            found.extend(failure.map(|message| about(&id, Topic::HookFailed, Warning, message, "/scalers".into())));
         }
         Ok((found, is_known))
     }

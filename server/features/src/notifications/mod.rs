@@ -18,7 +18,8 @@ use plimsoll_model::services::{Pricing, Recommendations, Reports};
 use plimsoll_model::{
     Basis, Caller, Channel, Destination, Grant, Notification, ReportRequest, Role, Severity, Topic, format,
 };
-use plimsoll_store::{ANY_TIME, Batch, Document, Index, Stored};
+use plimsoll_store::records::{DestinationRecord, NotificationRecord};
+use plimsoll_store::{Batch, Columns, Document, Filter, Stored, Table};
 use plimsoll_usage::Instance;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, watch};
@@ -30,9 +31,11 @@ use crate::idle::IdleService;
 const KEPT_SECONDS: i64 = 30 * DAY_SECONDS;
 const REPEAT_SECONDS: i64 = 60;
 const OPEN: &str = "open";
+const RESOLVED: &str = "resolved";
 
 #[derive(Serialize, Deserialize)]
 struct Occurrence {
+    #[serde(with = "NotificationRecord")]
     notification: Notification,
     /// The routes that its opening was queued for.
     told: Vec<String>,
@@ -40,6 +43,7 @@ struct Occurrence {
 
 impl Document for Occurrence {
     const COLLECTION: &str = "notifications";
+    const TABLE: Option<Table> = Some(Table::Notifications);
 
     fn name(&self) -> String {
         self.notification.id.clone()
@@ -49,9 +53,10 @@ impl Document for Occurrence {
         self.notification.resolved_at.as_ref().map_or(i64::MAX, |at| clock::seconds(at) + KEPT_SECONDS)
     }
 
-    fn index(&self) -> Index {
-        let state = if self.notification.resolved_at.is_none() { OPEN } else { "resolved" };
-        Index { state, at: clock::seconds(&self.notification.opened_at) }
+    fn columns(&self) -> Option<Columns> {
+        let Notification { namespaces, opened_at, resolved_at, .. } = &self.notification;
+        let state = if resolved_at.is_none() { OPEN } else { RESOLVED };
+        Some(Columns::new(state, namespaces, clock::seconds(opened_at)))
     }
 }
 
@@ -59,6 +64,7 @@ impl Document for Occurrence {
 struct Route {
     /// A new one whenever its namespaces change, so that it gets nothing that was meant for the old ones.
     id: String,
+    #[serde(with = "DestinationRecord")]
     destination: Destination,
     digested_at: i64,
     /// Why nothing is sent until it is saved again.
@@ -99,18 +105,50 @@ impl Route {
 
 type Key = (Topic, String);
 
-/// Since when each finding has differed from what is recorded, and when alerts were last repeated.
-#[derive(Default)]
-struct Unconfirmed(BTreeMap<Key, i64>, i64);
+type Open = BTreeMap<Key, Occurrence>;
 
-/// How long a finding must hold before it opens, and be gone before it resolves.
-fn patience(topic: Topic) -> [i64; 2] {
-    match topic {
-        Topic::AwaitingReview => [0, 0],
-        Topic::BufferShort => [600, 600],
-        Topic::CollectionFailing => [120, 600],
-        _ => [0, 600],
+fn key_of(notification: &Notification) -> Key {
+    (notification.topic, notification.subject.clone())
+}
+
+/// What one pass leaves to the next.
+#[derive(Default)]
+struct Memory {
+    /// Since when each finding has differed from what is recorded.
+    differing_since: BTreeMap<Key, i64>,
+    alerts_repeated_at: i64,
+}
+
+impl Memory {
+    /// Those of `differing` that have differed for long enough to open or resolve.
+    fn confirm(&mut self, differing: BTreeSet<Key>, open: &Open, now: i64) -> Vec<Key> {
+        self.differing_since.retain(|key, _| differing.contains(key));
+        let mut confirmed = Vec::new();
+        for key in differing {
+            let since = *self.differing_since.entry(key.clone()).or_insert(now);
+            let topic = key.0;
+            let wait = if open.contains_key(&key) { seconds_to_resolve(topic) } else { seconds_to_open(topic) };
+            if now - since >= wait {
+                self.differing_since.remove(&key);
+                confirmed.push(key);
+            }
+        }
+        confirmed
     }
+}
+
+/// How long a finding must hold.
+fn seconds_to_open(topic: Topic) -> i64 {
+    match topic {
+        Topic::BufferShort => 600,
+        Topic::CollectionFailing => 120,
+        _ => 0,
+    }
+}
+
+/// How long a finding must be gone.
+fn seconds_to_resolve(topic: Topic) -> i64 {
+    if topic == Topic::AwaitingReview { 0 } else { 600 }
 }
 
 /// The services whose findings are notified, or go into the digest.
@@ -128,13 +166,13 @@ pub struct NotificationService {
     sources: Sources,
     base_url: String,
     client: reqwest::Client,
-    unconfirmed: Mutex<Unconfirmed>,
+    memory: Mutex<Memory>,
 }
 
 impl NotificationService {
     pub fn new(instance: Arc<Instance>, pricing: Arc<dyn Pricing>, sources: Sources, base_url: String) -> Result<Self> {
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build()?;
-        Ok(Self { instance, pricing, sources, base_url, client, unconfirmed: Default::default() })
+        Ok(Self { instance, pricing, sources, base_url, client, memory: Default::default() })
     }
 
     pub fn keep_notifying(self: &Arc<Self>, supervisor: &mut Supervisor) {
@@ -146,112 +184,114 @@ impl NotificationService {
 
     pub async fn notice(&self) -> Result<()> {
         let instance = &self.instance;
-        let mut unconfirmed = self.unconfirmed.lock().await;
-        let key = |notification: &Notification| (notification.topic, notification.subject.clone());
+        let mut memory = self.memory.lock().await;
         instance.store.reindex::<Occurrence>().await?;
-        let stored = instance.store.in_states::<Occurrence>(&[OPEN], ANY_TIME).await?;
-        let stored = stored.into_iter().map(|stored| stored.value);
-        let mut open: BTreeMap<_, _> = stored.map(|occurrence| (key(&occurrence.notification), occurrence)).collect();
+        let stored = instance.store.select::<Occurrence>(&Filter::states([OPEN])).await?;
+        let mut open: Open =
+            stored.into_iter().map(|stored| (key_of(&stored.value.notification), stored.value)).collect();
         let (mut found, is_known) =
             self.findings(&|topic, subject| open.contains_key(&(topic, subject.into()))).await?;
         // The gravest of a subject's findings stands for them all.
         found.sort_by_key(|notification| notification.severity);
         let mut found: BTreeMap<_, _> =
-            found.into_iter().map(|notification| (key(&notification), notification)).collect();
+            found.into_iter().map(|notification| (key_of(&notification), notification)).collect();
         let routes = instance.store.all_stored::<Route>().await?;
         let now = instance.clock.now();
         let mut batch = Batch::default();
 
-        // One that has grown graver is told again, since a pager may only now take it.
-        for (occurrence, new) in open.iter_mut().filter_map(|(key, occurrence)| Some((occurrence, found.get(key)?))) {
-            if new.severity > occurrence.notification.severity {
-                // The severity is one of an alert's labels, so to Alertmanager the graver one is another alert.
-                let old =
-                    Notification { resolved_at: Some(instance.clock.moment()), ..occurrence.notification.clone() };
-                for route in routes.iter().map(|route| &route.value) {
-                    if route.destination.channel == Channel::Alertmanager && occurrence.told.contains(&route.id) {
-                        batch.put(&Message::new(&route.id, News::Resolved { notification: old.clone() }, now));
-                    }
-                }
-                occurrence.notification.severity = new.severity;
-                occurrence.notification.message = new.message.clone();
-                occurrence.told = Vec::new();
-                batch.put(occurrence);
+        for (key, occurrence) in &mut open {
+            if let Some(graver) = found.get(key).filter(|new| new.severity > occurrence.notification.severity) {
+                self.escalate(occurrence, graver, &routes, &mut batch);
             }
         }
         let may_resolve = |topic| is_known || matches!(topic, Topic::AwaitingReview | Topic::CollectionFailing);
-        let new = found.keys().filter(|entry| !open.contains_key(entry));
-        let gone = open.keys().filter(|entry| !found.contains_key(entry) && may_resolve(entry.0));
-        let differing: BTreeSet<_> = new.chain(gone).cloned().collect();
-        unconfirmed.0.retain(|entry, _| differing.contains(entry));
-        for entry in differing {
-            if now - *unconfirmed.0.entry(entry.clone()).or_insert(now)
-                < patience(entry.0)[usize::from(open.contains_key(&entry))]
-            {
-                continue;
-            }
-            unconfirmed.0.remove(&entry);
-            if let Some(mut ended) = open.remove(&entry) {
-                ended.notification.resolved_at = Some(instance.clock.moment());
-                for route in routes.iter().filter(|route| ended.told.contains(&route.value.id)) {
-                    batch.put(&Message::new(
-                        &route.value.id,
-                        News::Resolved { notification: ended.notification.clone() },
-                        now,
-                    ));
-                }
-                batch.put(&ended);
-            } else if let Some(new) = found.remove(&entry) {
-                let opened = Occurrence {
-                    notification: Notification { id: random::token(), opened_at: instance.clock.moment(), ..new },
-                    told: Vec::new(),
-                };
+        let new = found.keys().filter(|key| !open.contains_key(key));
+        let gone = open.keys().filter(|key| !found.contains_key(key) && may_resolve(key.0));
+        for key in memory.confirm(new.chain(gone).cloned().collect(), &open, now) {
+            if let Some(ended) = open.remove(&key) {
+                self.resolve(ended, &routes, &mut batch);
+            } else if let Some(new) = found.remove(&key) {
+                let notification = Notification { id: random::token(), opened_at: instance.clock.moment(), ..new };
+                let opened = Occurrence { notification, told: Vec::new() };
                 batch.put(&opened);
-                open.insert(entry, opened);
+                open.insert(key, opened);
             }
         }
-        for (occurrence, route) in open.values_mut().flat_map(|occurrence| {
-            let untold: Vec<_> = routes
-                .iter()
-                .map(|route| &route.value)
-                .filter(|route| route.takes(&occurrence.notification) && !occurrence.told.contains(&route.id))
-                .collect();
-            (!untold.is_empty()).then_some((occurrence, untold))
-        }) {
-            for Route { id, .. } in route {
-                batch.put(&Message::new(id, News::Opened { notification: occurrence.notification.clone() }, now));
-                occurrence.told.push(id.clone());
-            }
-            batch.put(occurrence);
+        for occurrence in open.values_mut() {
+            self.tell(occurrence, &routes, &mut batch);
         }
         instance.store.commit(&batch).await?;
 
-        let is_repeat_due = now - unconfirmed.1 >= REPEAT_SECONDS;
-        unconfirmed.1 = if is_repeat_due { now } else { unconfirmed.1 };
-        // One destination's failure holds up no other.
-        let mut outcome: Result<()> = Ok(());
-        for route in routes {
-            if is_repeat_due {
-                let alerts = open
-                    .values()
-                    .map(|occurrence| &occurrence.notification)
-                    .filter(|notification| route.value.takes(notification))
-                    .collect();
-                let repeated = self.repeat_alerts(&route, alerts).await;
-                outcome = outcome.and(repeated);
+        let is_repeat_due = now - memory.alerts_repeated_at >= REPEAT_SECONDS;
+        if is_repeat_due {
+            memory.alerts_repeated_at = now;
+        }
+        self.remind(routes, &open, is_repeat_due).await
+    }
+
+    /// One that has grown graver is told again, since a pager may only now take it.
+    fn escalate(
+        &self,
+        occurrence: &mut Occurrence,
+        graver: &Notification,
+        routes: &[Stored<Route>],
+        batch: &mut Batch,
+    ) {
+        let clock = &self.instance.clock;
+        // The severity is one of an alert's labels, so to Alertmanager the graver one is another alert.
+        let old = Notification { resolved_at: Some(clock.moment()), ..occurrence.notification.clone() };
+        for Stored { value: route, .. } in routes {
+            if route.destination.channel == Channel::Alertmanager && occurrence.told.contains(&route.id) {
+                batch.put(&Message::new(&route.id, News::Resolved { notification: old.clone() }, clock.now()));
             }
-            if route.value.destination.weekly_digest
-                && route.value.stopped.is_none()
-                && now - route.value.digested_at >= 7 * DAY_SECONDS
-                && instance.results().is_ok()
-            {
-                let reader = route.value.reader();
-                let count = open
-                    .values()
-                    .filter(|occurrence| reader.can_in_all(Role::Viewer, &occurrence.notification.namespaces))
-                    .count();
-                let digested = self.digest(route, count).await;
-                outcome = outcome.and(digested);
+        }
+        occurrence.notification.severity = graver.severity;
+        occurrence.notification.message = graver.message.clone();
+        occurrence.told.clear();
+        batch.put(occurrence);
+    }
+
+    fn resolve(&self, mut ended: Occurrence, routes: &[Stored<Route>], batch: &mut Batch) {
+        let clock = &self.instance.clock;
+        ended.notification.resolved_at = Some(clock.moment());
+        for route in routes.iter().filter(|route| ended.told.contains(&route.value.id)) {
+            let news = News::Resolved { notification: ended.notification.clone() };
+            batch.put(&Message::new(&route.value.id, news, clock.now()));
+        }
+        batch.put(&ended);
+    }
+
+    /// Queues its opening for the routes that take it and have not had it.
+    fn tell(&self, occurrence: &mut Occurrence, routes: &[Stored<Route>], batch: &mut Batch) {
+        let told_before = occurrence.told.len();
+        for Stored { value: route, .. } in routes {
+            if route.takes(&occurrence.notification) && !occurrence.told.contains(&route.id) {
+                let news = News::Opened { notification: occurrence.notification.clone() };
+                batch.put(&Message::new(&route.id, news, self.instance.clock.now()));
+                occurrence.told.push(route.id.clone());
+            }
+        }
+        if occurrence.told.len() > told_before {
+            batch.put(occurrence);
+        }
+    }
+
+    /// Repeats alerts and sends digests. One destination's failure holds up no other.
+    async fn remind(&self, routes: Vec<Stored<Route>>, open: &Open, is_repeat_due: bool) -> Result<()> {
+        let notifications = || open.values().map(|occurrence| &occurrence.notification);
+        let mut outcome: Result<()> = Ok(());
+        for stored in routes {
+            let route = &stored.value;
+            if is_repeat_due {
+                let alerts = notifications().filter(|notification| route.takes(notification)).collect();
+                outcome = outcome.and(self.repeat_alerts(&stored, alerts).await);
+            }
+            let wants_digest = route.destination.weekly_digest && route.stopped.is_none();
+            let is_digest_due = self.instance.clock.now() - route.digested_at >= 7 * DAY_SECONDS;
+            if wants_digest && is_digest_due && self.instance.results().is_ok() {
+                let reader = route.reader();
+                let count = notifications().filter(|open| reader.can_in_all(Role::Viewer, &open.namespaces)).count();
+                outcome = outcome.and(self.digest(stored, count).await);
             }
         }
         outcome

@@ -7,7 +7,8 @@ use hmac::{Hmac, Mac};
 use plimsoll_common::clock::{DAY_SECONDS, rfc3339};
 use plimsoll_common::{ignore_conflict, random};
 use plimsoll_model::{Channel, Destination, Notification};
-use plimsoll_store::{Batch, Document, Stored};
+use plimsoll_store::records::NotificationRecord;
+use plimsoll_store::{Batch, Columns, Document, Stored, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -26,9 +27,18 @@ const ALERT_SECONDS: i64 = 3600;
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum News {
-    Opened { notification: Notification },
-    Resolved { notification: Notification },
-    Digest { message: String, report_url: String },
+    Opened {
+        #[serde(with = "NotificationRecord")]
+        notification: Notification,
+    },
+    Resolved {
+        #[serde(with = "NotificationRecord")]
+        notification: Notification,
+    },
+    Digest {
+        message: String,
+        report_url: String,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,6 +56,12 @@ pub struct Message {
 
 impl Document for Message {
     const COLLECTION: &str = "outbox";
+    const TABLE: Option<Table> = Some(Table::Jobs);
+
+    fn columns(&self) -> Option<Columns> {
+        let state = if self.attempts == 0 { "queued" } else { "retrying" };
+        Some(Columns { next_run_at: self.due_at, queue: self.route.clone(), ..Columns::new(state, &[], self.queued.0) })
+    }
 
     fn name(&self) -> String {
         self.key.clone()
@@ -206,7 +222,8 @@ impl NotificationService {
                 self.heed(route, &failure).await?;
                 let is_refusal = failure.is_refusal();
                 let why = failure.why;
-                (message.attempts, message.refusals) = (message.attempts + 1, message.refusals + u32::from(is_refusal));
+                message.attempts += 1;
+                message.refusals += u32::from(is_refusal);
                 if message.refusals < MOST_REFUSALS {
                     message.due_at = instance.clock.now() + (1 << message.attempts.min(8));
                     message.error = Some(why);
@@ -222,13 +239,14 @@ impl NotificationService {
 
     pub async fn deliver(&self) -> Result<()> {
         let store = &self.instance.store;
-        let mut waiting = store.all::<Message>().await?;
+        store.reindex::<Message>().await?;
+        let now = self.instance.clock.now();
         let routes = store.all_stored::<Route>().await?;
-        waiting.sort_by_key(|message| message.queued);
         let mut sending = Vec::new();
-        for route in &routes {
-            sending
-                .push(self.send_to(route, waiting.extract_if(.., |message| message.route == route.value.id).collect()));
+        for route in routes.iter().filter(|route| route.value.listens(now)) {
+            let mut queue = store.due_in_queue::<Message>(&route.value.id, now).await?;
+            queue.sort_by_key(|message| message.queued);
+            sending.push(self.send_to(route, queue));
         }
         futures::future::join_all(sending).await.into_iter().collect()
     }

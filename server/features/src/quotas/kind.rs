@@ -1,25 +1,31 @@
 //! Setting a namespace's quota and LimitRange, as a kind of change.
 
 use async_trait::async_trait;
+use k8s_openapi::api::core::v1::{ResourceQuotaSpec, ResourceQuotaStatus};
 use plimsoll_changes::executor::IN_FORCE;
-use plimsoll_changes::{Change, ObjectRules, Pass, Reviewed, objects};
-use plimsoll_cluster::{Address, Kind, counts};
+use plimsoll_changes::{Change, Item, KindRules, ObjectRules, Operation, Pass, Reviewed, objects};
+use plimsoll_cluster::resources::numbers;
+use plimsoll_cluster::{Address, Json, Kind, counts};
 use plimsoll_engine::inventory::{Inventory, Measure, Workload};
 use plimsoll_engine::quota::Namespace;
-use plimsoll_model::{CheckKind, Item, ItemState, Operation, Outcome, Review};
+use plimsoll_model::{CheckKind, ItemState, Outcome, Review};
 use serde_json::Value;
 
 pub struct QuotaRules;
 
 #[async_trait]
 impl ObjectRules for QuotaRules {
+    fn rules(&self) -> KindRules {
+        // What a namespace may use is not for its own people to approve.
+        KindRules { needs_cluster_approver: true, ..KindRules::default() }
+    }
     async fn review(&self, reviewed: &Reviewed<'_>, change: &mut Change) -> anyhow::Result<Vec<Option<Review>>> {
         let is_undo = change.summary.undoes.is_some();
         Ok(change.items.iter().map(|item| review(reviewed, item, is_undo)).collect())
     }
 
     fn uptake(&self, _: &mut Pass<'_>, _: usize, object: &Value) -> (ItemState, String) {
-        if objects::same(&object["spec"]["hard"], &object["status"]["hard"]) {
+        if hard_limits(object) == numbers(&object.status::<ResourceQuotaStatus>().hard.unwrap_or_default()) {
             (ItemState::Verified, IN_FORCE.into())
         } else {
             (ItemState::Dormant, "The quota controller has not counted it yet.".into())
@@ -27,15 +33,19 @@ impl ObjectRules for QuotaRules {
     }
 }
 
+fn hard_limits(quota: &Value) -> plimsoll_engine::inventory::Counts {
+    numbers(&quota.spec::<ResourceQuotaSpec>().hard.unwrap_or_default())
+}
+
 fn review(reviewed: &Reviewed, item: &Item, is_undo: bool) -> Option<Review> {
     let id = &item.target.id;
-    let operation = item.operation.as_ref()?;
+    let write = item.writes().get(item.chief_target())?;
     if Address::from(&item.target).kind == Kind::QUOTA {
-        let [_, after] = objects::sides(item, operation);
+        let [_, after] = objects::sides(write);
         let namespace = Namespace { inventory: reviewed.inventory, ..reviewed.results.namespace(&id.namespace) };
-        return Some(namespace.review(&id.name, &counts(&after?["spec"]["hard"]), is_undo));
+        return Some(namespace.review(&id.name, &hard_limits(&after?), is_undo));
     }
-    let Operation::Delete { .. } = operation else { return None };
+    let Operation::Delete { .. } = write.operation else { return None };
     let message = reliance_on_defaults(reviewed.inventory, &id.namespace)?;
     Some(Review::new(CheckKind::LimitRange, Outcome::Block, message))
 }

@@ -6,15 +6,15 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use kind::QuotaRules;
-use plimsoll_changes::ChangeService;
+use plimsoll_changes::{Action, ChangeService};
 use plimsoll_cluster::Kind;
 use plimsoll_common::input;
 use plimsoll_engine::inventory::{Measure, Resource};
 use plimsoll_engine::quota::OWN_NAME;
 use plimsoll_model::services::{Pricing, Quotas};
 use plimsoll_model::{
-    Action, AppError, AppResult, Basis, Caller, Chart, NamespaceDetail, Paged, QuotaAdvice, QuotaProposal, Role,
-    Summary, Totals,
+    AppError, AppResult, Basis, Caller, Chart, NamespaceDetail, Paged, QuotaAdvice, QuotaProposal, Role, Summary,
+    Totals,
 };
 use plimsoll_usage::{Instance, Results};
 use serde_json::{Value, json};

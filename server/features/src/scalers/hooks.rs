@@ -5,14 +5,15 @@ use std::time::Duration;
 
 use base64::Engine;
 use futures::future::join_all;
-use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write};
+use k8s_openapi::api::core::v1::{Pod, Secret};
+use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Write};
 use plimsoll_common::random::digest;
 use plimsoll_common::with_causes;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Url};
 use serde_json::{Value, json};
 
 use super::resource::{Hook, Http, Operation, Recipients, Step};
-use super::target::{Target, is_ready};
+use super::target::Target;
 
 /// What a Secret or CronJob must be labelled, by someone who may edit it, before a hook can use it.
 const CONSENT: &str = "plimsoll.io/scaler-hooks";
@@ -38,14 +39,14 @@ enum Answer {
 pub async fn consenting(cluster: &dyn Cluster, scaler: &Value, kind: Kind, name: &str) -> ClusterResult<Value> {
     let refusal = ClusterError::Refused(format!("there is no {} {name} labelled {CONSENT}=true", kind.kind));
     let object = cluster.get(&Address { kind, namespace: scaler.namespace().into(), name: name.into() }).await?;
-    object.filter(|object| object["metadata"]["labels"][CONSENT] == "true").ok_or(refusal)
+    object.filter(|object| object.label(CONSENT) == Some("true")).ok_or(refusal)
 }
 
 impl Call<'_> {
     /// The same for every repeat of this hook in this operation.
     fn key(&self, part: &str) -> String {
         let Operation { id, phase, step, .. } = self.operation;
-        digest(&format!("{} {id} {phase:?} {} {part}", self.scaler["metadata"]["uid"], step.hook))[..24].into()
+        digest(&format!("{:?} {id} {phase:?} {} {part}", self.scaler.uid(), step.hook))[..24].into()
     }
 
     /// Whether the hook is done. `step` remembers the pods that are.
@@ -61,10 +62,10 @@ impl Call<'_> {
             // A pod that has gone, or never started, has nothing to give up.
             Some(Recipients::Each) => {
                 let present = self.operation.pods.iter().filter_map(|member| self.target.pod(member));
-                present.filter(|pod| pod["status"]["phase"] != "Pending").map(|pod| (pod.name(), Some(pod))).collect()
+                present.filter(|pod| pod.phase() != "Pending").map(|pod| (pod.name(), Some(pod))).collect()
             }
             Some(Recipients::One) => {
-                let stays = |pod: &&Value| is_ready(pod) && !self.operation.pod_names().contains(&pod.name());
+                let stays = |pod: &&Pod| pod.is_ready() && !self.operation.pod_names().contains(&pod.name());
                 vec![("", Some(self.target.staying().find(stays).ok_or("no pod that stays is ready")?))]
             }
             None => vec![("", None)],
@@ -88,11 +89,11 @@ impl Call<'_> {
         error.map_or(Ok(is_done), Err)
     }
 
-    fn filled(&self, text: &str, pod: &Value) -> String {
-        let ip = pod["status"]["podIP"].text();
+    fn filled(&self, text: &str, pod: Option<&Pod>) -> String {
+        let ip = pod.and_then(Pod::ip).unwrap_or_default();
         let values = [
             ("{podIP}", if ip.contains(':') { format!("[{ip}]") } else { ip.into() }),
-            ("{podName}", pod.name().into()),
+            ("{podName}", pod.map_or("", Pod::name).into()),
             ("{namespace}", self.scaler.namespace().into()),
             ("{pods}", self.operation.pod_names().join(",")),
             ("{from}", self.operation.from.to_string()),
@@ -102,7 +103,7 @@ impl Call<'_> {
     }
 
     /// A call to a pod goes to that pod's address, whatever name the URL gives for TLS.
-    fn client(&self, url: &Url, pod: Option<&Value>, authority: Option<Vec<u8>>) -> Result<Client, String> {
+    fn client(&self, url: &Url, pod: Option<&Pod>, authority: Option<Vec<u8>>) -> Result<Client, String> {
         let is_allowed =
             |host: &str| self.allowed_hosts.iter().any(|allowed_host| allowed_host.trim().eq_ignore_ascii_case(host));
         let host = url
@@ -111,7 +112,9 @@ impl Call<'_> {
             .ok_or("the URL must be http or https")?;
         let mut builder =
             Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        match pod.map(|pod| (pod["status"]["podIP"].text(), pod["spec"]["hostNetwork"] == true)) {
+        match pod.map(|pod| {
+            (pod.ip().unwrap_or_default(), pod.spec.as_ref().and_then(|spec| spec.host_network) == Some(true))
+        }) {
             None if is_allowed(host) => {}
             None => return Err(format!("host {host} is not in --allow-hook-host")),
             Some((ip, true)) if !is_allowed(ip) => {
@@ -137,14 +140,15 @@ impl Call<'_> {
         &self,
         http: &Http,
         secret: &Value,
-        pod: Option<&Value>,
+        pod: Option<&Pod>,
         is_polling: bool,
     ) -> Result<RequestBuilder, String> {
-        let fill = |text: &str| self.filled(text, pod.unwrap_or(&Value::Null));
+        let fill = |text: &str| self.filled(text, pod);
         let until = http.until.as_ref().filter(|_| is_polling);
         let url = fill(until.and_then(|until| until.url.as_ref()).unwrap_or(&http.url));
         let url = Url::parse(&url).map_err(|cause| format!("the URL cannot be read: {cause}"))?;
-        let bytes = |key: &str| base64::engine::general_purpose::STANDARD.decode(secret["data"][key].as_str()?).ok();
+        let data = secret.read::<Secret>().data.unwrap_or_default();
+        let bytes = |key: &str| data.get(key).map(|bytes| bytes.0.clone());
         let text = |key| Some(String::from_utf8_lossy(&bytes(key)?).trim_end().to_owned());
         let method: Method = if is_polling {
             Method::GET
@@ -154,7 +158,7 @@ impl Call<'_> {
 
         let mut request = self.client(&url, pod, bytes("ca.crt"))?.request(method.clone(), url);
         request = http.headers.iter().fold(request, |request, (name, value)| request.header(name, fill(value)));
-        request = request.header("idempotency-key", self.key(pod.map_or("", Json::name)));
+        request = request.header("idempotency-key", self.key(pod.map_or("", Pod::name)));
         request = match (text("token"), text("username")) {
             (Some(token), _) => request.bearer_auth(token),
             (_, Some(name)) => request.basic_auth(name, text("password")),
@@ -171,10 +175,10 @@ impl Call<'_> {
         Ok(request)
     }
 
-    async fn ask(&self, http: &Http, secret: &Value, pod: Option<&Value>, is_polling: bool) -> Result<Answer, String> {
+    async fn ask(&self, http: &Http, secret: &Value, pod: Option<&Pod>, is_polling: bool) -> Result<Answer, String> {
         let request = self.request(http, secret, pod, is_polling)?;
         let until = http.until.as_ref().filter(|_| is_polling);
-        let fill = |text: &str| self.filled(text, pod.unwrap_or(&Value::Null));
+        let fill = |text: &str| self.filled(text, pod);
         // Neither the address nor the answer goes into a message: both may hold secrets.
         let failure = |cause: reqwest::Error| with_causes(&cause.without_url());
         let mut response = request.send().await.map_err(failure)?;
@@ -214,12 +218,7 @@ impl Call<'_> {
             read => read.map_err(|cause| cause.to_string())?,
         };
         if let Some(job) = job {
-            let is = |name: &str| {
-                job["status"]["conditions"]
-                    .items()
-                    .iter()
-                    .any(|condition| condition["type"] == name && condition["status"] == "True")
-            };
+            let is = |name: &str| job.has_condition(name);
             return if is("Failed") { Err(format!("Job {} failed", address.name)) } else { Ok(is("Complete")) };
         }
         let job = self.job().await.map_err(|cause| cause.to_string())?;
@@ -233,8 +232,10 @@ impl Call<'_> {
     pub async fn job(&self) -> ClusterResult<Value> {
         let address = self.job_address();
         let source = self.hook.job.as_ref().ok_or(ClusterError::Refused("it has neither http nor job".into()))?;
-        let mut cron_job = consenting(self.cluster, self.scaler, Kind::CRON_JOB, &source.cron_job_name).await?;
-        let mut spec = cron_job["spec"]["jobTemplate"]["spec"].take();
+        let cron_job = consenting(self.cluster, self.scaler, Kind::CRON_JOB, &source.cron_job_name).await?;
+        // It stays JSON, so that fields which are newer than Plimsoll reach the Job.
+        let mut spec =
+            plimsoll_changes::objects::field(&cron_job, &["spec", "jobTemplate", "spec"].map(String::from)).clone();
         let labels = spec["template"].labels();
         let is_met = |rule: &str| {
             rule.split_once('=').is_none_or(|(key, value)| labels.get(key).is_some_and(|text| text == value))
@@ -248,13 +249,13 @@ impl Call<'_> {
             ("SCALER_PODS", "{pods}"),
             ("SCALER_SOURCE", &source.cron_job_name),
         ];
-        let facts = facts.map(|(name, value)| json!({"name": name, "value": self.filled(value, &Value::Null)}));
+        let facts = facts.map(|(name, value)| json!({"name": name, "value": self.filled(value, None)}));
         for container in spec["template"]["spec"]["containers"].as_array_mut().into_iter().flatten() {
             container["env"] = facts.iter().chain(container["env"].items()).cloned().collect();
         }
         // Long enough for a restart of Plimsoll to find the outcome.
         spec["ttlSecondsAfterFinished"] = 86_400.into();
-        let owner = json!({"apiVersion": self.scaler["apiVersion"], "kind": "Scaler", "name": self.scaler.name(), "uid": self.scaler["metadata"]["uid"]});
+        let owner = json!({"apiVersion": Kind::SCALER.api_version, "kind": "Scaler", "name": self.scaler.name(), "uid": self.scaler.uid()});
         let metadata = json!({"name": address.name, "namespace": address.namespace, "ownerReferences": [owner]});
         Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
     }

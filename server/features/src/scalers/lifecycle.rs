@@ -8,25 +8,21 @@ use crate::ownership::Owner;
 const FINALIZER: &str = "plimsoll.io/finish-hooks";
 
 pub fn owner(scaler: &Value) -> Option<Owner> {
-    scaler["status"]["owner"].read()
+    scaler.status::<super::Status>().owner
 }
 
 /// A patch of the status.
 pub fn owned_by(scaler: &Value, owner: Option<&Owner>) -> json_patch::Patch {
-    let mut status = scaler["status"].clone();
+    let mut status = scaler.status::<Value>();
     status["owner"] = json!(owner);
     conditional(scaler, [("/status", status)])
 }
 
-pub fn is_being_deleted(scaler: &Value) -> bool {
-    scaler["metadata"].get("deletionTimestamp").is_some()
-}
-
 /// Returns whether it had to write.
 pub async fn set_finalizer(cluster: &dyn Cluster, scaler: &Value, is_wanted: bool) -> ClusterResult<bool> {
-    let mut finalizers: Vec<String> = scaler["metadata"]["finalizers"].read();
+    let mut finalizers = scaler.metadata().finalizers.unwrap_or_default();
     let is_there = finalizers.iter().any(|name| name == FINALIZER);
-    if is_there == is_wanted || (is_wanted && is_being_deleted(scaler)) {
+    if is_there == is_wanted || (is_wanted && scaler.is_being_deleted()) {
         return Ok(false);
     }
     finalizers.retain(|name| name != FINALIZER);

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
 use plimsoll_changes::objects;
-use plimsoll_cluster::{ClusterError, ClusterResult, Json, Write};
+use plimsoll_cluster::{ClusterError, ClusterResult, Json, PodFields, Write};
 use plimsoll_common::clock::Clock;
 use plimsoll_common::random::digest;
 use plimsoll_model::ScalerEntry;
@@ -11,9 +12,8 @@ use serde_json::{Value, json};
 
 use super::ScalerService;
 use super::hooks::Call;
-use super::lifecycle::is_being_deleted;
 use super::resource::{Failure, Hook, Member, Operation, Phase, Spec, Status, Step};
-use super::target::{DELETION_COST, Target, is_ready, member};
+use super::target::{DELETION_COST, Target, member};
 
 const HOOK_SECONDS: i64 = 300;
 const SCALE_SECONDS: i64 = 600;
@@ -58,7 +58,7 @@ impl<'a> Machine<'a> {
     /// Returns why the wish is not being followed, if it is not.
     pub async fn step(&mut self, rival: Option<Finding>) -> ClusterResult<Option<Finding>> {
         match self.status.operation.clone() {
-            None if is_being_deleted(self.scaler) => self.resume_last_time(),
+            None if self.scaler.is_being_deleted() => self.resume_last_time(),
             None if rival.is_some() => return Ok(rival),
             None => return Ok(self.begin()),
             Some(operation) if operation.phase == Phase::Scaling => self.scale(operation, rival.as_ref()).await?,
@@ -121,12 +121,12 @@ impl<'a> Machine<'a> {
     }
 
     fn hooks_digest(&self) -> String {
-        digest(&self.scaler["spec"]["hooks"].to_string())[..16].into()
+        digest(&self.scaler.spec::<super::resource::WrittenHooks>().hooks.to_string())[..16].into()
     }
 
     /// Keeps the operation's remaining hooks for when the Scaler is idle.
     fn owe(&mut self, operation: &Operation) {
-        if is_being_deleted(self.scaler) {
+        if self.scaler.is_being_deleted() {
             return;
         }
         let phase = if operation.phase == Phase::Scaling { Phase::PostScale } else { operation.phase };
@@ -193,7 +193,7 @@ impl<'a> Machine<'a> {
     /// Why an operation that has not scaled yet must not.
     fn reason_to_abort(&self, operation: &Operation, rival: Option<&Finding>) -> Option<String> {
         match rival {
-            _ if is_being_deleted(self.scaler) => Some("The Scaler is being deleted.".into()),
+            _ if self.scaler.is_being_deleted() => Some("The Scaler is being deleted.".into()),
             _ if operation.is_reversed_by(self.spec.replicas) => {
                 Some(format!("The wish is now {}.", self.spec.replicas))
             }
@@ -301,7 +301,7 @@ impl<'a> Machine<'a> {
             return self.set_count(operation, rival, is_drain, is_late).await;
         }
         self.note_count(&operation);
-        let ready = target.pods.iter().filter(|pod| is_ready(pod)).count() as u32;
+        let ready = target.pods.iter().filter(|pod| pod.is_ready()).count() as u32;
         let is_there = if operation.is_down() { target.pods.len() as u32 <= to } else { ready >= to };
         let survivors: Vec<_> =
             operation.pods.iter().filter(|member| is_drain && target.pod(member).is_some()).cloned().collect();
@@ -377,8 +377,10 @@ impl<'a> Machine<'a> {
         let path = vec!["metadata".to_owned(), "annotations".into(), DELETION_COST.into()];
         let mut is_marked = true;
         for pod in self.target.staying().filter(|_| is_drain && self.target.picks_pods()) {
+            let is_leaving = operation.pod_names().contains(&pod.name());
+            let pod = &json!(pod);
             let before = objects::field(pod, &path).clone();
-            let after = if operation.pod_names().contains(&pod.name()) {
+            let after = if is_leaving {
                 cheapest.clone()
             } else if before == cheapest {
                 Value::Null
@@ -386,7 +388,7 @@ impl<'a> Machine<'a> {
                 continue;
             };
             if before != after {
-                let edit = plimsoll_model::Operation::Edit {
+                let edit = plimsoll_changes::Operation::Edit {
                     fields: vec![plimsoll_model::FieldEdit { path: path.clone(), before, after }],
                 };
                 objects::write(cluster, &edit, pod, Write::Real).await?;

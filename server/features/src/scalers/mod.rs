@@ -6,6 +6,8 @@ mod machine;
 mod resource;
 mod review;
 mod target;
+#[cfg(test)]
+mod tests;
 mod views;
 
 use std::collections::BTreeMap;
@@ -14,15 +16,16 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::FutureExt;
-use lifecycle::is_being_deleted;
 pub use lifecycle::{owned_by, owner, set_finalizer};
 use machine::{Finding, Machine};
 use plimsoll_changes::ChangeService;
+use plimsoll_cluster::resources::Scaling;
 use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Condition, Event, Json, Kind, Write};
 use plimsoll_common::supervisor::{Controller, Next, Supervisor};
 use plimsoll_model::ScalerEntry;
 use plimsoll_usage::Instance;
-use resource::{Spec, Status};
+use resource::Spec;
+pub use resource::Status;
 pub use review::ScalerRules;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -78,7 +81,7 @@ impl ScalerService {
         let listed: Vec<_> = self.instance.cache.read().objects(&Kind::SCALER).into_iter().flatten().collect();
         let incumbent = self.installation.incumbent(listed.iter().filter_map(owner));
         let is_own = |scaler: &&Value| self.installation.other_owner(owner(scaler), incumbent.as_ref()).is_none();
-        let by_uid = |scaler: &Value| (scaler["metadata"]["uid"].text().to_owned(), Address::of(scaler));
+        let by_uid = |scaler: &Value| (scaler.uid().to_owned(), Address::of(scaler));
         let scalers: BTreeMap<_, _> = listed.iter().filter(is_own).map(by_uid).collect();
         // One that panicked is started again.
         running
@@ -117,9 +120,9 @@ impl ScalerService {
                 .read()
                 .object(&Address::of(scaler))
                 .filter(|value| value.generation() > scaler.generation());
-            if newer.is_some_and(|newer| {
-                is_being_deleted(&newer) || newer["spec"]["replicas"].count().is_some_and(&matters)
-            }) {
+            if newer
+                .is_some_and(|newer| newer.is_being_deleted() || newer.spec::<Scaling>().replicas.is_some_and(&matters))
+            {
                 return;
             }
         }
@@ -130,7 +133,8 @@ impl ScalerService {
         let cluster = &*self.cluster;
         let instance = &self.instance;
         let scaler = cluster.get(address).await?.ok_or(ClusterError::Conflict)?;
-        let (old, mut news): (Status, _) = (scaler["status"].read(), Vec::new());
+        let old: Status = scaler.status();
+        let mut news = Vec::new();
         let Some(recorded) = &old.owner else {
             cluster.patch(address, owned_by(&scaler, Some(&self.installation.as_owner())), Write::Status).await?;
             return Ok(None);
@@ -173,7 +177,7 @@ impl ScalerService {
         self.sum_up(&mut status, obstacle, &mut news);
         if status != old {
             let operations = json!([
-                {"op": "test", "path": "/metadata/uid", "value": scaler["metadata"]["uid"]},
+                {"op": "test", "path": "/metadata/uid", "value": scaler.uid()},
                 {"op": "test", "path": "/status/owner/installation", "value": recorded.installation},
                 {"op": "add", "path": "/status", "value": status},
             ]);
@@ -196,8 +200,8 @@ impl ScalerService {
     }
 
     async fn prepare(&self, scaler: &Value) -> ClusterResult<Result<(Spec, Target), Finding>> {
-        let spec = match Spec::deserialize(&scaler["spec"]) {
-            Ok(spec) if spec.target_ref["kind"] == "Scaler" => {
+        let spec = match Spec::of(scaler) {
+            Ok(spec) if spec.target_ref.kind == "Scaler" => {
                 return Ok(Err(("InvalidSpec", "A Scaler cannot be a target.".into())));
             }
             Ok(spec) => spec,

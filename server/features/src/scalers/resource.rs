@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_cluster::Condition;
+use plimsoll_cluster::resources::Reference;
 use plimsoll_model::{Moment, ScalerEntry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -12,7 +13,7 @@ use crate::ownership::Owner;
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
-    pub target_ref: Value,
+    pub target_ref: Reference,
     pub replicas: u32,
     pub scale_timeout_seconds: Option<i64>,
     pub retry_after_seconds: Option<i64>,
@@ -141,6 +142,24 @@ pub struct Failure {
     pub reason: String,
     pub message: String,
     pub operation: Operation,
+}
+
+#[derive(Deserialize)]
+struct Scaler {
+    spec: Spec,
+}
+
+impl Spec {
+    pub fn of(scaler: &Value) -> Result<Self, serde_json::Error> {
+        Scaler::deserialize(scaler).map(|scaler| scaler.spec)
+    }
+}
+
+/// The hooks as they were written, which an operation keeps a digest of.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct WrittenHooks {
+    pub hooks: Value,
 }
 
 impl Step {

@@ -1,9 +1,10 @@
 //! Whether a proposed Scaler's hooks could run, as far as that can be told without running them.
 
 use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Pod;
 use plimsoll_changes::concealing::has_hidden;
 use plimsoll_changes::{Change, ObjectRules, Reviewed};
-use plimsoll_cluster::{Cluster, ClusterError, Json, Kind, Write};
+use plimsoll_cluster::{Cluster, ClusterError, Json, Kind, PodFields, Write};
 use plimsoll_common::clock::Clock;
 use plimsoll_model::{CheckKind, Outcome, Review};
 use serde::Deserialize;
@@ -44,9 +45,9 @@ impl ObjectRules for ScalerRules {
     async fn review(&self, reviewed: &Reviewed<'_>, change: &mut Change) -> anyhow::Result<Vec<Option<Review>>> {
         let mut reviews = Vec::new();
         for item in &change.items {
-            reviews.push(match &item.operation {
+            reviews.push(match item.writes().first().map(|write| &write.operation) {
                 // Hooks that were not kept block the dry run already.
-                Some(plimsoll_model::Operation::Create { object }) if !has_hidden(object) => {
+                Some(plimsoll_changes::Operation::Create { object }) if !has_hidden(object) => {
                     Some(review_hooks(&*reviewed.context.cluster, &self.0.allow_hook_host, object).await)
                 }
                 _ => None,
@@ -70,7 +71,7 @@ async fn review_hooks(cluster: &dyn Cluster, allowed_hosts: &[String], scaler: &
 
 /// Returns how many there are.
 async fn try_hooks(cluster: &dyn Cluster, allowed_hosts: &[String], scaler: &Value) -> Result<usize, HookProblem> {
-    let spec = Spec::deserialize(&scaler["spec"]).map_err(|cause| HookProblem::Fails(cause.to_string()))?;
+    let spec = Spec::of(scaler).map_err(|cause| HookProblem::Fails(cause.to_string()))?;
     let hooks: Vec<&Hook> = spec.hooks.all().collect();
     if hooks.is_empty() {
         return Ok(0);
@@ -105,8 +106,8 @@ async fn try_http(call: &Call<'_>, http: &Http) -> Result<(), HookProblem> {
         Some(name) => consenting(call.cluster, call.scaler, Kind::SECRET, name).await?,
         None => Value::Null,
     };
-    let running = call.target.staying().find(|pod| pod["status"]["podIP"].is_string());
-    let pod = running.cloned().unwrap_or(json!({"metadata": {"name": "pod"}, "status": {"podIP": SOME_POD_IP}}));
+    let running = call.target.staying().find(|pod| pod.ip().is_some());
+    let pod = running.cloned().unwrap_or(json!({"metadata": {"name": "pod"}, "status": {"podIP": SOME_POD_IP}}).read());
     let pod = http.recipients().map(|_| &pod);
     for is_polling in [false, true].into_iter().take(1 + usize::from(http.until.is_some())) {
         let request = call.request(http, &secret, pod, is_polling).map_err(HookProblem::Fails)?;

@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_cluster::{Address, Cluster, ClusterResult, FIELD_MANAGER, Json, Kind, Sections, Write, conditional};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
+use plimsoll_cluster::resources::{Reference, Replicas, ScaleStatus, Scaling};
+use plimsoll_cluster::{
+    Address, Cluster, ClusterError, ClusterResult, FIELD_MANAGER, Json, Kind, PodFields, Sections, Write, conditional,
+};
 use serde_json::{Value, json};
 
 use super::resource::{Member, Operation};
@@ -15,66 +20,51 @@ pub struct Target {
     object: Value,
     scale: Value,
     /// Those that have not finished, by name; some may be ending.
-    pub pods: Vec<Value>,
+    pub pods: Vec<Pod>,
+    selector: String,
 }
 
-pub fn is_ready(pod: &Value) -> bool {
-    !is_ending(pod)
-        && pod["status"]["conditions"]
-            .items()
-            .iter()
-            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
-}
-
-fn is_ending(pod: &Value) -> bool {
-    pod["metadata"].get("deletionTimestamp").is_some()
-}
-
-pub fn member(pod: &Value) -> Member {
-    let restarts = pod["status"]["containerStatuses"]
-        .items()
-        .iter()
-        .filter_map(|container_status| container_status["restartCount"].count())
-        .sum();
-    Member { name: pod.name().into(), uid: pod["metadata"]["uid"].text().into(), restarts }
+pub fn member(pod: &Pod) -> Member {
+    let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    let restarts = containers.map(|container| container.restart_count.unsigned_abs()).sum();
+    Member { name: pod.name().into(), uid: pod.uid().into(), restarts }
 }
 
 impl Target {
     /// `None` if it does not exist.
-    pub async fn read(cluster: &dyn Cluster, namespace: &str, reference: &Value) -> ClusterResult<Option<Self>> {
-        let address =
-            Address { kind: Kind::of(reference), namespace: namespace.into(), name: reference["name"].text().into() };
+    pub async fn read(cluster: &dyn Cluster, namespace: &str, reference: &Reference) -> ClusterResult<Option<Self>> {
+        let address = reference.address(namespace);
         let Some(object) = cluster.get(&address).await?.filter(|value| value.namespace() == namespace) else {
             return Ok(None);
         };
         let scale = cluster.scale(&address).await?;
-        let mut pods = match scale["status"]["selector"].text() {
-            "" => Vec::new(),
-            selector => cluster.pods(namespace, selector).await?,
-        };
-        pods.retain(|pod| !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed"));
-        Ok(Some(Self { address, object, scale, pods }))
+        let selector = scale.status::<ScaleStatus>().selector;
+        let listed = if selector.is_empty() { Vec::new() } else { cluster.pods(namespace, &selector).await? };
+        // A pod that cannot be read must not pass for one that has gone.
+        let pods = listed.into_iter().map(serde_json::from_value).collect::<Result<Vec<Pod>, _>>();
+        let mut pods = pods.map_err(|cause| ClusterError::Refused(format!("a pod cannot be read: {cause}")))?;
+        pods.retain(|pod| !pod.has_finished());
+        Ok(Some(Self { address, object, scale, pods, selector }))
     }
 
-    /// The API leaves out a count of nought.
     pub fn count(&self) -> u32 {
-        self.scale["spec"]["replicas"].count().unwrap_or(0)
+        self.scale.spec::<Replicas>().replicas
     }
 
     pub fn running(&self) -> u32 {
-        self.scale["status"]["replicas"].count().unwrap_or(0)
+        self.scale.status::<ScaleStatus>().replicas
     }
 
     pub fn selector(&self) -> &str {
-        self.scale["status"]["selector"].text()
+        &self.selector
     }
 
-    pub fn pod(&self, member: &Member) -> Option<&Value> {
-        self.pods.iter().find(|pod| pod["metadata"]["uid"] == member.uid)
+    pub fn pod(&self, member: &Member) -> Option<&Pod> {
+        self.pods.iter().find(|pod| pod.uid() == member.uid)
     }
 
-    pub fn staying(&self) -> impl Iterator<Item = &Value> {
-        self.pods.iter().filter(|pod| !is_ending(pod))
+    pub fn staying(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| !pod.is_terminating())
     }
 
     /// Whether its pods are alike and unnumbered, so that it picks which go.
@@ -83,10 +73,14 @@ impl Target {
     }
 
     fn first_ordinal(&self) -> u32 {
-        self.object["spec"]["ordinals"]["start"].count().unwrap_or(0)
+        #[derive(Default, serde::Deserialize)]
+        struct Numbered {
+            ordinals: Option<k8s_openapi::api::apps::v1::StatefulSetOrdinals>,
+        }
+        self.object.spec::<Numbered>().ordinals.and_then(|ordinals| ordinals.start).unwrap_or(0).unsigned_abs()
     }
 
-    fn ordinal(&self, pod: &Value) -> Option<u32> {
+    fn ordinal(&self, pod: &Pod) -> Option<u32> {
         let number: u32 = pod.name().strip_prefix(&self.address.name)?.strip_prefix('-')?.parse().ok()?;
         number.checked_sub(self.first_ordinal()).filter(|_| !self.picks_pods())
     }
@@ -100,25 +94,24 @@ impl Target {
                 .ok_or("Its pods are not numbered NAME-0, NAME-1 and so on, so it is unknown which would go.")?;
             return Ok(ordinals.into_iter().filter(|entry| entry.0 >= count).map(|entry| entry.1).collect());
         }
-        if pods.iter().any(|pod| pod.controller() != pods[0].controller()) || pods.len() > self.count() as usize {
+        let controller = |pod: &Pod| {
+            let mut owners = pod.metadata.owner_references.iter().flatten();
+            owners.find(|owner| owner.controller == Some(true)).map(|owner| owner.uid.clone())
+        };
+        if pods.iter().any(|pod| controller(pod) != controller(pods[0])) || pods.len() > self.count() as usize {
             return Err("It is in the middle of a rollout.".into());
         }
         // In the order in which a ReplicaSet keeps them.
         pods.sort_by_key(|pod| {
-            let is_running = pod["status"]["phase"] == "Running";
-            (
-                pod["spec"]["nodeName"].is_null(),
-                !is_running,
-                !is_ready(pod),
-                pod["metadata"]["creationTimestamp"].time(),
-            )
+            let is_running = pod.phase() == "Running";
+            (pod.node_name().is_none(), !is_running, !pod.is_ready(), pod.created_at())
         });
         Ok(pods.into_iter().skip(count as usize).map(member).collect())
     }
 
     /// A numbered pod that would go but is not running. Its volume may hold data, and it cannot be asked to give that up.
     pub fn absentee(&self, count: u32) -> Option<String> {
-        let running = self.staying().filter(|pod| pod["status"]["phase"] == "Running");
+        let running = self.staying().filter(|pod| pod.phase() == "Running");
         let present: BTreeSet<_> = running.filter_map(|pod| self.ordinal(pod)).collect();
         let is_numbered = !self.picks_pods() && self.staying().all(|pod| self.ordinal(pod).is_some());
         let ordinal = (count..self.count()).find(|value| is_numbered && !present.contains(value))?;
@@ -131,7 +124,7 @@ impl Target {
 
     /// The pods that left or came, once the count is set.
     pub fn moved_by(&self, operation: &Operation) -> Vec<Member> {
-        let is_new = |pod: &&Value| match self.ordinal(pod) {
+        let is_new = |pod: &&Pod| match self.ordinal(pod) {
             Some(value) => (operation.from..operation.to).contains(&value),
             None => !operation.pod_names().contains(&pod.name()),
         };
@@ -144,7 +137,7 @@ impl Target {
             Err(why) => Some(why),
             Ok(leaving) if leaving.len() > drained.len() => Some("More pods would go than were drained.".into()),
             Ok(_) if self.picks_pods() => {
-                let unready = self.staying().find(|pod| !is_ready(pod) && !drained.contains(&member(pod)));
+                let unready = self.staying().find(|pod| !pod.is_ready() && !drained.contains(&member(pod)));
                 unready.map(|pod| format!("Pod {} is not ready, and would go before the drained ones.", pod.name()))
             }
             Ok(leaving) => leaving
@@ -167,18 +160,15 @@ impl Target {
         let all = |kind: &Kind| {
             sections.objects(kind).into_iter().flatten().filter(|value| value.namespace() == self.address.namespace)
         };
-        let names_it =
-            |reference: &Value| reference["kind"] == *self.address.kind.kind && reference["name"] == self.address.name;
-        if let Some(hpa) = all(&Kind::HPA).find(|hpa| names_it(&hpa["spec"]["scaleTargetRef"])) {
+        let names_it = |object: &Value| object.spec::<Scaling>().target_ref.names(&self.address);
+        if let Some(hpa) = all(&Kind::HPA).find(names_it) {
             return Some((
                 "AnotherAutoscaler",
                 format!("HPA {} scales the target directly. Point it at this Scaler.", hpa.name()),
             ));
         }
-        let seniority = |value: &Value| (value["metadata"]["creationTimestamp"].time(), value.name().to_owned());
-        if let Some(elder) = all(&Kind::SCALER)
-            .find(|value| names_it(&value["spec"]["targetRef"]) && seniority(value) < seniority(scaler))
-        {
+        let seniority = |value: &Value| (value.created_at(), value.name().to_owned());
+        if let Some(elder) = all(&Kind::SCALER).find(|value| names_it(value) && seniority(value) < seniority(scaler)) {
             return Some((
                 "AnotherScaler",
                 format!("Scaler {} has the same target, and was there first.", elder.name()),
@@ -186,11 +176,13 @@ impl Target {
         }
         // Whoever created the object owns a defaulted count, so an update counts only once it has undone Plimsoll's.
         let is_taken_back = applied.is_some_and(|applied| applied != self.count());
-        let owners = self.object["metadata"]["managedFields"]
-            .items()
+        let owns_count = |entry: &ManagedFieldsEntry| {
+            entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer("/f:spec/f:replicas").is_some())
+        };
+        let owners: Vec<_> = self.object.metadata().managed_fields.into_iter().flatten().filter(owns_count).collect();
+        let mut others = owners
             .iter()
-            .filter(|managed_field| managed_field["fieldsV1"]["f:spec"].get("f:replicas").is_some());
-        let mut others = owners.map(|value| (value["manager"].text(), value["operation"] == "Apply"));
+            .map(|entry| (entry.manager.as_deref().unwrap_or_default(), entry.operation.as_deref() == Some("Apply")));
         let (name, _) = others.find(|&(name, applies)| {
             name != FIELD_MANAGER
                 && !name.starts_with("kubectl")

@@ -3,12 +3,12 @@
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
+use plimsoll_changes::Action;
+use plimsoll_cluster::resources::{Reference, Replicas, Scaling};
 use plimsoll_cluster::{Address, ClusterError, Json, Kind, SectionState, why_unread};
 use plimsoll_common::input;
 use plimsoll_model::services::Scalers;
-use plimsoll_model::{
-    Action, AppError, AppResult, Caller, Conversion, Convertible, Paged, Role, ScalerList, ScalerRow,
-};
+use plimsoll_model::{AppError, AppResult, Caller, Conversion, Convertible, Paged, Role, ScalerList, ScalerRow};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,10 +18,6 @@ use super::{ScalerService, owner};
 use crate::ownership::Owner;
 
 const MOST_OFFERED: usize = 500;
-
-fn named(reference: &Value) -> String {
-    format!("{} {}", reference["kind"].text(), reference["name"].text())
-}
 
 fn holds_credential(http: &Http) -> bool {
     static NAME: LazyLock<Regex> = LazyLock::new(|| {
@@ -34,13 +30,14 @@ fn holds_credential(http: &Http) -> bool {
 }
 
 fn row(scaler: &Value, other_owner: Option<Owner>) -> ScalerRow {
-    let Status { replicas, conditions, log, operation, .. } = scaler["status"].read();
+    let Status { replicas, conditions, log, operation, .. } = scaler.status();
+    let spec: Scaling = scaler.spec();
     let ready = conditions.into_iter().next();
     ScalerRow {
         namespace: scaler.namespace().into(),
         name: scaler.name().into(),
-        target: named(&scaler["spec"]["targetRef"]),
-        wanted: scaler["spec"]["replicas"].count().unwrap_or(0),
+        target: spec.target_ref.to_string(),
+        wanted: spec.replicas.unwrap_or(0),
         running: ready.is_some().then_some(replicas),
         healthy: ready.as_ref().is_none_or(|condition| condition.status == "True"),
         busy: operation.is_some(),
@@ -58,11 +55,11 @@ impl Scalers for ScalerService {
         let visible = |kind: &Kind| {
             sections.objects(kind).into_iter().flatten().filter(|value| caller.can(Role::Viewer, value.namespace()))
         };
-        let direct = visible(&Kind::HPA).filter(|hpa| hpa["spec"]["scaleTargetRef"]["kind"] != "Scaler");
+        let direct = visible(&Kind::HPA).filter(|hpa| hpa.spec::<Scaling>().target_ref.kind != "Scaler");
         let offer = |hpa: Value| Convertible {
             namespace: hpa.namespace().into(),
             hpa: hpa.name().into(),
-            target: named(&hpa["spec"]["scaleTargetRef"]),
+            target: hpa.spec::<Scaling>().target_ref.to_string(),
         };
         let all = sections.objects(&Kind::SCALER).into_iter().flatten();
         let incumbent = self.installation.incumbent(all.filter_map(|scaler| owner(&scaler)));
@@ -103,9 +100,8 @@ impl Scalers for ScalerService {
         let sections = self.instance.cache.read().clone();
         let hpa = sections.object(&Address { kind: Kind::HPA, namespace: namespace.clone(), name: name.clone() });
         let mut hpa = hpa.ok_or_else(|| AppError::NotFound(format!("There is no HPA {name} in {namespace}.")))?;
-        let reference = hpa["spec"]["scaleTargetRef"].take();
-        let address =
-            Address { kind: Kind::of(&reference), namespace: namespace.clone(), name: reference["name"].text().into() };
+        let reference = hpa.spec::<Scaling>().target_ref;
+        let address = reference.address(&namespace);
         let is_taken = sections.object(&Address { kind: Kind::SCALER, ..address.clone() }).is_some();
         if is_taken || address.kind == Kind::SCALER {
             return Err(AppError::Conflict(format!("Scaler {} exists already.", address.name)));
@@ -113,24 +109,24 @@ impl Scalers for ScalerService {
         if let Some(owner) = hpa.controller() {
             return Err(AppError::Conflict(format!(
                 "{} owns this HPA. Create the Scaler, and point that at it.",
-                named(owner)
+                owner.read::<Reference>()
             )));
         }
         let scale = match self.cluster.scale(&address).await {
             Err(ClusterError::Simulated) => sections.object(&address).unwrap_or_default(),
-            read => read.map_err(|cause| {
-                AppError::Failed(format!("The scale of {} cannot be read: {cause}.", named(&reference)))
-            })?,
+            read => {
+                read.map_err(|cause| AppError::Failed(format!("The scale of {} cannot be read: {cause}.", reference)))?
+            }
         };
         let api_version = Kind::SCALER.api_version;
         let metadata = json!({"name": address.name, "namespace": namespace});
-        let spec =
-            json!({"targetRef": reference, "replicas": scale["spec"]["replicas"].count().unwrap_or(0), "hooks": hooks});
+        let target = json!({"apiVersion": reference.api_version, "kind": reference.kind, "name": reference.name});
+        let spec = json!({"targetRef": target, "replicas": scale.spec::<Replicas>().replicas, "hooks": hooks});
         hpa["spec"]["scaleTargetRef"] = json!({"apiVersion": api_version, "kind": "Scaler", "name": address.name});
         let scaler = json!({"apiVersion": api_version, "kind": "Scaler", "metadata": metadata, "spec": spec});
         let wanted = vec![(scaler, Vec::new()), (hpa, vec![vec!["spec".into(), "scaleTargetRef".into()]])];
         self.changes
-            .propose_objects(caller, Action::SetScaler, format!("Scale {} through a Scaler", named(&reference)), wanted)
+            .propose_objects(caller, Action::SetScaler, format!("Scale {} through a Scaler", reference), wanted)
             .await
     }
 }

@@ -1,11 +1,11 @@
 //! Runs a resize's checks: some ask the API server, and the rest are the engine's arithmetic.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use plimsoll_changes::{Change, ChangeContext, IN_FLIGHT, IsDue, fields, unreachable};
+use plimsoll_changes::{Change, ChangeContext, IN_FLIGHT, IsDue, Item, fields, unreachable};
 use plimsoll_cluster::{Address, ClusterError, ClusterResult, Write};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::review::{Headroom, Resize, Room};
-use plimsoll_model::{AppResult, CheckKind, Delivery, Item, ItemState, Outcome, Review};
+use plimsoll_model::{AppResult, CheckKind, Delivery, ItemState, Outcome, Review};
 use plimsoll_usage::Results;
 
 use super::managers;
@@ -102,7 +102,7 @@ pub fn work_out<'a>(
             set(item, Review::new(CheckKind::Values, gravest, "Plimsoll no longer sees this workload."));
             continue;
         };
-        let edits = item.containers.clone();
+        let edits = item.containers().to_vec();
         let mut resize = Resize::new(inventory, workload, &edits);
         resize.is_imminent = item.delivery == Delivery::Apply;
         for review in resize.checks(&room, &mut headroom) {

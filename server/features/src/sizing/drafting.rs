@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use plimsoll_changes::{IN_FLIGHT, fields, reconciler, unreachable};
-use plimsoll_cluster::{Address, ClusterError, Json, quantities};
+use plimsoll_changes::{Action, IN_FLIGHT, Item, fields, unreachable};
+use plimsoll_cluster::{Address, ClusterError, Json, quantities, reconciler};
 use plimsoll_common::internal;
 use plimsoll_engine::inventory::{Container, Resource, Workload};
 use plimsoll_engine::review::resources_of;
@@ -12,8 +12,8 @@ use plimsoll_engine::stats::known;
 use plimsoll_engine::typed;
 use plimsoll_engine::usage::Column;
 use plimsoll_model::{
-    Action, Advice, AppError, AppResult, Basis, ContainerEdit, ContainerRole, Delivery, Field, Item, LeftOut,
-    Quantities, Resources, Target, Term, WorkloadEdit, WorkloadId,
+    Advice, AppError, AppResult, Basis, ContainerEdit, ContainerRole, Delivery, Field, LeftOut, Quantities, Resources,
+    Target, Term, WorkloadEdit, WorkloadId,
 };
 use plimsoll_usage::Results;
 
@@ -70,24 +70,22 @@ impl ResizeService {
             Err(ClusterError::Refused(cause)) => return Ok(Err(format!("It cannot be read: {cause}."))),
             Err(error) => return Err(unreachable(error)),
         };
-        target.uid = object["metadata"]["uid"].text().into();
+        target.uid = object.uid().into();
 
         let window = results.horizon(&id.namespace).window(Term::Long);
         let usage = self.instance.store.usage(id, &window).await.map_err(internal)?;
         let containers = results.assessments[id].on(basis).filter_map(|(container, advice)| {
             let peaks = usage.get(&container.name).map(|usage| usage.within(Column::MemoryMax, &window));
             let mut edit = blank_edit(container, advice, peaks.and_then(|peaks| known(peaks).reduce(f64::max)));
-            let (_, declared) = fields::container(&object, &target, edit.list(), &container.name)?;
-            edit.before = quantities(&declared["resources"]);
+            edit.before = fields::live(&object, &target, &edit)?;
             let admitted = results.inventory.admitted(&id.namespace, resources_of(&edit.before));
             edit.after = following(&edit.before, admitted, advice.recommended.unwrap_or(admitted));
             Some(edit)
         });
-        let containers = containers.collect();
+        let resize = plimsoll_changes::action::Resize { containers: containers.collect(), ..Default::default() };
         Ok(Ok(Item {
             delivery: self.default_delivery(&object, workload),
-            containers,
-            ..Item::new(Action::Resize, id.clone(), target)
+            ..Item::new(Action::Resize(resize), id.clone(), target)
         }))
     }
 
@@ -142,8 +140,8 @@ fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Qua
 pub fn apply_edit(item: &mut Item, edit: &WorkloadEdit) -> AppResult<()> {
     item.delivery = edit.delivery.unwrap_or(item.delivery);
     for (name, values) in &edit.values {
-        let id = &item.workload;
-        let container = item.containers.iter_mut().find(|container| container.container == *name);
+        let id = item.workload.clone();
+        let container = item.containers_mut().iter_mut().find(|container| container.container == *name);
         let container =
             container.ok_or_else(|| AppError::Invalid(format!("The template of {id} has no container {name:?}.")))?;
         for (&field, typed) in values {

@@ -2,20 +2,34 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use plimsoll_changes::fields;
-use plimsoll_changes::{Change, ChangeContext, ChangeKind, IsDue, Pass};
+use plimsoll_changes::{Change, ChangeContext, ChangeKind, IsDue, Item, Pass, fields};
 use plimsoll_cluster::Json;
-use plimsoll_model::AppResult;
-use plimsoll_model::{ContainerEdit, Item, ItemState};
+use plimsoll_model::{AppResult, ContainerEdit, ItemState};
 use plimsoll_usage::Results;
 use serde_json::Value;
 
 use super::{checking, verifying, writing};
+use plimsoll_changes::action::Resize;
+use plimsoll_changes::{Action, KindRules, manifest};
+use plimsoll_model::Target;
 
 pub struct ResizeKind;
 
 #[async_trait]
 impl ChangeKind for ResizeKind {
+    fn rules(&self) -> KindRules {
+        KindRules { has_independent_items: true, resizes_workloads: true, ..KindRules::default() }
+    }
+
+    fn render(&self, item: &Item) -> String {
+        let before = manifest::object(item, |edit| manifest::whole(&edit.before));
+        let after = manifest::object(item, |edit| manifest::whole(&edit.after));
+        manifest::diff_of_objects([Some(before), Some(after)])
+    }
+
+    fn describe(&self, item: &Item) -> [String; 2] {
+        [fields::describe(item, |edit| &edit.before), fields::describe(item, |edit| &edit.after)]
+    }
     async fn check(&self, context: &ChangeContext, change: &mut Change, is_due: IsDue<'_>) -> AppResult<()> {
         checking::check(context, change, is_due).await
     }
@@ -32,7 +46,8 @@ impl ChangeKind for ResizeKind {
         verifying::follow(pass).await
     }
 
-    fn reverse(&self, item: &Item, live: Option<&Value>, change: u64) -> Result<Item, String> {
+    fn reverse(&self, item: &Item, live: &[Option<Value>], change: u64) -> Result<Item, String> {
+        let live = live[0].as_ref();
         match (fields::shortfall(live, item), live) {
             (None, Some(object)) => Ok(reversed(item, object, change)),
             (how, _) => Err(how.unwrap_or_default()),
@@ -52,13 +67,7 @@ fn reversed(item: &Item, object: &Value, undone: u64) -> Item {
         let evidence = vec![format!("These are the values from before change {undone}.")];
         ContainerEdit { before, recommended: Some(after.clone()), after, evidence, ..edit.clone() }
     };
-    let mut reversed = Item {
-        containers: item.edits().map(container).collect(),
-        checks: Vec::new(),
-        state: ItemState::Pending,
-        trail: Default::default(),
-        ..item.clone()
-    };
-    reversed.target.uid = object["metadata"]["uid"].text().into();
-    reversed
+    let resize = Resize { containers: item.edits().map(container).collect(), ..Resize::default() };
+    let target = Target { uid: object.uid().into(), ..item.target.clone() };
+    Item { delivery: item.delivery, ..Item::new(Action::Resize(resize), item.workload.clone(), target) }
 }

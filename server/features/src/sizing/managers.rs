@@ -1,9 +1,9 @@
 //! Whether a VPA sets the requests that a change edits.
 
-use plimsoll_changes::reconciler;
-use plimsoll_cluster::{ClusterError, ClusterResult, FIELD_MANAGER, Json};
+use plimsoll_changes::Item;
+use plimsoll_cluster::{ClusterError, ClusterResult, FIELD_MANAGER, Json, reconciler};
 use plimsoll_engine::inventory::Workload;
-use plimsoll_model::{CheckKind, Delivery, Item, Outcome, Review};
+use plimsoll_model::{CheckKind, Delivery, Outcome, Review};
 use serde_json::Value;
 
 use crate::vpa::Vpa;
@@ -28,7 +28,7 @@ fn review_known(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item:
         let message = format!("VPA {} sets these pods' requests, whatever the template says.", vpa.name());
         return Review::new(CheckKind::Manager, Outcome::Warn, message);
     }
-    let release = object["metadata"]["annotations"]["meta.helm.sh/release-name"].as_str();
+    let release = object.annotation("meta.helm.sh/release-name");
     let others = field_managers(object, item).join(" and ");
     let (outcome, message) = match (reconciler(object, workload), release) {
         (Some(name), _) if item.delivery == Delivery::Export => {
@@ -51,9 +51,9 @@ fn review_known(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item:
 }
 
 /// The field managers of the touched settings, but for Plimsoll and one-off kubectl commands.
-fn field_managers<'a>(object: &'a Value, item: &Item) -> Vec<&'a str> {
-    let owns_a_field = |entry: &&Value| {
-        let spec = item.target.path.iter().fold(&entry["fieldsV1"], |value, field| &value[format!("f:{field}")]);
+fn field_managers(object: &Value, item: &Item) -> Vec<String> {
+    let owns_a_field = |fields: &Value| {
+        let spec = item.target.path.iter().fold(fields, |value, field| &value[format!("f:{field}")]);
         item.edits().any(|edit| {
             let list = &spec[format!("f:{}", edit.list())];
             let resources = &list[format!("k:{{\"name\":\"{}\"}}", edit.container)]["f:resources"];
@@ -64,8 +64,9 @@ fn field_managers<'a>(object: &'a Value, item: &Item) -> Vec<&'a str> {
         })
     };
     let is_one_off = |name: &str| name == FIELD_MANAGER || (name.starts_with("kubectl-") && !name.ends_with("-apply"));
-    let entries = object["metadata"]["managedFields"].items().iter().filter(owns_a_field);
-    entries.map(|entry| entry["manager"].text()).filter(|name| !is_one_off(name)).collect()
+    let entries = object.metadata().managed_fields.into_iter().flatten();
+    let owners = entries.filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| owns_a_field(&fields.0)));
+    owners.filter_map(|entry| entry.manager).filter(|name| !is_one_off(name)).collect()
 }
 
 #[cfg(test)]
@@ -74,7 +75,8 @@ mod tests {
 
     #[test]
     fn vpas_that_cannot_be_listed_are_no_pass() {
-        let item = Item::new(Default::default(), Default::default(), Default::default());
+        let item =
+            Item::new(plimsoll_changes::Action::Resize(Default::default()), Default::default(), Default::default());
         let outcome = |error| review(&Value::Null, None, &Err(error), &item).outcome;
         assert_eq!(outcome(ClusterError::Refused("forbidden".into())), Outcome::NotRun);
         assert_eq!(outcome(ClusterError::Missing("no such kind".into())), Outcome::Pass);

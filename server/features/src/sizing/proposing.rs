@@ -136,7 +136,7 @@ impl ResizeService {
         let caller = Caller::admin(SYSTEM_NAME);
         let results = self.instance.results()?;
         let (mut items, left_out) = self.draft_items(&results, vec![workload.clone()], Basis::default()).await?;
-        for edit in items.iter_mut().flat_map(|item| &mut item.containers) {
+        for edit in items.iter_mut().flat_map(plimsoll_changes::Item::containers_mut) {
             edit.after = edit.before.clone();
             edit.after.extend(
                 raises

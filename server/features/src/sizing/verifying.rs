@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use plimsoll_changes::record::Claim;
-use plimsoll_changes::{Pass, fields};
+use plimsoll_changes::{Item, Pass, fields};
 use plimsoll_cluster::{Address, Json};
-use plimsoll_model::{Item, ItemState};
+use plimsoll_model::ItemState;
 use serde_json::Value;
 
 pub(super) async fn follow(pass: &mut Pass<'_>) -> Result<()> {

@@ -8,6 +8,7 @@ use plimsoll_model::{Delivery, ItemState};
 use plimsoll_usage::Results;
 
 use super::checking;
+use plimsoll_changes::action::{Action, Resize};
 
 pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result<()> {
     let pending = pass.indexes(ItemState::Pending);
@@ -20,8 +21,10 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
     for &index in if is_first { &pending[..] } else { wave } {
         let Some(object) = pass.look(index).await? else { return Ok(()) };
         let item = &mut pass.change.items[index];
-        item.trail.generation = object.as_ref().map_or(0, Json::generation);
-        item.trail.progressed_at = Some(pass.context.clock().moment());
+        if let Action::Resize(resize) = &mut item.action {
+            resize.generation_before = object.as_ref().map_or(0, Json::generation);
+            resize.writing_since = Some(pass.context.clock().moment());
+        }
         let compare = if item.delivery == Delivery::Apply { fields::staleness } else { fields::divergence };
         if let Some(how) = compare(object.as_ref(), item) {
             pass.set(index, ItemState::Stale, how).await;
@@ -54,21 +57,23 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
 pub(super) async fn write_wave(pass: &mut Pass<'_>) -> Result<()> {
     for index in pass.indexes(ItemState::Writing) {
         let item = pass.change.items[index].clone();
+        let Action::Resize(resize) = &item.action else { continue };
         let address = Address::from(&item.target);
         let Some(object) = pass.look(index).await? else { continue };
         let staleness = fields::staleness(object.as_ref(), &item);
+        pass.halt_if_window_closed();
         let written = match (object, staleness) {
             (Some(object), _) if fields::shortfall(Some(&object), &item).is_none() => object,
             (None, how) | (_, how @ Some(_)) => {
                 pass.set(index, ItemState::Stale, how.unwrap_or_default()).await;
                 continue;
             }
-            _ if !pass.is_in_window() || pass.change.summary.halted.is_some() => {
+            _ if !pass.may_write() => {
                 pass.set(index, ItemState::Skipped, "").await;
                 continue;
             }
             // A write and its reversal take two generations, so after fewer there has been no write.
-            (Some(object), None) if object.generation() > item.trail.generation + 1 => {
+            (Some(object), None) if object.generation() > resize.generation_before + 1 => {
                 let note = "It was edited while the write was in doubt, and may have been put back on purpose.";
                 pass.set(index, ItemState::Failed, note).await;
                 continue;
@@ -77,13 +82,13 @@ pub(super) async fn write_wave(pass: &mut Pass<'_>) -> Result<()> {
                 match pass.context.cluster.patch(&address, fields::patch(&object, &item), Write::Real).await {
                     Ok(written) => written,
                     Err(ClusterError::Conflict) => {
-                        pass.change.items[index].trail.generation = object.generation();
+                        pass.change.items[index].action =
+                            Action::Resize(Resize { generation_before: object.generation(), ..resize.clone() });
                         continue;
                     }
                     // It may have been written, so it stays in doubt until the next pass has looked.
                     Err(ClusterError::Unreachable(cause)) => {
-                        let waited =
-                            item.trail.progressed_at.as_ref().map_or(0, |since| pass.context.clock().since(since));
+                        let waited = resize.writing_since.as_ref().map_or(0, |since| pass.context.clock().since(since));
                         if waited > pass.context.options.rollout_deadline_seconds.into() {
                             pass.change.halt(format!("{}: the write kept failing: {cause}", item.workload));
                         }

@@ -27,7 +27,7 @@ fn trace(name: &str) -> BTreeMap<String, PodReadings> {
 
 #[test]
 fn on_real_traces_stored_peaks_fit_every_request_and_cpu_keeps_its_percentile() {
-    let inventory = Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() };
+    let inventory = Inventory { autoscalers: Some(Default::default()), ..Inventory::default() };
     let workload = Workload::default();
     let container = Container::new("app", ContainerRole::App, Resources::default());
     for (name, pod) in trace("google_2011_jobs.csv.gz").into_iter().chain(trace("kruize_containers.csv.gz")) {

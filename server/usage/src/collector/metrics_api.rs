@@ -6,6 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::{Api, Client, ResourceExt};
+use plimsoll_cluster::resources::{ResourceList, numbers};
 use plimsoll_cluster::{Json, NamespaceFilter};
 use plimsoll_common::with_causes;
 use plimsoll_engine::inventory::{Inventory, Owners};
@@ -13,8 +14,8 @@ use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::stats::{mean, peak};
 use plimsoll_engine::time::{SLOTS_PER_DAY, Slot, slot_at};
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, Usage};
-use plimsoll_model::{Check, CheckArea, Verdict};
+use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_model::{Check, CheckArea, Verdict, WorkloadId};
 use plimsoll_store::Span;
 use tokio::sync::Mutex;
 
@@ -26,11 +27,23 @@ pub struct MetricsApi {
     open: Mutex<OpenSlot>,
 }
 
-/// The samples of the slot in progress, by container and pod.
+#[derive(Default, serde::Deserialize)]
+struct PodMetrics {
+    containers: Vec<ContainerMetrics>,
+}
+
+#[derive(serde::Deserialize)]
+struct ContainerMetrics {
+    name: String,
+    #[serde(default)]
+    usage: ResourceList,
+}
+
+/// The samples of the slot in progress, by workload, container and pod.
 #[derive(Default)]
 struct OpenSlot {
     slot: Option<Slot>,
-    samples: BTreeMap<(ContainerId, String), Samples>,
+    samples: BTreeMap<(WorkloadId, String, String), Samples>,
 }
 
 #[derive(Default)]
@@ -100,35 +113,33 @@ impl OpenSlot {
         let namespace = pod.namespace().unwrap_or_default();
         let name = pod.name_any();
         let Some(workload) = owners.workload_of(&namespace, &name, &Owners::default()) else { return };
-        for container in pod.data["containers"].items() {
-            let id = ContainerId { workload: workload.clone(), container: container["name"].text().to_owned() };
-            let samples = self.samples.entry((id, name.clone())).or_default();
-            samples.cpu.extend(container["usage"]["cpu"].quantity());
-            samples.memory.extend(container["usage"]["memory"].quantity());
+        for container in pod.data.read::<PodMetrics>().containers {
+            let samples = self.samples.entry((workload.clone(), container.name, name.clone())).or_default();
+            let usage = numbers(&container.usage);
+            samples.cpu.extend(usage.get("cpu"));
+            samples.memory.extend(usage.get("memory"));
         }
     }
 
-    fn usage(&self, inventory: &Inventory) -> BTreeMap<ContainerId, Usage> {
+    fn usage(&self, inventory: &Inventory) -> BTreeMap<SeriesKey, Usage> {
         let Some(slot) = self.slot else { return BTreeMap::new() };
-        let mut containers: BTreeMap<&ContainerId, Vec<PodReadings>> = BTreeMap::new();
-        for ((id, name), samples) in &self.samples {
-            let pod = inventory
-                .workloads
-                .get(&id.workload)
-                .and_then(|workload| workload.pods.iter().find(|pod| pod.name == *name));
+        let mut containers: BTreeMap<SeriesKey, Vec<PodReadings>> = BTreeMap::new();
+        for ((id, container, name), samples) in &self.samples {
+            let pod =
+                inventory.workloads.get(id).and_then(|workload| workload.pods.iter().find(|pod| pod.name == *name));
             let count = |ends: &Vec<(String, i64)>| {
-                ends.iter().filter(|(container, at)| *container == id.container && slot_at(*at) == slot).count() as u32
+                ends.iter().filter(|(ended, at)| ended == container && slot_at(*at) == slot).count() as u32
             };
             let reading = Reading {
                 cpu: mean(&samples.cpu),
                 memory: peak(&samples.memory),
                 oom_kills: pod.map_or(0, |pod| count(&pod.oom_kills)),
                 sigkills: pod.map_or(0, |pod| count(&pod.sigkills)),
-                memory_limit: pod.and_then(|pod| pod.shape.container(&id.container)?.resources.memory_limit()),
+                memory_limit: pod.and_then(|pod| pod.shape.container(container)?.resources.memory_limit()),
                 ..Reading::default()
             };
             let node = pod.and_then(|pod| pod.node.clone());
-            containers.entry(id).or_default().push(PodReadings {
+            containers.entry(Subject::Workload(id.clone()).series(container)).or_default().push(PodReadings {
                 pod: name.clone(),
                 node,
                 readings: [(slot, reading)].into(),

@@ -58,9 +58,9 @@ impl Instance {
         };
         let window = days_before(end, self.long_term_days);
         let mut empty = SlotSet::of(window.clone());
-        for subject in self.store.subjects().await?.iter().filter(|id| spans.contains_key(&id.namespace)) {
+        for subject in self.store.subjects().await?.iter().filter(|subject| spans.contains_key(subject.namespace())) {
             let Some(slots) = empty.hull() else { break };
-            for usage in self.store.usage(subject, &slots).await?.values() {
+            for usage in self.store.series(subject, &slots).await?.values() {
                 empty = empty.without(&usage.points(Column::MemoryMax).map(|(slot, _)| slot).collect());
             }
         }

@@ -41,10 +41,10 @@ impl OtherCluster {
 /// Each namespace's controllers and pods, oldest first.
 fn uids(sections: &Sections) -> BTreeMap<String, Vec<String>> {
     let kinds = Kind::CONTROLLERS.into_iter().chain([Kind::POD]);
-    let objects = kinds.flat_map(|kind| sections.objects(&kind)).flatten().map(|object| {
-        let metadata = &object["metadata"];
-        (metadata["creationTimestamp"].time(), object.namespace().to_owned(), metadata["uid"].text().to_owned())
-    });
+    let objects = kinds
+        .flat_map(|kind| sections.objects(&kind))
+        .flatten()
+        .map(|object| (object.created_at(), object.namespace().to_owned(), object.uid().to_owned()));
     let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
     for (_, namespace, uid) in BTreeSet::from_iter(objects) {
         by_namespace.entry(namespace).or_default().push(uid);
@@ -71,7 +71,7 @@ impl Instance {
         let Source::Live { watches, .. } = &self.source else { bail!("no cluster was found: pass --kubeconfig") };
         let address = Address { kind: Kind::NAMESPACE, namespace: String::new(), name: "kube-system".into() };
         match watches.cluster(true, self.leadership.clone()).get(&address).await {
-            Ok(namespace) => Ok(namespace.map(|value| value["metadata"]["uid"].text().to_owned())),
+            Ok(namespace) => Ok(namespace.map(|value| value.uid().to_owned())),
             Err(ClusterError::Refused(_)) => Ok(None),
             Err(error) => Err(error).context("the namespace kube-system cannot be read, so the cluster is not known"),
         }

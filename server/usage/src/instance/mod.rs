@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use futures::FutureExt;
 use plimsoll_cluster::{
-    Kind, Leadership, NamespaceFilter, ObjectCache, SectionState, Sections, Watches, build_inventory, why_unread,
+    Kind, Leadership, NamespaceFilter, ObjectCache, SectionState, Sections, SharedInventory, Watches, why_unread,
 };
 use plimsoll_common::clock::Clock;
 use plimsoll_common::supervisor::{Controller, Supervisor};
@@ -49,6 +49,7 @@ pub struct Instance {
     /// Set where namespaces cannot be listed, so that only their objects show whether it matches any.
     pub unconfirmed_filter: Option<NamespaceFilter>,
     pub cache: ObjectCache,
+    inventory: std::sync::Mutex<SharedInventory>,
     pub store: Store,
     pub progress: watch::Sender<Progress>,
     /// The chunks of native buffers, as pods on the nodes that have room for them.
@@ -83,7 +84,6 @@ impl Instance {
         cache: ObjectCache,
         store: Store,
     ) -> Self {
-        let (progress, reserved, leadership, reported, results) = Default::default();
         let retention_days = DEFAULT_RETENTION_DAYS.max(long_term_days);
         Self {
             cluster,
@@ -98,11 +98,12 @@ impl Instance {
             unconfirmed_filter: None,
             cache,
             store,
-            progress,
-            reserved,
-            leadership,
-            reported,
-            results,
+            inventory: Default::default(),
+            progress: Default::default(),
+            reserved: Default::default(),
+            leadership: Default::default(),
+            reported: Default::default(),
+            results: Default::default(),
         }
     }
 
@@ -136,23 +137,39 @@ impl Instance {
 
     /// The cluster as it is now. The results' own inventory is as old as the last recomputation.
     pub fn inventory(&self) -> Arc<Inventory> {
-        let sections = self.cache.read().clone();
-        self.inventory_of(&sections)
+        self.shared_inventory().inventory
     }
 
-    /// The results' own, unless the cache has changed since.
+    /// The same, with which workloads have changed.
+    pub fn shared_inventory(&self) -> SharedInventory {
+        let sections = self.cache.read().clone();
+        self.catch_up(&sections)
+    }
+
     pub fn inventory_of(&self, sections: &Sections) -> Arc<Inventory> {
-        let results = self.results().ok();
-        if let Some(results) = &results
-            && results.cache_revision == sections.revisions().latest()
-        {
-            return results.inventory.clone();
-        }
-        let mut inventory = tokio::task::block_in_place(|| build_inventory(sections));
-        if let Some(results) = results {
-            add_peak_use(&mut inventory, &results.assessments);
-        }
-        Arc::new(inventory)
+        self.catch_up(sections).inventory
+    }
+
+    fn kept_inventory(&self) -> std::sync::MutexGuard<'_, SharedInventory> {
+        // It is only ever replaced whole.
+        self.inventory.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    fn catch_up(&self, sections: &Sections) -> SharedInventory {
+        let results = self.results.borrow().0.clone();
+        let complete = |workload: &mut Workload| {
+            if let Some(assessment) = results.as_ref().and_then(|results| results.assessments.get(&workload.id)) {
+                add_peak_use(workload, assessment);
+            }
+        };
+        tokio::task::block_in_place(|| {
+            let mut kept = self.kept_inventory();
+            let updated = kept.updated(sections, complete);
+            if updated.revision() > kept.revision() {
+                *kept = updated.clone();
+            }
+            updated
+        })
     }
 
     pub fn is_identity_confirmed(&self) -> bool {
@@ -255,7 +272,10 @@ impl Instance {
         };
         let checks = collected.await.unwrap_or_else(|error| vec![store_failure("Usage cannot be stored", &error)]);
         self.progress.send_if_modified(|progress| {
-            progress.reading.take().is_some() | (std::mem::replace(&mut progress.checks, checks) != progress.checks)
+            let has_changed = progress.reading.is_some() || progress.checks != checks;
+            progress.reading = None;
+            progress.checks = checks;
+            has_changed
         });
     }
 
@@ -265,7 +285,8 @@ impl Instance {
             bail!(reason);
         }
         let generation = self.results.borrow().0.as_ref().map_or(1, |results| results.generation + 1);
-        let inventory = tokio::task::block_in_place(|| build_inventory(&sections));
+        let shared = self.catch_up(&sections);
+        let inventory = shared.inventory.clone();
         self.confirm_filter(&inventory);
         let computed = async {
             self.confirm_identity(&sections, true).await?;
@@ -275,7 +296,7 @@ impl Instance {
                 now: self.now(),
                 long_term_days: self.long_term_days,
                 inventory,
-                cache_revision: sections.revisions().latest(),
+
                 accepted_holes: self.accepted_holes().await?,
                 memory_limits: self.memory_limits,
             };
@@ -288,6 +309,10 @@ impl Instance {
             *failure = computed.as_ref().err().map(|error| store_failure("Stored usage cannot be read", error));
             *results = computed.as_ref().ok().cloned().or(results.take().filter(|_| !is_foreign));
         });
+        if let Ok(results) = &computed {
+            // Its pods have the new peaks. What has changed meanwhile is caught up with on the next use.
+            tokio::task::block_in_place(|| *self.kept_inventory() = shared.with(results.inventory.clone()));
+        }
         computed.map_err(|error| if is_foreign { anyhow::anyhow!("{error}. {}", OtherCluster::FIX) } else { error })
     }
 

@@ -8,7 +8,7 @@ use plimsoll_cluster::{Json, NamespaceFilter, ObjectCache, SectionKey, SectionSt
 use plimsoll_common::archive::{Format, base64_bytes};
 use plimsoll_common::clock::Clock;
 use plimsoll_engine::time::{Day, Slot, slot_at};
-use plimsoll_engine::usage::ContainerId;
+use plimsoll_engine::usage::SeriesKey;
 use plimsoll_model::{Check, DataOrigin, Term};
 use plimsoll_store::{Span, Store, StoredBlock};
 use serde::{Deserialize, Serialize};
@@ -47,7 +47,7 @@ pub enum Record {
         span: Span,
     },
     Block {
-        id: ContainerId,
+        id: SeriesKey,
         day: Day,
         #[serde(with = "base64_bytes")]
         bytes: Vec<u8>,
@@ -87,9 +87,9 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
     }
     // Nodes, GPUs, traffic and buffers have subjects of their own.
     let namespaces: BTreeSet<_> = results.assessments.keys().map(|id| id.namespace.as_str()).chain([""]).collect();
-    for workload in instance.store.subjects().await?.iter().filter(|id| namespaces.contains(id.namespace.as_str())) {
-        let window = results.horizon(&workload.namespace).window(Term::Long);
-        for StoredBlock { id, day, bytes } in instance.store.blocks(workload, &window).await? {
+    for subject in instance.store.subjects().await?.iter().filter(|subject| namespaces.contains(subject.namespace())) {
+        let window = results.horizon(subject.namespace()).window(Term::Long);
+        for StoredBlock { id, day, bytes } in instance.store.blocks(subject, &window).await? {
             writer.add(&Record::Block { id, day, bytes })?;
         }
     }
@@ -140,7 +140,7 @@ pub async fn restore(
                 cache.put(key, Trimmed::new(&key.kind, &object));
                 namespaces.insert(object.namespace().to_owned());
             }
-            Record::Block { id, day, bytes } if filter.allows(&id.workload.namespace) => {
+            Record::Block { id, day, bytes } if filter.allows(id.subject.namespace()) => {
                 blocks.push(StoredBlock { id, day, bytes });
                 if blocks.len() == BLOCKS_PER_TRANSACTION {
                     store.put_blocks(&std::mem::take(&mut blocks)).await?;

@@ -43,7 +43,7 @@ impl World {
         };
         Self(Inventory {
             nodes: Some(sizes.iter().enumerate().map(node).collect()),
-            budgets: Some(Vec::new()),
+            budgets: Some(Default::default()),
             ..Inventory::default()
         })
     }
@@ -71,7 +71,10 @@ impl World {
         let id = WorkloadId::new("shop", "Deployment", name);
         let workload =
             Workload { id: id.clone(), pods: nodes.iter().enumerate().map(pod).collect(), ..Workload::default() };
-        self.0.workloads.entry(id).or_insert(workload)
+        if !self.0.workloads.contains_key(&id) {
+            self.0.workloads.insert(id.clone(), workload);
+        }
+        self.0.workloads.get_mut(&id).unwrap()
     }
 
     pub fn add_with(&mut self, name: &str, millicores: u32, nodes: &[usize], edit: impl Fn(&mut Placement)) {
@@ -85,7 +88,7 @@ impl World {
             selector: selector(app),
             disruptions_allowed: Some(allowed),
         };
-        self.0.budgets.get_or_insert_default().push(budget);
+        self.0.budgets = Some(self.0.budgets.iter().flatten().cloned().chain([budget]).collect());
     }
 
     pub fn plan(&self) -> Plan {

@@ -9,7 +9,7 @@ fn pair(current: Resources, used_mib: f64, memory: Bounds) -> Case {
     case.shape().containers.push(Container::new("logs", ContainerRole::App, current));
     case.workload.template.as_mut().unwrap().shape = case.shape().clone();
     case.inventory.pod_limit_ranges =
-        vec![LimitRange { namespace: "shop".into(), name: "pods".into(), memory, ..LimitRange::default() }];
+        vec![LimitRange { namespace: "shop".into(), name: "pods".into(), memory, ..LimitRange::default() }].into();
     case
 }
 
@@ -20,7 +20,7 @@ fn mib(value: f64) -> Option<f64> {
 fn under_quota(mut case: Case, entry: &str, used: f64, hard: f64) -> Case {
     let [used, hard] = [used, hard].map(|value| [(entry.to_owned(), value)].into());
     case.inventory.quotas =
-        Some(vec![Quota { namespace: "shop".into(), name: "team".into(), hard, used, scopes: Vec::new() }]);
+        Some(vec![Quota { namespace: "shop".into(), name: "team".into(), hard, used, scopes: Vec::new() }].into());
     case
 }
 
@@ -64,7 +64,8 @@ fn a_pod_that_no_safe_size_gets_admitted_has_no_advice() {
 fn no_bound_forces_a_limit_on_a_process_that_was_promised_more_or_may_have_been() {
     let mut go = Case::new(resources(1.0, None, 1024, Some(4096))).fortnight(|_| using(0.1, 500.0));
     let memory = Bounds { max: mib(2048.0), ..Bounds::default() };
-    go.inventory.limit_ranges = Some(vec![LimitRange { namespace: "shop".into(), memory, ..LimitRange::default() }]);
+    go.inventory.limit_ranges =
+        Some(vec![LimitRange { namespace: "shop".into(), memory, ..LimitRange::default() }].into());
     assert_eq!(go.memory().1, Some(2048));
     go.shape().containers[0].memory_settings = vec![MemorySetting::GoLimit(3600 << 20)];
     go.assert_declines(NotAdmissible, "GOMEMLIMIT is 3.52 GiB");

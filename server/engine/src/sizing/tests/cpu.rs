@@ -41,9 +41,9 @@ fn guaranteed_whole_cores_stay_whole_under_every_rule() {
     assert_eq!([guidance.steady_cpu[&Basis::default()].0, guidance.coming_hour.unwrap().0], [3.0; 2]);
     let cpu = Bounds { max: Some(2.5), ..Bounds::default() };
     let range = LimitRange { namespace: "shop".into(), cpu, ..LimitRange::default() };
-    full.inventory.pod_limit_ranges = vec![range.clone()];
+    full.inventory.pod_limit_ranges = vec![range.clone()].into();
     assert_eq!(cores(&full), (2.0, 2.0));
-    full.inventory.limit_ranges = Some(vec![range]);
+    full.inventory.limit_ranges = Some(vec![range].into());
     assert_eq!(cores(&full), (2.0, 2.0));
 }
 

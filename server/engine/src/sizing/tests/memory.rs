@@ -26,7 +26,8 @@ fn a_request_that_is_held_below_the_peak_is_a_risk_of_its_own() {
     case.assert_says(HeldByBound, "512 MiB is below the peak of 1 GiB. Unchanged: HPA web");
 
     let cpu = Bounds { max: Some(1.0), ..Bounds::default() };
-    case.inventory.limit_ranges = Some(vec![LimitRange { namespace: "shop".into(), cpu, ..LimitRange::default() }]);
+    case.inventory.limit_ranges =
+        Some(vec![LimitRange { namespace: "shop".into(), cpu, ..LimitRange::default() }].into());
     case.assert_says(HeldByBound, "of CPU");
     assert!(
         case.advice()
@@ -49,7 +50,7 @@ fn a_limit_that_is_pressed_or_compulsory_gets_half_the_peak_again() {
     assert_eq!(guaranteed(0.5, 4096).fortnight(|_| using(0.1, 1024.0)).memory(), (1600, Some(1600)));
     let mut case = at_a_gibibyte(None);
     let hard = [("limits.memory".into(), 99_999.0 * MIB)].into();
-    case.inventory.quotas = Some(vec![Quota { namespace: "shop".into(), hard, ..Quota::default() }]);
+    case.inventory.quotas = Some(vec![Quota { namespace: "shop".into(), hard, ..Quota::default() }].into());
     assert_eq!(case.memory(), (1184, Some(1600)));
 }
 

@@ -67,7 +67,7 @@ impl Case {
             generation: 1,
         };
         Self {
-            inventory: Inventory { autoscalers: Some(Vec::new()), ..Inventory::default() },
+            inventory: Inventory { autoscalers: Some(Default::default()), ..Inventory::default() },
             workload: Workload {
                 id,
                 template: Some(template),
@@ -100,7 +100,7 @@ impl Case {
         let utilization = vec![UtilizationTarget { resource, container: None, percent: 80 }];
         let autoscaler =
             Autoscaler { name: "web".into(), target: self.workload.id.clone(), utilization, ..Autoscaler::default() };
-        &mut self.inventory.autoscalers.insert(vec![autoscaler])[0]
+        &mut self.inventory.autoscalers.insert(vec![autoscaler].into())[0]
     }
 
     fn usage(&self) -> Usage {

@@ -228,12 +228,15 @@ fn throttled_usage_is_a_lower_bound_until_the_limit_is_raised() {
 #[test]
 fn limit_ranges_raise_small_values_and_cap_large_ones_as_a_risk() {
     let mut case = Case::new(resources(2.0, Some(4.0), 512, Some(1024))).fortnight(|_| using(0.01, 1000.0));
-    case.inventory.limit_ranges = Some(vec![LimitRange {
-        namespace: "shop".into(),
-        name: "bounds".into(),
-        cpu: Bounds { min: Some(0.1), max_ratio: Some(10.0), ..Bounds::default() },
-        memory: Bounds { max: Some(1024.0 * MIB), ..Bounds::default() },
-    }]);
+    case.inventory.limit_ranges = Some(
+        vec![LimitRange {
+            namespace: "shop".into(),
+            name: "bounds".into(),
+            cpu: Bounds { min: Some(0.1), max_ratio: Some(10.0), ..Bounds::default() },
+            memory: Bounds { max: Some(1024.0 * MIB), ..Bounds::default() },
+        }]
+        .into(),
+    );
     assert_eq!(case.recommended(), resources(0.4, Some(4.0), 1024, Some(1024)));
     case.assert_says(HeldByBound, "at most 1 GiB of memory");
 }

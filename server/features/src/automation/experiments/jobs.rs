@@ -12,7 +12,7 @@ use plimsoll_model::{
     Allowed, AppError, AppResult, BulkRequest, Callback, Caller, Enrolment, Experiment, Grant, Job, JobDetail, JobItem,
     Mode, Paged, Role, Settings, UsageSource, format,
 };
-use plimsoll_store::{ACTIVE_JOB, ANY_TIME, Batch, Document, Stored, audit};
+use plimsoll_store::{Batch, Document, ENDED_JOB, RUNNING_JOB, Stored, audit};
 use serde::{Deserialize, Serialize};
 
 use super::selection::{Filter, reach};
@@ -124,9 +124,8 @@ impl ExperimentService {
             .webhook
             .iter()
             .try_for_each(|url| plimsoll_common::input::require_webhook(url, caller, &self.options.webhook_host))?;
-        if self.instance.store.all::<Job>().await.map_err(internal)?.iter().filter(|job| job.ended_at.is_none()).count()
-            >= MOST_RUNNING
-        {
+        let running = self.instance.store.select::<Job>(&plimsoll_store::Filter::states([RUNNING_JOB])).await;
+        if running.map_err(internal)?.len() >= MOST_RUNNING {
             return Err(AppError::TooMany(format!("{MOST_RUNNING} jobs are running. Wait for one to end.")));
         }
         let random = random::token();
@@ -203,15 +202,19 @@ impl ExperimentService {
         let controller =
             Controller::new("jobs", "jobs wait", Duration::from_secs(5)).notified_by(self.job_added.clone());
         supervisor.repeat(controller, self.clone(), |experiments| {
-            async { Ok(if experiments.run_jobs().await { Next::After(Duration::ZERO) } else { Next::AfterPause }) }
-                .boxed()
+            let pass = async {
+                experiments.instance.store.reindex::<Job>().await?;
+                Ok(if experiments.run_jobs().await { Next::After(Duration::ZERO) } else { Next::AfterPause })
+            };
+            pass.boxed()
         });
     }
 
     /// Takes each job one step on, and lets each policy enrol. True if a job has more to do at once.
     pub async fn run_jobs(&self) -> bool {
         let mut has_more = false;
-        for stored in self.instance.store.in_states::<Job>(&[ACTIVE_JOB], ANY_TIME).await.unwrap_or_default() {
+        let due = plimsoll_store::Filter::states([RUNNING_JOB, ENDED_JOB]).due_by(self.instance.clock.now());
+        for stored in self.instance.store.select::<Job>(&due).await.unwrap_or_default() {
             let id = stored.value.id.clone();
             let is_running = stored.value.ended_at.is_none();
             let outcome = match is_running {

@@ -23,19 +23,19 @@ pub struct Appliers {
     pub updater: Result<bool, String>,
 }
 
+use k8s_openapi::api::coordination::v1::LeaseSpec;
+
 fn is_ready_updater(pod: &Value) -> bool {
-    let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
-    let labels = pod.labels();
-    let names_it = |key: &&str| labels.get(*key).is_some_and(|value| value.ends_with("updater"));
-    pod["status"]["conditions"].items().iter().any(is_ready)
-        && ["app", "app.kubernetes.io/component"].iter().any(names_it)
+    let names_it = |key| pod.label(key).is_some_and(|value| value.ends_with("updater"));
+    pod.has_condition("Ready") && ["app", "app.kubernetes.io/component"].into_iter().any(names_it)
 }
 
 impl Appliers {
     pub async fn probe(cluster: &dyn Cluster, namespace: &str) -> Self {
         let lease = Address { kind: Kind::LEASE, namespace: namespace.into(), name: "vpa-admission-controller".into() };
         let is_fresh = |lease: Option<Value>| {
-            lease.and_then(|lease| lease["spec"]["renewTime"].time()) >= Some(Clock::default().now() - LEASE_SECONDS)
+            let renewed_at = lease.and_then(|lease| lease.spec::<LeaseSpec>().renew_time);
+            renewed_at.map(|time| time.0.as_second()) >= Some(Clock::default().now() - LEASE_SECONDS)
         };
         let webhook = cluster.get(&lease).await.map(is_fresh);
         let updater = cluster.list(&Kind::POD, Some(namespace)).await.map(|pods| pods.iter().any(is_ready_updater));

@@ -86,7 +86,7 @@ impl Recommender {
         self.save(old, &vpa_state, step.clone()).await?;
 
         if let Some((step, message)) = step {
-            let about = Address::target_of(&vpa.0);
+            let about = Address::target_of(&vpa.object);
             let at = instance.clock.moment();
             let reason = step.label().split(' ').next().unwrap_or_default();
             Event {

@@ -7,6 +7,8 @@ mod objects;
 mod pausing;
 pub mod record;
 mod survey;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -114,6 +116,8 @@ impl Recommender {
         let controller = Controller::new("vpas", "VPAs are not being kept current", self.site.options.pause());
         supervisor.repeat(controller.notified_by(self.wake_recommender.clone()), self.clone(), |recommender| {
             let pass = async {
+                recommender.instance.store.reindex::<Experiment>().await?;
+                recommender.instance.store.reindex::<VpaState>().await?;
                 recommender.pass().await?;
                 let is_starting = recommender.instance.results().is_err();
                 Ok(if is_starting { Next::After(Duration::from_secs(1)) } else { Next::AfterPause })
@@ -126,8 +130,7 @@ impl Recommender {
         let store = &self.instance.store;
         // Listed first: a VPA that is newer than the list of experiments would look like an orphan.
         let listed = self.site.list().await;
-        let mut experiments = store.all::<Experiment>().await?;
-        experiments.retain(|experiment| experiment.mode != Mode::Monitor);
+        let mut experiments = super::automated_experiments(store).await?;
         let mut vpa_states: BTreeMap<_, _> =
             store.all::<VpaState>().await?.into_iter().map(|vpa_state| (vpa_state.key.clone(), vpa_state)).collect();
         let listed = if self.site.cluster.is_read_only() { Err(ClusterError::ReadOnly) } else { listed };
@@ -217,10 +220,10 @@ impl Recommender {
                 self.absorb(outcome, vpa_state_for(experiment, &old)).await?;
             }
             for vpa in served {
-                let key = vpa.0["metadata"]["uid"].text();
+                let key = vpa.object.uid();
                 let target = vpa.target();
                 let old = vpa_states.remove(key).filter(|vpa_state| vpa_state.target == target).unwrap_or_default();
-                let version = vpa.0["metadata"]["generation"].as_u64().unwrap_or_default();
+                let version = vpa.object.generation().unsigned_abs();
                 let mut vpa_state =
                     VpaState { key: key.into(), served: Some(vpa.name().into()), target, version, ..old.clone() };
                 if old.version != version {

@@ -1,5 +1,6 @@
 //! Keeping the VPA objects as the experiments and the decisions say.
 
+use plimsoll_cluster::resources::StatusCondition;
 use plimsoll_cluster::{Address, ClusterError, ClusterResult, Json, Write, conditional};
 use plimsoll_common::SYSTEM_NAME;
 use plimsoll_engine::inventory::Workload;
@@ -19,15 +20,19 @@ impl Recommender {
             action,
             format!("VPA {} of {}", vpa.name(), vpa.target()),
         );
-        let entry =
-            AuditEntry { namespace: vpa.0.namespace().into(), before: before.into(), after: after.into(), ..entry };
+        let entry = AuditEntry {
+            namespace: vpa.object.namespace().into(),
+            before: before.into(),
+            after: after.into(),
+            ..entry
+        };
         if let Err(error) = self.instance.store.commit(Batch::default().audit(entry)).await {
             tracing::error!("{action} of {} is not in the audit log: {error:#}", vpa.name());
         }
     }
 
     pub(super) async fn delete(&self, vpa: &Vpa) -> ClusterResult<()> {
-        self.site.cluster.delete(&vpa.0).await?;
+        self.site.cluster.delete(&vpa.object).await?;
         self.note("vpa.deleted", vpa, vpa.update_mode(), "").await;
         Ok(())
     }
@@ -43,31 +48,31 @@ impl Recommender {
     ) -> ClusterResult<Vpa> {
         let mode = vpa::update_mode(experiment.mode, Some(workload), is_paused);
         let mut wanted = vpa::manifest(workload, rules, mode, self.site.options.name());
-        let mut annotations =
-            existing.and_then(|vpa| vpa.0["metadata"].get("annotations").cloned()).unwrap_or(json!({}));
-        annotations[INSTALLATION] = json!(self.site.installation.id());
-        annotations[EXPERIMENT] = json!(experiment.id.to_string());
+        let old_annotations = existing.and_then(|vpa| vpa.object.metadata().annotations).unwrap_or_default();
+        let mut annotations = old_annotations.clone();
+        annotations.insert(INSTALLATION.into(), self.site.installation.id());
+        annotations.insert(EXPERIMENT.into(), experiment.id.to_string());
         let Some(existing) = existing else {
-            wanted["metadata"]["annotations"] = annotations;
+            wanted["metadata"]["annotations"] = json!(annotations);
             wanted["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "plimsoll"});
-            let created = Vpa(self.site.create(wanted, Write::Real).await?);
+            let created = Vpa::new(self.site.create(wanted, Write::Real).await?);
             self.note("vpa.created", &created, "", created.update_mode()).await;
             return Ok(created);
         };
         if (mode, existing.update_mode()) == (IN_PLACE, "Auto") {
-            wanted["spec"]["updatePolicy"]["updateMode"] = "Auto".into();
+            vpa::set_update_mode(&mut wanted, "Auto");
         }
-        if existing.0["spec"] == wanted["spec"] && existing.0["metadata"]["annotations"] == annotations {
+        if existing.object.spec::<Value>() == wanted.spec::<Value>() && old_annotations == annotations {
             return Ok(existing.clone());
         }
-        let write = async |spec: &Value| {
-            let patch = existing.patch([("/spec", spec.clone()), ("/metadata/annotations", annotations.clone())]);
-            self.site.cluster.patch(&Address::of(&existing.0), patch, Write::Real).await
+        let write = async |wanted: &Value| {
+            let patch = existing.patch([("/spec", wanted.spec()), ("/metadata/annotations", json!(annotations))]);
+            self.site.cluster.patch(&Address::of(&existing.object), patch, Write::Real).await
         };
-        let updated = Vpa(match write(&wanted["spec"]).await {
+        let updated = Vpa::new(match write(&wanted).await {
             Err(ClusterError::Refused(cause)) if cause.contains(IN_PLACE) => {
-                wanted["spec"]["updatePolicy"]["updateMode"] = "Auto".into();
-                write(&wanted["spec"]).await?
+                vpa::set_update_mode(&mut wanted, "Auto");
+                write(&wanted).await?
             }
             written => written?,
         });
@@ -85,7 +90,7 @@ impl Recommender {
         if vpa.update_mode() != "Initial" {
             // Whatever else has been written to it since it was listed.
             let patch = conditional(&Value::Null, [("/spec/updatePolicy", vpa::update_policy("Initial"))]);
-            self.site.cluster.patch(&Address::of(&vpa.0), patch, Write::Real).await?;
+            self.site.cluster.patch(&Address::of(&vpa.object), patch, Write::Real).await?;
             self.note("vpa.updated", vpa, vpa.update_mode(), "Initial").await;
         }
         Ok(())
@@ -102,11 +107,12 @@ impl Recommender {
             Some(_) => json!({"type": "RecommendationProvided", "status": "True"}),
             None => json!({"type": "RecommendationProvided", "status": "False", "reason": situation.standing.label()}),
         };
-        let known = &vpa.0["status"];
+        let essence =
+            |condition: &StatusCondition| [&condition.name, &condition.status, &condition.reason].map(String::clone);
         let is_served = vpa.is_served_by(self.site.options.name());
         if is_served == vpa.owner().is_some()
-            && known.get("recommendation") == recommendation.as_ref()
-            && ["type", "status", "reason"].iter().all(|field| known["conditions"][0][field] == condition[field])
+            && vpa.status.recommendation == recommendation.as_ref().map(Json::read)
+            && vpa.status.conditions.first().map(essence) == Some(essence(&condition.read()))
         {
             return Ok(());
         }
@@ -117,6 +123,10 @@ impl Recommender {
         if let Some(recommendation) = recommendation {
             status["recommendation"] = recommendation;
         }
-        self.site.cluster.patch(&Address::of(&vpa.0), vpa.patch([("/status", status)]), Write::Status).await.map(drop)
+        self.site
+            .cluster
+            .patch(&Address::of(&vpa.object), vpa.patch([("/status", status)]), Write::Status)
+            .await
+            .map(drop)
     }
 }

@@ -61,7 +61,7 @@ impl Recommender {
             return Ok(());
         }
         // A user's VPA cannot be set to Initial, so it keeps only a target that its pods have.
-        let vpa_state = self.instance.store.get::<VpaState>(vpa.0["metadata"]["uid"].text()).await?;
+        let vpa_state = self.instance.store.get::<VpaState>(vpa.object.uid()).await?;
         let in_force = vpa_state
             .filter(|vpa_state| vpa_state.is_in_force)
             .map(|vpa_state| vpa_state.steering.targets)

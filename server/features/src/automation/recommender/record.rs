@@ -2,7 +2,7 @@
 
 use plimsoll_engine::steering::{SteeringState, Targets};
 use plimsoll_model::{Amount, Situation, TimelineEntry, WorkloadId};
-use plimsoll_store::Document;
+use plimsoll_store::{Columns, Document, Table};
 use serde::{Deserialize, Serialize};
 
 const KEPT: usize = 300;
@@ -31,6 +31,12 @@ pub struct VpaState {
 
 impl Document for VpaState {
     const COLLECTION: &str = "steering";
+    const TABLE: Option<Table> = Some(Table::Experiments);
+
+    fn columns(&self) -> Option<Columns> {
+        let namespaces = std::slice::from_ref(&self.target.namespace);
+        Some(Columns::new(self.situation.standing.key(), namespaces, self.steering.moved_at.unwrap_or_default()))
+    }
 
     fn name(&self) -> String {
         self.key.clone()

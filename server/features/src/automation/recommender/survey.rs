@@ -64,7 +64,7 @@ impl VpaSite {
     pub async fn create(&self, mut manifest: Value, write: Write) -> ClusterResult<Value> {
         match self.cluster.create(manifest.clone(), write).await {
             Err(ClusterError::Refused(cause)) if cause.contains(IN_PLACE) => {
-                manifest["spec"]["updatePolicy"]["updateMode"] = "Auto".into();
+                vpa::set_update_mode(&mut manifest, "Auto");
                 self.cluster.create(manifest, write).await
             }
             created => created,
@@ -91,8 +91,9 @@ impl VpaSite {
         trial["metadata"]["name"] = format!("plimsoll-trial-{id}").into();
         let (outcome, message) = match self.create(trial, Write::DryRun).await {
             Ok(created) => {
-                manifest["spec"]["updatePolicy"] = created["spec"]["updatePolicy"].clone();
-                (Pass, format!("The API server accepts the VPA, with updateMode {}.", Vpa(created).update_mode()))
+                let created = Vpa::new(created);
+                vpa::set_update_mode(&mut manifest, created.update_mode());
+                (Pass, format!("The API server accepts the VPA, with updateMode {}.", created.update_mode()))
             }
             Err(ClusterError::Missing(_)) => {
                 (Block, "VPA is not installed. Install its CRD, updater and webhook.".into())

@@ -3,15 +3,30 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use plimsoll_changes::{Pass, objects};
-use plimsoll_cluster::{Address, ClusterError, Kind, SectionState, Write};
+use plimsoll_changes::action::{self, Action};
+use plimsoll_changes::{Item, Operation, Pass, objects};
+use plimsoll_cluster::{Address, ClusterError, Json, Kind, SectionState, Write};
 use plimsoll_common::clock;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::placement::drain::{Drain, DrainedNode, Eviction, Turn};
-use plimsoll_model::{Item, ItemState, Operation, WorkloadId, format};
+use plimsoll_model::{ItemState, Moment, WorkloadId, format};
 use plimsoll_usage::instance::why_no_plan;
 
 use super::proposing;
+use crate::cordon::{cordoning, is_unschedulable, uncordoning};
+
+fn progress(item: &Item) -> Option<&action::Drain> {
+    match &item.action {
+        Action::Drain(drain) => Some(drain),
+        _ => None,
+    }
+}
+
+fn set_progressed_at(item: &mut Item, at: Option<Moment>) {
+    if let Action::Drain(drain) = &mut item.action {
+        drain.progressed_at = at;
+    }
+}
 
 pub(super) async fn begin_drain(pass: &mut Pass<'_>) -> Result<()> {
     let inventory = pass.context.instance.inventory();
@@ -22,23 +37,22 @@ pub(super) async fn begin_drain(pass: &mut Pass<'_>) -> Result<()> {
             pass.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await
         }
         None => {
-            let now = Some(pass.context.clock().moment());
-            pass.change
-                .items
-                .iter_mut()
-                .for_each(|item| (item.state, item.trail.progressed_at) = (ItemState::Writing, now.clone()));
+            for item in &mut pass.change.items {
+                item.state = ItemState::Writing;
+                set_progressed_at(item, Some(pass.context.clock().moment()));
+            }
         }
     }
     Ok(())
 }
 
 pub(super) async fn drain(pass: &mut Pass<'_>) -> Result<()> {
-    pass.is_in_window();
-    let moved_at =
-        pass.change.items.iter().flat_map(|item| [&item.trail.progressed_at, &item.trail.written_at]).flatten().max();
+    pass.halt_if_window_closed();
+    let last_move = |item: &Item| progress(item)?.progressed_at.clone().max(item.written_at.clone());
+    let moved_at = pass.change.items.iter().filter_map(last_move).max();
     // A node that has its turn notices sooner; this is for when no turn can be taken at all.
     if moved_at.is_some_and(|at| {
-        pass.context.clock().since(at) > 60 + i64::from(pass.context.options.rollout_deadline_seconds)
+        pass.context.clock().since(&at) > 60 + i64::from(pass.context.options.rollout_deadline_seconds)
     }) {
         pass.change.halt("Nothing has moved for too long: the cluster could not be read or written.");
     }
@@ -49,36 +63,37 @@ pub(super) async fn drain(pass: &mut Pass<'_>) -> Result<()> {
     if pass.change.summary.halted.is_none() && pass.context.instance.is_inventory_current() && has_nodes {
         take_turns(pass).await?;
     }
-    for index in pass
-        .indexes(ItemState::Rolling)
-        .into_iter()
-        .filter(|_| pass.change.summary.halted.is_some())
-        .collect::<Vec<_>>()
-    {
-        give_up(pass, index, ItemState::Skipped, "The drain was stopped.").await?;
+    if pass.change.summary.halted.is_some() {
+        for index in pass.indexes(ItemState::Rolling) {
+            give_up(pass, index, ItemState::Skipped, "The drain was stopped.").await?;
+        }
     }
     Ok(())
 }
 
 async fn cordon(pass: &mut Pass<'_>, index: usize) -> Result<()> {
     let Some(live) = pass.look(index).await? else { return Ok(()) };
-    match (objects::staleness(&pass.change.items[index], &Operation::Drain, live.as_ref()), live) {
-        (None, Some(node)) if node["spec"]["unschedulable"] == true => pass.start_rolling(index, 0).await,
+    match live.filter(|node| node.uid() == pass.change.items[index].target.uid) {
+        Some(node) if is_unschedulable(&node) => start_evicting(pass, index).await,
         _ if pass.change.summary.halted.is_some() => pass.set(index, ItemState::Skipped, "").await,
-        (None, Some(node)) => {
-            match objects::write(&*pass.context.cluster, &objects::cordon(pass.change.summary.id), &node, Write::Real)
-                .await
-            {
-                Ok(_) => pass.start_rolling(index, 0).await,
+        Some(node) => {
+            let operation = cordoning(pass.change.summary.id);
+            match objects::write(&*pass.context.cluster, &operation, &node, Write::Real).await {
+                Ok(_) => start_evicting(pass, index).await,
                 Err(error @ (ClusterError::Conflict | ClusterError::Unreachable(_))) => return Err(error.into()),
                 Err(refusal) => {
                     pass.set(index, ItemState::Failed, format!("It could not be cordoned: {refusal}")).await
                 }
             }
         }
-        _ => pass.set(index, ItemState::Verified, "The node is gone.").await,
+        None => pass.set(index, ItemState::Verified, "The node is gone.").await,
     }
     Ok(())
+}
+
+async fn start_evicting(pass: &mut Pass<'_>, index: usize) {
+    set_progressed_at(&mut pass.change.items[index], Some(pass.context.clock().moment()));
+    pass.start_rolling(index, 0).await;
 }
 
 /// Opens the node again, if it was this change that cordoned it.
@@ -87,13 +102,11 @@ async fn give_up(pass: &mut Pass<'_>, index: usize, state: ItemState, why: &str)
         Err(ClusterError::Refused(cause)) => (None, format!("{why} The node may still be cordoned: {cause}")),
         read => (read?, why.to_owned()),
     };
-    if let Some((operation, live)) =
-        objects::reverse(&Operation::Drain, live.as_ref(), pass.change.summary.id).zip(live)
-    {
+    if let Some((operation, live)) = uncordoning(live.as_ref(), pass.change.summary.id).zip(live) {
         match objects::write(&*pass.context.cluster, &operation, &live, Write::Real).await {
             Ok(_) => {
                 note += " The node takes pods again.";
-                pass.change.items[index].trail.written_at = None;
+                pass.change.items[index].written_at = None;
             }
             Err(error @ (ClusterError::Conflict | ClusterError::Unreachable(_))) => return Err(error.into()),
             Err(refusal) => note += &format!(" The node is still cordoned: {refusal}"),
@@ -115,11 +128,12 @@ async fn take_turns(pass: &mut Pass<'_>) -> Result<()> {
     for &index in rolling.iter().filter(|index| !turns.contains_key(index)) {
         let item = &mut pass.change.items[index];
         item.note = "It is cordoned, and waits its turn.".into();
-        item.trail.progressed_at = None;
+        set_progressed_at(item, None);
     }
     for (index, turn) in turns {
         let item = &mut pass.change.items[index];
-        let waited = context.clock().since(item.trail.progressed_at.get_or_insert(context.clock().moment()));
+        let Action::Drain(drain) = &mut item.action else { continue };
+        let waited = context.clock().since(drain.progressed_at.get_or_insert(context.clock().moment()));
         let is_late = waited > context.options.rollout_deadline_seconds.into();
         match turn {
             _ if pass.change.summary.halted.is_some() => break,
@@ -131,9 +145,7 @@ async fn take_turns(pass: &mut Pass<'_>) -> Result<()> {
             }
             Turn::Wait(note) => item.note = note,
             Turn::Evict(evictions) => {
-                item.trail
-                    .evicted
-                    .extend(evictions.iter().map(|eviction| (eviction.workload.key(), eviction.ready_pods)));
+                drain.evicted.extend(evictions.iter().map(|eviction| (eviction.workload.key(), eviction.ready_pods)));
                 // What to wait for is durable before any pod goes, and a Stop that came meanwhile is seen.
                 pass.save().await?;
                 evict(pass, index, evictions).await?;
@@ -150,7 +162,7 @@ async fn evict(pass: &mut Pass<'_>, index: usize, evictions: Vec<Eviction>) -> R
         match pass.context.cluster.evict(&pod, &item.workload.name).await {
             Ok(()) | Err(ClusterError::Missing(_) | ClusterError::Conflict) => {
                 item.note = "Its pods are being evicted.".into();
-                item.trail.progressed_at = Some(pass.context.clock().moment());
+                set_progressed_at(item, Some(pass.context.clock().moment()));
             }
             // Also what a disruption budget answers.
             Err(ClusterError::Unreachable(cause)) => {
@@ -169,11 +181,15 @@ async fn evict(pass: &mut Pass<'_>, index: usize, evictions: Vec<Eviction>) -> R
 fn decide(pass: &Pass<'_>, inventory: &Inventory, rolling: &[usize]) -> BTreeMap<usize, Turn> {
     let items = &pass.change.items;
     let evicted = |item: &Item| -> Vec<_> {
-        item.trail.evicted.iter().map(|(key, &ready_pods)| (WorkloadId::from_key(key), ready_pods)).collect()
+        progress(item)
+            .into_iter()
+            .flat_map(|drain| &drain.evicted)
+            .map(|(key, &ready_pods)| (WorkloadId::from_key(key), ready_pods))
+            .collect()
     };
     let node = |&index: &usize| DrainedNode {
         name: &items[index].workload.name,
-        cordoned_at: items[index].trail.written_at.as_ref().map(clock::seconds),
+        cordoned_at: items[index].written_at.as_ref().map(clock::seconds),
         evicted: evicted(&items[index]),
     };
     let drain = Drain {

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use plimsoll_changes::object_changes::item_for;
-use plimsoll_changes::{Change, ChangeContext, ChangeService, objects};
+use plimsoll_changes::{Action, Change, ChangeContext, ChangeService, Item, Operation, objects};
 use plimsoll_cluster::{Address, Kind};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::placement::consolidation::pins;
 use plimsoll_engine::placement::{Simulator, as_they_are};
 use plimsoll_model::Outcome::{Block, Pass, Warn};
-use plimsoll_model::{
-    Action, AppError, AppResult, Caller, CheckKind, Disruption, DrainProposal, Item, Operation, Review, format,
-};
+use plimsoll_model::{AppError, AppResult, Caller, CheckKind, Disruption, DrainProposal, Review, format};
 use plimsoll_usage::Instance;
 use plimsoll_usage::instance::why_no_plan;
 
@@ -38,7 +36,7 @@ pub async fn propose_drain(
             sections.object(&Address { kind: Kind::NODE, namespace: String::new(), name: simulator.name(id).into() })
         };
         let ordered = simulator.in_drain_order(ids.into_iter().collect()).into_iter().filter_map(object);
-        ordered.map(|node| item_for(Action::Drain, &node, Operation::Drain)).collect::<Vec<_>>()
+        ordered.map(|node| plimsoll_changes::item_about(Action::Drain(Default::default()), &node)).collect::<Vec<_>>()
     };
     let title = match &items[..] {
         [] => return Err(AppError::Invalid("No node can go today.".into())),
@@ -54,7 +52,7 @@ pub(super) async fn check_drain(context: &ChangeContext, change: &mut Change, in
         let is_open =
             inventory.nodes.iter().any(|nodes| nodes.get(&item.workload.name).is_some_and(|node| !node.is_cordoned));
         let operation =
-            if is_open { objects::cordon(change.summary.id) } else { Operation::Edit { fields: Vec::new() } };
+            if is_open { crate::cordon::cordoning(change.summary.id) } else { Operation::Edit { fields: Vec::new() } };
         item.checks = vec![context.try_out(item, &operation).await?.1];
     }
     tokio::task::block_in_place(|| rehearse(&context.instance, inventory, &mut change.items));

@@ -7,7 +7,7 @@ use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::mig::sizing::{CACHE, COMPUTE, MEMORY};
 use plimsoll_engine::mig::{Hardware, MigCard, WHOLE};
 use plimsoll_engine::time::{Slot, slot_at, slot_start};
-use plimsoll_engine::usage::{ContainerId, MOST_PLAUSIBLE, Usage};
+use plimsoll_engine::usage::{MOST_PLAUSIBLE, SeriesKey, Subject, Usage};
 use plimsoll_model::{Check, CheckArea, MIB, Verdict, format};
 
 use super::client::{Client, QueryError, Resolution, Series, When};
@@ -70,10 +70,10 @@ pub async fn read(
     ownership: &Ownership,
     slots: &Range<Slot>,
     inventory: &Inventory,
-) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
+) -> Result<BTreeMap<SeriesKey, Usage>, QueryError> {
     let claims =
         |id| inventory.workloads.get(&id).and_then(|workload| workload.shape()).map_or(&[][..], |shape| &shape.gpus);
-    let mut all = BTreeMap::<ContainerId, Usage>::new();
+    let mut all = BTreeMap::<SeriesKey, Usage>::new();
     if inventory.workloads.keys().all(|id| !queries.namespaces.contains(&id.namespace) || claims(id.clone()).is_empty())
     {
         return Ok(all);
@@ -83,8 +83,9 @@ pub async fn read(
         let id = ownership.workload(&(namespace.into(), pod.into()), inventory)?;
         let claim =
             claims(id.clone()).iter().find(|gpu_claim| gpu_claim.container == container || container.is_empty())?;
-        let usage =
-            all.entry(series::of_container(&id, &claim.container)).or_insert_with(|| Usage::unknown(slots.clone()));
+        let usage = all
+            .entry(Subject::WorkloadGpus(id.clone()).series(&claim.container))
+            .or_insert_with(|| Usage::unknown(slots.clone()));
         usage.raise(
             column,
             &(slot_at(time)..slot_at(time) + 1),
@@ -119,7 +120,7 @@ pub async fn devices(
     client: &Client,
     matchers: &[Matcher],
     pass: &Pass<'_>,
-) -> Option<(Check, BTreeMap<ContainerId, Usage>)> {
+) -> Option<(Check, BTreeMap<SeriesKey, Usage>)> {
     let nodes = pass.inventory.nodes.as_ref().filter(|all| all.values().any(|node| Hardware::of(node).is_some()))?;
     let pods = pass
         .inventory
@@ -140,7 +141,7 @@ pub async fn devices(
         Some(DeviceKey { card: series.label("gpu").parse().ok()?, profile, instance, holder }.on(node))
     };
     let now = slot_at(pass.now)..slot_at(pass.now) + 1;
-    let mut all = BTreeMap::<ContainerId, Usage>::new();
+    let mut all = BTreeMap::<SeriesKey, Usage>::new();
     let metrics = [(USED, MEMORY, 0.0), ("DCGM_FI_DEV_FB_FREE", FREE, 0.0)]
         .into_iter()
         .chain(ACTIVITY.map(|(name, full)| (name, COMPUTE, full)));

@@ -25,7 +25,7 @@ use client::{Client, Fault, QueryError};
 pub use options::PrometheusOptions;
 use plimsoll_cluster::NamespaceFilter;
 use plimsoll_engine::time::Day;
-use plimsoll_engine::usage::ContainerId;
+use plimsoll_engine::usage::SeriesKey;
 use plimsoll_model::{Check, CheckArea, Verdict};
 use probe::{Probe, Schema};
 pub use promql::Matcher;
@@ -45,7 +45,7 @@ pub struct Prometheus {
     last_probe: Mutex<Option<Findings>>,
     schedule: Mutex<gaps::Schedule>,
     /// The damaged blocks that were last asked for. Any other is asked for at once.
-    repairs_tried: Mutex<BTreeSet<(ContainerId, Day)>>,
+    repairs_tried: Mutex<BTreeSet<(SeriesKey, Day)>>,
 }
 
 #[derive(Clone)]

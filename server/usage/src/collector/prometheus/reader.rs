@@ -3,18 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use plimsoll_engine::idleness::TRAFFIC;
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot};
-use plimsoll_engine::usage::{ContainerId, PodReadings, Reading, STARTUP_SLOTS, Usage};
+use plimsoll_engine::usage::{Column, PodReadings, Reading, STARTUP_SLOTS, SeriesKey, Subject, Usage};
 
 use super::client::{QueryError, Resolution};
 use super::kills::Signals;
 use super::ownership::Ownership;
 use super::promql::Matcher;
 use super::queries::{PodContainer, Points, Queries, Table, pod_names};
-use crate::series::traffic_of;
 
 /// Slots read before the range, to tell what began in it from what was already so.
 const LEAD_IN: Slot = 3;
@@ -28,7 +26,7 @@ type Readings = BTreeMap<PodContainer, BTreeMap<Slot, Reading>>;
 pub async fn read(
     queries: &Queries<'_>,
     inventory: &Inventory,
-) -> Result<(BTreeMap<ContainerId, Usage>, SlotSet), QueryError> {
+) -> Result<(BTreeMap<SeriesKey, Usage>, SlotSet), QueryError> {
     let slots = &queries.slots;
     let raw = Queries { slots: slots.start - LEAD_IN..slots.end, ..queries.clone() };
     let memory = raw.memory().await?;
@@ -63,7 +61,7 @@ async fn read_with(
     slots: &Range<Slot>,
     memory: Table,
     inventory: &Inventory,
-) -> Result<BTreeMap<ContainerId, Usage>, QueryError> {
+) -> Result<BTreeMap<SeriesKey, Usage>, QueryError> {
     let (cpu, throttled, restarts, ownership) = futures::try_join!(
         queries.cpu(),
         queries.throttled(),
@@ -96,10 +94,9 @@ async fn read_with(
     let mut usage = group(readings, &ownership, slots, inventory);
     for (PodContainer { namespace, pod, .. }, points) in queries.traffic().await? {
         let Some(id) = ownership.workload(&(namespace, pod), inventory) else { continue };
-        let other_usage = usage
-            .entry(ContainerId { workload: traffic_of(&id), container: String::new() })
-            .or_insert_with(|| Usage::unknown(slots.clone()));
-        points.into_iter().for_each(|(slot, bytes)| other_usage.raise(TRAFFIC, &(slot..slot + 1), bytes));
+        let other_usage =
+            usage.entry(Subject::Traffic(id.clone()).series("")).or_insert_with(|| Usage::unknown(slots.clone()));
+        points.into_iter().for_each(|(slot, bytes)| other_usage.raise(Column::Traffic, &(slot..slot + 1), bytes));
     }
     usage.extend(super::gpus::read(queries, &ownership, slots, inventory).await?);
     Ok(usage)
@@ -211,7 +208,7 @@ fn group(
     ownership: &Ownership,
     slots: &Range<Slot>,
     inventory: &Inventory,
-) -> BTreeMap<ContainerId, Usage> {
+) -> BTreeMap<SeriesKey, Usage> {
     // A run that no scrape caught still counts as a run.
     for name in ownership.pods.keys() {
         let workload = ownership.workload(name, inventory).and_then(|id| inventory.workloads.get(&id));
@@ -222,7 +219,7 @@ fn group(
             readings.entry(PodContainer { namespace, pod, container: container.name.clone() }).or_default();
         }
     }
-    let mut containers: BTreeMap<ContainerId, Vec<PodReadings>> = BTreeMap::new();
+    let mut containers: BTreeMap<SeriesKey, Vec<PodReadings>> = BTreeMap::new();
     for (PodContainer { namespace, pod, container }, readings) in readings {
         let name = (namespace, pod);
         let passing = || ownership.pods.contains_key(&name).then(|| super::ownership::passing_pods(&name.0));
@@ -235,7 +232,7 @@ fn group(
         }
         let live_node = || inventory.workloads.get(&workload)?.pods.iter().find(|pod| pod.name == name.1)?.node.clone();
         let node = ownership.pods.get(&name).cloned().flatten().or_else(live_node);
-        containers.entry(ContainerId { workload, container }).or_default().push(PodReadings {
+        containers.entry(Subject::Workload(workload).series(container)).or_default().push(PodReadings {
             pod: name.1,
             node,
             readings,

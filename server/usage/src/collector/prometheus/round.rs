@@ -7,7 +7,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use plimsoll_engine::slot_set::SlotSet;
 use plimsoll_engine::time::{Day, SLOTS_PER_HOUR, Slot, overlap, slots_of};
-use plimsoll_engine::usage::{ContainerId, Usage};
+use plimsoll_engine::usage::{SeriesKey, Usage};
 use plimsoll_model::ContainerRole;
 use plimsoll_store::{LATE_SLOTS, Span, StoredBlock};
 
@@ -73,9 +73,11 @@ impl Round<'_> {
         let mut tried = self.prometheus.repairs_tried.lock().await;
         if is_retry_due || !damaged.is_subset(&tried) {
             let mut days = BTreeMap::<_, Vec<_>>::new();
-            damaged.iter().for_each(|(id, day)| days.entry((&id.workload.namespace, *day)).or_default().push(id));
+            for (id, day) in &damaged {
+                days.entry((id.subject.namespace().to_owned(), *day)).or_default().push(id);
+            }
             for ((namespace, day), ids) in days {
-                self.repair(namespace, day, &ids).await?;
+                self.repair(&namespace, day, &ids).await?;
             }
             *tried = damaged;
         }
@@ -89,7 +91,7 @@ impl Round<'_> {
     /// How many containers run in each namespace.
     fn sizes(&self) -> BTreeMap<&String, usize> {
         let mut sizes = BTreeMap::new();
-        for (id, workload) in &self.pass.inventory.workloads {
+        for (id, workload) in self.pass.inventory.workloads.iter() {
             *sizes.entry(&id.namespace).or_default() += workload.pods.len().max(1) * workload.containers().count();
         }
         sizes
@@ -162,7 +164,7 @@ impl Round<'_> {
     }
 
     /// Replaces damaged blocks by their whole day, or leaves them as they are.
-    async fn repair(&self, namespace: &String, day: Day, ids: &[&ContainerId]) -> Result<()> {
+    async fn repair(&self, namespace: &String, day: Day, ids: &[&SeriesKey]) -> Result<()> {
         let Some(&size) = self.sizes().get(namespace) else { return Ok(()) };
         let mut repaired: Vec<_> = ids.iter().map(|&id| (id, Usage::unknown(slots_of(day)))).collect();
         let slots = overlap(&slots_of(day), &(slots_of(day).start..self.pass.window.end));
@@ -170,7 +172,11 @@ impl Round<'_> {
         for piece in plan::pieces(slots.clone(), size) {
             let queries = self.queries(std::slice::from_ref(namespace), piece);
             let Ok((usage, lacking)) = reader::read(&queries, self.pass.inventory).await else { return Ok(()) };
-            repaired.iter_mut().for_each(|(id, whole)| usage.get(id).into_iter().for_each(|part| whole.absorb(part)));
+            for (id, whole) in &mut repaired {
+                if let Some(part) = usage.get(id) {
+                    whole.absorb(part);
+                }
+            }
             missing = missing.union(&lacking);
         }
         // What the source has lost since it was read may have held the peak.
@@ -178,7 +184,7 @@ impl Round<'_> {
         let lost = missing.within(&self.pass.window).without(&known_gaps);
         if lost.ranges().iter().all(|gap| gap.end - gap.start <= SLOTS_PER_HOUR) {
             let block =
-                |(id, usage): (&ContainerId, Usage)| StoredBlock { id: id.clone(), day, bytes: usage.encode(day) };
+                |(id, usage): (&SeriesKey, Usage)| StoredBlock { id: id.clone(), day, bytes: usage.encode(day) };
             self.pass.store.put_blocks(&Vec::from_iter(repaired.into_iter().map(block))).await?;
             self.pass.progress.send_modify(|progress| progress.writes += 1);
         }

@@ -1,19 +1,23 @@
 //! The change service on a cluster in memory and a clock that tests move. Passes run only when a test asks.
 
+mod inert;
+mod ordered_writes;
+
+use crate::gpus::GpuKind;
+pub use inert::InertCluster;
+use plimsoll_cluster::SectionState;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use clap::Parser;
 use plimsoll_changes::{
-    ApprovalPolicy, ChangeContext, ChangeKind, ChangeService, ExecutorOptions, KindOf, NoRules, ObjectKind,
+    Action, ApprovalPolicy, ChangeContext, ChangeKind, ChangeService, ExecutorOptions, KindOf, NoRules, ObjectKind,
 };
 use plimsoll_cluster::{Address, Cluster, Kind, ObjectCache, SectionKey, Trimmed};
 use plimsoll_common::clock::Clock;
 use plimsoll_model::services::{Changes, Resizing};
-use plimsoll_model::{
-    Action, AppResult, Caller, ChangeAction, ChangeDetail, ChangeState, DataOrigin, Decision, ItemState,
-};
+use plimsoll_model::{AppResult, Caller, ChangeAction, ChangeDetail, ChangeState, DataOrigin, Decision, ItemState};
 use plimsoll_store::Store;
 use plimsoll_usage::{Instance, MemoryCluster, Source};
 use serde_json::{Value, json};
@@ -37,11 +41,12 @@ struct Flags {
 struct Kinds;
 
 impl KindOf for Kinds {
-    fn kind_of(&self, action: Action) -> &dyn ChangeKind {
+    fn kind_of(&self, action: &Action) -> &dyn ChangeKind {
         match action {
-            Action::Resize => &ResizeKind,
-            Action::Drain => &DrainKind,
-            Action::Uncordon => &ObjectKind(NoRules),
+            Action::Resize(_) => &ResizeKind,
+            Action::Drain(_) => &DrainKind,
+            Action::Repartition(_) => &GpuKind,
+            Action::Uncordon(_) | Action::SetBuffer(_) => &ObjectKind(NoRules),
             other => panic!("the rig has no kind for {other:?}"),
         }
     }
@@ -93,20 +98,36 @@ fn pod(workload: &str, node: &str) -> Value {
     })
 }
 
-fn cache() -> ObjectCache {
+fn objects() -> Vec<Value> {
     let mut objects: Vec<_> = NODES.map(node).into();
     for workload in WORKLOADS {
         objects.extend([deployment(workload), pod(workload, NODES[0]), pod(workload, NODES[1])]);
     }
-    let empty = [Kind::HPA, Kind::LIMIT_RANGE, Kind::QUOTA, Kind::PDB, Kind::CLAIM, Kind::VOLUME, Kind::CSI_NODE];
+    objects
+}
+
+fn cache() -> ObjectCache {
+    let empty = [
+        Kind::HPA,
+        Kind::LIMIT_RANGE,
+        Kind::QUOTA,
+        Kind::PDB,
+        Kind::CLAIM,
+        Kind::VOLUME,
+        Kind::CSI_NODE,
+        Kind::GPU_POLICY,
+    ];
     let mut by_kind: BTreeMap<_, _> = empty.into_iter().map(|kind| (kind, Vec::new())).collect();
-    for object in objects {
+    for object in objects() {
         let kind = Kind::of(&object);
         by_kind.entry(kind.clone()).or_default().push(Trimmed::new(&kind, &object));
     }
     let cache = ObjectCache::default();
     for (kind, objects) in by_kind {
         cache.replace(&SectionKey { kind, namespace: None }, objects);
+    }
+    for kind in Kind::slicers() {
+        cache.set_state(&SectionKey { kind, namespace: None }, SectionState::Absent);
     }
     cache
 }
@@ -122,25 +143,43 @@ pub fn approver() -> Caller {
 pub struct Rig {
     pub instance: Arc<Instance>,
     pub changes: Arc<ChangeService>,
-    resizing: ResizeService,
+    pub resizing: Arc<ResizeService>,
 }
 
 impl Rig {
-    /// `flags` are the executor's.
+    /// Pods follow their template and their evictions at once. `flags` are the executor's.
     pub async fn new(flags: &[&str]) -> Self {
-        let flags = Flags::parse_from(["plimsoll"].iter().chain(flags));
+        let instance = Self::instance().await;
+        Self::on(Arc::new(MemoryCluster::new(instance.clone(), false)), instance, flags).await
+    }
+
+    /// Nothing follows from a write.
+    pub async fn inert() -> (Self, Arc<InertCluster>) {
+        let instance = Self::instance().await;
+        let cluster = Arc::new(InertCluster::new(instance.clone()));
+        for object in objects() {
+            cluster.put(object);
+        }
+        (Self::on(cluster.clone(), instance, &[]).await, cluster)
+    }
+
+    async fn instance() -> Arc<Instance> {
         let clock = Clock::default();
         let source = Source::Frozen { origin: DataOrigin::Snapshot, at: clock.now() };
         let store = Store::scratch("test").await.unwrap();
         let instance = Arc::new(Instance::new("test".into(), source, clock, 15, cache(), store));
         instance.recompute().await.unwrap();
 
-        let cluster: Arc<dyn Cluster> = Arc::new(MemoryCluster::new(instance.clone(), false));
+        instance
+    }
+
+    async fn on(cluster: Arc<dyn Cluster>, instance: Arc<Instance>, flags: &[&str]) -> Self {
+        let flags = Flags::parse_from(["plimsoll"].iter().chain(flags));
         let pricing = Arc::new(PriceBook::open(&instance, &flags.prices).await.unwrap());
         let context = ChangeContext { instance: instance.clone(), cluster: cluster.clone(), options: flags.executor };
         let changes =
             Arc::new(ChangeService::new(context, Box::new(Kinds), Arc::new(SecondPersonApproves), pricing.clone()));
-        let resizing = ResizeService::new(instance.clone(), cluster, changes.clone(), pricing);
+        let resizing = Arc::new(ResizeService::new(instance.clone(), cluster, changes.clone(), pricing));
         Self { instance, changes, resizing }
     }
 

@@ -1,13 +1,13 @@
 //! Who else writes an object's resources.
 
-use plimsoll_cluster::Json;
+use crate::Json;
 use plimsoll_engine::inventory::Workload;
 use serde_json::Value;
 
 /// A controller that would put the old values back, named for a sentence.
 pub fn reconciler(object: &Value, workload: Option<&Workload>) -> Option<String> {
     let metadata = &object["metadata"];
-    let label = |name: &str| metadata["labels"][name].as_str();
+    let label = |name: &str| object.label(name);
     let is_written_by =
         |manager: &str| metadata["managedFields"].items().iter().any(|entry| entry["manager"] == manager);
     let tracked =

@@ -1,0 +1,101 @@
+//! One workload's or object's part of a change, as it is stored.
+
+use plimsoll_model::{
+    Amount, ContainerEdit, Delivery, Disruption, ItemState, Moment, Outcome, Review, Target, WorkloadId,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::action::{Action, ObjectWrite};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    pub action: Action,
+    pub workload: WorkloadId,
+    /// The object that is written, or the chief one of several.
+    pub target: Target,
+    pub delivery: Delivery,
+    pub checks: Vec<Review>,
+    pub freed: Amount,
+    pub disruption: Disruption,
+    pub state: ItemState,
+    /// Why it is in that state.
+    pub note: String,
+    /// When the values reached the object.
+    pub written_at: Option<Moment>,
+    /// Whether it goes ahead after a halt, since an earlier item has left pods waiting for it.
+    pub is_owed: bool,
+}
+
+impl Item {
+    /// One that is yet to be checked, and writes to the cluster.
+    pub fn new(action: Action, workload: WorkloadId, target: Target) -> Self {
+        Self {
+            action,
+            workload,
+            target,
+            delivery: Delivery::Apply,
+            checks: Vec::new(),
+            freed: Amount::default(),
+            disruption: Disruption::default(),
+            state: ItemState::Pending,
+            note: String::new(),
+            written_at: None,
+            is_owed: false,
+        }
+    }
+
+    /// Empty unless it is a resize.
+    pub fn containers(&self) -> &[ContainerEdit] {
+        match &self.action {
+            Action::Resize(resize) => &resize.containers,
+            _ => &[],
+        }
+    }
+
+    pub fn containers_mut(&mut self) -> &mut [ContainerEdit] {
+        match &mut self.action {
+            Action::Resize(resize) => &mut resize.containers,
+            _ => &mut [],
+        }
+    }
+
+    /// The containers that change.
+    pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
+        self.containers().iter().filter(|edit| edit.touched().next().is_some())
+    }
+
+    /// Empty unless it writes whole objects or their fields.
+    pub fn writes(&self) -> &[ObjectWrite] {
+        self.action.writes().map_or(&[], |writes| &writes.list)
+    }
+
+    /// The objects that it touches: one for each write, or else its target.
+    pub fn targets(&self) -> Vec<&Target> {
+        match self.writes() {
+            [] => vec![&self.target],
+            writes => writes.iter().map(|write| &write.target).collect(),
+        }
+    }
+
+    /// The place of its own target among [`Self::targets`].
+    pub fn chief_target(&self) -> usize {
+        self.writes().iter().position(|write| write.target.id == self.target.id).unwrap_or(0)
+    }
+
+    pub fn blocker(&self) -> Option<&Review> {
+        self.checks.iter().find(|review| review.outcome == Outcome::Block)
+    }
+
+    /// Whether it can move on though nothing changes in the watched objects of its namespace.
+    pub fn needs_polling(&self) -> bool {
+        match &self.action {
+            Action::Resize(resize) => {
+                let is_settling = resize.rollout.all_ready_at.is_some();
+                is_settling && matches!(self.state, ItemState::Dormant | ItemState::Stuck)
+            }
+            Action::Automate(_) => matches!(self.state, ItemState::Dormant | ItemState::Stuck),
+            Action::Repartition(repartition) => repartition.progress.stage.is_some(),
+            _ => matches!(self.state, ItemState::AwaitingGit | ItemState::Dormant),
+        }
+    }
+}

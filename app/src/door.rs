@@ -33,7 +33,11 @@ pub fn render(Site { base, assets, .. }: &Site, door: Door, error: Option<AppErr
                         <p class="wordmark">{icon(Icon::Mark)} "Plimsoll"</p>
                         <section class="card">
                             <h1>{title}</h1>
-                            {error.map(|error| view! { <p class="banner critical" role="alert">{error.to_string()}</p> })}
+                            {
+                                error.map(
+                                    |error| view! { <p class="banner critical" role="alert">{error.to_string()}</p> }
+                                )
+                            }
                             {content}
                         </section>
                     </main>
@@ -86,7 +90,14 @@ fn content(base: &str, door: Door) -> (&'static str, AnyView) {
         }
         Door::Token(IssuedToken { token, secret }) => {
             let content = view! {
-                <p>{format!("{} holds {} until {}. It is shown only this once.", token.name, token.grant, token.expires_at)}</p>
+                <p>
+                    {
+                        format!(
+                            "{} holds {} until {}. It is shown only this once.", token.name, token.grant,
+                            token.expires_at
+                        )
+                    }
+                </p>
                 {code_block("Token", secret)}
                 <a class="button" href=format!("{base}/account")>"Back to your account"</a>
             };

@@ -138,7 +138,11 @@ fn person(Viewer { caller, auth, read_only, .. }: Viewer) -> impl IntoView {
     });
     view! {
         {read_only.then(|| view! { <span class="source">"Read-only: nothing is written"</span> })}
-        {(auth != AuthMode::None).then(|| view! { <a href=href("/account")>{icon(Icon::Person)} <span class="name">{caller.name}</span></a> })}
+        {
+            (auth != AuthMode::None).then(
+                || view! { <a href=href("/account")>{icon(Icon::Person)} <span class="name">{caller.name}</span></a> }
+            )
+        }
         {sign_out}
     }
 }
@@ -169,7 +173,14 @@ fn banners(status: AppResult<Status>) -> AnyView {
             <p class="banner info">
                 <strong>"Reading history."</strong>
                 <progress aria-label="History read" max="1" value=share.to_string()></progress>
-                <span>{format!("{} done. A namespace gets its numbers once its window is read whole.", format::percent(share))}</span>
+                <span>
+                    {
+                        format!(
+                            "{} done. A namespace gets its numbers once its window is read whole.",
+                            format::percent(share)
+                        )
+                    }
+                </span>
             </p>
         })}
     }

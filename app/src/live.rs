@@ -50,7 +50,9 @@ impl Live {
         let ticks = StoredValue::new(0u32);
         every_tick(move || {
             ticks.update_value(|ticks| *ticks += 1);
-            let settled = matches!(status.get_untracked(), Some(Ok(status)) if status.generation > 0 && status.collecting.is_none());
+            let settled = matches!(
+                status.get_untracked(), Some(Ok(status)) if status.generation > 0 && status.collecting.is_none()
+            );
             if !settled || ticks.get_value().is_multiple_of(TICKS_WHEN_SETTLED) {
                 status.refetch();
             }

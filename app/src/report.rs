@@ -57,9 +57,16 @@ pub struct Embedded<'a> {
 pub fn document(title: &str, Embedded { css, body, scripts: [echarts, chart], nonce, downloads }: Embedded) -> String {
     let links = downloads.map(|path| {
         let link = |kind: &str| {
-            view! { <a class="button" href=format!("{path}/report.{}", kind.to_lowercase())>{icon(Icon::Download)} {kind.to_owned()}</a> }
+            view! {
+                <a class="button" href=format!("{path}/report.{}", kind.to_lowercase())>
+                    {icon(Icon::Download)} {kind.to_owned()}
+                </a>
+            }
         };
-        view! { <nav class="actions downloads" aria-label="Downloads">{["HTML", "CSV", "JSON"].map(link).collect_view()}</nav> }
+        view! {
+            <nav class="actions downloads" aria-label="Downloads">{["HTML", "CSV", "JSON"].map(link).collect_view()}
+            </nav>
+        }
     });
     let has_charts = body.contains("<plimsoll-chart");
     let script = |kind: &'static str, code: &str| {

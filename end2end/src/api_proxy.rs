@@ -35,7 +35,10 @@ pub struct ApiProxy {
 }
 
 fn status(code: u16) -> serde_json::Value {
-    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "reason": "Played", "message": format!("played {code}")})
+    json!({
+        "kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "reason": "Played",
+        "message": format!("played {code}")
+    })
 }
 
 fn refusal(code: u16) -> (StatusCode, Body) {
@@ -83,7 +86,10 @@ impl ApiProxy {
                 let Some((mut response, mut expiry)) = open else { return Ok::<_, reqwest::Error>(None) };
                 tokio::select! {
                     chunk = response.chunk() => Ok(chunk?.map(|chunk| (chunk, Some((response, expiry))))),
-                    _ = expiry.changed(), if is_watch => Ok(Some((format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into(), None))),
+                    _ = expiry.changed(),
+                    if is_watch => Ok(
+                        Some((format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into(), None))
+                    ),
                 }
             });
             (code, Body::from_stream(chunks))

@@ -58,7 +58,8 @@ impl Cluster {
         let api_server = api_server.start(words(&format!(
             "kube-apiserver --etcd-servers={client} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
              --secure-port={port} --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC
-             --client-ca-file=clients.crt --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
+             --client-ca-file=clients.crt --service-account-key-file=accounts.key \
+             --service-account-signing-key-file=accounts.key
              --service-account-issuer=https://kubernetes.default.svc --service-cluster-ip-range=10.96.0.0/16
              --endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount,TaintNodesByCondition
              --feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true"

@@ -120,10 +120,9 @@ impl History {
                 .filter(|(_, value)| !value.is_empty())
                 .map(|(name, value)| format!("{name}={value:?}"));
             let name = format!("{}{{{}}}", series.metric, labels.collect::<Vec<_>>().join(","));
-            series
-                .samples
-                .iter()
-                .for_each(|(time, value)| writeln!(text, "{name} {value} {}", time * time_scale).unwrap());
+            for (time, value) in series.samples.iter() {
+                writeln!(text, "{name} {value} {}", time * time_scale).unwrap();
+            }
         }
     }
 }

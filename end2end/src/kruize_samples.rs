@@ -64,7 +64,10 @@ pub fn experiment(name: &str, object: &Value) -> Value {
 /// The quarter of an hour that ends at `end`.
 pub fn record(name: &str, end: &str, object: Value) -> Value {
     let start = end.parse::<jiff::Timestamp>().expect("it is a time") - jiff::SignedDuration::from_mins(15);
-    let mut record = json!({"version": "v2.0", "experiment_name": name, "interval_start_time": format!("{start:.3}"), "interval_end_time": end});
+    let mut record = json!({
+        "version": "v2.0", "experiment_name": name, "interval_start_time": format!("{start:.3}"),
+        "interval_end_time": end
+    });
     record["kubernetes_objects"] = vec![object].into();
     record
 }

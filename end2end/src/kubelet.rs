@@ -1,5 +1,6 @@
 //! A stand-in for every node's kubelet. No container runs: bound pods become ready, Jobs' pods succeed, and deleted
-//! pods go. A resize is reported a round after it is asked for, unless the pod's annotation `stand-in/resize` says that it
+//! pods go. A resize is reported a round after it is asked for, unless the pod's annotation `stand-in/resize` says that
+//! it
 //! is `Deferred` or `Infeasible`.
 
 use std::path::PathBuf;
@@ -70,7 +71,10 @@ fn resized(pod: &DynamicObject) -> Option<Value> {
     if let Some(reason) = pod.annotations().get("stand-in/resize").filter(|_| is_asked) {
         status = old.clone();
         let since = &old["startTime"];
-        conditions.push(json!({"type": "PodResizePending", "status": "True", "reason": reason, "lastProbeTime": null, "lastTransitionTime": since}));
+        conditions.push(json!({
+            "type": "PodResizePending", "status": "True", "reason": reason, "lastProbeTime": null,
+            "lastTransitionTime": since
+        }));
     }
     status["conditions"] = conditions.into();
     (status != *old).then(|| json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status}))
@@ -84,10 +88,18 @@ fn started(pod: &DynamicObject) -> Value {
     let container = |container: &Value| {
         // The API server takes `resources` as the sign that this kubelet can resize.
         let state = json!({"running": {"startedAt": now}});
-        json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0, "state": state, "resources": container["resources"]})
+        json!({
+            "name": container["name"], "image": container["image"], "imageID": "", "ready": true, "restartCount": 0,
+            "state": state, "resources": container["resources"]
+        })
     };
     let containers: Value = pod.data["spec"]["containers"].as_array().into_iter().flatten().map(container).collect();
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|condition| json!({"type": condition, "status": "True", "lastTransitionTime": now}));
-    json!({"status": {"phase": "Running", "podIP": "127.0.0.1", "startTime": now, "conditions": conditions, "containerStatuses": containers}})
+    json!({
+        "status": {
+            "phase": "Running", "podIP": "127.0.0.1", "startTime": now, "conditions": conditions,
+            "containerStatuses": containers
+        }
+    })
 }

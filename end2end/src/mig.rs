@@ -1,7 +1,8 @@
 //! A stand-in for GPU Operator's mig-manager and device plugin, with their traps: it acts only on a new label value,
 //! sees its ConfigMap late, evicts nothing, leaves the old `success` for a while, and advertises after it reports.
 //! The operator's part is to point the managers' DaemonSet at the ClusterPolicy's ConfigMap, which the real controller
-//! then rolls out. A node's annotation `stand-in/fault` makes Plimsoll's layouts `fail`, answer a `stale` success, or be `slow`.
+//! then rolls out. A node's annotation `stand-in/fault` makes Plimsoll's layouts `fail`, answer a `stale` success, or
+//! be `slow`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -86,7 +87,7 @@ async fn sync(
             let entry = entries.get(&key).filter(has_arrived);
             let fault =
                 node["metadata"]["annotations"]["stand-in/fault"].as_str().filter(|_| config.starts_with("plimsoll-"));
-            reconfigure(client, &node, entry.map(|entry| &entry.1), fault.unwrap_or_default()).await?;
+            reconfigure(client, &node, entry.map(|(_, layout)| layout), fault.unwrap_or_default()).await?;
         }
     }
     Ok(())

@@ -1,4 +1,5 @@
-//! A stand-in OpenID provider that signs whatever claims a test gives it, to play the providers that cannot be run here.
+//! A stand-in OpenID provider that signs whatever claims a test gives it, to play the providers that cannot be run
+//! here.
 
 use std::sync::{Arc, Mutex};
 
@@ -30,7 +31,8 @@ impl OpenIdProvider {
         let configuration = async |headers: HeaderMap| {
             let url = format!("http://{}", headers["host"].to_str().expect("it is a host"));
             Json(json!({
-                "issuer": url, "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
+                "issuer": url, "authorization_endpoint": format!("{url}/authorize"),
+                "token_endpoint": format!("{url}/token"),
                 "jwks_uri": format!("{url}/keys"), "response_types_supported": ["code"],
                 "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["RS256"],
             }))

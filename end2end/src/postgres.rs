@@ -22,7 +22,8 @@ impl Postgres {
         let own_port = self.url.trim_end_matches("/postgres").rsplit(':').next().expect("it has a port");
         process.write("users", "\"plimsoll\" \"\"\n");
         let config = format!(
-            "[databases]\n* = host=127.0.0.1 port={own_port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
+            "[databases]\n* = host=127.0.0.1 port={own_port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = \
+            {port}\n\
              unix_socket_dir =\nauth_type = trust\nauth_file = users\n{settings}\n"
         );
         process.write("pgbouncer.ini", &config);

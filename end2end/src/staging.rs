@@ -15,12 +15,15 @@ pub fn manifests() -> String {
             json!({"name": "app", "image": name, "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}});
         let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
         let spec = json!({"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": template});
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "staging"}, "spec": spec})
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "staging"},
+            "spec": spec
+        })
     };
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "staging"}});
     let items: Value = [namespace]
         .into_iter()
-        .chain(WORKLOADS.map(|entry| entry.0).into_iter().chain(["silent"]).map(deployment))
+        .chain(WORKLOADS.map(|(name, ..)| name).into_iter().chain(["silent"]).map(deployment))
         .collect();
     json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string()
 }

@@ -1,4 +1,5 @@
-//! A stand-in for Trino workers' `/v1/info/state`, over TLS under a private authority. Workers are told apart by host name.
+//! A stand-in for Trino workers' `/v1/info/state`, over TLS under a private authority. Workers are told apart by host
+//! name.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -105,11 +106,8 @@ impl Trino {
 
     /// The tasks of every draining worker end.
     pub fn finish_tasks(&self) {
-        self.states
-            .lock()
-            .unwrap()
-            .values_mut()
-            .filter(|state| *state == "DRAINING")
-            .for_each(|state| *state = "DRAINED".into());
+        for state in self.states.lock().unwrap().values_mut().filter(|state| *state == "DRAINING") {
+            *state = "DRAINED".into();
+        }
     }
 }

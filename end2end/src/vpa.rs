@@ -91,7 +91,10 @@ fn millis(quantity: &Value) -> Option<f64> {
 
 async fn round(client: &Client, seen: &mut BTreeSet<String>, tally: &Tally) -> kube::Result<()> {
     let renewed = jiff::Timestamp::now().strftime("%FT%T%.6fZ").to_string();
-    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "vpa-admission-controller"}, "spec": {"renewTime": renewed}});
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "vpa-admission-controller"},
+        "spec": {"renewTime": renewed}
+    });
     let leases = api(client, ("coordination.k8s.io", "Lease"), Some("kube-system"));
     leases.patch("vpa-admission-controller", &PatchParams::apply("webhook"), &Patch::Apply(lease)).await?;
 

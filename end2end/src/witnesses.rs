@@ -14,7 +14,11 @@ fn names() -> impl Iterator<Item = String> {
 pub fn create(cluster: &Cluster) {
     let spec =
         json!({"schedulingGates": [{"name": "example.com/never"}], "containers": [{"name": "app", "image": "app"}]});
-    let pod = |name: String| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec});
+    let pod = |name: String| {
+        json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec
+        })
+    };
     cluster.kubectl(&format!("create namespace {NAMESPACE}"));
     cluster
         .apply(&json!({"apiVersion": "v1", "kind": "List", "items": names().map(pod).collect::<Value>()}).to_string());

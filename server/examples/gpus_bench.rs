@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use plimsoll_engine::mig::planning::{Fleet, Host};
+use plimsoll_engine::mig::planning::{Host, Nodes};
 use plimsoll_engine::mig::{MigCard, Shape, WHOLE, tally};
 
 fn main() {
@@ -15,7 +15,7 @@ fn main() {
         let host =
             |values: &[Shape]| Host { cards: values.iter().map(held).collect(), pods: values.len(), is_fixed: false };
         let (hosts, started): (Vec<_>, _) = (pods.chunks(cards_on_a_node).map(host).collect(), Instant::now());
-        let plan = Fleet { card, hosts: &hosts, demand: tally(pods.iter().copied()), is_single: false }.plan().unwrap();
+        let plan = Nodes { card, hosts: &hosts, demand: tally(pods.iter().copied()), is_single: false }.plan().unwrap();
         println!(
             "{} pods on {} nodes: {} cards, {} disturbed, in {:.2?}",
             pods.len(),

@@ -58,8 +58,9 @@ fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: 
         started.elapsed()
     };
     post("createPerformanceProfile", request("profiles/resource_optimization_openshift.json").to_string());
-    (0..count)
-        .for_each(|value| _ = post("createExperiment", samples::experiment(&format!("e{value}"), object).to_string()));
+    for value in (0..count) {
+        post("createExperiment", samples::experiment(&format!("e{value}"), object).to_string());
+    }
 
     let total = count * records.len();
     let order: Vec<_> = (0..total)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
-use plimsoll_engine::fleet::mix::{self, Machine, Shape, Size};
 use plimsoll_engine::inventory::{Container, Inventory, Node, Pod, PodShape, Workload};
+use plimsoll_engine::nodes::mix::{self, Machine, Shape, Size};
 use plimsoll_engine::placement::consolidation::plan;
 use plimsoll_engine::placement::{Simulator, as_they_are};
 use plimsoll_features::nodes::catalogue;
@@ -85,10 +85,9 @@ fn measure_placing(nodes: &[(String, Size)], pods: &[(String, Size)]) {
 fn measure_consolidating(nodes: &[(String, Size)], pods: &[(String, Size)]) {
     let inventory = inventory(nodes, &pods[..pods.len() / 2]);
     let mut simulator = Simulator::of(&inventory, &as_they_are);
-    simulator
-        .pending()
-        .into_iter()
-        .for_each(|pod| _ = simulator.place(pod, plimsoll_engine::placement::Policy::Scheduler));
+    for pod in simulator.pending() {
+        simulator.place(pod, plimsoll_engine::placement::Policy::Scheduler);
+    }
     let started = Instant::now();
     let plan = plan(&inventory, &mut simulator, |_| 1.0);
     println!(
@@ -119,9 +118,9 @@ fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
     });
     let machines = machines.collect::<Vec<_>>();
     let mut counts = BTreeMap::<_, usize>::new();
-    pods.iter()
-        .filter(|entry| entry.1[3] == 0.0)
-        .for_each(|entry| *counts.entry(entry.1.map(f64::to_bits)).or_default() += 1);
+    for entry in pods.iter().filter(|entry| entry.1[3] == 0.0) {
+        *counts.entry(entry.1.map(f64::to_bits)).or_default() += 1;
+    }
     let shape = |(need, count): ([u64; 4], _)| Shape {
         need: need.map(f64::from_bits),
         count,

@@ -8,7 +8,7 @@ use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{Cluster, History, MetricsStore, Process, User, eventually, free_port};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{Day, days_before, days_touched, slot_at, slots_of};
-use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, Subject, Usage};
 use plimsoll_model::{Basis, GIB, WorkloadId};
 use plimsoll_store::{Span, Store, StoredBlock};
 use serde_json::{Value, json};
@@ -78,20 +78,24 @@ fn populate(cluster: &Cluster, workloads: &[WorkloadId]) {
             let containers = CONTAINERS.map(|name| json!({"name": name, "image": name, "resources": resources}));
             let template = json!({"metadata": {"labels": {"app": id.name}}, "spec": {"containers": containers}});
             let spec = json!({"selector": {"matchLabels": {"app": id.name}}, "template": template});
-            json!({"apiVersion": "apps/v1", "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace}, "spec": spec})
+            json!({
+                "apiVersion": "apps/v1", "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace},
+                "spec": spec
+            })
         };
         create([namespace].into_iter().chain(team.iter().map(replica_set)).collect());
     }
-    workloads
-        .iter()
-        .step_by(WORKLOADS_A_NAMESPACE)
-        .for_each(|id| _ = cluster.wait_for_pods(&id.namespace, WORKLOADS_A_NAMESPACE));
+    for id in workloads.iter().step_by(WORKLOADS_A_NAMESPACE) {
+        cluster.wait_for_pods(&id.namespace, WORKLOADS_A_NAMESPACE);
+    }
 }
 
 fn main() {
     let mut arguments = std::env::args().skip(1);
     let binary = arguments.next().expect("usage: scale_bench BINARY CONTAINERS...");
-    arguments.for_each(|count| measure(&binary, count.parse().expect("a number of containers, in hundreds")));
+    for count in arguments {
+        measure(&binary, count.parse().expect("a number of containers, in hundreds"));
+    }
 }
 
 fn measure(binary: &str, containers: usize) {

@@ -18,7 +18,7 @@ use plimsoll_features::costs::{PriceBook, PriceOptions};
 use plimsoll_features::gpus::{GpuOptions, GpuService, GpuSurveyor};
 use plimsoll_features::idle::IdleService;
 use plimsoll_features::kruize::{KruizeApi, KruizeOptions, KruizeRecords};
-use plimsoll_features::nodes::{FleetOptions, NodePlanner, NodeService};
+use plimsoll_features::nodes::{NodePlanner, NodeService, PlannerOptions};
 use plimsoll_features::notifications::{NotificationService, Sources};
 use plimsoll_features::ownership::Installation;
 use plimsoll_features::quotas::QuotaService;
@@ -56,7 +56,7 @@ pub struct ServiceOptions {
     #[command(flatten)]
     prices: PriceOptions,
     #[command(flatten)]
-    fleet: FleetOptions,
+    planner: PlannerOptions,
     #[command(flatten)]
     buffers: BufferOptions,
     #[command(flatten)]
@@ -89,6 +89,8 @@ pub struct Dashboard {
     pub(crate) election: Option<Election>,
     scalers: Arc<ScalerService>,
     gpus: Arc<GpuService>,
+    /// Kept here, so that stopping can wait for it.
+    leaders_work: tokio::sync::Mutex<Supervisor>,
 }
 
 /// The API server, or else the in-memory copy.
@@ -136,8 +138,8 @@ impl Dashboard {
         ));
         let kruize =
             Arc::new(KruizeApi::new(instance.clone(), experiment_service.clone(), changes.clone(), options.kruize));
-        let planner = Arc::new(NodePlanner::open(instance.clone(), options.fleet).await?);
-        let fleet = Arc::new(NodeService::new(instance.clone(), changes.clone(), pricing.clone(), planner.clone()));
+        let planner = Arc::new(NodePlanner::open(instance.clone(), options.planner).await?);
+        let nodes = Arc::new(NodeService::new(instance.clone(), changes.clone(), pricing.clone(), planner.clone()));
         let quotas = Arc::new(QuotaService::new(instance.clone(), changes.clone(), pricing.clone()));
         let buffers = Arc::new(BufferService::new(
             instance.clone(),
@@ -164,12 +166,12 @@ impl Dashboard {
         let idle = Arc::new(IdleService::new(instance.clone(), cluster, changes.clone(), pricing.clone()));
 
         let subjects = Subjects {
-            fleet: fleet.clone(),
+            nodes: nodes.clone(),
             quotas: quotas.clone(),
             buffers: buffers.clone(),
             scalers: scalers.clone(),
             gpus: gpus.clone(),
-            idleness: idle.clone(),
+            idle: idle.clone(),
             experiments: experiment_service.clone(),
         };
         let reports = Arc::new(ReportService::new(
@@ -195,12 +197,12 @@ impl Dashboard {
             defer_to_writer(&instance).await?;
         }
         let services = Services {
-            idleness: idle,
+            idle,
             notifications: notifier.clone(),
             gpus: gpus.clone(),
             buffers: buffers.clone(),
             scalers: scalers.clone(),
-            fleet,
+            nodes,
             quotas: quotas.clone(),
             recommendations: sizing.clone(),
             resizing,
@@ -235,6 +237,7 @@ impl Dashboard {
             election,
             scalers,
             gpus,
+            leaders_work: Default::default(),
         })
     }
 
@@ -292,7 +295,7 @@ impl Dashboard {
         tokio::join!(self.keep_leading(), stepping_down);
     }
 
-    fn leaders_work(&self) -> Supervisor {
+    fn start_leading(&self) -> Supervisor {
         let mut supervisor = Supervisor::default();
         self.recommender.keep_pausing(&mut supervisor);
         self.instance.keep_collecting(&mut supervisor);
@@ -314,12 +317,13 @@ impl Dashboard {
     async fn keep_leading(&self) {
         loop {
             self.instance.leadership.until(true).await;
-            let mut work = self.leaders_work();
+            let mut work = self.leaders_work.lock().await;
+            *work = self.start_leading();
             tokio::select! {
                 () = self.instance.leadership.until(false) => {}
                 fault = work.first_panic() => std::panic::resume_unwind(fault.into_panic()),
             }
-            work.shut_down().await;
+            std::mem::take(&mut *work).shut_down().await;
             tracing::info!("this replica has stopped collecting and writing");
         }
     }
@@ -355,6 +359,7 @@ impl Dashboard {
     pub async fn stop(&self, work: Supervisor) {
         let _between_passes = tokio::time::timeout(LAST_PASS, self.changes.between_passes()).await;
         work.shut_down().await;
+        std::mem::take(&mut *self.leaders_work.lock().await).shut_down().await;
         self.instance.leadership.set(LeaseState::Following);
         if let Some(election) = &self.election {
             _ = tokio::time::timeout(LAST_PASS, election.resign()).await;

@@ -147,23 +147,26 @@ fn cluster_objects() {
     });
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
     let chosen = objects.flatten().filter(|value| ["", "payments", "inference"].contains(&value.namespace()));
-    chosen.for_each(|object| by_kind.entry(Kind::of(&object)).or_default().push(object));
+    for object in chosen {
+        by_kind.entry(Kind::of(&object)).or_default().push(object);
+    }
     let horizon = Horizon::whole(1_800_000_000, 15, plimsoll_engine::time::slot_at(1_800_000_000));
     for (round, mut random) in rounds(20).enumerate() {
         survives(&round, || {
             let cache = ObjectCache::default();
             for (kind, objects) in &by_kind {
                 let trimmed = objects.iter().cloned().map(|mut value| {
-                    value.as_object_mut().unwrap().values_mut().for_each(|field| damage(field, &mut random));
+                    for field in value.as_object_mut().unwrap().values_mut() {
+                        damage(field, &mut random);
+                    }
                     Trimmed::new(kind, &value)
                 });
                 cache.replace(&SectionKey { kind: kind.clone(), namespace: None }, trimmed.collect());
             }
             let inventory = build_inventory(&cache.read());
-            inventory
-                .workloads
-                .values()
-                .for_each(|workload| _ = Assessment::new(&inventory, workload, &Default::default(), &horizon));
+            for workload in inventory.workloads.values() {
+                Assessment::new(&inventory, workload, &Default::default(), &horizon);
+            }
             plimsoll_engine::placement::consolidation::plan(
                 &inventory,
                 &mut Simulator::of(&inventory, &as_they_are),

@@ -10,7 +10,10 @@ pub struct HttpOptions {
     #[arg(long, env = "PLIMSOLL_ALLOW_HOST", value_name = "HOST", value_delimiter = ',')]
     pub allow_host: Vec<String>,
     /// The most requests a second from one address
-    #[arg(long, env = "PLIMSOLL_RATE_LIMIT", value_name = "COUNT", default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long, env = "PLIMSOLL_RATE_LIMIT", value_name = "COUNT", default_value_t = 2000,
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     pub rate_limit: u32,
 }
 

@@ -19,12 +19,12 @@ pub struct Services {
     pub audit: Arc<dyn Audit>,
     pub reports: Arc<dyn Reports>,
     pub experiments: Arc<dyn Experiments>,
-    pub fleet: Arc<dyn Fleet>,
+    pub nodes: Arc<dyn Nodes>,
     pub quotas: Arc<dyn Quotas>,
     pub buffers: Arc<dyn Buffers>,
     pub scalers: Arc<dyn Scalers>,
     pub gpus: Arc<dyn Gpus>,
-    pub idleness: Arc<dyn Idleness>,
+    pub idle: Arc<dyn IdleWorkloads>,
     pub notifications: Arc<dyn Notifications>,
 }
 
@@ -116,7 +116,7 @@ pub trait Experiments: Send + Sync {
 }
 
 #[async_trait]
-pub trait Fleet: Send + Sync {
+pub trait Nodes: Send + Sync {
     /// `None` where the caller may not see nodes, or no plan can be made.
     async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill>;
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview>;
@@ -164,7 +164,7 @@ pub trait Gpus: Send + Sync {
 }
 
 #[async_trait]
-pub trait Idleness: Send + Sync {
+pub trait IdleWorkloads: Send + Sync {
     async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList>;
     async fn propose_shutdown(&self, caller: &Caller, proposal: ShutdownProposal) -> AppResult<u64>;
     async fn wake(&self, caller: &Caller, id: &WorkloadId) -> AppResult<u64>;

@@ -6,7 +6,6 @@ use plimsoll_model::{AppError, ChangeAction, ChangeDetail, ChangeList, Delivery}
 use serde::{Deserialize, Serialize};
 
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {
     super::{asking, whole_number},

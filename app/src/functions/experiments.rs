@@ -4,7 +4,6 @@ use plimsoll_model::{AppError, Automation, ExperimentDetail, ExperimentList, Job
 
 use crate::forms::SettingsForm;
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {
     super::asking,

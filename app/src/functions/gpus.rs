@@ -3,10 +3,9 @@ use leptos::server_fn::codec::GetUrl;
 use plimsoll_model::{AppError, GpuDetail, GpuOverview, GpuPlan};
 
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {
-    super::{asking, fleet::proposed},
+    super::{asking, proposed},
     crate::urls::{parse, parse_query},
     plimsoll_model::{GpuProposal, WorkloadId},
 };

@@ -3,7 +3,6 @@ use leptos::server_fn::codec::GetUrl;
 use plimsoll_model::{AppError, Hole};
 
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {
     super::asking,

@@ -1,26 +1,36 @@
 //! Server functions. Those that read use GET and take the page's query string as it stands.
 
 mod access;
-mod attention;
+mod audit;
+mod buffers;
 mod changes;
 mod experiments;
-mod fleet;
 mod gpus;
 mod history;
-mod records;
-mod scaling;
+mod idle;
+mod nodes;
+mod notifications;
+mod quotas;
+mod reports;
+mod scalers;
 mod workloads;
 
 pub use access::*;
-pub use attention::*;
+pub use audit::*;
+pub use buffers::*;
 pub use changes::*;
 pub use experiments::*;
-pub use fleet::*;
 pub use gpus::*;
 pub use history::*;
-pub use records::*;
-pub use scaling::*;
+pub use idle::*;
+pub use nodes::*;
+pub use notifications::*;
+pub use quotas::*;
+pub use reports::*;
+pub use scalers::*;
 pub use workloads::*;
+
+use crate::kit::Done;
 
 /// The services, and who is asking. While a page is rendered these are direct calls, with the page's request.
 #[cfg(feature = "ssr")]
@@ -36,4 +46,9 @@ fn asking() -> plimsoll_model::AppResult<(plimsoll_model::services::Services, pl
 fn whole_number<T: std::str::FromStr>(what: &str, text: &str) -> plimsoll_model::AppResult<Option<T>> {
     let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
     number.map_err(|_| plimsoll_model::AppError::Invalid(format!("{what} must be a whole number, not {text:?}.")))
+}
+
+#[cfg(feature = "ssr")]
+fn proposed(change: u64) -> Done {
+    Done::saying("Proposed. Nothing is written until it is approved.").then_open(format!("/changes/{change}"))
 }

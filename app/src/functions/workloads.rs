@@ -5,7 +5,6 @@ use plimsoll_model::{
 };
 
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {super::asking, crate::urls::parse_query};
 
@@ -26,7 +25,7 @@ pub async fn get_overview(search: String) -> Result<Overview, AppError> {
     let (services, caller) = asking()?;
     let basis = parse_query(&search)?.basis();
     Ok(Overview {
-        bill: services.fleet.bill(&caller, basis).await,
+        bill: services.nodes.bill(&caller, basis).await,
         ..services.recommendations.overview(&caller, basis)?
     })
 }

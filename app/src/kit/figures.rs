@@ -57,7 +57,11 @@ pub fn comparison_cell(measure: Measure, totals: Totals, advised: bool) -> AnyVi
     view! {
         <td class="comparison">
             <span class:muted=advised>{measure.text(totals.requested)}</span>
-            {advised.then(|| view! { <span class="muted">" → "</span> <span>{measure.text(totals.recommended)}</span> })}
+            {
+                advised.then(
+                    || view! { <span class="muted">" → "</span> <span>{measure.text(totals.recommended)}</span> }
+                )
+            }
             {picture}
         </td>
     }

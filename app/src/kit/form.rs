@@ -100,8 +100,12 @@ where
         Some(view! { <p class="banner critical" role="alert">{error.to_string()}</p> })
     };
     let is_busy = move || is_pending.get().to_string();
-    view! { <form class="form" id=id node_ref=form method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>{fields} {error}</form> }
-        .into_any()
+    view! {
+        <form class="form" id=id node_ref=form method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>
+            {fields} {error}
+        </form>
+    }
+    .into_any()
 }
 
 fn flash(live: Live, message: String) {
@@ -128,24 +132,37 @@ pub fn hidden(name: impl Into<String>, value: impl Into<String>) -> AnyView {
 }
 
 pub fn text_field(label: &'static str, name: &'static str, value: String) -> AnyView {
-    view! { <label class="field"><span>{label}</span> <input name=name value=value required autocomplete="off" /></label> }.into_any()
+    view! {
+        <label class="field"><span>{label}</span> <input name=name value=value required autocomplete="off" /></label>
+    }
+    .into_any()
 }
 
 /// A field that may be left empty.
 pub fn optional_field(label: &'static str, name: impl Into<String>, kind: &'static str, value: String) -> AnyView {
     let completion = if kind == "password" { "new-password" } else { "off" };
-    view! { <label class="field"><span>{label}</span> <input type=kind name=name.into() value=value autocomplete=completion /></label> }
-        .into_any()
+    view! {
+        <label class="field">
+            <span>{label}</span> <input type=kind name=name.into() value=value autocomplete=completion />
+        </label>
+    }
+    .into_any()
 }
 
 /// `purpose` is `current-password` or `new-password`.
 pub fn password_field(label: &'static str, name: &'static str, purpose: &'static str) -> AnyView {
-    view! { <label class="field"><span>{label}</span> <input type="password" name=name required autocomplete=purpose /></label> }
-        .into_any()
+    view! {
+        <label class="field"><span>{label}</span> <input type="password" name=name required autocomplete=purpose />
+        </label>
+    }
+    .into_any()
 }
 
 pub fn checkbox(label: &'static str, name: impl Into<String>, checked: bool) -> AnyView {
-    view! { <label class="tick"><input type="checkbox" name=name.into() value="true" checked=checked /> {label}</label> }.into_any()
+    view! {
+        <label class="tick"><input type="checkbox" name=name.into() value="true" checked=checked /> {label}</label>
+    }
+    .into_any()
 }
 
 /// `choices` are values with their labels.

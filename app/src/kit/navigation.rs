@@ -28,7 +28,10 @@ pub fn BasisSwitch() -> impl IntoView {
             choose(&mut chosen, basis);
             (chosen == query.get()).then_some("true")
         };
-        view! { <a href=move || relink(&|query| choose(query, basis)) aria-current=is_chosen data-noscroll="true">{label}</a> }
+        view! {
+            <a href=move || relink(&|query| choose(query, basis)) aria-current=is_chosen data-noscroll="true">{label}
+            </a>
+        }
     };
     let term =
         |&term: &Term| choice(term.label(), |query, basis| query.term = basis.term, Basis { term, ..Basis::default() });
@@ -37,7 +40,9 @@ pub fn BasisSwitch() -> impl IntoView {
     };
     view! {
         <nav class="switch" aria-label="Term"><span>"Term"</span> {Term::ALL.iter().map(term).collect_view()}</nav>
-        <nav class="switch" aria-label="Profile"><span>"Profile"</span> {Profile::ALL.iter().map(profile).collect_view()}</nav>
+        <nav class="switch" aria-label="Profile">
+            <span>"Profile"</span> {Profile::ALL.iter().map(profile).collect_view()}
+        </nav>
     }
 }
 
@@ -80,7 +85,10 @@ pub fn workload_cell(id: &WorkloadId, basis: Basis) -> AnyView {
 
 /// A form that puts its fields into the query string of the page at `path`.
 pub fn filter_form(path: &str, fields: impl IntoView + 'static) -> AnyView {
-    view! { <form class="fields" role="search" action=href(path)>{fields} <button class="button">"Filter"</button></form> }.into_any()
+    view! {
+        <form class="fields" role="search" action=href(path)>{fields} <button class="button">"Filter"</button></form>
+    }
+    .into_any()
 }
 
 /// Leads to a new report of this page.

@@ -51,7 +51,8 @@ fn table(entries: Paged<AuditEntry>) -> AnyView {
                 <td>{entry.actor}</td>
                 <td class="quantity">{entry.action}</td>
                 <td>{subject} <small>{entry.namespace}</small></td>
-                <td>{entry.after} <small>{(!entry.before.is_empty()).then(|| format!("was {}", entry.before))}</small></td>
+                <td>{entry.after} <small>{(!entry.before.is_empty()).then(|| format!("was {}", entry.before))}</small>
+                </td>
             </tr>
         }
     };

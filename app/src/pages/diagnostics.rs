@@ -59,7 +59,8 @@ fn forget_form() -> AnyView {
     let form = server_form::<ForgetHistory>(view! {
         <div class="fields">
             {text_field("Namespace, or * for all", "namespace", String::new())}
-            <label class="tick"><input type="checkbox" name="sure" value="true" required /> "Delete its stored usage"</label>
+            <label class="tick"><input type="checkbox" name="sure" value="true" required /> "Delete its stored usage"
+            </label>
             <button class="button">"Forget and read again"</button>
         </div>
     });

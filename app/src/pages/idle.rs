@@ -30,12 +30,19 @@ pub fn IdlePage() -> impl IntoView {
     };
     let list = page_data(list_idle);
     view! {
-        <PageHeader title="Idle workloads" subtitle="Shutting one down scales it to zero after review. Nothing is deleted, and waking brings it back."><ShareLink /></PageHeader>
+        <PageHeader
+            title="Idle workloads"
+            subtitle="Shutting one down scales it to zero after review. Nothing is deleted, and waking brings it back."
+        >
+            <ShareLink />
+        </PageHeader>
         <section class="card" aria-label="Idle workloads">
-            <div class="toolbar">{filter_form("/idle", filters)} {named_form::<ProposeShutdown>(Some(FORM), actions)}</div>
+            <div class="toolbar">{filter_form("/idle", filters)} {named_form::<ProposeShutdown>(Some(FORM), actions)}
+            </div>
             {loaded(list, table)}
         </section>
-        <Transition>{move || Suspend::new(async move { list.await.ok().map(|idle_list| resting(idle_list.shut_down)) })}</Transition>
+        <Transition>{move || Suspend::new(async move { list.await.ok().map(|idle_list| resting(idle_list.shut_down)) })}
+        </Transition>
         {loaded(stored_data(|_| list_idle(String::new())), |idle_list: IdleList| settings(idle_list.settings))}
     }
 }
@@ -50,13 +57,25 @@ fn table(IdleList { rows, monthly_cost, unmeasured, prices, .. }: IdleList) -> A
     let pager = pager(&rows, "workload");
     let summary = format!("Their requests are worth {} a month.", format::money(monthly_cost, &prices.currency));
     let row = move |(index, idle_row): (usize, IdleRow)| {
-        let tick = view! { <input type="checkbox" form=FORM name=format!("selected[w{index}]") value=idle_row.id.key() aria-label=format!("Select {}", idle_row.id.name) /> };
+        let tick = view! {
+            <input
+                type="checkbox"
+                form=FORM
+                name=format!("selected[w{index}]")
+                value=idle_row.id.key()
+                aria-label=format!("Select {}", idle_row.id.name)
+            />
+        };
         view! {
             <tr>
-                <td class="select">{idle_row.kept_because.is_none().then(|| inputs_for(idle_row.id.key(), tick.into_any()))}</td>
+                <td class="select">
+                    {idle_row.kept_because.is_none().then(|| inputs_for(idle_row.id.key(), tick.into_any()))}
+                </td>
                 {workload_cell(&idle_row.id, Default::default())}
                 <td class="number">{format::count(idle_row.idle_days as usize, "day")}</td>
-                <td class="number">{prices.monthly(idle_row.requested)} <small>{format::count(idle_row.pods as usize, "pod")}</small></td>
+                <td class="number">
+                    {prices.monthly(idle_row.requested)} <small>{format::count(idle_row.pods as usize, "pod")}</small>
+                </td>
                 <td class="finding">{idle_row.evidence} <small>{idle_row.kept_because}</small></td>
             </tr>
         }
@@ -73,23 +92,46 @@ fn table(IdleList { rows, monthly_cost, unmeasured, prices, .. }: IdleList) -> A
 
 fn resting(ids: Vec<WorkloadId>) -> Option<AnyView> {
     let row = |id: WorkloadId| {
-        view! { <tr>{workload_cell(&id, Default::default())} <td><div class="actions end">{button_form::<Wake>("Wake", &id.name, "workload", id.key())}</div></td></tr> }
+        view! {
+            <tr>
+                {workload_cell(&id, Default::default())}
+                <td><div class="actions end">{button_form::<Wake>("Wake", &id.name, "workload", id.key())}</div>
+                </td>
+            </tr>
+        }
     };
     let rows = (!ids.is_empty()).then(|| ids.into_iter().map(row).collect_view())?;
-    Some(view! { <Card title="Shut down"><Table label="Shut down" head=headings(&["Workload", "#Actions"])>{rows}</Table></Card> }.into_any())
+    Some(
+        view! {
+            <Card title="Shut down"><Table label="Shut down" head=headings(&["Workload", "#Actions"])>{rows}</Table>
+            </Card>
+        }
+        .into_any(),
+    )
 }
 
 fn settings(idle_settings: IdleSettings) -> AnyView {
     let form = server_form::<SaveIdleSettings>(view! {
         <div class="fields">
             {text_field("CPU, in millicores", "millicores", format!("{:.0}", idle_settings.cpu_cores * 1000.0))}
-            {text_field("Network, in bytes a second", "bytes", format!("{:.0}", idle_settings.network_bytes_per_second))}
+            {
+                text_field(
+                    "Network, in bytes a second", "bytes", format!("{:.0}", idle_settings.network_bytes_per_second)
+                )
+            }
             {text_field("GPU, in percent", "gpu", format!("{:.0}", idle_settings.gpu_percent))}
             {text_field("Notify after days", "days", idle_settings.notify_days.to_string())}
-            <div class="wide">{optional_field("Protected namespaces", "protected", "text", idle_settings.protected_namespaces.join(", "))}</div>
+            <div class="wide">
+                {
+                    optional_field(
+                        "Protected namespaces", "protected", "text", idle_settings.protected_namespaces.join(", ")
+                    )
+                }
+            </div>
             <button class="button">"Save thresholds"</button>
         </div>
     });
-    let note = "A workload is idle while its busiest pod stays under all three. The defaults leave room for health probes. Only an admin changes them.";
+    let note = "A workload is idle while its busiest pod stays under all three. The defaults leave room for health \
+        probes. Only an admin changes them.";
     view! { <Card title="Thresholds"><div class="card-body"><p class="muted">{note}</p> {form}</div></Card> }.into_any()
 }

@@ -55,9 +55,19 @@ fn body(NamespaceDetail { summary, prices, charts, advice }: NamespaceDetail, se
 }
 
 fn suggestions(advice: QuotaAdvice, search: String) -> AnyView {
-    let warning = |quota_warning: QuotaWarning| view! { <li>{concern_badge(quota_warning.concern)} <span>{quota_warning.message}</span></li> };
+    let warning = |quota_warning: QuotaWarning| {
+        view! {
+            <li>{concern_badge(quota_warning.concern)} <span>{quota_warning.message}</span></li>
+        }
+    };
     let warnings = (!advice.warnings.is_empty()).then(|| {
-        view! { <Card title="Warnings"><div class="card-body"><ul class="notices">{advice.warnings.into_iter().map(warning).collect_view()}</ul></div></Card> }
+        view! {
+            <Card title="Warnings">
+                <div class="card-body">
+                    <ul class="notices">{advice.warnings.into_iter().map(warning).collect_view()}</ul>
+                </div>
+            </Card>
+        }
     });
     let [today, sized] = [&advice.default_request, &advice.default_request_after_sizing].map(|defaults| {
         defaults.iter().map(|(name, value)| format!("{name} {value}")).collect::<Vec<_>>().join(" and ")
@@ -65,7 +75,8 @@ fn suggestions(advice: QuotaAdvice, search: String) -> AnyView {
     let has_defaults = !today.is_empty();
     let limit_range = match has_defaults {
         true => format!(
-            "A LimitRange would give containers without requests {today}, or after right-sizing {sized}. It sets no limit."
+            "A LimitRange would give containers without requests {today}, or after right-sizing {sized}. It sets no \
+             limit."
         ),
         false => "The namespace's LimitRange is left as it is.".into(),
     };

@@ -14,7 +14,10 @@ use crate::urls::{is_report, link, linked, use_query};
 pub fn NamespacesPage() -> impl IntoView {
     let query = use_query();
     view! {
-        <PageHeader title="Namespaces" subtitle="Requested → recommended, over each namespace's workloads. Open one for its quota.">
+        <PageHeader
+            title="Namespaces"
+            subtitle="Requested → recommended, over each namespace's workloads. Open one for its quota."
+        >
             <BasisSwitch />
             <ShareLink />
         </PageHeader>
@@ -53,7 +56,11 @@ pub fn table(
                 {comparison_cell(MEMORY, summary.totals, summary.has_advice())}
                 {saving_cell(summary.totals, summary.has_advice(), &prices)}
                 <td>{(summary.at_risk > 0).then(|| badge(Tone::Warning, format!("{} at risk", summary.at_risk)))}</td>
-                {(!is_report()).then(|| view! { <td>{quota.unwrap_or(view! { <span class="muted">"None"</span> }.into_any())}</td> })}
+                {
+                    (!is_report()).then(
+                        || view! { <td>{quota.unwrap_or(view! { <span class="muted">"None"</span> }.into_any())}</td> }
+                    )
+                }
             </tr>
         }
     };

@@ -35,14 +35,33 @@ fn table(all: Paged<Notification>) -> AnyView {
     let row = |notification: Notification| {
         view! {
             <tr>
-                <td>{badge(if notification.resolved_at.is_some() { Tone::Neutral } else { notification.severity.into() }, notification.topic.label())}</td>
+                <td>
+                    {
+                        badge(
+                            if notification.resolved_at.is_some() { Tone::Neutral } else {
+                                notification.severity.into()
+                            },
+                            notification.topic.label()
+                        )
+                    }
+                </td>
                 <th scope="row" class="wrapping">{linked(href(&notification.path), notification.subject)}</th>
                 <td class="finding">{notification.message}</td>
-                <td class="time">{notification.opened_at.to_string()} <small>{notification.resolved_at.map(|at| format!("resolved {at}"))}</small></td>
+                <td class="time">
+                    {notification.opened_at.to_string()}
+                    <small>{notification.resolved_at.map(|at| format!("resolved {at}"))}
+                    </small>
+                </td>
             </tr>
         }
     };
-    view! { <Table label="Notifications" head=headings(&["What", "Subject", "Detail", "Opened"])>{all.items.into_iter().map(row).collect_view()}</Table> {pager} }.into_any()
+    view! {
+        <Table label="Notifications" head=headings(&["What", "Subject", "Detail", "Opened"])>
+            {all.items.into_iter().map(row).collect_view()}
+        </Table>
+        {pager}
+    }
+    .into_any()
 }
 
 fn destinations(all: Vec<DestinationRow>) -> AnyView {
@@ -55,7 +74,13 @@ fn destinations(all: Vec<DestinationRow>) -> AnyView {
         </div>
         <div class="fields">
             {optional_field("Namespaces, or all", "namespaces", "text", String::new())}
-            {choice("At least", "severity", Severity::ALL.iter().map(|severity| (severity.key(), severity.label())), "warning")}
+            {
+                choice(
+                    "At least", "severity", Severity::ALL.iter().map(
+                        |severity| (severity.key(), severity.label())
+                    ), "warning"
+                )
+            }
             {checkbox("Weekly digest", "weekly_digest", false)}
             <button class="button primary">"Save destination"</button>
         </div>
@@ -66,12 +91,27 @@ fn destinations(all: Vec<DestinationRow>) -> AnyView {
         view! {
             <tr>
                 <th scope="row">{other.name} <small>{format!("{} · {}", other.channel.label(), other.url)}</small></th>
-                <td>{format!("{} and above, in {scope}", other.severity.unwrap_or(Severity::Warning).label())} <small>{other.weekly_digest.then_some("and the weekly digest")}</small></td>
+                <td>
+                    {format!("{} and above, in {scope}", other.severity.unwrap_or(Severity::Warning).label())}
+                    <small>{other.weekly_digest.then_some("and the weekly digest")}
+                    </small>
+                </td>
                 <td class="finding">{format::count(waiting, "message")} <small>{last_error}</small></td>
                 <td><div class="actions end">{delete}</div></td>
             </tr>
         }
     };
-    let table = (!all.is_empty()).then(|| view! { <Table label="Destinations" head=headings(&["Destination", "Gets", "Waiting", "#Actions"])>{all.into_iter().map(row).collect_view()}</Table> });
-    view! { <Card title="Destinations"><div class="card-body"><p class="muted">"Saving an existing name replaces it."</p> {form}</div> {table}</Card> }.into_any()
+    let table = (!all.is_empty()).then(|| {
+        view! {
+            <Table label="Destinations" head=headings(&["Destination", "Gets", "Waiting", "#Actions"])>
+                {all.into_iter().map(row).collect_view()}
+            </Table>
+        }
+    });
+    view! {
+        <Card title="Destinations">
+            <div class="card-body"><p class="muted">"Saving an existing name replaces it."</p> {form}</div> {table}
+        </Card>
+    }
+    .into_any()
 }

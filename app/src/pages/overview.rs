@@ -98,8 +98,12 @@ fn capacity(measure: Measure, summary: Summary, nodes: Option<(usize, Amount)>) 
     };
     let node_count =
         nodes.map(|(count, _)| view! { <span class="muted">{format::count(count, "node")}</span> }).into_any();
-    view! { <Card title=measure.name aside=node_count><ul class="bars">{lines.into_iter().skip(usize::from(nodes.is_none())).map(line).collect_view()}</ul></Card> }
-        .into_any()
+    view! {
+        <Card title=measure.name aside=node_count>
+            <ul class="bars">{lines.into_iter().skip(usize::from(nodes.is_none())).map(line).collect_view()}</ul>
+        </Card>
+    }
+    .into_any()
 }
 
 fn savings(rows: Vec<WorkloadRow>, basis: Basis, prices: Prices) -> AnyView {
@@ -136,6 +140,8 @@ fn risks(rows: Vec<WorkloadRow>, basis: Basis) -> AnyView {
             </tr>
         }
     };
-    view! { <Table label="Top risks" head=headings(&["Workload", "Risk"])>{rows.into_iter().map(row).collect_view()}</Table> }
-        .into_any()
+    view! {
+        <Table label="Top risks" head=headings(&["Workload", "Risk"])>{rows.into_iter().map(row).collect_view()}</Table>
+    }
+    .into_any()
 }

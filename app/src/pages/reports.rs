@@ -61,7 +61,8 @@ fn table(reports: Paged<Report>) -> AnyView {
                 <td class="time">{report.expires_at.to_string()}</td>
                 <td>
                     <div class="actions end">
-                        <button type="button" class="button" data-action="copy-link" data-link=report.url>"Copy link"</button>
+                        <button type="button" class="button" data-action="copy-link" data-link=report.url>"Copy link"
+                        </button>
                         {revoke}
                     </div>
                 </td>

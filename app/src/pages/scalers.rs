@@ -20,7 +20,12 @@ pub fn ScalersPage() -> impl IntoView {
     let offers = stored_data(list_scalers);
     every_tick(move || list.refetch());
     view! {
-        <PageHeader title="Scalers" subtitle="An autoscaler's count reaches the workload only once its hooks have finished."><ShareLink /></PageHeader>
+        <PageHeader
+            title="Scalers"
+            subtitle="An autoscaler's count reaches the workload only once its hooks have finished."
+        >
+            <ShareLink />
+        </PageHeader>
         {loaded(list, scalers)}
         {loaded(offers, |list| conversion(list.convertible))}
     }
@@ -30,7 +35,14 @@ fn scalers(ScalerList { missing, scalers, .. }: ScalerList) -> AnyView {
     let pager = (scalers.pages > 1).then(|| view! { <div class="card">{pager(&scalers, "Scaler")}</div> });
     view! {
         {missing.map(|why| view! { <p class="banner warning">{why}</p> })}
-        {(scalers.total == 0).then(|| view! { <div class="card">{empty_state("No Scalers", "Convert an HPA below, or create one with kubectl.")}</div> })}
+        {
+            (scalers.total == 0).then(
+                || view! {
+                    <div class="card">{empty_state("No Scalers", "Convert an HPA below, or create one with kubectl.")}
+                    </div>
+                }
+            )
+        }
         {scalers.items.into_iter().map(card).collect_view()}
         {pager}
     }
@@ -69,16 +81,32 @@ fn conversion(offers: Vec<Convertible>) -> AnyView {
     if offers.is_empty() {
         return ().into_any();
     }
-    let option = |Convertible { namespace, hpa, target }| view! { <option value=format!("{namespace}/{hpa}")>{format!("{namespace}/{hpa}, of {target}")}</option> };
+    let option = |Convertible { namespace, hpa, target }| {
+        view! {
+            <option value=format!("{namespace}/{hpa}")>{format!("{namespace}/{hpa}, of {target}")}</option>
+        }
+    };
     let form = server_form::<ConvertHpa>(view! {
-        <div class="fields"><label class="field"><span>"HPA"</span> <select name="hpa">{offers.into_iter().map(option).collect_view()}</select></label></div>
-        <label class="field"><span>"Hooks"</span> <textarea class="quantity" name="hooks" rows="8" spellcheck="false" placeholder=EXAMPLE></textarea></label>
+        <div class="fields">
+            <label class="field">
+                <span>"HPA"</span> <select name="hpa">{offers.into_iter().map(option).collect_view()}</select>
+            </label>
+        </div>
+        <label class="field">
+            <span>"Hooks"
+            </span>
+            <textarea class="quantity" name="hooks" rows="8" spellcheck="false" placeholder=EXAMPLE>
+            </textarea>
+        </label>
         <div class="fields"><button class="button primary">"Propose the conversion"</button></div>
     });
     view! {
         <Card title="Convert an HPA">
             <div class="card-body">
-                <p class="muted">"One change creates a Scaler at today's count and points the HPA at it. Hooks are YAML, under preScaleDown, postScaleDown, preScaleUp, postScaleUp and abort."</p>
+                <p class="muted">
+                    "One change creates a Scaler at today's count and points the HPA at it. Hooks are YAML, under \
+                     preScaleDown, postScaleDown, preScaleUp, postScaleUp and abort."
+                </p>
                 {form}
             </div>
         </Card>

@@ -14,10 +14,17 @@ pub fn SettingsPage() -> impl IntoView {
         Ok((viewer, get_prices().await?, accounts))
     });
     view! {
-        <PageHeader title="Settings" subtitle="They apply to everyone who uses this dashboard. Only an admin changes them." />
+        <PageHeader
+            title="Settings"
+            subtitle="They apply to everyone who uses this dashboard. Only an admin changes them."
+        />
         {loaded(settings, |(viewer, prices, accounts): (Viewer, Prices, Option<Vec<Account>>)| {
             let is_locked = !viewer.caller.can_everywhere(Role::Admin);
-            (prices_card(prices, is_locked), policy_card(&viewer, is_locked), accounts.map(|all| accounts_card(all, viewer.auth)))
+            (
+                prices_card(prices, is_locked), policy_card(&viewer, is_locked), accounts.map(
+                    |all| accounts_card(all, viewer.auth)
+                )
+            )
         })}
     }
 }
@@ -60,11 +67,13 @@ fn policy_card(viewer: &Viewer, is_locked: bool) -> AnyView {
 fn accounts_card(accounts: Vec<Account>, auth: AuthMode) -> AnyView {
     let note = match auth {
         AuthMode::Local => {
-            "Roles are viewer, proposer, approver and admin, everywhere or in some namespaces: viewer; approver:shop,team-*. \
+            "Roles are viewer, proposer, approver and admin, everywhere or in some namespaces: viewer; \
+            approver:shop,team-*. \
              Saving an existing name replaces its roles, and its password if you give one."
         }
         _ => {
-            "These people have signed in. Their roles come from --group-role. Deleting one ends their sessions and tokens."
+            "These people have signed in. Their roles come from --group-role. Deleting one ends their sessions and \
+             tokens."
         }
     };
     let form = (auth == AuthMode::Local).then(|| {
@@ -91,7 +100,9 @@ fn accounts_card(accounts: Vec<Account>, auth: AuthMode) -> AnyView {
     view! {
         <Card title="Accounts">
             <div class="card-body"><p class="muted">{note}</p> {form}</div>
-            <Table label="Accounts" head=headings(&["Name", "Roles", "Since", "#Actions"])>{accounts.into_iter().map(row).collect_view()}</Table>
+            <Table label="Accounts" head=headings(&["Name", "Roles", "Since", "#Actions"])>
+                {accounts.into_iter().map(row).collect_view()}
+            </Table>
         </Card>
     }
     .into_any()

@@ -95,7 +95,10 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
             view! { <option value=value selected=selected prop:selected=selected>{text}</option> }
         };
         let change = move |event| refine(&|query| set(query, event_target_value(&event)), false);
-        view! { <select name=name aria-label=label on:change=change>{choices.into_iter().map(option).collect_view()}</select> }
+        view! {
+            <select name=name aria-label=label on:change=change>{choices.into_iter().map(option).collect_view()}
+            </select>
+        }
     };
     let selects = move || {
         Suspend::new(async move {
@@ -109,7 +112,13 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
             let shows = Show::ALL.iter().map(|show| (show.key().to_owned(), show.label().to_owned())).collect();
             let query = query.get_untracked();
             view! {
-                {select("namespace", "Namespace", any_of("All namespaces", namespaces), query.namespace, |q, v| q.namespace = v)}
+                {
+                    select(
+                        "namespace", "Namespace", any_of(
+                            "All namespaces", namespaces
+                        ), query.namespace, |q, v| q.namespace = v
+                    )
+                }
                 {select("kind", "Kind", any_of("All kinds", kinds), query.kind, |q, v| q.kind = v)}
                 {select("show", "Show", shows, query.show.key().into(), |q, v| q.show = v.parse().unwrap_or_default())}
             }
@@ -160,7 +169,9 @@ fn table(list: WorkloadList, query: WorkloadQuery) -> AnyView {
         let name = format!("selected[w{index}]");
         let label = format!("Select {}", row.id);
         let tick = view! { <input type="checkbox" form=PROPOSE_FORM name=name value=row.id.key() aria-label=label /> };
-        view! { <tr><td class="select">{inputs_for(row.id.key(), tick.into_any())}</td> {cells(&row, basis, &prices)}</tr> }
+        view! {
+            <tr><td class="select">{inputs_for(row.id.key(), tick.into_any())}</td> {cells(&row, basis, &prices)}</tr>
+        }
     };
     view! {
         <Table label="Workloads" head>{list.rows.items.into_iter().enumerate().map(row).collect_view()}</Table>

@@ -1,4 +1,5 @@
-//! Keeps what may be secret out of changes. Of the kinds that changes hold whole, PodTemplates and Scalers can have some.
+//! Keeps what may be secret out of changes. Of the kinds that changes hold whole, PodTemplates and Scalers can have
+//! some.
 
 use serde_json::Value;
 
@@ -108,7 +109,8 @@ mod tests {
     #[test]
     fn hooks_keep_their_names_and_hosts_and_concealing_twice_changes_nothing() {
         let http = json!({
-            "url": "https://me:SECRET@chat.example.com/SECRET?a=SECRET", "headers": {"name": "SECRET"}, "body": "SECRET",
+            "url": "https://me:SECRET@chat.example.com/SECRET?a=SECRET", "headers": {"name": "SECRET"},
+            "body": "SECRET",
             "method": "PUT", "until": {"url": "http://{podIP}:80/", "bodyContains": "SECRET"},
         });
         let mut scaler = json!({"kind": "Scaler", "spec": {"hooks": {"abort": [{"name": "tell", "http": http}]}}});

@@ -37,7 +37,10 @@ pub struct ExecutorOptions {
     pub mig_config_delay_seconds: u32,
     /// Delete a finished change this long after its last update, which ends its undo. The audit log keeps its entries.
     /// Without it, changes are kept for good
-    #[arg(long, env = "PLIMSOLL_CHANGE_RETENTION_DAYS", value_name = "DAYS", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long, env = "PLIMSOLL_CHANGE_RETENTION_DAYS", value_name = "DAYS",
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     pub change_retention_days: Option<u32>,
 }
 

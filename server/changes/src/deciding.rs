@@ -3,12 +3,10 @@
 use plimsoll_cluster::Address;
 use plimsoll_common::{clock, input, internal};
 use plimsoll_model::{
-    AppError, AppResult, AutomationGrant, Caller, ChangeAction, ChangeState, Decision, ItemState, LeftOut, Outcome,
-    Role, Window,
+    AppError, AppResult, Caller, ChangeAction, ChangeState, Decision, ItemState, LeftOut, Outcome, Role, Window,
 };
 use plimsoll_store::{Batch, Stored};
 
-use crate::action::Action;
 use crate::item::Item;
 use crate::{Change, ChangeKind, ChangeService, proposing, unreachable};
 

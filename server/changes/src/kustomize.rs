@@ -53,8 +53,14 @@ impl Folder {
         target["name"] = json!(id.name.replace('.', "\\."));
         let replacement = json!({"source": source, "targets": [{"select": target, "fieldPaths": ["kind"]}]});
         self.transformers.extend([
-            json!({"apiVersion": "builtin", "kind": "ReplacementTransformer", "metadata": metadata, "replacements": [replacement]}),
-            json!({"apiVersion": "builtin", "kind": "PatchTransformer", "metadata": metadata, "patch": yaml(&patch), "target": target}),
+            json!({
+                "apiVersion": "builtin", "kind": "ReplacementTransformer", "metadata": metadata,
+                "replacements": [replacement]
+            }),
+            json!({
+                "apiVersion": "builtin", "kind": "PatchTransformer", "metadata": metadata, "patch": yaml(&patch),
+                "target": target
+            }),
         ]);
     }
 
@@ -69,11 +75,13 @@ impl Folder {
             component["transformers"] = json!([TRANSFORMERS]);
             let documents: Vec<_> = self.transformers.iter().map(yaml).collect();
             let usage = "# List this file last under `transformers:` in the overlay that is deployed.\n\
-                         # Each ReplacementTransformer changes nothing: it fails the build if its object is not found.\n";
+                         # Each ReplacementTransformer changes nothing: it fails the build if its object is not \
+                         found.\n";
             files.insert(format!("{prefix}{TRANSFORMERS}"), format!("{usage}{}", documents.join("---\n")));
         }
         let usage = "# A component runs before the patches of the kustomization that lists it, and those win.\n\
-                     # List this folder under `components:` in a kustomization that has the overlay under `resources:`.\n";
+                     # List this folder under `components:` in a kustomization that has the overlay under \
+                     `resources:`.\n";
         files.insert(format!("{prefix}kustomization.yaml"), format!("{usage}{}", yaml(&component)));
     }
 }

@@ -21,10 +21,12 @@ mod view;
 
 use std::sync::Arc;
 
+pub use action::{Action, ObjectWrite, Operation, Writes};
 use async_trait::async_trait;
 pub use context::{ChangeContext, ExecutorOptions, IN_FLIGHT, unreachable};
 pub use deciding::{ApprovalPolicy, former};
 pub use executor::{ChangeKind, IsDue, KindOf, KindRules, Pass};
+pub use item::Item;
 pub use manifest::yaml;
 pub use object_changes::{MakeAction, item_about, item_for};
 pub use object_kind::{NoRules, ObjectKind, ObjectRules, Reviewed, try_writes};
@@ -33,15 +35,12 @@ use plimsoll_common::clock::Clock;
 use plimsoll_common::internal;
 use plimsoll_model::services::{Changes, Pricing};
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState, ChangeSummary,
-    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Role,
+    AppError, AppResult, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState, Decision,
+    ExportFormat, GitExport, ItemDetail, ItemState, Paged, Role,
 };
 use plimsoll_store::{Batch, Stored};
 pub use record::{Change, in_states, is_open, redact_stored, rename_author, stop_restored, summaries};
 use serde_json::Value;
-
-pub use action::{Action, ObjectWrite, Operation, Writes};
-pub use item::Item;
 
 /// Someone who cannot see one of a change's namespaces is not told that it exists.
 fn not_found(id: u64) -> AppError {

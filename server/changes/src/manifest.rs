@@ -4,7 +4,6 @@ use plimsoll_model::{ChangeDetail, ContainerEdit, Quantities};
 use serde_json::{Map, Value, json};
 use similar::TextDiff;
 
-use crate::action::Operation;
 use crate::concealing::conceal_item;
 use crate::item::Item;
 use crate::view::view;

@@ -1,12 +1,11 @@
 //! Operations on whole objects, as JSON: what they expect, what they write, and their reverse.
 
 use plimsoll_cluster::resources::{Replicas, Scaling};
-use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Write, conditional};
-use plimsoll_engine::mig::CONFIG;
+use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Write};
 use plimsoll_model::{BUFFER_PLAN, FieldEdit, Target};
 use serde_json::{Value, json};
 
-use crate::action::{Action, Operation};
+use crate::action::Operation;
 use crate::concealing::{has_hidden, is_hidden};
 use crate::item::Item;
 use crate::{ObjectWrite, Writes};
@@ -107,7 +106,8 @@ pub fn edited(live: &Value, fields: &[FieldEdit]) -> Value {
     object
 }
 
-/// Returns the object as the API server has it afterwards. An edit takes only if nothing else has since `live` was read.
+/// Returns the object as the API server has it afterwards. An edit takes only if nothing else has since `live` was
+/// read.
 pub async fn write(cluster: &dyn Cluster, operation: &Operation, live: &Value, how: Write) -> ClusterResult<Value> {
     match operation {
         _ if writes_hidden(operation) => {

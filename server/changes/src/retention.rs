@@ -4,8 +4,8 @@ use anyhow::Result;
 use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_common::{SYSTEM_NAME, ignore_conflict};
 use plimsoll_model::ChangeState::{self, Drifted, Rejected, Stale, Superseded, Verified, Withdrawn};
-use plimsoll_model::{AuditEntry, Caller, ChangeSummary};
-use plimsoll_store::{Batch, Document, Stored, audit};
+use plimsoll_model::{AuditEntry, Caller};
+use plimsoll_store::{Batch, Stored, audit};
 
 use crate::record::stored_summaries;
 use crate::{Change, ChangeService, in_states};

@@ -1,4 +1,5 @@
-//! A client whose certificate is renewed. kube runs an exec plugin again for an expired token, but not for a certificate.
+//! A client whose certificate is renewed. kube runs an exec plugin again for an expired token, but not for a
+//! certificate.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -24,7 +24,9 @@ impl Event<'_> {
         let home = if id.namespace.is_empty() { "default" } else { &id.namespace };
         let event = json!({
             "apiVersion": "v1", "kind": "Event", "metadata": {"name": name, "namespace": home},
-            "involvedObject": {"apiVersion": api_version, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid},
+            "involvedObject": {
+                "apiVersion": api_version, "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid
+            },
             "type": if self.is_warning { "Warning" } else { "Normal" }, "reason": self.reason, "count": 1,
             "message": self.message.chars().take(1000).collect::<String>(), "source": {"component": FIELD_MANAGER},
             "firstTimestamp": self.at, "lastTimestamp": self.at,

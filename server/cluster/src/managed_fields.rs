@@ -41,7 +41,8 @@ fn template_fields<'a>(entry: &'a ManagedFieldsEntry, template: &str) -> Option<
     entry.fields_v1.as_ref()?.0["f:spec"].get(template)
 }
 
-/// The entries without Plimsoll's. The pod template's fields go to whoever applies the containers' images: a request that
+/// The entries without Plimsoll's. The pod template's fields go to whoever applies the containers' images: a request
+/// that
 /// Plimsoll added must not outlive the higher limit that the next apply takes back. The rest is left unowned, since an
 /// applier that does not set `replicas` would remove it.
 fn released(mut entries: Vec<ManagedFieldsEntry>) -> Option<Vec<ManagedFieldsEntry>> {

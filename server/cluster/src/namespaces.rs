@@ -4,10 +4,16 @@ use wildmatch::WildMatch;
 #[command(next_help_heading = "Namespaces")]
 pub struct NamespaceFilter {
     /// Look only at these namespaces; `*` and `?` are wildcards
-    #[arg(short, long = "namespace", env = "PLIMSOLL_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = pattern)]
+    #[arg(
+        short, long = "namespace", env = "PLIMSOLL_NAMESPACE", value_name = "NAME", value_delimiter = ',',
+        value_parser = pattern
+    )]
     namespaces: Vec<String>,
     /// Leave out these namespaces; `*` and `?` are wildcards
-    #[arg(long = "exclude-namespace", env = "PLIMSOLL_EXCLUDE_NAMESPACE", value_name = "NAME", value_delimiter = ',', value_parser = pattern)]
+    #[arg(
+        long = "exclude-namespace", env = "PLIMSOLL_EXCLUDE_NAMESPACE", value_name = "NAME", value_delimiter = ',',
+        value_parser = pattern
+    )]
     excluded: Vec<String>,
 }
 

@@ -38,7 +38,8 @@ pub fn nodes(sections: &Sections) -> Option<BTreeMap<String, Node>> {
 /// The CSI driver of each bound claim that has one.
 pub fn drivers(sections: &Sections) -> BTreeMap<(String, String), String> {
     let driver = |volume: Value| {
-        let in_tree = IN_TREE.into_iter().find(|(field, _)| volume["spec"].get(field).is_some()).map(|entry| entry.1);
+        let in_tree =
+            IN_TREE.into_iter().find(|(field, _)| volume["spec"].get(field).is_some()).map(|(_, driver)| driver);
         Some((volume.name().to_owned(), volume["spec"]["csi"]["driver"].as_str().or(in_tree)?.to_owned()))
     };
     let drivers: BTreeMap<_, _> = sections.objects(&Kind::VOLUME).into_iter().flatten().filter_map(driver).collect();
@@ -103,7 +104,9 @@ pub fn mark_shared_claims(sections: &Sections, pods: &mut [(WorkloadId, Pod)]) {
     }
     for ((_, claim), users) in users.into_iter().filter(|(_, users)| users.len() > 1) {
         let rule = format!("claim {claim}, which another pod shares and which attaches to one node at a time");
-        users.into_iter().for_each(|index| pods[index].1.shape.placement.unmodelled = Some(rule.clone()));
+        for index in users {
+            pods[index].1.shape.placement.unmodelled = Some(rule.clone());
+        }
     }
 }
 
@@ -186,7 +189,7 @@ pub fn placement(spec: &Value) -> Placement {
             "an affinity that selects namespaces by label",
         ),
     ];
-    let rule = unmodelled.into_iter().find(|entry| entry.0).map(|entry| entry.1.to_owned());
+    let rule = unmodelled.into_iter().find(|(is_there, _)| *is_there).map(|(_, rule)| rule.to_owned());
     placement.unmodelled = rule.or(scheduler.map(|name| format!("its own scheduler, {name}")));
     placement
 }

@@ -56,11 +56,15 @@ static POD: LazyLock<Value> = LazyLock::new(|| {
         "resources": {"requests": amounts, "limits": amounts},
     });
     let conditions = json!({"type": true, "status": true, "reason": true});
-    let status = json!({"phase": true, "conditions": conditions, "containerStatuses": container, "initContainerStatuses": container});
+    let status = json!({
+        "phase": true, "conditions": conditions, "containerStatuses": container, "initContainerStatuses": container
+    });
     outline(&POD_SPEC, &status)
 });
 static NODE: LazyLock<Value> = LazyLock::new(|| {
-    let status = json!({"allocatable": true, "capacity": true, "conditions": {"type": true, "status": true, "lastTransitionTime": true}});
+    let status = json!({
+        "allocatable": true, "capacity": true, "conditions": {"type": true, "status": true, "lastTransitionTime": true}
+    });
     outline(&json!({"taints": true, "unschedulable": true}), &status)
 });
 static POLICY: LazyLock<Value> = LazyLock::new(|| {
@@ -92,14 +96,19 @@ static CSI_NODE: LazyLock<Value> =
 static SCALED_OBJECT: LazyLock<Value> = LazyLock::new(|| {
     let spec = json!({
         "scaleTargetRef": {"kind": true, "name": true}, "minReplicaCount": "scalar", "maxReplicaCount": "scalar",
-        "triggers": {"type": true, "metricType": true, "metadata": {"value": true, "type": true, "containerName": true}},
+        "triggers": {
+            "type": true, "metricType": true, "metadata": {"value": true, "type": true, "containerName": true}
+        },
     });
     outline(&spec, &json!({}))
 });
 static KARPENTER: LazyLock<Value> = LazyLock::new(|| {
     let template = json!({"metadata": {"labels": true}, "spec": true});
     let spec = json!({"template": template, "limits": true, "disruption": true, "weight": true, "replicas": true});
-    let conditions = json!({"type": true, "status": true, "reason": true, "message": true, "observedGeneration": true, "lastTransitionTime": true});
+    let conditions = json!({
+        "type": true, "status": true, "reason": true, "message": true, "observedGeneration": true,
+        "lastTransitionTime": true
+    });
     outline(&spec, &json!({"resources": true, "nodes": true, "nodeName": true, "conditions": conditions}))
 });
 static NOTE: LazyLock<Value> = LazyLock::new(|| {
@@ -119,7 +128,8 @@ static POD_TEMPLATE: LazyLock<Value> = LazyLock::new(
 static SLICING: LazyLock<Value> = LazyLock::new(|| {
     let spec = json!({
         "migManager": {"enabled": true, "config": {"name": true}}, "MigGPUUUID": true, "migplacement": true,
-        "podAllocationRequests": true, "profile": true, "podRef": true, "gpuUUID": true, "nodename": true, "migPlacement": true,
+        "podAllocationRequests": true, "profile": true, "podRef": true, "gpuUUID": true, "nodename": true,
+        "migPlacement": true,
     });
     outline(&spec, &json!({"namespace": true, "state": true, "nodeResources": true, "podAllocationResults": true}))
 });
@@ -195,7 +205,10 @@ mod tests {
             json!({"containers": [container], "volumes": [{"name": "v", "secret": {"secretName": "SECRET"}}]});
         let custom = json!({
             "apiVersion": "example.com/v1", "kind": "Database", "metadata": metadata, "status": {"dsn": "SECRET"},
-            "spec": {"password": "SECRET", "replicas": {"token": "SECRET"}, "template": {"metadata": metadata, "spec": pod_spec}},
+            "spec": {
+                "password": "SECRET", "replicas": {"token": "SECRET"},
+                "template": {"metadata": metadata, "spec": pod_spec}
+            },
         });
         let pod = json!({
             "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec,

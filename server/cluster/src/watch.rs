@@ -54,7 +54,9 @@ impl Watches {
         config.default_retry = false;
         let impatient = super::connect(config)?;
         let shared = Arc::new(Shared { client, impatient, cache, filter, tasks: Mutex::default() });
-        Kind::built_in().for_each(|kind| shared.follow(kind));
+        for kind in Kind::built_in() {
+            shared.follow(kind);
+        }
         Ok(Self(shared))
     }
 }
@@ -116,10 +118,14 @@ impl Shared {
                 Ok(Some(Event::InitDone)) => self.cache.replace(key, std::mem::take(&mut listed)),
                 Ok(Some(Event::Apply(object))) => {
                     on_progress();
-                    self.admit(key, object).into_iter().for_each(|object| self.cache.put(key, object));
+                    for object in self.admit(key, object) {
+                        self.cache.put(key, object);
+                    }
                 }
                 Ok(Some(Event::Delete(object))) => {
-                    self.admit(key, object).into_iter().for_each(|object| self.cache.remove(key, object));
+                    for object in self.admit(key, object) {
+                        self.cache.remove(key, object);
+                    }
                 }
                 // An expired watch is routine: the watcher lists again by itself.
                 Err(watcher::Error::WatchError(status)) if status.code == 410 => {}

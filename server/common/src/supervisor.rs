@@ -1,4 +1,5 @@
-//! Runs all background work: each controller is one pass, repeated at its pace. A failed pass is logged and counted, and
+//! Runs all background work: each controller is one pass, repeated at its pace. A failed pass is logged and counted,
+//! and
 //! the next one is its retry.
 
 use std::sync::Arc;
@@ -44,7 +45,8 @@ impl Controller {
         Self { name, effect, pause, least_rest: Duration::ZERO, rest_factor: 0, wake: stream::pending().boxed() }
     }
 
-    /// Before the pause it rests for `factor` times as long as the pass took, and at least `least`. Nothing cuts that short.
+    /// Before the pause it rests for `factor` times as long as the pass took, and at least `least`. Nothing cuts that
+    /// short.
     pub fn resting(self, factor: u32, least: Duration) -> Self {
         Self { rest_factor: factor, least_rest: least, ..self }
     }

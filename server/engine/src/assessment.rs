@@ -94,7 +94,9 @@ impl Assessment {
     ) {
         let mut advice: Vec<_> = sizers.iter().map(|sizer| sizer.advise(basis)).collect();
         let for_each_pod = |advice: &mut [Advice], step: fn(&mut Admission)| {
-            workload.shapes().for_each(|pod| step(&mut Admission { inventory, workload, pod, containers, advice }));
+            for pod in workload.shapes() {
+                step(&mut Admission { inventory, workload, pod, containers, advice });
+            }
         };
         for_each_pod(&mut advice, |admission| admission.meet_pod_ranges());
         let needed = inventory.quotas_in(&workload.id.namespace).next().map(|_| advice.clone());
@@ -231,7 +233,7 @@ pub fn add_usage(totals: &mut [Vec<f64>; 2], usage: &WorkloadUsage, window: &Ran
         for other_usage in usage.values() {
             let each = other_usage.within(column, window).iter().zip(other_usage.within(Column::Pods, window));
             for (total, used) in
-                totals.iter_mut().zip(each.map(|(mean, pods)| mean * pods)).filter(|entry| !entry.1.is_nan())
+                totals.iter_mut().zip(each.map(|(mean, pods)| mean * pods)).filter(|(_, used)| !used.is_nan())
             {
                 *total = total.max(0.0) + used;
             }

@@ -47,7 +47,7 @@ impl Size {
         let counts = self.replicas.into_iter().chain(share);
         let count = if rule == Rule::ReleasedAutoscaler { counts.min() } else { counts.max() };
         let limited =
-            self.limits.iter().map(|(name, &limit)| (limit, request(pod, name))).filter(|entry| entry.1 > 0.0);
+            self.limits.iter().map(|(name, &limit)| (limit, request(pod, name))).filter(|(_, request)| *request > 0.0);
         match (count, limited.map(|(limit, each)| times(limit, each)).min()) {
             (_, None) if !self.limits.is_empty() && rule != Rule::Karpenter => {
                 Err("The pod requests nothing that the limits name.")
@@ -72,7 +72,7 @@ pub fn quota_room(
             })?;
             let taken: f64 = earlier
                 .iter()
-                .filter(|entry| quota.counts(entry.0))
+                .filter(|(shape, _)| quota.counts(*shape))
                 .map(|&(other, count)| measure.of(other) * count as f64)
                 .sum();
             let free = hard - quota.used.get(entry).unwrap_or(&0.0) - taken;
@@ -82,7 +82,8 @@ pub fn quota_room(
     entries.min()
 }
 
-/// Pods that were added, by time, gathered into bursts: what comes within `refill` seconds of the first finds the buffer
+/// Pods that were added, by time, gathered into bursts: what comes within `refill` seconds of the first finds the
+/// buffer
 /// not yet refilled.
 pub fn bursts(arrivals: &[(i64, usize)], refill: i64) -> Vec<usize> {
     let mut bursts = Vec::<(i64, usize)>::new();
@@ -92,7 +93,7 @@ pub fn bursts(arrivals: &[(i64, usize)], refill: i64) -> Vec<usize> {
             None => bursts.push((at, pods)),
         }
     }
-    bursts.into_iter().map(|entry| entry.1).collect()
+    bursts.into_iter().map(|(_, pods)| pods).collect()
 }
 
 /// Each size at which the share of bursts that would not have waited rises, with that share.
@@ -103,7 +104,7 @@ pub fn curve(bursts: &[usize]) -> Vec<(usize, f64)> {
 }
 
 pub fn recommend(bursts: &[usize]) -> Option<(usize, f64)> {
-    curve(bursts).into_iter().find(|entry| entry.1 >= WANTED_SHARE && bursts.len() >= FEWEST_BURSTS)
+    curve(bursts).into_iter().find(|(_, share)| *share >= WANTED_SHARE && bursts.len() >= FEWEST_BURSTS)
 }
 
 #[cfg(test)]

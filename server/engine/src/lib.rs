@@ -3,11 +3,11 @@
 pub mod assessment;
 pub mod backtest;
 pub mod buffer;
-pub mod fleet;
-pub mod idleness;
+pub mod idle;
 pub mod inventory;
 pub mod kruize;
 pub mod mig;
+pub mod nodes;
 pub mod packing;
 pub mod patch;
 pub mod peak_use;

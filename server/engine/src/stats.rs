@@ -111,7 +111,9 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn selecting_gives_the_box_that_sorting_does(values in prop::collection::vec(prop::option::of(0u8..40), 0..90)) {
+        fn selecting_gives_the_box_that_sorting_does(
+            values in prop::collection::vec(prop::option::of(0u8..40), 0..90)
+        ) {
             let values: Vec<_> = values.into_iter().map(|value| value.map_or(f64::NAN, f64::from)).collect();
             prop_assert_eq!(box_stats(&values), Sorted::new(known(&values)).box_stats());
         }

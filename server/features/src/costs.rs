@@ -13,13 +13,22 @@ use tokio::sync::watch;
 #[command(next_help_heading = "Prices")]
 pub struct PriceOptions {
     /// What one core costs for an hour
-    #[arg(long, env = "PLIMSOLL_CPU_PRICE", value_name = "PRICE", value_parser = Prices::parse_price, requires = "memory_price")]
+    #[arg(
+        long, env = "PLIMSOLL_CPU_PRICE", value_name = "PRICE", value_parser = Prices::parse_price,
+        requires = "memory_price"
+    )]
     cpu_price: Option<f64>,
     /// What one GiB costs for an hour
-    #[arg(long, env = "PLIMSOLL_MEMORY_PRICE", value_name = "PRICE", value_parser = Prices::parse_price, requires = "cpu_price")]
+    #[arg(
+        long, env = "PLIMSOLL_MEMORY_PRICE", value_name = "PRICE", value_parser = Prices::parse_price,
+        requires = "cpu_price"
+    )]
     memory_price: Option<f64>,
     /// The currency of those prices [default: USD]
-    #[arg(long, env = "PLIMSOLL_CURRENCY", value_name = "CODE", value_parser = Prices::parse_currency, requires = "cpu_price")]
+    #[arg(
+        long, env = "PLIMSOLL_CURRENCY", value_name = "CODE", value_parser = Prices::parse_currency,
+        requires = "cpu_price"
+    )]
     currency: Option<String>,
 }
 

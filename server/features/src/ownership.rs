@@ -73,7 +73,8 @@ impl Installation {
         owner.installation == *self.id.borrow()
     }
 
-    /// Who is left the objects that have no owner yet, given the owners of the rest. An install that owns nothing must not
+    /// Who is left the objects that have no owner yet, given the owners of the rest. An install that owns nothing must
+    /// not
     /// race the one that is at work here.
     pub fn incumbent(&self, owners: impl Iterator<Item = Owner>) -> Option<Owner> {
         let owners: Vec<_> = owners.collect();

@@ -46,12 +46,16 @@ impl Race {
     fn run(&mut self, series: &BTreeMap<String, Vec<Sample>>) {
         for (model, tally, held) in &mut self.tallies {
             for samples in series.values() {
-                hold(*model, self.profile, samples).into_iter().for_each(|decision| held.add(samples, decision));
+                for decision in hold(*model, self.profile, samples) {
+                    held.add(samples, decision);
+                }
             }
             let replayed =
                 series.par_iter().map(|(name, samples)| (name.clone(), replay(*model, self.profile, samples)));
             let replayed: Vec<_> = tokio::task::block_in_place(|| replayed.collect());
-            replayed.iter().for_each(|(name, decisions)| tally.add(&series[name], decisions));
+            for (name, decisions) in replayed.iter() {
+                tally.add(&series[name], decisions);
+            }
             if let Some(kept) = &mut self.decisions {
                 kept.extend(replayed);
             }

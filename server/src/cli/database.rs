@@ -19,7 +19,10 @@ pub struct BackupOptions {
     #[arg(short, long, visible_alias = "input", env = "PLIMSOLL_BACKUP_FILE", value_name = "FILE")]
     output: Option<PathBuf>,
     /// sqlite://PATH or postgres://…
-    #[arg(long, env = "PLIMSOLL_DATABASE", hide_env_values = true, value_name = "URL", default_value = super::DEFAULT_DATABASE)]
+    #[arg(
+        long, env = "PLIMSOLL_DATABASE", hide_env_values = true, value_name = "URL",
+        default_value = super::DEFAULT_DATABASE
+    )]
     database: String,
 }
 

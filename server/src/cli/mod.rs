@@ -33,7 +33,10 @@ const DEFAULT_DATABASE: &str = "sqlite://plimsoll.db";
 #[command(name = "plimsoll", version, about)]
 pub struct Cli {
     /// How the log is written to standard error. PLIMSOLL_LOG sets its level
-    #[arg(long, global = true, env = "PLIMSOLL_LOG_FORMAT", value_name = "FORMAT", value_enum, ignore_case = true, default_value_t = LogFormat::Text)]
+    #[arg(
+        long, global = true, env = "PLIMSOLL_LOG_FORMAT", value_name = "FORMAT", value_enum, ignore_case = true,
+        default_value_t = LogFormat::Text
+    )]
     log_format: LogFormat,
     #[command(subcommand)]
     command: Command,

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use plimsoll_features::gpus::{GpuOptions, GpuSurveyor};
-use plimsoll_features::nodes::{FleetOptions, NodePlanner};
-use plimsoll_features::quotas;
+use plimsoll_features::nodes::{NodePlanner, PlannerOptions};
 use plimsoll_model::{Basis, Caller, Capacity, Idle, format};
 use plimsoll_usage::Instance;
 use serde_json::json;
@@ -29,7 +28,7 @@ pub struct NodeOptions {
     #[command(flatten)]
     plan: PlanOptions,
     #[command(flatten)]
-    fleet: FleetOptions,
+    planner: PlannerOptions,
 }
 
 #[derive(clap::Args)]
@@ -56,7 +55,7 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
     let (instance, basis) = options.plan.read().await?;
     // Nodes that hold the room of a native buffer cannot go.
     Dashboard::open_read_only(&instance).await?.buffers.assess_once().await?;
-    let survey = NodePlanner::open(instance, options.fleet)
+    let survey = NodePlanner::open(instance, options.planner)
         .await?
         .survey(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis)
         .await?;
@@ -91,7 +90,7 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
         let reason = node.pins.first().map(|pin| format!(". {}", pin.reason)).unwrap_or_default();
         row(&node.name, node.capacity, format!("{}{reason}", node.fate.map_or("", |fate| fate.label())))
     });
-    let text = table(["NAME", "IDLE CPU / MEMORY", "BY REQUESTS", "A MONTH", "BUFFER_PLAN"], groups.chain(nodes));
+    let text = table(["NAME", "IDLE CPU / MEMORY", "BY REQUESTS", "A MONTH", "PLAN"], groups.chain(nodes));
     let [now, later] = [&today, &sized].map(|plan| {
         format!("{} ({} a month)", format::count(plan.removable.len(), "node"), plan.saving.describe(&plan.currency))
     });
@@ -100,9 +99,8 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
 
 pub async fn quotas(options: PlanOptions) -> Result<()> {
     let (instance, basis) = options.read().await?;
-    let results = instance.results()?;
-    let advice = quotas::namespaces(&results).into_iter().map(|name| quotas::advise(&results, name, basis));
-    let advice: Vec<_> = advice.collect::<Result<_, _>>().map_err(|why| anyhow!(why))?;
+    let dashboard = Dashboard::open_read_only(&instance).await?;
+    let advice = dashboard.quotas.all_advice(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis)?;
     if options.format.output == Output::Json {
         return print(&format!("{:#}\n", json!({"namespaces": advice})));
     }

@@ -22,7 +22,10 @@ const LAST_REQUESTS: Duration = Duration::from_secs(15);
 #[derive(clap::Args)]
 pub struct DashboardOptions {
     /// The address to listen on
-    #[arg(long, env = "PLIMSOLL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080", value_parser = plimsoll_common::input::listen_address)]
+    #[arg(
+        long, env = "PLIMSOLL_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8080",
+        value_parser = plimsoll_common::input::listen_address
+    )]
     listen: SocketAddr,
     #[command(flatten)]
     services: ServiceOptions,

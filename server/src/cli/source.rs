@@ -45,7 +45,10 @@ pub struct SourceOptions {
     #[arg(long, env = "PLIMSOLL_RETENTION_DAYS", value_name = "DAYS", value_parser = days)]
     retention_days: Option<u32>,
     /// keep moves a memory limit only when something forces it to; size also adds and lowers limits
-    #[arg(long, env = "PLIMSOLL_MEMORY_LIMITS", value_name = "HOW", value_parser = <MemoryLimits as std::str::FromStr>::from_str, default_value = MemoryLimits::default().key())]
+    #[arg(
+        long, env = "PLIMSOLL_MEMORY_LIMITS", value_name = "HOW",
+        value_parser = <MemoryLimits as std::str::FromStr>::from_str, default_value = MemoryLimits::default().key()
+    )]
     memory_limits: MemoryLimits,
     #[command(flatten)]
     filter: NamespaceFilter,

@@ -54,7 +54,8 @@ const ORDINARY: [(&str, Pattern, &str); 12] = [
     (
         "storefront",
         Pattern::Daily,
-        "web mobile-api catalog-api cart wishlist reviews pricing promotions cms sitemap graphql-gateway session-store geo-locator",
+        "web mobile-api catalog-api cart wishlist reviews pricing promotions cms sitemap graphql-gateway \
+         session-store geo-locator",
     ),
     (
         "checkout",
@@ -77,12 +78,14 @@ const ORDINARY: [(&str, Pattern, &str); 12] = [
     (
         "analytics",
         Pattern::Bursty,
-        "event-ingest sessionizer attribution dashboards funnel-api ab-tests exporter cohort-builder forecast data-catalog schema-registry",
+        "event-ingest sessionizer attribution dashboards funnel-api ab-tests exporter cohort-builder forecast \
+         data-catalog schema-registry",
     ),
     (
         "platform",
         Pattern::Steady,
-        "ingress cert-renewer dns-sync secrets-sync feature-flags config-server registry-cache rate-limiter policy-agent deploy-bot",
+        "ingress cert-renewer dns-sync secrets-sync feature-flags config-server registry-cache rate-limiter \
+         policy-agent deploy-bot",
     ),
     (
         "monitoring",
@@ -92,12 +95,14 @@ const ORDINARY: [(&str, Pattern, &str); 12] = [
     (
         "staging",
         Pattern::Idle,
-        "web cart orders gateway query-api login inventory email catalog-api pricing reviews tracking load-generator mock-bank",
+        "web cart orders gateway query-api login inventory email catalog-api pricing reviews tracking load-generator \
+         mock-bank",
     ),
     (
         "internal-tools",
         Pattern::Idle,
-        "wiki admin-console support-desk legacy-reports sql-notebook translation-ui photo-review price-import old-coupon-api design-preview",
+        "wiki admin-console support-desk legacy-reports sql-notebook translation-ui photo-review price-import \
+         old-coupon-api design-preview",
     ),
 ];
 

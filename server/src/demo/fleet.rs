@@ -36,9 +36,13 @@ pub fn node_pool(name: &str, count: usize, cores: u32, gib: u32, instance_type: 
         "spec": {
             "template": {"spec": {"nodeClassRef": class, "requirements": requirements, "expireAfter": "720h"}},
             "limits": {"cpu": (cores + 32).next_multiple_of(64).to_string()},
-            "disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "30m", "budgets": [{"nodes": "10%"}]},
+            "disruption": {
+                "consolidationPolicy": "WhenEmpty", "consolidateAfter": "30m", "budgets": [{"nodes": "10%"}]
+            },
         },
-        "status": {"nodes": count, "resources": {"cpu": cores.to_string(), "memory": format!("{gib}Gi")}, "conditions": ready()},
+        "status": {
+            "nodes": count, "resources": {"cpu": cores.to_string(), "memory": format!("{gib}Gi")}, "conditions": ready()
+        },
     })
 }
 
@@ -50,11 +54,14 @@ pub fn complete(objects: &mut Vec<Value>) {
         let app = object["metadata"]["labels"]["app"].text().to_owned();
         match object["kind"].text() {
             "Node" => added.push(json!({
-                "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "metadata": {"name": format!("{name}-claim"), "labels": object.labels()},
+                "apiVersion": "karpenter.sh/v1", "kind": "NodeClaim",
+                "metadata": {"name": format!("{name}-claim"), "labels": object.labels()},
                 "status": {"nodeName": name, "conditions": ready()},
             })),
             "Pod" => {
-                team_of(object.namespace()).into_iter().for_each(|team| object["metadata"]["labels"]["team"] = team.into());
+                for team in team_of(object.namespace()) {
+                    object["metadata"]["labels"]["team"] = team.into();
+                }
                 if app == "registry-cache" {
                     object["spec"]["volumes"] = json!([{"name": "layers", "emptyDir": {}}]);
                 }
@@ -62,7 +69,8 @@ pub fn complete(objects: &mut Vec<Value>) {
                     object["metadata"]["annotations"] = json!({"karpenter.sh/do-not-disrupt": "true"});
                     added.push(json!({
                         "apiVersion": "v1", "kind": "Event", "metadata": {"name": name, "namespace": "default"},
-                        "involvedObject": {"kind": "Node", "name": object["spec"]["nodeName"]}, "reason": "DisruptionBlocked",
+                        "involvedObject": {"kind": "Node", "name": object["spec"]["nodeName"]},
+                        "reason": "DisruptionBlocked",
                         "message": format!("Pod {name} may not be disrupted"), "lastTimestamp": rfc3339(NOW - 240),
                     }));
                 }
@@ -77,7 +85,8 @@ pub fn complete(objects: &mut Vec<Value>) {
 fn buffer_and_scaler() -> [Value; 2] {
     let fits = json!({"type": "Provisioning", "status": "True", "reason": "FitsExistingCapacity"});
     let buffer = json!({
-        "apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "cart", "namespace": "storefront"},
+        "apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer",
+        "metadata": {"name": "cart", "namespace": "storefront"},
         "spec": {"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "cart"}, "replicas": 2},
         "status": {"replicas": 2, "conditions": [fits]},
     });
@@ -90,7 +99,8 @@ fn buffer_and_scaler() -> [Value; 2] {
         steps.map(|(ago, reason, message)| json!({"at": rfc3339(NOW - ago), "reason": reason, "message": message}));
     let idle = json!({"type": "Ready", "status": "True", "reason": "Idle", "lastTransitionTime": rfc3339(NOW - 380)});
     let scaler = json!({
-        "apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": "exporter", "namespace": "analytics"},
+        "apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler",
+        "metadata": {"name": "exporter", "namespace": "analytics"},
         "spec": {"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "exporter"}, "replicas": 2},
         "status": {"replicas": 2, "conditions": [idle], "log": log},
     });

@@ -7,7 +7,7 @@ use plimsoll_engine::mig::sizing::{COMPUTE, MEMORY};
 use plimsoll_engine::time::{Slot, day_of, days_touched};
 use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
 use plimsoll_model::{GIB, WorkloadId};
-use plimsoll_usage::series::{self, DeviceKey, FREE};
+use plimsoll_usage::series::{DeviceKey, FREE};
 use plimsoll_usage::snapshot::Record;
 use serde_json::{Value, json};
 
@@ -53,17 +53,26 @@ const MODELS: [Model; 6] = [
 fn node(name: &str) -> Value {
     let is_repartitioned = name == NODES[1];
     let labels = json!({
-        "kubernetes.io/hostname": name, "eks.amazonaws.com/nodegroup": "gpu", "node.kubernetes.io/instance-type": "p4d.24xlarge",
-        "topology.kubernetes.io/zone": "zone-a", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB", "nvidia.com/gpu.count": "8",
-        "nvidia.com/mig.strategy": "mixed", "nvidia.com/mig.config": if is_repartitioned { "two-balanced" } else { "all-disabled" },
+        "kubernetes.io/hostname": name, "eks.amazonaws.com/nodegroup": "gpu",
+        "node.kubernetes.io/instance-type": "p4d.24xlarge",
+        "topology.kubernetes.io/zone": "zone-a", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB",
+        "nvidia.com/gpu.count": "8",
+        "nvidia.com/mig.strategy": "mixed",
+        "nvidia.com/mig.config": if is_repartitioned { "two-balanced" } else { "all-disabled" },
     });
-    let mut room = json!({"cpu": "95", "memory": "1100Gi", "pods": "110", "nvidia.com/gpu": if is_repartitioned { 8 - CUT_CARDS } else { 8 }});
+    let mut room = json!({
+        "cpu": "95", "memory": "1100Gi", "pods": "110",
+        "nvidia.com/gpu": if is_repartitioned { 8 - CUT_CARDS } else { 8 }
+    });
     for (profile, _) in BALANCED.into_iter().filter(|_| is_repartitioned) {
         room[format!("nvidia.com/mig-{profile}")] =
             (BALANCED.iter().filter(|entry| entry.0 == profile).count() * usize::from(CUT_CARDS)).into();
     }
     let taints = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
-    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": {"allocatable": room}})
+    json!({
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels}, "spec": {"taints": taints},
+        "status": {"allocatable": room}
+    })
 }
 
 impl Model {
@@ -78,7 +87,10 @@ impl Model {
     fn objects(&self) -> Vec<Value> {
         let resource = plimsoll_engine::mig::resource_for(Some(self.profile).filter(|text| !text.is_empty()));
         let resources = json!({"requests": {"cpu": "4", "memory": "16Gi"}, "limits": {resource: "1"}});
-        let spec = json!({"containers": [{"name": "server", "image": self.image, "resources": resources}], "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]});
+        let spec = json!({
+            "containers": [{"name": "server", "image": self.image, "resources": resources}],
+            "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists"}]
+        });
         let metadata = json!({"labels": {"app": self.name, "team": "data"}});
         let mut workload = object(
             "apps/v1",
@@ -123,7 +135,10 @@ impl Model {
 }
 
 pub fn objects() -> impl Iterator<Item = Value> {
-    let policy = json!({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "cluster-policy"}, "spec": {"migManager": {"enabled": true}}});
+    let policy = json!({
+        "apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "cluster-policy"},
+        "spec": {"migManager": {"enabled": true}}
+    });
     NODES.map(node).into_iter().chain([policy]).chain(MODELS.iter().flat_map(Model::objects))
 }
 
@@ -141,9 +156,9 @@ fn devices(slot: Slot) -> Vec<(SeriesKey, Usage)> {
                 (entry.0.gib, entry.0.busy * 7.0 / profile.get(..1).map_or(7.0, |text| text.parse().unwrap_or(7.0)))
             });
             let mut usage = Usage::unknown(slot..slot + 1);
-            [(MEMORY, gib * GIB), (FREE, (usable - gib) * GIB), (COMPUTE, busy)]
-                .into_iter()
-                .for_each(|(column, value)| usage.raise(column, &(slot..slot + 1), value));
+            for (column, value) in [(MEMORY, gib * GIB), (FREE, (usable - gib) * GIB), (COMPUTE, busy)] {
+                usage.raise(column, &(slot..slot + 1), value);
+            }
             let key = DeviceKey {
                 card,
                 profile: profile.into(),

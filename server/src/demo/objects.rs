@@ -46,7 +46,9 @@ pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: 
 }
 
 pub fn controlled_by(owner: &Value) -> Value {
-    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "controller": true}])
+    json!([{
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"], "controller": true
+    }])
 }
 
 fn quantities(millicores: Option<u32>, mib: Option<u32>) -> Value {
@@ -57,7 +59,9 @@ fn quantities(millicores: Option<u32>, mib: Option<u32>) -> Value {
 fn pod_spec(service: &Service, with_injected: bool) -> Value {
     let container = |part: &Part| {
         let requests = quantities(Some(part.request.0), Some(part.request.1));
-        let mut container = json!({"name": part.name, "resources": {"requests": requests, "limits": quantities(part.limit.0, part.limit.1)}});
+        let mut container = json!({
+            "name": part.name, "resources": {"requests": requests, "limits": quantities(part.limit.0, part.limit.1)}
+        });
         if part.role == ContainerRole::Sidecar {
             container["restartPolicy"] = "Always".into();
         }
@@ -75,7 +79,10 @@ fn pod_spec(service: &Service, with_injected: bool) -> Value {
             .collect::<Value>()
     };
     let restart_policy = if service.id.kind == "CronJob" { "Never" } else { "Always" };
-    let mut spec = json!({"containers": of(ContainerRole::App), "initContainers": of(ContainerRole::Sidecar), "restartPolicy": restart_policy});
+    let mut spec = json!({
+        "containers": of(ContainerRole::App), "initContainers": of(ContainerRole::Sidecar),
+        "restartPolicy": restart_policy
+    });
     if service.id.kind != "DaemonSet" {
         spec["nodeSelector"] = json!({"karpenter.sh/nodepool": service.pool});
     }
@@ -99,7 +106,9 @@ impl Cluster {
                 let allocatable =
                     json!({"cpu": format!("{millicores}m"), "memory": format!("{}Mi", gib * 950), "pods": "110"});
                 let metadata = json!({"name": name, "labels": labels});
-                cluster.objects.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"allocatable": allocatable}}));
+                cluster.objects.push(json!({
+                    "apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": {"allocatable": allocatable}
+                }));
                 cluster.nodes.push(Node { name, pool, cores, free_millicores: millicores.into() });
             }
         }
@@ -143,7 +152,8 @@ impl Cluster {
         if let Some(percent) = service.hpa_percent {
             let target = json!({"type": "Utilization", "averageUtilization": percent});
             let spec = json!({
-                "scaleTargetRef": {"apiVersion": api_version, "kind": kind, "name": name}, "minReplicas": 3, "maxReplicas": 16,
+                "scaleTargetRef": {"apiVersion": api_version, "kind": kind, "name": name}, "minReplicas": 3,
+                "maxReplicas": 16,
                 "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
             });
             self.objects.push(object("autoscaling/v2", "HorizontalPodAutoscaler", namespace, name, spec));
@@ -192,7 +202,11 @@ impl Cluster {
     pub fn finish(mut self) -> Vec<Value> {
         for namespace in ["checkout", "payments", "staging"] {
             let (millicores, mib) = self.requested[namespace];
-            let amounts = |millicores, mib| json!({"requests.cpu": format!("{millicores}m"), "requests.memory": format!("{mib}Mi")});
+            let amounts = |millicores, mib| {
+                json!({
+                    "requests.cpu": format!("{millicores}m"), "requests.memory": format!("{mib}Mi")
+                })
+            };
             let hard = amounts((millicores * 3 / 2).next_multiple_of(4000), (mib * 3 / 2).next_multiple_of(16_384));
             let mut quota = object("v1", "ResourceQuota", namespace, "compute", json!({"hard": hard}));
             quota["status"] = json!({"used": amounts(millicores, mib)});

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot, day_of, days_touched, overlap, slots_of};
-use plimsoll_engine::usage::{Column, PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_engine::usage::{Column, PodReadings, Reading, Subject, Usage};
 use plimsoll_model::MIB;
 use plimsoll_usage::snapshot::Record;
 

@@ -63,7 +63,8 @@ fn is_cross_site(headers: &HeaderMap, host: &str, public: &str) -> bool {
     }
 }
 
-/// Where TLS ends at a load balancer and no `--public-url` says so. Whoever forges the header only hardens their own cookie.
+/// Where TLS ends at a load balancer and no `--public-url` says so. Whoever forges the header only hardens their own
+/// cookie.
 pub async fn secure_cookies(request: Request, next: Next) -> Response {
     let is_https = text(request.headers(), "x-forwarded-proto").is_some_and(|schemes| schemes.starts_with("https"));
     let mut response = next.run(request).await;

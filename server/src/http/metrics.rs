@@ -10,7 +10,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use plimsoll_features::sizing::View;
 use plimsoll_model::services::Health;
-use plimsoll_model::{Basis, Caller, Capacity, ChangeState, ChangeSummary, Role, Verdict};
+use plimsoll_model::{Basis, Caller, Capacity, ChangeState, Role, Verdict};
 use plimsoll_usage::{Instance, Results};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -29,9 +29,9 @@ impl Gauges {
         // The encoder writes a label's value as it stands.
         let escaped = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         let labels = labels.iter().map(|&(key, value)| (key, escaped(value))).collect();
-        value
-            .into_iter()
-            .for_each(|value| _ = self.0.entry((name, help)).or_default().get_or_create(&labels).set(value));
+        for value in value {
+            self.0.entry((name, help)).or_default().get_or_create(&labels).set(value);
+        }
     }
 
     fn recommendations(&mut self, results: &Results, caller: &Caller) {
@@ -121,10 +121,12 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
         }
         if let Some((cluster, pools, nodes)) = dashboard.planner.capacities(&caller) {
             gauges.idle("cluster_idle_ratio", &[], cluster);
-            pools.iter().for_each(|pool| gauges.idle("pool_idle_ratio", &[("pool", &pool.name)], pool.capacity));
-            nodes.iter().for_each(|node| {
+            for pool in pools.iter() {
+                gauges.idle("pool_idle_ratio", &[("pool", &pool.name)], pool.capacity);
+            }
+            for node in nodes.iter() {
                 gauges.idle("node_idle_ratio", &[("pool", &node.pool), ("node", &node.name)], node.capacity)
-            });
+            }
         }
     }
     for (name, help, value) in plain.into_iter().filter_map(|(name, help, value)| Some((name, help, value?))) {
@@ -132,7 +134,9 @@ pub async fn metrics(State(dashboard): State<Arc<Dashboard>>, caller: Option<Ext
         gauge.set(value);
         registry.register(name, help, gauge);
     }
-    gauges.0.into_iter().for_each(|((name, help), series)| registry.register(name, help, series));
+    for ((name, help), series) in gauges.0 {
+        registry.register(name, help, series);
+    }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string succeeds");
     ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)

@@ -150,7 +150,8 @@ async fn callback(State(access): WithAccess, session: Session, Query(fields): Qu
         if access.caller_of(&account).grants.is_empty() {
             let why = match &person.groups {
                 None => format!(
-                    "the provider sent no {} claim, so you have no role here. An admin checks --oidc-groups-claim and --oidc-scope.",
+                    "the provider sent no {} claim, so you have no role here. An admin checks --oidc-groups-claim and \
+                     --oidc-scope.",
                     access.options.oidc_groups_claim
                 ),
                 Some(groups) => format!(

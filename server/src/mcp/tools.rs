@@ -90,7 +90,7 @@ impl Toolbox {
     #[tool(annotations(read_only_hint = true, destructive_hint = false))]
     async fn list_idle_workloads(&self, Parameters(given): Parameters<arguments::IdleWorkloads>) -> Answer {
         let query = IdleQuery { namespace: given.namespace, min_days: given.min_days, page: given.page };
-        answer(self.services().idleness.list(&self.caller, &query).await?)
+        answer(self.services().idle.list(&self.caller, &query).await?)
     }
 
     /// Each namespace's quotas, and what they should be.
@@ -105,7 +105,7 @@ impl Toolbox {
     async fn list_nodes(&self, Parameters(given): Parameters<arguments::Nodes>) -> Answer {
         let arguments::Nodes { sized, term, profile, page } = given;
         let query = NodeQuery { sized, term, profile, page, ..NodeQuery::default() };
-        answer(self.services().fleet.plan_page(&self.caller, &query).await?)
+        answer(self.services().nodes.plan_page(&self.caller, &query).await?)
     }
 
     /// Capacity buffers, and how many of their chunks have room.
@@ -152,14 +152,14 @@ impl Toolbox {
             workloads: given.workloads.map(|workloads| workloads.into_iter().map(Into::into).collect()),
             suspend_cron_jobs: given.suspend_cron_jobs,
         };
-        let id = self.services().idleness.propose_shutdown(&self.caller, proposal).await?;
+        let id = self.services().idle.propose_shutdown(&self.caller, proposal).await?;
         self.change(id, None).await
     }
 
     /// Proposes to bring back a workload that was shut down. A person approves.
     #[tool(annotations(read_only_hint = false, destructive_hint = false))]
     async fn propose_wake(&self, Parameters(given): Parameters<arguments::Workload>) -> Answer {
-        let id = self.services().idleness.wake(&self.caller, &given.into()).await?;
+        let id = self.services().idle.wake(&self.caller, &given.into()).await?;
         self.change(id, None).await
     }
 

@@ -19,16 +19,22 @@ use tokio::time::Instant;
 #[command(next_help_heading = "Replicas")]
 pub struct ReplicaOptions {
     /// Whether a Lease decides who collects and writes [default: true on PostgreSQL, unless --read-only]
-    #[arg(long, env = "PLIMSOLL_LEADER_ELECTION", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    #[arg(
+        long, env = "PLIMSOLL_LEADER_ELECTION", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true"
+    )]
     leader_election: Option<bool>,
-    /// Where the Lease is kept [default: where the database's last leader had it, or else the pod's or the context's namespace]
+    /// Where the Lease is kept [default: where the database's last leader had it, or else the pod's or the context's
+    /// namespace]
     #[arg(long, env = "PLIMSOLL_LEASE_NAMESPACE", value_name = "NAME")]
     lease_namespace: Option<String>,
     /// The Lease's name [default: one that is kept in the database]
     #[arg(long, env = "PLIMSOLL_LEASE_NAME", value_name = "NAME")]
     lease_name: Option<String>,
     /// How long the others wait for a silent leader. It stops working after two thirds of that
-    #[arg(long, env = "PLIMSOLL_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 15, value_parser = clap::value_parser!(u32).range(3..=600))]
+    #[arg(
+        long, env = "PLIMSOLL_LEASE_SECONDS", value_name = "SECONDS", default_value_t = 15,
+        value_parser = clap::value_parser!(u32).range(3..=600)
+    )]
     lease_seconds: u32,
 }
 
@@ -109,9 +115,13 @@ impl Election {
                     instance.report(check(Verdict::Ok, format!("{holder} holds it. This replica only serves.")));
                 }
                 Err(error) if matches!(error, ClusterError::Conflict) || instance.leadership.is_held() => {}
-                Err(error) => instance.report(check(Verdict::Failed, format!("The Lease cannot be taken: {error}.")).with_remedy(
+                Err(error) => instance.report(check(Verdict::Failed, format!("The Lease cannot be taken: \
+                    {error}.")).with_remedy(
                     "Unless another replica has it, no usage is collected and no change is applied.",
-                    format!("Allow get, create and patch on leases in {}, or run one replica with --leader-election=false.", self.lease.namespace),
+                    format!(
+                        "Allow get, create and patch on leases in {}, or run one replica with --leader-election=false.",
+                        self.lease.namespace
+                    ),
                 )),
             }
             tokio::time::sleep(whole / 8).await;
@@ -144,7 +154,9 @@ impl Election {
             return Ok(holder.into());
         }
         let metadata = json!({"name": self.lease.name, "namespace": self.lease.namespace});
-        let new = json!({"apiVersion": self.lease.kind.api_version, "kind": self.lease.kind.kind, "metadata": metadata, "spec": spec});
+        let new = json!({
+            "apiVersion": self.lease.kind.api_version, "kind": self.lease.kind.kind, "metadata": metadata, "spec": spec
+        });
         match lease {
             Some(lease) => self.cluster.patch(&self.lease, conditional(&lease, [("/spec", spec)]), Write::Real).await?,
             None => self.cluster.create(new, Write::Real).await?,

@@ -3,16 +3,13 @@
 use std::collections::BTreeSet;
 
 use plimsoll_app::urls::parse_query;
-use plimsoll_changes::Item;
-use plimsoll_changes::manifest::conceal_detail;
 use plimsoll_common::clock;
 use plimsoll_common::spreadsheet::to_csv;
 use plimsoll_features::sizing::View;
 use plimsoll_features::sizing::export::Export;
 use plimsoll_model::services::Recommendations;
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, Paged, ReportContent, WorkloadId, WorkloadQuery,
-    WorkloadRow,
+    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, ReportContent, WorkloadId, WorkloadQuery, WorkloadRow,
 };
 
 use super::ReportService;

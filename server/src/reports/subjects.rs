@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_app::urls::parse;
 use plimsoll_common::spreadsheet::to_csv;
-use plimsoll_model::services::{Buffers, Experiments, Fleet, Gpus, Idleness, Quotas, Scalers};
+use plimsoll_model::services::{Buffers, Experiments, Gpus, IdleWorkloads, Nodes, Quotas, Scalers};
 use plimsoll_model::{
     AppError, AppResult, Caller, Capacity, ExperimentQuery, Idle, IdleQuery, NodeQuery, Paged, ReportContent,
     ReportTable, format,
@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 use super::content::Frozen;
 
 pub struct Subjects {
-    pub fleet: Arc<dyn Fleet>,
+    pub nodes: Arc<dyn Nodes>,
     pub quotas: Arc<dyn Quotas>,
     pub buffers: Arc<dyn Buffers>,
     pub scalers: Arc<dyn Scalers>,
     pub gpus: Arc<dyn Gpus>,
-    pub idleness: Arc<dyn Idleness>,
+    pub idle: Arc<dyn IdleWorkloads>,
     pub experiments: Arc<dyn Experiments>,
 }
 
@@ -82,7 +82,7 @@ impl Subjects {
     }
 
     async fn nodes(&self, caller: &Caller, query: &NodeQuery) -> AppResult<Frozen> {
-        let on = |page| async move { self.fleet.overview(caller, &NodeQuery { page, ..query.clone() }).await };
+        let on = |page| async move { self.nodes.overview(caller, &NodeQuery { page, ..query.clone() }).await };
         let overview = on(None).await?;
         let nodes = every_page(|page| async move { Ok(on(page).await?.nodes) }).await?;
         let figures = |name: &str, capacity: &Capacity, last: String| {
@@ -206,7 +206,7 @@ impl Subjects {
     }
 
     async fn idle(&self, caller: &Caller, query: &IdleQuery) -> AppResult<Frozen> {
-        let on = |page| async move { self.idleness.list(caller, &IdleQuery { page, ..query.clone() }).await };
+        let on = |page| async move { self.idle.list(caller, &IdleQuery { page, ..query.clone() }).await };
         let prices = on(None).await?.prices;
         let all = every_page(|page| async move { Ok(on(page).await?.rows) }).await?;
         let rows = all.iter().cloned().map(|idle_row| {

@@ -5,7 +5,8 @@ use plimsoll_model::{Check, CheckArea, Verdict};
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::{Connection, PgConnection};
 
-/// A pool keeps retrying a refused connection, where one direct attempt names the cause at once. It takes two connections
+/// A pool keeps retrying a refused connection, where one direct attempt names the cause at once. It takes two
+/// connections
 /// to show a pooler that hands both the same session.
 pub(super) async fn probe(url: &str) -> Result<()> {
     let mut connections = Vec::new();

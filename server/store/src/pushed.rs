@@ -96,7 +96,8 @@ impl Store {
 
     /// The newest `limit` among those for `ends`.
     pub async fn answers(&self, experiment: i64, ends: RangeInclusive<i64>, limit: i64) -> Result<Vec<Vec<u8>>> {
-        let sql = "SELECT answer FROM answers WHERE experiment = $1 AND interval_end BETWEEN $2 AND $3 ORDER BY interval_end DESC LIMIT $4";
+        let sql = "SELECT answer FROM answers WHERE experiment = $1 AND interval_end BETWEEN $2 AND $3 ORDER BY \
+            interval_end DESC LIMIT $4";
         Ok(sqlx::query_scalar(sql)
             .bind(experiment)
             .bind(ends.start())

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_common::clock;
-use plimsoll_engine::fleet::catalogue::Catalogue;
+use plimsoll_engine::nodes::catalogue::Catalogue;
 use plimsoll_model::{
     Amount, AutomationPause, BulkRequest, Callback, ChangeState, ChangeSummary, Channel, Destination, Enrolment,
     Experiment, Grant, IdleSettings, Job, Mode, Moment, Notification, Policy, PriceOrigin, Prices, Report, Settings,

@@ -90,7 +90,8 @@ impl Store {
             "UPDATE collected_spans SET source = $3, fidelity = $4, start_slot = $5, end_slot = $6, settled_slot = $7,
                  gaps = $8 WHERE cluster = $1 AND namespace = $2"
         } else {
-            "INSERT INTO collected_spans (cluster, namespace, source, fidelity, start_slot, end_slot, settled_slot, gaps)
+            "INSERT INTO collected_spans (cluster, namespace, source, fidelity, start_slot, end_slot, settled_slot, \
+            gaps)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (cluster, namespace) DO UPDATE
              SET source = $3, fidelity = $4, start_slot = $5, end_slot = $6, settled_slot = $7, gaps = $8"
         };

@@ -1,4 +1,5 @@
-//! The tables that changes, experiments, notifications and jobs are found by, so that no timer reads a whole collection.
+//! The tables that changes, experiments, notifications and jobs are found by, so that no timer reads a whole
+//! collection.
 //!
 //! A row is written with its document. One that came from an older release or a backup has none yet, and every query
 //! reads such documents whole until [`Store::reindex`] has caught up.

@@ -35,11 +35,26 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     }
     let spec =
         json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "forgotten"}, "replicas": 2});
-    yard.0.apply(&json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": "front", "namespace": "staging"}, "spec": spec}).to_string());
+    yard.0.apply(
+        &json!({
+            "apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler",
+            "metadata": {"name": "front", "namespace": "staging"}, "spec": spec
+        })
+        .to_string(),
+    );
     let template =
         json!({"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "app", "image": "db"}]}});
-    let spec = json!({"selector": {"matchLabels": {"app": "db"}}, "template": template, "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
-    yard.0.apply(&json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "staging"}, "spec": spec}).to_string());
+    let spec = json!({
+        "selector": {"matchLabels": {"app": "db"}}, "template": template,
+        "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}
+    });
+    yard.0.apply(
+        &json!({
+            "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db", "namespace": "staging"},
+            "spec": spec
+        })
+        .to_string(),
+    );
     yard.0.wait_for_pods("staging", 11);
     let prometheus = MetricsStore::prometheus(&history.named_after(&yard.0));
     let flags = format!(
@@ -111,7 +126,10 @@ fn what_is_raised_while_alertmanager_is_down_arrives_after_a_kill_and_resolves()
         "/destinations",
         json!({"name": "pager", "channel": "alertmanager", "url": format!("http://{address}/")}),
     );
-    let edit = json!({"workload": {"namespace": "default", "kind": "Deployment", "name": "web"}, "values": {"app": {"requests.cpu": "50m"}}});
+    let edit = json!({
+        "workload": {"namespace": "default", "kind": "Deployment", "name": "web"},
+        "values": {"app": {"requests.cpu": "50m"}}
+    });
     let change = server.anonymous().propose(json!({"workloads": [edit]}));
     server.wait_for("/api/v1/destinations", "Connection refused");
     drop(server);
@@ -152,7 +170,10 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
     let notifications = &dashboard.services.notifications;
     for destination in [
         json!({"name": "hook", "channel": "webhook", "url": hook.url, "secret": SECRET, "severity": "critical"}),
-        json!({"name": "chat", "channel": "slack", "url": format!("{}/hidden", slack.url), "namespaces": ["pay*"], "weekly_digest": true}),
+        json!({
+            "name": "chat", "channel": "slack", "url": format!("{}/hidden", slack.url), "namespaces": ["pay*"],
+            "weekly_digest": true
+        }),
         json!({"name": "moved", "channel": "slack", "url": moved.url}),
     ] {
         RUNTIME.block_on(notifications.save_destination(&admin, serde_json::from_value(destination).unwrap())).unwrap();
@@ -165,7 +186,9 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
     };
     let proposal = json!({"title": "<!channel>", "filter": {"namespace": "payments", "q": "ledger"}});
     RUNTIME.block_on(dashboard.services.resizing.propose(&admin, serde_json::from_value(proposal).unwrap())).unwrap();
-    [0, 10, 700, 700].into_iter().for_each(|seconds| _ = pass(seconds));
+    for seconds in [0, 10, 700, 700] {
+        pass(seconds);
+    }
 
     let page = |page| {
         json!(
@@ -201,7 +224,9 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
     );
 
     let before = texts().len();
-    [7 * 86_400, 10].into_iter().for_each(|seconds| _ = pass(seconds));
+    for seconds in [7 * 86_400, 10] {
+        pass(seconds);
+    }
     assert_eq!(texts().len(), before + 1);
     assert_contains(&texts()[before], "/r/");
 }
@@ -218,7 +243,9 @@ fn every_tool_answers_within_its_tokens_scope() {
     );
     assert_eq!(answer(admin.request("POST", "/generateRecommendations?experiment_name=ledger")).0, 201);
     let call = |client: &crate::client::Client, name: &str, arguments: Value| {
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}});
+        let body = json!({
+            "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}
+        });
         let (_, text) =
             answer(client.request("POST", "/mcp/").header("accept", "application/json, text/event-stream").json(&body));
         serde_json::from_str::<Value>(&text).unwrap_or_else(|_| panic!("{text}"))["result"].take()

@@ -252,7 +252,13 @@ fn a_users_vpa_is_served_by_its_own_policy_and_no_other_is_touched() {
     pilot.used(FORTNIGHT, 240.0, 120.0);
     pilot.apply_vpa("foreign", json!({"updatePolicy": {"updateMode": "Initial"}}));
     let policy = json!({"containerName": "*", "controlledResources": ["cpu"], "maxAllowed": {"cpu": "250m"}});
-    pilot.apply_vpa("own", json!({"recommenders": [{"name": "plimsoll"}], "updatePolicy": {"updateMode": "Initial"}, "resourcePolicy": {"containerPolicies": [policy]}}));
+    pilot.apply_vpa(
+        "own",
+        json!({
+            "recommenders": [{"name": "plimsoll"}], "updatePolicy": {"updateMode": "Initial"},
+            "resourcePolicy": {"containerPolicies": [policy]}
+        }),
+    );
     let before = pilot.vpas();
     let proposed = pilot.create("web", "auto", json!({})).proposed;
     assert_contains(pilot.try_to_approve(proposed).unwrap_err(), "VPA foreign controls this workload already");
@@ -261,7 +267,9 @@ fn a_users_vpa_is_served_by_its_own_policy_and_no_other_is_touched() {
 
     pilot.team.kubectl("delete verticalpodautoscaler foreign");
     pilot.pass();
-    let advice = json!({"containerName": "app", "target": {"cpu": "250m"}, "lowerBound": {"cpu": "238m"}, "upperBound": {"cpu": "262m"}});
+    let advice = json!({
+        "containerName": "app", "target": {"cpu": "250m"}, "lowerBound": {"cpu": "238m"}, "upperBound": {"cpu": "262m"}
+    });
     assert_eq!(
         (&pilot.vpa()["spec"], &pilot.vpa()["status"]["recommendation"]["containerRecommendations"]),
         (&before[1]["spec"], &json!([advice]))

@@ -70,7 +70,10 @@ fn a_partial_answer_is_discarded_and_read_again_later() {
     let store_is_back = marker.clone();
     let thanos = Gateway::start(move |call| {
         assert_eq!(call.parameter("partial_response"), "false");
-        let partial = json!({"status": "success", "data": {"resultType": "matrix", "result": []}, "warnings": ["store-1: connection refused"]});
+        let partial = json!({
+            "status": "success", "data": {"resultType": "matrix", "result": []},
+            "warnings": ["store-1: connection refused"]
+        });
         if covers_the_spike(call) && !store_is_back.exists() {
             Reply::Answer(200, partial.to_string())
         } else {
@@ -226,7 +229,9 @@ fn the_warning_of_thanos_before_its_oldest_block_is_no_partial_answer() {
 #[test]
 fn azure_may_lower_the_case_of_label_values() {
     let store = MetricsStore::prometheus(&shop_history().map(|mut series| {
-        series.labels.values_mut().for_each(|value| value.make_ascii_lowercase());
+        for value in series.labels.values_mut() {
+            value.make_ascii_lowercase();
+        }
         [series]
     }));
     assert_same_numbers(&scan(&source(&store.url)).ok());

@@ -23,7 +23,8 @@ fn a_trace_gives_decisions_and_scores_however_it_was_saved() {
         let scores = plimsoll(&format!("backtest {trace} --model VPA --decisions {out} -o json")).ok().json();
         assert_eq!(
             std::fs::read_to_string(&out).unwrap(),
-            "series,timestamp,cpu_request_cores,memory_request_bytes,memory_limit_bytes\nweb,1700092800,0.587,1238659775,1238659775\n"
+            "series,timestamp,cpu_request_cores,memory_request_bytes,memory_limit_bytes\n\
+            web,1700092800,0.587,1238659775,1238659775\n"
         );
         let vpa = find(
             &scores["scores"],

@@ -52,7 +52,9 @@ fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
     )));
     let restore = format!("restore {file} --database {}", postgres.url);
     plimsoll(&restore).fails_with("--replace");
-    (0..2).for_each(|_| _ = plimsoll(&format!("{restore} --replace")).ok());
+    for _ in (0..2) {
+        plimsoll(&format!("{restore} --replace")).ok();
+    }
     let moved = new.bearing(&token);
     let whole = std::fs::read(&file).unwrap();
     std::fs::write(&file, &whole[..whole.len() / 2]).unwrap();
@@ -88,7 +90,8 @@ fn a_database_from_a_newer_release_is_refused_untouched() {
                 sqlx::any::install_default_drivers();
                 let pool = sqlx::AnyPool::connect(url).await.unwrap();
                 sqlx::query(NEWER_SCHEMA).execute(&pool).await.unwrap();
-                let counts = "SELECT (SELECT COUNT(*) FROM documents), (SELECT COUNT(*) FROM usage_blocks), COUNT(*) FROM _sqlx_migrations";
+                let counts = "SELECT (SELECT COUNT(*) FROM documents), (SELECT COUNT(*) FROM usage_blocks), COUNT(*) \
+                    FROM _sqlx_migrations";
                 sqlx::query_as::<_, (i64, i64, i64)>(counts).fetch_one(&pool).await.unwrap()
             })
         };
@@ -126,13 +129,18 @@ fn what_each_release_stored_still_opens() {
             let found = RUNTIME.block_on(async {
                 let results = instance.recompute().await.unwrap();
                 let options = ServiceOptions::parse_from(["plimsoll", "--auth=local"]);
-                let services = Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap().services;
+                let services =
+                    Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap().services;
                 let pushed = services.experiments.get(&admin, "pushed").await.unwrap().row.experiment;
                 let rows = results.assessments.values().map(|assessment| &assessment.rows[&Default::default()]);
                 json!({
                     "made_at": expected["made_at"],
-                    "used": rows.map(|row| (row.id.key(), json!(row.totals.used.map(|amount| amount.describe())))).collect::<Value>(),
-                    "accounts": services.access.accounts(&admin).await.unwrap().iter().map(|account| &*account.name).collect::<Value>(),
+                    "used": rows.map(
+                        |row| (row.id.key(), json!(row.totals.used.map(|amount| amount.describe())))
+                    ).collect::<Value>(),
+                    "accounts": services.access.accounts(&admin).await.unwrap().iter().map(
+                        |account| &*account.name
+                    ).collect::<Value>(),
                     "change": services.changes.get(&admin, 1, None).await.unwrap().summary.state,
                     "report": services.reports.list(&admin).await.unwrap()[0].id,
                     "pushed": instance.store.intervals(pushed.id, 0..=i64::MAX).await.unwrap().len(),

@@ -33,8 +33,16 @@ fn apply(server: &Server, method: &str, path: &str, body: Value) {
 #[test]
 fn placeholders_hold_the_room_give_way_to_real_pods_refill_and_stand_down() {
     let yard = yard_with("capacitybuffers.yaml", "v1beta1");
-    let spec = json!({"scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "web"}, "replicas": 6, "percentage": 20});
-    yard.0.apply(&json!({"apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "web"}, "spec": spec}).to_string());
+    let spec = json!({
+        "scalableRef": {"apiGroup": "apps", "kind": "Deployment", "name": "web"}, "replicas": 6, "percentage": 20
+    });
+    yard.0.apply(
+        &json!({
+            "apiVersion": "autoscaling.x-k8s.io/v1beta1", "kind": "CapacityBuffer", "metadata": {"name": "web"},
+            "spec": spec
+        })
+        .to_string(),
+    );
     wait_for_row(&yard.serve(""), "web", r#""fitting":6"#);
     assert!(yard.0.try_kubectl(&["get", "namespace", HOME], "").is_err());
 
@@ -61,7 +69,10 @@ fn placeholders_hold_the_room_give_way_to_real_pods_refill_and_stand_down() {
     });
     assert_eq!(server.anonymous().get("/buffers/default/web")["advice"]["curve"], json!([[0, 0.0], [2, 1.0]]));
 
-    let native = json!({"type": "Provisioning", "status": "True", "reason": "FakePodsInjected", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let native = json!({
+        "type": "Provisioning", "status": "True", "reason": "FakePodsInjected", "message": "",
+        "lastTransitionTime": "2026-01-01T00:00:00Z"
+    });
     yard.0.kubectl(&format!(
         "patch capacitybuffer web --subresource=status --type=merge -p {}",
         json!({"status": {"conditions": [native]}})
@@ -103,7 +114,12 @@ fn buffers_are_created_kept_current_and_deleted_as_changes_on_v1alpha1() {
     apply(&server, "POST", "/buffers", plain);
     yard.0.kubectl("scale deployment web --replicas=4");
     eventually("the count follows", || (yard.0.get("capacitybuffer web")["spec"]["replicas"] == 2).then_some(()));
-    let ci = |chunks| json!({"namespace": "default", "name": "ci", "cpu": "0,5", "memory": "1 GiB", "schedules": format!("daily 00:00-24:00 Asia/Tokyo {chunks}")});
+    let ci = |chunks| {
+        json!({
+            "namespace": "default", "name": "ci", "cpu": "0,5", "memory": "1 GiB",
+            "schedules": format!("daily 00:00-24:00 Asia/Tokyo {chunks}")
+        })
+    };
     apply(&server, "POST", "/buffers", ci(3));
     yard.0.wait_for_pods(HOME, 5);
     apply(&server, "POST", "/buffers", ci(1));

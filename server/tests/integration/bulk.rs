@@ -73,9 +73,10 @@ fn filters_include_and_exclude_and_the_webhook_is_retried() {
     let api = server.person("author", "proposer:payments,search");
     let names = |request: Value| column(&api.ok("POST", "/job-previews", request), "experiment");
     assert_eq!(
-        names(
-            json!({"include": {"namespaces": ["pay.*"], "workloads": ["ledger", "re.*"]}, "exclude": {"workloads": ["refunds", "ledge"]}})
-        ),
+        names(json!({
+            "include": {"namespaces": ["pay.*"], "workloads": ["ledger", "re.*"]},
+            "exclude": {"workloads": ["refunds", "ledge"]}
+        })),
         ["payments.cronjob.reconciliation", "payments.deployment.ledger"]
     );
     assert_eq!(names(json!({"include": {"labels": {"app": "ledger"}}})), ["payments.deployment.ledger"]);
@@ -167,7 +168,9 @@ fn a_standing_policy_enrols_new_workloads_once_it_is_approved() {
     assert_eq!(modes(2), [("early".into(), Mode::Monitor), ("web".into(), Mode::Monitor)]);
 
     let changes = RUNTIME.block_on(experiments.job(&pilot.admin, &id, None)).unwrap().job.changes;
-    changes.into_iter().for_each(|change| _ = pilot.try_to_approve(Some(change)).unwrap());
+    for change in changes {
+        pilot.try_to_approve(Some(change)).unwrap();
+    }
     pilot.pass();
     RUNTIME.block_on(experiments.delete(&pilot.admin, "policy.deployment.early")).unwrap();
     add("declined", "true");
@@ -187,7 +190,9 @@ fn a_pushed_experiment_needs_no_cluster() {
         let server = crate::team::ready(Server::start(&format!("serve --database {url}")));
         let api = server.anonymous();
         let path = "/experiments/edge%2Fweb%7C1%25";
-        let new = json!({"name": "edge/web|1%", "namespace": "edge", "kind": "Deployment", "workload": "web", "source": "pushed"});
+        let new = json!({
+            "name": "edge/web|1%", "namespace": "edge", "kind": "Deployment", "workload": "web", "source": "pushed"
+        });
         api.ok("POST", "/experiments", new.clone());
         api.is_refused("POST", "/experiments", new, 409, "already exists");
         api.is_refused("PATCH", path, json!({"mode": "auto"}), 400, "whose usage is collected");
@@ -198,7 +203,9 @@ fn a_pushed_experiment_needs_no_cluster() {
         };
         let push = |hours: std::ops::Range<i64>| api.ok("POST", &format!("{path}/usage"), hours.map(sample).collect());
         // Newest first and one at a time, which is the hardest order for joining chunks.
-        (160..200).rev().for_each(|hour| drop(push(hour..hour + 1)));
+        for hour in (160..200).rev() {
+            drop(push(hour..hour + 1));
+        }
         assert_eq!(push(0..200), json!({"stored": 160, "duplicates": 40}));
         let mut latecomer = sample(3);
         latecomer["container"] = "sidecar".into();

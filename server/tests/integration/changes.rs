@@ -176,7 +176,13 @@ fn a_write_that_keeps_failing_says_why_and_can_be_stopped() {
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "failing"}},
     });
     let kind = "ValidatingWebhookConfiguration";
-    CLUSTER.apply(&json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "down"}, "webhooks": [webhook]}).to_string());
+    CLUSTER.apply(
+        &json!({
+            "apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "down"},
+            "webhooks": [webhook]
+        })
+        .to_string(),
+    );
     eventually("the webhook is in force", || {
         CLUSTER.try_kubectl(&["-n=failing", "label", "deployment/web", "a=b", "--dry-run=server"], "").err()
     });

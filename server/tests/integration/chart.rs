@@ -120,9 +120,9 @@ fn allow_self_approval(admin: &Client) {
 fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
     let yard = Yard::with_nodes(1);
     yard.deploy("web", 1, 100, json!({}));
-    ["ServiceMonitor", "PrometheusRule"]
-        .into_iter()
-        .for_each(|kind| yard.0.apply(&custom_kind("monitoring.coreos.com/v1", kind).to_string()));
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        yard.0.apply(&custom_kind("monitoring.coreos.com/v1", kind).to_string());
+    }
     let release = Release::new(&yard, "tools");
     for (values, cause) in [
         (json!({"replicas": 2}), "needs PostgreSQL"),
@@ -136,7 +136,12 @@ fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
     release.install(json!({})).unwrap();
     let password = release.secret("plimsoll", "password");
     let on = json!({"enabled": true, "labels": {"release": "monitoring"}});
-    release.install(json!({"basePath": "ops/plimsoll/", "ingress": {"enabled": true, "host": "example.com"}, "serviceMonitor": on, "prometheusRule": on})).unwrap();
+    release
+        .install(json!({
+            "basePath": "ops/plimsoll/", "ingress": {"enabled": true, "host": "example.com"}, "serviceMonitor": on,
+            "prometheusRule": on
+        }))
+        .unwrap();
     assert_eq!(release.secret("plimsoll", "password"), password);
     assert_eq!(release.get("ingress plimsoll")["spec"]["rules"][0]["http"]["paths"][0]["path"], "/ops/plimsoll");
     eventually("its pod is admitted as restricted", || release.get("pods")["items"].get(0).map(drop));
@@ -187,7 +192,12 @@ fn a_namespace_only_install_resizes_there_and_sees_nothing_else() {
     yard.deploy("web", 1, 100, json!({}));
     yard.0.wait_for_pods("default", 1);
     let release = Release::new(&yard, "team");
-    release.install(json!({"namespaces": ["default"], "auth": release.with_known_password(), "write": {"workloads": true}, "extraArgs": ["--settle-seconds=0"]})).unwrap();
+    release
+        .install(json!({
+            "namespaces": ["default"], "auth": release.with_known_password(), "write": {"workloads": true},
+            "extraArgs": ["--settle-seconds=0"]
+        }))
+        .unwrap();
     assert_eq!(yard.0.get("clusterroles,clusterrolebindings -l app.kubernetes.io/name=plimsoll")["items"], json!([]));
     assert_eq!(
         ["list pods -n kube-system", "list nodes", "create resourcequotas -n default"].map(|what| release.may(what)),
@@ -221,7 +231,8 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
         .map(|text| (text, true))
         .collect();
     let values = json!({
-        "replicas": 2, "database": {"existingSecret": "database"}, "prometheus": {"url": prometheus.url}, "write": write,
+        "replicas": 2, "database": {"existingSecret": "database"}, "prometheus": {"url": prometheus.url},
+        "write": write,
         "auth": release.with_known_password(), "extraArgs": ["--settle-seconds=0", "--automation-seconds=1"],
     });
     release.install(values).unwrap();
@@ -251,8 +262,17 @@ fn each_feature_works_with_its_rights_and_uninstalling_leaves_nothing_behind() {
         json!({"name": "e", "namespace": "staging", "kind": "Deployment", "workload": "proxy", "mode": "recreate"}),
         "verified",
     );
-    let spec = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "weekend"}, "recommenders": [{"name": "plimsoll"}]});
-    yard.0.apply(&json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": {"name": "theirs", "namespace": "staging"}, "spec": spec}).to_string());
+    let spec = json!({
+        "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "weekend"},
+        "recommenders": [{"name": "plimsoll"}]
+    });
+    yard.0.apply(
+        &json!({
+            "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler",
+            "metadata": {"name": "theirs", "namespace": "staging"}, "spec": spec
+        })
+        .to_string(),
+    );
     let advised = || yard.0.get("verticalpodautoscalers -A").to_string().matches("containerRecommendations").count();
     eventually("both VPAs have numbers", || (advised() == 2).then_some(()));
     assert!(!server.log().contains("forbidden"), "{}", server.log());

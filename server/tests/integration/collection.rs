@@ -123,7 +123,13 @@ fn without_prometheus_the_metrics_api_is_sampled() {
     let report = |memory: &str| {
         let containers = json!([{"name": "app", "usage": {"cpu": "250000000n", "memory": memory}}]);
         let metadata = json!({"name": "app", "namespace": "sampled"});
-        CLUSTER.apply(&json!({"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": metadata, "containers": containers}).to_string());
+        CLUSTER.apply(
+            &json!({
+                "apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetrics", "metadata": metadata,
+                "containers": containers
+            })
+            .to_string(),
+        );
     };
     report("409600Ki");
     assert_contains(scan(&flags).ok().stderr, "Peaks between samples, throttling, restarts");

@@ -4,7 +4,7 @@ use plimsoll_common::clock::Clock;
 use plimsoll_end2end::shop::{self, DAY};
 use plimsoll_end2end::{Gateway, Reply, eventually};
 use plimsoll_engine::time::slots_of;
-use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, Subject, Usage};
 use plimsoll_model::{Basis, NoticeCode, WorkloadId};
 use plimsoll_store::{Store, StoredBlock};
 use serde_json::json;

@@ -10,14 +10,21 @@ use crate::yard::Yard;
 
 fn on(node: &str) -> Value {
     let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
-    json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}}})
+    json!({
+        "affinity": {
+            "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
+        }
+    })
 }
 
 /// 28 pods and a DaemonSet that ask for 17.3 of 48 cores, with every kind of rule. Returns how many pods that is.
 fn fill(yard: &Yard) -> usize {
     let selector = |app| json!({"matchLabels": {"app": app}});
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": selector("db")}]);
-    let spread = json!([{"maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector("web")}]);
+    let spread = json!([{
+        "maxSkew": 1, "topologyKey": "topology.kubernetes.io/zone", "whenUnsatisfiable": "DoNotSchedule",
+        "labelSelector": selector("web")
+    }]);
     let port = json!([{"name": "app", "image": "edge", "ports": [{"containerPort": 80, "hostPort": 80}]}]);
     yard.0.apply(include_str!("yard.yaml"));
     yard.deploy(

@@ -269,7 +269,10 @@ fn a_clock_that_jumps_deletes_nothing_and_leaves_no_hole() {
     let instance = instance(&source(&PROMETHEUS.url), &clock);
     let store = &instance.store;
     let web = WorkloadId::new("shop", "Deployment", "web");
-    let report = json!({"id": "r", "url": "", "title": "", "author": "", "created_at": clock.moment(), "expires_at": clock.after(30 * DAY), "public": false, "namespaces": []});
+    let report = json!({
+        "id": "r", "url": "", "title": "", "author": "", "created_at": clock.moment(),
+        "expires_at": clock.after(30 * DAY), "public": false, "namespaces": []
+    });
     RUNTIME.block_on(async {
         store.commit(Batch::default().put(&serde_json::from_value::<Report>(report).unwrap())).await.unwrap();
         instance.collect().await;

@@ -48,7 +48,9 @@ fn managed_objects_default_to_kustomize_patches_and_are_verified_on_arrival() {
     }
     let mut replicas = team.deployment("canary-1");
     let uid = CLUSTER.get("rollout canary -n gitops")["metadata"]["uid"].take();
-    let owner = json!({"apiVersion": rollout["apiVersion"], "kind": "Rollout", "name": "canary", "uid": uid, "controller": true});
+    let owner = json!({
+        "apiVersion": rollout["apiVersion"], "kind": "Rollout", "name": "canary", "uid": uid, "controller": true
+    });
     replicas["kind"] = json!("ReplicaSet");
     replicas["metadata"]["ownerReferences"] = json!([owner]);
     CLUSTER.apply(&replicas.to_string());
@@ -96,7 +98,10 @@ fn managed_objects_default_to_kustomize_patches_and_are_verified_on_arrival() {
     let containers = pod_spec(&render(&format!("/changes/{custom}"), "kustomize", ""), "canary")["containers"].take();
     assert_eq!(
         containers,
-        json!([{"name": "first", "image": "first"}, {"name": "app", "image": "canary", "resources": {"requests": {"cpu": "10m"}}}])
+        json!([
+            {"name": "first", "image": "first"},
+            {"name": "app", "image": "canary", "resources": {"requests": {"cpu": "10m"}}}
+        ])
     );
 }
 

@@ -80,7 +80,13 @@ impl Site {
         spec["template"]["metadata"]["labels"]["app"] = name.into();
         spec["template"]["spec"]["containers"][0] =
             json!({"name": "server", "image": name.replace("chat", "vllm"), "resources": {"limits": {resource: 1}}});
-        self.cluster.apply(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "ml"}, "spec": spec}).to_string());
+        self.cluster.apply(
+            &json!({
+                "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "ml"},
+                "spec": spec
+            })
+            .to_string(),
+        );
     }
 
     fn template(&self) -> Value {
@@ -119,7 +125,9 @@ fn propose_plan(server: &Server) -> (String, Value) {
 fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
     let site = Site::new(MANIFESTS);
     site.cluster.kubectl("label node gpu-c nvidia.com/mig.config=all-1g.10gb --overwrite");
-    OTHERS[..3].iter().for_each(|name| site.add_model(name, 0, "nvidia.com/gpu"));
+    for name in OTHERS[..3].iter() {
+        site.add_model(name, 0, "nvidia.com/gpu");
+    }
     let advice = || plimsoll(&format!("gpus --output json {}", site.source())).ok().json()["workloads"].take();
     let profile = |all: &Value, name: &str| {
         find(all, json!({"workload": name, "container": "server", "card": "NVIDIA H100 80GB HBM3"}))["profile"].take()
@@ -143,7 +151,12 @@ fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
         site.cluster.kubectl(&format!("wait crd/{file}.inference.redhat.com --for=condition=Established"));
     }
     let create = |kind: &str, name: &str, spec: Value, status: Value| {
-        site.cluster.apply(&json!({"apiVersion": "inference.redhat.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}).to_string());
+        site.cluster.apply(
+            &json!({
+                "apiVersion": "inference.redhat.com/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec
+            })
+            .to_string(),
+        );
         site.cluster.kubectl(&format!(
             "patch {kind} {name} --subresource=status --type=merge -p {}",
             json!({"status": status})
@@ -156,7 +169,9 @@ fn every_label_variant_is_read_and_slicing_operators_keep_their_layouts() {
         json!({"nodeResources": {"nodeGpus": [{"gpuUuid": "first"}, {"gpuUuid": "second"}]}}),
     );
     for (state, start) in [("inUse", 4), ("staged", 0)] {
-        let claim = json!({"profile": "3g.40gb", "gpuUUID": "second", "nodename": "gpu-c", "migPlacement": {"start": start, "size": 4}});
+        let claim = json!({
+            "profile": "3g.40gb", "gpuUUID": "second", "nodename": "gpu-c", "migPlacement": {"start": start, "size": 4}
+        });
         create("AllocationClaim", &state.to_lowercase(), claim, json!({"state": state}));
     }
     let server = site.serve();
@@ -192,7 +207,9 @@ fn models_that_ran_and_are_deleted_keep_their_room_in_the_quota() {
     assert_eq!((&pods["parts"]["deleted-workloads"], &pods["quantity"]), (&json!(4.0), &json!("90")));
     assert_contains(&held["warnings"], "Deployment chat, Deployment honoured, Deployment legacy and 1 more");
 
-    OTHERS.iter().for_each(|name| site.add_model(name, 0, "nvidia.com/gpu"));
+    for name in OTHERS.iter() {
+        site.add_model(name, 0, "nvidia.com/gpu");
+    }
     let lowered = advice();
     let pods = &lowered["quotas"][0]["today"][0];
     assert_eq!((&pods["parts"]["deleted-workloads"], &pods["parts"]["past-replicas"]), (&json!(0.0), &json!(4.0)));
@@ -365,7 +382,10 @@ fn an_experiment_follows_onto_slices_that_exist_and_reverts_after_a_crash() {
     site.cluster.kubectl(&format!("label node {empty} nvidia.com/mig.config=all-1g.10gb --overwrite"));
     server.wait_for("/api/v1/changes?q=experiment+move&state=verified", "Move");
 
-    let crash = json!([{"op": "add", "path": "/status/containerStatuses/0/lastState", "value": {"terminated": {"exitCode": 1, "finishedAt": jiff::Timestamp::now().strftime("%FT%TZ").to_string()}}}]);
+    let crash = json!([{
+        "op": "add", "path": "/status/containerStatuses/0/lastState",
+        "value": {"terminated": {"exitCode": 1, "finishedAt": jiff::Timestamp::now().strftime("%FT%TZ").to_string()}}
+    }]);
     site.cluster.kubectl(&format!(
         "patch pod {} -n ml --subresource=status --type=json -p {crash}",
         site.cluster.wait_for_pods("ml", 2)[0].name()
@@ -433,7 +453,10 @@ fn a_plan_is_refused_where_karpenter_is_left_helpless_or_an_undrained_node_would
     );
     let mut overlay = json!({
         "apiVersion": "karpenter.sh/v1alpha1", "kind": "NodeOverlay", "metadata": {"name": "slices"},
-        "spec": {"requirements": [{"key": "karpenter.sh/nodepool", "operator": "In", "values": ["gpu"]}], "capacity": {"nvidia.com/mig-1g.10gb": "7"}},
+        "spec": {
+            "requirements": [{"key": "karpenter.sh/nodepool", "operator": "In", "values": ["gpu"]}],
+            "capacity": {"nvidia.com/mig-1g.10gb": "7"}
+        },
     });
     site.cluster.apply(&overlay.to_string());
     assert_contains(outcome("Deployment", "drift"), "feature gate");
@@ -446,7 +469,9 @@ fn a_plan_is_refused_where_karpenter_is_left_helpless_or_an_undrained_node_would
         let entry = json!([{"devices": "all", "mig-enabled": true, "mig-devices": {profile: 2}}]);
         let file = json!({"version": "v1", "mig-configs": {"all-disabled": entry}});
         let metadata = json!({"name": format!("{node}-mig-config"), "namespace": "gpu-operator"});
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config.yaml": file.to_string()}});
+        let map = json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"config.yaml": file.to_string()}
+        });
         site.cluster.apply(&map.to_string());
     }
     assert_contains(outcome("Node", "dry-run"), "means different layouts on gpu-a and gpu-b");

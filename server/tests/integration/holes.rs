@@ -66,7 +66,9 @@ fn a_late_peak_is_read_and_stays_until_it_is_forgotten_on_the_record() {
     let late = MetricsStore::prometheus(&web_history().map(|mut series| {
         if series.metric == "container_memory_working_set_bytes" {
             let peak = series.samples.iter_mut().filter(|sample| (sample.0 - at).abs() < 100);
-            peak.for_each(|sample| sample.1 = f64::from(1000 << 20));
+            for sample in peak {
+                sample.1 = f64::from(1000 << 20);
+            }
         }
         [series]
     }));

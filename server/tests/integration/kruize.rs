@@ -24,14 +24,22 @@ impl Client<'_> {
 
 fn profile(version: f64, metrics: &[&str]) -> Value {
     let variable = |name| json!({"name": name, "aggregation_functions": [{"function": "avg", "query": "up"}]});
-    json!({"name": "pushed", "profile_version": version, "slo": {"function_variables": metrics.iter().map(variable).collect::<Value>()}})
+    json!({
+        "name": "pushed", "profile_version": version,
+        "slo": {"function_variables": metrics.iter().map(variable).collect::<Value>()}
+    })
 }
 
 fn experiment(name: &str) -> Value {
-    let object = json!({"type": "deployment", "name": "web", "namespace": "shop", "containers": [{"container_name": "app", "container_image_name": "web:3"}]});
+    let object = json!({
+        "type": "deployment", "name": "web", "namespace": "shop",
+        "containers": [{"container_name": "app", "container_image_name": "web:3"}]
+    });
     json!({
-        "version": "v2.0", "experiment_name": name, "cluster_name": "prod", "mode": "monitor", "target_cluster": "remote",
-        "performance_profile": "pushed", "kubernetes_objects": [object], "trial_settings": {"measurement_duration": "15min"},
+        "version": "v2.0", "experiment_name": name, "cluster_name": "prod", "mode": "monitor",
+        "target_cluster": "remote",
+        "performance_profile": "pushed", "kubernetes_objects": [object],
+        "trial_settings": {"measurement_duration": "15min"},
         "recommendation_settings": {"threshold": "0.1"},
     })
 }
@@ -49,7 +57,12 @@ fn local(namespace: &str, mode: &str) -> Value {
 
 /// A quarter of an hour as the main client sends it: from second 1, with numbers as strings.
 fn record(name: &str, quarter: u32) -> Value {
-    let metric = |name, [min, max, avg, sum]: [&str; 4], format| json!({"name": name, "results": {"aggregation_info": {"min": min, "max": max, "avg": avg, "sum": sum, "format": format}}});
+    let metric = |name, [min, max, avg, sum]: [&str; 4], format| {
+        json!({
+            "name": name,
+            "results": {"aggregation_info": {"min": min, "max": max, "avg": avg, "sum": sum, "format": format}}
+        })
+    };
     let metrics = [
         metric("cpuUsage", ["0.1", "0.4", "0.2", "0.4"], "cores"),
         metric("memoryUsage", ["180", "200", "190", "380"], "MiB"),
@@ -59,7 +72,10 @@ fn record(name: &str, quarter: u32) -> Value {
     objects[0]["containers"][0]["metrics"] = json!(metrics);
     let [start, end] = [(quarter, 1), (quarter + 1, 0)]
         .map(|(quarter, second)| format!("2026-03-01T10:{:02}:0{second}.000Z", quarter * 15));
-    json!({"version": "v2.0", "experiment_name": name, "interval_start_time": start, "interval_end_time": end, "kubernetes_objects": objects})
+    json!({
+        "version": "v2.0", "experiment_name": name, "interval_start_time": start, "interval_end_time": end,
+        "kubernetes_objects": objects
+    })
 }
 
 fn with(mut value: Value, pointer: &str, new: Value) -> Value {
@@ -171,9 +187,9 @@ fn good_records_are_saved_beside_bad_ones_and_nothing_answers_500() {
         (&answer["message"], &answer["data"][0]["errors"][0]["httpcode"]),
         (&json!("Out of a total of 13 records, 12 failed to save"), &json!(409))
     );
-    bad.iter()
-        .enumerate()
-        .for_each(|(index, (_, words))| assert_contains(&answer["data"][index]["errors"][0]["message"], words));
+    for (index, (_, words)) in bad.iter().enumerate() {
+        assert_contains(&answer["data"][index]["errors"][0]["message"], words);
+    }
     assert_eq!(api.kruize("POST /updateResults", json!([good]), 400)["data"][0]["errors"][0]["message"], bad[0].1);
     api.kruize("POST /updateResults", json!(vec![good; 101]), 400);
 
@@ -230,8 +246,16 @@ fn profiles_and_layers_are_stored_and_listed() {
         (&json!(2.0), &json!("up"))
     );
     let wider = profile(3.0, &["cpuUsage", "memoryUsage", "memoryRSS", "cpuLimit"]);
-    let named = |name: &str| json!({"apiVersion": "recommender.com/v1", "kind": "Profile", "metadata": {"name": name}, "slo": wider["slo"], "query_variables": [{"name": "a"}]});
-    let layer = json!({"metadata": {"name": "jvm"}, "layer_name": "jvm", "layer_presence": {"presence": "always"}, "tunables": [{"name": "heap"}]});
+    let named = |name: &str| {
+        json!({
+            "apiVersion": "recommender.com/v1", "kind": "Profile", "metadata": {"name": name}, "slo": wider["slo"],
+            "query_variables": [{"name": "a"}]
+        })
+    };
+    let layer = json!({
+        "metadata": {"name": "jvm"}, "layer_name": "jvm", "layer_presence": {"presence": "always"},
+        "tunables": [{"name": "heap"}]
+    });
     for (call, body, status) in [
         ("POST /createPerformanceProfile", wider.clone(), 409),
         ("PUT /updatePerformanceProfile", profile(3.0, &["cpuUsage"]), 409),
@@ -266,7 +290,9 @@ fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
     let receiver = Receiver::start(&[]);
     server.wait_for("/workloads/shop/Deployment/web", "832Mi");
     let api = server.anonymous();
-    let source = json!({"version": "v1.0", "datasource_name": "prometheus-1", "metadata_profile": "cluster-metadata-local-monitoring"});
+    let source = json!({
+        "version": "v1.0", "datasource_name": "prometheus-1", "metadata_profile": "cluster-metadata-local-monitoring"
+    });
     assert_eq!(api.kruize("GET /datasources", Value::Null, 200)["datasources"][0]["name"], "prometheus-1");
     api.kruize("DELETE /dsmetadata", source.clone(), 201);
     api.kruize("GET /dsmetadata?datasource=prometheus-1", Value::Null, 400);
@@ -282,7 +308,11 @@ fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
     api.kruize("POST /createExperiment", local("shop", "monitor"), 201);
     let cores = |recommendations: &Value| {
         let point = recommendations["data"].as_object().unwrap().values().next().unwrap();
-        (point["recommendation_terms"]["long_term"]["recommendation_engines"]["cost"]["config"]["requests"]["cpu"]["amount"].as_f64().unwrap() * 1000.0).round()
+        (
+            point["recommendation_terms"]["long_term"][
+                "recommendation_engines"
+            ]["cost"]["config"]["requests"]["cpu"]["amount"].as_f64().unwrap() * 1000.0
+        ).round()
     };
     assert_eq!(
         cores(advice(&api.kruize("POST /generateRecommendations?experiment_name=shop-web", Value::Null, 201))),
@@ -301,7 +331,9 @@ fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
 
     api.kruize("POST /bulk", json!({"datasource": "thanos"}), 400);
     api.kruize("GET /bulk?job_id=none", Value::Null, 404);
-    let filter = json!({"include": {"namespace": ["sh.*"], "labels": {"mesh": "true"}}, "exclude": {"containers": ["logs", "proxy"]}});
+    let filter = json!({
+        "include": {"namespace": ["sh.*"], "labels": {"mesh": "true"}}, "exclude": {"containers": ["logs", "proxy"]}
+    });
     let id =
         api.kruize("POST /bulk", json!({"filter": filter, "webhook": {"url": receiver.url}}), 200)["job_id"].take();
     let name = "prometheus-1|default|shop|web(deployment)|app";

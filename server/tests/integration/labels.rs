@@ -77,7 +77,9 @@ fn no_job_name_is_assumed_and_copies_from_other_jobs_and_exporters_count_once() 
 fn several_clusters_are_never_merged() {
     let history = web_history().map(|series| {
         let mut other = series.clone().with("cluster", "staging");
-        other.samples.iter_mut().for_each(|sample| sample.1 *= 3.0);
+        for sample in other.samples.iter_mut() {
+            sample.1 *= 3.0;
+        }
         [series.with("cluster", "prod"), other]
     });
     let store = MetricsStore::prometheus(&history);
@@ -145,7 +147,9 @@ fn series_that_differ_in_a_label_are_copies_or_parts_or_else_declined() {
         }
         let mut part = series.with("case", "cpu");
         if part.metric == "container_cpu_usage_seconds_total" {
-            part.samples.iter_mut().for_each(|sample| sample.1 /= 2.0);
+            for sample in part.samples.iter_mut() {
+                sample.1 /= 2.0;
+            }
             all.extend(["cpu00", "cpu01"].map(|core| part.clone().with("cpu", core)));
         } else {
             all.push(part);

@@ -113,7 +113,10 @@ fn a_node_pool_is_generated_edited_with_a_warning_and_shown_with_the_autoscalers
         json!({"eks.amazonaws.com/nodegroup": "main"})
     );
     // What Karpenter would write.
-    let valid = json!({"type": "ValidationSucceeded", "status": "True", "reason": "Valid", "message": "", "observedGeneration": 1, "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let valid = json!({
+        "type": "ValidationSucceeded", "status": "True", "reason": "Valid", "message": "", "observedGeneration": 1,
+        "lastTransitionTime": "2026-01-01T00:00:00Z"
+    });
     let status = json!({"status": {"resources": {"cpu": "12"}, "conditions": [valid]}});
     yard.0.kubectl(&format!("patch nodepool main-karpenter --subresource=status --type=merge -p {status}"));
     yard.0.kubectl("label nodes --all karpenter.sh/nodepool=main-karpenter");

@@ -8,7 +8,7 @@ use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{User, Vpa, eventually};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
-use plimsoll_engine::usage::{PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_engine::usage::{PodReadings, Reading, Subject, Usage};
 use plimsoll_model::{Caller, ChangeAction, Decision, EditedExperiment, ExperimentDetail, MIB, Standing, WorkloadId};
 use plimsoll_store::Span;
 use serde_json::{Value, json};
@@ -115,7 +115,10 @@ impl Pilot {
     }
 
     pub fn create(&self, name: &str, mode: &str, settings: Value) -> EditedExperiment {
-        let new = json!({"name": name, "namespace": self.team.0, "kind": "deployment", "workload": "web", "mode": mode, "settings": settings});
+        let new = json!({
+            "name": name, "namespace": self.team.0, "kind": "deployment", "workload": "web", "mode": mode,
+            "settings": settings
+        });
         RUNTIME
             .block_on(self.dashboard.services.experiments.create(&self.admin, serde_json::from_value(new).unwrap()))
             .unwrap()
@@ -190,7 +193,13 @@ impl Pilot {
     pub fn apply_vpa(&self, name: &str, mut spec: Value) {
         spec["targetRef"] = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"});
         let metadata = json!({"name": name, "namespace": self.team.0});
-        CLUSTER.apply(&json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": metadata, "spec": spec}).to_string());
+        CLUSTER.apply(
+            &json!({
+                "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": metadata,
+                "spec": spec
+            })
+            .to_string(),
+        );
     }
 
     /// Waits for the updater to have been round twice more.

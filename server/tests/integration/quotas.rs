@@ -55,7 +55,9 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
     let team = Team::with("limited", &[]);
     team.kubectl("create quota general --hard=cpu=10,services=3");
     team.kubectl("create quota jobs --hard=pods=50 --scopes=Terminating");
-    ["general", "jobs"].into_iter().for_each(|name| CLUSTER.wait_for_quota(team.0, name));
+    for name in ["general", "jobs"] {
+        CLUSTER.wait_for_quota(team.0, name);
+    }
     CLUSTER.apply(&team.deployment("web").to_string());
     CLUSTER.wait_for_pods(team.0, 2);
     let server = ready(Server::with_accounts(&format!("serve {}", team.source())));

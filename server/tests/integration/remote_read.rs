@@ -27,7 +27,9 @@ fn awkward_history() -> History {
             series.clone().during(|time| noise(time + 1) > 0.1 && !(5 * HOUR..6 * HOUR).contains(&(time - start)));
         for hours in reset.samples.chunks_mut(333).filter(|_| series.metric.ends_with("_total")) {
             let first = hours[0].1;
-            hours.iter_mut().for_each(|sample| sample.1 -= first);
+            for sample in hours.iter_mut() {
+                sample.1 -= first;
+            }
         }
         let jittered = series.samples.iter().map(|&(time, value)| (time + (noise(time) * 20.0) as i64, value));
         let replica = Series { samples: jittered.filter(|entry| entry.0 > start + DAY).collect(), ..series };
@@ -48,7 +50,7 @@ fn assert_paths_agree(store: &MetricsStore, clock: &Clock) {
         for id in subjects {
             let [ours, theirs] =
                 [streamed.store.series(&id, &window).await.unwrap(), ranged.store.series(&id, &window).await.unwrap()];
-            assert!(ours.keys().eq(theirs.keys()), "{id}");
+            assert!(ours.keys().eq(theirs.keys()), "{id:?}");
             for (name, ours) in &ours {
                 for column in [
                     Pods,
@@ -67,7 +69,7 @@ fn assert_paths_agree(store: &MetricsStore, clock: &Clock) {
                         let values = [ours, &theirs[name]].map(|usage| usage.at(column, slot).unwrap_or(-1.0));
                         assert!(
                             (values[0] - values[1]).abs() < 1.1e-5,
-                            "{id} {name} {column:?} in slot {slot}: {values:?}"
+                            "{id:?} {name} {column:?} in slot {slot}: {values:?}"
                         );
                     }
                 }

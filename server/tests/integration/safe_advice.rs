@@ -42,9 +42,9 @@ fn add_runtimes(yard: &Yard, history: &mut History) {
 }
 
 fn add_misleading_memory(yard: &Yard, history: &mut History) {
-    ["killed", "cached", "absurd", "beyond"]
-        .into_iter()
-        .for_each(|name| yard.deploy(name, 1, 0, guaranteed(json!({}))));
+    for name in ["killed", "cached", "absurd", "beyond"] {
+        yard.deploy(name, 1, 0, guaranteed(json!({})));
+    }
     let app = ("container", "app");
     let exits = |time: i64| (1..=6).map(|days| *ANCHOR - days * DAY).filter(move |&exit| exit <= time);
     record(history, "default", "killed", |pod| {

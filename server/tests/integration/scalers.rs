@@ -37,8 +37,16 @@ fn operate(team: &Team, name: &str, replicas: Value) {
 
 pub fn add_scaler(team: &Team, name: &str, target: &str, replicas: usize, hooks: Value) {
     let (kind, target) = target.split_once('/').unwrap();
-    let spec = json!({"targetRef": {"apiVersion": "apps/v1", "kind": kind, "name": target}, "replicas": replicas, "hooks": hooks});
-    CLUSTER.apply(&json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": name, "namespace": team.0}, "spec": spec}).to_string());
+    let spec = json!({
+        "targetRef": {"apiVersion": "apps/v1", "kind": kind, "name": target}, "replicas": replicas, "hooks": hooks
+    });
+    CLUSTER.apply(
+        &json!({
+            "apiVersion": "plimsoll.io/v1alpha1", "kind": "Scaler", "metadata": {"name": name, "namespace": team.0},
+            "spec": spec
+        })
+        .to_string(),
+    );
 }
 
 pub fn count(team: &Team, object: &str) -> Value {
@@ -60,7 +68,9 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
     let database = Database::new();
     let flags = format!("--allow-hook-host 127.0.0.1 --database {}", database.url);
     let server = team.serve(&flags);
-    let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": hook.url, "method": "POST"}, "timeoutSeconds": 200}]});
+    let hooks = json!({
+        "preScaleDown": [{"name": "drain", "http": {"url": hook.url, "method": "POST"}, "timeoutSeconds": 200}]
+    });
     let change = format!(
         "/changes/{}",
         server.anonymous().ok("POST", "/scalers", json!({"namespace": team.0, "hpa": "queue", "hooks": hooks}))["id"]
@@ -94,7 +104,13 @@ fn the_trino_example_drains_with_credentials_over_a_private_ca_and_aborts() {
     let team = team_with("trino", "trino-worker");
     let trino = Trino::start("trino");
     let secret = json!({"username": "admin", "password": "sesame", "ca.crt": trino.authority});
-    CLUSTER.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "trino-admin", "namespace": "trino"}, "stringData": secret}).to_string());
+    CLUSTER.apply(
+        &json!({
+            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "trino-admin", "namespace": "trino"},
+            "stringData": secret
+        })
+        .to_string(),
+    );
     let apply =
         |manifests: &str, flag| CLUSTER.try_kubectl(&["apply", "-n=trino", flag, "-f", "-"], manifests).unwrap();
     apply(
@@ -162,7 +178,10 @@ fn a_deployment_loses_the_pods_that_its_job_drained_and_a_failed_post_hook_runs_
     CLUSTER.wait_for_pods(team.0, 8);
     team.kubectl("create cronjob drain --image=drain --schedule=@yearly");
     team.kubectl("label cronjob drain plimsoll.io/scaler-hooks=true");
-    let hooks = json!({"preScaleDown": [{"name": "drain", "job": {"cronJobName": "drain"}}], "postScaleDown": [{"name": "tell", "retries": 0, "http": {"url": hook.url}}]});
+    let hooks = json!({
+        "preScaleDown": [{"name": "drain", "job": {"cronJobName": "drain"}}],
+        "postScaleDown": [{"name": "tell", "retries": 0, "http": {"url": hook.url}}]
+    });
     add_scaler(&team, "web", "Deployment/web", 2, hooks);
     team.kubectl(r#"patch scaler web --type=merge -p {"spec":{"retryAfterSeconds":2}}"#);
     let _server = team.serve("--allow-hook-host 127.0.0.1");
@@ -186,7 +205,12 @@ fn a_failed_abort_is_owed_after_a_scale_up_and_edited_hooks_start_afresh() {
     let drain = Receiver::start(&[202; 500]);
     let abort = Receiver::start(&[500]);
     let _server = team.serve("--allow-hook-host 127.0.0.1");
-    let hooks = |name: &str| json!({"preScaleDown": [{"name": name, "http": {"url": drain.url}}], "abort": [{"name": "back", "retries": 0, "http": {"url": abort.url}}]});
+    let hooks = |name: &str| {
+        json!({
+            "preScaleDown": [{"name": name, "http": {"url": drain.url}}],
+            "abort": [{"name": "back", "retries": 0, "http": {"url": abort.url}}]
+        })
+    };
     add_scaler(&team, "db", "StatefulSet/db", 2, hooks("drain"));
     wait_for_status(&team, "db", "PreScale");
     team.kubectl("scale scaler db --replicas=4");
@@ -253,7 +277,10 @@ fn deleting_a_scaler_in_the_middle_of_a_drain_runs_its_abort_hooks() {
     let drain = Receiver::start(&[202; 500]);
     let abort = Receiver::start(&[]);
     let _server = team.serve("--allow-hook-host 127.0.0.1");
-    let hooks = json!({"preScaleDown": [{"name": "drain", "http": {"url": drain.url}}], "abort": [{"name": "back", "http": {"url": abort.url}}]});
+    let hooks = json!({
+        "preScaleDown": [{"name": "drain", "http": {"url": drain.url}}],
+        "abort": [{"name": "back", "http": {"url": abort.url}}]
+    });
     add_scaler(&team, "db", "StatefulSet/db", 2, hooks);
     eventually("it drains", || drain.calls().pop());
     team.kubectl("delete scaler db --timeout=120s");

@@ -84,7 +84,9 @@ fn no_kind_of_change_copies_a_secret_from_the_cluster() {
         }
     }
     yard.0.apply(&all.to_string());
-    let mut spec = json!({"containers": [{"name": "app", "image": "web", "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}}]});
+    let mut spec = json!({
+        "containers": [{"name": "app", "image": "web", "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}}]
+    });
     with_secrets(&mut spec);
     yard.deploy("web", 2, 100, json!({"metadata": {"annotations": {"note": PLANTED}}, "spec": spec}));
     yard.0.apply(
@@ -135,7 +137,13 @@ fn no_kind_of_change_copies_a_secret_from_the_cluster() {
     assert_eq!(yard.0.get("podtemplate ci")["template"]["spec"]["containers"][0]["env"][0]["value"], PLANTED);
 
     // What Plimsoll created gets secrets too, before the undo deletes it.
-    let hooks = json!({"spec": {"hooks": {"abort": [{"name": "tell", "http": {"url": format!("http://{{podIP}}/{PLANTED}"), "body": PLANTED}}]}}});
+    let hooks = json!({
+        "spec": {
+            "hooks": {
+                "abort": [{"name": "tell", "http": {"url": format!("http://{{podIP}}/{PLANTED}"), "body": PLANTED}}]
+            }
+        }
+    });
     yard.0.kubectl(&format!("patch scaler proxy -n staging --type=merge -p {hooks}"));
     let env = json!({"template": {"spec": {"containers": [{"name": "chunk", "env": spec["containers"][0]["env"]}]}}});
     yard.0.kubectl(&format!("patch podtemplate new -p {env}"));

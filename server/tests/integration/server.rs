@@ -157,7 +157,8 @@ fn a_client_that_stalls_is_hung_up_on_within_a_minute() {
         "",
         "GET /healthz HTTP/1.1\r\nHost: local",
         "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n",
-        "PUT /api/v1/me/password HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{",
+        "PUT /api/v1/me/password HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: \
+         9\r\n\r\n{",
     ]
     .map(|sent| {
         let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();

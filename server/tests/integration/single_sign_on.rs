@@ -39,7 +39,10 @@ fn sign_on<'a>(server: &'a Server, provider: &OpenIdProvider, mut claims: Value)
 }
 
 fn proposal(is_draft: bool) -> Value {
-    json!({"filter": {"namespace": "storefront", "kind": "Deployment", "show": "savings"}, "drop_blocked": true, "draft": is_draft})
+    json!({
+        "filter": {"namespace": "storefront", "kind": "Deployment", "show": "savings"}, "drop_blocked": true,
+        "draft": is_draft
+    })
 }
 
 #[test]

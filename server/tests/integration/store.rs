@@ -8,7 +8,7 @@ use plimsoll_end2end::Postgres;
 use plimsoll_engine::pushed::{Aggregate, Interval, Metric, Series};
 use plimsoll_engine::sizing::Fidelity;
 use plimsoll_engine::time::Slot;
-use plimsoll_engine::usage::{Column, PodReadings, Reading, SeriesKey, Subject, Usage};
+use plimsoll_engine::usage::{Column, PodReadings, Reading, Subject, Usage};
 use plimsoll_model::{AuditEntry, Experiment, MIB, Prices, WorkloadId};
 use plimsoll_store::{AuditFilter, Batch, Filter, NewerSchema, Span, Store, StoredBlock};
 

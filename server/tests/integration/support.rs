@@ -224,7 +224,9 @@ impl Drop for Server {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            lines[lines.len().saturating_sub(10)..].iter().for_each(|line| println!("plimsoll: {line:.300}"));
+            for line in lines[lines.len().saturating_sub(10)..].iter() {
+                println!("plimsoll: {line:.300}");
+            }
         }
     }
 }

@@ -12,7 +12,9 @@ impl Team {
     pub fn with(namespace: &'static str, names: &[&str]) -> Self {
         CLUSTER.kubectl(&format!("create namespace {namespace}"));
         let team = Self(namespace);
-        names.iter().for_each(|name| CLUSTER.apply(&team.deployment(name).to_string()));
+        for name in names.iter() {
+            CLUSTER.apply(&team.deployment(name).to_string());
+        }
         CLUSTER.wait_for_pods(namespace, names.len() * 2);
         team
     }
@@ -21,7 +23,9 @@ impl Team {
         let container = json!({"name": "app", "image": name, "resources": {"requests": {"cpu": "20m"}}});
         let template = json!({"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}});
         let spec = json!({"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": template});
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": self.0}, "spec": spec})
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": self.0}, "spec": spec
+        })
     }
 
     pub fn source(&self) -> String {
@@ -55,7 +59,9 @@ impl Team {
 
     /// A proposal that takes each of `names` to 10m.
     pub fn halving(&self, names: &[&str]) -> Value {
-        json!({"workloads": names.iter().map(|name| self.edit(name, json!({"requests.cpu": "10m"}))).collect::<Value>()})
+        json!({
+            "workloads": names.iter().map(|name| self.edit(name, json!({"requests.cpu": "10m"}))).collect::<Value>()
+        })
     }
 
     /// The reasons of Plimsoll's Events, sorted.

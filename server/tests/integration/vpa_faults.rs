@@ -86,8 +86,14 @@ fn a_dead_webhook_and_updater_show_in_notifications_metrics_and_doctor() {
     };
     assert_eq!(doctor()["verdict"], "degraded");
 
-    let spec = json!({"targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "recommenders": [{"name": "plimsoll"}]});
-    let vpa = json!({"apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": {"name": "web"}, "spec": spec});
+    let spec = json!({
+        "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+        "recommenders": [{"name": "plimsoll"}]
+    });
+    let vpa = json!({
+        "apiVersion": "autoscaling.k8s.io/v1", "kind": "VerticalPodAutoscaler", "metadata": {"name": "web"},
+        "spec": spec
+    });
     yard.0.apply(&vpa.to_string());
     assert_eq!(doctor()["verdict"], "failed");
     let server = yard.serve("--automation-seconds=1");

@@ -15,12 +15,16 @@ impl Yard {
         let room = json!({"cpu": "4", "memory": "16Gi", "pods": "110"});
         let node = |index| {
             let labels = json!({
-                "kubernetes.io/hostname": format!("node-{index}"), "topology.kubernetes.io/zone": format!("zone-{}", index % 2),
+                "kubernetes.io/hostname": format!("node-{index}"),
+                "topology.kubernetes.io/zone": format!("zone-{}", index % 2),
                 "eks.amazonaws.com/nodegroup": "main", "node.kubernetes.io/instance-type": "m6i.xlarge",
             });
             let status =
                 json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
-            json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{index}"), "labels": labels}, "status": status})
+            json!({
+                "apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{index}"), "labels": labels},
+                "status": status
+            })
         };
         cluster.apply(
             &json!({"apiVersion": "v1", "kind": "List", "items": (0..count).map(node).collect::<Value>()}).to_string(),

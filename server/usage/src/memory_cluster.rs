@@ -48,15 +48,15 @@ impl MemoryCluster {
                 let Some(mut pod) = self.instance.cache.read().object(&address) else { continue };
                 for list in ["containers", "initContainers"] {
                     let containers = pod["spec"].get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
-                    containers.for_each(|container| edit(workload, list, container));
+                    for container in containers {
+                        edit(workload, list, container);
+                    }
                 }
                 // No kubelet reports here, so the spec alone says what the pod has.
                 let statuses = pod["status"].get_mut("containerStatuses").and_then(Value::as_array_mut);
-                statuses
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_object_mut)
-                    .for_each(|entries| _ = entries.remove("resources"));
+                for entries in statuses.into_iter().flatten().filter_map(Value::as_object_mut) {
+                    entries.remove("resources");
+                }
                 self.instance.cache.overwrite(&pod);
             }
         }

@@ -1,7 +1,6 @@
 //! The series of a node's GPUs.
 
 use plimsoll_engine::usage::{Column, SeriesKey, Subject};
-use plimsoll_model::WorkloadId;
 use serde::{Deserialize, Serialize};
 
 /// A device's free memory.

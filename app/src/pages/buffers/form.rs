@@ -16,7 +16,10 @@ pub fn BufferFormPage() -> impl IntoView {
     let search = use_location().search;
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/buffers")>"Buffers"</a></nav>
-        <PageHeader title="Create or edit a buffer" subtitle="A buffer keeps room for a number of chunks, each the shape of one pod." />
+        <PageHeader
+            title="Create or edit a buffer"
+            subtitle="A buffer keeps room for a number of chunks, each the shape of one pod."
+        />
         <section class="card" aria-label="Buffer">
             <form class="form toolbar stacked" action=href("/buffers/edit")>{move || fields(form.get())}</form>
         </section>
@@ -27,24 +30,42 @@ pub fn BufferFormPage() -> impl IntoView {
 fn fields(form: BufferForm) -> AnyView {
     let field = |label, name: &'static str, value| optional_field(label, name, "text", value);
     view! {
-        <div class="fields">{text_field("Namespace", "namespace", form.namespace)} {text_field("Name", "name", form.name)}</div>
-        <p class="muted">"Shape it by a workload, such as Deployment/web, or by a pod template. Give CPU and memory to create the template."</p>
-        <div class="fields">{field("Workload", "workload", form.workload)} {field("Pod template", "template", form.template)}</div>
+        <div class="fields">
+            {text_field("Namespace", "namespace", form.namespace)} {text_field("Name", "name", form.name)}
+        </div>
+        <p class="muted">
+            "Shape it by a workload, such as Deployment/web, or by a pod template. Give CPU and memory to create the \
+             template."
+        </p>
+        <div class="fields">
+            {field("Workload", "workload", form.workload)} {field("Pod template", "template", form.template)}
+        </div>
         <div class="fields">
             {field("Template's CPU", "cpu", form.cpu)}
             {field("Template's memory", "memory", form.memory)}
             {field("Template's node selector", "node_selector", form.node_selector)}
         </div>
-        <p class="muted">"The count is the largest of the chunks, the percentage and any schedule that is on, within the limits."</p>
+        <p class="muted">
+            "The count is the largest of the chunks, the percentage and any schedule that is on, within the limits."
+        </p>
         <div class="fields">
             {field("Chunks", "replicas", form.replicas)}
             {field("Percentage of replicas", "percentage", form.percentage)}
             {field("CPU limit", "limit_cpu", form.limit_cpu)}
             {field("Memory limit", "limit_memory", form.limit_memory)}
         </div>
-        <label class="field"><span>"Schedules"</span> <textarea class="quantity" name="schedules" rows="2" placeholder=SCHEDULES>{form.schedules}</textarea></label>
+        <label class="field">
+            <span>"Schedules"
+            </span>
+            <textarea class="quantity" name="schedules" rows="2" placeholder=SCHEDULES>{form.schedules}
+            </textarea>
+        </label>
         <div class="fields">
-            {checkbox("A plain count, which Plimsoll keeps current and every autoscaler reads alike", "plain", form.plain)}
+            {
+                checkbox(
+                    "A plain count, which Plimsoll keeps current and every autoscaler reads alike", "plain", form.plain
+                )
+            }
             <button class="button">"Preview"</button>
         </div>
     }
@@ -59,7 +80,12 @@ fn outcome(preview: Option<Result<BufferPreview, String>>, search: String) -> An
             let button =
                 view! { <div class="fields"><button class="button primary">"Propose as previewed"</button></div> };
             let form = server_form::<ProposeBuffer>((hidden("search", search), button));
-            view! { {super::standing(&row, &prices)} <Card title="Count by each rule"><div class="card-body">{fact_list(facts)} {form}</div></Card> }.into_any()
+            view! {
+                {super::standing(&row, &prices)}
+                <Card title="Count by each rule"><div class="card-body">{fact_list(facts)} {form}</div>
+                </Card>
+            }
+            .into_any()
         }
     }
 }

@@ -43,7 +43,11 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
     let row = move |row: BufferRow| {
         view! {
             <tr>
-                <th scope="row">{linked(href(&format!("/buffers/named/{}/{}", row.namespace, row.name)), row.name.clone())} <small>{row.namespace.clone()}</small></th>
+                <th scope="row">
+                    {linked(href(&format!("/buffers/named/{}/{}", row.namespace, row.name)), row.name.clone())}
+                    <small>{row.namespace.clone()}
+                    </small>
+                </th>
                 <td>{row.source.clone()} <small>{row.chunk.map(|amount| amount.describe())}</small></td>
                 <td class="number">{monthly(&row, &prices)}</td>
                 <td class="finding">{badge(tone(&row), room(&row))} <small>{row.reasons.join(" ")}</small></td>
@@ -52,7 +56,13 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
     };
     let content = match is_empty {
         true => empty_state("No buffers", "Create one for a workload that scales in bursts, or for CI jobs."),
-        false => view! { <Table label="Buffers" head=headings(&["Buffer", "Chunk", "#Per month", "Chunks with room"])>{buffers.items.into_iter().map(row).collect_view()}</Table> {pager} }.into_any(),
+        false => view! {
+            <Table label="Buffers" head=headings(&["Buffer", "Chunk", "#Per month", "Chunks with room"])>
+                {buffers.items.into_iter().map(row).collect_view()}
+            </Table>
+            {pager}
+        }
+        .into_any(),
     };
     view! {
         <p class="banner" class:warning={provider == Provider::Nobody} class:info={provider != Provider::Nobody}>
@@ -107,10 +117,16 @@ fn detail(BufferDetail { row, form, history, advice, prices }: BufferDetail) -> 
         <PageHeader title=name subtitle><a class="button" href=edit>"Edit"</a> {delete}</PageHeader>
         {standing}
         <div class="columns">
-            <Card title="Recommended size"><div class="card-body"><p>{advice.summary}</p> {advice.chart.map(chart)}</div></Card>
+            <Card title="Recommended size">
+                <div class="card-body"><p>{advice.summary}</p> {advice.chart.map(chart)}</div>
+            </Card>
             <Card title="Over time">{history}</Card>
         </div>
-        {(!nodes.is_empty()).then(|| view! { <Card title="Where the room is"><div class="card-body">{fact_list(nodes)}</div></Card> })}
+        {
+            (!nodes.is_empty()).then(
+                || view! { <Card title="Where the room is"><div class="card-body">{fact_list(nodes)}</div></Card> }
+            )
+        }
     }
     .into_any()
 }

@@ -29,7 +29,9 @@ pub fn card(detail: &ChangeDetail) -> Option<AnyView> {
     });
     let button = |action: &ChangeAction| {
         let is_approval = *action == ChangeAction::Approve;
-        view! { <button class="button" class:primary=is_approval name="verb" value=action.key()>{action.label()}</button> }
+        view! {
+            <button class="button" class:primary=is_approval name="verb" value=action.key()>{action.label()}</button>
+        }
     };
     let fields = view! {
         // Enter in a field presses a form's first button, which must not be "Approve".

@@ -23,7 +23,13 @@ pub fn form(detail: &ChangeDetail) -> AnyView {
                 <div class="wide">{text_field("Title", "title", summary.title.clone())}</div>
                 {text_field("Workloads in a wave", "wave_size", detail.wave_size.to_string())}
                 <button class="button">"Save and check"</button>
-                {(summary.blocked > 0).then(|| view! { <button class="button" name="then" value="drop-blocked">"Leave out what is blocked"</button> })}
+                {
+                    (summary.blocked > 0).then(
+                        || view! {
+                            <button class="button" name="then" value="drop-blocked">"Leave out what is blocked"</button>
+                        }
+                    )
+                }
                 <button class="button primary" name="then" value="submit">"Submit for review"</button>
             </div>
             <p class="muted">{format!("{hint}{paging}")}</p>

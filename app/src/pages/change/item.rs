@@ -54,10 +54,18 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
                 </div>
                 <div class="actions">
                     {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
-                    {(state != ItemState::Pending).then(|| badge(tone, if is_draining { "Draining" } else { stage.unwrap_or(state.label()) }))}
+                    {
+                        (state != ItemState::Pending).then(
+                            || badge(tone, if is_draining { "Draining" } else { stage.unwrap_or(state.label()) })
+                        )
+                    }
                 </div>
             </div>
-            {(!note.is_empty()).then(|| view! { <div class="card-body"><p class=format!("banner {}", tone.class())>{note}</p></div> })}
+            {
+                (!note.is_empty()).then(
+                    || view! { <div class="card-body"><p class=format!("banner {}", tone.class())>{note}</p></div> }
+                )
+            }
             {editor}
             <div class="review">
                 <div>{diff} {restarts(disruption)}</div>
@@ -75,9 +83,17 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
 }
 
 fn diff_block(diff: &str) -> AnyView {
-    let line = |line: &str| view! { <span class:added=line.starts_with('+') class:removed=line.starts_with('-')>{format!("{line}\n")}</span> };
-    view! { <div class="code"><pre class="diff" tabindex="0" role="group" aria-label="Diff">{diff.lines().map(line).collect_view()}</pre></div> }
-        .into_any()
+    let line = |line: &str| {
+        view! {
+            <span class:added=line.starts_with('+') class:removed=line.starts_with('-')>{format!("{line}\n")}</span>
+        }
+    };
+    view! {
+        <div class="code">
+            <pre class="diff" tabindex="0" role="group" aria-label="Diff">{diff.lines().map(line).collect_view()}</pre>
+        </div>
+    }
+    .into_any()
 }
 
 fn restarts(Disruption { summary, count, pods }: Disruption) -> AnyView {
@@ -95,7 +111,10 @@ pub fn check_list(checks: Vec<Review>) -> AnyView {
             Outcome::Warn => Tone::Warning,
             Outcome::Block => Tone::Critical,
         };
-        view! { <li>{badge(tone, outcome.label())} <span><strong>{format!("{}. ", check.label())}</strong> {message}</span></li> }
+        view! {
+            <li>{badge(tone, outcome.label())} <span><strong>{format!("{}. ", check.label())}</strong> {message}</span>
+            </li>
+        }
     };
     view! { <ul class="notices" aria-label="Checks">{checks.into_iter().map(check).collect_view()}</ul> }.into_any()
 }

@@ -137,7 +137,11 @@ fn standing(detail: &ChangeDetail) -> AnyView {
     );
     let banner = |tone: Tone, text: String| view! { <p class=format!("banner {}", tone.class())>{text}</p> };
     let related = |text: &'static str, id: Option<u64>| {
-        id.map(|id| view! { <p class="banner info">{text} {linked(href(&format!("/changes/{id}")), format!("change {id}"))}</p> })
+        id.map(|id| {
+            view! {
+                <p class="banner info">{text} {linked(href(&format!("/changes/{id}")), format!("change {id}"))}</p>
+            }
+        })
     };
     let window = window.map(|Window { start, end }| match end {
         Some(end) => format!("Writes start only between {start} and {end}."),
@@ -151,9 +155,21 @@ fn standing(detail: &ChangeDetail) -> AnyView {
             {tile(Tone::Neutral, "Pods that restart", restarts.to_string(), waves)}
         </div>
         {(detail.origin != DataOrigin::Live)
-            .then(|| banner(Tone::Info, "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched.".into()))}
+            .then(
+                || banner(
+                    Tone::Info,
+                    "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched.".into()
+                )
+            )}
         {(blocked > 0 && is_pending)
-            .then(|| banner(Tone::Critical, format!("A check blocks {}, so the change cannot be approved.", format::count(blocked, noun(detail)))))}
+            .then(
+                || banner(
+                    Tone::Critical,
+                    format!(
+                        "A check blocks {}, so the change cannot be approved.", format::count(blocked, noun(detail))
+                    )
+                )
+            )}
         {is_pending.then(|| waived(detail.waived.clone()))}
         {halted.map(|reason| banner(Tone::Warning, format!("No more is written. {reason}")))}
         {window.map(|text| banner(Tone::Info, text))}
@@ -188,7 +204,9 @@ fn left_out(left_out: Vec<LeftOut>) -> Option<AnyView> {
         view! {
             <details class="card">
                 <summary>{format!("Left out: {count}")}</summary>
-                <Table label="Left out" head=headings(&["Workload", "Why"])>{left_out.into_iter().map(row).collect_view()}</Table>
+                <Table label="Left out" head=headings(&["Workload", "Why"])>
+                    {left_out.into_iter().map(row).collect_view()}
+                </Table>
             </details>
         }
         .into_any()
@@ -218,7 +236,8 @@ fn exports(id: u64) -> AnyView {
         <Card title="Export for Git">
             <div class="card-body">
                 <p class="muted">
-                    "Unpack the folder beside your overlay, and list its transformers.yaml under transformers. An approved export is verified once its values reach \
+                    "Unpack the folder beside your overlay, and list its transformers.yaml under transformers. An \
+                    approved export is verified once its values reach \
                      the pods. Helm values need the annotation plimsoll.io/helm-values-path on each workload."
                 </p>
                 <div class="actions">{ExportFormat::ALL.iter().map(link).collect_view()}</div>

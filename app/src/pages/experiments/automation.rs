@@ -47,7 +47,10 @@ fn pause(AutomationPause { paused, freezes }: AutomationPause) -> AnyView {
     view! {
         <Card title="Pause">
             <div class="card-body">
-                <p class="muted">"A pause or a freeze sets Plimsoll's VPAs to Initial: new pods keep getting the last values, and none is evicted."</p>
+                <p class="muted">
+                    "A pause or a freeze sets Plimsoll's VPAs to Initial: new pods keep getting the last values, and \
+                     none is evicted."
+                </p>
                 {switch} {schedule} {freezes.into_iter().map(freeze).collect_view()}
             </div>
         </Card>
@@ -73,7 +76,10 @@ fn job_list(jobs: Vec<Job>) -> AnyView {
     };
     let content = match jobs.is_empty() {
         true => empty_state("No jobs", "A bulk job can stay on as a policy that enrols new workloads."),
-        false => view! { <Table label="Jobs" head=headings(&["Takes in", "State"])>{jobs.into_iter().map(row).collect_view()}</Table> }.into_any(),
+        false => view! {
+            <Table label="Jobs" head=headings(&["Takes in", "State"])>{jobs.into_iter().map(row).collect_view()}</Table>
+        }
+        .into_any(),
     };
     view! { <Card title="Policies and recent jobs">{content}</Card> }.into_any()
 }
@@ -84,14 +90,20 @@ fn served(vpas: Vec<ServedVpa>) -> Option<AnyView> {
             <tr>
                 {workload_cell(&target, Default::default())}
                 <td>{name}</td>
-                <td class="finding">{badge(super::tone(situation.standing), situation.standing.label())} <small>{situation.reason}</small></td>
+                <td class="finding">
+                    {badge(super::tone(situation.standing), situation.standing.label())}
+                    <small>{situation.reason}
+                    </small>
+                </td>
             </tr>
         }
     };
     (!vpas.is_empty()).then(|| {
         view! {
             <Card title="Your own VPAs that name Plimsoll">
-                <Table label="Served VPAs" head=headings(&["Workload", "VPA", "State"])>{vpas.into_iter().map(row).collect_view()}</Table>
+                <Table label="Served VPAs" head=headings(&["Workload", "VPA", "State"])>
+                    {vpas.into_iter().map(row).collect_view()}
+                </Table>
             </Card>
         }
         .into_any()

@@ -27,7 +27,11 @@ pub fn BulkPage() -> impl IntoView {
             not_containers,
             not_labels,
         } = filters.get();
-        let field = |(label, name, value): (&'static str, &'static str, String)| view! { <div class="wide">{optional_field(label, name, "text", value)}</div> };
+        let field = |(label, name, value): (&'static str, &'static str, String)| {
+            view! {
+                <div class="wide">{optional_field(label, name, "text", value)}</div>
+            }
+        };
         let included = [
             ("Namespaces", "namespaces", namespaces),
             ("Workloads", "workloads", workloads),
@@ -41,7 +45,10 @@ pub fn BulkPage() -> impl IntoView {
             ("Not labels", "not_labels", not_labels),
         ];
         view! {
-            <p class="muted">"Names are regular expressions, such as shop-.*, and labels are key=value. Separate several with commas."</p>
+            <p class="muted">
+                "Names are regular expressions, such as shop-.*, and labels are key=value. Separate several with \
+                 commas."
+            </p>
             <div class="fields">{included.map(field).collect_view()}</div>
             <div class="fields">{excluded.map(field).collect_view()}</div>
             {settings::fields(form.get(), str::to_owned, false)}
@@ -49,7 +56,8 @@ pub fn BulkPage() -> impl IntoView {
     };
     let preview = move |Preview { items, containers, new }| {
         let summary = format!(
-            "{} with {}, {new} of them new, in {} mode. The job does what this preview shows, so preview again after an edit.",
+            "{} with {}, {new} of them new, in {} mode. The job does what this preview shows, so preview again after \
+             an edit.",
             format::count(items.total, "workload"),
             format::count(containers, "container"),
             form.get_untracked().mode.key(),
@@ -57,7 +65,8 @@ pub fn BulkPage() -> impl IntoView {
         let start = server_form::<StartJob>(view! {
             {hidden("search", search.get_untracked())}
             <div class="fields">
-                <div class="wide">{optional_field("Webhook when it ends (optional)", "webhook", "url", String::new())}</div>
+                <div class="wide">{optional_field("Webhook when it ends (optional)", "webhook", "url", String::new())}
+                </div>
                 {checkbox("Keep as a policy for new workloads", "standing", false)}
                 <button class="button primary">"Start job"</button>
             </div>
@@ -66,9 +75,14 @@ pub fn BulkPage() -> impl IntoView {
     };
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/experiments")>"Experiments"</a></nav>
-        <PageHeader title="Enrol in bulk" subtitle="One experiment for each workload. Those annotated plimsoll.io/opt-out are left out." />
+        <PageHeader
+            title="Enrol in bulk"
+            subtitle="One experiment for each workload. Those annotated plimsoll.io/opt-out are left out."
+        />
         <Card title="Filters and settings">
-            <form class="card-body" action=href("/experiments/bulk")>{fields} <div><button class="button">"Preview"</button></div></form>
+            <form class="card-body" action=href("/experiments/bulk")>
+                {fields} <div><button class="button">"Preview"</button></div>
+            </form>
         </Card>
         <Card title="Preview">{loaded(stored_data(preview_job), preview)}</Card>
     }
@@ -131,8 +145,16 @@ fn job(JobDetail { job, items }: JobDetail) -> AnyView {
     } else {
         tile(Tone::Info, "State", "Running".into(), results)
     };
-    let progress = view! { <progress aria-label="Workloads done" max=job.total.max(1).to_string() value=job.done.to_string()></progress> };
-    let change = |id: &u64| view! { <p class="banner info">"The mode is turned on by" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a></p> };
+    let progress = view! {
+        <progress aria-label="Workloads done" max=job.total.max(1).to_string() value=job.done.to_string()></progress>
+    };
+    let change = |id: &u64| {
+        view! {
+            <p class="banner info">
+                "The mode is turned on by" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a>
+            </p>
+        }
+    };
     view! {
         <PageHeader title=if job.policy.is_some() { "Standing policy" } else { "Bulk job" } subtitle>{end}</PageHeader>
         {job.changes.iter().map(change).collect_view()}

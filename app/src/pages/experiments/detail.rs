@@ -73,21 +73,32 @@ fn standing(detail: ExperimentDetail) -> AnyView {
     };
     let link = (experiment.source == UsageSource::Collected)
         .then(|| view! { <a class="button" href=subject>"Open in Workloads"</a> });
-    let change = |id: u64| view! { <p class="banner info">"Not in effect yet:" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a></p> };
+    let change = |id: u64| {
+        view! {
+            <p class="banner info">
+                "Not in effect yet:" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a>
+            </p>
+        }
+    };
     let figure =
         |(caption, other_chart)| view! { <figure><figcaption>{caption}</figcaption> {chart(other_chart)}</figure> };
     let history = (!timeline.is_empty()).then(|| {
         view! {
             <Card title="Timeline">
                 <div class="charts even">{evidence.charts.into_iter().map(figure).collect_view()}</div>
-                <ol class="timeline long" tabindex="0" aria-label="Decisions">{timeline.into_iter().map(entry).collect_view()}</ol>
+                <ol class="timeline long" tabindex="0" aria-label="Decisions">
+                    {timeline.into_iter().map(entry).collect_view()}
+                </ol>
             </Card>
         }
     });
     view! {
         <PageHeader title=experiment.name subtitle>{link}</PageHeader>
         {open_changes.into_iter().map(change).collect_view()}
-        <div class="tiles">{tile(super::tone(situation.standing), "State", situation.standing.label().into(), situation.reason)} {tiles}</div>
+        <div class="tiles">
+            {tile(super::tone(situation.standing), "State", situation.standing.label().into(), situation.reason)}
+            {tiles}
+        </div>
         {history}
     }
     .into_any()

@@ -37,7 +37,10 @@ pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: boo
             {text("Maximum memory", "max_memory", form.max_memory)}
             {checkbox("Adopt a VPA of Kruize's", name("adopt"), form.adopt)}
         </div>
-        <p class="muted">"Monitor writes nothing. Auto resizes pods in place where it can, and Recreate evicts them; both need approval. Steady changes at most once a day; Follow, for Auto alone, moves CPU with the hour."</p>
+        <p class="muted">
+            "Monitor writes nothing. Auto resizes pods in place where it can, and Recreate evicts them; both need \
+             approval. Steady changes at most once a day; Follow, for Auto alone, moves CPU with the hour."
+        </p>
     }
     .into_any()
 }
@@ -62,7 +65,8 @@ pub fn NewExperimentPage() -> impl IntoView {
         <div class="fields">
             {text_field("Namespace", "namespace", namespace)}
             {optional_field("Kind", "kind", "text", kind)}
-            <div class="wide">{optional_field("Workload (empty for the whole namespace)", "workload", "text", workload)}</div>
+            <div class="wide">{optional_field("Workload (empty for the whole namespace)", "workload", "text", workload)}
+            </div>
         </div>
         {fields(SettingsForm::default(), nested, true)}
         <div><button class="button primary">"Create experiment"</button></div>

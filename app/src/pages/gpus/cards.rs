@@ -6,12 +6,17 @@ use plimsoll_model::{GpuSlice, SliceState, format};
 use crate::kit::*;
 
 pub fn legend() -> AnyView {
-    view! { <div class="legend"><span>{swatch("used")} "Busy"</span> <span>{swatch("daemons")} "Memory full"</span></div> }.into_any()
+    view! {
+        <div class="legend"><span>{swatch("used")} "Busy"</span> <span>{swatch("daemons")} "Memory full"</span></div>
+    }
+    .into_any()
 }
 
 pub fn drawn(cards: Vec<Vec<GpuSlice>>) -> AnyView {
     let card = |(index, slices): (usize, Vec<GpuSlice>)| {
-        view! { <ul class="slices" aria-label=format!("Card {index}")>{slices.into_iter().map(slice).collect_view()}</ul> }
+        view! {
+            <ul class="slices" aria-label=format!("Card {index}")>{slices.into_iter().map(slice).collect_view()}</ul>
+        }
     };
     view! { <div class="gpu-cards">{cards.into_iter().enumerate().map(card).collect_view()}</div> }.into_any()
 }
@@ -27,9 +32,13 @@ fn slice(GpuSlice { name, size, state, holders, busy, full, .. }: GpuSlice) -> A
         .chain(words)
         .collect::<Vec<_>>()
         .join(", ");
-    let pod = holder.split_once('/').map_or(&*holder, |entry| entry.1).to_owned();
+    let pod = holder.split_once('/').map_or(&*holder, |(_, pod)| pod).to_owned();
     let meter = |(class, word, share): (&'static str, &str, f64)| {
-        view! { <svg class="bar" role="img" aria-label=format!("{} {word}", format::percent(share))>{bar("allocatable", 1.0, 1.0)} {bar(class, share, 1.0)}</svg> }
+        view! {
+            <svg class="bar" role="img" aria-label=format!("{} {word}", format::percent(share))>
+                {bar("allocatable", 1.0, 1.0)} {bar(class, share, 1.0)}
+            </svg>
+        }
     };
     view! {
         <li class=format!("{} eighths-{size}", state.key()) title=title>

@@ -35,7 +35,9 @@ pub fn GpusPage() -> impl IntoView {
         <PageHeader title="GPUs" subtitle="Who holds each card, and the smallest slice that would do.">
             <BasisSwitch />
             <ShareLink />
-            <a class="button primary" href=move || link("/gpus/plan", &WorkloadQuery::on(query.get().basis()))>"Layout plan"</a>
+            <a class="button primary" href=move || link("/gpus/plan", &WorkloadQuery::on(query.get().basis()))>
+                "Layout plan"
+            </a>
         </PageHeader>
         {loaded(page_data(list_gpus), overview)}
     }
@@ -44,7 +46,10 @@ pub fn GpusPage() -> impl IntoView {
 fn overview(GpuOverview { notes, workloads, fleet, currency }: GpuOverview) -> AnyView {
     let fleet = fleet.filter(|gpu_fleet| gpu_fleet.nodes.total > 0);
     if workloads.total == 0 && fleet.is_none() {
-        return view! { <div class="card">{empty_state("No GPUs", "No pod in your namespaces asks for an NVIDIA GPU.")}</div> }.into_any();
+        return view! {
+            <div class="card">{empty_state("No GPUs", "No pod in your namespaces asks for an NVIDIA GPU.")}</div>
+        }
+        .into_any();
     }
     let count = |tone, label, cost: Cost| {
         tile(
@@ -84,21 +89,41 @@ fn table(rows: Vec<GpuWorkload>) -> AnyView {
     let row = |gpu_workload: GpuWorkload| {
         let page = on_this_basis(&format!("/gpus/named/{}", gpu_workload.id().key()));
         let usage = |stats: Option<BoxStats>, write: fn(f64) -> String| {
-            view! { <td class="number">{stats.map_or("–".into(), |box_stats| write(box_stats.max))} <small>{stats.map(|box_stats| format!("median {}", write(box_stats.median)))}</small></td> }
+            view! {
+                <td class="number">
+                    {stats.map_or("–".into(), |box_stats| write(box_stats.max))}
+                    <small>{stats.map(|box_stats| format!("median {}", write(box_stats.median)))}
+                    </small>
+                </td>
+            }
         };
         let verdict = verdict(&gpu_workload);
         view! {
             <tr>
-                <th scope="row">{linked(page, gpu_workload.workload)} <small>{format!("{} · {}", gpu_workload.namespace, format::count(gpu_workload.pods, "pod"))}</small></th>
+                <th scope="row">
+                    {linked(page, gpu_workload.workload)}
+                    <small>{format!("{} · {}", gpu_workload.namespace, format::count(gpu_workload.pods, "pod"))}
+                    </small>
+                </th>
                 <td>{gpu_workload.current} <small>{gpu_workload.card}</small></td>
                 {usage(gpu_workload.compute, format::percent)}
                 {usage(gpu_workload.memory, format::bytes)}
-                <td class="finding">{verdict} <small>{gpu_workload.reason}</small> <small>{gpu_workload.server_flag}</small></td>
+                <td class="finding">
+                    {verdict} <small>{gpu_workload.reason}</small> <small>{gpu_workload.server_flag}</small>
+                </td>
             </tr>
         }
     };
     let rows = rows.into_iter().map(row).collect_view();
-    view! { <Table label="GPU containers" head=headings(&["Workload", "Each pod holds", "#Peak compute", "#Peak memory", "Advice"])>{rows}</Table> }.into_any()
+    view! {
+        <Table
+            label="GPU containers"
+            head=headings(&["Workload", "Each pod holds", "#Peak compute", "#Peak memory", "Advice"])
+        >
+            {rows}
+        </Table>
+    }
+    .into_any()
 }
 
 fn boards(GpuFleet { nodes, .. }: GpuFleet) -> AnyView {
@@ -108,7 +133,11 @@ fn boards(GpuFleet { nodes, .. }: GpuFleet) -> AnyView {
             .map(|pool| propose(format!("Give this layout to NodePool {pool}"), "node_pool_from", name.clone(), false));
         view! {
             <div class="gpu-node">
-                <h3>{linked(href(&format!("/nodes/named/{name}")), name.clone())} <small>{format!("{} × {product}. {}", cards.len(), notes.join(" "))}</small></h3>
+                <h3>
+                    {linked(href(&format!("/nodes/named/{name}")), name.clone())}
+                    <small>{format!("{} × {product}. {}", cards.len(), notes.join(" "))}
+                    </small>
+                </h3>
                 {cards::drawn(cards)}
                 {offer}
             </div>
@@ -129,7 +158,8 @@ pub fn GpuWorkloadPage() -> impl IntoView {
     let data = page_data(move |search| get_gpu_workload(["namespace", "kind", "name"].map(part).join("/"), search));
     view! {
         {breadcrumb()}
-        <PageHeader title=part("name") subtitle=format!("{} in {}", part("kind"), part("namespace"))><BasisSwitch /></PageHeader>
+        <PageHeader title=part("name") subtitle=format!("{} in {}", part("kind"), part("namespace"))><BasisSwitch />
+        </PageHeader>
         {loaded(data, |all: Vec<GpuDetail>| all.into_iter().map(detail).collect_view())}
     }
 }
@@ -168,7 +198,12 @@ fn detail(GpuDetail { container: row, charts }: GpuDetail) -> AnyView {
 pub fn GpuPlanPage() -> impl IntoView {
     view! {
         {breadcrumb()}
-        <PageHeader title="Layout plan" subtitle="The fewest cards that hold the recommended slices, and then the fewest pods disturbed."><BasisSwitch /></PageHeader>
+        <PageHeader
+            title="Layout plan"
+            subtitle="The fewest cards that hold the recommended slices, and then the fewest pods disturbed."
+        >
+            <BasisSwitch />
+        </PageHeader>
         {loaded(page_data(get_gpu_plan), plan)}
     }
 }
@@ -176,7 +211,15 @@ pub fn GpuPlanPage() -> impl IntoView {
 fn plan(GpuPlan { groups, notes, currency }: GpuPlan) -> AnyView {
     view! {
         {banners(notes)}
-        {groups.is_empty().then(|| view! { <div class="card">{empty_state("No layouts to plan", "Plans are for unshared MIG cards under GPU Operator.")}</div> })}
+        {
+            groups.is_empty().then(
+                || view! {
+                    <div class="card">
+                        {empty_state("No layouts to plan", "Plans are for unshared MIG cards under GPU Operator.")}
+                    </div>
+                }
+            )
+        }
         {groups.into_iter().map(|gpu_group| group(gpu_group, &currency)).collect_view()}
     }
     .into_any()
@@ -193,8 +236,18 @@ fn group(
     let money = monthly_saving.map_or("unknown".into(), |value| format::money(value.abs(), currency));
     let tiles = view! {
         <div class="tiles">
-            {tile(Tone::Neutral, "Cards in use", format!("{cards_before} → {cards_after}"), format!("{} to repartition", format::count(nodes.len(), "node")))}
-            {tile(Tone::Neutral, if cards_after > cards_before { "Cards added" } else { "Cards freed" }, money, "a month; the bill falls when a node goes")}
+            {
+                tile(
+                    Tone::Neutral, "Cards in use", format!("{cards_before} → {cards_after}"),
+                    format!("{} to repartition", format::count(nodes.len(), "node"))
+                )
+            }
+            {
+                tile(
+                    Tone::Neutral, if cards_after > cards_before { "Cards added" } else { "Cards freed" }, money,
+                    "a month; the bill falls when a node goes"
+                )
+            }
             {tile(Tone::Neutral, "Pods evicted", disturbed.to_string(), "from the nodes that are repartitioned")}
         </div>
     };
@@ -207,5 +260,12 @@ fn group(
         }
     };
     let table = (!workloads.is_empty()).then(|| table(workloads));
-    view! { <Card title=name aside=action><div class="card-body">{tiles} {banners(notes)} {nodes.into_iter().map(layout_change).collect_view()}</div> {table}</Card> }.into_any()
+    view! {
+        <Card title=name aside=action>
+            <div class="card-body">{tiles} {banners(notes)} {nodes.into_iter().map(layout_change).collect_view()}
+            </div>
+            {table}
+        </Card>
+    }
+    .into_any()
 }

@@ -26,7 +26,10 @@ fn body(all: Autoscalers) -> AnyView {
                     {all.events.is_empty().then(|| said("Karpenter has left none lately.".into()))}
                     {text_table("Disruption events", &["Time", "About", "Reason", "Message"], all.events)}
                 </Card>
-                <Card title="NodeClaims">{text_table("NodeClaims", &["NodeClaim", "Pool", "Type", "Node", "State"], all.claims.items)} {pager}</Card>
+                <Card title="NodeClaims">
+                    {text_table("NodeClaims", &["NodeClaim", "Pool", "Type", "Node", "State"], all.claims.items)}
+                    {pager}
+                </Card>
             }
             .into_any()
         }
@@ -35,7 +38,11 @@ fn body(all: Autoscalers) -> AnyView {
         {karpenter}
         <Card title="Cluster Autoscaler">
             {all.cluster_autoscaler_missing.map(said)}
-            {(!all.cluster_autoscaler.is_empty()).then(|| view! { <div class="card-body">{fact_list(all.cluster_autoscaler)}</div> })}
+            {
+                (!all.cluster_autoscaler.is_empty()).then(
+                    || view! { <div class="card-body">{fact_list(all.cluster_autoscaler)}</div> }
+                )
+            }
             {text_table("Node groups", &["Node group", "Health", "Size", "Scale-up", "Scale-down"], all.node_groups)}
         </Card>
     }
@@ -62,7 +69,8 @@ fn node_pool(NodePoolStatus { name, ready, limits, facts, settings }: NodePoolSt
         <Card title=format!("NodePool {name}") aside=state>
             {allowance_bars(limits)}
             <div class="card-body">{fact_list(facts)}</div>
-            <details><summary>"Edit limits, requirements and disruption"</summary> <div class="card-body">{form}</div></details>
+            <details><summary>"Edit limits, requirements and disruption"</summary> <div class="card-body">{form}</div>
+            </details>
         </Card>
     }
     .into_any()

@@ -13,8 +13,12 @@ const EXAMPLE: &str = "name,region,vcpu,memory_gib,on_demand_usd_per_hour,spot_u
 pub fn CataloguePage() -> impl IntoView {
     let query = use_parsed::<NodeQuery>();
     let import = server_form::<ImportCatalogue>(view! {
-        <label class="field"><span>"Choose a CSV file"</span> <input type="file" accept=".csv,.tsv,.txt" data-fills="csv" /></label>
-        <label class="field"><span>"Or paste it"</span> <textarea class="quantity" name="csv" rows="3" placeholder=EXAMPLE></textarea></label>
+        <label class="field">
+            <span>"Choose a CSV file"</span> <input type="file" accept=".csv,.tsv,.txt" data-fills="csv" />
+        </label>
+        <label class="field">
+            <span>"Or paste it"</span> <textarea class="quantity" name="csv" rows="3" placeholder=EXAMPLE></textarea>
+        </label>
         <div class="fields">
             <button class="button primary">"Import"</button>
             <button class="button" name="built_in" value="true">"Use the built-in table"</button>
@@ -25,14 +29,18 @@ pub fn CataloguePage() -> impl IntoView {
         <Card title="Import">
             <div class="card-body">
                 <p class="muted">
-                    "An import replaces the whole catalogue, and needs an admin. It takes name, vcpu, memory_mib or memory_gib, and hourly \
-                     on-demand, spot or committed prices. Region, arch, max_pods and gpu_count are optional. An empty price is unknown, not free."
+                    "An import replaces the whole catalogue, and needs an admin. It takes name, vcpu, memory_mib or \
+                    memory_gib, and hourly \
+                     on-demand, spot or committed prices. Region, arch, max_pods and gpu_count are optional. An \
+                     empty price is unknown, not free."
                 </p>
                 {import}
             </div>
         </Card>
         <section class="card" aria-label="Catalogue">
-            <div class="toolbar">{filter_form("/nodes/prices", move || optional_field("Search", "q", "search", query.get().q))}</div>
+            <div class="toolbar">
+                {filter_form("/nodes/prices", move || optional_field("Search", "q", "search", query.get().q))}
+            </div>
             {loaded(stored_data(get_catalogue), table)}
         </section>
     }
@@ -40,7 +48,11 @@ pub fn CataloguePage() -> impl IntoView {
 
 fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
     let pager = pager(&catalogue.types, "instance type");
-    let price = |value: Option<f64>| view! { <td class="number">{value.map_or("–".into(), |value| format::decimal(value, 4))}</td> };
+    let price = |value: Option<f64>| {
+        view! {
+            <td class="number">{value.map_or("–".into(), |value| format::decimal(value, 4))}</td>
+        }
+    };
     let row = move |instance_type: InstanceType| {
         let gpus = (instance_type.gpus > 0).then(|| format!("{} × {}", instance_type.gpus, instance_type.gpu_name));
         let traits: Vec<_> =
@@ -51,14 +63,27 @@ fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
         view! {
             <tr>
                 <th scope="row">{instance_type.name} <small>{traits.join(" · ")}</small></th>
-                <td>{instance_type.size.describe()} <small>{format!("{} allocatable; {} pods", instance_type.allocatable.describe(), instance_type.max_pods)}</small></td>
+                <td>
+                    {instance_type.size.describe()}
+                    <small>
+                        {
+                            format!(
+                                "{} allocatable; {} pods", instance_type.allocatable.describe(), instance_type.max_pods
+                            )
+                        }
+                    </small>
+                </td>
                 {[instance_type.on_demand, instance_type.spot, instance_type.committed].map(price).collect_view()}
             </tr>
         }
     };
     view! {
-        <p class="evidence muted">{format!("In force: {}. Prices are in {} an hour.", catalogue.source, catalogue.currency)}</p>
-        <Table label="Instance types" head=headings(&["Type", "Size", "#On-demand", "#Spot", "#Committed"])>{catalogue.types.items.into_iter().map(row).collect_view()}</Table>
+        <p class="evidence muted">
+            {format!("In force: {}. Prices are in {} an hour.", catalogue.source, catalogue.currency)}
+        </p>
+        <Table label="Instance types" head=headings(&["Type", "Size", "#On-demand", "#Spot", "#Committed"])>
+            {catalogue.types.items.into_iter().map(row).collect_view()}
+        </Table>
         {pager}
     }
     .into_any()

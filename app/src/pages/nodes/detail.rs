@@ -24,13 +24,21 @@ fn body(NodeDetail { node, currency, pods, history }: NodeDetail) -> AnyView {
     let subtitle = describe(&node);
     let capacity = node.capacity;
     let drain = (node.fate == Some(Fate::Today)).then(|| {
-        server_form::<ProposeDrain>(view! { {hidden("wave_size", "1")} <button class="button primary" name="selected[n]" value=node.name>"Propose a drain"</button> })
+        server_form::<ProposeDrain>(view! {
+            {hidden("wave_size", "1")}
+            <button class="button primary" name="selected[n]" value=node.name>"Propose a drain"
+            </button>
+        })
     });
     let amounts = |amount: Amount| format!("{} · {}", CPU.text(amount), MEMORY.text(amount));
     let row = move |pod: NodePod| {
         view! {
             <tr>
-                <th scope="row">{linked(workload_link(&pod.workload, Default::default()), pod.name)} <small>{format!("{} · {}", pod.workload.namespace, pod.workload.kind)}</small></th>
+                <th scope="row">
+                    {linked(workload_link(&pod.workload, Default::default()), pod.name)}
+                    <small>{format!("{} · {}", pod.workload.namespace, pod.workload.kind)}
+                    </small>
+                </th>
                 <td class="number">{amounts(pod.requested)}</td>
                 <td class="number">{pod.used.map_or("unknown".into(), amounts)}</td>
                 <td>{pod.to.map(|name| linked(node_link(&name), name))}</td>
@@ -42,11 +50,15 @@ fn body(NodeDetail { node, currency, pods, history }: NodeDetail) -> AnyView {
     );
     view! {
         <PageHeader title subtitle>{node.fate.map(fate_badge)} {drain}</PageHeader>
-        <div class="tiles">{idle_tiles(capacity)} {tile(Tone::Neutral, "Cost", capacity.cost.describe(&currency), "a month")}</div>
+        <div class="tiles">
+            {idle_tiles(capacity)} {tile(Tone::Neutral, "Cost", capacity.cost.describe(&currency), "a month")}
+        </div>
         {pins}
         <div class="columns">{split_card("this node", capacity)} {history_card(history)}</div>
         <Card title="Pods">
-            <Table label="Pods" head=headings(&["Pod", "#Requested", "#Used in the last hour", "Would move to"])>{pods.into_iter().map(row).collect_view()}</Table>
+            <Table label="Pods" head=headings(&["Pod", "#Requested", "#Used in the last hour", "Would move to"])>
+                {pods.into_iter().map(row).collect_view()}
+            </Table>
         </Card>
     }
     .into_any()

@@ -33,7 +33,11 @@ fn body(overview: NodeOverview, query: NodeQuery) -> AnyView {
         <div class="tiles">{idle_tiles(cluster)}</div>
         {bill.map(|bill| view! { <div class="tiles">{bill_tiles(&bill)}</div> })}
         {notes(lines)}
-        {(!pending.is_empty()).then(|| view! { <Card title="Pending pods"><div class="card-body">{fact_list(pending)}</div></Card> })}
+        {
+            (!pending.is_empty()).then(
+                || view! { <Card title="Pending pods"><div class="card-body">{fact_list(pending)}</div></Card> }
+            )
+        }
         <div class="columns">{split_card(&subject, chosen)} {history_card(history)}</div>
         {pool_table(pools, currency.clone())}
         {map::card(map)}
@@ -84,10 +88,28 @@ pub fn split_card(subject: &str, capacity: Capacity) -> AnyView {
             start += width;
             view! { <rect class=class x=format!("{:.2}%", start - width) width=format!("{width:.2}%") height="100%" /> }
         });
-        view! { <li><span>{measure.name}</span> <svg class="bar" aria-hidden="true">{pieces.collect_view()}</svg> <strong>{measure.text(capacity.allocatable)}</strong></li> }
+        view! {
+            <li>
+                <span>{measure.name}
+                </span>
+                <svg class="bar" aria-hidden="true">{pieces.collect_view()}
+                </svg>
+                <strong>{measure.text(capacity.allocatable)}
+                </strong>
+            </li>
+        }
     };
     let row = |(class, label, amount): (&'static str, &'static str, Amount)| {
-        view! { <tr><td>{swatch(class)} {label}</td> <td class="number">{CPU.text(amount)}</td> <td class="number">{MEMORY.text(amount)}</td></tr> }
+        view! {
+            <tr>
+                <td>{swatch(class)} {label}
+                </td>
+                <td class="number">{CPU.text(amount)}
+                </td>
+                <td class="number">{MEMORY.text(amount)}
+                </td>
+            </tr>
+        }
     };
     view! {
         <Card title=format!("Capacity of {subject}")>
@@ -104,7 +126,9 @@ fn pool_table(pools: Vec<PoolRow>, currency: String) -> AnyView {
         view! {
             <tr>
                 <th scope="row">{linked(page, name)} <small>{platform}</small></th>
-                <td class="number">{capacity.cost.nodes} <small>{(spot_nodes > 0).then(|| format!("{spot_nodes} spot"))}</small></td>
+                <td class="number">
+                    {capacity.cost.nodes} <small>{(spot_nodes > 0).then(|| format!("{spot_nodes} spot"))}</small>
+                </td>
                 {idle_cells(capacity.idle, capacity.idle_by_requests)}
                 <td class="number">{capacity.cost.describe(&currency)}</td>
             </tr>
@@ -157,7 +181,9 @@ fn team_table(teams: Vec<TeamRow>, label: String, currency: String) -> AnyView {
     let head = headings(&["Team", "#Pods", "#CPU requested", "#Memory requested", "#Cost / month", "#Of which unused"]);
     view! {
         <Card title="Cost by team">
-            <div class="toolbar">{filter_form("/nodes", optional_field("Label that names the team", "team_label", "text", label))}</div>
+            <div class="toolbar">
+                {filter_form("/nodes", optional_field("Label that names the team", "team_label", "text", label))}
+            </div>
             <Table label="Cost by team" head>{teams.into_iter().map(row).collect_view()}</Table>
         </Card>
     }

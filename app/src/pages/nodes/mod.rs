@@ -36,9 +36,16 @@ fn header(subtitle: &'static str) -> AnyView {
     let tab = move |(path, label): (&'static str, &'static str)| {
         let text = href(path);
         let is_current = move || (pathname.get().trim_end_matches('/') == text).then_some("page");
-        view! { <a href=move || link(path, &WorkloadQuery::on(query.get().basis())) aria-current=is_current>{label}</a> }
+        view! {
+            <a href=move || link(path, &WorkloadQuery::on(query.get().basis())) aria-current=is_current>{label}</a>
+        }
     };
-    view! { <PageHeader title="Nodes" subtitle><nav class="switch" aria-label="Node views">{TABS.map(tab).collect_view()}</nav><ShareLink /></PageHeader> }.into_any()
+    view! {
+        <PageHeader title="Nodes" subtitle>
+            <nav class="switch" aria-label="Node views">{TABS.map(tab).collect_view()}</nav><ShareLink />
+        </PageHeader>
+    }
+    .into_any()
 }
 
 fn node_link(name: &str) -> String {
@@ -49,7 +56,7 @@ fn describe(node: &NodeRow) -> String {
     let flags = [(node.spot, "spot"), (node.cordoned, "cordoned"), (!node.ready, "not ready")];
     let kind = node.instance_type.as_deref().filter(|&instance_type| instance_type != node.pool);
     let words = [Some(node.pool.as_str()), kind, node.zone.as_deref()].into_iter().flatten();
-    words.chain(flags.into_iter().filter(|entry| entry.0).map(|entry| entry.1)).collect::<Vec<_>>().join(" · ")
+    words.chain(flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, word)| word)).collect::<Vec<_>>().join(" · ")
 }
 
 fn node_cell(node: &NodeRow) -> AnyView {
@@ -74,7 +81,10 @@ fn pin_list(pins: Vec<Pin>) -> AnyView {
 /// One share by usage, with the same by requests below it.
 fn idle_cell(by_usage: Option<Idle>, by_requests: Idle, of: fn(Idle) -> f64) -> AnyView {
     let used = by_usage.map_or("unknown".into(), |idle| format::percent(of(idle)));
-    view! { <td class="number">{used} <small>{format!("{} by requests", format::percent(of(by_requests)))}</small></td> }.into_any()
+    view! {
+        <td class="number">{used} <small>{format!("{} by requests", format::percent(of(by_requests)))}</small></td>
+    }
+    .into_any()
 }
 
 /// Under the headings "CPU idle", "Memory idle" and "Product".

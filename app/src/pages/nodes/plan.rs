@@ -26,7 +26,9 @@ pub fn PlanPage() -> impl IntoView {
         {loaded(plan, |plan| view! { <div class="tiles">{bill_tiles(&plan.bill)}</div> })}
         <section class="card" aria-label="Plan">
             <div class="toolbar">
-                <nav class="switch" aria-label="Requests">{choice("Today's requests", false)} {choice("After right-sizing", true)}</nav>
+                <nav class="switch" aria-label="Requests">
+                    {choice("Today's requests", false)} {choice("After right-sizing", true)}
+                </nav>
                 {drain}
             </div>
             <Transition>{move || Suspend::new(async move { plan.await.ok().map(table) })}</Transition>
@@ -50,8 +52,16 @@ fn destinations(moves: Vec<PodMove>) -> AnyView {
         return view! { <span class="muted">"No pod has to move."</span> }.into_any();
     }
     let summary = format!("{} to move", format::count(moves.len(), "pod"));
-    let step = |step: PodMove| view! { <li>{format!("{}/{} → ", step.namespace, step.pod)} {linked(node_link(&step.to), step.to)}</li> };
-    view! { <details class="inline"><summary>{summary}</summary> <ul>{moves.into_iter().map(step).collect_view()}</ul></details> }.into_any()
+    let step = |step: PodMove| {
+        view! {
+            <li>{format!("{}/{} → ", step.namespace, step.pod)} {linked(node_link(&step.to), step.to)}</li>
+        }
+    };
+    view! {
+        <details class="inline"><summary>{summary}</summary> <ul>{moves.into_iter().map(step).collect_view()}</ul>
+        </details>
+    }
+    .into_any()
 }
 
 fn table(plan: plimsoll_model::PlanPage) -> AnyView {
@@ -59,15 +69,34 @@ fn table(plan: plimsoll_model::PlanPage) -> AnyView {
     let currency = plan.bill.currency;
     let sized = plan.sized;
     let row = move |(index, PlanRow { node, removable, moves }): (usize, PlanRow)| {
-        let tick = view! { <input type="checkbox" form=DRAIN_FORM name=format!("selected[n{index}]") value=node.name.clone() aria-label=format!("Select {}", node.name) /> };
+        let tick = view! {
+            <input
+                type="checkbox"
+                form=DRAIN_FORM
+                name=format!("selected[n{index}]")
+                value=node.name.clone()
+                aria-label=format!("Select {}", node.name)
+            />
+        };
         let idle = node.capacity.idle_by_requests;
         view! {
             <tr>
                 <td class="select">{(removable && !sized).then(|| inputs_for(node.name.clone(), tick.into_any()))}</td>
                 {node_cell(&node)}
-                <td class="number">{format!("{} · {}", format::percent(1.0 - idle.cpu), format::percent(1.0 - idle.memory))}</td>
+                <td class="number">
+                    {format!("{} · {}", format::percent(1.0 - idle.cpu), format::percent(1.0 - idle.memory))}
+                </td>
                 <td class="number" class:gain=removable>{node.capacity.cost.describe(&currency)}</td>
-                <td class="outcome">{if removable { view! { <div class="notices"><div>{badge(Tone::Good, "Can go")} {destinations(moves)}</div></div> }.into_any() } else { pin_list(node.pins) }}</td>
+                <td class="outcome">
+                    {
+                        if removable {
+                            view! {
+                                <div class="notices"><div>{badge(Tone::Good, "Can go")} {destinations(moves)}</div>
+                                </div>
+                            }.into_any()
+                        } else { pin_list(node.pins) }
+                    }
+                </td>
             </tr>
         }
     };
@@ -77,7 +106,8 @@ fn table(plan: plimsoll_model::PlanPage) -> AnyView {
             .into_any();
     view! {
         <p class="evidence muted">
-            "The scheduler picks each pod's node, so destinations are a forecast. A node is listed only if its pods all find room in rehearsals of the drain. "
+            "The scheduler picks each pod's node, so destinations are a forecast. A node is listed only if its pods \
+             all find room in rehearsals of the drain. "
             {plan.caveat.map(|caveat| format!("{caveat} "))}
             {(!pinned.is_empty()).then(|| format!("Nodes held: {}.", pinned.join(", ")))}
         </p>

@@ -31,8 +31,12 @@ pub fn WhatIfPage() -> impl IntoView {
         {header("The same pods on the cheapest mix of instance types.")}
         <section class="card" aria-label="Options">
             <div class="toolbar">
-                <form class="fields" action=href("/nodes/what-if")>{fields} <button class="button primary">"Work it out"</button></form>
-                <a class="button" href=checklist download="">{icon(Icon::Download)} "Checklist: Cluster Autoscaler to Karpenter"</a>
+                <form class="fields" action=href("/nodes/what-if")>
+                    {fields} <button class="button primary">"Work it out"</button>
+                </form>
+                <a class="button" href=checklist download="">
+                    {icon(Icon::Download)} "Checklist: Cluster Autoscaler to Karpenter"
+                </a>
             </div>
         </section>
         {loaded(stored_data(get_what_if), move |answer| body(answer, search.get_untracked()))}
@@ -63,7 +67,9 @@ fn comparison(label: &str, outlays: Vec<Outlay>, lower_bound: f64, currency: Str
                 <td class="number">{outlay.cost.nodes}</td>
                 {idle_cells(outlay.idle, outlay.idle_by_requests)}
                 <td class="number">{outlay.cost.describe(&currency)} <small>{fallback}</small></td>
-                <td class="number" class:gain={saving > Some(0.005)}>{saving.map_or("–".into(), |value| format::money(value, &currency))}</td>
+                <td class="number" class:gain={saving > Some(0.005)}>
+                    {saving.map_or("–".into(), |value| format::money(value, &currency))}
+                </td>
             </tr>
         }
     };
@@ -94,21 +100,43 @@ fn pool_card(
     };
     let mix = mix.iter().map(part).collect_view();
     let propose = node_pool.is_some().then(|| {
-        let button = view! { <button class="button" name="pool" value=pool.clone() aria-label=format!("Propose the NodePool for {pool}")>"Propose the NodePool"</button> };
+        let button = view! {
+            <button class="button" name="pool" value=pool.clone() aria-label=format!("Propose the NodePool for {pool}")>
+                "Propose the NodePool"
+            </button>
+        };
         server_form::<ProposeGeneratedPool>((hidden("search", search), button))
     });
     let table = comparison(&pool, outlays, lower_bound, currency);
     let kept_count = format::count(kept.len(), "node");
     let kept = (!kept.is_empty()).then(|| {
         let reasons = kept.into_iter().map(|why| view! { <li>{why}</li> }).collect_view();
-        view! { <details><summary>{format!("Kept as they are: {kept_count}")}</summary> <ul class="card-body muted">{reasons}</ul></details> }
+        view! {
+            <details>
+                <summary>{format!("Kept as they are: {kept_count}")}
+                </summary>
+                <ul class="card-body muted">{reasons}
+                </ul>
+            </details>
+        }
     });
     view! {
         <Card title=format!("Pool {pool}") aside=propose.into_any()>
             <ul class="card-body actions mix" aria-label="Best mix">{mix}</ul>
             {table}
             {kept}
-            {node_pool.map(|yaml| view! { <details><summary>"NodePool for this mix"</summary> <div class="card-body">{code_block("NodePool", yaml)}</div></details> })}
+            {
+                node_pool.map(
+                    |yaml| view! {
+                        <details>
+                            <summary>"NodePool for this mix"
+                            </summary>
+                            <div class="card-body">{code_block("NodePool", yaml)}
+                            </div>
+                        </details>
+                    }
+                )
+            }
         </Card>
     }
     .into_any()

@@ -33,12 +33,20 @@ pub fn WorkloadPage() -> impl IntoView {
     let header = move || {
         let WorkloadId { namespace, kind, name } = id.get();
         let propose = propose_form(Some(namespace.clone()), move || {
-            view! { {hidden("selected[only]", id.get_untracked().key())} <button class="button primary">"Propose change"</button> }
+            view! {
+                {hidden("selected[only]", id.get_untracked().key())}
+                <button class="button primary">"Propose change"
+                </button>
+            }
         });
         let subject = serde_urlencoded::to_string([("namespace", &namespace), ("kind", &kind), ("workload", &name)])
             .unwrap_or_default();
         let automate = view! { <a class="button" href=href(&format!("/experiments/new?{subject}"))>"Automate"</a> };
-        view! { <PageHeader title=name subtitle=format!("{kind} in {namespace}")><BasisSwitch /> <ShareLink /> {automate} {propose}</PageHeader> }
+        view! {
+            <PageHeader title=name subtitle=format!("{kind} in {namespace}")>
+                <BasisSwitch /> <ShareLink /> {automate} {propose}
+            </PageHeader>
+        }
     };
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb">
@@ -60,7 +68,8 @@ pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
     };
     let patch = match patch {
         Some(patch) => view! {
-            <div class="card-body"><p class="muted">{patch.destination}</p> {code_block("Recommended YAML", patch.yaml)}</div>
+            <div class="card-body"><p class="muted">{patch.destination}</p> {code_block("Recommended YAML", patch.yaml)}
+            </div>
         }
         .into_any(),
         None => empty_state("Nothing to copy", "No container in the pod template has a recommendation yet."),

@@ -16,12 +16,17 @@ pub fn charts(measure: Measure, charts: UsageCharts, long_term_days: u32) -> Any
     let over_time = charts.over_time.map_or_else(|| empty_state("No usage in this term", ""), chart);
     view! {
         <div class="charts">
-            <figure><figcaption>{format!("{} of the busiest pod, by term", measure.name)}</figcaption> {chart(charts.box_plot)}</figure>
+            <figure>
+                <figcaption>{format!("{} of the busiest pod, by term", measure.name)}
+                </figcaption>
+                {chart(charts.box_plot)}
+            </figure>
             <figure><figcaption>{format!("{} over time", measure.name)}</figcaption> {over_time}</figure>
         </div>
         <details>
             <summary>{format!("{} box plot as a table", measure.name)}</summary>
-            <Table label=format!("{} by term", measure.name) head>{charts.terms.into_iter().map(row).collect_view()}</Table>
+            <Table label=format!("{} by term", measure.name) head>{charts.terms.into_iter().map(row).collect_view()}
+            </Table>
         </details>
     }
     .into_any()

@@ -15,18 +15,16 @@ use anyhow::{Context, Result};
 pub(crate) use drift::DriftCheck;
 use futures::FutureExt;
 pub use kind::{ChangeKind, IsDue, KindOf, KindRules};
-use plimsoll_cluster::{Event, build_inventory};
-use plimsoll_common::clock::{self, DAY_SECONDS};
+use plimsoll_cluster::Event;
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_common::{SYSTEM_NAME, ignore_conflict};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_model::{AuditEntry, Caller, ChangeState, ChangeSummary, Delivery, ItemState};
 use plimsoll_store::{Batch, Stored, audit};
 
-use crate::action::Action;
 use crate::concealing::conceal_item;
 use crate::item::Item;
-use crate::{Change, ChangeContext, ChangeService, fields, summaries};
+use crate::{Change, ChangeContext, ChangeService, summaries};
 
 pub const IN_FORCE: &str = "It is in force.";
 const PAUSE: Duration = Duration::from_secs(1);

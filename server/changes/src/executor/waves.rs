@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use plimsoll_cluster::{Address, ClusterError};
-use plimsoll_model::{ChangeState, ChangeSummary, ItemState, Trail, Window};
+use plimsoll_model::{ChangeState, ChangeSummary, ItemState, Window};
 use plimsoll_usage::Results;
 
-use crate::action::{Action, RolloutProgress};
-use crate::{Change, ChangeKind, Item, KindOf, Pass};
+use crate::action::RolloutProgress;
+use crate::{Change, Item, KindOf, Pass};
 
 impl Pass<'_> {
     pub fn halt_if_window_closed(&mut self) {

@@ -18,7 +18,9 @@ pub fn hold(contender: Contender, profile: Profile, samples: &[Sample]) -> Optio
         return None;
     }
     let (mut recommender, _) = recommender(contender, profile);
-    samples.iter().take_while(|sample| sample.time < time).for_each(|sample| recommender.observe(sample));
+    for sample in samples.iter().take_while(|sample| sample.time < time) {
+        recommender.observe(sample);
+    }
     let decided = recommender.decide_once(time).map(|(request, memory_limit)| Decision { time, request, memory_limit });
     Some(decided.unwrap_or(Decision { time, ..Decision::NONE }))
 }

@@ -66,7 +66,9 @@ fn a_score_starts_on_the_fifth_day_and_skips_what_was_not_measured() {
         memory_limit: 30.0,
     };
     let mut tally = Tally::default();
-    (0..2).for_each(|_| tally.add(&samples, &[decision(1, 2.0), decision(5, 4.0)]));
+    for _ in (0..2) {
+        tally.add(&samples, &[decision(1, 2.0), decision(5, 4.0)]);
+    }
     let score = tally.score(Contender::Steady).unwrap();
     assert_eq!(
         [score.cpu_slack_cores, score.cpu_overrun, score.cpu_shortfall, score.changes_a_day],
@@ -162,11 +164,15 @@ proptest! {
     ) {
         let samples = jumpy(&levels);
         let cut = START + hour * HOUR;
-        let altered = |sample: &Sample| if sample.time < cut { *sample } else { Sample { cores: sample.cores * factor, bytes: sample.bytes * factor, ..*sample } };
+        let altered = |sample: &Sample| if sample.time < cut { *sample } else {
+            Sample { cores: sample.cores * factor, bytes: sample.bytes * factor, ..*sample }
+        };
         let other_future: Vec<_> = samples.iter().map(altered).collect();
         for &contender in Contender::ALL {
             let [one, other] = [&samples, &other_future].map(|samples| {
-                replay(contender, Profile::Cost, samples).into_iter().filter(|decision| decision.time <= cut).collect::<Vec<_>>()
+                replay(
+                    contender, Profile::Cost, samples
+                ).into_iter().filter(|decision| decision.time <= cut).collect::<Vec<_>>()
             });
             prop_assert!(!one.is_empty());
             prop_assert_eq!(one, other);
@@ -174,10 +180,14 @@ proptest! {
     }
 
     #[test]
-    fn steady_changes_at_most_daily_and_follow_six_times_on_average(levels in prop::collection::vec((0.0..8.0, MIB..GIB), 160)) {
+    fn steady_changes_at_most_daily_and_follow_six_times_on_average(
+        levels in prop::collection::vec((0.0..8.0, MIB..GIB), 160)
+    ) {
         let samples = jumpy(&levels);
         for pair in replay(Contender::Steady, Profile::Cost, &samples).windows(2) {
-            prop_assert!(pair[1].time - pair[0].time >= DAY && pair[1].request.cores >= pair[0].request.cores * 0.8 - 1e-9);
+            prop_assert!(
+                pair[1].time - pair[0].time >= DAY && pair[1].request.cores >= pair[0].request.cores * 0.8 - 1e-9
+            );
             prop_assert!(pair[1].memory_limit >= pair[1].request.bytes);
         }
         // 19 days, the first decision, and the moves that may be unpaid at the end.

@@ -25,7 +25,9 @@ impl Histogram {
             return;
         }
         let decay = 0.5f64.powf((time - self.newest) as f64 / DAY as f64);
-        self.weights.iter_mut().for_each(|weight| *weight *= decay);
+        for weight in self.weights.iter_mut() {
+            *weight *= decay;
+        }
         let index = ((GROWTH - 1.0) * value / self.first_size + 1.0).log(GROWTH) as usize;
         self.weights[index.min(BUCKETS - 1)] += 1.0;
         self.newest = time;

@@ -40,18 +40,33 @@ const OF_96: [&str; 6] = ["1g.12gb", "1g.24gb", "2g.24gb", "3g.48gb", "4g.48gb",
 /// The first match wins, so a name that holds another comes before it.
 #[rustfmt::skip]
 pub static CARDS: [MigCard; 15] = [
-    card(&["A100", "40GB"], 40, &["1g.5gb", "1g.10gb", "2g.10gb", "3g.20gb", "4g.20gb", "7g.40gb"], &[4.75, 9.62, 9.62, 19.5, 19.5, 39.25]),
+    card(
+        &["A100", "40GB"], 40, &["1g.5gb", "1g.10gb", "2g.10gb", "3g.20gb", "4g.20gb", "7g.40gb"],
+        &[4.75, 9.62, 9.62, 19.5, 19.5, 39.25]
+    ),
     card(&["A100", "80GB"], 80, &OF_80, &[9.5, 19.5, 19.5, 39.25, 39.25, 78.75]),
     card(&["H100", "80GB"], 80, &OF_80, &[9.62, 19.5, 19.5, 39.25, 39.25, 79.25]),
     card(&["H100", "94GB"], 94, &OF_94, &[10.75, 21.62, 21.62, 46.12, 46.12, 92.62]),
     card(&["H100", "NVL"], 94, &OF_94, &[10.75, 21.62, 21.62, 46.12, 46.12, 92.62]),
     card(&["H100", "96GB"], 96, &OF_96, &[11.0, 23.0, 23.0, 46.5, 46.5, 93.0]),
     card(&["H100", "PCIE"], 80, &OF_80, &[9.62, 19.5, 19.5, 39.25, 39.25, 79.25]),
-    card(&["GH200", "144G"], 144, &["1g.18gb", "1g.36gb", "2g.36gb", "3g.72gb", "4g.72gb", "7g.144gb"], &[17.5, 35.25, 35.25, 0.0, 0.0, 0.0]),
+    card(
+        &["GH200", "144G"], 144, &["1g.18gb", "1g.36gb", "2g.36gb", "3g.72gb", "4g.72gb", "7g.144gb"],
+        &[17.5, 35.25, 35.25, 0.0, 0.0, 0.0]
+    ),
     card(&["GH200"], 96, &OF_96, &[11.0, 23.0, 23.0, 46.5, 46.5, 93.0]),
-    card(&["H200"], 141, &["1g.18gb", "1g.35gb", "2g.35gb", "3g.71gb", "4g.71gb", "7g.141gb"], &[16.0, 32.25, 32.25, 69.5, 69.5, 140.0]),
-    card(&["GB200"], 186, &["1g.23gb", "1g.47gb", "2g.47gb", "3g.93gb", "4g.93gb", "7g.186gb"], &[22.0, 45.5, 45.5, 0.0, 0.0, 0.0]),
-    card(&["B200"], 180, &["1g.23gb", "1g.45gb", "2g.45gb", "3g.90gb", "4g.90gb", "7g.180gb"], &[20.5, 44.25, 44.25, 89.5, 89.5, 178.5]),
+    card(
+        &["H200"], 141, &["1g.18gb", "1g.35gb", "2g.35gb", "3g.71gb", "4g.71gb", "7g.141gb"],
+        &[16.0, 32.25, 32.25, 69.5, 69.5, 140.0]
+    ),
+    card(
+        &["GB200"], 186, &["1g.23gb", "1g.47gb", "2g.47gb", "3g.93gb", "4g.93gb", "7g.186gb"],
+        &[22.0, 45.5, 45.5, 0.0, 0.0, 0.0]
+    ),
+    card(
+        &["B200"], 180, &["1g.23gb", "1g.45gb", "2g.45gb", "3g.90gb", "4g.90gb", "7g.180gb"],
+        &[20.5, 44.25, 44.25, 89.5, 89.5, 178.5]
+    ),
     card(&["B300"], 269, &["1g.34gb", "1g.67gb", "2g.67gb", "3g.135gb", "4g.135gb", "7g.269gb"], &[0.0; 6]),
     card(&["RTX", "PRO", "6000"], 96, &["1g.24gb", "2g.48gb", "4g.96gb"], &[23.12, 47.38, 95.0]),
     card(&["A30"], 24, &["1g.6gb", "2g.12gb", "4g.24gb"], &[5.81, 11.69, 23.44]),
@@ -83,8 +98,10 @@ impl MigCard {
             Some((compute.parse::<u8>().ok()?, rest.split_once("gb")?.0.parse::<u32>().ok()?))
         };
         let (compute, gb) = numbers(name)?;
-        let alike = self.profiles().enumerate().filter(|entry| entry.1.compute_slices == compute);
-        alike.min_by_key(|entry| numbers(entry.1.name).map(|entry| entry.1.abs_diff(gb))).map(|entry| entry.0)
+        let alike = self.profiles().enumerate().filter(|(_, profile)| profile.compute_slices == compute);
+        alike
+            .min_by_key(|(_, profile)| numbers(profile.name).map(|(_, size)| size.abs_diff(gb)))
+            .map(|(shape, _)| shape)
     }
 
     /// The smallest profile that has these shares of the card's slices.

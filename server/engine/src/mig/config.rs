@@ -8,12 +8,14 @@ pub const CONFIG: &str = "nvidia.com/mig.config";
 
 pub fn entry(cards: &[Vec<String>]) -> Value {
     let mut alike = BTreeMap::<_, Vec<usize>>::new();
-    cards.iter().enumerate().for_each(|(index, profiles)| alike.entry(profiles).or_default().push(index));
+    for (index, profiles) in cards.iter().enumerate() {
+        alike.entry(profiles).or_default().push(index);
+    }
     let part = |(profiles, devices): (&Vec<String>, _)| {
         let mut value = json!({"devices": devices, "mig-enabled": !profiles.is_empty()});
-        profiles.iter().for_each(|name| {
+        for name in profiles.iter() {
             value["mig-devices"][name] = profiles.iter().filter(|&other| other == name).count().into()
-        });
+        }
         value
     };
     alike.into_iter().map(part).collect()

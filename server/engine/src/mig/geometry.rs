@@ -18,7 +18,9 @@ pub struct Instance {
 
 pub fn tally(shapes: impl IntoIterator<Item = Shape>) -> Tally {
     let mut tally = Tally::default();
-    shapes.into_iter().for_each(|shape| tally[shape] += 1);
+    for shape in shapes {
+        tally[shape] += 1;
+    }
     tally
 }
 
@@ -43,7 +45,8 @@ impl MigCard {
         starts.filter(move |start| start + mig_profile.compute_slices <= whole.compute_slices).rev()
     }
 
-    /// Largest first, each at its highest free start on any card. Legal runs nest, so this finds room whenever there is any.
+    /// Largest first, each at its highest free start on any card. Legal runs nest, so this finds room whenever there is
+    /// any.
     fn fill(&self, wanted: &Tally, cards: usize) -> Option<Vec<Batch>> {
         let mut batches = vec![Batch { cards, taken: 0, by_start: [None; 8] }];
         for shape in (0..=WHOLE).rev().filter(|&shape| wanted[shape] > 0) {

@@ -109,20 +109,21 @@ impl Hardware {
 
     /// The profile that a claim gets here. `None` is a whole card.
     pub fn granted<'a>(&'a self, claim: &'a GpuClaim) -> Option<&'a str> {
-        claim.profile().or(self.slices.first().filter(|_| self.is_single).map(|entry| entry.0.as_str()))
+        claim.profile().or(self.slices.first().filter(|_| self.is_single).map(|(name, _)| name.as_str()))
     }
 
     /// Drivers differ in their names, so the node's own wins. `None` for a whole card.
     pub fn name_of(&self, shape: Shape) -> Option<&str> {
         let card = self.card.filter(|_| shape != WHOLE)?;
-        let mut names = self.slices.iter().map(|entry| entry.0.as_str()).filter(|name| name.ends_with("gb"));
+        let mut names = self.slices.iter().map(|(name, _)| name.as_str()).filter(|name| name.ends_with("gb"));
         Some(names.find(|name| card.shape_named(name) == Some(shape)).unwrap_or(card.profile(shape).name))
     }
 
     /// The card's profiles, with the usable memory that the labels give where they do.
     pub fn profiles(&self) -> Vec<MigProfile> {
-        let labelled =
-            |shape| self.usable.iter().find(|entry| Some(&*entry.0) == self.name_of(shape)).map(|entry| entry.1 / GIB);
+        let labelled = |shape| {
+            self.usable.iter().find(|(name, _)| Some(&**name) == self.name_of(shape)).map(|(_, bytes)| bytes / GIB)
+        };
         let profiles = self.card.into_iter().flat_map(MigCard::profiles).enumerate();
         profiles
             .map(|(shape, mig_profile)| MigProfile {

@@ -28,7 +28,7 @@ pub struct Plan {
     pub disturbed: usize,
 }
 
-pub struct Fleet<'a> {
+pub struct Nodes<'a> {
     pub card: &'a MigCard,
     pub hosts: &'a [Host],
     /// What all pods should have.
@@ -39,7 +39,7 @@ pub struct Fleet<'a> {
 
 impl Host {
     fn staying(&self) -> usize {
-        self.cards.iter().flat_map(|entry| entry.1).sum()
+        self.cards.iter().flat_map(|(_, held)| held).sum()
     }
 }
 
@@ -47,7 +47,7 @@ fn less(wanted: &Tally, layout: &Tally, cards: usize) -> Tally {
     std::array::from_fn(|shape| wanted[shape].saturating_sub(layout[shape] * cards))
 }
 
-impl Fleet<'_> {
+impl Nodes<'_> {
     fn uniform_cards(&self, wanted: &Tally, shape: Shape) -> usize {
         wanted[shape].div_ceil(self.card.starts(shape).count())
     }
@@ -65,7 +65,9 @@ impl Fleet<'_> {
         let mut used = 0;
         let mut rest = self.demand;
         let mut unused = BTreeMap::<Tally, usize>::new();
-        for (layout, held) in self.hosts.iter().zip(kept).filter(|entry| *entry.1).flat_map(|entry| &entry.0.cards) {
+        for (layout, held) in
+            self.hosts.iter().zip(kept).filter(|(_, is_kept)| **is_kept).flat_map(|(host, _)| &host.cards)
+        {
             match *held == Tally::default() {
                 true => *unused.entry(*layout).or_default() += 1,
                 false => (used, rest) = (used + 1, less(&rest, layout, 1)),
@@ -100,10 +102,11 @@ impl Fleet<'_> {
         (owed == Tally::default()).then_some(shapes)
     }
 
-    /// Lower is better: cards, pods evicted, those of them that need no new profile, and hosts cut. `None` if there is no room.
+    /// Lower is better: cards, pods evicted, those of them that need no new profile, and hosts cut. `None` if there is
+    /// no room.
     fn score(&self, kept: &[bool]) -> Option<[usize; 4]> {
         let (used, rest) = self.remainder(kept);
-        let repartitioned = || self.hosts.iter().zip(kept).filter(|entry| !entry.1).map(|entry| entry.0);
+        let repartitioned = || self.hosts.iter().zip(kept).filter(|(_, is_kept)| !*is_kept).map(|(host, _)| host);
         let needed = self.fewest(&rest);
         let has_room = match self.is_single {
             true => self.share_out(&rest, &self.open(kept)).is_some(),
@@ -126,7 +129,9 @@ impl Fleet<'_> {
         if free.len() <= MOST_TRIED_WHOLE {
             let with = |choice: usize| {
                 let mut kept = kept.clone();
-                free.iter().enumerate().for_each(|(bit, &host)| kept[host] = (choice >> bit) & 1 == 1);
+                for (bit, &host) in free.iter().enumerate() {
+                    kept[host] = (choice >> bit) & 1 == 1;
+                }
                 kept
             };
             return (0..1 << free.len()).map(with).min_by_key(|values| score(values)).expect("there is a choice");
@@ -134,7 +139,7 @@ impl Fleet<'_> {
         let useful = |host: &Host| {
             host.cards
                 .iter()
-                .flat_map(|entry| entry.0.into_iter().zip(self.demand))
+                .flat_map(|(offers, _)| offers.iter().copied().zip(self.demand))
                 .map(|(has, wanted)| has.min(wanted))
                 .sum::<usize>()
         };
@@ -180,17 +185,18 @@ impl Fleet<'_> {
                 .into_iter()
                 .map(|instances| self.topped_up(instances.iter().map(|instance| instance.shape).collect()));
             let mut shapes = shapes.chain(std::iter::repeat(vec![WHOLE]));
-            open.iter()
-                .for_each(|&host| layouts[host] = Some(shapes.by_ref().take(self.hosts[host].cards.len()).collect()));
+            for &host in open.iter() {
+                layouts[host] = Some(shapes.by_ref().take(self.hosts[host].cards.len()).collect());
+            }
         }
         for (layout, host) in layouts.iter_mut().zip(self.hosts) {
             layout.take_if(|new: &mut Vec<Vec<Shape>>| {
                 tally(new.iter().flatten().copied())
-                    == std::array::from_fn(|shape| host.cards.iter().map(|entry| entry.0[shape]).sum::<usize>())
+                    == std::array::from_fn(|shape| host.cards.iter().map(|(layout, _)| layout[shape]).sum::<usize>())
             });
         }
         let disturbed =
-            self.hosts.iter().zip(&layouts).filter(|entry| entry.1.is_some()).map(|entry| entry.0.pods).sum();
+            self.hosts.iter().zip(&layouts).filter(|(_, layout)| layout.is_some()).map(|(host, _)| host.pods).sum();
         Some(Plan { layouts, cards, disturbed })
     }
 }

@@ -42,9 +42,9 @@ impl Rehearsal {
     /// Keeps only the GPU nodes and what runs or waits for them.
     pub fn new(inventory: &Inventory) -> Self {
         let mut narrowed = inventory.clone();
-        narrowed.nodes.iter_mut().for_each(|all| {
+        for all in narrowed.nodes.iter_mut() {
             all.retain(|_, node| node.label(PRODUCT).is_some() || !advertised(&node.extended).is_empty())
-        });
+        }
         let is_near = |pod: &Pod| {
             holds_gpu(pod)
                 || narrowed.nodes.iter().any(|all| pod.node.as_ref().is_some_and(|name| all.contains_key(name)))
@@ -109,7 +109,9 @@ impl Rehearsal {
         };
         for (id, name, node) in pending.into_iter().filter_map(place).collect::<Vec<_>>() {
             let mut pods = self.inventory.workloads.get_mut(&id).into_iter().flat_map(|workload| &mut workload.pods);
-            pods.find(|pod| pod.name == name).into_iter().for_each(|pod| pod.node = Some(node.clone()));
+            for pod in pods.find(|pod| pod.name == name) {
+                pod.node = Some(node.clone());
+            }
         }
     }
 
@@ -129,13 +131,13 @@ impl Rehearsal {
             .workloads
             .values()
             .map(|workload| (workload.id.clone(), count(workload)))
-            .filter(|entry| entry.1 > 0)
+            .filter(|(_, count)| *count > 0)
             .collect()
     }
 
     /// The workloads that have more pods without a node than `before`.
     pub fn worse_off(&self, before: &BTreeMap<WorkloadId, usize>) -> BTreeSet<WorkloadId> {
-        self.homeless().into_iter().filter(|(id, count)| before.get(id) < Some(count)).map(|entry| entry.0).collect()
+        self.homeless().into_iter().filter(|(id, count)| before.get(id) < Some(count)).map(|(id, _)| id).collect()
     }
 
     /// Returns the workloads whose evicted pods have nowhere to go while a node is being cut.
@@ -156,7 +158,9 @@ impl Rehearsal {
                         evicted.insert(workload.id.clone());
                     }
                 }
-                self.node(node).into_iter().for_each(|node| node.extended.retain(|name, _| !is_gpu_resource(name)));
+                for node in self.node(node) {
+                    node.extended.retain(|name, _| !is_gpu_resource(name));
+                }
                 self.schedule();
                 waiting = &self.worse_off(&before) & &evicted;
                 if let Some(other_node) = self.node(node) {
@@ -169,7 +173,9 @@ impl Rehearsal {
                 if other.runs_to_completion() {
                     other.pods.clear();
                 }
-                other.template.iter_mut().for_each(|template| swap(&mut template.shape, container, resource, product));
+                for template in other.template.iter_mut() {
+                    swap(&mut template.shape, container, resource, product);
+                }
                 for pod in &mut other.pods {
                     pod.node = None;
                     swap(&mut pod.shape, container, resource, product);

@@ -68,7 +68,8 @@ impl Server {
         let share = ((share * 100.0).ceil() / 100.0).max(0.9);
         match self {
             Self::Vllm(None) => format!(
-                "--gpu-memory-utilization is a share of the slice: set it to {share}, and check that --max-model-len still fits."
+                "--gpu-memory-utilization is a share of the slice: set it to {share}, and check that --max-model-len \
+                 still fits."
             ),
             Self::Vllm(Some(_)) => {
                 "--kv-cache-memory-bytes must be lowered to what the slice has left beside the weights.".into()

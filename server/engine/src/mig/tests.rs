@@ -3,7 +3,7 @@ use std::collections::{BTreeSet, HashMap};
 use plimsoll_model::{GIB, Profile};
 use proptest::prelude::*;
 
-use super::planning::{Fleet, Host};
+use super::planning::{Host, Nodes};
 use super::sizing::{CACHE, COMPUTE, MEMORY, Subject};
 use super::*;
 use crate::inventory::{Node, Server};
@@ -84,14 +84,14 @@ proptest! {
         };
         let mut hosts: Vec<_> = present.iter().map(repartitioned).collect();
         let mut demand = tally(shapes);
-        hosts.iter().for_each(|host| (0..=WHOLE).for_each(|shape| demand[shape] += host.cards[0].1[shape]));
+for host in hosts.iter() { (0..=WHOLE).for_each(|shape| demand[shape] += host.cards[0].1[shape]); }
         hosts.extend(if many_hosts { vec![whole_cards(1, 0); 9] } else { vec![whole_cards(4, 0); 2] });
-        let plan = Fleet { card: h100(), hosts: &hosts, demand, is_single: false }.plan().unwrap();
+        let plan = Nodes { card: h100(), hosts: &hosts, demand, is_single: false }.plan().unwrap();
         prop_assert_eq!(plan.cards, brute_force(demand, &legal, &mut HashMap::new()));
 
         let cards: Vec<Tally> = hosts.iter().zip(plan.layouts).flat_map(|(host, layout)| match layout {
             Some(cards) => cards.into_iter().map(tally).collect::<Vec<_>>(),
-            None => host.cards.iter().map(|entry| entry.0).collect(),
+            None => host.cards.iter().map(|(layout, _)| *layout).collect(),
         }).collect();
         prop_assert!(cards.iter().all(|card| legal.contains(card) || *card == tally([WHOLE])));
         prop_assert!((0..=WHOLE).all(|shape| cards.iter().map(|card| card[shape]).sum::<usize>() >= demand[shape]));
@@ -101,7 +101,7 @@ proptest! {
 #[test]
 fn the_node_that_disturbs_fewest_pods_is_cut_and_single_keeps_nodes_uniform() {
     let hosts = [whole_cards(2, 2), whole_cards(2, 1), whole_cards(2, 0)];
-    let plan = |demand, is_single| Fleet { card: h100(), hosts: &hosts, demand, is_single }.plan();
+    let plan = |demand, is_single| Nodes { card: h100(), hosts: &hosts, demand, is_single }.plan();
     let mixed = plan([2, 0, 0, 1, 0, 0, 3], false).unwrap();
     assert_eq!((mixed.cards, mixed.disturbed), (4, 0));
     assert_eq!(mixed.layouts, [None, None, Some(vec![vec![3, 0, 0, 0, 0], vec![WHOLE]])]);

@@ -107,7 +107,7 @@ impl Simulator<'_> {
     pub(super) fn harm(&self, pod: PodId, node: NodeId) -> Option<Refusal> {
         let is_overfull = |resource: usize| {
             self.layout.free[node * self.resources.len() + resource] < 0
-                && self.needs[pod].iter().any(|entry| entry.0 == resource)
+                && self.needs[pod].iter().any(|(needed, _)| *needed == resource)
         };
         let (kind, what) = if !self.placed_pods[pod].platform.is_that_of(self.node(node)) {
             (PinKind::Affinity, "which has another operating system or architecture. Give it a node selector")
@@ -124,7 +124,7 @@ impl Simulator<'_> {
     /// The share of the node's resource that is free once the pod is on it.
     fn left(&self, pod: PodId, node: NodeId, resource: usize) -> f64 {
         let index = node * self.resources.len() + resource;
-        let need = self.needs[pod].iter().find(|entry| entry.0 == resource).map_or(0, |entry| entry.1);
+        let need = self.needs[pod].iter().find(|(needed, _)| *needed == resource).map_or(0, |(_, need)| *need);
         (self.layout.free[index] - need) as f64 / self.capacity[index].max(1) as f64
     }
 
@@ -139,7 +139,9 @@ impl Simulator<'_> {
                 .is_some_and(|placed| std::ptr::eq(placed.workload, self.placed_pods[pod].workload))
         };
         let family = (0..pod).rev().take_while(is_sibling).chain((pod + 1..).take_while(is_sibling));
-        family.filter_map(|other| self.node_of(other)).for_each(|node| siblings[node] += 1);
+        for node in family.filter_map(|other| self.node_of(other)) {
+            siblings[node] += 1;
+        }
         let merit = |node: NodeId| {
             let ledger = if policy.is_schedulers() { [CPU, MEMORY] } else { [CPU_LOAD, MEMORY_LOAD] };
             let [cpu, memory] = ledger.map(|resource| self.left(pod, node, resource));
@@ -161,7 +163,9 @@ impl Simulator<'_> {
         let mut open = nodes.filter(|&node| self.obstacle(pod, node, &outlook, policy).is_none());
         let best = match policy {
             Policy::First => open.next(),
-            _ => open.map(|node| (merit(node), node)).reduce(|a, b| if b.0 > a.0 { b } else { a }).map(|entry| entry.1),
+            _ => {
+                open.map(|node| (merit(node), node)).reduce(|a, b| if b.0 > a.0 { b } else { a }).map(|(_, node)| node)
+            }
         };
         best.inspect(|&node| self.put(pod, node))
     }
@@ -176,7 +180,8 @@ impl Simulator<'_> {
 
     /// Orders pods by devices, and then by cores with 4 GiB counting as one.
     pub fn bulk(&self, pod: PodId) -> (i64, i64) {
-        let devices = self.needs[pod].iter().filter(|entry| self.is_device(entry.0)).map(|entry| entry.1).sum();
+        let devices =
+            self.needs[pod].iter().filter(|(resource, _)| self.is_device(*resource)).map(|(_, need)| *need).sum();
         let load = self.placed_pods[pod].load;
         (devices, (load.cores * 1000.0 + load.bytes / f64::from(4 << 20)) as i64)
     }
@@ -248,8 +253,12 @@ impl Simulator<'_> {
             };
             format!("{what} on {}", format::count(count, "node"))
         };
-        let reason =
-            counts.into_iter().filter(|entry| entry.0 != Obstacle::Closed).map(part).collect::<Vec<_>>().join("; ");
+        let reason = counts
+            .into_iter()
+            .filter(|(obstacle, _)| *obstacle != Obstacle::Closed)
+            .map(part)
+            .collect::<Vec<_>>()
+            .join("; ");
         Refusal { kind, reason: if reason.is_empty() { "no node is open to it".into() } else { reason } }
     }
 }

@@ -1,4 +1,5 @@
-//! Which nodes can go. Packing finds candidates; a node counts only if it also survives rehearsals of the drain in which
+//! Which nodes can go. Packing finds candidates; a node counts only if it also survives rehearsals of the drain in
+//! which
 //! the scheduler, which knows nothing of the packing, picks each pod's node.
 
 use std::cmp::Reverse;
@@ -159,7 +160,9 @@ impl Simulator<'_> {
                 _ => self.bulk(pod),
             };
             pods.sort_by_cached_key(|&pod| (!self.placed_pods[pod].placement().affinity.is_empty(), rank(pod)));
-            pods.iter().for_each(|&pod| self.lift(pod));
+            for &pod in pods.iter() {
+                self.lift(pod);
+            }
         }
         for &pod in &pods {
             self.lift(pod);
@@ -168,7 +171,9 @@ impl Simulator<'_> {
                 None => ("has no other node", Some(self.explain(pod))),
             };
             if let Some(Refusal { kind, reason }) = refusal {
-                pods.iter().for_each(|&pod| self.put(pod, node));
+                for &pod in pods.iter() {
+                    self.put(pod, node);
+                }
                 return Err(Pin { kind, reason: format!("Pod {} {trouble}: {reason}.", self.placed_pods[pod].name()) });
             }
         }
@@ -220,7 +225,7 @@ impl Simulator<'_> {
                 kind: PinKind::Affinity,
                 reason: format!("Pod {pod} has affinity to {name}, which would move away."),
             };
-            failed.extend(moved.iter().find(|entry| entry.0 == companion).map(|&(_, node)| (node, pin)));
+            failed.extend(moved.iter().find(|(pod, _)| *pod == companion).map(|&(_, node)| (node, pin)));
         }
         (moved, failed)
     }
@@ -263,7 +268,9 @@ impl Simulator<'_> {
     fn why_it_stays(&mut self, node: NodeId) -> Pin {
         let was = self.set_standing(node, Standing::Cordoned);
         let emptied = self.empty(node, Evictions::InTurn, Policy::Tightest);
-        emptied.iter().flatten().for_each(|&pod| self.put(pod, node));
+        for &pod in emptied.iter().flatten() {
+            self.put(pod, node);
+        }
         self.set_standing(node, was);
         emptied.err().unwrap_or_else(|| {
             let reason = "Its pods fit elsewhere only in an arrangement that the scheduler may not choose.".into();

@@ -179,7 +179,9 @@ impl<'a> Simulator<'a> {
         self.layout.free.truncate(count * self.resources.len());
         self.layout.residents.truncate(count);
         self.layout.standing.truncate(count);
-        self.classes.iter_mut().for_each(|class| class.fits.truncate(count));
+        for class in self.classes.iter_mut() {
+            class.fits.truncate(count);
+        }
         self.relations.truncate(count);
     }
 

@@ -89,10 +89,9 @@ impl<'a> Query<'a> {
 impl<'a> Relations<'a> {
     pub fn new(placed_pods: &[PlacedPod<'a>]) -> Self {
         let mut by_namespace = BTreeMap::<_, Vec<_>>::new();
-        placed_pods
-            .iter()
-            .enumerate()
-            .for_each(|(pod, placed)| by_namespace.entry(placed.namespace()).or_default().push(pod));
+        for (pod, placed) in placed_pods.iter().enumerate() {
+            by_namespace.entry(placed.namespace()).or_default().push(pod);
+        }
         let mut all = Self::default();
         let mut known = HashMap::new();
         let mut repellers = BTreeMap::<(usize, usize), Vec<PodId>>::new();
@@ -135,7 +134,9 @@ impl<'a> Relations<'a> {
         // Anti-affinity also binds the pods that it names.
         for ((named, topology), holders) in repellers {
             let tie = Tie { bond: Bond::Apart, group: all.groups.len(), topology };
-            all.groups[named].iter().for_each(|&pod| all.ties[pod].push(tie));
+            for &pod in all.groups[named].iter() {
+                all.ties[pod].push(tie);
+            }
             all.groups.push(holders);
         }
         all
@@ -149,7 +150,9 @@ impl<'a> Relations<'a> {
     }
 
     pub fn truncate(&mut self, nodes: usize) {
-        self.topologies.iter_mut().for_each(|topology| topology.domain_of.truncate(nodes));
+        for topology in self.topologies.iter_mut() {
+            topology.domain_of.truncate(nodes);
+        }
     }
 
     pub(super) fn outlook(&self, pod: PodId, layout: &Layout, fits: &[Fit]) -> Outlook {
@@ -173,10 +176,9 @@ impl<'a> Relations<'a> {
             let members = &self.groups[group];
             let mut counts = vec![0; domains.len()];
             let hosts = members.iter().filter(|&&other| other != pod).filter_map(|&other| layout.at[other]);
-            hosts
-                .filter(|&node| counts_node(node))
-                .filter_map(|node| domain_of[node])
-                .for_each(|domain| counts[domain] += 1);
+            for domain in hosts.filter(|&node| counts_node(node)).filter_map(|node| domain_of[node]) {
+                counts[domain] += 1;
+            }
             let is_member = members.contains(&pod);
             let each = counts.iter().copied();
             match bond {
@@ -198,8 +200,11 @@ impl<'a> Relations<'a> {
                 Bond::Spread(spread) if spread.is_required() => {
                     let mut is_present = vec![false; domains.len()];
                     let counted = (0..fits.len()).filter(|&node| counts_node(node));
-                    counted.filter_map(|node| domain_of[node]).for_each(|domain| is_present[domain] = true);
-                    let present = counts.iter().zip(is_present).filter(|entry| entry.1).map(|(&count, _)| count);
+                    for domain in counted.filter_map(|node| domain_of[node]) {
+                        is_present[domain] = true;
+                    }
+                    let present =
+                        counts.iter().zip(is_present).filter(|(_, is_present)| *is_present).map(|(&count, _)| count);
                     let least = present.clone().min().filter(|_| present.count() >= spread.min_domains).unwrap_or(0);
                     let allowed = each.map(|count| count + usize::from(is_member) <= least + spread.max_skew);
                     outlook.bars.push((topology, allowed.collect(), Obstacle::Spread));

@@ -129,12 +129,18 @@ mod tests {
         #[test]
         fn every_value_and_time_comes_back_exactly(
             rows in prop::collection::vec((0i64..1 << 42, any::<bool>(), prop::array::uniform4(prop::option::of(prop_oneof![
-                prop::num::f64::POSITIVE | prop::num::f64::ZERO, (0u32..9).prop_map(|n| f64::from(n) / 1e3), (0u32..).prop_map(|n| f64::from(n) / 256.0),
+                prop::num::f64::POSITIVE | prop::num::f64::ZERO, (0u32..9).prop_map(
+                    |n| f64::from(n) / 1e3
+                ), (0u32..).prop_map(
+                    |n| f64::from(n) / 256.0
+                ),
             ]))), 0..40),
         ) {
             let both = [Series::new("a", Metric::CpuUsage, "m"), Series::new("b", Metric::MemoryRss, "MiB")];
             let interval = |(end, has_both, [min, max, avg, sum]): (i64, bool, [Option<f64>; 4])| {
-                let measures = both.iter().take(1 + usize::from(has_both)).map(|series| (series.clone(), Aggregate { min, max, avg, sum }));
+                let measures = both.iter().take(1 + usize::from(has_both)).map(
+                    |series| (series.clone(), Aggregate { min, max, avg, sum })
+                );
                 Interval { start: end - 899_001, end, measures: measures.collect() }
             };
             let intervals: Vec<_> = rows.into_iter().map(interval).collect();

@@ -53,10 +53,9 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
             ];
             let last = slot_at(interval.end.div_euclid(1000));
             let slots = overlap(&(slot_at(interval.start.div_euclid(1000) + 1).min(last)..last + 1), &window);
-            columns
-                .into_iter()
-                .filter_map(|(column, value)| Some((column, value?)))
-                .for_each(|(column, value)| other_usage.raise(column, &slots, value));
+            for (column, value) in columns.into_iter().filter_map(|(column, value)| Some((column, value?))) {
+                other_usage.raise(column, &slots, value);
+            }
         }
         let newest = intervals.iter().rfind(|interval| interval.has(subject))?;
         let set = |metric| {

@@ -101,7 +101,7 @@ impl<'a> Namespace<'a> {
             .hard
             .keys()
             .map(|entry| (entry, Measure::named(entry).and_then(|measure| refusal(&today, &whole, entry, measure))))
-            .partition(|entry| entry.1.is_none());
+            .partition(|(_, found)| found.is_none());
         for (entry, why) in left_out.into_iter().filter(|(entry, _)| entry.starts_with("requests.")) {
             let message = format!(
                 "{}, so a quota on it would refuse the pods. Add the LimitRange first, and {entry} is suggested too.",
@@ -202,19 +202,22 @@ impl<'a> Namespace<'a> {
         let default = |resource: Resource| {
             let bounds: Vec<_> =
                 self.inventory.limit_ranges_in(self.name).map(|range| range.bounds(resource)).collect();
-            let unset = requests(today, resource).zip(requests(sized, resource)).filter(|entry| entry.0.is_none());
-            let needed = Sorted::new(unset.filter_map(|entry| entry.1)).percentile(50);
+            let unset =
+                requests(today, resource).zip(requests(sized, resource)).filter(|(request, _)| request.is_none());
+            let needed = Sorted::new(unset.filter_map(|(_, request)| request)).percentile(50);
             let value = needed.or(Sorted::new(requests(usual, resource).flatten()).percentile(50));
             let fallback = if resource == Resource::Cpu { 0.05 } else { 64.0 * plimsoll_model::MIB };
             let (value, quantity) = Measure::Requests(resource).rounded(value.unwrap_or(fallback));
-            // Two LimitRanges with defaults are applied in no set order, and one with a ratio refuses pods without limits.
+            // Two LimitRanges with defaults are applied in no set order, and one with a ratio refuses pods without
+            // limits.
             let is_free = bounds.iter().all(|bounds| bounds.default_request.is_none() && bounds.max_ratio.is_none());
             (is_free && value > 0.0).then(|| (resource.label().to_lowercase(), quantity))
         };
         Resource::BOTH.into_iter().filter_map(default).collect()
     }
 
-    /// Whether the quota called `name`, which may be new, can be set to `hard`. An undo may leave less than a rollout needs.
+    /// Whether the quota called `name`, which may be new, can be set to `hard`. An undo may leave less than a rollout
+    /// needs.
     pub fn review(&self, name: &str, hard: &Counts, is_undo: bool) -> Review {
         if let Some(why) = self.unknown() {
             return Review::new(CheckKind::Quota, Block, why);
@@ -224,22 +227,34 @@ impl<'a> Namespace<'a> {
         let quota = existing.cloned().unwrap_or_else(|| self.whole(&demands));
         let findings = hard.iter().filter_map(|(entry, &hard)| {
             let measure = Measure::named(entry)?;
-            let pods = demands.iter().flat_map(|demand| demand.workload.active_pods()).filter(|pod| quota.counts(&pod.shape));
+            let pods =
+                demands.iter().flat_map(|demand| demand.workload.active_pods()).filter(|pod| quota.counts(&pod.shape));
             let used = pods.map(|pod| measure.of(&pod.shape)).sum::<f64>().max(*quota.used.get(entry).unwrap_or(&0.0));
             let needed = without_margin(&line(&demands, None, &quota, entry, measure, false));
             let old = existing.and_then(|quota| quota.hard.get(entry));
             let [hard_text, used_text, needed_text] = [hard, used, needed].map(|value| measure.describe(value));
             match refusal(&demands, &quota, entry, measure).filter(|_| old.is_none()) {
                 Some(why) => Some((Block, format!("{why}, so the quota would refuse its pods."))),
-                None if hard < used - SLACK => Some((Block, format!("{entry} would be {hard_text}, below the {used_text} in use. Right-size the workloads first."))),
+                None if hard < used - SLACK => Some((
+                    Block,
+                    format!(
+                        "{entry} would be {hard_text}, below the {used_text} in use. Right-size the workloads first."
+                    ),
+                )),
                 None => (hard < needed - SLACK).then(|| {
                     let outcome = if is_undo || old.is_some_and(|&old| old <= hard) { Warn } else { Block };
-                    (outcome, format!("{entry} would be {hard_text}, and a rollout at HPA maximum needs {needed_text} with today's requests."))
+                    (
+                        outcome,
+                        format!(
+                            "{entry} would be {hard_text}, and a rollout at HPA maximum needs {needed_text} with \
+                             today's requests."
+                        ),
+                    )
                 }),
             }
         });
         let fine = (Pass, "It holds what is in use, every HPA at its maximum, the Jobs and a rollout.".into());
-        let (outcome, message) = findings.max_by_key(|entry| entry.0).unwrap_or(fine);
+        let (outcome, message) = findings.max_by_key(|(outcome, _)| *outcome).unwrap_or(fine);
         Review::new(CheckKind::Quota, outcome, message)
     }
 }

@@ -46,7 +46,9 @@ fn a_quota_is_itemised_and_counts_slices() {
 fn an_entry_that_would_refuse_a_pod_is_left_out_until_there_is_a_default() {
     let mut inventory = shop();
     let db = inventory.workloads.get_mut(&WorkloadId::new("shop", "Deployment", "db")).unwrap();
-    db.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = Resources::default());
+    for pod in db.pods.iter_mut() {
+        pod.shape.containers[0].resources = Resources::default();
+    }
     let advice = in_shop(&inventory, |namespace| namespace.advise(Basis::default()));
     assert!(!advice.hard.contains_key("requests.cpu") && advice.warnings[0].message.contains("of Deployment shop/db"));
     assert_eq!(advice.default_request["cpu"], "250m");
@@ -104,7 +106,9 @@ fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvi
     let mut usage = Usage::unknown(0..end);
     let mut horizon = Horizon::whole(slot_start(end), 15, end);
     usage.raise(Column::Pods, &(0..end), 1.0);
-    (0..15).map(|day| day * SLOTS_PER_DAY).for_each(|day| usage.raise(Column::Pods, &(day + 108..day + 204), by_day));
+    for day in (0..15).map(|day| day * SLOTS_PER_DAY) {
+        usage.raise(Column::Pods, &(day + 108..day + 204), by_day);
+    }
     horizon.holes.extend(has_hole.then_some(100..200));
     let (id, workload) = inventory.workloads.iter().next().unwrap();
     let assessment = Assessment::new(inventory, workload, &[("app".into(), usage)].into(), &horizon);
@@ -167,7 +171,9 @@ fn pods_that_are_slow_to_stop_count_beside_their_successors() {
     let cores = |kind: &str, seconds| {
         let inventory = web(4, 0, |web| {
             web.id.kind = kind.into();
-            web.pods.iter_mut().for_each(|pod| pod.shape.grace_seconds = Some(seconds));
+            for pod in web.pods.iter_mut() {
+                pod.shape.grace_seconds = Some(seconds);
+            }
         });
         in_shop(&inventory, |namespace| namespace.advise(Basis::default())).hard["requests.cpu"].clone()
     };
@@ -179,7 +185,9 @@ fn pods_that_are_slow_to_stop_count_beside_their_successors() {
 fn no_entry_refuses_an_operators_older_pod_that_sets_no_such_value() {
     let limited = |web: &mut Workload| {
         web.id.kind = "RayCluster".into();
-        web.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources.memory_limit_bytes = Some(1 << 30));
+        for pod in web.pods.iter_mut() {
+            pod.shape.containers[0].resources.memory_limit_bytes = Some(1 << 30);
+        }
     };
     let entries = |inventory| {
         let advice = in_shop(&inventory, |namespace| namespace.advise(Basis::default()));

@@ -85,7 +85,9 @@ pub fn autoscalers(resize: &Resize) -> Finding {
         let percent = f64::from(target.percent);
         let request = |pod: &PodShape| -> Option<f64> {
             let running = pod.containers.iter().filter(|container| container.role != ContainerRole::Init);
-            let measured = running.filter(|container| target.container.as_ref().is_none_or(|only| *only == container.name));
+            let measured = running.filter(
+                |container| target.container.as_ref().is_none_or(|only| *only == container.name)
+            );
             measured.map(|container| resource.request(&container.resources)).sum()
         };
         let point = |request: f64| resource.describe(request * percent / 100.0);

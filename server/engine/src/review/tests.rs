@@ -155,7 +155,9 @@ fn a_pod_must_fit_an_eligible_node_beside_its_daemon_sets() {
     case.expect("14/- 1Gi/-", CheckKind::NodeFit, Warn, "free now");
     case.expect("15/- 1Gi/-", CheckKind::NodeFit, Block, "The largest has 14 cores");
     let toleration = Toleration { operator: "Exists".into(), ..Toleration::default() };
-    case.workload.pods.iter_mut().for_each(|pod| pod.shape.placement.nodes.tolerations = vec![toleration.clone()]);
+    for pod in case.workload.pods.iter_mut() {
+        pod.shape.placement.nodes.tolerations = vec![toleration.clone()];
+    }
     case.expect("15/- 1Gi/-", CheckKind::NodeFit, Pass, "has room");
 
     case.workload = daemon;

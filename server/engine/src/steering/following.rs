@@ -117,10 +117,9 @@ impl SteeringState {
         let owed = (self.following.paid_off_at - brief.now).max(0) as f64 / SECONDS_A_MOVE as f64;
         let may_lower = self.hold.is_none() && owed < MOST_OWED_BY_A_REDUCTION;
         let mut pods_on = BTreeMap::<&str, f64>::new();
-        brief
-            .present_pods()
-            .filter_map(|pod| pod.node.as_deref())
-            .for_each(|node| *pods_on.entry(node).or_default() += 1.0);
+        for node in brief.present_pods().filter_map(|pod| pod.node.as_deref()) {
+            *pods_on.entry(node).or_default() += 1.0;
+        }
         let room_on = |(node, pods): (&&str, &f64)| {
             (commons.room.free(brief.inventory, node).cores - commons.promised.get(*node).unwrap_or(&0.0)) / pods
         };

@@ -25,7 +25,8 @@ use crate::usage::WorkloadUsage;
 
 const HOUR: i64 = 3600;
 const HOLD_DAYS: i64 = 7;
-const STOPPED: &str = "Replacement pods keep missing the target, so no more are evicted or resized. Look for a LimitRange \
+const STOPPED: &str = "Replacement pods keep missing the target, so no more are evicted or resized. Look for a \
+    LimitRange \
     or another webhook that changes requests, then edit the experiment, or your own VPA, to try again.";
 
 /// By container.
@@ -378,7 +379,8 @@ impl SteeringState {
         let least_need = if has_just_moved && !brief.updater.is_advisory { Need::Urgent } else { Need::Due };
         if is_due(&moves, false) && moves.iter().all(|other_move| other_move.need < least_need) {
             let why = format!(
-                "A raise waits until the last move is {} old, unless pods are killed, throttled or over their memory request.",
+                "A raise waits until the last move is {} old, unless pods are killed, throttled or over their memory \
+                 request.",
                 format::duration(brief.pace.cool_down_seconds)
             );
             delay = Some((Standing::Steady, why));

@@ -122,11 +122,27 @@ pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings,
         workload.active_pods().any(|pod| rule.resources.iter().any(|&resource| pod.restarts_for(name, resource)))
     });
     let pods = match workload.replicas() {
-        _ if workload.runs_to_completion() => (Pass, "Each new run gets the values. Running Jobs are left alone.".into()),
-        _ if !workload.owners.is_empty() => (Warn, format!("If its owner, a {}, can be scaled, VPA matches none of its pods.", workload.owners[0].kind)),
-        ..2 => (Warn, "VPA never updates a single replica, since that means downtime. It gets the values when it is next created.".into()),
-        _ if mode == Mode::Auto && restarts => (Warn, "Its resizePolicy restarts a container at each resize, in up to half of the pods at a time and whatever the disruption budgets say.".into()),
-        _ if mode == Mode::Auto => (Pass, "Pods are resized in place where that works, and otherwise evicted, up to half at a time.".into()),
+        _ if workload.runs_to_completion() => {
+            (Pass, "Each new run gets the values. Running Jobs are left alone.".into())
+        }
+        _ if !workload.owners.is_empty() => {
+            (Warn, format!("If its owner, a {}, can be scaled, VPA matches none of its pods.", workload.owners[0].kind))
+        }
+        ..2 => (
+            Warn,
+            "VPA never updates a single replica, since that means downtime. It gets the values when it is next \
+             created."
+                .into(),
+        ),
+        _ if mode == Mode::Auto && restarts => (
+            Warn,
+            "Its resizePolicy restarts a container at each resize, in up to half of the pods at a time and whatever \
+             the disruption budgets say."
+                .into(),
+        ),
+        _ if mode == Mode::Auto => {
+            (Pass, "Pods are resized in place where that works, and otherwise evicted, up to half at a time.".into())
+        }
         _ => (Pass, "Pods are evicted, up to half at a time and within disruption budgets.".into()),
     };
     let held = covered().find_map(|container| {

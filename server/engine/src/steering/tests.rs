@@ -290,7 +290,9 @@ fn a_lowered_limit_blocks_no_raise_and_pods_that_vpa_made_guaranteed_keep_their_
     case.after(DAY);
     assert_eq!(case.target(), (0.8, 1500.0));
     let guaranteed = Resources { cpu_limit_cores: Some(0.4), ..resources(0.4, 2000, Some(2000)) };
-    case.workload.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = guaranteed);
+    for pod in case.workload.pods.iter_mut() {
+        pod.shape.containers[0].resources = guaranteed;
+    }
     assert!(!Rule::of(&case.settings, &case.workload).scales_limits);
 }
 
@@ -349,7 +351,9 @@ fn whole_cores_step_down_by_whole_cores() {
     case.advice.recommended = Some(guaranteed(1.0));
     let mut cores = 4.0;
     for expected in [3.0, 2.0, 1.0, 1.0] {
-        case.workload.pods.iter_mut().for_each(|pod| pod.shape.containers[0].resources = guaranteed(cores));
+        for pod in case.workload.pods.iter_mut() {
+            pod.shape.containers[0].resources = guaranteed(cores);
+        }
         case.after(60);
         case.after(DAY);
         cores = case.target().0;
@@ -381,10 +385,9 @@ fn a_raise_stops_at_what_the_webhook_gives_and_the_rest_is_proposed() {
         assert!(case.after(0).situation.reason.contains("LimitRange most") && case.target() == (1.0, 1500.0));
         // As an earlier release stored it.
         case.steering.targets.get_mut("app").unwrap().memory = Some(1900.0 * MIB);
-        case.workload
-            .pods
-            .iter_mut()
-            .for_each(|pod| pod.shape.containers[0].resources = resources(1.0, 1500, Some(2000)));
+        for pod in case.workload.pods.iter_mut() {
+            pod.shape.containers[0].resources = resources(1.0, 1500, Some(2000));
+        }
         case.after(2 * DAY);
         assert_eq!(case.target(), (1.0, 1500.0));
         let raises = case.with_brief(|brief, _, _| brief.limits_to_raise());
@@ -465,7 +468,9 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn no_day_takes_more_than_a_fifth_and_pods_at_the_target_are_in_force(advice in prop::collection::vec((10u32..4000, 32u64..1900), 60)) {
+    fn no_day_takes_more_than_a_fifth_and_pods_at_the_target_are_in_force(
+        advice in prop::collection::vec((10u32..4000, 32u64..1900), 60)
+    ) {
         let mut case = Case::advised(1.0, 1000);
         let mut seen = vec![(1.0, 1000.0)];
         for (millicores, mib) in advice {

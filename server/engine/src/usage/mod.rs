@@ -7,7 +7,7 @@ mod series;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_model::{Amount, GIB, WorkloadId};
+use plimsoll_model::{Amount, GIB};
 pub use readings::{PodReadings, Reading, STARTUP_SLOTS};
 use serde::{Deserialize, Serialize};
 pub use series::{SeriesKey, Subject};
@@ -172,7 +172,9 @@ impl Usage {
     /// Sets a column to at least `value` during `slots`.
     pub fn raise(&mut self, column: Column, slots: &Range<Slot>, value: f64) {
         let indices = self.indices(slots);
-        self.column_mut(column)[indices].iter_mut().for_each(|known| *known = known.max(value));
+        for known in self.column_mut(column)[indices].iter_mut() {
+            *known = known.max(value);
+        }
     }
 
     fn indices(&self, slots: &Range<Slot>) -> Range<usize> {

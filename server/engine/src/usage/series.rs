@@ -49,7 +49,8 @@ impl Subject {
     }
 }
 
-// The database and snapshots spell every subject as a namespace, a kind and a name. Only these two conversions know how.
+// The database and snapshots spell every subject as a namespace, a kind and a name. Only these two conversions know
+// how.
 const TRAFFIC_OF: &str = "Traffic of ";
 const GPU_OF: &str = "GPU of ";
 

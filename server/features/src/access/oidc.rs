@@ -130,7 +130,8 @@ impl Provider {
         let groups = match find(groups_claim) {
             Some(Value::String(group)) => Some(vec![group.clone()]),
             None if is_withheld => bail!(
-                "the provider left the {groups_claim} claim out, since you are in too many groups, so your roles are unknown. \
+                "the provider left the {groups_claim} claim out, since you are in too many groups, so your roles are \
+                unknown. \
                  An admin has it send only the groups that are assigned to this application, or app roles with \
                  --oidc-groups-claim roles"
             ),

@@ -10,7 +10,8 @@ use url::Url;
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Sign-in")]
 pub struct AccessOptions {
-    /// none, local, oidc or proxy. `none` admits everyone. Left out, `serve` stays on loopback and prints a link with a token
+    /// none, local, oidc or proxy. `none` admits everyone. Left out, `serve` stays on loopback and prints a link with a
+    /// token
     #[arg(long, env = "PLIMSOLL_AUTH", value_name = "MODE", value_parser = AuthMode::from_str)]
     pub auth: Option<AuthMode>,
     /// Set by a `serve` with no `--auth`.
@@ -20,7 +21,9 @@ pub struct AccessOptions {
     #[arg(long, env = "PLIMSOLL_ADMIN_PASSWORD_FILE", value_name = "FILE")]
     pub admin_password_file: Option<PathBuf>,
     /// Give a group a role, as in sre=approver or shop-team=proposer:shop,shop-*. The group * is everyone signed in
-    #[arg(long, env = "PLIMSOLL_GROUP_ROLE", value_name = "GROUP=ROLE", value_delimiter = ';', value_parser = group_role)]
+    #[arg(
+        long, env = "PLIMSOLL_GROUP_ROLE", value_name = "GROUP=ROLE", value_delimiter = ';', value_parser = group_role
+    )]
     pub group_role: Vec<(String, Grant)>,
     /// The OpenID Connect provider, exactly as its tokens name it
     #[arg(long, env = "PLIMSOLL_OIDC_ISSUER", value_name = "URL")]

@@ -31,7 +31,9 @@ impl Throttle {
         if limits(name, address).any(|(key, most)| windows.get(&key).is_some_and(|&(_, count)| count >= most)) {
             return Err(AppError::TooMany("Too many attempts. Try again in five minutes.".into()));
         }
-        limits(name, address).for_each(|(key, _)| windows.entry(key).or_insert((now, 0)).1 += 1);
+        for (key, _) in limits(name, address) {
+            windows.entry(key).or_insert((now, 0)).1 += 1;
+        }
         Ok(())
     }
 

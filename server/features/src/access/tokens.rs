@@ -67,7 +67,11 @@ impl AccessService {
 
     pub(super) async fn issue(&self, caller: &Caller, request: TokenRequest) -> AppResult<IssuedToken> {
         if self.options.mode() == AuthMode::None {
-            return Err(AppError::Conflict("Tokens belong to accounts. With --auth none, the API needs no token; with no --auth, it takes the link's.".into()));
+            return Err(AppError::Conflict(
+                "Tokens belong to accounts. With --auth none, the API needs no token; with no --auth, it takes \
+                     the link's."
+                    .into(),
+            ));
         }
         let name =
             input::title(Some(&request.name))?.ok_or_else(|| AppError::Invalid("A token needs a name.".into()))?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use plimsoll_cluster::resources::buffers::{BufferSpec, BufferStatus};
 use plimsoll_cluster::resources::karpenter::NodePoolSpec;
 use plimsoll_cluster::resources::numbers;
-use plimsoll_cluster::{Json, Kind, Sections, counts};
+use plimsoll_cluster::{Json, Kind, Sections};
 use plimsoll_engine::buffer::{Rule, quota_room, times};
 use plimsoll_engine::inventory::{BUFFER_LABEL, Inventory, NODE_POOL, Pod, Workload};
 use plimsoll_engine::placement::{PlacedPod, Policy, Simulator, as_they_are};
@@ -94,12 +94,12 @@ impl Assessor<'_> {
         }
         let others = || earlier.iter().filter_map(|assessed| Some((assessed, assessed.chunk.as_ref().ok()?)));
         let neighbours: Vec<_> = others()
-            .filter(|entry| entry.0.row.namespace == row.namespace)
+            .filter(|(other, _)| other.row.namespace == row.namespace)
             .map(|(assessed, chunk)| (&chunk.shape, assessed.row.count))
             .collect();
         let quota = quota_room(self.inventory, &row.namespace, &chunk.shape, &neighbours)
             .filter(|_| self.provider != Provider::Karpenter);
-        *is_limited_by_quota = quota.as_ref().is_some_and(|entry| entry.0 < row.count);
+        *is_limited_by_quota = quota.as_ref().is_some_and(|(room, _)| *room < row.count);
         let mut bounds: Vec<_> = quota.into_iter().collect();
         if self.provider == Provider::Plimsoll {
             let BufferOptions { buffer_max_pods, buffer_max_cpu, buffer_max_memory, buffer_max_gpus, .. } =
@@ -114,7 +114,7 @@ impl Assessor<'_> {
             let taken = |of: Part| others().map(|(assessed, chunk)| of(chunk) * assessed.row.count as f64).sum::<f64>();
             bounds.extend(
                 caps.into_iter()
-                    .filter(|entry| entry.1(chunk) > 0.0)
+                    .filter(|(_, part, _)| part(chunk) > 0.0)
                     .map(|(cap, of, flag)| (times(cap - taken(of), of(chunk)), format!("the cap {flag}"))),
             );
             if chunk.spec.preemption_policy.as_deref() == Some("Never")
@@ -124,7 +124,7 @@ impl Assessor<'_> {
                 return Err("Its pods cannot preempt a placeholder, so the room would never reach them.".into());
             }
         }
-        if let Some((room, what)) = bounds.into_iter().min().filter(|entry| entry.0 < row.count) {
+        if let Some((room, what)) = bounds.into_iter().min().filter(|(room, _)| *room < row.count) {
             row.reasons.push(format!("There is room for {room} under {what}."));
             row.count = room;
         }
@@ -156,7 +156,9 @@ impl Assessor<'_> {
                 .iter()
                 .map_while(|&pod| simulator.place(pod, Policy::Scheduler).map(|node| simulator.name(node).to_owned()))
                 .collect();
-            self.holders(assessed).chain(found.iter().cloned()).for_each(|node| *nodes.entry(node).or_default() += 1);
+            for node in self.holders(assessed).chain(found.iter().cloned()) {
+                *nodes.entry(node).or_default() += 1;
+            }
             if let Some((&pod, chunk)) = pods.get(found.len()).zip(assessed.chunk.as_ref().ok()).filter(|_| !is_partial)
             {
                 assessed
@@ -173,7 +175,9 @@ impl Assessor<'_> {
         drop(simulator);
         for (workload, nodes) in chunks.iter_mut().zip(places) {
             workload.pods.truncate(nodes.len());
-            workload.pods.iter_mut().zip(nodes).for_each(|(pod, node)| pod.node = Some(node));
+            for (pod, node) in workload.pods.iter_mut().zip(nodes) {
+                pod.node = Some(node);
+            }
         }
         chunks.retain(|workload| {
             !workload.pods.is_empty() && matches!(self.provider, Provider::Karpenter | Provider::ClusterAutoscaler)

@@ -41,7 +41,7 @@ impl Document for Arrivals {
     }
 
     fn expires_at(&self) -> i64 {
-        self.pods.last().map_or(0, |entry| entry.0) + KEPT_SECONDS
+        self.pods.last().map_or(0, |(at, _)| *at) + KEPT_SECONDS
     }
 }
 
@@ -123,7 +123,7 @@ impl Recorder {
 pub async fn advise(store: &Store, subject: &WorkloadId, chunk: Amount, prices: &Prices) -> Result<BufferAdvice> {
     let starts: NodeStarts = store.get("").await?.unwrap_or_default();
     let measured =
-        Sorted::new(starts.0.values().map(|entry| entry.1 as f64)).percentile(90).map(|seconds| seconds as i64);
+        Sorted::new(starts.0.values().map(|(_, seconds)| *seconds as f64)).percentile(90).map(|seconds| seconds as i64);
     let refill = measured.unwrap_or(USUAL_START);
     let bursts = bursts(&store.get::<Arrivals>(&subject.key()).await?.unwrap_or_default().pods, refill);
     let nodes = match measured {
@@ -157,5 +157,5 @@ pub async fn advise(store: &Store, subject: &WorkloadId, chunk: Amount, prices: 
             "Line chart of a buffer's cost against the share of bursts that would not have waited.".into(),
         )
     });
-    Ok(BufferAdvice { summary, recommended: recommended.map(|entry| entry.0), curve, chart })
+    Ok(BufferAdvice { summary, recommended: recommended.map(|(size, _)| size), curve, chart })
 }

@@ -45,11 +45,11 @@ impl Chunk {
 
     pub fn bytes(&self) -> f64 {
         let huge = self.shape.extended.iter().filter(|(name, _)| name.starts_with("hugepages-"));
-        self.shape.requests().bytes + huge.map(|entry| entry.1).sum::<f64>()
+        self.shape.requests().bytes + huge.map(|(_, bytes)| bytes).sum::<f64>()
     }
 
     pub fn gpus(&self) -> f64 {
-        self.shape.extended.iter().filter(|(name, _)| name.contains('/')).map(|entry| entry.1).sum()
+        self.shape.extended.iter().filter(|(name, _)| name.contains('/')).map(|(_, count)| count).sum()
     }
 }
 
@@ -116,7 +116,8 @@ impl BufferService {
         }
     }
 
-    /// A template as the buffer's namespace would admit it, by a dry run. So placeholders go nowhere that the author's pods
+    /// A template as the buffer's namespace would admit it, by a dry run. So placeholders go nowhere that the author's
+    /// pods
     /// could not, and the priority is known.
     pub(super) async fn admit(
         &self,

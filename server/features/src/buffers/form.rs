@@ -9,7 +9,6 @@ use plimsoll_engine::typed;
 use plimsoll_model::{AppError, AppResult, BUFFER_PLAN, BufferForm, Field};
 use serde_json::{Value, json};
 
-use super::chunk::workload_of;
 use super::resource::Plan;
 use super::schedule;
 
@@ -92,7 +91,8 @@ pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Valu
     let Some(live) = live else { return Ok((wanted, Vec::new())) };
     let [container] = &super::chunk::pod_spec(live).read::<PodSpec>().containers[..] else {
         return invalid(format!(
-            "PodTemplate {} has several containers. Leave CPU and memory empty to use it as it is, or name a new template.",
+            "PodTemplate {} has several containers. Leave CPU and memory empty to use it as it is, or name a new \
+             template.",
             live.name()
         ));
     };
@@ -113,7 +113,10 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
     let template_name =
         if form.template.trim().is_empty() { text.clone() } else { name("template's name", &form.template)? };
     let template = template(form, json!({"name": template_name, "namespace": namespace}), image)?;
-    let mut buffer = json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": text, "namespace": namespace}, "spec": {}});
+    let mut buffer = json!({
+        "apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": text, "namespace": namespace},
+        "spec": {}
+    });
     match (form.workload.trim(), template.is_some() || !form.template.trim().is_empty()) {
         ("", true) if percentage.is_some() => return invalid("A percentage needs a workload to be a percentage of."),
         ("", true) => buffer["spec"]["podTemplateRef"] = json!({"name": template_name}),
@@ -129,7 +132,7 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
     let is_scheduled = !schedule::parse(&form.schedules).map_err(AppError::Invalid)?.is_empty();
     if replicas.or(percentage).is_none()
         && !is_scheduled
-        && (form.plain || limits.iter().all(|entry| entry.1.is_none()))
+        && (form.plain || limits.iter().all(|(_, limit)| limit.is_none()))
     {
         return invalid("It has no size: give a number of chunks, a percentage, a schedule or a limit.");
     }
@@ -139,7 +142,9 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
     set(&mut buffer, &path("spec>replicas"), json!(replicas));
     set(&mut buffer, &path("spec>percentage"), json!(percentage.filter(|_| plan.is_none())));
     set(&mut buffer, &path(&format!("metadata>annotations>{BUFFER_PLAN}")), json!(plan));
-    limits.into_iter().for_each(|(name, value)| set(&mut buffer, &path(&format!("spec>limits>{name}")), json!(value)));
+    for (name, value) in limits {
+        set(&mut buffer, &path(&format!("spec>limits>{name}")), json!(value));
+    }
     Ok((buffer, template))
 }
 

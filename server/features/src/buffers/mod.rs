@@ -1,4 +1,5 @@
-//! Capacity buffers: their true state, their plain counts, and placeholders where nothing native acts. docs/buffers.md has the rules.
+//! Capacity buffers: their true state, their plain counts, and placeholders where nothing native acts. docs/buffers.md
+//! has the rules.
 
 mod assessing;
 pub mod bursts;
@@ -28,7 +29,7 @@ use plimsoll_engine::inventory::{BUFFER_LABEL, Workload};
 use plimsoll_engine::time::{Slot, slot_at};
 use plimsoll_engine::usage::{Column, SeriesKey, Usage};
 use plimsoll_model::services::Pricing;
-use plimsoll_model::{Field, Provider, WorkloadId};
+use plimsoll_model::{Field, Provider};
 use plimsoll_usage::Instance;
 use tokio::sync::{OnceCell, watch};
 
@@ -60,10 +61,16 @@ pub struct BufferOptions {
     #[arg(long, env = "PLIMSOLL_BUFFER_MAX_PODS", value_name = "COUNT", default_value_t = 100)]
     buffer_max_pods: u32,
     /// The most CPU that they request
-    #[arg(long, env = "PLIMSOLL_BUFFER_MAX_CPU", value_name = "CORES", default_value = "64", value_parser = |text: &str| cap(Field::CpuLimit, text))]
+    #[arg(
+        long, env = "PLIMSOLL_BUFFER_MAX_CPU", value_name = "CORES", default_value = "64",
+        value_parser = |text: &str| cap(Field::CpuLimit, text)
+    )]
     buffer_max_cpu: f64,
     /// The most memory that they request
-    #[arg(long, env = "PLIMSOLL_BUFFER_MAX_MEMORY", value_name = "BYTES", default_value = "256Gi", value_parser = |text: &str| cap(Field::MemoryLimit, text))]
+    #[arg(
+        long, env = "PLIMSOLL_BUFFER_MAX_MEMORY", value_name = "BYTES", default_value = "256Gi",
+        value_parser = |text: &str| cap(Field::MemoryLimit, text)
+    )]
     buffer_max_memory: f64,
     /// The most GPUs and other devices that they request
     #[arg(long, env = "PLIMSOLL_BUFFER_MAX_GPUS", value_name = "COUNT", default_value_t = 0)]
@@ -140,12 +147,28 @@ impl BufferService {
         let is_absent = Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
         let may_act = self.instance.is_live() && !self.cluster.is_read_only();
         match (self.options.buffers, native) {
-            _ if is_absent => (Provider::Nobody, "The CapacityBuffer CRD is not installed. Install the one from Cluster Autoscaler or Karpenter.".into()),
+            _ if is_absent => (
+                Provider::Nobody,
+                "The CapacityBuffer CRD is not installed. Install the one from Cluster Autoscaler or Karpenter.".into(),
+            ),
             _ if resource::served(sections).is_none() => (Provider::Nobody, why_unread(sections, &Kind::BUFFERS[0])),
-            (Mode::Placeholder, Some(native)) if may_act => (Provider::Plimsoll, format!("{} writes to buffers too, so the room may be bought twice. Use --buffers auto.", native.label())),
-            (Mode::Placeholder | Mode::Auto, None) if may_act => (Provider::Plimsoll, "Low-priority pods hold the room, and any real pod takes it from them.".into()),
+            (Mode::Placeholder, Some(native)) if may_act => (
+                Provider::Plimsoll,
+                format!(
+                    "{} writes to buffers too, so the room may be bought twice. Use --buffers auto.",
+                    native.label()
+                ),
+            ),
+            (Mode::Placeholder | Mode::Auto, None) if may_act => {
+                (Provider::Plimsoll, "Low-priority pods hold the room, and any real pod takes it from them.".into())
+            }
             (_, Some(native)) => (native, "It keeps the room free without pods.".into()),
-            (_, None) => (Provider::Nobody, "None has written a buffer's status. Turn buffers on in your autoscaler, or start Plimsoll with --buffers auto.".into()),
+            (_, None) => (
+                Provider::Nobody,
+                "None has written a buffer's status. Turn buffers on in your autoscaler, or start Plimsoll with \
+                 --buffers auto."
+                    .into(),
+            ),
         }
     }
 

@@ -62,17 +62,26 @@ impl BufferService {
         let template = json!({
             "metadata": {"labels": labels, "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}},
             "spec": {
-                "containers": [container], "priorityClassName": CLASS, "terminationGracePeriodSeconds": 0, "automountServiceAccountToken": false,
+                "containers": [container], "priorityClassName": CLASS, "terminationGracePeriodSeconds": 0,
+                "automountServiceAccountToken": false,
                 "nodeSelector": chunk.spec.node_selector, "tolerations": chunk.spec.tolerations,
                 "affinity": {"nodeAffinity": chunk.spec.affinity.clone().unwrap_or_default().node_affinity},
             },
         });
-        let annotations = json!({OWNER: format!("{}/{}", assessed.row.namespace, assessed.row.name), SHAPE: digest(&template.to_string()), "plimsoll.io/opt-out": "true"});
+        let annotations = json!({
+            OWNER: format!("{}/{}", assessed.row.namespace, assessed.row.name), SHAPE: digest(&template.to_string()),
+            "plimsoll.io/opt-out": "true"
+        });
         json!({
             "apiVersion": "apps/v1", "kind": "Deployment",
-            "metadata": {"name": name, "namespace": self.options.buffer_namespace, "labels": labels, "annotations": annotations},
+            "metadata": {
+                "name": name, "namespace": self.options.buffer_namespace, "labels": labels, "annotations": annotations
+            },
             // A surge would pass the caps.
-            "spec": {"replicas": assessed.row.count, "revisionHistoryLimit": 0, "strategy": {"type": "Recreate"}, "selector": {"matchLabels": labels}, "template": template},
+            "spec": {
+                "replicas": assessed.row.count, "revisionHistoryLimit": 0, "strategy": {"type": "Recreate"},
+                "selector": {"matchLabels": labels}, "template": template
+            },
         })
     }
 
@@ -135,7 +144,10 @@ impl BufferService {
 
     /// Creates the namespace and the PriorityClass where they are absent.
     async fn prepare(&self) -> ClusterResult<()> {
-        let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": CLASS}, "value": PRIORITY, "preemptionPolicy": "Never"});
+        let class = json!({
+            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": CLASS},
+            "value": PRIORITY, "preemptionPolicy": "Never"
+        });
         let namespace =
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.options.buffer_namespace}});
         for object in [class, namespace] {
@@ -178,7 +190,8 @@ impl BufferService {
         Ok(())
     }
 
-    /// With reasons of Plimsoll's own, by which a native controller's are told apart. `held` is the placeholders that run.
+    /// With reasons of Plimsoll's own, by which a native controller's are told apart. `held` is the placeholders that
+    /// run.
     pub(super) async fn report(&self, assessed: &Assessed, held: usize) -> ClusterResult<()> {
         #[derive(Default, serde::Deserialize)]
         #[serde(default)]

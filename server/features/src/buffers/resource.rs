@@ -2,7 +2,7 @@
 
 use plimsoll_cluster::resources::buffers::BufferSpec;
 use plimsoll_cluster::resources::numbers;
-use plimsoll_cluster::{Json, Kind, SectionState, Sections, counts};
+use plimsoll_cluster::{Json, Kind, SectionState, Sections};
 use plimsoll_engine::buffer::{Rule, Size};
 use plimsoll_model::{BUFFER_PLAN, Provider};
 use serde::{Deserialize, Serialize};

@@ -91,7 +91,8 @@ mod tests {
 
     #[test]
     fn schedules_follow_their_zone_through_summer_time_and_midnight() {
-        let text = "mon–Friday 8:00 - 18:00 europe/berlin 10\r\n\nSat, Sun 22:00-02:00 UTC 3\n2027-07-01 09:00 to 2027-07-01 21:00 America/New_York 50";
+        let text = "mon–Friday 8:00 - 18:00 europe/berlin 10\r\n\nSat, Sun 22:00-02:00 UTC 3\n2027-07-01 09:00 to \
+            2027-07-01 21:00 America/New_York 50";
         let at = |time: &str| chunks_at(&parse(text).unwrap(), time.parse::<Timestamp>().unwrap().as_second());
         let times = [
             "2027-01-04T06:59Z",

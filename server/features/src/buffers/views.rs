@@ -11,7 +11,7 @@ use plimsoll_engine::usage::{Column, Subject};
 use plimsoll_model::services::Buffers;
 use plimsoll_model::{
     AppError, AppResult, BufferDetail, BufferForm, BufferList, BufferPreview, BufferRow, Caller, Chart, Fact, Paged,
-    Role, WorkloadId,
+    Role,
 };
 use serde_json::Value;
 

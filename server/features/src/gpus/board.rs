@@ -138,10 +138,9 @@ impl Board {
                     .iter_mut()
                     .flatten()
                     .filter(|piece| hardware.is_shared || (piece.shape == shape && piece.holders.is_empty()));
-                fitting
-                    .min_by_key(|piece| piece.holders.len())
-                    .into_iter()
-                    .for_each(|piece| piece.holders.push(name.clone()));
+                for piece in fitting.min_by_key(|piece| piece.holders.len()) {
+                    piece.holders.push(name.clone());
+                }
             }
         }
         let traits = [
@@ -152,8 +151,13 @@ impl Board {
                 "It has media or compute instances, which are not drawn.",
             ),
         ];
-        let notes =
-            traits.into_iter().filter(|entry| entry.0).map(|entry| entry.1).chain(note).map(String::from).collect();
+        let notes = traits
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .map(|(_, word)| word)
+            .chain(note)
+            .map(String::from)
+            .collect();
         Self { hardware, cards, notes }
     }
 

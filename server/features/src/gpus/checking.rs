@@ -126,7 +126,7 @@ fn review_repartition(
         (_, Some(pin)) => Review::new(CheckKind::Eviction, Warn, format!("{} It is waited for.", pin.reason)),
         _ => Review::new(CheckKind::Eviction, Pass, "Nothing forbids evicting its GPU pods."),
     });
-    let evicted = Rehearsal::holders(inventory, &name).filter(|entry| !entry.0.runs_to_completion());
+    let evicted = Rehearsal::holders(inventory, &name).filter(|(workload, _)| !workload.runs_to_completion());
     let pods: Vec<_> = evicted.map(|(workload, pod)| format!("{}/{}", workload.id.namespace, pod.name)).collect();
     item.disruption = disruption(
         format!(
@@ -149,11 +149,14 @@ fn review_swap(inventory: &Inventory, item: &mut Item, taken: &mut Vec<(String, 
         extended: [(resource, 1.0)].into(),
         ..workload.shape().cloned().unwrap_or_default()
     };
-    let earlier: Vec<_> =
-        taken.iter().filter(|entry| entry.0 == item.workload.namespace).map(|entry| (&entry.1, entry.2)).collect();
+    let earlier: Vec<_> = taken
+        .iter()
+        .filter(|(namespace, ..)| *namespace == item.workload.namespace)
+        .map(|(_, shape, count)| (shape, *count))
+        .collect();
     item.checks.push(
         match quota_room(inventory, &item.workload.namespace, &shape, &earlier)
-            .filter(|entry| product.is_none() && entry.0 < needed)
+            .filter(|(room, _)| product.is_none() && *room < needed)
         {
             Some((room, entry)) => {
                 Review::new(CheckKind::Quota, Block, format!("{needed} are needed, and {entry} has room for {room}."))
@@ -237,7 +240,9 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
         let mut after = rehearsal.clone();
         after.take(&step(item));
         item.checks.push(review_room(instance, &rehearsal, &after, item));
-        item.checks.iter_mut().filter(|_| is_undo).for_each(|review| review.outcome = review.outcome.min(Warn));
+        for review in item.checks.iter_mut().filter(|_| is_undo) {
+            review.outcome = review.outcome.min(Warn);
+        }
         if item.delivery == Delivery::Apply {
             rehearsal = after;
         }
@@ -260,7 +265,7 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item], 
             _ => Review::new(CheckKind::NodeFit, Pass, "Each evicted pod has another node."),
         });
     }
-    displaced.into_iter().next().map(|entry| entry.1).unwrap_or_default()
+    displaced.into_iter().next().map(|(_, waiting, _)| waiting).unwrap_or_default()
 }
 
 /// Whether Karpenter could replace the nodes that each swap's pods will run on.
@@ -315,7 +320,10 @@ pub(super) async fn check_slicing(
         let Some(Repartition { before, after, .. }) = repartition(item).filter(|_| is_due) else { continue };
         match mig_config::provide(&*context.cluster, &sections, [before, after], Write::DryRun).await {
             Ok(true) => item.checks.push(Review::new(CheckKind::Manager, Warn, format!(
-                "The ClusterPolicy is pointed at ConfigMap {}, which keeps the present entries. That restarts every mig-manager, and an undo leaves it so. Where Helm installed GPU Operator, set migManager.config.name in its values too.", mig_config::OWN
+                "The ClusterPolicy is pointed at ConfigMap {}, which keeps the present entries. That restarts every \
+                 mig-manager, and an undo leaves it so. Where Helm installed GPU Operator, set migManager.config.name \
+                 in its values too.",
+                mig_config::OWN
             ))),
             Ok(false) | Err(ClusterError::Conflict) => {}
             Err(error @ ClusterError::Unreachable(_)) => return Err(unreachable(error)),

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::FutureExt;
-use plimsoll_changes::Item;
 use plimsoll_common::SYSTEM_NAME;
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
 use plimsoll_model::services::Changes;
 use plimsoll_model::{
-    AutomationPause, Caller, ChangeAction, Decision, Delivery, Experiment, ItemState, Mode, Outcome, Review, Term,
+    AutomationPause, Caller, ChangeAction, Decision, Delivery, Experiment, ItemState, Outcome, Review, Term,
 };
 use plimsoll_store::{Batch, Document};
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_engine::inventory::Node;
-use plimsoll_engine::mig::planning::{Fleet, Host};
+use plimsoll_engine::mig::planning::{Host, Nodes};
 use plimsoll_engine::mig::{CONFIG, GPU, Shape, WHOLE, advertised, resource_for, tally};
 use plimsoll_model::{NodeLayout, WorkloadId};
 
@@ -59,7 +59,7 @@ impl Survey {
             .iter()
             .flatten()
             .flat_map(|piece| &piece.holders)
-            .filter_map(|entry| inventory.workloads.get(entry.1.as_ref()?));
+            .filter_map(|(_, holder)| inventory.workloads.get(holder.as_ref()?));
         match () {
             () if node.is_cordoned || node.is_unready => Some("It is cordoned or not ready.".into()),
             () if node.label(CONFIG).is_none() => Some("No mig-manager looks after it.".into()),
@@ -157,7 +157,7 @@ impl Survey {
             });
             let running = nodes.iter().flat_map(|&name| self.boards[name].cards.iter().flatten()).filter_map(target);
             let hosts: Vec<_> = nodes.iter().zip(&fixed).map(host).collect();
-            Fleet {
+            Nodes {
                 card: hardware.card?,
                 hosts: &hosts,
                 demand: tally(running.chain(to_come)),

@@ -7,8 +7,8 @@ use plimsoll_changes::yaml;
 use plimsoll_cluster::resources::gpu_operator::{ClusterPolicySpec, ClusterPolicyStatus};
 use plimsoll_cluster::resources::numbers;
 use plimsoll_cluster::{
-    Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Sections, Write, conditional, counts,
-    reconciler, release_fields, why_unread,
+    Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Sections, Write, conditional, reconciler,
+    release_fields, why_unread,
 };
 use plimsoll_common::random::digest;
 use plimsoll_engine::mig::config::entry;
@@ -112,7 +112,8 @@ pub async fn mount(cluster: &dyn Cluster, sections: &Sections, node: &str) -> Cl
     Ok(if is_newer { Mount::Current } else { Mount::Refreshing })
 }
 
-/// What the managers read today. A ConfigMap of one's own replaces the stock one, and those that newer managers generate.
+/// What the managers read today. A ConfigMap of one's own replaces the stock one, and those that newer managers
+/// generate.
 async fn present_entries(
     cluster: &dyn Cluster,
     sections: &Sections,
@@ -123,7 +124,8 @@ async fn present_entries(
         let Some(config) = node.label(CONFIG) else { continue };
         if let Some(state @ ("failed" | "pending" | "rebooting")) = node.label(STATE) {
             return Err(ClusterError::Refused(format!(
-                "a new ConfigMap restarts every mig-manager, and that of {} is {state}, so it would try again on a node that is not drained",
+                "a new ConfigMap restarts every mig-manager, and that of {} is {state}, so it would try again on a \
+                 node that is not drained",
                 node.name()
             )));
         }
@@ -137,7 +139,8 @@ async fn present_entries(
     Ok(entries)
 }
 
-/// Sees to it that the managers have the layout's entry, and every entry that they had. Returns whether the ClusterPolicy
+/// Sees to it that the managers have the layout's entry, and every entry that they had. Returns whether the
+/// ClusterPolicy
 /// is pointed at a new ConfigMap for that.
 pub async fn provide(
     cluster: &dyn Cluster,
@@ -168,7 +171,7 @@ pub async fn provide(
     entries.extend((!layout.cards.is_empty()).then(|| (layout.config.clone(), entry(&layout.cards))));
     let needed: BTreeSet<_> = labelled
         .iter()
-        .map(|entry| &entry.1)
+        .map(|(_, config)| config)
         .filter(|_| custom.is_none())
         .chain([&earlier.config, &layout.config])
         .collect();

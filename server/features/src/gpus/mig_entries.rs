@@ -60,7 +60,8 @@ pub fn gather(stock: &Entries, nodes: &[ManagedNode]) -> Result<Entries, String>
             let other =
                 users.iter().zip(&in_use).find(|(_, entry)| **entry != in_use[0]).map_or(users[0], |found| *found.0);
             return Err(format!(
-                "the entry {name} means different layouts on {} and {}, and one ConfigMap for both would cut them anew. \
+                "the entry {name} means different layouts on {} and {}, and one ConfigMap for both would cut them \
+                anew. \
                  Point the ClusterPolicy at a ConfigMap of your own, in which each part has a device-filter",
                 users[0].0.name, other.0.name
             ));

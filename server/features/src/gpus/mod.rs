@@ -39,7 +39,10 @@ use crate::nodes::NodePlanner;
 #[command(next_help_heading = "GPUs")]
 pub struct GpuOptions {
     /// What a slice's memory must have to spare above the peak
-    #[arg(long, env = "PLIMSOLL_GPU_MEMORY_MARGIN_PERCENT", value_name = "PERCENT", default_value_t = DEFAULT_MARGIN_PERCENT, value_parser = clap::value_parser!(u8).range(0..=100))]
+    #[arg(
+        long, env = "PLIMSOLL_GPU_MEMORY_MARGIN_PERCENT", value_name = "PERCENT",
+        default_value_t = DEFAULT_MARGIN_PERCENT, value_parser = clap::value_parser!(u8).range(0..=100)
+    )]
     gpu_memory_margin_percent: u8,
 }
 
@@ -75,7 +78,7 @@ pub struct GpuService {
     cluster: Arc<dyn Cluster>,
     changes: Arc<ChangeService>,
     planner: GpuSurveyor,
-    fleet: Arc<NodePlanner>,
+    nodes: Arc<NodePlanner>,
     automation: AutomationOptions,
 }
 
@@ -85,9 +88,9 @@ impl GpuService {
         cluster: Arc<dyn Cluster>,
         changes: Arc<ChangeService>,
         planner: GpuSurveyor,
-        fleet: Arc<NodePlanner>,
+        nodes: Arc<NodePlanner>,
         automation: AutomationOptions,
     ) -> Self {
-        Self { instance, cluster, changes, planner, fleet, automation }
+        Self { instance, cluster, changes, planner, nodes, automation }
     }
 }

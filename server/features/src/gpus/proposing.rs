@@ -2,7 +2,7 @@
 
 use plimsoll_changes::action::{GpuSwap, ObjectWrite, Writes};
 use plimsoll_changes::objects::field;
-use plimsoll_changes::{Action, Item, Operation, item_for};
+use plimsoll_changes::{Action, Item, Operation};
 use plimsoll_cluster::{Address, Json, Kind, reconciler};
 use plimsoll_common::input;
 use plimsoll_engine::inventory::NODE_POOL;
@@ -106,7 +106,10 @@ impl GpuService {
                 // Under `single` pods select the product, which Karpenter knows only from the NodePool.
                 let keys = if survey.boards[&node].hardware.is_single { &[CONFIG, PRODUCT][..] } else { &[CONFIG] };
                 let labels: Value = keys.iter().map(|&key| (key, survey.node(&node).label(key))).collect();
-                let pool = json!({"apiVersion": Kind::NODE_POOL.api_version, "kind": "NodePool", "metadata": {"name": name}, "spec": {"template": {"metadata": {"labels": labels}}}});
+                let pool = json!({
+                    "apiVersion": Kind::NODE_POOL.api_version, "kind": "NodePool", "metadata": {"name": name},
+                    "spec": {"template": {"metadata": {"labels": labels}}}
+                });
                 let path = |&key| ["spec", "template", "metadata", "labels", key].map(String::from).into();
                 return crate::nodes::node_pool_kind::propose_node_pool(
                     &self.changes,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use plimsoll_changes::{Action, Item, ObjectWrite, Pass, objects};
+use plimsoll_changes::{Item, ObjectWrite, Pass, objects};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_model::{CheckKind, Delivery, ItemState, Review, WorkloadId};
 

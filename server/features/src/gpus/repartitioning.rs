@@ -208,7 +208,7 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
     }
     let holders: Vec<_> = Rehearsal::holders(&inventory, name).collect();
     let pinned = immovable(&inventory, name);
-    match (holders.iter().find(|entry| entry.0.runs_to_completion()), pinned) {
+    match (holders.iter().find(|(workload, _)| workload.runs_to_completion()), pinned) {
         (_, Some(why)) => return reopen(pass, index, node, ItemState::Failed, &why).await,
         (Some((job, _)), _) => {
             enter(pass, index, RepartitionStage::Waiting, format!("It waits for {} to finish.", job.id))
@@ -238,8 +238,8 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
 
 /// One pod of each workload at a time, and a pause for the watch to show each round.
 async fn evict_holders(pass: &mut Pass<'_>, index: usize, inventory: &Inventory, node: &str) -> Result<()> {
-    let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|entry| is_steady(entry.0)).collect();
-    due.dedup_by_key(|entry| &entry.0.id);
+    let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|(workload, _)| is_steady(*workload)).collect();
+    due.dedup_by_key(|(workload, _)| &workload.id);
     if seconds_without_progress(pass, index) < 2 {
         return Ok(());
     }

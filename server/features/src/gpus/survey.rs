@@ -14,7 +14,7 @@ use plimsoll_engine::time::{SLOT_SECONDS, Slot, slot_at};
 use plimsoll_engine::typed;
 use plimsoll_engine::usage::{self, Usage};
 use plimsoll_model::{Basis, Field, GIB, GpuWorkload, Term, format};
-use plimsoll_usage::{Instance, Results, series};
+use plimsoll_usage::{Instance, Results};
 
 use super::board::Board;
 use super::{GpuOptions, slicers};
@@ -106,7 +106,7 @@ impl Survey {
                 let is_offered = self.slicer.is_some() || node.extended.get(&claim.resource) > Some(&0.0);
                 Some(is_offered && workload.shape()?.placement.nodes.allows(name, node))
             };
-            homes.extend(self.boards.iter().filter(|entry| is_fitting(entry.0) == Some(true)));
+            homes.extend(self.boards.iter().filter(|(name, _)| is_fitting(*name) == Some(true)));
         }
         homes.into_iter().map(|(name, board)| (name, &board.hardware)).collect()
     }
@@ -114,7 +114,7 @@ impl Survey {
     fn obstacle(&self, workload: &Workload, homes: &[(&String, &Hardware)], usage: &Usage) -> Option<String> {
         let horizon = self.results.horizon(&workload.id.namespace);
         let shape = workload.shape()?;
-        let slots: Vec<_> = usage.points(MEMORY).map(|entry| entry.0).collect();
+        let slots: Vec<_> = usage.points(MEMORY).map(|(slot, _)| slot).collect();
         let observed = slots.len() as i64 * SLOT_SECONDS;
         let runs = slots.chunk_by(|a, b| b - a == 1).count();
         let largest = CARDS.iter().map(|card| f64::from(card.nominal_gb) * GIB).reduce(f64::max);
@@ -123,13 +123,13 @@ impl Survey {
             () if shape.gpus.iter().map(|gpu_claim| gpu_claim.count).sum::<usize>() > 1 => {
                 "Its pods hold several GPUs, and slices cannot work together.".into()
             }
-            () if homes.iter().any(|entry| entry.1.is_shared) => {
+            () if homes.iter().any(|(_, home)| home.is_shared) => {
                 "Its card is shared, so the usage is not its own.".into()
             }
-            () if homes.iter().any(|entry| {
-                entry.1.card != first.card
-                    || entry.1.is_single != first.is_single
-                    || entry.1.granted(&shape.gpus[0]) != first.granted(&shape.gpus[0])
+            () if homes.iter().any(|(_, other)| {
+                other.card != first.card
+                    || other.is_single != first.is_single
+                    || other.granted(&shape.gpus[0]) != first.granted(&shape.gpus[0])
             }) =>
             {
                 "It runs on several kinds of card or slice. Select one.".into()
@@ -167,7 +167,7 @@ impl Survey {
     ) -> Sized {
         let homes = self.homes(workload, claim);
         let window = self.results.horizon(&workload.id.namespace).window(self.basis.term);
-        let hardware = homes.first().map(|entry| entry.1);
+        let hardware = homes.first().map(|(_, home)| *home);
         let held = hardware.map_or(claim.profile(), |hardware| hardware.granted(claim));
         let current = hardware.and_then(|hardware| hardware.card?.shape_named(held?)).unwrap_or(WHOLE);
         let profiles = hardware.map(Hardware::profiles).unwrap_or_default();
@@ -225,6 +225,6 @@ impl Survey {
             compute,
             memory,
         };
-        Sized { row, node: homes.first().map(|entry| entry.0.clone()), current, advised }
+        Sized { row, node: homes.first().map(|(name, _)| name.to_string()), current, advised }
     }
 }

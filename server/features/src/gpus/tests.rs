@@ -42,7 +42,9 @@ impl Case {
     async fn approved() -> Self {
         let (rig, cluster) = Rig::inert().await;
         let policy = json!({"migManager": {"config": {"name": "layouts"}}});
-        cluster.put(json!({"apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "gpus"}, "spec": policy}));
+        cluster.put(json!({
+            "apiVersion": "nvidia.com/v1", "kind": "ClusterPolicy", "metadata": {"name": "gpus"}, "spec": policy
+        }));
         let in_operator =
             |name| json!({"name": name, "namespace": "gpu-operator", "labels": {"app": "nvidia-mig-manager"}});
         let entries = json!({"config.yaml": "mig-configs: {all-disabled: [{devices: all, mig-enabled: false}]}"});
@@ -50,7 +52,9 @@ impl Case {
             .put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": in_operator("layouts"), "data": entries}));
         let spec = json!({"nodeName": NODE, "volumes": [{"name": "config", "configMap": {"name": "layouts"}}]});
         let running = json!({"phase": "Running"});
-        cluster.put(json!({"apiVersion": "v1", "kind": "Pod", "metadata": in_operator("manager"), "spec": spec, "status": running}));
+        cluster.put(json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": in_operator("manager"), "spec": spec, "status": running
+        }));
         cluster.edit(Kind::NODE, NODE, |node| node["metadata"]["labels"][CONFIG] = whole().config.into());
 
         let mut case = Self { rig, cluster, id: 0 };

@@ -13,7 +13,6 @@ use plimsoll_model::{
     LayoutChange, NodeQuery, Paged, Role, Term, WorkloadId, format,
 };
 use plimsoll_usage::instance::why_no_plan;
-use plimsoll_usage::series;
 
 use super::board::Piece;
 use super::groups::Group;
@@ -24,20 +23,20 @@ use crate::charting::{Level, Unit, labelled_box_plot};
 impl GpuService {
     fn card_price(&self, survey: &Survey, node: &str) -> Cost {
         Cost::hourly(
-            self.fleet
+            self.nodes
                 .catalogue()
                 .price(survey.node(node))
                 .map(|value| value / survey.boards[node].cards.len().max(1) as f64),
         )
     }
 
-    fn fleet(&self, survey: &Survey, page: Option<usize>) -> GpuFleet {
+    fn nodes(&self, survey: &Survey, page: Option<usize>) -> GpuFleet {
         let idle: BTreeSet<_> =
             survey.sized.iter().filter(|sized| sized.row.idle).map(|sized| Some(sized.row.id())).collect();
         let cost = |is_counted: &dyn Fn(&[Piece]) -> bool| {
             let cards =
                 survey.boards.iter().flat_map(|(name, board)| board.cards.iter().map(move |pieces| (name, pieces)));
-            cards.filter(|entry| is_counted(entry.1)).map(|entry| self.card_price(survey, entry.0)).sum()
+            cards.filter(|(_, card)| is_counted(*card)).map(|(name, _)| self.card_price(survey, name)).sum()
         };
         let is_unused = |pieces: &[Piece]| pieces.iter().all(|piece| piece.holders.is_empty());
         let node = |name: &String| GpuNode {
@@ -49,7 +48,7 @@ impl GpuService {
             unused: cost(&is_unused),
             idle: cost(&|pieces| {
                 !is_unused(pieces)
-                    && pieces.iter().flat_map(|piece| &piece.holders).all(|entry| idle.contains(&entry.1))
+                    && pieces.iter().flat_map(|piece| &piece.holders).all(|(_, holder)| idle.contains(holder))
             }),
             nodes: Paged::of(survey.boards.keys(), page).map(node),
         }
@@ -100,8 +99,8 @@ impl Gpus for GpuService {
         Ok(GpuOverview {
             notes: slicer.into_iter().chain(exporter.map(|check| check.finding)).collect(),
             workloads: Paged::of(rows.into_iter(), query.page).map(Clone::clone),
-            fleet: sees_all.then(|| self.fleet(&survey, query.page)),
-            currency: self.fleet.catalogue().currency.clone(),
+            fleet: sees_all.then(|| self.nodes(&survey, query.page)),
+            currency: self.nodes.catalogue().currency.clone(),
         })
     }
 
@@ -170,7 +169,7 @@ impl Gpus for GpuService {
         Ok(GpuPlan {
             groups: groups.into_iter().map(|group| self.group(&survey, group)).collect(),
             notes: notes.into_iter().flatten().collect(),
-            currency: self.fleet.catalogue().currency.clone(),
+            currency: self.nodes.catalogue().currency.clone(),
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures::StreamExt;
 use plimsoll_common::clock::{self, DAY_SECONDS};
-use plimsoll_engine::idleness::{Quiet, Record};
+use plimsoll_engine::idle::{Quiet, Record};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::mig::sizing::COMPUTE;
 use plimsoll_engine::sizing::Horizon;
@@ -14,7 +14,7 @@ use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK, Slot,
 use plimsoll_engine::usage::{Column, Subject, Usage};
 use plimsoll_model::{IdleSettings, Term, WorkloadId, format};
 use plimsoll_store::{Batch, Document, Store};
-use plimsoll_usage::{Results, series};
+use plimsoll_usage::Results;
 use serde::{Deserialize, Serialize};
 
 /// That of a workload that is gone is kept this long.
@@ -106,7 +106,9 @@ impl Entry {
             return Ok(());
         }
         let mut visits = Usage::unknown(traffic_slots);
-        traffic.values().for_each(|usage| visits.absorb(usage));
+        for usage in traffic.values() {
+            visits.absorb(usage);
+        }
         let read = |slot: Slot| {
             let sum = |usage: &BTreeMap<String, Usage>, column| {
                 usage.values().filter_map(|usage| usage.at(column, slot)).reduce(|a, b| a + b)

@@ -14,7 +14,7 @@ use plimsoll_cluster::{Cluster, reconciler};
 use plimsoll_common::{clock, input, internal};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
-use plimsoll_model::services::{Idleness, Pricing};
+use plimsoll_model::services::{IdleWorkloads, Pricing};
 use plimsoll_model::{
     ActionName, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, IdleList, IdleQuery, IdleRow, IdleSettings,
     LeftOut, Paged, Role, ShutdownProposal, WorkloadId, format,
@@ -93,7 +93,7 @@ impl IdleService {
         };
         let mut rows: Vec<_> = shown.iter().filter_map(row).collect();
         rows.sort_by(|a, b| b.monthly_cost.total_cmp(&a.monthly_cost));
-        Ok((rows, shown.iter().filter(|entry| !entry.1.is_measured(now)).count()))
+        Ok((rows, shown.iter().filter(|(_, activity)| !activity.is_measured(now)).count()))
     }
 
     /// The inner error is why it cannot be switched.
@@ -119,7 +119,7 @@ impl IdleService {
 }
 
 #[async_trait]
-impl Idleness for IdleService {
+impl IdleWorkloads for IdleService {
     async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList> {
         let (rows, unmeasured) = self.rows(caller, &query.namespace, query.min_days).await?;
         let settings = self.settings().await?;

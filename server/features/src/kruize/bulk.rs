@@ -197,10 +197,9 @@ pub async fn status(State(api): Api, Extension(caller): Extension<Caller>, param
         let section = parts.next().unwrap_or_default();
         let fields = parts.collect::<Vec<_>>();
         let narrowed = |mut value: Value| {
-            value
-                .as_object_mut()
-                .into_iter()
-                .for_each(|all| all.retain(|name, _| fields.is_empty() || fields.contains(&name.as_str())));
+            for all in value.as_object_mut() {
+                all.retain(|name, _| fields.is_empty() || fields.contains(&name.as_str()));
+            }
             value
         };
         body[section] = match section {

@@ -72,7 +72,11 @@ fn term(point: &Point, TermAnswer { term, hours, engines, boxes }: &TermAnswer) 
     let mut body = json!({"duration_in_hours": hours, "notifications": notices([NOT_ENOUGH_DATA])});
     if !engines.is_empty() {
         let start = point.end - window(*term);
-        let figures = |[min, q1, median, q3, max]: [f64; 5], format| json!({"min": min, "q1": q1, "median": median, "q3": q3, "max": max, "format": format});
+        let figures = |[min, q1, median, q3, max]: [f64; 5], format| {
+            json!({
+                "min": min, "q1": q1, "median": median, "q3": q3, "max": max, "format": format
+            })
+        };
         let plots = (1..).zip(boxes).map(|(number, value)| {
             let both = value.map(|[cpu, memory]| {
                 [("cpuUsage", figures(cpu, &point.cpu_unit)), ("memoryUsage", figures(memory, &point.memory_unit))]
@@ -165,9 +169,10 @@ pub fn document(
     object["containers"] = members.into();
     let name = &experiment.name;
     let cluster = &registration.cluster_name;
-    let mut document = without_nulls(
-        json!({"version": "v2.0", "experiment_name": name, "cluster_name": cluster, "experiment_type": experiment_type(experiment)}),
-    );
+    let mut document = without_nulls(json!({
+        "version": "v2.0", "experiment_name": name, "cluster_name": cluster,
+        "experiment_type": experiment_type(experiment)
+    }));
     document["kubernetes_objects"] = vec![object].into();
     document
 }

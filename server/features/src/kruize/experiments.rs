@@ -173,14 +173,22 @@ pub fn described(experiment: &Experiment, registration: &Registration, object: V
     };
     without_nulls(json!({
         "version": registration.version, "experiment_name": experiment.name, "experiment_id": experiment.id.to_string(),
-        "cluster_name": registration.cluster_name, "mode": experiment.mode, "target_cluster": if is_remote { "remote" } else { "local" },
+        "cluster_name": registration.cluster_name, "mode": experiment.mode,
+        "target_cluster": if is_remote { "remote" } else { "local" },
         "experiment_type": document::experiment_type(experiment), "status": "IN_PROGRESS",
         "performance_profile": registration.performance_profile, "metadata_profile": registration.metadata_profile,
         "datasource": registration.datasource, "slo": registration.slo, "kubernetes_objects": [object],
         "trial_settings": {"measurement_duration": format!("{}min", registration.minutes)},
-        "recommendation_settings": {"threshold": registration.threshold, "term_settings": {"terms": terms}, "model_settings": {"models": models}},
-        "experiment_usecase_type": {"remote_monitoring": is_remote, "local_monitoring": !is_remote, "local_experiment": false},
-        "validation_data": {"success": true, "message": "Registered successfully with Kruize! View registered experiments at /listExperiments"},
+        "recommendation_settings": {
+            "threshold": registration.threshold, "term_settings": {"terms": terms}, "model_settings": {"models": models}
+        },
+        "experiment_usecase_type": {
+            "remote_monitoring": is_remote, "local_monitoring": !is_remote, "local_experiment": false
+        },
+        "validation_data": {
+            "success": true,
+            "message": "Registered successfully with Kruize! View registered experiments at /listExperiments"
+        },
         "creation_date": created, "update_date": updated,
     }))
 }

@@ -66,10 +66,15 @@ type Api = State<Arc<KruizeApi>>;
 #[command(next_help_heading = "Kruize's API")]
 pub struct KruizeOptions {
     /// The model that Kruize's routes answer with. What is applied to a cluster always comes from Plimsoll's
-    #[arg(long, env = "PLIMSOLL_KRUIZE_MODEL", value_name = "MODEL", default_value = "kruize", value_parser = ["kruize", "plimsoll"], ignore_case = true)]
+    #[arg(
+        long, env = "PLIMSOLL_KRUIZE_MODEL", value_name = "MODEL", default_value = "kruize",
+        value_parser = ["kruize", "plimsoll"], ignore_case = true
+    )]
     kruize_model: String,
     /// Also serve Kruize's routes here, to anyone, with no token and in monitor mode only
-    #[arg(long, env = "PLIMSOLL_KRUIZE_LISTEN", value_name = "ADDR", value_parser = plimsoll_common::input::listen_address)]
+    #[arg(
+        long, env = "PLIMSOLL_KRUIZE_LISTEN", value_name = "ADDR", value_parser = plimsoll_common::input::listen_address
+    )]
     kruize_listen: Option<SocketAddr>,
     /// The names that clients may give as their datasource. All mean Plimsoll's own collection
     #[arg(

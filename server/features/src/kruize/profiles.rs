@@ -58,7 +58,10 @@ impl ProfileKind {
                     .flat_map(results::metric_names)
                     .map(|(_, name)| json!({"name": name}))
                     .collect();
-                let slo = json!({"slo_class": "resource_usage", "direction": "minimize", "objective_function": {"function_type": "source"}, "function_variables": variables});
+                let slo = json!({
+                    "slo_class": "resource_usage", "direction": "minimize",
+                    "objective_function": {"function_type": "source"}, "function_variables": variables
+                });
                 (METRIC_PROFILE, "KruizePerformanceProfile", json!({"slo": slo}))
             }
             Self::Metadata => {

@@ -102,23 +102,22 @@ impl Registration {
         let whole = text(&object["namespaces"]["namespace"])
             .or_else(|| text(&members(&object["namespaces"]).first()?["namespace"]));
         let listed = members(&object["containers"]);
-        let (kind, workload, namespace) = match (
-            body["experiment_type"].as_str().unwrap_or("container").to_lowercase().as_str(),
-            whole,
-        ) {
-            ("namespace", Some(namespace)) if listed.is_empty() => (String::new(), String::new(), namespace),
-            ("container", None) if !listed.is_empty() => {
-                let [kind, name, namespace] = ["type", "name", "namespace"].map(|field| {
-                    text(&object[field]).ok_or_else(|| Status(400, format!("kubernetes_objects needs {field}.")))
-                });
-                (kind?, name?, namespace?)
-            }
-            _ => {
-                return refuse(
-                    "A container experiment needs containers, and a namespace experiment needs namespaces; they cannot be mixed.",
-                );
-            }
-        };
+        let (kind, workload, namespace) =
+            match (body["experiment_type"].as_str().unwrap_or("container").to_lowercase().as_str(), whole) {
+                ("namespace", Some(namespace)) if listed.is_empty() => (String::new(), String::new(), namespace),
+                ("container", None) if !listed.is_empty() => {
+                    let [kind, name, namespace] = ["type", "name", "namespace"].map(|field| {
+                        text(&object[field]).ok_or_else(|| Status(400, format!("kubernetes_objects needs {field}.")))
+                    });
+                    (kind?, name?, namespace?)
+                }
+                _ => {
+                    return refuse(
+                        "A container experiment needs containers, and a namespace experiment needs namespaces; they \
+                     cannot be mixed.",
+                    );
+                }
+            };
         if source == UsageSource::Pushed
             && !kind.is_empty()
             && !REMOTE_TYPES.iter().any(|known| known.eq_ignore_ascii_case(&kind))
@@ -149,7 +148,8 @@ impl Registration {
                 || profiles.len() > 1)
         {
             return refuse(
-                "auto and recreate need a local container experiment of type deployment, with at most one term and one model.",
+                "auto and recreate need a local container experiment of type deployment, with at most one term and \
+                 one model.",
             );
         }
         let usual = Settings::default();

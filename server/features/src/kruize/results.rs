@@ -203,7 +203,8 @@ impl Recipient {
             ..=0 => return refuse("The Start time should precede the End time!"),
             length if (length - registered.interval_length()).abs() > TOLERANCE => {
                 return refuse(
-                    "Interval duration cannot be less than or greater than measurement_duration by more than 30 seconds",
+                    "Interval duration cannot be less than or greater than measurement_duration by more than 30 \
+                     seconds",
                 );
             }
             _ if api.experiments.is_in_future(end) => {
@@ -334,9 +335,10 @@ pub async fn update(State(api): Api, Extension(caller): Extension<Caller>, body:
     let failure = |(index, status): (usize, Status)| {
         let Record { version, experiment_name, interval_start_time: start, interval_end_time: end, .. } =
             &records[index];
-        without_nulls(
-            json!({"version": version, "experiment_name": experiment_name, "interval_start_time": start, "interval_end_time": end, "errors": [status.body()]}),
-        )
+        without_nulls(json!({
+            "version": version, "experiment_name": experiment_name, "interval_start_time": start,
+            "interval_end_time": end, "errors": [status.body()]
+        }))
     };
     body["data"] = failures.into_iter().map(failure).collect();
     Ok(answer(400, body))
@@ -346,10 +348,16 @@ pub async fn update(State(api): Api, Extension(caller): Extension<Caller>, body:
 pub fn listed(intervals: &[Interval], subject: &str) -> Value {
     let metric = |(series, Aggregate { min, max, avg, sum }): &(Arc<Series>, Aggregate)| {
         let (_, name) = metric_names(subject.is_empty()).find(|(metric, _)| *metric == series.metric)?;
-        let figures = without_nulls(
-            json!({"min": min, "max": max, "avg": avg, "sum": sum, "format": Some(&series.unit).filter(|unit| !unit.is_empty())}),
-        );
-        let card = series.card.as_ref().map(|card| without_nulls(json!({"accelerator_model_name": card.model, "accelerator_profile_name": card.profile, "node": card.node})));
+        let figures = without_nulls(json!({
+            "min": min, "max": max, "avg": avg, "sum": sum, "format": Some(&series.unit).filter(
+                |unit| !unit.is_empty()
+            )
+        }));
+        let card = series.card.as_ref().map(|card| {
+            without_nulls(json!({
+                "accelerator_model_name": card.model, "accelerator_profile_name": card.profile, "node": card.node
+            }))
+        });
         Some((name, without_nulls(json!({"name": name, "aggregation_info": figures, "metadata": card}))))
     };
     let result = |interval: &Interval| {
@@ -360,7 +368,10 @@ pub fn listed(intervals: &[Interval], subject: &str) -> Value {
         let minutes = (interval.end - interval.start) as f64 / 60_000.0;
         (
             end.clone(),
-            json!({"metrics": metrics, "interval_start_time": start, "interval_end_time": end, "duration_in_minutes": minutes}),
+            json!({
+                "metrics": metrics, "interval_start_time": start, "interval_end_time": end,
+                "duration_in_minutes": minutes
+            }),
         )
     };
     intervals.iter().filter(|interval| interval.has(subject)).map(result).collect()

@@ -30,7 +30,8 @@ fn advice(recommendations: &Value, profile: &str) -> (Value, Vec<Value>) {
     let terms = newest["recommendation_terms"].as_object().into_iter().flatten().filter_map(|(name, term)| {
         let engine = term["recommendation_engines"].get(profile)?;
         Some(json!({
-            "term": name, "durationInHours": term["duration_in_hours"], "config": engine["config"], "variation": engine["variation"],
+            "term": name, "durationInHours": term["duration_in_hours"], "config": engine["config"],
+            "variation": engine["variation"],
             "notifications": engine["notifications"],
         }))
     });
@@ -67,7 +68,10 @@ pub async fn answer(api: &KruizeApi, caller: &Caller, question: &Question) -> Ap
                 _ => Profile::Cost.key(),
             };
             let (current, terms) = advice(&container["recommendations"], profile);
-            let mut row = json!({"namespace": id.namespace, "containerName": container["container_name"], "experimentName": experiment.name});
+            let mut row = json!({
+                "namespace": id.namespace, "containerName": container["container_name"],
+                "experimentName": experiment.name
+            });
             let is_listed = if let Question::Container { name, namespace, .. } = question {
                 row["experimentType"] = kind.into();
                 row["currentUsage"] = current;

@@ -26,7 +26,10 @@ pub fn refuse<T>(message: impl Into<String>) -> Reply<T> {
 
 impl Status {
     pub fn body(&self) -> Value {
-        json!({"message": self.1, "httpcode": self.0, "documentationLink": "", "status": if self.0 < 300 { "SUCCESS" } else { "ERROR" }})
+        json!({
+            "message": self.1, "httpcode": self.0, "documentationLink": "",
+            "status": if self.0 < 300 { "SUCCESS" } else { "ERROR" }
+        })
     }
 }
 
@@ -66,7 +69,9 @@ pub fn read_within<T: DeserializeOwned>(limit: JsonLimit, body: &[u8]) -> Reply<
 }
 
 pub fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    for fields in object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     object
 }
 

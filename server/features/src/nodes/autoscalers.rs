@@ -5,7 +5,7 @@ use plimsoll_changes::yaml;
 use plimsoll_cluster::resources::cluster_autoscaler::{AutoscalerStatus, Scope};
 use plimsoll_cluster::resources::karpenter::{self, NodeClaimStatus, NodePoolSpec};
 use plimsoll_cluster::resources::numbers;
-use plimsoll_cluster::{Json, Kind, SectionState, Sections, counts, why_unread};
+use plimsoll_cluster::{Json, Kind, SectionState, Sections, why_unread};
 use plimsoll_common::clock;
 use plimsoll_engine::inventory::{CAPACITY_TYPE, INSTANCE_TYPE, NODE_POOL};
 use plimsoll_model::{Allowance, Autoscalers, Fact, NodePoolStatus, Paged};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use plimsoll_common::internal;
-use plimsoll_engine::fleet::catalogue::{Catalogue, estimate_allocatable};
+use plimsoll_engine::nodes::catalogue::{Catalogue, estimate_allocatable};
 use plimsoll_model::{
     Amount, AppError, AppResult, AuditEntry, Caller, CataloguePage, GIB, InstanceType, MIB, NodeQuery, Paged, Prices,
 };
@@ -211,7 +211,8 @@ mod tests {
     fn a_catalogue_reads_as_spreadsheets_save_it() {
         let large = built_in().find("m5.large", None).unwrap().clone();
         assert_eq!((large.on_demand, large.allocatable), (Some(0.096), Amount { cores: 1.93, bytes: 6903.0 * MIB }));
-        let text = "Prices;;\nInstance Type;vCPUs;Memory (GiB);Max pods;On-demand EUR/hour;Spot price\nM5.Large;2;8;29;0,096 €;\n";
+        let text = "Prices;;\nInstance Type;vCPUs;Memory (GiB);Max pods;On-demand EUR/hour;Spot \
+            price\nM5.Large;2;8;29;0,096 €;\n";
         let catalogue = read(text, String::new()).unwrap();
         assert_eq!((catalogue.types(), &*catalogue.currency), (&[large][..], "EUR"));
     }

@@ -11,11 +11,11 @@ use futures::FutureExt;
 use plimsoll_common::internal;
 use plimsoll_common::supervisor::{Controller, Next, Supervisor};
 use plimsoll_engine::assessment::by_pod;
-use plimsoll_engine::fleet::idle::{capacity, occupancies};
+use plimsoll_engine::nodes::idle::{capacity, occupancies};
 use plimsoll_engine::stats::mean;
 use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot, days_before, slot_at};
 use plimsoll_engine::usage::{Column, SeriesKey, Subject, Usage};
-use plimsoll_model::{AppResult, Chart, DataOrigin, WorkloadId};
+use plimsoll_model::{AppResult, Chart, DataOrigin};
 use plimsoll_usage::Instance;
 
 use super::NodePlanner;
@@ -112,12 +112,14 @@ pub async fn chart(instance: &Instance, subject: &Subject) -> AppResult<Option<C
     ];
     let unit = Unit("% idle", 0.01);
     let shown = first..window.end;
-    let mut chart = time_frame(unit, series.iter().map(|entry| entry.0).collect());
+    let mut chart = time_frame(unit, series.iter().map(|(name, ..)| *name).collect());
     for (name, level, column) in series {
         let mut idle = Usage::unknown(shown.clone());
         for (slot, taken) in levels.get(level).into_iter().flat_map(|usage| usage.points(column)) {
             let share = all.at(column, slot).filter(|&all| all > 0.0).map(|all| (1.0 - taken / all).max(0.0));
-            share.into_iter().for_each(|share| idle.raise(column, &(slot..slot + 1), share));
+            for share in share {
+                idle.raise(column, &(slot..slot + 1), share);
+            }
         }
         let dashes = if level == "taken" { LineStyleType::Solid } else { LineStyleType::Dashed };
         let other_line = line(name, if column == Column::CpuMean { "var(--used)" } else { "var(--typical)" });

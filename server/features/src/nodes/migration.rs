@@ -36,7 +36,8 @@ Keep to this order. Up to step 5, starting Cluster Autoscaler again and deleting
 
 ## 3. Stop Cluster Autoscaler
 
-- [ ] `kubectl -n kube-system scale deployment/cluster-autoscaler --replicas=0`. Two autoscalers buy nodes for the same pods.
+- [ ] `kubectl -n kube-system scale deployment/cluster-autoscaler --replicas=0`. Two autoscalers buy nodes for the \
+    same pods.
 
 ## 4. Add the NodePools
 
@@ -46,7 +47,8 @@ Keep to this order. Up to step 5, starting Cluster Autoscaler again and deleting
 {pools}
 ## 5. Drain the old groups gradually
 
-Karpenter ignores `safe-to-evict`: annotate pods that must not move with `karpenter.sh/do-not-disrupt`. Cordon one group,
+Karpenter ignores `safe-to-evict`: annotate pods that must not move with `karpenter.sh/do-not-disrupt`. Cordon one \
+    group,
 then drain a node or two at a time, and wait for the pods to be ready in between. Leave out the group from step 1.
 
 {groups}{kept}

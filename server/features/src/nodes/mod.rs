@@ -17,9 +17,9 @@ use async_trait::async_trait;
 use catalogue::CatalogueSource;
 use plimsoll_changes::ChangeService;
 use plimsoll_common::input::require_everywhere;
-use plimsoll_engine::fleet::catalogue::Catalogue;
+use plimsoll_engine::nodes::catalogue::Catalogue;
 use plimsoll_engine::usage::Subject;
-use plimsoll_model::services::{Fleet, Pricing};
+use plimsoll_model::services::{Nodes, Pricing};
 use plimsoll_model::{
     AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, NodeDetail,
     NodeOverview, NodePlan, NodePoolProposal, NodeQuery, NodeRow, PlanPage, PoolRow, Role, WhatIf, WhatIfQuery,
@@ -30,7 +30,7 @@ use survey::{Memo, Site};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Nodes")]
-pub struct FleetOptions {
+pub struct PlannerOptions {
     /// A CSV of instance types and their prices, in place of the built-in or imported one
     #[arg(long, env = "PLIMSOLL_INSTANCE_TYPES", value_name = "FILE")]
     instance_types: Option<std::path::PathBuf>,
@@ -49,7 +49,7 @@ pub struct NodePlanner {
 }
 
 impl NodePlanner {
-    pub async fn open(instance: Arc<Instance>, options: FleetOptions) -> anyhow::Result<Self> {
+    pub async fn open(instance: Arc<Instance>, options: PlannerOptions) -> anyhow::Result<Self> {
         let catalogue = CatalogueSource::open(&instance, options.instance_types.as_deref()).await?;
         Ok(Self {
             instance,
@@ -119,7 +119,7 @@ impl NodeService {
 }
 
 #[async_trait]
-impl Fleet for NodeService {
+impl Nodes for NodeService {
     async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill> {
         self.planner.survey(caller, basis).await.ok()?.bill().ok()
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use plimsoll_changes::objects::{Path, field, set};
 use plimsoll_cluster::resources::karpenter::{NodePoolSpec, NodeRequirement};
 use plimsoll_cluster::{Json, Kind};
-use plimsoll_engine::fleet::what_if::PoolAnswer;
 use plimsoll_engine::inventory::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
+use plimsoll_engine::nodes::what_if::PoolAnswer;
 use plimsoll_model::{Amount, AppError, AppResult, GIB};
 use serde_json::{Value, json};
 
@@ -49,7 +49,9 @@ pub fn with_settings(name: &str, settings: Value) -> AppResult<(Value, Vec<Path>
         .filter(|entries| entries.keys().all(|name| SETTINGS.contains(&name.as_str())))
         .ok_or_else(invalid)?;
     let mut pool = blank(name);
-    settings.iter().for_each(|(name, value)| set(&mut pool, &path(name), value.clone()));
+    for (name, value) in settings.iter() {
+        set(&mut pool, &path(name), value.clone());
+    }
     // Each part of `disruption` is set by itself, so that budgets that were left out stay.
     let paths = settings.iter().flat_map(|(name, value)| match value.as_object().filter(|_| name == "disruption") {
         Some(parts) => parts.keys().map(|part| [path(name), vec![part.clone()]].concat()).collect::<Vec<_>>(),
@@ -68,10 +70,10 @@ fn variety(key: &str, types: &BTreeSet<&str>, arches: &BTreeSet<&str>) -> usize 
     match key {
         _ if key == INSTANCE_TYPE => types.len(),
         _ if key == ARCH => arches.len(),
-        _ if key.ends_with("/instance-family") => parts.map(|entry| entry.0).collect::<BTreeSet<_>>().len(),
-        _ if key.ends_with("/instance-size") => parts.map(|entry| entry.1).collect::<BTreeSet<_>>().len(),
+        _ if key.ends_with("/instance-family") => parts.map(|(family, _)| family).collect::<BTreeSet<_>>().len(),
+        _ if key.ends_with("/instance-size") => parts.map(|(_, size)| size).collect::<BTreeSet<_>>().len(),
         _ if key.ends_with("/instance-category") => {
-            parts.filter_map(|entry| entry.0.split(char::is_numeric).next()).collect::<BTreeSet<_>>().len()
+            parts.filter_map(|(family, _)| family.split(char::is_numeric).next()).collect::<BTreeSet<_>>().len()
         }
         _ => 0,
     }
@@ -144,7 +146,9 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     generated["spec"] = json!({
         "template": {"spec": {"nodeClassRef": class, "requirements": requirements}},
         "limits": {"cpu": most.cores.ceil().to_string(), "memory": format!("{}Gi", (most.bytes / GIB).ceil())},
-        "disruption": {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "5m", "budgets": [{"nodes": "10%"}]},
+        "disruption": {
+            "consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "5m", "budgets": [{"nodes": "10%"}]
+        },
     });
     // Karpenter and the kubelet set these themselves.
     let given =

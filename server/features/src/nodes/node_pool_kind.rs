@@ -6,7 +6,7 @@ use plimsoll_changes::objects::{self, Path, field};
 use plimsoll_changes::{Action, Change, ChangeService, Item, ObjectRules, Operation, Reviewed};
 use plimsoll_cluster::resources::karpenter::NodePoolSpec;
 use plimsoll_cluster::resources::numbers;
-use plimsoll_cluster::{Address, Json, counts};
+use plimsoll_cluster::{Address, Json};
 use plimsoll_engine::inventory::{Inventory, NODE_POOL, Requirement};
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{AppError, AppResult, Caller, CheckKind, ItemState, Review, format};
@@ -89,7 +89,8 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                 _ if fields.iter().any(|edit| edit.path.iter().any(|name| name == "labels")) => (
                     Warn,
                     format!(
-                        "This replaces every node: a new label marks the pool's {all} as drifted, and each new one gets it."
+                        "This replaces every node: a new label marks the pool's {all} as drifted, and each new one \
+                         gets it."
                     ),
                 ),
                 _ if unmatched == nodes.len() => {
@@ -109,7 +110,9 @@ fn replacement(name: &str, operation: &Operation, live: &Value, inventory: &Inve
                 ),
                 _ if touches("requirements") && after.disruption.consolidation_policy == "WhenEmpty" => (
                     Warn,
-                    "Under WhenEmpty, Karpenter replaces no node that is in use, so this alone saves nothing. Set consolidationPolicy to WhenEmptyOrUnderutilized for that.".into(),
+                    "Under WhenEmpty, Karpenter replaces no node that is in use, so this alone saves nothing. Set \
+                     consolidationPolicy to WhenEmptyOrUnderutilized for that."
+                        .into(),
                 ),
                 _ => (Pass, "No node is marked as drifted.".into()),
             }

@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use plimsoll_cluster::{Kind, why_unread};
 use plimsoll_common::internal;
-use plimsoll_engine::fleet::catalogue::Catalogue;
-use plimsoll_engine::fleet::idle::{Occupancy, occupancies, occupancies_of};
 use plimsoll_engine::inventory::{Inventory, Node, Pod, Workload};
+use plimsoll_engine::nodes::catalogue::Catalogue;
+use plimsoll_engine::nodes::idle::{Occupancy, occupancies, occupancies_of};
 use plimsoll_engine::placement::consolidation::{Plan, plan};
 use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
 use plimsoll_engine::quota::as_recommended;
@@ -80,7 +80,9 @@ impl Survey {
             sized.relieve();
             let mut plans = [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth));
             // A native buffer's chunk needs room but is no pod, and no pod's name has a space.
-            plans.iter_mut().for_each(|plan| plan.moves.retain(|step| !step.pod.contains(' ')));
+            for plan in plans.iter_mut() {
+                plan.moves.retain(|step| !step.pod.contains(' '));
+            }
             plans
         });
         // Why a pod waits is up to the scheduler, which sees only requests.

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use plimsoll_engine::fleet::idle::{Occupancy, capacity, teams};
 use plimsoll_engine::inventory::{INSTANCE_TYPE, Resource, ZONE};
+use plimsoll_engine::nodes::idle::{Occupancy, capacity, teams};
 use plimsoll_engine::placement::consolidation::Plan;
 use plimsoll_model::{
     AppError, AppResult, Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan,
@@ -30,7 +30,9 @@ pub struct KeptViews {
 
 pub fn pools(nodes: &Occupancies) -> Vec<PoolRow> {
     let mut pools = BTreeMap::<_, Vec<_>>::new();
-    nodes.values().for_each(|occupancy| pools.entry(occupancy.node.pool_name()).or_default().push(occupancy));
+    for occupancy in nodes.values() {
+        pools.entry(occupancy.node.pool_name()).or_default().push(occupancy);
+    }
     let row = |(name, members): (&str, Vec<&Occupancy>)| PoolRow {
         name: name.into(),
         platform: members[0].node.pool().map(|(platform, _)| platform.into()),
@@ -143,7 +145,7 @@ impl Survey {
         ];
         let counted = counted
             .into_iter()
-            .filter(|entry| entry.0 > 0)
+            .filter(|(count, ..)| *count > 0)
             .map(|(count, noun, lead, rest)| format!("{lead} {}. {rest}", format::count(count, noun)));
         self.plans
             .as_ref()
@@ -243,7 +245,9 @@ impl Survey {
         let nodes = &self.capacities().2;
         let mut pinned = BTreeMap::new();
         let kinds = plan.blocked.values().flat_map(|pins| pins.iter().map(|pin| pin.kind).collect::<BTreeSet<_>>());
-        kinds.for_each(|kind| *pinned.entry(kind).or_default() += 1);
+        for kind in kinds {
+            *pinned.entry(kind).or_default() += 1;
+        }
         let mut blocked: Vec<_> = plan.blocked.iter().collect();
         blocked.sort_by_key(|(_, pins)| pins.iter().map(|pin| pin.kind).min());
         let names: Vec<_> = plan.removable.iter().chain(blocked.into_iter().map(|(name, _)| name)).collect();

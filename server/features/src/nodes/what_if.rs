@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use plimsoll_changes::yaml;
 use plimsoll_cluster::resources::karpenter::NodePoolSpec;
 use plimsoll_cluster::{Json, Kind};
-use plimsoll_engine::fleet::idle::Occupancy;
-use plimsoll_engine::fleet::node_pool::{Consolidation, NodePool};
-use plimsoll_engine::fleet::what_if::{Planned, PoolAnswer, Question};
 use plimsoll_engine::inventory::{INSTANCE_TYPE, Requirement};
+use plimsoll_engine::nodes::idle::Occupancy;
+use plimsoll_engine::nodes::node_pool::{Consolidation, NodePool};
+use plimsoll_engine::nodes::what_if::{Planned, PoolAnswer, Question};
 use plimsoll_engine::placement::{Sizing, as_they_are};
 use plimsoll_engine::quota::as_recommended;
 use plimsoll_model::{
@@ -127,7 +127,9 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
         let outlays =
             scenarios.into_iter().zip(&mut totals).zip(Scenario::ALL).map(|(((planned, sizing), total), &scenario)| {
                 let mut other_tally = Tally::default();
-                [&mut other_tally, total].into_iter().for_each(|tally| tally.add(planned, &today, sizing));
+                for tally in [&mut other_tally, total] {
+                    tally.add(planned, &today, sizing);
+                }
                 other_tally.outlay(scenario)
             });
         let outlays = outlays.collect();
@@ -168,7 +170,7 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     ];
     let shown = WhatIf {
         currency: catalogue.currency.clone(),
-        notes: notes.into_iter().filter(|entry| entry.0).map(|entry| entry.1).collect(),
+        notes: notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note).collect(),
         outlays: totals.iter().zip(Scenario::ALL).map(|(total, &scenario)| total.outlay(scenario)).collect(),
         lower_bound: pools.iter().map(|pool| pool.lower_bound).sum(),
         pools,

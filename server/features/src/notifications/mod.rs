@@ -1,4 +1,5 @@
-//! Notifications open and resolve once each, and are queued in the commit that records them. docs/notifications.md has the rules.
+//! Notifications open and resolve once each, and are queued in the commit that records them. docs/notifications.md has
+//! the rules.
 
 mod destinations;
 mod findings;

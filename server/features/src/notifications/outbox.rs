@@ -126,14 +126,18 @@ impl NotificationService {
     fn alert(&self, notification: &Notification) -> Value {
         let instance = &self.instance;
         let labels = json!({
-            "alertname": format!("Plimsoll{:?}", notification.topic), "severity": notification.severity, "cluster": instance.cluster,
+            "alertname": format!("Plimsoll{:?}", notification.topic), "severity": notification.severity,
+            "cluster": instance.cluster,
             "namespace": notification.namespaces.join(","), "subject": notification.subject,
         });
         let ends = notification
             .resolved_at
             .as_ref()
             .map_or_else(|| rfc3339(instance.clock.now() + ALERT_SECONDS), |at| at.0.clone());
-        json!({"labels": labels, "annotations": {"summary": notification.message, "link": self.link(&notification.path)}, "startsAt": notification.opened_at, "endsAt": ends})
+        json!({
+            "labels": labels, "annotations": {"summary": notification.message, "link": self.link(&notification.path)},
+            "startsAt": notification.opened_at, "endsAt": ends
+        })
     }
 
     fn body(&self, channel: Channel, news: &News) -> Value {
@@ -144,7 +148,15 @@ impl NotificationService {
             }
             (Channel::Slack, News::Opened { notification } | News::Resolved { notification }) => {
                 let state = if notification.resolved_at.is_some() { "Resolved" } else { notification.severity.label() };
-                json!({"text": slack_text(&format!("[{cluster}] {state}: {}, {}. {} {}", notification.topic.label(), notification.subject, notification.message, self.link(&notification.path))), "mrkdwn": false})
+                json!({
+                    "text": slack_text(
+                        &format!(
+                            "[{cluster}] {state}: {}, {}. {} {}", notification.topic.label(), notification.subject,
+                            notification.message, self.link(&notification.path)
+                        )
+                    ),
+                    "mrkdwn": false
+                })
             }
             (Channel::Slack, News::Digest { message, report_url }) => {
                 json!({"text": slack_text(&format!("[{cluster}] {message} {report_url}")), "mrkdwn": false})

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{ResourceQuotaSpec, ResourceQuotaStatus};
 use plimsoll_changes::executor::IN_FORCE;
 use plimsoll_changes::{Change, Item, KindRules, ObjectRules, Operation, Pass, Reviewed, objects};
 use plimsoll_cluster::resources::numbers;
-use plimsoll_cluster::{Address, Json, Kind, counts};
+use plimsoll_cluster::{Address, Json, Kind};
 use plimsoll_engine::inventory::{Inventory, Measure, Workload};
 use plimsoll_engine::quota::Namespace;
 use plimsoll_model::{CheckKind, ItemState, Outcome, Review};

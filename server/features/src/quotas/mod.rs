@@ -51,7 +51,7 @@ fn chart(results: &Results, name: &str, resource: Resource, totals: Totals) -> O
         results.inventory.quotas_in(name).filter(|quota| quota.scopes.is_empty()).flat_map(|quota| &quota.hard);
     let quota = entries
         .filter(|(entry, _)| Measure::named(entry) == Some(Measure::Requests(resource)))
-        .map(|entry| *entry.1)
+        .map(|(_, hard)| *hard)
         .reduce(f64::min);
     let mut levels = vec![
         Level { name: "Requested", value: requested, colour: "var(--current)", is_limit: false },
@@ -64,6 +64,12 @@ fn chart(results: &Results, name: &str, resource: Resource, totals: Totals) -> O
 }
 
 impl QuotaService {
+    /// For each namespace that the caller may see. It fails if one has none.
+    pub fn all_advice(&self, caller: &Caller, basis: Basis) -> AppResult<Vec<QuotaAdvice>> {
+        let results = self.instance.results()?;
+        let visible = namespaces(&results).into_iter().filter(|name| caller.can(Role::Viewer, name));
+        visible.map(|name| advise(&results, name, basis).map_err(AppError::Conflict)).collect()
+    }
     /// The advice for each namespace that the caller may see, or why there is none. An empty `namespace` means all.
     pub fn advice_page(
         &self,
@@ -111,7 +117,12 @@ impl Quotas for QuotaService {
         let QuotaProposal { sized, limit_range, term, profile } = proposal;
         let advice = advise(&*self.results(caller, Role::Proposer, name)?, name, Basis { term, profile })
             .map_err(AppError::Conflict)?;
-        let object = |kind: Kind, text: &str, spec: Value| json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": text, "namespace": name}, "spec": spec});
+        let object = |kind: Kind, text: &str, spec: Value| {
+            json!({
+                "apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": text, "namespace": name},
+                "spec": spec
+            })
+        };
         let defaults = if sized { advice.default_request_after_sizing } else { advice.default_request };
         let limits = (limit_range && !defaults.is_empty()).then(|| {
             (

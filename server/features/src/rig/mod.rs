@@ -92,7 +92,9 @@ fn pod(workload: &str, node: &str) -> Value {
     spec["nodeName"] = node.into();
     json!({
         "apiVersion": "v1", "kind": "Pod",
-        "metadata": {"name": name, "namespace": "shop", "uid": name, "labels": {"app": workload}, "ownerReferences": [owner]},
+        "metadata": {
+            "name": name, "namespace": "shop", "uid": name, "labels": {"app": workload}, "ownerReferences": [owner]
+        },
         "spec": spec,
         "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]},
     })

@@ -3,7 +3,6 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use base64::Engine;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Write};
@@ -166,7 +165,10 @@ impl Call<'_> {
         };
         if method != Method::GET {
             let Operation { from, to, .. } = self.operation;
-            let facts = json!({"namespace": self.scaler.namespace(), "scaler": self.scaler.name(), "from": from, "to": to, "pods": self.operation.pod_names()});
+            let facts = json!({
+                "namespace": self.scaler.namespace(), "scaler": self.scaler.name(), "from": from, "to": to,
+                "pods": self.operation.pod_names()
+            });
             request = request.body(http.body.as_deref().map_or(facts.to_string(), fill));
             if !http.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type")) {
                 request = request.header("content-type", "application/json");
@@ -255,7 +257,10 @@ impl Call<'_> {
         }
         // Long enough for a restart of Plimsoll to find the outcome.
         spec["ttlSecondsAfterFinished"] = 86_400.into();
-        let owner = json!({"apiVersion": Kind::SCALER.api_version, "kind": "Scaler", "name": self.scaler.name(), "uid": self.scaler.uid()});
+        let owner = json!({
+            "apiVersion": Kind::SCALER.api_version, "kind": "Scaler", "name": self.scaler.name(),
+            "uid": self.scaler.uid()
+        });
         let metadata = json!({"name": address.name, "namespace": address.namespace, "ownerReferences": [owner]});
         Ok(json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}))
     }

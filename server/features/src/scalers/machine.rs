@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Pod;
 use plimsoll_changes::objects;
 use plimsoll_cluster::{ClusterError, ClusterResult, Json, PodFields, Write};
 use plimsoll_common::clock::Clock;

@@ -27,7 +27,6 @@ use plimsoll_usage::Instance;
 use resource::Spec;
 pub use resource::Status;
 pub use review::ScalerRules;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use target::Target;
 
@@ -257,7 +256,7 @@ impl ScalerService {
                 Condition::new(name, holds, &reason, message, &status.conditions, &now)
             })
             .into();
-        status.log.extend(news.iter().map(|entry| entry.0.clone()));
+        status.log.extend(news.iter().map(|(entry, _)| entry.clone()));
         status.log.drain(..status.log.len().saturating_sub(LOG_KEPT));
     }
 }

@@ -1,13 +1,11 @@
 //! Whether a proposed Scaler's hooks could run, as far as that can be told without running them.
 
 use async_trait::async_trait;
-use k8s_openapi::api::core::v1::Pod;
 use plimsoll_changes::concealing::has_hidden;
 use plimsoll_changes::{Change, ObjectRules, Reviewed};
 use plimsoll_cluster::{Cluster, ClusterError, Json, Kind, PodFields, Write};
 use plimsoll_common::clock::Clock;
 use plimsoll_model::{CheckKind, Outcome, Review};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ScalerOptions;

@@ -92,7 +92,11 @@ impl Target {
             let ordinals: Option<Vec<_>> = pods.iter().map(|pod| Some((self.ordinal(pod)?, member(pod)))).collect();
             let ordinals = ordinals
                 .ok_or("Its pods are not numbered NAME-0, NAME-1 and so on, so it is unknown which would go.")?;
-            return Ok(ordinals.into_iter().filter(|entry| entry.0 >= count).map(|entry| entry.1).collect());
+            return Ok(ordinals
+                .into_iter()
+                .filter(|(ordinal, _)| *ordinal >= count)
+                .map(|(_, member)| member)
+                .collect());
         }
         let controller = |pod: &Pod| {
             let mut owners = pod.metadata.owner_references.iter().flatten();
@@ -109,7 +113,8 @@ impl Target {
         Ok(pods.into_iter().skip(count as usize).map(member).collect())
     }
 
-    /// A numbered pod that would go but is not running. Its volume may hold data, and it cannot be asked to give that up.
+    /// A numbered pod that would go but is not running. Its volume may hold data, and it cannot be asked to give that
+    /// up.
     pub fn absentee(&self, count: u32) -> Option<String> {
         let running = self.staying().filter(|pod| pod.phase() == "Running");
         let present: BTreeSet<_> = running.filter_map(|pod| self.ordinal(pod)).collect();

@@ -22,15 +22,23 @@ impl Case {
     /// `web` has two pods, and its Scaler wishes for one.
     async fn scaling_down() -> Self {
         let (rig, cluster) = Rig::inert().await;
-        let metadata = |name| json!({"name": name, "namespace": "shop", "uid": name, "labels": {"plimsoll.io/scaler-hooks": "true"}});
+        let metadata = |name| {
+            json!({
+                "name": name, "namespace": "shop", "uid": name, "labels": {"plimsoll.io/scaler-hooks": "true"}
+            })
+        };
         let job = json!({"spec": {"template": {"spec": {"containers": [{"name": "drain"}]}}}});
-        cluster.put(json!({"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata("drain"), "spec": {"jobTemplate": job}}));
+        cluster.put(json!({
+            "apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata("drain"), "spec": {"jobTemplate": job}
+        }));
         let spec = json!({
             "targetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
             "replicas": 1,
             "hooks": {"preScaleDown": [{"name": "drain", "retries": 0, "job": {"cronJobName": "drain"}}]},
         });
-        cluster.put(json!({"apiVersion": Kind::SCALER.api_version, "kind": "Scaler", "metadata": metadata("web"), "spec": spec}));
+        cluster.put(
+            json!({"apiVersion": Kind::SCALER.api_version, "kind": "Scaler", "metadata": metadata("web"), "spec": spec})
+        );
         let installation = Arc::new(Installation::open(&rig.instance.store).await.unwrap());
         let options = ScalerOptions { allow_hook_host: Vec::new() };
         let service =

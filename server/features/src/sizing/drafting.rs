@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_changes::{Action, IN_FLIGHT, Item, fields, unreachable};
-use plimsoll_cluster::{Address, ClusterError, Json, quantities, reconciler};
+use plimsoll_cluster::{Address, ClusterError, Json, reconciler};
 use plimsoll_common::internal;
 use plimsoll_engine::inventory::{Container, Resource, Workload};
 use plimsoll_engine::review::resources_of;

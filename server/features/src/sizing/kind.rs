@@ -2,16 +2,14 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use plimsoll_changes::{Change, ChangeContext, ChangeKind, IsDue, Item, Pass, fields};
+use plimsoll_changes::action::Resize;
+use plimsoll_changes::{Action, Change, ChangeContext, ChangeKind, IsDue, Item, KindRules, Pass, fields, manifest};
 use plimsoll_cluster::Json;
-use plimsoll_model::{AppResult, ContainerEdit, ItemState};
+use plimsoll_model::{AppResult, ContainerEdit, Target};
 use plimsoll_usage::Results;
 use serde_json::Value;
 
 use super::{checking, verifying, writing};
-use plimsoll_changes::action::Resize;
-use plimsoll_changes::{Action, KindRules, manifest};
-use plimsoll_model::Target;
 
 pub struct ResizeKind;
 

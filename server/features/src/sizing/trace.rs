@@ -29,6 +29,8 @@ pub fn read(text: &str) -> Result<BTreeMap<String, Vec<Sample>>> {
         }
     }
     ensure!(!all.is_empty(), "it has a header and no usage");
-    all.values_mut().for_each(|samples| samples.sort_by_key(|sample| sample.time));
+    for samples in all.values_mut() {
+        samples.sort_by_key(|sample| sample.time);
+    }
     Ok(all)
 }

@@ -46,7 +46,9 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
     }
     for (indexes, state) in [(wave, ItemState::Writing), (&exported[..], ItemState::AwaitingGit)] {
         for &index in indexes {
-            Claim::of(&pass.change.items[index], pass.change.summary.id).for_each(|claim| _ = pass.batch.put(&claim));
+            for claim in Claim::of(&pass.change.items[index], pass.change.summary.id) {
+                pass.batch.put(&claim);
+            }
             pass.set(index, state, "").await;
         }
     }

@@ -61,7 +61,10 @@ async fn list_accounts(
 }
 
 /// Creates or updates a local account.
-#[utoipa::path(put, path = "/accounts/{name}", params(("name" = String, Path)), request_body = AccountEdit, responses((status = OK, body = Account)))]
+#[utoipa::path(
+    put, path = "/accounts/{name}", params(("name" = String, Path)), request_body = AccountEdit,
+    responses((status = OK, body = Account))
+)]
 async fn save_account(
     State(dashboard): Served,
     Extension(caller): Asking,

@@ -47,7 +47,9 @@ async fn propose_change(
 }
 
 /// A change, with one page of its workloads. Those in trouble come first.
-#[utoipa::path(get, path = "/changes/{id}", params(("id" = u64, Path), Page), responses((status = OK, body = ChangeDetail)))]
+#[utoipa::path(
+    get, path = "/changes/{id}", params(("id" = u64, Path), Page), responses((status = OK, body = ChangeDetail))
+)]
 async fn get_change(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -58,7 +60,10 @@ async fn get_change(
 }
 
 /// Edits a draft.
-#[utoipa::path(patch, path = "/changes/{id}", params(("id" = u64, Path)), request_body = DraftEdit, responses((status = OK, body = ChangeDetail)))]
+#[utoipa::path(
+    patch, path = "/changes/{id}", params(("id" = u64, Path)), request_body = DraftEdit,
+    responses((status = OK, body = ChangeDetail))
+)]
 async fn edit_draft(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -101,7 +106,9 @@ struct Format {
 }
 
 /// The change as files for Git.
-#[utoipa::path(get, path = "/changes/{id}/export", params(("id" = u64, Path), Format), responses((status = OK, body = GitExport)))]
+#[utoipa::path(
+    get, path = "/changes/{id}/export", params(("id" = u64, Path), Format), responses((status = OK, body = GitExport))
+)]
 async fn export_change(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -112,7 +119,10 @@ async fn export_change(
 }
 
 /// The same files, in an archive.
-#[utoipa::path(get, path = "/changes/{id}/export.tar", params(("id" = u64, Path), Format), responses((status = OK, content_type = "application/x-tar")))]
+#[utoipa::path(
+    get, path = "/changes/{id}/export.tar", params(("id" = u64, Path), Format),
+    responses((status = OK, content_type = "application/x-tar"))
+)]
 async fn export_change_as_tar(
     State(dashboard): Served,
     Extension(caller): Asking,

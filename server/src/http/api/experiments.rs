@@ -22,7 +22,9 @@ pub fn routes() -> Routes {
 }
 
 /// The experiments in the caller's namespaces. Those that are held or blocked come first.
-#[utoipa::path(get, path = "/experiments", params(ExperimentQuery), responses((status = OK, body = Paged<ExperimentRow>)))]
+#[utoipa::path(
+    get, path = "/experiments", params(ExperimentQuery), responses((status = OK, body = Paged<ExperimentRow>))
+)]
 async fn list_experiments(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -32,7 +34,9 @@ async fn list_experiments(
 }
 
 /// Creates an experiment in `monitor`, and proposes any other mode as a change.
-#[utoipa::path(post, path = "/experiments", request_body = NewExperiment, responses((status = CREATED, body = EditedExperiment)))]
+#[utoipa::path(
+    post, path = "/experiments", request_body = NewExperiment, responses((status = CREATED, body = EditedExperiment))
+)]
 async fn create_experiment(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -42,7 +46,10 @@ async fn create_experiment(
 }
 
 /// An experiment with its advice, its timeline and the saving realised.
-#[utoipa::path(get, path = "/experiments/{name}", params(("name" = String, Path)), responses((status = OK, body = ExperimentDetail)))]
+#[utoipa::path(
+    get, path = "/experiments/{name}", params(("name" = String, Path)),
+    responses((status = OK, body = ExperimentDetail))
+)]
 async fn get_experiment(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -52,7 +59,10 @@ async fn get_experiment(
 }
 
 /// In or to `monitor` this takes effect at once. Anything else is proposed as a change.
-#[utoipa::path(patch, path = "/experiments/{name}", params(("name" = String, Path)), request_body = ExperimentEdit, responses((status = OK, body = EditedExperiment)))]
+#[utoipa::path(
+    patch, path = "/experiments/{name}", params(("name" = String, Path)), request_body = ExperimentEdit,
+    responses((status = OK, body = EditedExperiment))
+)]
 async fn edit_experiment(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -63,7 +73,10 @@ async fn edit_experiment(
 }
 
 /// Deletes an experiment with its VPA and its pushed usage.
-#[utoipa::path(delete, path = "/experiments/{name}", params(("name" = String, Path)), responses((status = OK, body = EditedExperiment)))]
+#[utoipa::path(
+    delete, path = "/experiments/{name}", params(("name" = String, Path)),
+    responses((status = OK, body = EditedExperiment))
+)]
 async fn delete_experiment(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -73,7 +86,10 @@ async fn delete_experiment(
 }
 
 /// Stores usage for a pushed experiment, all of it or none. Send the containers of one interval together.
-#[utoipa::path(post, path = "/experiments/{name}/usage", params(("name" = String, Path)), request_body = Vec<Sample>, responses((status = OK, body = Pushed)))]
+#[utoipa::path(
+    post, path = "/experiments/{name}/usage", params(("name" = String, Path)), request_body = Vec<Sample>,
+    responses((status = OK, body = Pushed))
+)]
 async fn push_usage(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -100,7 +116,9 @@ async fn set_automation(
 }
 
 /// What a bulk job would take in. Nothing is stored.
-#[utoipa::path(post, path = "/job-previews", params(Page), request_body = BulkRequest, responses((status = OK, body = Preview)))]
+#[utoipa::path(
+    post, path = "/job-previews", params(Page), request_body = BulkRequest, responses((status = OK, body = Preview))
+)]
 async fn preview_job(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -131,7 +149,9 @@ async fn start_job(
 }
 
 /// A job's progress, with one page of its workloads.
-#[utoipa::path(get, path = "/jobs/{id}", params(("id" = String, Path), Page), responses((status = OK, body = JobDetail)))]
+#[utoipa::path(
+    get, path = "/jobs/{id}", params(("id" = String, Path), Page), responses((status = OK, body = JobDetail))
+)]
 async fn get_job(
     State(dashboard): Served,
     Extension(caller): Asking,

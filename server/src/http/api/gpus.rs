@@ -3,8 +3,8 @@ use axum::{Extension, Json};
 use plimsoll_model::{ChangeDetail, GpuDetail, GpuOverview, GpuPlan, GpuProposal, NodeQuery, WorkloadId};
 use utoipa_axum::routes;
 
-use super::fleet::{Proposed, proposed};
 use super::{Answer, Asking, Routes, Served};
+use super::{Proposed, proposed};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -34,7 +34,11 @@ async fn propose_gpus(
 }
 
 /// A workload's GPU containers, with their charts.
-#[utoipa::path(get, path = "/gpus/{namespace}/{kind}/{name}", params(("namespace" = String, Path), ("kind" = String, Path), ("name" = String, Path), NodeQuery), responses((status = OK, body = Vec<GpuDetail>)))]
+#[utoipa::path(
+    get, path = "/gpus/{namespace}/{kind}/{name}",
+    params(("namespace" = String, Path), ("kind" = String, Path), ("name" = String, Path), NodeQuery),
+    responses((status = OK, body = Vec<GpuDetail>))
+)]
 async fn get_gpu_workload(
     State(dashboard): Served,
     Extension(caller): Asking,

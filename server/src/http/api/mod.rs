@@ -1,20 +1,25 @@
 //! `/api/v1`: thin callers of the services, and the OpenAPI description that is generated from them.
 
 mod access;
-mod attention;
+mod audit;
+mod buffers;
 mod changes;
 mod experiments;
-mod fleet;
 mod gpus;
 mod history;
-mod records;
-mod scaling;
+mod idle;
+mod nodes;
+mod notifications;
+mod quotas;
+mod reports;
+mod scalers;
 mod workloads;
 
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::routing::{any, get};
 use axum::{Extension, Json, Router};
-use plimsoll_model::{AppError, Caller};
+use plimsoll_model::{AppError, Caller, ChangeDetail};
 use serde::Deserialize;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Components, Content, OpenApi as Description, Ref, RefOr, ResponseBuilder, Schema};
@@ -29,9 +34,17 @@ type Routes = OpenApiRouter<std::sync::Arc<Dashboard>>;
 type Asking = Extension<Caller>;
 type Answer<T> = Result<T, ApiError>;
 
+type Proposed = Answer<(StatusCode, Json<ChangeDetail>)>;
+
+async fn proposed(dashboard: &Dashboard, caller: &Caller, id: u64) -> Proposed {
+    Ok((StatusCode::CREATED, Json(dashboard.services.changes.get(caller, id, None).await?)))
+}
+
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "Plimsoll", description = "Right-size Kubernetes workloads, after review.", license(name = "Apache-2.0")),
+    info(
+        title = "Plimsoll", description = "Right-size Kubernetes workloads, after review.", license(name = "Apache-2.0")
+    ),
     components(schemas(Failure)),
     security(("token" = []))
 )]
@@ -62,12 +75,16 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(workloads::routes())
         .merge(changes::routes())
         .merge(experiments::routes())
-        .merge(fleet::routes())
-        .merge(scaling::routes())
+        .merge(quotas::routes())
+        .merge(nodes::routes())
+        .merge(buffers::routes())
+        .merge(scalers::routes())
         .merge(gpus::routes())
-        .merge(attention::routes())
+        .merge(notifications::routes())
+        .merge(idle::routes())
         .merge(history::routes())
-        .merge(records::routes())
+        .merge(audit::routes())
+        .merge(reports::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();
     let description = complete(description, &dashboard.access.base);

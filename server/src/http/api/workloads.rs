@@ -34,7 +34,10 @@ async fn recommendations_json(
 }
 
 /// The same, one container a row.
-#[utoipa::path(get, path = "/recommendations.csv", params(WorkloadQuery), responses((status = OK, content_type = "text/csv", body = String)))]
+#[utoipa::path(
+    get, path = "/recommendations.csv", params(WorkloadQuery),
+    responses((status = OK, content_type = "text/csv", body = String))
+)]
 async fn recommendations_csv(
     State(dashboard): Served,
     Extension(caller): Asking,

@@ -33,10 +33,12 @@ fn ours(rows: &[Row], margin: impl Fn(&Usage) -> f64) -> Shape {
     for rows in rows.chunk_by(|a, b| slot_at(a.0) == slot_at(b.0)) {
         let slot = slot_at(rows[0].0);
         let busy = rows.iter().filter_map(|entry| entry.1).collect::<Vec<_>>();
-        plimsoll_engine::stats::mean(&busy)
-            .into_iter()
-            .for_each(|value| usage.raise(COMPUTE, &(slot..slot + 1), value / 100.0));
-        rows.iter().filter_map(|entry| entry.2).for_each(|value| usage.raise(MEMORY, &(slot..slot + 1), value));
+        for value in plimsoll_engine::stats::mean(&busy) {
+            usage.raise(COMPUTE, &(slot..slot + 1), value / 100.0);
+        }
+        for value in rows.iter().filter_map(|entry| entry.2) {
+            usage.raise(MEMORY, &(slot..slot + 1), value);
+        }
     }
     let subject = Subject {
         profiles: &card().profiles().collect::<Vec<_>>(),

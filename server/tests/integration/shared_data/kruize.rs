@@ -60,7 +60,10 @@ fn replay(kind: &str, name: &str) {
     let object = |row: &Row| match kind {
         "namespace" => json!({"namespaces": {"namespace": name, "metrics": samples::metrics(row)}}),
         _ => {
-            json!({"type": "deployment", "name": name, "namespace": name, "containers": [{"container_name": name, "metrics": samples::metrics(row)}]})
+            json!({
+                "type": "deployment", "name": name, "namespace": name,
+                "containers": [{"container_name": name, "metrics": samples::metrics(row)}]
+            })
         }
     };
     let api = server.anonymous();

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use plimsoll_end2end::run;
-use plimsoll_engine::fleet::catalogue::estimate_allocatable;
 use plimsoll_engine::inventory::{Container, Inventory, Workload};
+use plimsoll_engine::nodes::catalogue::estimate_allocatable;
 use plimsoll_engine::sizing::{Horizon, Sizer, Subject};
 use plimsoll_engine::time::{days_touched, slot_at, slot_start};
 use plimsoll_engine::usage::{PodReadings, Reading, Usage};
@@ -36,7 +36,9 @@ fn on_real_traces_stored_peaks_fit_every_request_and_cpu_keeps_its_percentile() 
         let window = horizon.window(Term::Long);
         let original = Usage::from_pods(window.clone(), std::slice::from_ref(&pod));
         let mut usage = Usage::unknown(window.clone());
-        days_touched(&window).for_each(|day| usage.absorb(&Usage::decode(day, &original.encode(day)).unwrap()));
+        for day in days_touched(&window) {
+            usage.absorb(&Usage::decode(day, &original.encode(day)).unwrap());
+        }
 
         let subject = Subject {
             inventory: &inventory,

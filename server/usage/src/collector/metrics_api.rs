@@ -94,7 +94,9 @@ impl Collector for MetricsApi {
             pass.progress.send_modify(|progress| progress.writes += 1);
             *open = OpenSlot { slot: Some(slot), ..OpenSlot::default() };
         }
-        pods.iter().for_each(|pod| open.add(pod, &pass.inventory.owners));
+        for pod in pods.iter() {
+            open.add(pod, &pass.inventory.owners);
+        }
         Ok(vec![check(None)])
     }
 }

@@ -78,7 +78,9 @@ impl World {
     }
 
     pub fn add_with(&mut self, name: &str, millicores: u32, nodes: &[usize], edit: impl Fn(&mut Placement)) {
-        self.add(name, millicores, 64, nodes).pods.iter_mut().for_each(|pod| edit(&mut pod.shape.placement));
+        for pod in self.add(name, millicores, 64, nodes).pods.iter_mut() {
+            edit(&mut pod.shape.placement);
+        }
     }
 
     pub fn budget(&mut self, app: &str, allowed: u32) {

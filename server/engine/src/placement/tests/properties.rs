@@ -27,7 +27,9 @@ impl Case {
             }
             let cpu = [100, 250, 500, 1000, 2000][random.usize(..5)];
             self.apps.push(App { size: (cpu, cpu * random.u32(1..=5)), rule: any_rule(random), nodes: Vec::new() });
-            (0..random.usize(1..=6)).for_each(|_| _ = self.drop_on(self.apps.len() - 1, nodes, random));
+            for _ in (0..random.usize(1..=6)) {
+                self.drop_on(self.apps.len() - 1, nodes, random);
+            }
         }
         false
     }
@@ -79,8 +81,12 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn every_plan_passes_the_validator(seed: u64, sizes in prop::collection::vec(1u32..=4, 3..12), percent in 5u32..60) {
-        let mut case = Case { nodes: sizes.iter().map(|size| (size * 4000, size * 16_000)).collect(), apps: Vec::new() };
+    fn every_plan_passes_the_validator(
+        seed: u64, sizes in prop::collection::vec(1u32..=4, 3..12), percent in 5u32..60
+    ) {
+        let mut case = Case {
+            nodes: sizes.iter().map(|size| (size * 4000, size * 16_000)).collect(), apps: Vec::new()
+        };
         case.fill(sizes.len(), sizes.iter().sum::<u32>() * 40 * percent, &mut Rng::with_seed(seed));
         let plan = case.world().plan();
         prop_assert_eq!(case.validate(&plan), Ok(()));

@@ -8,7 +8,9 @@ use super::*;
 fn trio(used: Option<(f64, f64)>) -> World {
     let mut world = World::of(&[(4000, 16 << 10); 3]);
     let peak_use = used.map(|(cores, gib)| Amount { cores, bytes: gib * GIB });
-    world.add("web", 100, 512, &[0, 1, 2]).pods.iter_mut().for_each(|pod| pod.peak_use = peak_use);
+    for pod in world.add("web", 100, 512, &[0, 1, 2]).pods.iter_mut() {
+        pod.peak_use = peak_use;
+    }
     world
 }
 
@@ -22,7 +24,9 @@ fn a_plan_counts_the_larger_of_request_and_use() {
 
     let mut world = World::of(&[(4000, 16 << 10); 2]);
     let idle = Some(Amount { cores: 0.1, bytes: GIB });
-    world.add("web", 100, 10 << 10, &[0, 1]).pods.iter_mut().for_each(|pod| pod.peak_use = idle);
+    for pod in world.add("web", 100, 10 << 10, &[0, 1]).pods.iter_mut() {
+        pod.peak_use = idle;
+    }
     assert_eq!(world.plan().removable, [""; 0]);
 }
 
@@ -45,7 +49,9 @@ fn no_node_gets_more_volumes_than_it_can_attach() {
         world.0.drivers.insert(claim, "ebs".into());
     }
     let mut removable = |limit| {
-        (0..2).for_each(|node| world.node(node).attach_limits = [("ebs".into(), limit)].into());
+        for node in (0..2) {
+            world.node(node).attach_limits = [("ebs".into(), limit)].into();
+        }
         world.plan().removable.len()
     };
     assert_eq!([removable(3.0), removable(4.0)], [0, 1]);
@@ -58,7 +64,9 @@ fn a_pod_stays_on_its_operating_system_and_architecture() {
     for (key, first, other) in [(OS, "linux", "windows"), (ARCH, "amd64", "arm64")] {
         let mut world = World::of(&[(4000, 4096); 2]);
         world.add("web", 100, 64, &[0, 1]);
-        (0..2).for_each(|node| _ = world.node(node).labels.insert(key.into(), first.into()));
+        for node in (0..2) {
+            world.node(node).labels.insert(key.into(), first.into());
+        }
         assert_eq!(world.plan().removable.len(), 1);
         world.node(1).labels.insert(key.into(), other.into());
         let plan = world.plan();

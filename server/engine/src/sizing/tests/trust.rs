@@ -16,7 +16,10 @@ fn an_older_head_is_listed_beside_its_newer_worker() {
     case.workload.pods.push(worker);
 
     let assessment = case.assess();
-    assert_eq!(assessment.containers.iter().map(|entry| &*entry.0.name).collect::<Vec<_>>(), ["worker", "app"]);
+    assert_eq!(
+        assessment.containers.iter().map(|(container, _)| &*container.name).collect::<Vec<_>>(),
+        ["worker", "app"]
+    );
     assert_eq!(assessment.rows[&Basis::default()].risk.as_ref().unwrap().code, OomKilled);
     assert_eq!(case.memory(), (624, Some(832)));
 }

@@ -142,7 +142,8 @@ impl ExperimentService {
             return Ok(None);
         }
         if experiment.source == UsageSource::Pushed || experiment.is_of_namespace() {
-            let why = "Only a workload whose usage is collected can be resized. For a whole namespace, enrol its workloads in bulk.";
+            let why = "Only a workload whose usage is collected can be resized. For a whole namespace, enrol its \
+                workloads in bulk.";
             return Err(AppError::Invalid(why.into()));
         }
         let title = format!("Resize {} in {} mode", experiment.subject, mode.key());

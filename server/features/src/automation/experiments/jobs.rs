@@ -263,7 +263,9 @@ impl ExperimentService {
                 }
             }
             self.adapter.enrolled(&job, &experiments).await?;
-            part.items.iter().for_each(|item| *job.results.entry(item.result).or_default() += 1);
+            for item in part.items.iter() {
+                *job.results.entry(item.result).or_default() += 1;
+            }
             job.done += part.items.len();
             batch.put(&part);
         } else {

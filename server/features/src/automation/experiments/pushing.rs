@@ -66,7 +66,7 @@ impl ExperimentService {
             if interval.has(&subject)
                 || values
                     .iter()
-                    .filter_map(|entry| entry.1)
+                    .filter_map(|(_, value)| *value)
                     .chain(sample.pods)
                     .any(|value| !(0.0..1e18).contains(&value))
             {
@@ -84,7 +84,8 @@ impl ExperimentService {
             let mut sent = intervals.get(&old.end).into_iter().flat_map(|new| &new.measures);
             if let Some((series, _)) = sent.find(|(series, _)| !old.has(&series.subject)) {
                 return Err(AppError::Conflict(format!(
-                    "The interval that ends at {} is stored without {}. Send all containers of an interval in one request.",
+                    "The interval that ends at {} is stored without {}. Send all containers of an interval in one \
+                     request.",
                     clock::describe(old.end / 1000),
                     series.subject
                 )));

@@ -51,7 +51,8 @@ impl Appliers {
         let namespace = &self.namespace;
         match (&self.webhook, &self.updater) {
             (Ok(false), _) => Some(format!(
-                "VPA's webhook is absent or dead: it holds no fresh Lease in {namespace}. Until it does, no pod is changed."
+                "VPA's webhook is absent or dead: it holds no fresh Lease in {namespace}. Until it does, no pod is \
+                 changed."
             )),
             (_, Ok(false)) => {
                 Some(format!("No updater of VPA's is ready in {namespace}, so only new pods get the values."))

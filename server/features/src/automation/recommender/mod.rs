@@ -22,7 +22,7 @@ use plimsoll_cluster::{ClusterError, Json};
 use plimsoll_common::supervisor::{Controller, Next, Supervisor};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::steering::{Commons, Pace, obstacle, rules, rules_of};
-use plimsoll_model::{Experiment, Mode, Settings, Situation, Standing, Verdict, WorkloadId};
+use plimsoll_model::{Experiment, Settings, Situation, Standing, Verdict, WorkloadId};
 use plimsoll_store::{Batch, Document};
 use plimsoll_usage::Instance;
 use record::{Logbook, VpaState};
@@ -35,7 +35,10 @@ use crate::vpa::{self, Vpa};
 #[derive(Debug, Clone, clap::Args)]
 pub struct RecommenderName {
     /// The name that VPAs give as their recommender to be served by this instance
-    #[arg(long, env = "PLIMSOLL_RECOMMENDER_NAME", value_name = "NAME", default_value = "plimsoll", value_parser = recommender_name)]
+    #[arg(
+        long, env = "PLIMSOLL_RECOMMENDER_NAME", value_name = "NAME", default_value = "plimsoll",
+        value_parser = recommender_name
+    )]
     pub recommender_name: String,
 }
 
@@ -47,16 +50,28 @@ pub struct AutomationOptions {
     #[command(flatten)]
     appliers: VpaNamespace,
     /// The most that one reduction takes off a request
-    #[arg(long, env = "PLIMSOLL_REDUCTION_PERCENT", value_name = "PERCENT", default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=90))]
+    #[arg(
+        long, env = "PLIMSOLL_REDUCTION_PERCENT", value_name = "PERCENT", default_value_t = 20,
+        value_parser = clap::value_parser!(u8).range(1..=90)
+    )]
     reduction_percent: u8,
     /// How long a reduction is watched for harm, and so the least time between two
-    #[arg(long, env = "PLIMSOLL_COOL_DOWN_HOURS", value_name = "HOURS", default_value_t = 24, value_parser = clap::value_parser!(u16).range(1..=336))]
+    #[arg(
+        long, env = "PLIMSOLL_COOL_DOWN_HOURS", value_name = "HOURS", default_value_t = 24,
+        value_parser = clap::value_parser!(u16).range(1..=336)
+    )]
     cool_down_hours: u16,
     /// The share of all pods that reductions may disrupt in an hour; always at least one pod
-    #[arg(long, env = "PLIMSOLL_DISRUPTION_PERCENT", value_name = "PERCENT", default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..=100))]
+    #[arg(
+        long, env = "PLIMSOLL_DISRUPTION_PERCENT", value_name = "PERCENT", default_value_t = 5,
+        value_parser = clap::value_parser!(u8).range(1..=100)
+    )]
     disruption_percent: u8,
     /// The time between passes over the VPAs
-    #[arg(long, env = "PLIMSOLL_AUTOMATION_SECONDS", value_name = "SECONDS", default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=600))]
+    #[arg(
+        long, env = "PLIMSOLL_AUTOMATION_SECONDS", value_name = "SECONDS", default_value_t = 20,
+        value_parser = clap::value_parser!(u16).range(1..=600)
+    )]
     automation_seconds: u16,
     /// A host that people who are not admins may name in a bulk job's webhook
     #[arg(long, env = "PLIMSOLL_WEBHOOK_HOST", value_name = "HOST", value_delimiter = ',')]
@@ -206,7 +221,9 @@ impl Recommender {
             );
             let mut round = Round { inventory: &inventory, results: &results, commons, is_paused, outage };
             let mut by_target = BTreeMap::<WorkloadId, Vec<Vpa>>::new();
-            vpas.iter().for_each(|vpa| by_target.entry(vpa.target()).or_default().push(vpa.clone()));
+            for vpa in vpas.iter() {
+                by_target.entry(vpa.target()).or_default().push(vpa.clone());
+            }
             // Whoever has waited longest for the budget goes first.
             experiments.sort_by_key(|experiment| {
                 vpa_states.get(&experiment.id.to_string()).and_then(|vpa_state| vpa_state.steering.moved_at)

@@ -1,4 +1,5 @@
-//! A pause or a freeze, carried out apart from the recommender's pass, which may be long and needs usage and an inventory.
+//! A pause or a freeze, carried out apart from the recommender's pass, which may be long and needs usage and an
+//! inventory.
 
 use std::sync::Arc;
 use std::time::Duration;

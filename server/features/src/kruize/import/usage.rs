@@ -24,10 +24,9 @@ impl Imported {
     /// Rows give only their end, so each lasts the commonest step between them.
     pub fn into_intervals(self) -> Vec<Interval> {
         let mut steps = BTreeMap::<i64, usize>::new();
-        self.intervals
-            .keys()
-            .zip(self.intervals.keys().skip(1))
-            .for_each(|(a, b)| *steps.entry((b - a + 500) / 1000 * 1000).or_default() += 1);
+        for (a, b) in self.intervals.keys().zip(self.intervals.keys().skip(1)) {
+            *steps.entry((b - a + 500) / 1000 * 1000).or_default() += 1;
+        }
         let commonest =
             steps.into_iter().filter(|(step, _)| (1..=86_400_000).contains(step)).rev().max_by_key(|(_, count)| *count);
         let length = commonest.map_or(USUAL_LENGTH, |(step, _)| step);
@@ -201,11 +200,15 @@ mod tests {
     fn a_sheet_reads_the_same_however_it_was_saved() {
         for text in [
             "series,timestamp,cpu_cores,memory_bytes\r\nweb,1700000100,1.125,2000\nweb,1700000400,0.5,3000000\n",
-            "Usage;;\r\n\r\nSeries;Timestamp;CPU cores;Memory Bytes\r\nweb;2023-11-14 22:15;1,125;2.000\r\n;;;\r\nweb;2023-11-14 22:20;0,5;3.000.000\r\n",
-            "series,timestamp,cpu_cores,memory_bytes\nweb,45244.92708333,1.125,2000\nweb,14.11.2023 22:20:00,0.5,3000000",
-            "memory_bytes\tcpu_cores\tseries\ttimestamp\n\"3,000,000\"\t.5\t web\t14 Nov 2023 22:20\n2,000\t1.125\tweb\t1700000100000",
+            "Usage;;\r\n\r\nSeries;Timestamp;CPU cores;Memory Bytes\r\nweb;2023-11-14 \
+             22:15;1,125;2.000\r\n;;;\r\nweb;2023-11-14 22:20;0,5;3.000.000\r\n",
+            "series,timestamp,cpu_cores,memory_bytes\nweb,45244.92708333,1.125,2000\nweb,14.11.2023 \
+             22:20:00,0.5,3000000",
+            "memory_bytes\tcpu_cores\tseries\ttimestamp\n\"3,000,000\"\t.5\t web\t14 Nov 2023 \
+             22:20\n2,000\t1.125\tweb\t1700000100000",
             "experiment_name,namespace,type,name,container_name,timezone,cpuUsage_max,memoryUsage_max,cpuUsage_format,memoryUsage_format\n\
-             e,shop,deployment,web,app,2023-11-14T22:15:00.000Z,1125,2,m,kB\ne,shop,Deployment,web,app,2023-11-14T22:20:00.000Z,0.5,3,Cores,MB",
+             e,shop,deployment,web,app,2023-11-14T22:15:00.000Z,1125,2,m,kB\n\
+             e,shop,Deployment,web,app,2023-11-14T22:20:00.000Z,0.5,3,Cores,MB",
         ] {
             assert_eq!(peaks(text).unwrap(), [(1_699_999_800, 1.125, 2e3), (1_700_000_100, 0.5, 3e6)], "{text}");
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use plimsoll_changes::action::{self, Action};
-use plimsoll_changes::{Item, Operation, Pass, objects};
+use plimsoll_changes::{Item, Pass, objects};
 use plimsoll_cluster::{Address, ClusterError, Json, Kind, SectionState, Write};
 use plimsoll_common::clock;
 use plimsoll_engine::inventory::Inventory;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use plimsoll_changes::object_changes::item_for;
-use plimsoll_changes::{Action, Change, ChangeContext, ChangeService, Item, Operation, objects};
+use plimsoll_changes::{Action, Change, ChangeContext, ChangeService, Item, Operation};
 use plimsoll_cluster::{Address, Kind};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::placement::consolidation::pins;
@@ -89,7 +88,11 @@ pub fn rehearse(instance: &Instance, inventory: &Inventory, items: &mut [Item]) 
             (
                 CheckKind::Replicas,
                 (!single.is_empty()).then(|| {
-                    format!("These have no other ready pod. One with a single replica is down until it starts again, and the others are waited for: {}.", single.join(", "))
+                    format!(
+                        "These have no other ready pod. One with a single replica is down until it starts again, and \
+                         the others are waited for: {}.",
+                        single.join(", ")
+                    )
                 }),
                 Warn,
                 "Each workload has another ready pod.",

@@ -100,7 +100,8 @@ pub struct Series {
 
 impl Series {
     pub fn label(&self, name: &str) -> &str {
-        let in_any_case = || self.labels.iter().find(|(text, _)| text.eq_ignore_ascii_case(name)).map(|entry| entry.1);
+        let in_any_case =
+            || self.labels.iter().find(|(text, _)| text.eq_ignore_ascii_case(name)).map(|(_, value)| value);
         self.labels.get(name).or_else(in_any_case).map_or("", String::as_str)
     }
 }

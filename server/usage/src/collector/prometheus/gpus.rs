@@ -15,7 +15,7 @@ use super::ownership::Ownership;
 use super::promql::{Identity, Matcher, selector};
 use super::queries::Queries;
 use crate::collector::Pass;
-use crate::series::{self, DeviceKey, FREE};
+use crate::series::{DeviceKey, FREE};
 
 const USED: &str = "DCGM_FI_DEV_FB_USED";
 /// The best first, each with what a busy device reads.
@@ -95,7 +95,9 @@ pub async fn read(
     };
     for (metric, column, unit) in [(USED, MEMORY, MIB), (CACHES[0], CACHE, 1.0), (CACHES[1], CACHE, 1.0)] {
         for series in history(queries, "max_over_time", metric).await? {
-            series.points.iter().for_each(|&(time, value)| _ = raise(&series, column, time, value * unit));
+            for &(time, value) in series.points.iter() {
+                raise(&series, column, time, value * unit);
+            }
         }
     }
     // Profiling metrics have been seen frozen at nought, so a lesser one counts until a better one shows work.
@@ -133,9 +135,9 @@ pub async fn devices(
         let exporter =
             || HOSTS.iter().find_map(|host| pods.get(&(series.label("namespace"), series.label(host))).copied());
         let named = HOSTS.iter().map(|name| series.label(name)).find(|name| nodes.contains_key(*name));
-        let node = named.or_else(|| holder.map(|entry| entry.1).or_else(exporter)?.node.as_deref())?;
+        let node = named.or_else(|| holder.map(|(_, pod)| pod).or_else(exporter)?.node.as_deref())?;
         let holder = holder
-            .filter(|entry| !entry.1.shape.gpus.is_empty())
+            .filter(|(_, pod)| !pod.shape.gpus.is_empty())
             .map(|(namespace, pod)| format!("{namespace}/{}", pod.name));
         let [profile, instance] = ["GPU_I_PROFILE", "GPU_I_ID"].map(|name| series.label(name).to_owned());
         Some(DeviceKey { card: series.label("gpu").parse().ok()?, profile, instance, holder }.on(node))
@@ -156,7 +158,9 @@ pub async fn devices(
             let values = series.points.iter().filter_map(|entry| {
                 if column == COMPUTE { activity(series, entry.1, full) } else { Some(entry.1 * MIB) }
             });
-            values.for_each(|value| usage.raise(column, &now, value));
+            for value in values {
+                usage.raise(column, &now, value);
+            }
         }
     }
     let check = match all.len() {

@@ -108,7 +108,7 @@ impl Merger<'_> {
 
         // A crash loop leaves many series, but they follow each other, so each is compared with the longest.
         for all in self.by_container(series).values().filter(|all| all.len() > 1) {
-            let longest = all.iter().max_by_key(|entry| entry.1.len()).expect("there are several");
+            let longest = all.iter().max_by_key(|(_, points)| points.len()).expect("there are several");
             all.iter().try_for_each(|other| self.compare(longest, other, noise))?;
         }
         Ok(())

@@ -15,7 +15,10 @@ pub struct PrometheusOptions {
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_MATCHER", value_name = "LABEL=VALUE", value_delimiter = ',')]
     pub prometheus_matcher: Vec<Matcher>,
     /// A label that sets only copies of the same series apart, such as a scraper's name. May be repeated
-    #[arg(long, env = "PLIMSOLL_PROMETHEUS_COPY_LABEL", value_name = "LABEL", value_delimiter = ',', value_parser = super::promql::label_name)]
+    #[arg(
+        long, env = "PLIMSOLL_PROMETHEUS_COPY_LABEL", value_name = "LABEL", value_delimiter = ',',
+        value_parser = super::promql::label_name
+    )]
     pub prometheus_copy_label: Vec<String>,
     /// A file with a bearer token. It is read for each request, so it may rotate
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_BEARER_FILE", value_name = "FILE", conflicts_with = "prometheus_username")]
@@ -27,7 +30,10 @@ pub struct PrometheusOptions {
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_PASSWORD_FILE", value_name = "FILE", requires = "prometheus_username")]
     pub prometheus_password_file: Option<PathBuf>,
     /// Send this header, such as "X-Scope-OrgID: team-a". May be repeated
-    #[arg(long, env = "PLIMSOLL_PROMETHEUS_HEADER", hide_env_values = true, value_name = "NAME: VALUE", value_delimiter = '\n', value_parser = header)]
+    #[arg(
+        long, env = "PLIMSOLL_PROMETHEUS_HEADER", hide_env_values = true, value_name = "NAME: VALUE",
+        value_delimiter = '\n', value_parser = header
+    )]
     pub prometheus_header: Vec<(HeaderName, HeaderValue)>,
     /// Trust only the certificates in this PEM file
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_CA_FILE", value_name = "FILE")]
@@ -36,13 +42,19 @@ pub struct PrometheusOptions {
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_GET")]
     pub prometheus_get: bool,
     /// auto streams raw samples where remote read works; range keeps to range queries
-    #[arg(long, env = "PLIMSOLL_PROMETHEUS_READ", value_name = "HOW", value_enum, ignore_case = true, default_value_t = Reading::Auto)]
+    #[arg(
+        long, env = "PLIMSOLL_PROMETHEUS_READ", value_name = "HOW", value_enum, ignore_case = true,
+        default_value_t = Reading::Auto
+    )]
     pub prometheus_read: Reading,
     /// cAdvisor's labels for namespace, pod and container, where detection gets them wrong
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_LABELS", value_name = "NAMESPACE,POD,CONTAINER")]
     pub prometheus_labels: Option<Identity>,
     /// The most queries in flight at once
-    #[arg(long, env = "PLIMSOLL_PROMETHEUS_CONCURRENCY", value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..=16))]
+    #[arg(
+        long, env = "PLIMSOLL_PROMETHEUS_CONCURRENCY", value_name = "N", default_value_t = 3,
+        value_parser = clap::value_parser!(u8).range(1..=16)
+    )]
     pub prometheus_concurrency: u8,
 }
 

@@ -284,7 +284,8 @@ impl<'a> Probe<'a> {
         let check = |name, verdict, finding: String| Check::new(CheckArea::Usage, name, verdict, finding);
         let labels = if attributed == 0.0 || attributed < pods / 2.0 {
             let finding = format!(
-                "{MEMORY} is there, but only {attributed} of {pods} pods have series that name a container in {cadvisor}."
+                "{MEMORY} is there, but only {attributed} of {pods} pods have series that name a container in \
+                 {cadvisor}."
             );
             check("Labels", if attributed == 0.0 { Verdict::Failed } else { Verdict::Degraded }, finding).with_remedy(
                 "Usage that names no container is left out, and is not taken for zero.",

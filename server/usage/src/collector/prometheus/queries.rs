@@ -68,18 +68,20 @@ type Answer<T> = Result<T, QueryError>;
 /// Keeps the higher value for each slot, and leaves out what no measurement can be.
 pub fn raise(table: &mut Table, container: PodContainer, points: impl Iterator<Item = (Slot, f64)>) {
     let known = table.entry(container).or_default();
-    let points = points.filter(|entry| (0.0..=MOST_PLAUSIBLE.bytes).contains(&entry.1));
+    let points = points.filter(|(_, bytes)| (0.0..=MOST_PLAUSIBLE.bytes).contains(bytes));
     if known.is_empty() {
         *known = points.collect();
     } else {
-        points.for_each(|(slot, value)| {
+        for (slot, value) in points {
             _ = known.entry(slot).and_modify(|other_value| *other_value = other_value.max(value)).or_insert(value)
-        });
+        }
     }
 }
 
 fn plausible_cores(mut table: Table) -> Table {
-    table.values_mut().for_each(|points| points.retain(|_, cores| *cores <= MOST_PLAUSIBLE.cores));
+    for points in table.values_mut() {
+        points.retain(|_, cores| *cores <= MOST_PLAUSIBLE.cores);
+    }
     table
 }
 
@@ -285,7 +287,9 @@ impl Queries<'_> {
         let streamed = self.streamed(Function::Peak, &self.cadvisor(gauge, matchers)).await;
         let mut series =
             self.series(streamed, &|part| format!("max_over_time({}[5m])", part.cadvisor(gauge, matchers))).await?;
-        series.iter_mut().for_each(|(_, points)| points.retain(|_, bytes| *bytes > 0.0));
+        for (_, points) in series.iter_mut() {
+            points.retain(|_, bytes| *bytes > 0.0);
+        }
         Ok(series)
     }
 

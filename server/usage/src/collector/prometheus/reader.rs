@@ -96,7 +96,9 @@ async fn read_with(
         let Some(id) = ownership.workload(&(namespace, pod), inventory) else { continue };
         let other_usage =
             usage.entry(Subject::Traffic(id.clone()).series("")).or_insert_with(|| Usage::unknown(slots.clone()));
-        points.into_iter().for_each(|(slot, bytes)| other_usage.raise(Column::Traffic, &(slot..slot + 1), bytes));
+        for (slot, bytes) in points {
+            other_usage.raise(Column::Traffic, &(slot..slot + 1), bytes);
+        }
     }
     usage.extend(super::gpus::read(queries, &ownership, slots, inventory).await?);
     Ok(usage)
@@ -118,7 +120,9 @@ fn fill(readings: &mut Readings, table: &Table, set: fn(&mut Reading, f64)) {
                 None => new.push((slot, value)),
             }
         }
-        new.into_iter().for_each(|(slot, value)| set(slots.entry(slot).or_default(), value));
+        for (slot, value) in new {
+            set(slots.entry(slot).or_default(), value);
+        }
     }
 }
 

@@ -2,21 +2,20 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{AppError, Channel, DestinationRow, IdleList, Notification, Paged, Severity};
+use plimsoll_model::{AppError, IdleList};
 
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {
-    super::{asking, fleet::proposed, whole_number},
+    super::{asking, proposed, whole_number},
     crate::urls::parse,
-    plimsoll_model::{Destination, IdleQuery, IdleSettings, Role, ShutdownProposal, WorkloadId},
+    plimsoll_model::{IdleQuery, IdleSettings, Role, ShutdownProposal, WorkloadId},
 };
 
 #[server(prefix = "/fn", endpoint = "idle/list", input = GetUrl)]
 pub async fn list_idle(search: String) -> Result<IdleList, AppError> {
     let (services, caller) = asking()?;
-    services.idleness.list(&caller, &parse(&search)?).await
+    services.idle.list(&caller, &parse(&search)?).await
 }
 
 /// `all` takes everything that `search` matches.
@@ -31,7 +30,7 @@ pub async fn propose_shutdown(
     let IdleQuery { namespace, min_days, .. } = parse(&search)?;
     let workloads = (!all).then(|| selected.values().map(|key| WorkloadId::from_key(key)).collect());
     services
-        .idleness
+        .idle
         .propose_shutdown(&caller, ShutdownProposal { namespace, min_days, workloads, suspend_cron_jobs })
         .await
         .map(proposed)
@@ -41,7 +40,7 @@ pub async fn propose_shutdown(
 pub async fn wake(workload: String) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
     let id = WorkloadId::from_key(&workload);
-    let done = proposed(services.idleness.wake(&caller, &id).await?);
+    let done = proposed(services.idle.wake(&caller, &id).await?);
     Ok(if caller.can(Role::Approver, &id.namespace) { done.reworded("It is waking.") } else { done })
 }
 
@@ -62,51 +61,5 @@ pub async fn save_idle_settings(
         notify_days: number("The days", &days)?,
         protected_namespaces: vec![protected],
     };
-    services.idleness.save_settings(&caller, settings).await.map(|_| Done::saying("Saved."))
-}
-
-#[server(prefix = "/fn", endpoint = "notifications/list", input = GetUrl)]
-pub async fn list_notifications(search: String) -> Result<Paged<Notification>, AppError> {
-    let (services, caller) = asking()?;
-    services.notifications.list(&caller, &parse(&search)?).await
-}
-
-/// `None` for anyone but an admin.
-#[server(prefix = "/fn", endpoint = "destinations/list", input = GetUrl)]
-pub async fn list_destinations() -> Result<Option<Vec<DestinationRow>>, AppError> {
-    let (services, caller) = asking()?;
-    Ok(if caller.can_everywhere(Role::Admin) {
-        Some(services.notifications.destinations(&caller).await?)
-    } else {
-        None
-    })
-}
-
-#[server(prefix = "/fn", endpoint = "destinations/save")]
-pub async fn save_destination(
-    name: String,
-    channel: Channel,
-    url: String,
-    secret: String,
-    namespaces: String,
-    severity: Severity,
-    #[server(default)] weekly_digest: bool,
-) -> Result<Done, AppError> {
-    let (services, caller) = asking()?;
-    let destination = Destination {
-        name,
-        channel,
-        url,
-        secret,
-        namespaces: vec![namespaces],
-        severity: Some(severity),
-        weekly_digest,
-    };
-    services.notifications.save_destination(&caller, destination).await.map(|_| Done::saying("Destination saved."))
-}
-
-#[server(prefix = "/fn", endpoint = "destinations/delete")]
-pub async fn delete_destination(name: String) -> Result<Done, AppError> {
-    let (services, caller) = asking()?;
-    services.notifications.delete_destination(&caller, &name).await.map(|()| Done::saying("Destination deleted."))
+    services.idle.save_settings(&caller, settings).await.map(|_| Done::saying("Saved."))
 }

@@ -135,12 +135,16 @@ struct Repacker<'s, 'a> {
 impl<'s, 'a> Repacker<'s, 'a> {
     fn repack(mut self, old: Vec<(NodeId, Planned<'a>)>) -> PoolAnswer<'a> {
         let mut kept: BTreeMap<_, _> = old.iter().filter_map(|(id, _)| Some((*id, self.why_kept(*id)?))).collect();
-        let leaving = old.iter().map(|entry| entry.0).filter(|id| !kept.contains_key(id));
+        let leaving = old.iter().map(|(node, ..)| *node).filter(|id| !kept.contains_key(id));
         let homes: BTreeMap<_, _> =
             leaving.flat_map(|id| self.simulator.movers(id).into_iter().map(move |pod| (pod, id))).collect();
-        homes.keys().for_each(|&pod| self.simulator.lift(pod));
+        for &pod in homes.keys() {
+            self.simulator.lift(pod);
+        }
         // Old nodes stay as places to spread over, as they do while a pool is being replaced.
-        old.iter().for_each(|(id, _)| _ = self.simulator.set_standing(*id, Standing::Cordoned));
+        for (id, _) in old.iter() {
+            self.simulator.set_standing(*id, Standing::Cordoned);
+        }
 
         let (shapes, mut pods_of, machines) = self.describe(homes.keys().copied());
         let mut waiting = Vec::new();
@@ -156,7 +160,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
             .count()
             > 0
         {}
-        for pod in waiting.into_iter().map(|entry| entry.0).chain(pods_of.into_iter().flatten()) {
+        for pod in waiting.into_iter().map(|(pod, ..)| pod).chain(pods_of.into_iter().flatten()) {
             if !self.find_room(pod) {
                 let refusal = self.simulator.explain(pod);
                 self.simulator.put(pod, homes[&pod]);
@@ -226,7 +230,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
         let shapes = groups.iter().map(|((class, need, most), pods)| Shape {
             need: need.map(f64::from_bits),
             count: pods.len(),
-            most_per_machine: most.map_or(usize::MAX, |entry| entry.0),
+            most_per_machine: most.map_or(usize::MAX, |(most, ..)| most),
             class: examples.range(..class).count(),
         });
         let machines = self.offers.iter().map(|offer| Machine {
@@ -254,7 +258,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
 
     /// On a node that is there, or else on the cheapest new one in a zone that takes it.
     fn find_room(&mut self, pod: PodId) -> bool {
-        if self.simulator.place_among(pod, self.launched.iter().map(|entry| entry.0), Policy::Tightest).is_some() {
+        if self.simulator.place_among(pod, self.launched.iter().map(|(node, ..)| *node), Policy::Tightest).is_some() {
             return true;
         }
         let mut zones = BTreeSet::new();

@@ -163,7 +163,7 @@ impl Packer<'_> {
             (value, worth, load)
         });
         let value = |&(value, worth, _): &(usize, f64, Load)| worth / machines[value].price;
-        loads.filter(|entry| !entry.2.is_empty()).reduce(|a, b| if value(&b) > value(&a) { b } else { a })
+        loads.filter(|(_, _, load)| !load.is_empty()).reduce(|a, b| if value(&b) > value(&a) { b } else { a })
     }
 
     /// The simplex method, which asks `best_buy` for each next load. Returns the whole machines of its answer.
@@ -187,7 +187,7 @@ impl Packer<'_> {
                 .map(|shape| rows.iter().zip(&basis).map(|(row, entry)| row[shape] * machines[entry.0].price).sum())
                 .collect();
             let Some((machine, _, load)) =
-                self.best_buy().filter(|entry| entry.1 > machines[entry.0].price * (1.0 + 1e-6))
+                self.best_buy().filter(|(machine, worth, ..)| *worth > machines[*machine].price * (1.0 + 1e-6))
             else {
                 break;
             };
@@ -199,7 +199,9 @@ impl Packer<'_> {
             let Some((leaving, _)) = steps.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
             let pivot: Vec<_> = rows[leaving].iter().map(|value| value / direction[leaving]).collect();
             for (row, factor) in rows.iter_mut().zip(direction) {
-                row.iter_mut().zip(&pivot).for_each(|(value, other_value)| *value -= factor * other_value);
+                for (value, other_value) in row.iter_mut().zip(&pivot) {
+                    *value -= factor * other_value;
+                }
             }
             rows[leaving] = pivot;
             basis[leaving] = (machine, load);
@@ -214,7 +216,9 @@ impl Packer<'_> {
     /// Takes the load as often as there are pods for it, up to `most`.
     fn take(&mut self, load: &Load, most: usize) -> usize {
         let times = load.iter().map(|&(index, count)| self.left[index] / count).fold(most, usize::min);
-        load.iter().for_each(|&(index, count)| self.left[index] -= count * times);
+        for &(index, count) in load.iter() {
+            self.left[index] -= count * times;
+        }
         times
     }
 

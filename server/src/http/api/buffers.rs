@@ -1,19 +1,15 @@
 use axum::extract::{Path, Query, State};
 use axum::{Extension, Json};
-use plimsoll_model::{
-    BufferDetail, BufferForm, BufferList, BufferPreview, ChangeDetail, Conversion, ScalerList, Strict,
-};
+use plimsoll_model::{BufferDetail, BufferForm, BufferList, BufferPreview, ChangeDetail, Strict};
 use utoipa_axum::routes;
 
-use super::fleet::{Proposed, proposed};
-use super::{Answer, Asking, Page, Routes, Served};
+use super::{Answer, Asking, Page, Proposed, Routes, Served, proposed};
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_buffers, propose_buffer))
         .routes(routes!(preview_buffer))
         .routes(routes!(get_buffer, delete_buffer))
-        .routes(routes!(list_scalers, convert_hpa))
 }
 
 /// The CapacityBuffers in the caller's namespaces, and who provisions them.
@@ -37,7 +33,9 @@ async fn propose_buffer(
 }
 
 /// What a buffer would count, cost and find room for.
-#[utoipa::path(post, path = "/buffer-previews", request_body = BufferForm, responses((status = OK, body = BufferPreview)))]
+#[utoipa::path(
+    post, path = "/buffer-previews", request_body = BufferForm, responses((status = OK, body = BufferPreview))
+)]
 async fn preview_buffer(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -47,7 +45,10 @@ async fn preview_buffer(
 }
 
 /// One buffer, with its recommended size.
-#[utoipa::path(get, path = "/buffers/{namespace}/{name}", params(("namespace" = String, Path), ("name" = String, Path)), responses((status = OK, body = BufferDetail)))]
+#[utoipa::path(
+    get, path = "/buffers/{namespace}/{name}", params(("namespace" = String, Path), ("name" = String, Path)),
+    responses((status = OK, body = BufferDetail))
+)]
 async fn get_buffer(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -57,31 +58,14 @@ async fn get_buffer(
 }
 
 /// Proposes to delete it.
-#[utoipa::path(delete, path = "/buffers/{namespace}/{name}", params(("namespace" = String, Path), ("name" = String, Path)), responses((status = CREATED, body = ChangeDetail)))]
+#[utoipa::path(
+    delete, path = "/buffers/{namespace}/{name}", params(("namespace" = String, Path), ("name" = String, Path)),
+    responses((status = CREATED, body = ChangeDetail))
+)]
 async fn delete_buffer(
     State(dashboard): Served,
     Extension(caller): Asking,
     Path((namespace, name)): Path<(String, String)>,
 ) -> Proposed {
     proposed(&dashboard, &caller, dashboard.services.buffers.propose_deletion(&caller, &namespace, &name).await?).await
-}
-
-/// The Scalers in the caller's namespaces, and the HPAs that have none.
-#[utoipa::path(get, path = "/scalers", params(Page), responses((status = OK, body = ScalerList)))]
-async fn list_scalers(
-    State(dashboard): Served,
-    Extension(caller): Asking,
-    Query(Page { page }): Query<Page>,
-) -> Json<ScalerList> {
-    Json(dashboard.services.scalers.list(&caller, page))
-}
-
-/// Proposes to put a new Scaler between an HPA and its workload.
-#[utoipa::path(post, path = "/scalers", request_body = Conversion, responses((status = CREATED, body = ChangeDetail)))]
-async fn convert_hpa(
-    State(dashboard): Served,
-    Extension(caller): Asking,
-    Json(conversion): Json<Conversion>,
-) -> Proposed {
-    proposed(&dashboard, &caller, dashboard.services.scalers.convert(&caller, conversion).await?).await
 }

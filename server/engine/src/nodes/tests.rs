@@ -57,8 +57,12 @@ fn costs_under(world: &World, options: WhatIfQuery, pool: Option<NodePool>) -> (
 #[test]
 fn karpenters_rules_stop_short_of_the_best_packing() {
     let mut world = world();
-    (0..4).for_each(|node| _ = world.add(&format!("big-{node}"), 4000, 1024, &[node]));
-    (0..4).for_each(|node| _ = world.add(&format!("small-{node}"), 2000, 1024, &[node]));
+    for node in (0..4) {
+        world.add(&format!("big-{node}"), 4000, 1024, &[node]);
+    }
+    for node in (0..4) {
+        world.add(&format!("small-{node}"), 2000, 1024, &[node]);
+    }
     let ([today, karpenter, best], bound, _) = costs(&world, WhatIfQuery::default());
     assert_eq!((today, best), (48.0, 24.0));
     assert!((best..today).contains(&karpenter) && (bound - 24.0).abs() < 0.01, "{karpenter} {bound}");
@@ -131,7 +135,9 @@ fn capacity_and_cost_divide_without_remainder() {
 #[test]
 fn karpenter_launches_and_disrupts_only_what_its_node_pool_allows() {
     let mut world = world();
-    (0..6).for_each(|node| _ = world.node(node).labels.insert(NODE_POOL.into(), "main".into()));
+    for node in (0..6) {
+        world.node(node).labels.insert(NODE_POOL.into(), "main".into());
+    }
     world.add_with("web", 100, &[0, 1, 2], |rules| rules.anti_affinity = vec![apart("web", HOSTNAME)]);
     world.add("other", 100, 64, &[3]);
     let karpenter = |pool| costs_under(&world, WhatIfQuery::default(), pool).0[1];
@@ -149,6 +155,8 @@ fn karpenter_launches_and_disrupts_only_what_its_node_pool_allows() {
 fn the_best_packing_has_room_for_what_pods_use() {
     let mut world = world();
     let pods = &mut world.add("cache", 100, 512, &[0, 1, 2]).pods;
-    pods.iter_mut().for_each(|pod| pod.peak_use = Some(Amount { cores: 0.1, bytes: 20.0 * GIB }));
+    for pod in pods.iter_mut() {
+        pod.peak_use = Some(Amount { cores: 0.1, bytes: 20.0 * GIB });
+    }
     assert_eq!(costs(&world, WhatIfQuery::default()).0[2], 24.0);
 }

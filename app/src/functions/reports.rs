@@ -1,21 +1,14 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{AppError, AuditEntry, Paged, Report};
+use plimsoll_model::{AppError, Paged, Report};
 
 use crate::kit::Done;
-
 #[cfg(feature = "ssr")]
 use {
     super::{asking, whole_number},
-    crate::urls::{parse, parse_query},
+    crate::urls::parse_query,
     plimsoll_model::ReportRequest,
 };
-
-#[server(prefix = "/fn", endpoint = "audit", input = GetUrl)]
-pub async fn search_audit(search: String) -> Result<Paged<AuditEntry>, AppError> {
-    let (services, caller) = asking()?;
-    services.audit.search(&caller, &parse(&search)?).await
-}
 
 #[server(prefix = "/fn", endpoint = "reports/list", input = GetUrl)]
 pub async fn list_reports(search: String) -> Result<Paged<Report>, AppError> {

@@ -139,7 +139,7 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
         .labels
         .iter()
         .filter(|(_, value)| Some(value.as_str()) == nodes[0].label(ZONE))
-        .map(|entry| entry.0.as_str())
+        .map(|(zone, ..)| zone.as_str())
         .collect();
     let mut offers = Vec::new();
     for instance in catalogue.in_region(nodes[0].label(REGION)).filter(is_offered) {

@@ -70,13 +70,15 @@ impl Record {
         for slot in slots.start.max(self.until)..slots.end {
             let values = read(slot);
             for (peaks, value) in self.peaks.iter_mut().zip(values).filter_map(|(peaks, value)| Some((peaks, value?))) {
-                peaks.truncate(peaks.partition_point(|entry| entry.1 > value));
+                peaks.truncate(peaks.partition_point(|(_, peak)| *peak > value));
                 peaks.push((slot, value));
                 // Two neighbours become the higher value at the later time, which can only shorten the quiet.
                 let closest = (1..peaks.len())
                     .filter(|_| peaks.len() > MOST_PEAKS)
                     .min_by_key(|&at| peaks[at].0 - peaks[at - 1].0);
-                closest.into_iter().for_each(|at| peaks[at - 1].0 = peaks.remove(at).0);
+                for at in closest {
+                    peaks[at - 1].0 = peaks.remove(at).0;
+                }
             }
             if values.iter().all(Option::is_some) {
                 let start = self
@@ -94,11 +96,13 @@ impl Record {
     pub fn quiet(&self, thresholds: Signals<f64>, now: Slot) -> Option<Quiet> {
         let measured = self.measured.clone().filter(|range| now - range.end <= LONGEST_GAP)?;
         let active =
-            self.peaks.iter().zip(thresholds).filter_map(|(peaks, most)| peaks.iter().rfind(|entry| entry.1 > most));
+            self.peaks.iter().zip(thresholds).filter_map(|(peaks, most)| peaks.iter().rfind(|(_, peak)| *peak > most));
         let visited = self.unvisited.as_ref().map(|range| range.start);
-        let start = active.map(|entry| entry.0 + 1).chain(visited).fold(measured.start, Slot::max);
-        let peaks =
-            self.peaks.each_ref().map(|peaks| peaks.iter().find(|entry| entry.0 >= start).map_or(0.0, |entry| entry.1));
+        let start = active.map(|(slot, _)| *slot + 1).chain(visited).fold(measured.start, Slot::max);
+        let peaks = self
+            .peaks
+            .each_ref()
+            .map(|peaks| peaks.iter().find(|(slot, _)| *slot >= start).map_or(0.0, |(_, peak)| *peak));
         (start < measured.end).then_some(Quiet { slots: start..measured.end, peaks })
     }
 }
@@ -114,7 +118,9 @@ mod tests {
 
     fn start(read: impl Fn(Slot) -> Signals<Option<f64>>, now: Slot) -> Option<Slot> {
         let mut record = Record::default();
-        (0..10).for_each(|part| record.advance(0..(part + 1) * 100, &read));
+        for part in (0..10) {
+            record.advance(0..(part + 1) * 100, &read);
+        }
         record.quiet(LIMITS, now).map(|quiet| quiet.slots.start)
     }
 
@@ -163,10 +169,14 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn the_quiet_never_starts_before_the_last_activity(noise in prop::collection::vec(0.0..0.002, 1000), slope in 0.0..0.00005) {
+        fn the_quiet_never_starts_before_the_last_activity(
+            noise in prop::collection::vec(0.0..0.002, 1000), slope in 0.0..0.00005
+        ) {
             let cores = |slot: Slot| noise[slot as usize] + slope * (1000 - slot) as f64;
             let last = (0..1000).rfind(|&slot| cores(slot) > LIMITS[0]);
-            prop_assert!(start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|value| Some(value) > last));
+            prop_assert!(
+                start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|value| Some(value) > last)
+            );
         }
     }
 }

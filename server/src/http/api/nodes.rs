@@ -3,13 +3,12 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
 use plimsoll_model::{
-    AppError, Autoscalers, Caller, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePlan,
-    NodePoolProposal, NodeQuery, QuotaAdvice, QuotaProposal, WhatIf, WhatIfQuery,
+    Autoscalers, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePlan, NodePoolProposal,
+    NodeQuery, WhatIf, WhatIfQuery,
 };
 use utoipa_axum::routes;
 
-use super::{Answer, Asking, Page, Routes, Served};
-use crate::dashboard::Dashboard;
+use super::{Answer, Asking, Page, Proposed, Routes, Served, proposed};
 use crate::http::download;
 
 pub fn routes() -> Routes {
@@ -23,13 +22,6 @@ pub fn routes() -> Routes {
         .routes(routes!(get_catalogue, import_catalogue, reset_catalogue))
         .routes(routes!(propose_drain))
         .routes(routes!(propose_node_pool))
-        .routes(routes!(get_quota, propose_quota))
-}
-
-pub type Proposed = Answer<(StatusCode, Json<ChangeDetail>)>;
-
-pub async fn proposed(dashboard: &Dashboard, caller: &Caller, id: u64) -> Proposed {
-    Ok((StatusCode::CREATED, Json(dashboard.services.changes.get(caller, id, None).await?)))
 }
 
 /// Idle ratios and costs of the cluster, its pools, its teams and one page of nodes. Like all that is about nodes, it
@@ -40,17 +32,19 @@ async fn list_nodes(
     Extension(caller): Asking,
     Query(query): Query<NodeQuery>,
 ) -> Answer<Json<NodeOverview>> {
-    Ok(Json(dashboard.services.fleet.overview(&caller, &query).await?))
+    Ok(Json(dashboard.services.nodes.overview(&caller, &query).await?))
 }
 
 /// One node, with its pods.
-#[utoipa::path(get, path = "/nodes/{name}", params(("name" = String, Path)), responses((status = OK, body = NodeDetail)))]
+#[utoipa::path(
+    get, path = "/nodes/{name}", params(("name" = String, Path)), responses((status = OK, body = NodeDetail))
+)]
 async fn get_node(
     State(dashboard): Served,
     Extension(caller): Asking,
     Path(name): Path<String>,
 ) -> Answer<Json<NodeDetail>> {
-    Ok(Json(dashboard.services.fleet.node(&caller, &name).await?))
+    Ok(Json(dashboard.services.nodes.node(&caller, &name).await?))
 }
 
 /// Which nodes can go, as `plimsoll nodes --output json` prints it.
@@ -60,7 +54,7 @@ async fn get_node_plan(
     Extension(caller): Asking,
     Query(query): Query<NodeQuery>,
 ) -> Answer<Json<NodePlan>> {
-    Ok(Json(dashboard.services.fleet.plan(&caller, &query).await?))
+    Ok(Json(dashboard.services.nodes.plan(&caller, &query).await?))
 }
 
 /// The cheapest mix of instance types for each pool.
@@ -70,17 +64,20 @@ async fn get_what_if(
     Extension(caller): Asking,
     Query(query): Query<WhatIfQuery>,
 ) -> Answer<Json<WhatIf>> {
-    Ok(Json(dashboard.services.fleet.what_if(&caller, &query).await?))
+    Ok(Json(dashboard.services.nodes.what_if(&caller, &query).await?))
 }
 
 /// The checklist for moving from Cluster Autoscaler to Karpenter, with the what-if's NodePools.
-#[utoipa::path(get, path = "/what-if/migration.md", params(WhatIfQuery), responses((status = OK, content_type = "text/markdown", body = String)))]
+#[utoipa::path(
+    get, path = "/what-if/migration.md", params(WhatIfQuery),
+    responses((status = OK, content_type = "text/markdown", body = String))
+)]
 async fn get_migration(
     State(dashboard): Served,
     Extension(caller): Asking,
     Query(query): Query<WhatIfQuery>,
 ) -> Answer<Response> {
-    Ok(download("karpenter-migration.md", dashboard.services.fleet.migration(&caller, &query).await?))
+    Ok(download("karpenter-migration.md", dashboard.services.nodes.migration(&caller, &query).await?))
 }
 
 /// Karpenter's NodePools, one page of its NodeClaims and its events, and Cluster Autoscaler's status.
@@ -90,71 +87,57 @@ async fn get_autoscalers(
     Extension(caller): Asking,
     Query(Page { page }): Query<Page>,
 ) -> Answer<Json<Autoscalers>> {
-    Ok(Json(dashboard.services.fleet.autoscalers(&caller, page)?))
+    Ok(Json(dashboard.services.nodes.autoscalers(&caller, page)?))
 }
 
 /// One page of the instance types and their prices.
 #[utoipa::path(get, path = "/catalogue", params(NodeQuery), responses((status = OK, body = CataloguePage)))]
 async fn get_catalogue(State(dashboard): Served, Query(query): Query<NodeQuery>) -> Json<CataloguePage> {
-    Json(dashboard.services.fleet.catalogue(&query))
+    Json(dashboard.services.nodes.catalogue(&query))
 }
 
 /// Replaces the catalogue. Needs the admin role in all namespaces.
-#[utoipa::path(put, path = "/catalogue", request_body(content = String, content_type = "text/csv"), responses((status = OK, body = CataloguePage)))]
+#[utoipa::path(
+    put, path = "/catalogue", request_body(content = String, content_type = "text/csv"),
+    responses((status = OK, body = CataloguePage))
+)]
 async fn import_catalogue(
     State(dashboard): Served,
     Extension(caller): Asking,
     body: axum::body::Bytes,
 ) -> Answer<Json<CataloguePage>> {
-    dashboard.services.fleet.import_catalogue(&caller, Some(&encoding_rs::UTF_8.decode(&body).0)).await?;
-    Ok(Json(dashboard.services.fleet.catalogue(&NodeQuery::default())))
+    dashboard.services.nodes.import_catalogue(&caller, Some(&encoding_rs::UTF_8.decode(&body).0)).await?;
+    Ok(Json(dashboard.services.nodes.catalogue(&NodeQuery::default())))
 }
 
 /// Goes back to the built-in catalogue.
 #[utoipa::path(delete, path = "/catalogue", responses((status = NO_CONTENT)))]
 async fn reset_catalogue(State(dashboard): Served, Extension(caller): Asking) -> Answer<StatusCode> {
-    Ok(dashboard.services.fleet.import_catalogue(&caller, None).await.map(|_| StatusCode::NO_CONTENT)?)
+    Ok(dashboard.services.nodes.import_catalogue(&caller, None).await.map(|_| StatusCode::NO_CONTENT)?)
 }
 
 /// Proposes to cordon and drain nodes.
-#[utoipa::path(post, path = "/drains", request_body = DrainProposal, responses((status = CREATED, body = ChangeDetail)))]
+#[utoipa::path(
+    post, path = "/drains", request_body = DrainProposal, responses((status = CREATED, body = ChangeDetail))
+)]
 async fn propose_drain(
     State(dashboard): Served,
     Extension(caller): Asking,
     Json(proposal): Json<DrainProposal>,
 ) -> Proposed {
-    proposed(&dashboard, &caller, dashboard.services.fleet.propose_drain(&caller, proposal).await?).await
+    proposed(&dashboard, &caller, dashboard.services.nodes.propose_drain(&caller, proposal).await?).await
 }
 
 /// Proposes new settings for a NodePool, or the NodePool that a what-if generates for a pool.
-#[utoipa::path(post, path = "/node-pools/{name}", params(("name" = String, Path)), request_body = NodePoolProposal, responses((status = CREATED, body = ChangeDetail)))]
+#[utoipa::path(
+    post, path = "/node-pools/{name}", params(("name" = String, Path)), request_body = NodePoolProposal,
+    responses((status = CREATED, body = ChangeDetail))
+)]
 async fn propose_node_pool(
     State(dashboard): Served,
     Extension(caller): Asking,
     Path(name): Path<String>,
     Json(proposal): Json<NodePoolProposal>,
 ) -> Proposed {
-    proposed(&dashboard, &caller, dashboard.services.fleet.propose_node_pool(&caller, &name, proposal).await?).await
-}
-
-/// A namespace's suggested quota and LimitRange, itemised.
-#[utoipa::path(get, path = "/quotas/{namespace}", params(("namespace" = String, Path), NodeQuery), responses((status = OK, body = QuotaAdvice)))]
-async fn get_quota(
-    State(dashboard): Served,
-    Extension(caller): Asking,
-    Path(namespace): Path<String>,
-    Query(query): Query<NodeQuery>,
-) -> Answer<Json<QuotaAdvice>> {
-    Ok(Json(dashboard.services.quotas.namespace(&caller, &namespace, query.basis())?.advice.map_err(AppError::Failed)?))
-}
-
-/// Proposes the suggestion.
-#[utoipa::path(post, path = "/quotas/{namespace}", params(("namespace" = String, Path)), request_body = QuotaProposal, responses((status = CREATED, body = ChangeDetail)))]
-async fn propose_quota(
-    State(dashboard): Served,
-    Extension(caller): Asking,
-    Path(namespace): Path<String>,
-    Json(proposal): Json<QuotaProposal>,
-) -> Proposed {
-    proposed(&dashboard, &caller, dashboard.services.quotas.propose(&caller, &namespace, proposal).await?).await
+    proposed(&dashboard, &caller, dashboard.services.nodes.propose_node_pool(&caller, &name, proposal).await?).await
 }

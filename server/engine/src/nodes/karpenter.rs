@@ -1,4 +1,5 @@
-//! Where Karpenter's consolidation would come to rest. It deletes nodes, or swaps them for one that is cheaper, and tries
+//! Where Karpenter's consolidation would come to rest. It deletes nodes, or swaps them for one that is cheaper, and
+//! tries
 //! only single nodes and prefixes of one order.
 
 use plimsoll_model::PinKind;
@@ -69,9 +70,11 @@ impl<'a> Consolidator<'_, 'a> {
             ids.iter().flat_map(|&id| simulator.movers(id).into_iter().map(move |pod| (pod, id))).collect();
         pods.sort_by_cached_key(|&(pod, _)| std::cmp::Reverse(simulator.bulk(pod)));
         let standings: Vec<_> = ids.iter().map(|&id| simulator.set_standing(id, Standing::Gone)).collect();
-        pods.iter().for_each(|&(pod, _)| simulator.lift(pod));
+        for &(pod, _) in pods.iter() {
+            simulator.lift(pod);
+        }
         let homeless: Vec<_> =
-            pods.iter().map(|entry| entry.0).filter(|&pod| simulator.place(pod, Policy::First).is_none()).collect();
+            pods.iter().map(|(pod, ..)| *pod).filter(|&pod| simulator.place(pod, Policy::First).is_none()).collect();
 
         let old = || self.nodes.iter().filter(|(id, _)| ids.contains(id)).map(|(_, node)| node);
         let price = old().map(|node| node.price).sum::<Option<f64>>().unwrap_or(0.0);
@@ -90,8 +93,12 @@ impl<'a> Consolidator<'_, 'a> {
             self.nodes.retain(|(id, _)| !ids.contains(id));
             self.nodes.extend(replacement.map(|(id, offer)| (id, Planned::new(offer))));
         } else {
-            pods.iter().for_each(|&(pod, id)| simulator.put(pod, id));
-            ids.iter().zip(standings).for_each(|(&id, was)| _ = simulator.set_standing(id, was));
+            for &(pod, id) in pods.iter() {
+                simulator.put(pod, id);
+            }
+            for (&id, was) in ids.iter().zip(standings) {
+                simulator.set_standing(id, was);
+            }
             replacement.inspect(|_| simulator.remove_last());
         }
         works

@@ -66,7 +66,7 @@ impl Cluster {
         )));
         let url = format!("https://127.0.0.1:{port}");
         let mut cluster = Self { kubelet: None, controllers: Vec::new(), api_server, _etcd: etcd, url };
-        cluster.api_server.wait_until(|| cluster.try_kubectl(&["get", "--raw=/readyz"], "").is_ok());
+        cluster.wait_for_api_server();
 
         let kubeconfig = cluster.kubeconfig(User::Admin);
         let common = format!("--kubeconfig={} --leader-elect=false --secure-port=0", kubeconfig.display());
@@ -99,7 +99,14 @@ impl Cluster {
 
     pub fn resume_api_server(&self) {
         self.api_server.resume();
-        self.api_server.wait_until(|| self.try_kubectl(&["get", "--raw=/readyz"], "").is_ok());
+        self.wait_for_api_server();
+    }
+
+    fn wait_for_api_server(&self) {
+        let client = reqwest::blocking::Client::builder().tls_danger_accept_invalid_certs(true).build();
+        let client = client.expect("a client");
+        let ask = || client.get(format!("{}/readyz", self.url)).bearer_auth("admin-token").send();
+        self.api_server.wait_until(|| ask().is_ok_and(|response| response.status().is_success()));
     }
 
     pub fn try_kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {

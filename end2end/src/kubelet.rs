@@ -1,18 +1,22 @@
 //! A stand-in for every node's kubelet. No container runs: bound pods become ready, Jobs' pods succeed, and deleted
 //! pods go. A resize is reported a round after it is asked for, unless the pod's annotation `stand-in/resize` says that
-//! it
-//! is `Deferred` or `Infeasible`.
+//! it is `Deferred` or `Infeasible`.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
+use futures::StreamExt;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchParams,
+};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::process::Background;
 use crate::vpa::items;
+
+const BOUND: &str = "spec.nodeName!=";
 
 pub struct Kubelet {
     _running: Background,
@@ -38,10 +42,13 @@ pub(crate) async fn client(kubeconfig: PathBuf) -> Client {
     Client::try_from(config).expect("it is valid")
 }
 
+/// One round over the bound pods. It ends when one of them has changed, or after a few seconds.
 async fn sync(client: &Client) -> kube::Result<()> {
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
-    let bound = ListParams::default().fields("spec.nodeName!=");
-    for pod in Api::<DynamicObject>::all_with(client.clone(), &resource).list(&bound).await? {
+    let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
+    let pods = all.list(&ListParams::default().fields(BOUND)).await?;
+    let version = pods.metadata.resource_version.clone().unwrap_or_default();
+    for pod in pods {
         let api =
             Api::<DynamicObject>::namespaced_with(client.clone(), &pod.namespace().unwrap_or_default(), &resource);
         if pod.metadata.deletion_timestamp.is_some() {
@@ -53,6 +60,8 @@ async fn sync(client: &Client) -> kube::Result<()> {
             _ = api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await;
         }
     }
+    let watch = WatchParams::default().fields(BOUND).timeout(5).disable_bookmarks();
+    all.watch_metadata(&watch, &version).await?.boxed().next().await;
     Ok(())
 }
 

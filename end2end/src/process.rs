@@ -19,6 +19,9 @@ while read -r _; do
 done
 [ -e status ] || kill -s "$signal" $! 2>/dev/null; wait; rm -rf "$PWD""#;
 
+/// Most of these programs are written in Go, and a test run is shorter of CPU than of memory.
+const RARE_GARBAGE_COLLECTION: (&str, &str) = ("GOGC", "400");
+
 /// A server in a temporary folder of its own. Both go when this is dropped.
 pub struct Process {
     name: String,
@@ -50,6 +53,7 @@ impl Process {
         let log = File::create(self.path("log")).expect("the folder is writable");
         let mut supervisor = Command::new("sh");
         supervisor.args(["-c", SUPERVISOR, "sh", signal]).args(command).current_dir(&self.folder);
+        supervisor.envs([RARE_GARBAGE_COLLECTION]);
         // Its own group, so that Ctrl+C reaches only the parent and the clean-up still runs.
         std::os::unix::process::CommandExt::process_group(&mut supervisor, 0);
         supervisor.stdin(Stdio::piped()).stdout(log.try_clone().expect("a second handle")).stderr(log);
@@ -140,6 +144,7 @@ impl Drop for Process {
 pub fn run(folder: &Path, command: &[&str], input: &str) -> Result<String, String> {
     let mut child = Command::new(command[0]);
     child.args(&command[1..]).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    child.envs([RARE_GARBAGE_COLLECTION]);
     let mut child =
         child.spawn().unwrap_or_else(|cause| panic!("{} is missing (`./dev test` installs it): {cause}", command[0]));
     child.stdin.take().expect("it is piped").write_all(input.as_bytes()).expect("it reads its input");

@@ -58,7 +58,7 @@ fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: 
         started.elapsed()
     };
     post("createPerformanceProfile", request("profiles/resource_optimization_openshift.json").to_string());
-    for value in (0..count) {
+    for value in 0..count {
         post("createExperiment", samples::experiment(&format!("e{value}"), object).to_string());
     }
 

@@ -105,7 +105,7 @@ fn main() {
     let room = json!({"status": {"allocatable": {"pods": "500"}}});
     cluster.add_node("node", "pool", 64, 256);
     cluster.kubectl(&format!("patch node node --subresource=status -p {room}"));
-    for index in (0..WORKLOADS) {
+    for index in 0..WORKLOADS {
         _ = cluster.kubectl(&format!("create deployment app-{index} -n bench --image=app --replicas=2"))
     }
     cluster.wait_for_pods("bench", WORKLOADS * 2);

@@ -107,17 +107,16 @@ pub fn in_states(states: &[ChangeState]) -> Filter {
     Filter::states(states.iter().map(|state| state.key()))
 }
 
-fn decode_summary(Stored { value, revision }: Stored<String>) -> Option<Stored<ChangeSummary>> {
-    let value = ChangeSummaryRecord::deserialize(&mut serde_json::Deserializer::from_str(&value)).ok()?;
-    Some(Stored { value, revision })
+fn decode_summary(text: String) -> Option<ChangeSummary> {
+    ChangeSummaryRecord::deserialize(&mut serde_json::Deserializer::from_str(&text)).ok()
 }
 
 pub(crate) async fn summary(store: &Store, id: u64) -> anyhow::Result<Option<Stored<ChangeSummary>>> {
-    Ok(store.summary::<Change>(&id.to_string()).await?.and_then(decode_summary))
+    store.summary::<Change, _>(&id.to_string(), decode_summary).await
 }
 
 pub(crate) async fn stored_summaries(store: &Store, filter: &Filter) -> anyhow::Result<Vec<Stored<ChangeSummary>>> {
-    Ok(store.summaries::<Change>(filter).await?.into_iter().filter_map(decode_summary).collect())
+    store.summaries::<Change, _>(filter, decode_summary).await
 }
 
 /// The lowest number first. A change's time is that of its last update.

@@ -118,12 +118,12 @@ impl Shared {
                 Ok(Some(Event::InitDone)) => self.cache.replace(key, std::mem::take(&mut listed)),
                 Ok(Some(Event::Apply(object))) => {
                     on_progress();
-                    for object in self.admit(key, object) {
+                    if let Some(object) = self.admit(key, object) {
                         self.cache.put(key, object);
                     }
                 }
                 Ok(Some(Event::Delete(object))) => {
-                    for object in self.admit(key, object) {
+                    if let Some(object) = self.admit(key, object) {
                         self.cache.remove(key, object);
                     }
                 }

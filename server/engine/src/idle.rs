@@ -76,7 +76,7 @@ impl Record {
                 let closest = (1..peaks.len())
                     .filter(|_| peaks.len() > MOST_PEAKS)
                     .min_by_key(|&at| peaks[at].0 - peaks[at - 1].0);
-                for at in closest {
+                if let Some(at) = closest {
                     peaks[at - 1].0 = peaks.remove(at).0;
                 }
             }
@@ -118,7 +118,7 @@ mod tests {
 
     fn start(read: impl Fn(Slot) -> Signals<Option<f64>>, now: Slot) -> Option<Slot> {
         let mut record = Record::default();
-        for part in (0..10) {
+        for part in 0..10 {
             record.advance(0..(part + 1) * 100, &read);
         }
         record.quiet(LIMITS, now).map(|quiet| quiet.slots.start)

@@ -46,7 +46,7 @@ impl Race {
     fn run(&mut self, series: &BTreeMap<String, Vec<Sample>>) {
         for (model, tally, held) in &mut self.tallies {
             for samples in series.values() {
-                for decision in hold(*model, self.profile, samples) {
+                if let Some(decision) = hold(*model, self.profile, samples) {
                     held.add(samples, decision);
                 }
             }

@@ -59,7 +59,7 @@ pub fn complete(objects: &mut Vec<Value>) {
                 "status": {"nodeName": name, "conditions": ready()},
             })),
             "Pod" => {
-                for team in team_of(object.namespace()) {
+                if let Some(team) = team_of(object.namespace()) {
                     object["metadata"]["labels"]["team"] = team.into();
                 }
                 if app == "registry-cache" {

@@ -29,7 +29,7 @@ impl Gauges {
         // The encoder writes a label's value as it stands.
         let escaped = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         let labels = labels.iter().map(|&(key, value)| (key, escaped(value))).collect();
-        for value in value {
+        if let Some(value) = value {
             self.0.entry((name, help)).or_default().get_or_create(&labels).set(value);
         }
     }

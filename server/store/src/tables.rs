@@ -128,6 +128,12 @@ enum Found<T> {
     Whole(Stored<T>),
 }
 
+type Decode<S> = fn(String) -> Option<S>;
+
+fn summary_of<T: Document, S>(stored: Stored<T>, decode: Decode<S>) -> Option<Stored<S>> {
+    Some(Stored { revision: stored.revision, value: decode(stored.value.columns()?.summary)? })
+}
+
 fn table_of<T: Document>() -> Table {
     T::TABLE.expect("only documents that have a table are queried by one")
 }
@@ -182,25 +188,30 @@ impl Store {
         Ok(selected)
     }
 
-    /// [`Columns::summary`] of each change.
-    pub async fn summaries<T: Document>(&self, filter: &Filter) -> Result<Vec<Stored<String>>> {
-        let summary = |found| match found {
-            Found::<T>::Row(row) => Ok(Stored { revision: row.try_get(1)?, value: row.try_get(3)? }),
-            Found::Whole(Stored { value, revision }) => {
-                Ok(Stored { revision, value: value.columns().map(|columns| columns.summary).unwrap_or_default() })
-            }
-        };
-        self.find("t.summary", filter).await?.into_iter().map(summary).collect()
+    /// [`Columns::summary`] of each change. Where that is damaged, it is made again from the document.
+    pub async fn summaries<T: Document, S>(&self, filter: &Filter, decode: Decode<S>) -> Result<Vec<Stored<S>>> {
+        let mut summaries = Vec::new();
+        for found in self.find::<T>("t.summary", filter).await? {
+            summaries.extend(match found {
+                Found::Whole(stored) => summary_of(stored, decode),
+                Found::Row(row) => match decode(row.try_get(3)?) {
+                    Some(value) => Some(Stored { revision: row.try_get(1)?, value }),
+                    None => self.summary::<T, S>(row.try_get(0)?, decode).await.ok().flatten(),
+                },
+            });
+        }
+        Ok(summaries)
     }
 
     /// [`Columns::summary`] of one change.
-    pub async fn summary<T: Document>(&self, name: &str) -> Result<Option<Stored<String>>> {
+    pub async fn summary<T: Document, S>(&self, name: &str, decode: Decode<S>) -> Result<Option<Stored<S>>> {
         let sql = format!("SELECT d.revision, t.summary {} AND t.name = $3", trusted_rows::<T>());
-        if let Some(row) = self.query_of::<T>(sql).bind(without_nul(name)).fetch_optional(&self.reader).await? {
-            return Ok(Some(Stored { revision: row.try_get(0)?, value: row.try_get(1)? }));
+        if let Some(row) = self.query_of::<T>(sql).bind(without_nul(name)).fetch_optional(&self.reader).await?
+            && let Some(value) = decode(row.try_get(1)?)
+        {
+            return Ok(Some(Stored { revision: row.try_get(0)?, value }));
         }
-        let whole = self.stored::<T>(name).await?;
-        Ok(whole.and_then(|Stored { value, revision }| Some(Stored { revision, value: value.columns()?.summary })))
+        Ok(self.stored::<T>(name).await?.and_then(|stored| summary_of(stored, decode)))
     }
 
     /// The name of the change and the workload, for each item in one of `namespaces`. Only indexed changes are found.

@@ -52,7 +52,7 @@ fn a_live_sqlite_moves_to_a_live_postgres_whole_and_back() {
     )));
     let restore = format!("restore {file} --database {}", postgres.url);
     plimsoll(&restore).fails_with("--replace");
-    for _ in (0..2) {
+    for _ in 0..2 {
         plimsoll(&format!("{restore} --replace")).ok();
     }
     let moved = new.bearing(&token);

@@ -54,8 +54,11 @@ fn a_damaged_change_is_reported_and_another_can_still_be_withdrawn() {
     RUNTIME.block_on(async {
         sqlx::any::install_default_drivers();
         let pool = sqlx::AnyPool::connect(&database.url).await.unwrap();
-        let damage = "UPDATE documents SET body = '{' WHERE collection LIKE 'change%' AND name = '1'";
-        assert!(sqlx::query(damage).execute(&pool).await.unwrap().rows_affected() > 0);
+        // The second change loses only its summary, which can be made again.
+        let documents = "UPDATE documents SET body = '{' WHERE collection = 'changes' AND name = '1'";
+        for damage in [documents, "UPDATE changes SET summary = '{'"] {
+            assert!(sqlx::query(damage).execute(&pool).await.unwrap().rows_affected() > 0);
+        }
     });
 
     let server = team.serve(&flags);

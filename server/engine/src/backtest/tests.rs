@@ -66,7 +66,7 @@ fn a_score_starts_on_the_fifth_day_and_skips_what_was_not_measured() {
         memory_limit: 30.0,
     };
     let mut tally = Tally::default();
-    for _ in (0..2) {
+    for _ in 0..2 {
         tally.add(&samples, &[decision(1, 2.0), decision(5, 4.0)]);
     }
     let score = tally.score(Contender::Steady).unwrap();

@@ -109,7 +109,7 @@ impl Rehearsal {
         };
         for (id, name, node) in pending.into_iter().filter_map(place).collect::<Vec<_>>() {
             let mut pods = self.inventory.workloads.get_mut(&id).into_iter().flat_map(|workload| &mut workload.pods);
-            for pod in pods.find(|pod| pod.name == name) {
+            if let Some(pod) = pods.find(|pod| pod.name == name) {
                 pod.node = Some(node.clone());
             }
         }
@@ -158,7 +158,7 @@ impl Rehearsal {
                         evicted.insert(workload.id.clone());
                     }
                 }
-                for node in self.node(node) {
+                if let Some(node) = self.node(node) {
                     node.extended.retain(|name, _| !is_gpu_resource(name));
                 }
                 self.schedule();

@@ -57,10 +57,10 @@ fn costs_under(world: &World, options: WhatIfQuery, pool: Option<NodePool>) -> (
 #[test]
 fn karpenters_rules_stop_short_of_the_best_packing() {
     let mut world = world();
-    for node in (0..4) {
+    for node in 0..4 {
         world.add(&format!("big-{node}"), 4000, 1024, &[node]);
     }
-    for node in (0..4) {
+    for node in 0..4 {
         world.add(&format!("small-{node}"), 2000, 1024, &[node]);
     }
     let ([today, karpenter, best], bound, _) = costs(&world, WhatIfQuery::default());
@@ -135,7 +135,7 @@ fn capacity_and_cost_divide_without_remainder() {
 #[test]
 fn karpenter_launches_and_disrupts_only_what_its_node_pool_allows() {
     let mut world = world();
-    for node in (0..6) {
+    for node in 0..6 {
         world.node(node).labels.insert(NODE_POOL.into(), "main".into());
     }
     world.add_with("web", 100, &[0, 1, 2], |rules| rules.anti_affinity = vec![apart("web", HOSTNAME)]);

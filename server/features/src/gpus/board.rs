@@ -138,7 +138,7 @@ impl Board {
                     .iter_mut()
                     .flatten()
                     .filter(|piece| hardware.is_shared || (piece.shape == shape && piece.holders.is_empty()));
-                for piece in fitting.min_by_key(|piece| piece.holders.len()) {
+                if let Some(piece) = fitting.min_by_key(|piece| piece.holders.len()) {
                     piece.holders.push(name.clone());
                 }
             }

@@ -197,7 +197,7 @@ pub async fn status(State(api): Api, Extension(caller): Extension<Caller>, param
         let section = parts.next().unwrap_or_default();
         let fields = parts.collect::<Vec<_>>();
         let narrowed = |mut value: Value| {
-            for all in value.as_object_mut() {
+            if let Some(all) = value.as_object_mut() {
                 all.retain(|name, _| fields.is_empty() || fields.contains(&name.as_str()));
             }
             value

@@ -69,7 +69,7 @@ pub fn read_within<T: DeserializeOwned>(limit: JsonLimit, body: &[u8]) -> Reply<
 }
 
 pub fn without_nulls(mut object: Value) -> Value {
-    for fields in object.as_object_mut() {
+    if let Some(fields) = object.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
     }
     object

@@ -117,7 +117,7 @@ pub async fn chart(instance: &Instance, subject: &Subject) -> AppResult<Option<C
         let mut idle = Usage::unknown(shown.clone());
         for (slot, taken) in levels.get(level).into_iter().flat_map(|usage| usage.points(column)) {
             let share = all.at(column, slot).filter(|&all| all > 0.0).map(|all| (1.0 - taken / all).max(0.0));
-            for share in share {
+            if let Some(share) = share {
                 idle.raise(column, &(slot..slot + 1), share);
             }
         }

@@ -33,7 +33,7 @@ fn ours(rows: &[Row], margin: impl Fn(&Usage) -> f64) -> Shape {
     for rows in rows.chunk_by(|a, b| slot_at(a.0) == slot_at(b.0)) {
         let slot = slot_at(rows[0].0);
         let busy = rows.iter().filter_map(|entry| entry.1).collect::<Vec<_>>();
-        for value in plimsoll_engine::stats::mean(&busy) {
+        if let Some(value) = plimsoll_engine::stats::mean(&busy) {
             usage.raise(COMPUTE, &(slot..slot + 1), value / 100.0);
         }
         for value in rows.iter().filter_map(|entry| entry.2) {

@@ -27,7 +27,7 @@ impl Case {
             }
             let cpu = [100, 250, 500, 1000, 2000][random.usize(..5)];
             self.apps.push(App { size: (cpu, cpu * random.u32(1..=5)), rule: any_rule(random), nodes: Vec::new() });
-            for _ in (0..random.usize(1..=6)) {
+            for _ in 0..random.usize(1..=6) {
                 self.drop_on(self.apps.len() - 1, nodes, random);
             }
         }

@@ -49,7 +49,7 @@ fn no_node_gets_more_volumes_than_it_can_attach() {
         world.0.drivers.insert(claim, "ebs".into());
     }
     let mut removable = |limit| {
-        for node in (0..2) {
+        for node in 0..2 {
             world.node(node).attach_limits = [("ebs".into(), limit)].into();
         }
         world.plan().removable.len()
@@ -64,7 +64,7 @@ fn a_pod_stays_on_its_operating_system_and_architecture() {
     for (key, first, other) in [(OS, "linux", "windows"), (ARCH, "amd64", "arm64")] {
         let mut world = World::of(&[(4000, 4096); 2]);
         world.add("web", 100, 64, &[0, 1]);
-        for node in (0..2) {
+        for node in 0..2 {
             world.node(node).labels.insert(key.into(), first.into());
         }
         assert_eq!(world.plan().removable.len(), 1);

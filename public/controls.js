@@ -45,19 +45,4 @@
     if (button?.dataset.action === "copy") copy(button);
     if (button?.dataset.action === "copy-link") copyLink(button);
   });
-
-  addEventListener("change", async ({ target }) => {
-    if (!(target instanceof HTMLInputElement) || !target.dataset.fills) return;
-    const [field, file] = [target.form?.elements.namedItem(target.dataset.fills), target.files?.[0]];
-    if (field instanceof HTMLTextAreaElement && file) field.value = await file.text();
-  });
-
-  addEventListener("keydown", (event) => {
-    const search = document.querySelector("input[type=search]");
-    const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select");
-    if (event.key === "/" && !isTyping && search instanceof HTMLElement) {
-      event.preventDefault();
-      search.focus();
-    }
-  });
 })();

@@ -23,7 +23,7 @@ pub fn render(Site { base, assets, .. }: &Site, door: Door, error: Option<AppErr
                 <head>
                     <meta charset="utf-8" />
                     <meta name="viewport" content="width=device-width, initial-scale=1" />
-                    <title>{format!("{title} · Plimsoll")}</title>
+                    <title inner_html=format!("{} · Plimsoll", html_escape::encode_text(&title))></title>
                     <link rel="icon" href=format!("{assets}/mark.svg") />
                     <link rel="stylesheet" href=format!("{assets}/plimsoll.css") />
                     <script src=format!("{assets}/controls.js")></script>
@@ -33,11 +33,14 @@ pub fn render(Site { base, assets, .. }: &Site, door: Door, error: Option<AppErr
                         <p class="wordmark">{icon(Icon::Mark)} "Plimsoll"</p>
                         <section class="card">
                             <h1>{title}</h1>
-                            {
-                                error.map(
-                                    |error| view! { <p class="banner critical" role="alert">{error.to_string()}</p> }
-                                )
-                            }
+                            {error
+                                .map(|error| {
+                                    view! {
+                                        <p class="banner critical" role="alert">
+                                            {error.to_string()}
+                                        </p>
+                                    }
+                                })}
                             {content}
                         </section>
                     </main>
@@ -67,7 +70,15 @@ fn content(base: &str, door: Door) -> (&'static str, AnyView) {
         Door::SignIn { mode: AuthMode::Oidc, next, .. } => {
             let start =
                 format!("{base}/auth/start?{}", serde_urlencoded::to_string([("next", next)]).unwrap_or_default());
-            ("Sign in", view! { <a class="button primary" href=start>"Continue with single sign-on"</a> }.into_any())
+            (
+                "Sign in",
+                view! {
+                    <a class="button primary" href=start>
+                        "Continue with single sign-on"
+                    </a>
+                }
+                .into_any(),
+            )
         }
         Door::SignIn { mode: AuthMode::Proxy, .. } => {
             let text = "This request did not come through a trusted proxy with a user's name. Use the proxy's address.";
@@ -91,20 +102,28 @@ fn content(base: &str, door: Door) -> (&'static str, AnyView) {
         Door::Token(IssuedToken { token, secret }) => {
             let content = view! {
                 <p>
-                    {
-                        format!(
-                            "{} holds {} until {}. It is shown only this once.", token.name, token.grant,
-                            token.expires_at
-                        )
-                    }
+                    {format!(
+                        "{} holds {} until {}. It is shown only this once.",
+                        token.name,
+                        token.grant,
+                        token.expires_at,
+                    )}
                 </p>
                 {code_block("Token", secret)}
-                <a class="button" href=format!("{base}/account")>"Back to your account"</a>
+                <a class="button" href=format!("{base}/account")>
+                    "Back to your account"
+                </a>
             };
             ("Copy your token", content.into_any())
         }
-        Door::Failure(title) => {
-            (title, view! { <a class="button" href=format!("{base}/")>"Go to Plimsoll"</a> }.into_any())
-        }
+        Door::Failure(title) => (
+            title,
+            view! {
+                <a class="button" href=format!("{base}/")>
+                    "Go to Plimsoll"
+                </a>
+            }
+            .into_any(),
+        ),
     }
 }

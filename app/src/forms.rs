@@ -66,9 +66,26 @@ pub struct BulkForm {
     pub not_labels: String,
 }
 
+/// What `namespace_picker` sends.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PickedNamespaces {
+    pub all: bool,
+    pub named: std::collections::BTreeMap<String, String>,
+    pub prefixes: String,
+}
+
+/// One of an account's roles. Without a role, the line is left out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GrantForm {
+    pub role: String,
+    pub namespaces: PickedNamespaces,
+}
+
 #[cfg(feature = "ssr")]
 mod meaning {
-    use plimsoll_model::{Allowed, AppError, AppResult, BulkRequest, Selection, Typed};
+    use plimsoll_model::{Allowed, AppError, AppResult, BulkRequest, Grant, Selection, Typed};
 
     use super::*;
     use crate::urls::parse;
@@ -83,6 +100,33 @@ mod meaning {
         parts.filter(|part| !part.is_empty()).map(str::to_owned).collect()
     }
 
+    impl PickedNamespaces {
+        /// `*` for all of them.
+        pub fn patterns(self) -> AppResult<Vec<String>> {
+            let prefixes = list(&self.prefixes);
+            if let Some(odd) = prefixes.iter().find(|prefix| !prefix.ends_with('*') || *prefix == "*") {
+                return Err(AppError::invalid("prefixes", format!("{odd:?} is not a prefix such as team-*.")));
+            }
+            let patterns: Vec<_> = self.named.into_values().chain(prefixes).collect();
+            match (self.all, patterns.is_empty()) {
+                (true, true) => Ok(vec!["*".into()]),
+                (false, false) => Ok(patterns),
+                (true, false) => Err(AppError::invalid("namespaces", "Tick all namespaces or some, and not both.")),
+                (false, true) => Err(AppError::invalid("namespaces", "Tick some namespaces, or all.")),
+            }
+        }
+    }
+
+    impl GrantForm {
+        pub fn grant(self) -> AppResult<Option<Grant>> {
+            if self.role.is_empty() {
+                return Ok(None);
+            }
+            let text = format!("{}:{}", self.role, self.namespaces.patterns()?.join(","));
+            text.parse().map(Some).map_err(|why| AppError::invalid("prefixes", why))
+        }
+    }
+
     impl SettingsForm {
         pub fn settings(self) -> AppResult<Settings> {
             let threshold = self.threshold.trim().trim_end_matches('%').trim().replace(',', ".").parse();
@@ -93,7 +137,7 @@ mod meaning {
                 profile: self.profile,
                 model: self.model,
                 threshold_percent: threshold
-                    .map_err(|_| AppError::Invalid("The threshold is a percentage, such as 10.".into()))?,
+                    .map_err(|_| AppError::invalid("threshold", "The threshold is a percentage, such as 10."))?,
                 min: allowed(self.min_cpu, self.min_memory),
                 max: allowed(self.max_cpu, self.max_memory),
                 resources: self.resources,
@@ -107,10 +151,10 @@ mod meaning {
     pub fn bulk_request(search: &str) -> AppResult<BulkRequest> {
         let filters = parse::<BulkForm>(search)?;
         let form = parse::<SettingsForm>(search)?;
-        let selection = |namespaces: &str, workloads: &str, containers: &str, labels: &str| {
+        let selection = |namespaces: &str, workloads: &str, containers: &str, (field, labels): (&str, &str)| {
             let label = |pair: String| match pair.split_once('=') {
                 Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
-                None => Err(AppError::Invalid(format!("Write a label as key=value, not {pair:?}."))),
+                None => Err(AppError::invalid(field, format!("Write a label as key=value, not {pair:?}."))),
             };
             let labels = list(labels).into_iter().map(label).collect::<AppResult<_>>()?;
             AppResult::Ok(Selection {
@@ -121,12 +165,17 @@ mod meaning {
             })
         };
         Ok(BulkRequest {
-            include: selection(&filters.namespaces, &filters.workloads, &filters.only_containers, &filters.labels)?,
+            include: selection(
+                &filters.namespaces,
+                &filters.workloads,
+                &filters.only_containers,
+                ("labels", &filters.labels),
+            )?,
             exclude: selection(
                 &filters.not_namespaces,
                 &filters.not_workloads,
                 &filters.not_containers,
-                &filters.not_labels,
+                ("not_labels", &filters.not_labels),
             )?,
             mode: form.mode,
             settings: form.settings()?,

@@ -8,6 +8,7 @@ mod functions;
 mod kit;
 mod layout;
 mod live;
+mod menu;
 mod pages;
 #[cfg(feature = "ssr")]
 pub mod report;

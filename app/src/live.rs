@@ -1,20 +1,34 @@
 //! Keeps an open page current without a reload.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use plimsoll_model::{AppError, AppResult, Status, Viewer};
+use plimsoll_model::{AppError, AppResult, Status, Viewer, Waiting};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::functions::{get_status, get_viewer};
+use crate::functions::{get_status, get_viewer, get_waiting};
 
 const TICK: Duration = Duration::from_secs(2);
 const TICKS_WHEN_SETTLED: u32 = 15;
 
+#[derive(Clone)]
+pub struct Refusal {
+    /// The form's key.
+    pub form: String,
+    pub error: AppError,
+}
+
 #[derive(Clone, Copy)]
 pub struct Live {
+    /// It is kept here and not in its form, so that it outlasts a refresh. The next form or page ends it.
+    pub refusal: RwSignal<Option<Refusal>>,
+    /// The keys of the forms that await their answer.
+    pub sending: RwSignal<BTreeSet<String>>,
+    pub has_sent: StoredValue<bool>,
+    pub waiting: Resource<AppResult<Waiting>>,
     pub status: Resource<AppResult<Status>>,
     /// The outcome of the last form, until the next page.
     pub flash: RwSignal<Option<String>>,
@@ -30,7 +44,18 @@ impl Live {
         let edits = RwSignal::new(0);
         let status = Resource::new(move || edits.get(), |_| get_status());
         let viewer = Resource::new(move || edits.get(), |_| get_viewer());
-        let live = Self { status, viewer, edits, flash: RwSignal::new(None), revision: RwSignal::new(0) };
+        let waiting = Resource::new(move || edits.get(), |_| get_waiting());
+        let live = Self {
+            status,
+            viewer,
+            waiting,
+            edits,
+            refusal: RwSignal::new(None),
+            sending: RwSignal::default(),
+            has_sent: StoredValue::new(false),
+            flash: RwSignal::new(None),
+            revision: RwSignal::new(0),
+        };
         provide_context(live);
 
         Effect::new(move |shown: Option<Option<(u64, Option<String>)>>| {
@@ -55,9 +80,16 @@ impl Live {
             );
             if !settled || ticks.get_value().is_multiple_of(TICKS_WHEN_SETTLED) {
                 status.refetch();
+                waiting.refetch();
             }
         });
         live
+    }
+
+    pub fn start_sending(self, form: &str) {
+        self.has_sent.set_value(true);
+        self.refusal.set(None);
+        self.sending.update(|forms| _ = forms.insert(form.into()));
     }
 
     pub fn after_edit(self) {

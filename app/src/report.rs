@@ -59,12 +59,14 @@ pub fn document(title: &str, Embedded { css, body, scripts: [echarts, chart], no
         let link = |kind: &str| {
             view! {
                 <a class="button" href=format!("{path}/report.{}", kind.to_lowercase())>
-                    {icon(Icon::Download)} {kind.to_owned()}
+                    {icon(Icon::Download)}
+                    {kind.to_owned()}
                 </a>
             }
         };
         view! {
-            <nav class="actions downloads" aria-label="Downloads">{["HTML", "CSV", "JSON"].map(link).collect_view()}
+            <nav class="actions downloads" aria-label="Downloads">
+                {["HTML", "CSV", "JSON"].map(link).collect_view()}
             </nav>
         }
     });
@@ -78,14 +80,13 @@ pub fn document(title: &str, Embedded { css, body, scripts: [echarts, chart], no
             <head>
                 <meta charset="utf-8" />
                 <meta name="viewport" content="width=device-width, initial-scale=1" />
-                <title>{title.to_owned()}</title>
+                // As a child, the text would get the marker that hydration looks for.
+                <title inner_html=html_escape::encode_text(title).into_owned()></title>
                 <link rel="icon" href="data:," />
                 <style nonce=nonce.to_owned() inner_html=css.to_owned()></style>
             </head>
             <body class="report">
-                {links}
-                <main inner_html=body.to_owned()></main>
-                {script("text/javascript", echarts)}
+                {links} <main inner_html=body.to_owned()></main> {script("text/javascript", echarts)}
                 {script("module", chart)}
             </body>
         </html>

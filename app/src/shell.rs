@@ -36,6 +36,9 @@ pub fn document(site: Site) -> impl IntoView {
                 <link rel="icon" href=format!("{assets}/mark.svg") />
                 <link rel="stylesheet" href=format!("{assets}/plimsoll.css") />
                 <script src=format!("{assets}/controls.js")></script>
+                <script src=format!("{assets}/forms.js")></script>
+                <script type="module" src=format!("{assets}/times.js")></script>
+                <script type="module" src=format!("{assets}/navigation.js")></script>
                 <script defer src=format!("{assets}/echarts.js")></script>
                 <script type="module" src=format!("{assets}/chart.js")></script>
                 {has_wasm.then(|| view! { <script type="module" nonce=nonce inner_html=start></script> })}

@@ -26,6 +26,38 @@ pub(crate) fn href(path: &str) -> String {
     format!("{}{path}", use_context::<BasePath>().map(|base| base.0).unwrap_or_default())
 }
 
+/// The term and profile of the page that is shown.
+#[derive(Clone, Copy)]
+pub(crate) struct CurrentBasis(pub Memo<Basis>);
+
+pub(crate) fn current_basis() -> Basis {
+    use_context::<CurrentBasis>().map(|basis| basis.0.get_untracked()).unwrap_or_default()
+}
+
+/// A link to another page, which keeps the term and the profile.
+pub(crate) fn page_link(path: &str) -> String {
+    href(&on_basis(path, current_basis()))
+}
+
+pub(crate) fn on_basis(path: &str, basis: Basis) -> String {
+    match serde_urlencoded::to_string(WorkloadQuery::on(basis)).unwrap_or_default() {
+        search if search.is_empty() => path.to_owned(),
+        search => format!("{path}{}{search}", if path.contains('?') { '&' } else { '?' }),
+    }
+}
+
+pub(crate) fn with_parameter(path: &str, name: &str, value: &str) -> String {
+    format!("{path}?{}", serde_urlencoded::to_string([(name, value)]).unwrap_or_default())
+}
+
+/// Empty where the query string has none of that name.
+pub(crate) fn parameter(search: &str, name: &str) -> String {
+    parse::<std::collections::BTreeMap<String, String>>(search)
+        .ok()
+        .and_then(|mut all| all.remove(name))
+        .unwrap_or_default()
+}
+
 pub(crate) fn with_query(path: &str, query: &WorkloadQuery) -> String {
     match serde_urlencoded::to_string(query).unwrap_or_default() {
         search if search.is_empty() => path.to_owned(),

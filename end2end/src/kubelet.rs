@@ -2,21 +2,21 @@
 //! pods go. A resize is reported a round after it is asked for, unless the pod's annotation `stand-in/resize` says that
 //! it is `Deferred` or `Infeasible`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, WatchParams,
-};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
 
 use crate::process::Background;
 use crate::vpa::items;
 
-const BOUND: &str = "spec.nodeName!=";
+const ROUND: Duration = Duration::from_millis(300);
 
 pub struct Kubelet {
     _running: Background,
@@ -24,15 +24,7 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub fn start(kubeconfig: PathBuf) -> Self {
-        let work = async move {
-            let client = client(kubeconfig).await;
-            loop {
-                // A pod that changes under us is seen again on the next round.
-                _ = sync(&client).await;
-                tokio::time::sleep(Duration::from_millis(300)).await;
-            }
-        };
-        Self { _running: Background::spawn(work) }
+        Self { _running: Background::spawn(async move { run(client(kubeconfig).await).await }) }
     }
 }
 
@@ -42,26 +34,49 @@ pub(crate) async fn client(kubeconfig: PathBuf) -> Client {
     Client::try_from(config).expect("it is valid")
 }
 
-/// One round over the bound pods. It ends when one of them has changed, or after a few seconds.
-async fn sync(client: &Client) -> kube::Result<()> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"));
-    let all = Api::<DynamicObject>::all_with(client.clone(), &resource);
-    let pods = all.list(&ListParams::default().fields(BOUND)).await?;
-    let version = pods.metadata.resource_version.clone().unwrap_or_default();
-    for pod in pods {
-        let api =
-            Api::<DynamicObject>::namespaced_with(client.clone(), &pod.namespace().unwrap_or_default(), &resource);
-        if pod.metadata.deletion_timestamp.is_some() {
-            api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await?;
-        } else if pod.data["status"]["phase"] == "Pending" {
-            api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(started(&pod))).await?;
-        } else if let Some(patch) = resized(&pod) {
-            // Only this pod waits for the next round if it has changed meanwhile.
-            _ = api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await;
+fn pod_resource() -> ApiResource {
+    ApiResource::from_gvk(&GroupVersionKind::gvk("", "v1", "Pod"))
+}
+
+async fn run(client: Client) {
+    let all = Api::<DynamicObject>::all_with(client.clone(), &pod_resource());
+    let mut events = watcher::watcher(all, watcher::Config::default().fields("spec.nodeName!=")).boxed();
+    let mut rounds = tokio::time::interval(ROUND);
+    rounds.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let mut changed = BTreeMap::new();
+    loop {
+        tokio::select! {
+            Some(event) = events.next() => match event {
+                Ok(Event::Apply(pod) | Event::InitApply(pod)) => _ = changed.insert(pod.uid(), pod),
+                Ok(Event::Delete(pod)) => _ = changed.remove(&pod.uid()),
+                Ok(Event::Init | Event::InitDone) => {}
+                Err(_) => tokio::time::sleep(ROUND).await,
+            },
+            _ = rounds.tick() => {
+                for (uid, pod) in std::mem::take(&mut changed) {
+                    // It is tried again next round, unless the watch brings a newer one first.
+                    if sync(&client, &pod).await.is_err() {
+                        changed.insert(uid, pod);
+                    }
+                }
+            }
         }
     }
-    let watch = WatchParams::default().fields(BOUND).timeout(5).disable_bookmarks();
-    all.watch_metadata(&watch, &version).await?.boxed().next().await;
+}
+
+async fn sync(client: &Client, pod: &DynamicObject) -> kube::Result<()> {
+    let namespace = pod.namespace().unwrap_or_default();
+    let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &pod_resource());
+    if pod.metadata.deletion_timestamp.is_some() {
+        // A StatefulSet's next pod has the same name.
+        let same_pod = kube::api::Preconditions { uid: pod.uid(), resource_version: None };
+        api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0).preconditions(same_pod)).await?;
+    } else if let Some(mut patch) =
+        if pod.data["status"]["phase"] == "Pending" { Some(started(pod)) } else { resized(pod) }
+    {
+        patch["metadata"] = json!({"resourceVersion": pod.resource_version()});
+        api.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+    }
     Ok(())
 }
 
@@ -86,7 +101,7 @@ fn resized(pod: &DynamicObject) -> Option<Value> {
         }));
     }
     status["conditions"] = conditions.into();
-    (status != *old).then(|| json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status}))
+    (status != *old).then(|| json!({"status": status}))
 }
 
 fn started(pod: &DynamicObject) -> Value {

@@ -19,6 +19,12 @@ function watchForFaults(page: Page, faults: string[] = []): string[] {
   return faults;
 }
 
+/** Takes the browser's own log line about a refusal with `status` out of `faults`. */
+export async function expectRefusal(faults: string[], status: number): Promise<void> {
+  await expect.poll(() => faults).toEqual([expect.stringContaining(`status of ${status}`)]);
+  faults.length = 0;
+}
+
 /** A test fails if any fault is left in `faults` at its end. `visitor` opens a browser with no cookies. */
 export const test = base.extend<{ faults: string[]; visitor: () => Promise<Page> }>({
   visitor: async ({ browser, faults }, use) => {
@@ -53,6 +59,12 @@ export async function signIn(page: Page, name: string, path: string, hydrates = 
   await page.getByLabel("Password").fill(PASSWORD);
   await page.getByRole("button", { name: "Sign in" }).click();
   if (hydrates) await expect(page.locator("html")).toHaveAttribute("data-hydrated", "true");
+}
+
+/** Presses a button that asks first, and agrees. */
+export async function confirm(within: Page | Locator, button: string): Promise<void> {
+  await within.getByRole("button", { name: button }).click();
+  await within.getByRole("alertdialog").getByRole("button", { name: "Yes" }).click();
 }
 
 export async function expectAccessible(page: Page): Promise<void> {

@@ -211,7 +211,7 @@ impl Dashboard {
             pricing: pricing.clone(),
             access: access.clone(),
             changes: changes.clone(),
-            audit: Arc::new(AuditLog(store.clone())),
+            audit: Arc::new(AuditLog::new(instance.store.clone(), instance.clock.clone())),
             reports: reports.clone(),
             experiments: experiment_service.clone(),
         };

@@ -4,9 +4,7 @@
 mod change_kinds;
 pub mod cli;
 pub mod dashboard;
-mod demo;
-#[cfg(test)]
-mod fuzz;
+pub mod demo;
 pub mod http;
 mod http_options;
 mod mcp;

@@ -93,6 +93,7 @@ records! {
     pub struct ExperimentDetail {
         #[serde(flatten)]
         pub row: ExperimentRow,
+        pub form_version: String,
         /// Newest first.
         pub timeline: Vec<TimelineEntry>,
         /// The requests that the pods hold less than their template would, now.

@@ -38,6 +38,8 @@ records! {
         pub plain: bool,
         /// One to a line, as in `Mon-Fri 08:00-18:00 Europe/Berlin 10`.
         pub schedules: String,
+        /// As it was read with the buffer. A proposal is refused if the buffer has been edited since.
+        pub version: String,
     }
 
     pub struct BufferRow {
@@ -51,6 +53,9 @@ records! {
         pub wanted: usize,
         /// What this cluster's controller makes of it, after quotas and caps.
         pub count: usize,
+        /// The same on average over the next four weeks, which differs where it has schedules. It is priced by this.
+        pub mean_count: f64,
+        pub schedules: Vec<String>,
         /// How many chunks there is room for now. Null where that is unknown.
         pub fitting: Option<usize>,
         /// The nodes with that room, for those who may see nodes.
@@ -87,5 +92,11 @@ records! {
         pub history: Option<Chart>,
         pub advice: BufferAdvice,
         pub prices: Prices,
+    }
+}
+
+impl BufferRow {
+    pub fn monthly(&self, prices: &Prices) -> String {
+        self.chunk.map_or("unknown".into(), |chunk| prices.monthly(chunk * self.mean_count))
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Amount, AutomationGrant, Basis, DataOrigin, Moment, OperationView, Paged, Prices, WorkloadId, keyed_enum, records,
+    Amount, AutomationGrant, Basis, Chart, Cost, DataOrigin, Moment, OperationView, Paged, Prices, WorkloadId,
+    keyed_enum, records,
 };
 
 keyed_enum! {
@@ -280,6 +281,32 @@ records! {
         pub undone_by: Option<u64>,
         /// Why no more is written.
         pub halted: Option<String>,
+        /// For a drain, what its nodes cost when it was proposed.
+        #[serde(default)]
+        pub nodes_freed: Option<NodesFreed>,
+    }
+
+    pub struct NodesFreed {
+        pub cost: Cost,
+        pub currency: String,
+    }
+
+    /// The changes that wait for one person, newest first.
+    #[derive(Default)]
+    pub struct Waiting {
+        /// Those that they may approve.
+        pub reviews: Vec<ChangeSummary>,
+        /// Those that stopped short or drifted in the last week, and have no undo.
+        pub stuck: Vec<ChangeSummary>,
+    }
+
+    /// One workload's usage against a change's old and new values.
+    pub struct ItemUsage {
+        pub workload: WorkloadId,
+        /// Each with its caption.
+        pub charts: Vec<(String, Chart)>,
+        /// Once it is written: what was measured, its figure before, and its figure since.
+        pub before_and_after: Vec<[String; 3]>,
     }
 
     pub struct ChangeList {
@@ -300,6 +327,9 @@ records! {
         pub summary: ChangeSummary,
         /// Rises with every update.
         pub revision: i64,
+        /// Differs once anything has changed that a decision or an edit rests on. Comments do not change it.
+        #[serde(default)]
+        pub version: String,
         #[serde(flatten)]
         pub basis: Basis,
         pub wave_size: usize,
@@ -316,6 +346,16 @@ records! {
         /// Why the caller may not approve a change that awaits review.
         pub cannot_approve: Option<String>,
         pub prices: Prices,
+    }
+}
+
+impl ChangeSummary {
+    /// What it frees in a month, and negative where it adds. `None` where it moves neither requests nor nodes.
+    pub fn worth(&self, prices: &Prices) -> Option<String> {
+        match &self.nodes_freed {
+            Some(NodesFreed { cost, currency }) => Some(cost.describe(currency)),
+            None => (self.freed != Amount::default()).then(|| prices.monthly(self.freed)),
+        }
     }
 }
 

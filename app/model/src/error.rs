@@ -4,7 +4,7 @@ pub type AppResult<T> = Result<T, AppError>;
 
 /// Why a request has no answer. The text is shown as it is, so it must hold nothing private.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[serde(tag = "code", content = "message", rename_all = "kebab-case")]
+#[serde(into = "ErrorBody", from = "ErrorBody")]
 pub enum AppError {
     /// There will be an answer shortly.
     #[error("{0}")]
@@ -22,8 +22,69 @@ pub enum AppError {
     NotFound(String),
     #[error("{0}")]
     Invalid(String),
+    /// `Invalid`, where one field is at fault.
+    #[error("{message}")]
+    InvalidField { field: String, message: String },
     #[error("{0}")]
     Failed(String),
+}
+
+impl AppError {
+    /// Lays bad input at the door of `field`.
+    pub fn at(self, field: impl Into<String>) -> Self {
+        match self {
+            Self::Invalid(message) => Self::InvalidField { field: field.into(), message },
+            other => other,
+        }
+    }
+
+    pub fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::InvalidField { field: field.into(), message: message.into() }
+    }
+
+    pub fn field(&self) -> Option<&str> {
+        if let Self::InvalidField { field, .. } = self { Some(field) } else { None }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct ErrorBody {
+    code: String,
+    message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl From<AppError> for ErrorBody {
+    fn from(error: AppError) -> Self {
+        let code = match error {
+            AppError::Loading(_) => "loading",
+            AppError::Unauthenticated(_) => "unauthenticated",
+            AppError::Forbidden(_) => "forbidden",
+            AppError::Conflict(_) => "conflict",
+            AppError::TooMany(_) => "too-many",
+            AppError::NotFound(_) => "not-found",
+            AppError::Invalid(_) | AppError::InvalidField { .. } => "invalid",
+            AppError::Failed(_) => "failed",
+        };
+        Self { code: code.into(), message: error.to_string(), field: error.field().map(String::from) }
+    }
+}
+
+impl From<ErrorBody> for AppError {
+    fn from(ErrorBody { code, message, field }: ErrorBody) -> Self {
+        match (code.as_str(), field) {
+            ("loading", _) => Self::Loading(message),
+            ("unauthenticated", _) => Self::Unauthenticated(message),
+            ("forbidden", _) => Self::Forbidden(message),
+            ("conflict", _) => Self::Conflict(message),
+            ("too-many", _) => Self::TooMany(message),
+            ("not-found", _) => Self::NotFound(message),
+            ("invalid", Some(field)) => Self::InvalidField { field, message },
+            ("invalid", None) => Self::Invalid(message),
+            _ => Self::Failed(message),
+        }
+    }
 }
 
 #[cfg(feature = "server")]
@@ -36,7 +97,7 @@ impl AppError {
             Self::TooMany(_) => http::StatusCode::TOO_MANY_REQUESTS,
             Self::Forbidden(_) => http::StatusCode::FORBIDDEN,
             Self::NotFound(_) => http::StatusCode::NOT_FOUND,
-            Self::Invalid(_) => http::StatusCode::BAD_REQUEST,
+            Self::Invalid(_) | Self::InvalidField { .. } => http::StatusCode::BAD_REQUEST,
         }
     }
 }

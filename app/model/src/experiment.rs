@@ -95,6 +95,9 @@ records! {
         pub mode: Mode,
         #[serde(default)]
         pub settings: Settings,
+        /// Lets it name a workload or a namespace that is not in the cluster yet.
+        #[serde(default)]
+        pub before_workload: bool,
     }
 
     #[derive(Default)]
@@ -103,6 +106,8 @@ records! {
         pub mode: Option<Mode>,
         /// Replaces all settings. Outside `monitor` that needs approval.
         pub settings: Option<Settings>,
+        /// The experiment's `form_version` as it was read. The edit is refused if it has another now.
+        pub form_version: Option<String>,
     }
 
     pub struct Experiment {
@@ -214,6 +219,10 @@ impl Settings {
 }
 
 impl Experiment {
+    /// Differs once its mode, its settings or the change that was last proposed for it do.
+    pub fn form_version(&self) -> String {
+        crate::version_of(&(self.id, self.version, self.mode, self.change))
+    }
     pub fn is_of_namespace(&self) -> bool {
         self.subject.name.is_empty()
     }

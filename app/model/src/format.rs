@@ -1,6 +1,6 @@
 //! Numbers written for people.
 
-use crate::{GIB, MIB};
+use crate::{Amount, GIB, MIB};
 
 pub fn cores(cores: f64) -> String {
     match cores.abs() {
@@ -26,6 +26,16 @@ pub fn bytes(bytes: f64) -> String {
         size if size < 1024.0 * GIB => format!("{} GiB", decimal(bytes / GIB, if size < 10.0 * GIB { 2 } else { 1 })),
         _ => format!("{} TiB", decimal(bytes / GIB / 1024.0, 2)),
     }
+}
+
+/// Each resource with its own direction, as in `200m less CPU and 1 GiB more memory`.
+pub fn freed(amount: Amount) -> String {
+    let part = |net: f64, write: fn(f64) -> String, name: &str| match net {
+        _ if write(net.abs()) == write(0.0) => format!("the same {name}"),
+        ..0.0 => format!("{} more {name}", write(-net)),
+        _ => format!("{} less {name}", write(net)),
+    };
+    format!("{} and {}", part(amount.cores, cpu, "CPU"), part(amount.bytes, bytes, "memory"))
 }
 
 /// The exact Kubernetes spelling of a CPU value.
@@ -102,6 +112,12 @@ mod tests {
             [1 << 30, 1536 << 20, 500_000_000, 1025, 0].map(memory_quantity),
             ["1Gi", "1536Mi", "500M", "1025", "0"]
         );
+    }
+
+    #[test]
+    fn each_resource_has_its_own_direction() {
+        assert_eq!(freed(Amount { cores: 0.2, bytes: -GIB }), "200m less CPU and 1 GiB more memory");
+        assert_eq!(freed(Amount { cores: -2.0, bytes: 0.0 }), "2 cores more CPU and the same memory");
     }
 
     #[test]

@@ -32,6 +32,7 @@ mod scaler;
 pub mod services;
 mod status;
 mod strict;
+mod version;
 mod workload;
 
 pub use access::*;
@@ -63,6 +64,7 @@ pub use resources::*;
 pub use scaler::*;
 pub use status::*;
 pub use strict::Strict;
+pub use version::*;
 pub use workload::*;
 
 /// Declares an enum whose variants have a stable key, for URLs, flags and JSON, and a label for people.

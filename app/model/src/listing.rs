@@ -17,7 +17,7 @@ keyed_enum! {
     #[derive(Default)]
     Sort {
         #[default]
-        Saving = ("saving", "Freed / month"),
+        Saving = ("saving", "Can free / month"),
         Risk = ("risk", "Status"),
         Name = ("name", "Workload"),
         Pods = ("pods", "Pods"),

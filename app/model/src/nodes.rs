@@ -102,6 +102,9 @@ records! {
         pub monthly: f64,
         /// The part of that which is not used. Null if no usage is known.
         pub waste: Option<f64>,
+        /// How many of its nodes have a price, and how many have none. Only the first are in `monthly` and `waste`.
+        pub priced_nodes: usize,
+        pub unpriced_nodes: usize,
     }
 
     /// One node on the map.
@@ -219,6 +222,14 @@ impl Cost {
             unpriced if unpriced == self.nodes => "unknown".into(),
             _ => format!("over {}", format::money(self.monthly, currency)),
         }
+    }
+}
+
+impl TeamRow {
+    /// One of its sums, which is too low or unknown where nodes have no price.
+    pub fn describe(&self, monthly: f64, currency: &str) -> String {
+        let nodes = self.priced_nodes + self.unpriced_nodes;
+        Cost { nodes, monthly, unpriced: self.unpriced_nodes }.describe(currency)
     }
 }
 

@@ -55,7 +55,7 @@ records! {
     pub struct Destination {
         pub name: String,
         pub channel: Channel,
-        /// It may be a secret, so only its origin is ever shown.
+        /// It may be a secret, so only its origin is ever shown. Empty keeps the address and the secret that it has.
         pub url: String,
         /// A webhook's signing key. It is never shown.
         #[serde(default)]
@@ -69,11 +69,45 @@ records! {
         pub weekly_digest: bool,
     }
 
+    #[derive(Default)]
+    #[serde(default, deny_unknown_fields)]
+    pub struct MuteRequest {
+        /// Null is every topic.
+        pub topic: Option<Topic>,
+        /// As notifications name it, such as `Deployment shop/web`. Empty is every subject.
+        pub subject: String,
+        /// From 1 to 720.
+        pub hours: u32,
+    }
+
+    /// What it matches stays listed, and is sent nowhere until it ends.
+    pub struct Mute {
+        pub id: String,
+        pub topic: Option<Topic>,
+        pub subject: String,
+        /// The subject's, or `*`.
+        pub namespaces: Vec<String>,
+        pub until: Moment,
+        pub author: String,
+    }
+
     pub struct DestinationRow {
         #[serde(flatten)]
         pub destination: Destination,
         /// Messages in the outbox.
         pub waiting: usize,
         pub last_error: Option<String>,
+    }
+}
+
+impl Mute {
+    pub fn covers(&self, notification: &Notification) -> bool {
+        self.topic.is_none_or(|topic| topic == notification.topic)
+            && (self.subject.is_empty() || self.subject == notification.subject)
+    }
+
+    pub fn describe(&self) -> String {
+        let subject = if self.subject.is_empty() { "everything" } else { &self.subject };
+        format!("{} for {subject}", self.topic.map_or("Every topic", Topic::label))
     }
 }

@@ -1,6 +1,6 @@
 //! Which nodes can go, and what other nodes would cost.
 
-use crate::{Amount, Basis, Bill, Cost, Idle, NodeRow, Paged, Profile, Term, keyed_enum, records};
+use crate::{Amount, Basis, Bill, Capacity, Cost, Idle, NodeRow, Paged, PoolRow, Profile, Term, keyed_enum, records};
 
 keyed_enum! {
     PinKind {
@@ -57,6 +57,16 @@ records! {
         pub caveat: Option<String>,
     }
 
+    pub struct NodeReport {
+        #[serde(flatten)]
+        pub plan: NodePlan,
+        pub after_sizing: NodePlan,
+        pub notes: Vec<String>,
+        pub cluster: Capacity,
+        pub pools: Vec<PoolRow>,
+        pub nodes: Vec<NodeRow>,
+    }
+
     pub struct PlanRow {
         pub node: NodeRow,
         pub removable: bool,
@@ -109,7 +119,7 @@ records! {
     pub struct PoolWhatIf {
         pub pool: String,
         pub outlays: Vec<Outlay>,
-        /// No packing of the pods on the offered types costs less a month.
+        /// No packing of the pods on the offered types costs less a month. The nodes that are kept are in it.
         pub lower_bound: f64,
         pub mix: Vec<MixRow>,
         /// Why some of today's nodes are kept as they are.

@@ -59,6 +59,8 @@ records! {
         pub workloads: Vec<WorkloadEdit>,
         pub wave_size: Option<usize>,
         pub drop_blocked: bool,
+        /// The change's `version` as it was read. The edit is refused if it has another now.
+        pub version: Option<String>,
     }
 
     #[derive(Default)]
@@ -83,6 +85,8 @@ records! {
         /// For `approve` and `schedule`. Without an offset, a time is in UTC.
         pub window_start: String,
         pub window_end: String,
+        /// The change's `version` as it was read. It is not submitted, decided or scheduled if it has another now.
+        pub version: Option<String>,
     }
 
     #[derive(Default)]

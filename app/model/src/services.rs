@@ -33,7 +33,13 @@ pub trait Recommendations: Send + Sync {
     fn overview(&self, caller: &Caller, basis: Basis) -> AppResult<Overview>;
     fn workloads(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<WorkloadList>;
     fn namespaces(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<NamespaceList>;
-    async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail>;
+    async fn workload(
+        &self,
+        caller: &Caller,
+        id: &WorkloadId,
+        basis: Basis,
+        range: &TimeRange,
+    ) -> AppResult<WorkloadDetail>;
     async fn backtest(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>>;
 }
 
@@ -72,6 +78,7 @@ pub trait Access: Send + Sync {
 pub trait Changes: Send + Sync {
     async fn list(&self, caller: &Caller, query: &ChangeQuery) -> AppResult<ChangeList>;
     async fn get(&self, caller: &Caller, id: u64, page: Option<usize>) -> AppResult<ChangeDetail>;
+    async fn waiting(&self, caller: &Caller) -> AppResult<Waiting>;
     /// Cheap to ask, and different whenever the change is.
     async fn revision(&self, caller: &Caller, id: u64) -> AppResult<i64>;
     /// Returns the change to look at next, which for an undo is a new one.
@@ -83,6 +90,12 @@ pub trait Changes: Send + Sync {
 pub trait Resizing: Send + Sync {
     async fn propose(&self, caller: &Caller, proposal: Proposal) -> AppResult<u64>;
     async fn edit(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<()>;
+    /// The edited workloads with their checks, as `edit` would leave them. Nothing is saved.
+    async fn preview(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<Vec<ItemDetail>>;
+    /// Makes a draft with another change's values, and returns its number.
+    async fn copy(&self, caller: &Caller, id: u64) -> AppResult<u64>;
+    /// For the workloads on one page of a change.
+    async fn usage(&self, caller: &Caller, id: u64, page: Option<usize>) -> AppResult<Vec<ItemUsage>>;
 }
 
 #[async_trait]
@@ -121,7 +134,9 @@ pub trait Nodes: Send + Sync {
     async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill>;
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview>;
     async fn node(&self, caller: &Caller, name: &str) -> AppResult<NodeDetail>;
-    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodePlan>;
+    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeReport>;
+    /// Those that the caller may see.
+    fn names(&self, caller: &Caller) -> Vec<String>;
     async fn plan_page(&self, caller: &Caller, query: &NodeQuery) -> AppResult<PlanPage>;
     async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<WhatIf>;
     async fn migration(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<String>;
@@ -177,4 +192,9 @@ pub trait Notifications: Send + Sync {
     async fn destinations(&self, caller: &Caller) -> AppResult<Vec<DestinationRow>>;
     async fn save_destination(&self, caller: &Caller, destination: Destination) -> AppResult<Destination>;
     async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()>;
+    /// Sends one message now, and fails if it is not taken.
+    async fn test_destination(&self, caller: &Caller, name: &str) -> AppResult<()>;
+    async fn mutes(&self, caller: &Caller) -> AppResult<Vec<Mute>>;
+    async fn mute(&self, caller: &Caller, request: MuteRequest) -> AppResult<Mute>;
+    async fn unmute(&self, caller: &Caller, id: &str) -> AppResult<()>;
 }

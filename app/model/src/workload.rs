@@ -120,6 +120,16 @@ pub struct ContainerDetail {
     pub spread: Vec<SpreadGroup>,
 }
 
+/// The times that charts show, as a page's query string spells them. Without any, they show the whole term.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TimeRange {
+    pub from: String,
+    pub to: String,
+    /// The last hours, where there is no `from`.
+    pub hours: Option<u32>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct UsageCharts {
     pub terms: Vec<(Term, BoxStats)>,

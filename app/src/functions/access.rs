@@ -1,12 +1,15 @@
+use std::collections::BTreeMap;
+
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
 use plimsoll_model::{Account, AppError, Token, Viewer};
 
+use crate::forms::GrantForm;
 use crate::kit::Done;
 #[cfg(feature = "ssr")]
 use {
     super::asking,
-    plimsoll_model::{AccountEdit, Grant, PasswordChange, Policy},
+    plimsoll_model::{AccountEdit, PasswordChange, Policy, require_version, version_of},
 };
 
 #[server(prefix = "/fn", endpoint = "viewer", input = GetUrl)]
@@ -19,8 +22,10 @@ pub async fn get_viewer() -> Result<Viewer, AppError> {
 pub async fn save_policy(
     #[server(default)] self_approval: bool,
     #[server(default)] public_reports: bool,
+    version: Option<String>,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
+    require_version(version.as_deref(), &version_of(&services.access.viewer(&caller).await?.policy), "The policy")?;
     services.access.set_policy(&caller, Policy { self_approval, public_reports }).await?;
     Ok(Done::saying("Policy saved."))
 }
@@ -31,12 +36,33 @@ pub async fn list_accounts() -> Result<Vec<Account>, AppError> {
     services.access.accounts(&caller).await
 }
 
+/// Without a `version` it adds an account, and with one it edits the account that had it.
 #[server(prefix = "/fn", endpoint = "accounts/save")]
-pub async fn save_account(name: String, grants: String, password: String) -> Result<Done, AppError> {
+pub async fn save_account(
+    name: String,
+    #[server(default)] grants: BTreeMap<String, GrantForm>,
+    password: String,
+    version: Option<String>,
+) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let grants = Grant::parse_list(&grants).map_err(AppError::Invalid)?;
-    let edit = AccountEdit { grants, password: Some(password).filter(|password| !password.is_empty()) };
-    Ok(Done::saying(format!("Account {} saved.", services.access.save_account(&caller, &name, edit).await?.name)))
+    let accounts = services.access.accounts(&caller).await?;
+    match (accounts.iter().find(|account| account.name == name.trim().to_lowercase()), version) {
+        (Some(account), None) => {
+            return Err(AppError::invalid("name", format!("{} has an account already. Edit it below.", account.name)));
+        }
+        (None, Some(_)) => return Err(AppError::Conflict("That account has been deleted.".into())),
+        (Some(account), version) => require_version(version.as_deref(), &version_of(account), "This account")?,
+        (None, None) => {}
+    }
+    let mut edit = AccountEdit { grants: Vec::new(), password: Some(password).filter(|password| !password.is_empty()) };
+    for (line, form) in grants {
+        let in_line = |error: AppError| {
+            AppError::invalid(format!("{line}/{}", error.field().unwrap_or_default()), error.to_string())
+        };
+        edit.grants.extend(form.grant().map_err(in_line)?);
+    }
+    let saved = services.access.save_account(&caller, &name, edit).await?;
+    Ok(Done::saying(format!("Account {} saved.", saved.name)).then_open("/settings"))
 }
 
 #[server(prefix = "/fn", endpoint = "accounts/delete")]

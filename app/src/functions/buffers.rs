@@ -23,14 +23,14 @@ pub async fn get_buffer(namespace: String, name: String) -> Result<BufferDetail,
 
 /// Nothing while the form is empty. The inner error is what is wrong with it.
 #[server(prefix = "/fn", endpoint = "buffers/preview", input = GetUrl)]
-pub async fn preview_buffer(search: String) -> Result<Option<Result<BufferPreview, String>>, AppError> {
+pub async fn preview_buffer(search: String) -> Result<Option<Result<BufferPreview, AppError>>, AppError> {
     let (services, caller) = asking()?;
     let form = parse(&search)?;
     if form == Default::default() {
         return Ok(None);
     }
     match services.buffers.preview(&caller, &form).await {
-        Err(AppError::Invalid(why)) => Ok(Some(Err(why))),
+        Err(error @ (AppError::Invalid(_) | AppError::InvalidField { .. })) => Ok(Some(Err(error))),
         previewed => Ok(Some(Ok(previewed?))),
     }
 }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use leptos::prelude::*;
-use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{AppError, ChangeAction, ChangeDetail, ChangeList, Delivery};
+use leptos::server_fn::codec::{GetUrl, Json};
+use plimsoll_model::{AppError, ChangeAction, ChangeDetail, ChangeList, Delivery, ItemDetail, ItemUsage, Waiting};
 use serde::{Deserialize, Serialize};
 
 use crate::kit::Done;
@@ -23,6 +23,25 @@ pub async fn list_changes(search: String) -> Result<ChangeList, AppError> {
 pub async fn get_change(id: u64, search: String) -> Result<ChangeDetail, AppError> {
     let (services, caller) = asking()?;
     services.changes.get(&caller, id, parse_query(&search)?.page).await
+}
+
+#[server(prefix = "/fn", endpoint = "changes/usage", input = GetUrl)]
+pub async fn get_change_usage(id: u64, search: String) -> Result<Vec<ItemUsage>, AppError> {
+    let (services, caller) = asking()?;
+    services.resizing.usage(&caller, id, parse_query(&search)?.page).await
+}
+
+#[server(prefix = "/fn", endpoint = "changes/waiting", input = GetUrl)]
+pub async fn get_waiting() -> Result<Waiting, AppError> {
+    let (services, caller) = asking()?;
+    services.changes.waiting(&caller).await
+}
+
+#[server(prefix = "/fn", endpoint = "changes/copy")]
+pub async fn copy_change(id: u64) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let draft = services.resizing.copy(&caller, id).await?;
+    Ok(Done::saying(format!("This draft has the values of change {id}.")).then_open(format!("/changes/{draft}")))
 }
 
 #[server(prefix = "/fn", endpoint = "changes/revision", input = GetUrl)]
@@ -70,40 +89,50 @@ pub struct ContainerFields {
     settings: BTreeMap<String, String>,
 }
 
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct DraftForm {
+    title: String,
+    wave_size: String,
+    #[serde(default)]
+    items: BTreeMap<String, ItemFields>,
+    #[serde(default)]
+    containers: BTreeMap<String, ContainerFields>,
+}
+
+#[cfg(feature = "ssr")]
+impl DraftForm {
+    fn edits(self) -> Result<DraftEdit, AppError> {
+        let mut workloads = Vec::new();
+        for ItemFields { workload, delivery, remove } in self.items.into_values() {
+            let mut values = BTreeMap::new();
+            for fields in self.containers.values().filter(|fields| fields.workload == workload) {
+                if fields.settings.len() == Field::ALL.len() {
+                    let typed = fields.settings.values().cloned().map(Typed::Text);
+                    values.insert(fields.container.clone(), Field::ALL.iter().copied().zip(typed).collect());
+                }
+            }
+            workloads.push(WorkloadEdit {
+                workload: WorkloadId::from_key(&workload),
+                values,
+                delivery: Some(delivery),
+                remove,
+            });
+        }
+        let wave_size = whole_number("wave_size", &self.wave_size)?;
+        Ok(DraftEdit { title: Some(self.title), workloads, wave_size, ..DraftEdit::default() })
+    }
+}
+
 /// `then` is `submit`, `drop-blocked` or nothing.
 #[server(prefix = "/fn", endpoint = "changes/edit")]
 pub async fn edit_draft(
     id: u64,
-    title: String,
-    wave_size: String,
-    #[server(default)] items: BTreeMap<String, ItemFields>,
-    #[server(default)] containers: BTreeMap<String, ContainerFields>,
+    draft: DraftForm,
+    version: Option<String>,
     #[server(default)] then: String,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let values = |container_fields: &ContainerFields| {
-        let typed = container_fields.settings.values().cloned().map(Typed::Text);
-        (container_fields.container.clone(), Field::ALL.iter().copied().zip(typed).collect())
-    };
-    let workloads = items.into_values().map(|item| WorkloadEdit {
-        workload: WorkloadId::from_key(&item.workload),
-        values: containers
-            .values()
-            .filter(|container_fields| {
-                container_fields.workload == item.workload && container_fields.settings.len() == Field::ALL.len()
-            })
-            .map(values)
-            .collect(),
-        delivery: Some(item.delivery),
-        remove: item.remove,
-    });
-    let wave_size = whole_number("The wave size", &wave_size)?;
-    let edits = DraftEdit {
-        title: Some(title),
-        workloads: workloads.collect(),
-        wave_size,
-        drop_blocked: then == "drop-blocked",
-    };
+    let edits = DraftEdit { drop_blocked: then == "drop-blocked", version, ..draft.edits()? };
     services.resizing.edit(&caller, id, edits).await?;
     if then == "submit" {
         services.changes.act(&caller, id, ChangeAction::Submit, Decision::default()).await?;
@@ -111,19 +140,41 @@ pub async fn edit_draft(
     Ok(Done::saying(if then == "submit" { "Submitted for review." } else { "Draft saved and checked." }))
 }
 
+/// The checks of what is typed, before it is saved. The inner error is what is wrong with it.
+#[server(prefix = "/fn", endpoint = "changes/check", input = Json)]
+pub async fn check_draft(id: u64, draft: DraftForm) -> Result<Result<Vec<ItemDetail>, AppError>, AppError> {
+    let (services, caller) = asking()?;
+    match async { services.resizing.preview(&caller, id, draft.edits()?).await }.await {
+        Err(error @ (AppError::Invalid(_) | AppError::InvalidField { .. })) => Ok(Err(error)),
+        checked => checked.map(Ok),
+    }
+}
+
+/// `apply_now` stands in place of a `verb`, and takes the window off an approved change.
 #[server(prefix = "/fn", endpoint = "changes/act")]
 pub async fn act_on_change(
     id: u64,
-    verb: ChangeAction,
+    verb: Option<ChangeAction>,
+    #[server(default)] apply_now: bool,
+    version: Option<String>,
     #[server(default)] comment: String,
     #[server(default)] window_start: String,
     #[server(default)] window_end: String,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let next = services.changes.act(&caller, id, verb, Decision { comment, window_start, window_end }).await?;
+    let (verb, decision) = match verb {
+        Some(ChangeAction::Schedule) if window_start.is_empty() && window_end.is_empty() => {
+            return Err(AppError::invalid("window_start", "Give the window a start or an end, or press Apply now."));
+        }
+        Some(verb) => (verb, Decision { comment, window_start, window_end, version }),
+        None if apply_now => (ChangeAction::Schedule, Decision { comment, version, ..Decision::default() }),
+        None => return Err(AppError::Invalid("No button was pressed.".into())),
+    };
+    let next = services.changes.act(&caller, id, verb, decision).await?;
     let done = Done::saying(match verb {
         ChangeAction::Submit => "Submitted for review.",
         ChangeAction::Approve => "Approved.",
+        ChangeAction::Schedule if apply_now => "It is applied now.",
         ChangeAction::Schedule => "Window set.",
         ChangeAction::Reject => "Rejected.",
         ChangeAction::Undo => "This is the undo.",

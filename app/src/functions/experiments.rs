@@ -9,7 +9,9 @@ use {
     super::asking,
     crate::forms::bulk_request,
     crate::urls::{experiment_path, parse, parse_query},
-    plimsoll_model::{BulkRequest, EditedExperiment, ExperimentEdit, Mode, Moment, NewExperiment, Window},
+    plimsoll_model::{
+        BulkRequest, EditedExperiment, ExperimentEdit, Mode, Moment, NewExperiment, Window, require_version,
+    },
 };
 
 #[server(prefix = "/fn", endpoint = "experiments/list", input = GetUrl)]
@@ -39,25 +41,41 @@ pub async fn create_experiment(
     workload: String,
     source: UsageSource,
     form: SettingsForm,
+    #[server(default)] before_workload: bool,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
     let kind = if workload.trim().is_empty() { String::new() } else { kind };
-    let new = NewExperiment { name, namespace, kind, workload, source, mode: form.mode, settings: form.settings()? };
+    let new = NewExperiment {
+        name,
+        namespace,
+        kind,
+        workload,
+        source,
+        mode: form.mode,
+        settings: form.settings()?,
+        before_workload,
+    };
     services.experiments.create(&caller, new).await.map(done)
 }
 
 /// Without a `form`, it goes back to monitor.
 #[server(prefix = "/fn", endpoint = "experiments/edit")]
-pub async fn edit_experiment(name: String, form: Option<SettingsForm>) -> Result<Done, AppError> {
+pub async fn edit_experiment(
+    name: String,
+    form: Option<SettingsForm>,
+    version: Option<String>,
+) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
     let mode = Some(form.as_ref().map_or(Mode::Monitor, |form| form.mode));
-    let edit = ExperimentEdit { mode, settings: form.map(SettingsForm::settings).transpose()? };
+    let edit = ExperimentEdit { mode, settings: form.map(SettingsForm::settings).transpose()?, form_version: version };
     services.experiments.edit(&caller, &name, edit).await.map(done)
 }
 
 #[server(prefix = "/fn", endpoint = "experiments/delete")]
-pub async fn delete_experiment(name: String) -> Result<Done, AppError> {
+pub async fn delete_experiment(name: String, version: Option<String>) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
+    let current = services.experiments.get(&caller, &name).await?.form_version;
+    require_version(version.as_deref(), &current, "This experiment")?;
     Ok(Done::saying(services.experiments.delete(&caller, &name).await?.message).then_open("/experiments"))
 }
 
@@ -69,7 +87,7 @@ pub async fn get_automation() -> Result<(Automation, Vec<Job>), AppError> {
     Ok((services.experiments.automation(&caller).await?, jobs))
 }
 
-/// `verb` is `pause`, `resume`, `freeze`, or the start of a freeze to cancel.
+/// `verb` is `pause`, `resume`, `freeze` or `cancel`. The last two take a `start` and an `end`.
 #[server(prefix = "/fn", endpoint = "automation/set")]
 pub async fn set_automation(
     verb: String,
@@ -78,19 +96,25 @@ pub async fn set_automation(
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
     let mut pause = services.experiments.automation(&caller).await?.pause;
+    let window = Window { start: Moment(start), end: Some(Moment(end)) };
     match verb.as_str() {
         "pause" | "resume" => pause.paused = verb == "pause",
-        "freeze" => pause.freezes.push(Window { start: Moment(start), end: Some(Moment(end)) }),
-        cancelled => pause.freezes.retain(|freeze| freeze.start.0 != cancelled),
+        "freeze" => pause.freezes.push(window),
+        _ => pause.freezes.retain(|freeze| *freeze != window),
     }
     let is_paused = services.experiments.set_pause(&caller, pause).await?.is_paused_now;
     Ok(Done::saying(if is_paused { "Automation is paused." } else { "Saved. Automation is running." }))
 }
 
+/// The inner error is what is wrong with the form.
 #[server(prefix = "/fn", endpoint = "jobs/preview", input = GetUrl)]
-pub async fn preview_job(search: String) -> Result<Preview, AppError> {
+pub async fn preview_job(search: String) -> Result<Result<Preview, AppError>, AppError> {
     let (services, caller) = asking()?;
-    services.experiments.preview(&caller, &bulk_request(&search)?, parse_query(&search)?.page).await
+    let page = parse_query(&search)?.page;
+    match async { services.experiments.preview(&caller, &bulk_request(&search)?, page).await }.await {
+        Err(error @ (AppError::Invalid(_) | AppError::InvalidField { .. })) => Ok(Err(error)),
+        previewed => previewed.map(Ok),
+    }
 }
 
 #[server(prefix = "/fn", endpoint = "jobs/start")]

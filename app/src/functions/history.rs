@@ -26,8 +26,12 @@ pub async fn accept_hole(start: String) -> Result<Done, AppError> {
 pub async fn forget_history(namespace: String, #[server(default)] sure: bool) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
     if !sure {
-        return Err(AppError::Invalid("Tick the box to confirm that the stored usage is to be deleted.".into()));
+        return Err(AppError::Invalid("Confirm that the stored usage is to be deleted.".into()));
     }
-    services.history.forget(&caller, &Forgetting { namespace: namespace.trim().into() }).await?;
+    services
+        .history
+        .forget(&caller, &Forgetting { namespace: namespace.trim().into() })
+        .await
+        .map_err(|error| error.at("namespace"))?;
     Ok(Done::saying("The stored usage is deleted, and will be read again."))
 }

@@ -13,6 +13,7 @@ mod notifications;
 mod quotas;
 mod reports;
 mod scalers;
+mod search;
 mod workloads;
 
 pub use access::*;
@@ -28,6 +29,7 @@ pub use notifications::*;
 pub use quotas::*;
 pub use reports::*;
 pub use scalers::*;
+pub use search::*;
 pub use workloads::*;
 
 use crate::kit::Done;
@@ -43,9 +45,9 @@ fn asking() -> plimsoll_model::AppResult<(plimsoll_model::services::Services, pl
 
 /// A number from a form, which may be left empty.
 #[cfg(feature = "ssr")]
-fn whole_number<T: std::str::FromStr>(what: &str, text: &str) -> plimsoll_model::AppResult<Option<T>> {
+fn whole_number<T: std::str::FromStr>(field: &str, text: &str) -> plimsoll_model::AppResult<Option<T>> {
     let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
-    number.map_err(|_| plimsoll_model::AppError::Invalid(format!("{what} must be a whole number, not {text:?}.")))
+    number.map_err(|_| plimsoll_model::AppError::invalid(field, format!("Write a whole number, not {text:?}.")))
 }
 
 #[cfg(feature = "ssr")]

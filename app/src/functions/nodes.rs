@@ -9,7 +9,7 @@ use crate::kit::Done;
 use {
     super::{asking, proposed, whole_number},
     crate::urls::{parse, parse_query},
-    plimsoll_model::{DrainProposal, NodePoolProposal, format},
+    plimsoll_model::{DrainProposal, NodePoolProposal, format, require_version, version_of},
 };
 
 #[server(prefix = "/fn", endpoint = "nodes/list", input = GetUrl)]
@@ -42,7 +42,7 @@ pub async fn propose_drain(
         return Err(AppError::Invalid("Select at least one node.".into()));
     }
     let nodes = selected.into_values().filter(|_| !all).collect();
-    let proposal = DrainProposal { nodes, wave_size: whole_number("The number of nodes at a time", &wave_size)? };
+    let proposal = DrainProposal { nodes, wave_size: whole_number("wave_size", &wave_size)? };
     services.nodes.propose_drain(&caller, proposal).await.map(proposed)
 }
 
@@ -59,9 +59,14 @@ pub async fn propose_generated_pool(pool: String, search: String) -> Result<Done
 }
 
 #[server(prefix = "/fn", endpoint = "node-pools/edit")]
-pub async fn propose_pool_settings(pool: String, settings: String) -> Result<Done, AppError> {
+pub async fn propose_pool_settings(pool: String, settings: String, version: Option<String>) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    services.nodes.propose_node_pool(&caller, &pool, services.nodes.read_settings(&settings)?).await.map(proposed)
+    let pools = services.nodes.autoscalers(&caller, None)?.node_pools;
+    if let Some(current) = pools.iter().find(|current| current.name == pool) {
+        require_version(version.as_deref(), &version_of(&current.settings), "This NodePool")?;
+    }
+    let proposal = services.nodes.read_settings(&settings).map_err(|error| error.at("settings"))?;
+    services.nodes.propose_node_pool(&caller, &pool, proposal).await.map(proposed)
 }
 
 #[server(prefix = "/fn", endpoint = "autoscalers", input = GetUrl)]
@@ -81,6 +86,7 @@ pub async fn import_catalogue(
     #[server(default)] built_in: bool,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let rows = services.nodes.import_catalogue(&caller, (!built_in).then_some(&csv)).await?;
+    let rows =
+        services.nodes.import_catalogue(&caller, (!built_in).then_some(&csv)).await.map_err(|error| error.at("csv"))?;
     Ok(Done::saying(format!("The catalogue has {}.", format::count(rows, "row"))))
 }

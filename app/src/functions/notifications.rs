@@ -1,13 +1,14 @@
 use leptos::prelude::*;
 use leptos::server_fn::codec::GetUrl;
-use plimsoll_model::{AppError, Channel, DestinationRow, Notification, Paged, Severity};
+use plimsoll_model::{AppError, Channel, DestinationRow, Mute, Notification, Paged, Severity};
 
+use crate::forms::PickedNamespaces;
 use crate::kit::Done;
 #[cfg(feature = "ssr")]
 use {
     super::asking,
     crate::urls::parse,
-    plimsoll_model::{Destination, Role},
+    plimsoll_model::{Destination, MuteRequest, Role, require_version, version_of},
 };
 
 #[server(prefix = "/fn", endpoint = "notifications/list", input = GetUrl)]
@@ -27,27 +28,65 @@ pub async fn list_destinations() -> Result<Option<Vec<DestinationRow>>, AppError
     })
 }
 
-#[server(prefix = "/fn", endpoint = "destinations/save")]
-pub async fn save_destination(
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub struct DestinationForm {
     name: String,
     channel: Channel,
     url: String,
     secret: String,
-    namespaces: String,
+    #[serde(default)]
+    namespaces: PickedNamespaces,
     severity: Severity,
-    #[server(default)] weekly_digest: bool,
-) -> Result<Done, AppError> {
+    #[serde(default)]
+    weekly_digest: bool,
+}
+
+/// Without a `version` it adds a destination, and with one it edits the destination that had it.
+#[server(prefix = "/fn", endpoint = "destinations/save")]
+pub async fn save_destination(form: DestinationForm, version: Option<String>) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let destination = Destination {
-        name,
-        channel,
-        url,
-        secret,
-        namespaces: vec![namespaces],
-        severity: Some(severity),
-        weekly_digest,
-    };
-    services.notifications.save_destination(&caller, destination).await.map(|_| Done::saying("Destination saved."))
+    let DestinationForm { name, channel, url, secret, namespaces, severity, weekly_digest } = form;
+    let rows = services.notifications.destinations(&caller).await?;
+    match (rows.iter().map(|row| &row.destination).find(|old| old.name == name.trim()), version) {
+        (Some(_), None) => {
+            return Err(AppError::invalid("name", "A destination has that name already. Edit it below."));
+        }
+        (None, Some(_)) => return Err(AppError::Conflict("That destination has been deleted.".into())),
+        (Some(old), version) => require_version(version.as_deref(), &version_of(old), "This destination")?,
+        (None, None) => {}
+    }
+    let namespaces = namespaces.patterns()?.into_iter().filter(|pattern| pattern != "*").collect();
+    let destination = Destination { name, channel, url, secret, namespaces, severity: Some(severity), weekly_digest };
+    services.notifications.save_destination(&caller, destination).await?;
+    Ok(Done::saying("Destination saved.").then_open("/notifications"))
+}
+
+#[server(prefix = "/fn", endpoint = "destinations/test")]
+pub async fn test_destination(name: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.notifications.test_destination(&caller, &name).await?;
+    Ok(Done::saying(format!("{name} took the test.")))
+}
+
+#[server(prefix = "/fn", endpoint = "mutes/list", input = GetUrl)]
+pub async fn list_mutes() -> Result<Vec<Mute>, AppError> {
+    let (services, caller) = asking()?;
+    services.notifications.mutes(&caller).await
+}
+
+/// An empty `topic` is every topic.
+#[server(prefix = "/fn", endpoint = "mutes/add")]
+pub async fn add_mute(topic: String, subject: String, hours: u32) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    let topic = (!topic.is_empty()).then(|| topic.parse()).transpose().map_err(AppError::Invalid)?;
+    services.notifications.mute(&caller, MuteRequest { topic, subject, hours }).await?;
+    Ok(Done::saying("Muted."))
+}
+
+#[server(prefix = "/fn", endpoint = "mutes/end")]
+pub async fn end_mute(id: String) -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.notifications.unmute(&caller, &id).await.map(|()| Done::saying("The mute has ended."))
 }
 
 #[server(prefix = "/fn", endpoint = "destinations/delete")]

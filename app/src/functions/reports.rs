@@ -24,7 +24,7 @@ pub async fn create_report(
     #[server(default)] public: bool,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let request = ReportRequest { view, title: Some(title), days: whole_number("The days", &days)?, public };
+    let request = ReportRequest { view, title: Some(title), days: whole_number("days", &days)?, public };
     services.reports.create(&caller, request).await?;
     Ok(Done::saying("Report created.").then_open("/reports"))
 }

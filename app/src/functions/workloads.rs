@@ -6,7 +6,11 @@ use plimsoll_model::{
 
 use crate::kit::Done;
 #[cfg(feature = "ssr")]
-use {super::asking, crate::urls::parse_query};
+use {
+    super::asking,
+    crate::urls::{parse, parse_query},
+    plimsoll_model::{require_version, version_of},
+};
 
 #[server(prefix = "/fn", endpoint = "status", input = GetUrl)]
 pub async fn get_status() -> Result<Status, AppError> {
@@ -36,6 +40,13 @@ pub async fn list_namespaces(search: String) -> Result<NamespaceList, AppError> 
     services.recommendations.namespaces(&caller, &parse_query(&search)?)
 }
 
+/// Those that have a workload and that the caller may see. There are none while the cluster is first read.
+#[server(prefix = "/fn", endpoint = "namespaces/names", input = GetUrl)]
+pub async fn list_namespace_names() -> Result<Vec<String>, AppError> {
+    let (services, caller) = asking()?;
+    Ok(services.recommendations.workloads(&caller, &Default::default()).map(|list| list.namespaces).unwrap_or_default())
+}
+
 #[server(prefix = "/fn", endpoint = "workloads/list", input = GetUrl)]
 pub async fn list_workloads(search: String) -> Result<WorkloadList, AppError> {
     let (services, caller) = asking()?;
@@ -45,7 +56,7 @@ pub async fn list_workloads(search: String) -> Result<WorkloadList, AppError> {
 #[server(prefix = "/fn", endpoint = "workloads/get", input = GetUrl)]
 pub async fn get_workload(id: WorkloadId, search: String) -> Result<WorkloadDetail, AppError> {
     let (services, caller) = asking()?;
-    services.recommendations.workload(&caller, &id, parse_query(&search)?.basis()).await
+    services.recommendations.workload(&caller, &id, parse_query(&search)?.basis(), &parse(&search)?).await
 }
 
 #[server(prefix = "/fn", endpoint = "workloads/backtest", input = GetUrl)]
@@ -60,8 +71,14 @@ pub async fn get_prices() -> Result<Prices, AppError> {
 }
 
 #[server(prefix = "/fn", endpoint = "prices/save")]
-pub async fn save_prices(core_hour: String, gib_hour: String, currency: String) -> Result<Done, AppError> {
+pub async fn save_prices(
+    core_hour: String,
+    gib_hour: String,
+    currency: String,
+    version: Option<String>,
+) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
+    require_version(version.as_deref(), &version_of(&services.pricing.prices()), "A price")?;
     services.pricing.save(&caller, &core_hour, &gib_hour, &currency).await?;
     Ok(Done::saying("Prices saved."))
 }

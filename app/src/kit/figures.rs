@@ -29,7 +29,12 @@ pub fn bar(class: &'static str, value: f64, full: f64) -> AnyView {
 
 /// The colour of a bar, for a legend.
 pub fn swatch(class: &'static str) -> AnyView {
-    view! { <svg class="bar swatch" aria-hidden="true">{bar(class, 1.0, 1.0)}</svg> }.into_any()
+    view! {
+        <svg class="bar swatch" aria-hidden="true">
+            {bar(class, 1.0, 1.0)}
+        </svg>
+    }
+    .into_any()
 }
 
 /// Each limit as a bar that fills with its use.
@@ -38,7 +43,15 @@ pub fn allowance_bars(allowances: Vec<Allowance>) -> AnyView {
         let fill = limit.map(|limit| {
             (bar("allocatable", 1.0, 1.0), bar(if used >= limit * 0.9 { "short" } else { "used" }, used, limit))
         });
-        view! { <li><span>{name}</span> <svg class="bar" aria-hidden="true">{fill}</svg> <strong>{text}</strong></li> }
+        view! {
+            <li>
+                <span>{name}</span>
+                <svg class="bar" aria-hidden="true">
+                    {fill}
+                </svg>
+                <strong>{text}</strong>
+            </li>
+        }
     };
     view! { <ul class="bars allowances">{allowances.into_iter().map(line).collect_view()}</ul> }.into_any()
 }
@@ -57,11 +70,13 @@ pub fn comparison_cell(measure: Measure, totals: Totals, advised: bool) -> AnyVi
     view! {
         <td class="comparison">
             <span class:muted=advised>{measure.text(totals.requested)}</span>
-            {
-                advised.then(
-                    || view! { <span class="muted">" → "</span> <span>{measure.text(totals.recommended)}</span> }
-                )
-            }
+            {advised
+                .then(|| {
+                    view! {
+                        <span class="muted">" → "</span>
+                        <span>{measure.text(totals.recommended)}</span>
+                    }
+                })}
             {picture}
         </td>
     }
@@ -71,7 +86,12 @@ pub fn comparison_cell(measure: Measure, totals: Totals, advised: bool) -> AnyVi
 pub fn saving_cell(totals: Totals, advised: bool, prices: &Prices) -> AnyView {
     let text = if advised { prices.monthly(totals.freed()) } else { "–".to_owned() };
     let gains = advised && prices.per_month(totals.freed()) >= 0.005;
-    view! { <td class="number" class:gain=gains>{text}</td> }.into_any()
+    view! {
+        <td class="number" class:gain=gains>
+            {text}
+        </td>
+    }
+    .into_any()
 }
 
 pub fn status_badge(row: &WorkloadRow) -> AnyView {

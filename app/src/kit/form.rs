@@ -1,3 +1,5 @@
+//! Every form that writes: sending it, its outcome, and asking first.
+
 use std::time::Duration;
 
 use leptos::ev::SubmitEvent;
@@ -5,13 +7,15 @@ use leptos::form::FromFormData;
 use leptos::prelude::*;
 use leptos::server_fn::ServerFn;
 use leptos::tachys::view::keyed::keyed;
+use leptos::web_sys::CustomEvent;
+use leptos_router::NavigateOptions;
 use leptos_router::hooks::use_navigate;
-use plimsoll_model::AppError;
+use plimsoll_model::{AppError, version_of};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::live::Live;
-use crate::urls::href;
+use crate::live::{Live, Refusal};
+use crate::urls::{current_basis, href, on_basis};
 
 const FLASH_TIME: Duration = Duration::from_secs(5);
 
@@ -43,137 +47,182 @@ impl Done {
     }
 }
 
-/// A form for the server function `S`. Unlike `ActionForm`, it posts under the base path before WASM has loaded.
-pub fn server_form<S>(fields: impl IntoView + 'static) -> AnyView
-where
-    S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static,
+/// A server function that a form can be sent to.
+pub trait FormAction:
+    ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static
 {
-    named_form::<S>(None, fields)
+}
+
+impl<S> FormAction for S where
+    S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static
+{
+}
+
+/// A form for the server function `S`. Unlike `ActionForm`, it posts under the base path before WASM has loaded.
+pub fn server_form<S: FormAction>(fields: impl IntoView + 'static) -> AnyView {
+    form::<S>(None, "", fields.into_any())
+}
+
+/// One of several forms for `S` on a page. What is typed, and a refusal, stay with `subject`.
+pub fn form_about<S: FormAction>(subject: &str, fields: impl IntoView + 'static) -> AnyView {
+    form::<S>(None, subject, fields.into_any())
 }
 
 /// A form that inputs elsewhere on the page can belong to, by its `id`.
-pub fn named_form<S>(id: Option<&'static str>, fields: impl IntoView + 'static) -> AnyView
-where
-    S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static,
-{
-    // Without JavaScript, a refusal comes back in the address, where the action finds it.
-    let refusal = RwSignal::new(ServerAction::<S>::new().value().get_untracked().and_then(Result::err));
-    let is_pending = RwSignal::new(false);
+pub fn named_form<S: FormAction>(id: &'static str, fields: impl IntoView + 'static) -> AnyView {
+    form::<S>(Some(id), "", fields.into_any())
+}
+
+fn form<S: FormAction>(id: Option<&'static str>, subject: &str, fields: AnyView) -> AnyView {
+    let key = format!("{} {subject}", S::PATH);
     let live = expect_context::<Live>();
+    // Without WASM, a refusal comes back in the address, where the action finds it.
+    if let Some(Err(error)) = ServerAction::<S>::new().value().get_untracked()
+        && live.refusal.get_untracked().is_none()
+        && !live.has_sent.get_value()
+    {
+        live.refusal.set(Some(Refusal { form: key.clone(), error }));
+    }
     let navigate = use_navigate();
-    let form = NodeRef::<leptos::html::Form>::new();
-    // The page may be drawn anew while the request is on its way, so the answer must not need this form.
-    let send = move |input: S| {
-        let navigate = navigate.clone();
-        let sent_from = location().pathname().ok();
-        is_pending.set(true);
-        leptos::task::spawn_local(async move {
-            let outcome = input.run_on_client().await;
-            is_pending.try_set(false);
-            match outcome {
-                Ok(done) => {
-                    refusal.try_set(None);
-                    flash(live, done.message);
-                    if let Some(form) = form.try_get_untracked().flatten() {
-                        form.reset();
-                    }
-                    if let Some(path) = done.next_page.filter(|_| location().pathname().ok() == sent_from) {
-                        navigate(&path, Default::default());
-                    }
-                    live.after_edit();
-                }
-                Err(error) if refusal.is_disposed() => flash(live, error.to_string()),
-                Err(error) => refusal.set(Some(error)),
+    let basis = current_basis();
+    let submit = {
+        let key = key.clone();
+        move |event: SubmitEvent| {
+            event.prevent_default();
+            if live.sending.with_untracked(|forms| forms.contains(&key)) {
+                return;
             }
-        });
-    };
-    let submit = move |event: SubmitEvent| {
-        event.prevent_default();
-        match S::from_event(&event) {
-            Ok(input) if !is_pending.get_untracked() => send(input),
-            Ok(_) => {}
-            Err(cause) => refusal.set(Some(AppError::Invalid(cause.to_string()))),
+            let input = S::from_event(&event).map_err(|cause| AppError::Invalid(cause.to_string()));
+            let key = key.clone();
+            let navigate = navigate.clone();
+            let sent_from = location().pathname().ok();
+            live.start_sending(&key);
+            // The page may be drawn anew while the request is on its way, so the answer must not need this form.
+            leptos::task::spawn_local(async move {
+                let outcome = async { input?.run_on_client().await }.await;
+                if let Some(path) = conclude(live, key, outcome).filter(|_| location().pathname().ok() == sent_from) {
+                    let is_elsewhere = sent_from.is_none_or(|here| !here.ends_with(&path));
+                    navigate(&on_basis(&path, basis), NavigateOptions { scroll: is_elsewhere, ..Default::default() });
+                }
+            });
         }
     };
-    let error = move || {
-        let error = refusal.get()?;
-        Some(view! { <p class="banner critical" role="alert">{error.to_string()}</p> })
+    let own_refusal = {
+        let key = key.clone();
+        move || live.refusal.get().filter(|refusal| refusal.form == key).map(|refused| refusal(&refused.error))
     };
-    let is_busy = move || is_pending.get().to_string();
+    let is_busy = {
+        let key = key.clone();
+        move || live.sending.with(|forms| forms.contains(&key)).to_string()
+    };
     view! {
-        <form class="form" id=id node_ref=form method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>
-            {fields} {error}
+        <form class="form" id=id data-key=key method="post" action=href(S::PATH) aria-busy=is_busy on:submit=submit>
+            {fields}
+            {own_refusal}
         </form>
     }
     .into_any()
 }
 
+/// Shows the outcome, tells `public/forms.js` of it, and returns the page to open next.
+fn conclude(live: Live, key: String, outcome: Result<Done, AppError>) -> Option<String> {
+    live.sending.update(|forms| _ = forms.remove(&key));
+    let (name, is_page_old) = match &outcome {
+        Ok(_) => ("formsaved", true),
+        Err(AppError::Conflict(_)) => ("formoutdated", true),
+        Err(_) => ("formrefused", false),
+    };
+    if let Ok(event) = CustomEvent::new(name) {
+        event.init_custom_event_with_can_bubble_and_cancelable_and_detail(name, false, false, &key.as_str().into());
+        _ = window().dispatch_event(&event);
+    }
+    if is_page_old {
+        live.after_edit();
+    }
+    match outcome {
+        Ok(done) => {
+            flash(live, done.message);
+            done.next_page
+        }
+        Err(error) => {
+            live.refusal.set(Some(Refusal { form: key, error }));
+            None
+        }
+    }
+}
+
+/// Why a form was not taken.
+pub fn refusal(error: &AppError) -> AnyView {
+    let field = error.field().map(String::from);
+    view! {
+        <p class="banner critical refusal" id="refusal" role="alert" tabindex="-1" data-about=field>
+            {super::local_times(error)}
+        </p>
+    }
+    .into_any()
+}
+
 fn flash(live: Live, message: String) {
-    live.flash.set(Some(message));
-    set_timeout(move || live.flash.set(None), FLASH_TIME);
+    // Long enough to read it.
+    let time = FLASH_TIME + Duration::from_millis(50) * message.len() as u32;
+    live.flash.set(Some(message.clone()));
+    set_timeout(move || live.flash.update(|shown| _ = shown.take_if(|shown| *shown == message)), time);
 }
 
-/// A form that is one button, such as "Revoke".
-pub fn button_form<S>(label: &'static str, about: &str, name: &'static str, value: String) -> AnyView
-where
-    S: ServerFn<Output = Done, Error = AppError> + DeserializeOwned + Clone + Send + Sync + 'static,
-{
+/// A form that is one button, such as "Wake".
+pub fn button_form<S: FormAction>(label: &'static str, about: &str, name: &'static str, value: String) -> AnyView {
     let described = format!("{label} {about}");
-    server_form::<S>(view! { <button class="button" name=name value=value aria-label=described>{label}</button> })
+    let subject = value.clone();
+    form_about::<S>(
+        &subject,
+        view! {
+            <button class="button" name=name value=value aria-label=described>
+                {label}
+            </button>
+        },
+    )
 }
 
-/// Keeps what was typed into `inputs` while `key` stays the same, and never lets it pass to inputs for something else.
-pub fn inputs_for(key: String, inputs: AnyView) -> AnyView {
-    keyed([(key, inputs)], |(key, _)| key.clone(), |_, (_, inputs)| (|_| (), inputs)).into_any()
-}
-
-pub fn hidden(name: impl Into<String>, value: impl Into<String>) -> AnyView {
-    view! { <input type="hidden" name=name.into() value=value.into() /> }.into_any()
-}
-
-pub fn text_field(label: &'static str, name: &'static str, value: String) -> AnyView {
-    view! {
-        <label class="field"><span>{label}</span> <input name=name value=value required autocomplete="off" /></label>
-    }
-    .into_any()
-}
-
-/// A field that may be left empty.
-pub fn optional_field(label: &'static str, name: impl Into<String>, kind: &'static str, value: String) -> AnyView {
-    let completion = if kind == "password" { "new-password" } else { "off" };
-    view! {
-        <label class="field">
-            <span>{label}</span> <input type=kind name=name.into() value=value autocomplete=completion />
-        </label>
-    }
-    .into_any()
-}
-
-/// `purpose` is `current-password` or `new-password`.
-pub fn password_field(label: &'static str, name: &'static str, purpose: &'static str) -> AnyView {
-    view! {
-        <label class="field"><span>{label}</span> <input type="password" name=name required autocomplete=purpose />
-        </label>
-    }
-    .into_any()
-}
-
-pub fn checkbox(label: &'static str, name: impl Into<String>, checked: bool) -> AnyView {
-    view! {
-        <label class="tick"><input type="checkbox" name=name.into() value="true" checked=checked /> {label}</label>
-    }
-    .into_any()
-}
-
-/// `choices` are values with their labels.
-pub fn choice(
+/// The same for something that cannot be taken back. `loss` says what will go.
+pub fn confirmed_form<S: FormAction>(
     label: &'static str,
-    name: impl Into<String>,
-    choices: impl Iterator<Item = (&'static str, &'static str)>,
-    chosen: &str,
+    about: &str,
+    (name, value): (&'static str, String),
+    loss: impl Into<String>,
 ) -> AnyView {
-    let options = choices
-        .map(|(value, text)| view! { <option value=value selected={value == chosen}>{text}</option> })
-        .collect_view();
-    view! { <label class="field"><span>{label}</span> <select name=name.into()>{options}</select></label> }.into_any()
+    form_about::<S>(&value.clone(), confirm_button(label, about, (name, value), loss))
+}
+
+/// A button that first says what will go. It is a popover, and so needs no script.
+pub fn confirm_button(
+    label: &'static str,
+    about: &str,
+    (name, value): (&'static str, String),
+    loss: impl Into<String>,
+) -> AnyView {
+    let id = version_of(&(label, about, name, &value));
+    let described = format!("{label} {about}");
+    let question = format!("{described}?");
+    let shown_question = super::local_times(&question);
+    let control = view! {
+        <button type="button" class="button" popovertarget=id.clone() aria-label=described>
+            {label}
+        </button>
+        <div class="confirmation" id=id.clone() popover="auto" role="alertdialog" aria-label=question>
+            <strong>{shown_question}</strong>
+            <p>{loss.into()}</p>
+            <div class="actions end">
+                // Enter in a field presses a form's first button, which must not be the one that confirms.
+                <button disabled hidden></button>
+                <button type="button" class="button" popovertarget=id.clone() popovertargetaction="hide" autofocus>
+                    "No, go back"
+                </button>
+                <button class="button danger" name=name value=value>
+                    {format!("Yes, {}", label.to_lowercase())}
+                </button>
+            </div>
+        </div>
+    };
+    // Made anew for another subject, so that an open question never comes to be about something else.
+    keyed([(id, control.into_any())], |(id, _)| id.clone(), |_, (_, control)| (|_| (), control)).into_any()
 }

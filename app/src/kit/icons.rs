@@ -54,5 +54,10 @@ pub fn icon(icon: Icon) -> AnyView {
         Icon::Steps => "M3 6h6v6h6v6h6",
         Icon::Tray => "M3 13l3-8h12l3 8v6H3zM3 13h5l1 3h6l1-3h5",
     };
-    view! { <svg class="icon" viewBox="0 0 24 24" aria-hidden="true"><path d=outline /></svg> }.into_any()
+    view! {
+        <svg class="icon" viewBox="0 0 24 24" aria-hidden="true">
+            <path d=outline />
+        </svg>
+    }
+    .into_any()
 }

@@ -1,5 +1,6 @@
 //! The pieces that pages are assembled from.
 
+mod fields;
 mod figures;
 mod form;
 mod icons;
@@ -7,6 +8,7 @@ mod navigation;
 mod states;
 mod surfaces;
 
+pub use fields::*;
 pub use figures::*;
 pub use form::*;
 pub use icons::*;

@@ -2,10 +2,10 @@
 
 use leptos::prelude::*;
 use leptos_router::hooks::use_location;
-use plimsoll_model::{Basis, Paged, Profile, Term, WorkloadId, WorkloadQuery, format};
+use plimsoll_model::{Basis, Paged, Profile, Term, TimeRange, WorkloadId, WorkloadQuery, format};
 
-use super::{Icon, icon};
-use crate::urls::{href, linked, parse, use_query, with_query, workload_link};
+use super::{Icon, hidden, icon};
+use crate::urls::{href, linked, parse, use_parsed, use_query, with_query, workload_link};
 
 /// Makes links to this page with its query changed.
 pub fn use_relink() -> impl Fn(&dyn Fn(&mut WorkloadQuery)) -> String + Copy + Send + Sync {
@@ -29,7 +29,8 @@ pub fn BasisSwitch() -> impl IntoView {
             (chosen == query.get()).then_some("true")
         };
         view! {
-            <a href=move || relink(&|query| choose(query, basis)) aria-current=is_chosen data-noscroll="true">{label}
+            <a href=move || relink(&|query| choose(query, basis)) aria-current=is_chosen data-noscroll="true">
+                {label}
             </a>
         }
     };
@@ -39,9 +40,40 @@ pub fn BasisSwitch() -> impl IntoView {
         choice(profile.label(), |query, basis| query.profile = basis.profile, Basis { profile, ..Basis::default() })
     };
     view! {
-        <nav class="switch" aria-label="Term"><span>"Term"</span> {Term::ALL.iter().map(term).collect_view()}</nav>
+        <nav class="switch" aria-label="Term">
+            <span>"Term"</span>
+            {Term::ALL.iter().map(term).collect_view()}
+        </nav>
         <nav class="switch" aria-label="Profile">
-            <span>"Profile"</span> {Profile::ALL.iter().map(profile).collect_view()}
+            <span>"Profile"</span>
+            {Profile::ALL.iter().map(profile).collect_view()}
+        </nav>
+    }
+}
+
+/// Chooses the times that the page's charts show. Dragging across a chart does too.
+#[component]
+pub fn RangeSwitch() -> impl IntoView {
+    let range = use_parsed::<TimeRange>();
+    let relink = use_relink();
+    let choice = move |(label, hours): (&'static str, Option<u32>)| {
+        let target = move || {
+            let page = relink(&|_| ());
+            let joint = if page.contains('?') { '&' } else { '?' };
+            hours.map_or(page.clone(), |hours| format!("{page}{joint}hours={hours}"))
+        };
+        let is_chosen = move || (range.get() == TimeRange { hours, ..TimeRange::default() }).then_some("true");
+        view! {
+            <a href=target aria-current=is_chosen data-noscroll="true">
+                {label}
+            </a>
+        }
+    };
+    let choices = [("6 hours", Some(6)), ("1 day", Some(24)), ("3 days", Some(72)), ("Whole term", None)];
+    view! {
+        <nav class="switch" aria-label="Time range">
+            <span>"Charts"</span>
+            {choices.map(choice).collect_view()}
         </nav>
     }
 }
@@ -61,7 +93,13 @@ pub fn pager<T>(paged: &Paged<T>, noun: &str) -> AnyView {
         format!("{}?{}", location.pathname.get(), serde_urlencoded::to_string(query).unwrap_or_default())
     };
     let step = |label: &'static str, to: Option<usize>| {
-        to.map(|to| view! { <a class="button" href=move || turned(to)>{label}</a> })
+        to.map(|to| {
+            view! {
+                <a class="button" href=move || turned(to)>
+                    {label}
+                </a>
+            }
+        })
     };
     view! {
         <nav class="pager" aria-label="Pages">
@@ -85,8 +123,17 @@ pub fn workload_cell(id: &WorkloadId, basis: Basis) -> AnyView {
 
 /// A form that puts its fields into the query string of the page at `path`.
 pub fn filter_form(path: &str, fields: impl IntoView + 'static) -> AnyView {
+    let query = use_query();
+    let basis = move || {
+        let basis = query.get().basis();
+        (basis != Basis::default()).then(|| (hidden("term", basis.term.key()), hidden("profile", basis.profile.key())))
+    };
     view! {
-        <form class="fields" role="search" action=href(path)>{fields} <button class="button">"Filter"</button></form>
+        <form class="fields" role="search" action=href(path)>
+            {fields}
+            {basis}
+            <button class="button">"Filter"</button>
+        </form>
     }
     .into_any()
 }
@@ -105,5 +152,10 @@ pub fn ShareLink() -> impl IntoView {
             serde_urlencoded::to_string([("view", page.trim_end_matches('?'))]).unwrap_or_default()
         )
     };
-    view! { <a class="button" href=target>{icon(Icon::Share)} "Share"</a> }
+    view! {
+        <a class="button" href=target>
+            {icon(Icon::Share)}
+            "Share"
+        </a>
+    }
 }

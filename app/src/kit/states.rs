@@ -4,7 +4,10 @@ use leptos::prelude::*;
 use plimsoll_model::{AppError, AppResult};
 
 use super::{Icon, icon};
+use crate::live::Live;
 use crate::urls::href;
+
+const DIAGNOSTICS: &str = "/diagnostics";
 
 /// Shows a resource, or the reason it has no value.
 pub fn loaded<T, V>(data: Resource<AppResult<T>>, show: impl Fn(T) -> V + Copy + Send + 'static) -> AnyView
@@ -28,7 +31,7 @@ pub fn error_state(error: AppError) -> AnyView {
     if let Some(response) = use_context::<leptos_axum::ResponseOptions>().filter(|_| error.status().is_client_error()) {
         response.set_status(error.status());
     }
-    let diagnostics = Some(("/diagnostics", "Open Diagnostics"));
+    let diagnostics = Some((DIAGNOSTICS, "Open Diagnostics"));
     let home = Some(("/", "Go to the overview"));
     match error {
         AppError::Loading(text) => state("loading", Icon::Clock, "Loading", text, diagnostics),
@@ -37,7 +40,9 @@ pub fn error_state(error: AppError) -> AnyView {
             state("forbidden", Icon::Lock, "Not allowed", text, None)
         }
         AppError::NotFound(text) => state("empty", Icon::Search, "Not found", text, home),
-        AppError::Invalid(text) => state("failed", Icon::Alert, "That address cannot be read", text, home),
+        AppError::Invalid(text) | AppError::InvalidField { message: text, .. } => {
+            state("failed", Icon::Alert, "That address cannot be read", text, home)
+        }
         AppError::Failed(text) => state("failed", Icon::Alert, "This could not be loaded", text, diagnostics),
     }
 }
@@ -49,12 +54,36 @@ fn state(
     text: String,
     next: Option<(&'static str, &'static str)>,
 ) -> AnyView {
+    let live = use_context::<Live>();
+    // Without WASM the link loads the page again.
+    let retry = move |event: leptos::ev::MouseEvent| {
+        event.prevent_default();
+        live.inspect(|live| live.after_edit());
+    };
+    let may_pass = next.is_some_and(|(path, _)| path == DIAGNOSTICS);
     view! {
         <div class="state" data-state=kind role=if kind == "failed" { "alert" } else { "status" }>
             {icon(symbol)}
             <strong>{title}</strong>
             <p>{text}</p>
-            {next.map(|(path, label)| view! { <a class="button" href=href(path)>{label}</a> })}
+            <div class="actions">
+                {may_pass
+                    .then(|| {
+                        view! {
+                            <a class="button primary" href="" rel="external" on:click=retry>
+                                "Try again"
+                            </a>
+                        }
+                    })}
+                {next
+                    .map(|(path, label)| {
+                        view! {
+                            <a class="button" href=href(path)>
+                                {label}
+                            </a>
+                        }
+                    })}
+            </div>
         </div>
     }
     .into_any()

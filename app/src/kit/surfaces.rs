@@ -15,7 +15,7 @@ pub fn PageHeader(
         <div class="page-header">
             <div>
                 <h1>{title}</h1>
-                <p>{subtitle}</p>
+                <p>{local_times(subtitle)}</p>
             </div>
             <div class="actions">{children.map(|children| children())}</div>
         </div>
@@ -45,7 +45,9 @@ pub fn Table(#[prop(into)] label: String, head: AnyView, children: Children) -> 
     view! {
         <div class="table" tabindex="0" role="group" aria-label=label>
             <table>
-                <thead><tr>{head}</tr></thead>
+                <thead>
+                    <tr>{head}</tr>
+                </thead>
                 <tbody>{children()}</tbody>
             </table>
         </div>
@@ -55,18 +57,30 @@ pub fn Table(#[prop(into)] label: String, head: AnyView, children: Children) -> 
 /// Column headings. Those that start with `#` are over numbers.
 pub fn headings(names: &[&'static str]) -> AnyView {
     let heading = |name: &&'static str| {
-        view! { <th scope="col" class:number=name.starts_with('#')>{name.trim_start_matches('#')}</th> }
+        view! {
+            <th scope="col" class:number=name.starts_with('#')>
+                {name.trim_start_matches('#')}
+            </th>
+        }
     };
     names.iter().map(heading).collect_view().into_any()
 }
 
 /// Nothing where there are no rows.
 pub fn text_table(label: &'static str, head: &[&'static str], rows: Vec<Vec<String>>) -> Option<AnyView> {
-    let cell = |(text, heading): (String, &&str)| view! { <td class:number=heading.starts_with('#')>{text}</td> };
+    let cell =
+        |(text, heading): (String, &&str)| view! { <td class:number=heading.starts_with('#')>{local_times(text)}</td> };
     let row = |cells: Vec<String>| view! { <tr>{cells.into_iter().zip(head).map(cell).collect_view()}</tr> };
     let rows: Vec<_> = rows.into_iter().map(row).collect();
     let head = headings(head);
-    (!rows.is_empty()).then(|| view! { <Table label head>{rows}</Table> }.into_any())
+    (!rows.is_empty()).then(|| {
+        view! {
+            <Table label head>
+                {rows}
+            </Table>
+        }
+        .into_any()
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,6 +114,18 @@ impl From<Severity> for Tone {
     }
 }
 
+/// Text whose times, as `Moment` writes them, `public/times.js` shows in the reader's zone.
+pub fn local_times(text: impl ToString) -> AnyView {
+    match text.to_string() {
+        text if text.contains(" UTC") => view! { <local-times>{text}</local-times> }.into_any(),
+        text => text.into_any(),
+    }
+}
+
+pub fn banner(tone: Tone, text: impl ToString) -> AnyView {
+    view! { <p class=format!("banner {}", tone.class())>{local_times(text)}</p> }.into_any()
+}
+
 pub fn badge(tone: Tone, text: impl Into<String>) -> AnyView {
     view! { <span class=format!("badge {}", tone.class())>{text.into()}</span> }.into_any()
 }
@@ -117,7 +143,12 @@ pub fn tile(tone: Tone, label: impl Into<String>, value: String, note: impl Into
 
 pub fn notice_list(notices: Vec<Notice>) -> AnyView {
     let item = |notice: Notice| {
-        view! { <li>{badge(notice.severity.into(), notice.code.label())} <span>{notice.message}</span></li> }
+        view! {
+            <li>
+                {badge(notice.severity.into(), notice.code.label())}
+                <span>{local_times(notice.message)}</span>
+            </li>
+        }
     };
     (!notices.is_empty())
         .then(|| view! { <ul class="notices">{notices.into_iter().map(item).collect_view()}</ul> })
@@ -125,15 +156,24 @@ pub fn notice_list(notices: Vec<Notice>) -> AnyView {
 }
 
 pub fn fact_list(facts: Vec<Fact>) -> AnyView {
-    let item = |fact: Fact| view! { <dt>{fact.name}</dt> <dd>{fact.value}</dd> };
+    let item = |fact: Fact| {
+        view! {
+            <dt>{fact.name}</dt>
+            <dd>{local_times(fact.value)}</dd>
+        }
+    };
     view! { <dl class="facts">{facts.into_iter().map(item).collect_view()}</dl> }.into_any()
 }
 
 pub fn code_block(label: &'static str, text: String) -> AnyView {
     view! {
         <div class="code">
-            <button type="button" class="button" data-action="copy">"Copy"</button>
-            <pre tabindex="0" role="group" aria-label=label>{text}</pre>
+            <button type="button" class="button" data-action="copy">
+                "Copy"
+            </button>
+            <pre tabindex="0" role="group" aria-label=label>
+                {text}
+            </pre>
         </div>
     }
     .into_any()

@@ -5,7 +5,7 @@ use super::change::state_badge;
 use crate::functions::list_changes;
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, use_parsed};
+use crate::urls::{page_link, use_parsed};
 
 #[component]
 pub fn ChangesPage() -> impl IntoView {
@@ -18,7 +18,9 @@ pub fn ChangesPage() -> impl IntoView {
     };
     view! {
         <PageHeader title="Changes" subtitle="Proposed, reviewed, applied and confirmed on the pods.">
-            <a class="button" href=href("/workloads?show=savings")>"Choose workloads"</a>
+            <a class="button" href=page_link("/workloads?show=savings")>
+                "Choose workloads"
+            </a>
         </PageHeader>
         <section class="card" aria-label="Changes">
             <div class="toolbar">{filter_form("/changes", filters)}</div>
@@ -33,6 +35,7 @@ fn table(ChangeList { changes, prices }: ChangeList) -> AnyView {
     }
     let pager = pager(&changes, "change");
     let row = move |change: ChangeSummary| {
+        let worth = change.worth(&prices).unwrap_or_else(|| "–".into());
         let place = match &change.namespaces[..] {
             [only] if only == "*" => "whole cluster".into(),
             [only] => only.clone(),
@@ -41,17 +44,23 @@ fn table(ChangeList { changes, prices }: ChangeList) -> AnyView {
         view! {
             <tr>
                 <th scope="row" class="wrapping">
-                    <a href=href(&format!("/changes/{}", change.id))>{change.title}</a>
+                    <a href=page_link(&format!("/changes/{}", change.id))>{change.title}</a>
                     <small>{format!("Change {} · {place}", change.id)}</small>
                 </th>
                 <td>{state_badge(change.state)}</td>
                 <td class="number">{change.workloads}</td>
-                <td class="number">{prices.monthly(change.freed)}</td>
+                <td class="number">{worth}</td>
                 <td>{change.author} <small>{change.approver.map(|name| format!("approved by {name}"))}</small></td>
-                <td class="time">{change.updated_at.to_string()}</td>
+                <td class="time">{local_times(change.updated_at)}</td>
             </tr>
         }
     };
-    let head = headings(&["Change", "State", "#Objects", "#Freed / month", "Author", "Updated"]);
-    view! { <Table label="Changes" head>{changes.items.into_iter().map(row).collect_view()}</Table> {pager} }.into_any()
+    let head = headings(&["Change", "State", "#Objects", "#Frees / month", "Author", "Updated"]);
+    view! {
+        <Table label="Changes" head>
+            {changes.items.into_iter().map(row).collect_view()}
+        </Table>
+        {pager}
+    }
+    .into_any()
 }

@@ -12,9 +12,10 @@ pub fn DiagnosticsPage() -> impl IntoView {
     let holes = page_data(|_| list_holes());
     view! {
         <PageHeader title="Diagnostics" subtitle="What Plimsoll can read, what is missing, and how to mend it." />
-        {loaded(page_data(|_| get_checks()), |checks: Vec<Check>| {
-            CheckArea::ALL.iter().filter_map(|&area| area_card(area, &checks)).collect_view()
-        })}
+        {loaded(
+            page_data(|_| get_checks()),
+            |checks: Vec<Check>| { CheckArea::ALL.iter().filter_map(|&area| area_card(area, &checks)).collect_view() },
+        )}
         <Transition>{move || Suspend::new(async move { holes.await.ok().map(history_card) })}</Transition>
     }
 }
@@ -34,46 +35,82 @@ fn history_card((holes, is_admin): (Vec<Hole>, bool)) -> AnyView {
             Some((named, rest)) if !rest.is_empty() => format!("{} and {} more", named.join(", "), rest.len()),
             _ => namespaces.join(", "),
         };
-        let accept =
-            is_admin.then(|| button_form::<AcceptHole>("Accept", &format!("the hole from {from}"), "start", start.0));
+        let accept = is_admin.then(|| {
+            let loss = "Advice may then lower requests although a peak may lie in this hole.";
+            confirmed_form::<AcceptHole>("Accept", &format!("the hole from {from}"), ("start", start.0), loss)
+        });
         view! {
             <tr>
-                <th scope="row" class="time">{from}</th>
+                <th scope="row" class="time">
+                    {from}
+                </th>
                 <td class="time">{until}</td>
                 <td>{namespaces}</td>
-                <td><div class="actions end">{accept}</div></td>
+                <td>
+                    <div class="actions end">{accept}</div>
+                </td>
             </tr>
         }
     };
     let table = (!holes.is_empty()).then(|| {
         let head = headings(&["From", "Until", "Namespaces", "#Actions"]);
         let rows = holes.into_iter().map(row).collect_view();
-        view! { <Table label="Holes" head>{rows}</Table> }.into_any()
+        view! {
+            <Table label="Holes" head>
+                {rows}
+            </Table>
+        }
+        .into_any()
     });
     let forget = is_admin.then(forget_form);
-    view! { <Card title="History"><div class="card-body"><p class="muted">{note}</p></div> {table} {forget}</Card> }
-        .into_any()
+    view! {
+        <Card title="History">
+            <div class="card-body">
+                <p class="muted">{note}</p>
+            </div>
+            {table}
+            {forget}
+        </Card>
+    }
+    .into_any()
 }
 
 fn forget_form() -> AnyView {
     let form = server_form::<ForgetHistory>(view! {
         <div class="fields">
             {text_field("Namespace, or * for all", "namespace", String::new())}
-            <label class="tick"><input type="checkbox" name="sure" value="true" required /> "Delete its stored usage"
-            </label>
-            <button class="button">"Forget and read again"</button>
+            {confirm_button(
+                "Forget",
+                "the stored usage",
+                ("sure", "true".into()),
+                "It is deleted and read again. What Prometheus no longer holds is lost for good.",
+            )}
         </div>
     });
     let note = "If stored usage is wrong, forget it. This deletes all stored usage of that namespace, or of every \
                 namespace for *, and reads it again. What Prometheus no longer holds is lost for good.";
-    view! { <div class="card-body"><p class="muted">{note}</p> {form}</div> }.into_any()
+    view! {
+        <div class="card-body">
+            <p class="muted">{note}</p>
+            {form}
+        </div>
+    }
+    .into_any()
 }
 
 fn area_card(area: CheckArea, checks: &[Check]) -> Option<AnyView> {
     let rows: Vec<_> = checks.iter().filter(|check| check.area == area).cloned().map(row).collect();
     let head = headings(&["Check", "Result", "Finding"]);
-    (!rows.is_empty())
-        .then(|| view! { <Card title=area.label()><Table label=area.label() head>{rows}</Table></Card> }.into_any())
+    (!rows.is_empty()).then(|| {
+        view! {
+            <Card title=area.label()>
+                <Table label=area.label() head>
+                    {rows}
+                </Table>
+            </Card>
+        }
+        .into_any()
+    })
 }
 
 fn row(check: Check) -> AnyView {
@@ -83,13 +120,25 @@ fn row(check: Check) -> AnyView {
         Verdict::Degraded => Tone::Warning,
         Verdict::Failed => Tone::Critical,
     };
-    let labelled =
-        |label: &'static str, text: Option<String>| text.map(|text| view! { <p><strong>{label}</strong> {text}</p> });
+    let labelled = |label: &'static str, text: Option<String>| {
+        text.map(|text| {
+            view! {
+                <p>
+                    <strong>{label}</strong>
+                    {text}
+                </p>
+            }
+        })
+    };
     view! {
         <tr class="check">
             <th scope="row">{check.name}</th>
             <td>{badge(tone, check.verdict.label())}</td>
-            <td><p>{check.finding}</p> {labelled("Effect: ", check.effect)} {labelled("Fix: ", check.fix)}</td>
+            <td>
+                <p>{check.finding}</p>
+                {labelled("Effect: ", check.effect)}
+                {labelled("Fix: ", check.fix)}
+            </td>
         </tr>
     }
     .into_any()

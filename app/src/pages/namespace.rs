@@ -10,7 +10,7 @@ use super::overview::freed_tiles;
 use crate::functions::{ProposeQuota, get_namespace};
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, link, use_query};
+use crate::urls::{link, page_link, use_query};
 
 #[component]
 pub fn NamespacePage() -> impl IntoView {
@@ -22,13 +22,19 @@ pub fn NamespacePage() -> impl IntoView {
     let workloads =
         move || link("/workloads", &WorkloadQuery { namespace: name(), ..WorkloadQuery::on(query.get().basis()) });
     view! {
-        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/namespaces")>"Namespaces"</a></nav>
-        {move || view! {
-            <PageHeader title=name() subtitle="What the namespace uses, and the quota that blocks no rollout.">
-                <BasisSwitch />
-                <ShareLink />
-                <a class="button" href=workloads>"Workloads"</a>
-            </PageHeader>
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=page_link("/namespaces")>"Namespaces"</a>
+        </nav>
+        {move || {
+            view! {
+                <PageHeader title=name() subtitle="What the namespace uses, and the quota that blocks no rollout.">
+                    <BasisSwitch />
+                    <ShareLink />
+                    <a class="button" href=workloads>
+                        "Workloads"
+                    </a>
+                </PageHeader>
+            }
         }}
         {loaded(detail, move |detail| body(detail, search.get_untracked()))}
     }
@@ -39,9 +45,13 @@ pub fn concern_badge(concern: QuotaConcern) -> AnyView {
 }
 
 fn body(NamespaceDetail { summary, prices, charts, advice }: NamespaceDetail, search: String) -> AnyView {
-    let charts = charts
-        .into_iter()
-        .map(|(title, other_chart)| view! { <Card title><div class="card-body">{chart(other_chart)}</div></Card> });
+    let charts = charts.into_iter().map(|(title, other_chart)| {
+        view! {
+            <Card title>
+                <div class="card-body">{chart(other_chart)}</div>
+            </Card>
+        }
+    });
     let advice = match advice {
         Ok(advice) => suggestions(advice, search),
         Err(why) => view! { <p class="banner warning">{format!("No quota is suggested. {why}")}</p> }.into_any(),
@@ -56,9 +66,7 @@ fn body(NamespaceDetail { summary, prices, charts, advice }: NamespaceDetail, se
 
 fn suggestions(advice: QuotaAdvice, search: String) -> AnyView {
     let warning = |quota_warning: QuotaWarning| {
-        view! {
-            <li>{concern_badge(quota_warning.concern)} <span>{quota_warning.message}</span></li>
-        }
+        view! { <li>{concern_badge(quota_warning.concern)} <span>{quota_warning.message}</span></li> }
     };
     let warnings = (!advice.warnings.is_empty()).then(|| {
         view! {
@@ -86,13 +94,20 @@ fn suggestions(advice: QuotaAdvice, search: String) -> AnyView {
         <div class="fields">
             {has_defaults.then(|| checkbox("Add the LimitRange", "limit_range", true))}
             <button class="button primary">"Propose for today's requests"</button>
-            <button class="button" name="sized" value="true">"Propose for after right-sizing"</button>
+            <button class="button" name="sized" value="true">
+                "Propose for after right-sizing"
+            </button>
         </div>
     });
     view! {
         {warnings}
         {advice.quotas.into_iter().map(quota_card).collect_view()}
-        <Card title="Apply"><div class="card-body"><p class="muted">{limit_range}</p> {form}</div></Card>
+        <Card title="Apply">
+            <div class="card-body">
+                <p class="muted">{limit_range}</p>
+                {form}
+            </div>
+        </Card>
     }
     .into_any()
 }
@@ -103,7 +118,12 @@ fn quota_card(QuotaSuggestion { name, exists, scoped, current, today, after_sizi
     let parts: Vec<QuotaPart> = QuotaPart::ALL.iter().copied().filter(counts).collect();
     let row = |(now, later): (QuotaLine, QuotaLine)| {
         let cell = |value: &dyn Fn(&QuotaLine) -> String, is_total: bool| {
-            view! { <td class="number" class:gain=is_total>{value(&now)} <small>{value(&later)}</small></td> }
+            view! {
+                <td class="number" class:gain=is_total>
+                    {value(&now)}
+                    <small>{value(&later)}</small>
+                </td>
+            }
         };
         let part = |part: &QuotaPart| cell(&|line| QuotaLine::describe(&line.entry, line.parts[part]), false);
         view! {
@@ -115,13 +135,24 @@ fn quota_card(QuotaSuggestion { name, exists, scoped, current, today, after_sizi
         }
     };
     let rows = today.into_iter().zip(after_sizing).map(row).collect_view();
-    let names = parts.iter().map(|part| view! { <th scope="col" class="number">{part.label()}</th> }).collect_view();
+    let names = parts
+        .iter()
+        .map(|part| {
+            view! {
+                <th scope="col" class="number">
+                    {part.label()}
+                </th>
+            }
+        })
+        .collect_view();
     let head = (headings(&["Entry", "#Suggested"]), names).into_any();
     let label = format!("{title}, itemised");
     view! {
         <Card title aside=scoped.then(|| badge(Tone::Neutral, "Counts only the pods in its scope")).into_any()>
             {exists.then(|| allowance_bars(current))}
-            <Table label head>{rows}</Table>
+            <Table label head>
+                {rows}
+            </Table>
         </Card>
     }
     .into_any()

@@ -55,18 +55,25 @@ pub fn table(
                 {comparison_cell(CPU, summary.totals, summary.has_advice())}
                 {comparison_cell(MEMORY, summary.totals, summary.has_advice())}
                 {saving_cell(summary.totals, summary.has_advice(), &prices)}
-                <td>{(summary.at_risk > 0).then(|| badge(Tone::Warning, format!("{} at risk", summary.at_risk)))}</td>
-                {
-                    (!is_report()).then(
-                        || view! { <td>{quota.unwrap_or(view! { <span class="muted">"None"</span> }.into_any())}</td> }
-                    )
-                }
+                <td>
+                    {(summary.at_risk > 0).then(|| badge(Tone::Warning, format!("{} at risk", summary.at_risk)))}
+                    <small>{(summary.declined > 0).then(|| format!("{} not assessed", summary.declined))}</small>
+                </td>
+                {(!is_report())
+                    .then(|| {
+                        view! { <td>{quota.unwrap_or(view! { <span class="muted">"None"</span> }.into_any())}</td> }
+                    })}
             </tr>
         }
     };
     let head = headings(
-        &["Namespace", "#Workloads", "CPU", "Memory", "#Freed / month", "Risks", "Quota"]
+        &["Namespace", "#Workloads", "CPU", "Memory", "#Can free / month", "Risks", "Quota"]
             [..if is_report() { 6 } else { 7 }],
     );
-    view! { <Table label="Namespaces" head>{rows.into_iter().map(row).collect_view()}</Table> }.into_any()
+    view! {
+        <Table label="Namespaces" head>
+            {rows.into_iter().map(row).collect_view()}
+        </Table>
+    }
+    .into_any()
 }

@@ -6,17 +6,19 @@ use plimsoll_model::{
 use crate::functions::get_overview;
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, is_report, link, linked, use_query};
+use crate::urls::{is_report, link, linked, page_link, use_query};
 
 #[component]
 pub fn OverviewPage() -> impl IntoView {
     let query = use_query();
+    let overview = page_data(get_overview);
     view! {
         <PageHeader title="Overview" subtitle="What is reserved, what is used, and what could safely be given back.">
             <BasisSwitch />
             <ShareLink />
         </PageHeader>
-        {loaded(page_data(get_overview), move |overview| body(overview, query.get_untracked().basis()))}
+        {super::attention::card(overview)}
+        {loaded(overview, move |overview| body(overview, query.get_untracked().basis()))}
     }
 }
 
@@ -33,7 +35,7 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
     let at_risk = tile(
         if summary.at_risk > 0 { Tone::Warning } else { Tone::Neutral },
         "Workloads at risk",
-        summary.at_risk.to_string(),
+        if summary.at_risk > 0 || summary.has_advice() { summary.at_risk.to_string() } else { "unknown".into() },
         view! {
             {format!("of {}; ", summary.workloads)}
             {linked(listed(Show::Waiting, Sort::Name), format!("{} without a number", summary.declined))}
@@ -43,17 +45,20 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
         <div class="tiles">{freed_tiles(summary.totals, summary.has_advice(), &prices)} {at_risk}</div>
         <p class="footnote">
             {format!(
-                "{}, at {}. These are requests freed, not yet a smaller bill: that takes nodes going away. ",
+                "{}, at {}. Nothing is saved until a change is applied, and the bill falls only when nodes go. ",
                 describe_basis(basis, long_term_days),
                 prices.origin.label(),
-            )}
-            {(!is_report()).then(|| linked(href("/settings"), "Set prices"))}
+            )} {(!is_report()).then(|| linked(page_link("/settings"), "Set prices"))}
         </p>
         {bill.map(|bill| view! { <div class="tiles">{super::nodes::bill_tiles(&bill)}</div> })}
         <div class="columns">{capacity(CPU, summary, nodes)} {capacity(MEMORY, summary, nodes)}</div>
         <div class="columns">
-            <Card title="Top savings" aside=all_savings>{savings(top_savings, basis, prices)}</Card>
-            <Card title="Top risks" aside=all_risks>{risks(top_risks, basis)}</Card>
+            <Card title="Top savings" aside=all_savings>
+                {savings(top_savings, basis, prices)}
+            </Card>
+            <Card title="Top risks" aside=all_risks>
+                {risks(top_risks, summary, basis)}
+            </Card>
         </div>
     }
     .into_any()
@@ -63,9 +68,9 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
 pub fn freed_tiles(totals: Totals, advised: bool, prices: &Prices) -> Vec<AnyView> {
     let freed = totals.freed();
     let figure = |name: &str, net: f64, size: String, note: String| match net {
-        _ if !advised => tile(Tone::Neutral, format!("{name} freed"), "–".into(), "No recommendation yet"),
+        _ if !advised => tile(Tone::Neutral, format!("{name} to free"), "–".into(), "No recommendation yet"),
         ..0.0 => tile(Tone::Neutral, format!("{name} to add"), size, note),
-        _ => tile(if name == "Requests" { Tone::Good } else { Tone::Neutral }, format!("{name} freed"), size, note),
+        _ => tile(if name == "Requests" { Tone::Good } else { Tone::Neutral }, format!("{name} to free"), size, note),
     };
     let worth = prices.per_month(freed);
     let money = format::money(worth.abs(), &prices.currency);
@@ -91,7 +96,9 @@ fn capacity(measure: Measure, summary: Summary, nodes: Option<(usize, Amount)>) 
         view! {
             <li>
                 <span>{label}</span>
-                <svg class="bar" aria-hidden="true">{amount.map(|amount| bar(class, (measure.of)(amount), full))}</svg>
+                <svg class="bar" aria-hidden="true">
+                    {amount.map(|amount| bar(class, (measure.of)(amount), full))}
+                </svg>
                 <strong>{amount.map_or("unknown".into(), |amount| measure.text(amount))}</strong>
             </li>
         }
@@ -113,10 +120,8 @@ fn savings(rows: Vec<WorkloadRow>, basis: Basis, prices: Prices) -> AnyView {
     let row = move |row: WorkloadRow| {
         view! {
             <tr>
-                {workload_cell(&row.id, basis)}
-                {comparison_cell(CPU, row.totals, true)}
-                {comparison_cell(MEMORY, row.totals, true)}
-                {saving_cell(row.totals, true, &prices)}
+                {workload_cell(&row.id, basis)} {comparison_cell(CPU, row.totals, true)}
+                {comparison_cell(MEMORY, row.totals, true)} {saving_cell(row.totals, true, &prices)}
             </tr>
         }
     };
@@ -128,9 +133,14 @@ fn savings(rows: Vec<WorkloadRow>, basis: Basis, prices: Prices) -> AnyView {
     .into_any()
 }
 
-fn risks(rows: Vec<WorkloadRow>, basis: Basis) -> AnyView {
+fn risks(rows: Vec<WorkloadRow>, summary: Summary, basis: Basis) -> AnyView {
     if rows.is_empty() {
-        return empty_state("No risks seen", "The usage read so far shows no workload short of CPU or memory.");
+        let unknown = format!("Too little is known of {} to tell.", format::count(summary.declined, "workload"));
+        return match summary.declined {
+            0 => empty_state("No risks seen", "The usage read so far shows no workload short of CPU or memory."),
+            _ if summary.has_advice() => empty_state("No risks in the workloads with usage", unknown),
+            _ => empty_state("Risks are unknown", unknown),
+        };
     }
     let row = move |row: WorkloadRow| {
         view! {
@@ -141,7 +151,9 @@ fn risks(rows: Vec<WorkloadRow>, basis: Basis) -> AnyView {
         }
     };
     view! {
-        <Table label="Top risks" head=headings(&["Workload", "Risk"])>{rows.into_iter().map(row).collect_view()}</Table>
+        <Table label="Top risks" head=headings(&["Workload", "Risk"])>
+            {rows.into_iter().map(row).collect_view()}
+        </Table>
     }
     .into_any()
 }

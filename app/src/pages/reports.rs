@@ -4,6 +4,7 @@ use plimsoll_model::{Paged, Report, Viewer};
 
 use crate::functions::{CreateReport, RevokeReport, list_reports};
 use crate::kit::*;
+
 use crate::live::{Live, stored_data};
 
 #[component]
@@ -36,7 +37,15 @@ fn new_report(viewer: Viewer, page: Memo<String>) -> AnyView {
             <button class="button primary">"Create report"</button>
         </div>
     });
-    view! { <Card title="New report"><div class="card-body"><p class="muted">{what}</p> {form}</div></Card> }.into_any()
+    view! {
+        <Card title="New report">
+            <div class="card-body">
+                <p class="muted">{what}</p>
+                {form}
+            </div>
+        </Card>
+    }
+    .into_any()
 }
 
 fn table(reports: Paged<Report>) -> AnyView {
@@ -45,7 +54,12 @@ fn table(reports: Paged<Report>) -> AnyView {
     }
     let pager = pager(&reports, "report");
     let row = |report: Report| {
-        let revoke = button_form::<RevokeReport>("Revoke", &report.title, "id", report.id);
+        let revoke = confirmed_form::<RevokeReport>(
+            "Revoke",
+            &report.title,
+            ("id", report.id),
+            "The report is deleted, and its link stops working.",
+        );
         let reach = if report.public {
             badge(Tone::Warning, "Anyone with the link")
         } else {
@@ -54,14 +68,17 @@ fn table(reports: Paged<Report>) -> AnyView {
         view! {
             <tr>
                 <th scope="row" class="wrapping">
-                    <a href=report.url.clone() rel="external">{report.title}</a>
-                    <small>{format!("By {} on {}", report.author, report.created_at)}</small>
+                    <a href=report.url.clone() rel="external">
+                        {report.title}
+                    </a>
+                    <small>{local_times(format!("By {} on {}", report.author, report.created_at))}</small>
                 </th>
                 <td>{reach}</td>
-                <td class="time">{report.expires_at.to_string()}</td>
+                <td class="time">{local_times(report.expires_at)}</td>
                 <td>
                     <div class="actions end">
-                        <button type="button" class="button" data-action="copy-link" data-link=report.url>"Copy link"
+                        <button type="button" class="button" data-action="copy-link" data-link=report.url>
+                            "Copy link"
                         </button>
                         {revoke}
                     </div>
@@ -70,5 +87,11 @@ fn table(reports: Paged<Report>) -> AnyView {
         }
     };
     let head = headings(&["Report", "Readers", "Expires", "#Actions"]);
-    view! { <Table label="Reports" head>{reports.items.into_iter().map(row).collect_view()}</Table> {pager} }.into_any()
+    view! {
+        <Table label="Reports" head>
+            {reports.items.into_iter().map(row).collect_view()}
+        </Table>
+        {pager}
+    }
+    .into_any()
 }

@@ -35,14 +35,14 @@ fn scalers(ScalerList { missing, scalers, .. }: ScalerList) -> AnyView {
     let pager = (scalers.pages > 1).then(|| view! { <div class="card">{pager(&scalers, "Scaler")}</div> });
     view! {
         {missing.map(|why| view! { <p class="banner warning">{why}</p> })}
-        {
-            (scalers.total == 0).then(
-                || view! {
-                    <div class="card">{empty_state("No Scalers", "Convert an HPA below, or create one with kubectl.")}
+        {(scalers.total == 0)
+            .then(|| {
+                view! {
+                    <div class="card">
+                        {empty_state("No Scalers", "Convert an HPA below, or create one with kubectl.")}
                     </div>
                 }
-            )
-        }
+            })}
         {scalers.items.into_iter().map(card).collect_view()}
         {pager}
     }
@@ -82,23 +82,29 @@ fn conversion(offers: Vec<Convertible>) -> AnyView {
         return ().into_any();
     }
     let option = |Convertible { namespace, hpa, target }| {
-        view! {
-            <option value=format!("{namespace}/{hpa}")>{format!("{namespace}/{hpa}, of {target}")}</option>
-        }
+        view! { <option value=format!("{namespace}/{hpa}")>{format!("{namespace}/{hpa}, of {target}")}</option> }
     };
     let form = server_form::<ConvertHpa>(view! {
         <div class="fields">
             <label class="field">
-                <span>"HPA"</span> <select name="hpa">{offers.into_iter().map(option).collect_view()}</select>
+                <span>"HPA"</span>
+                <select name="hpa">{offers.into_iter().map(option).collect_view()}</select>
             </label>
         </div>
         <label class="field">
-            <span>"Hooks"
-            </span>
-            <textarea class="quantity" name="hooks" rows="8" spellcheck="false" placeholder=EXAMPLE>
-            </textarea>
+            <span>"Hooks"</span>
+            <textarea
+                class="quantity"
+                name="hooks"
+                data-private=""
+                rows="8"
+                spellcheck="false"
+                placeholder=EXAMPLE
+            ></textarea>
         </label>
-        <div class="fields"><button class="button primary">"Propose the conversion"</button></div>
+        <div class="fields">
+            <button class="button primary">"Propose the conversion"</button>
+        </div>
     });
     view! {
         <Card title="Convert an HPA">

@@ -17,7 +17,12 @@ pub fn WorkloadsPage() -> impl IntoView {
     let query = use_query();
     let export = move |path: &'static str, label: &'static str| {
         let everything = move || link(path, &WorkloadQuery { page: None, ..query.get() });
-        view! { <a class="button" href=everything download="">{icon(Icon::Download)} {label}</a> }
+        view! {
+            <a class="button" href=everything download="">
+                {icon(Icon::Download)}
+                {label}
+            </a>
+        }
     };
     view! {
         <PageHeader title="Workloads" subtitle="Requested → recommended, over all of each workload's pods.">
@@ -28,17 +33,23 @@ pub fn WorkloadsPage() -> impl IntoView {
             <div class="toolbar">
                 <Filters list />
                 <div class="actions">
-                    {export("/api/v1/recommendations.csv", "CSV")}
-                    {export("/api/v1/recommendations.json", "JSON")}
+                    {export("/api/v1/recommendations.csv", "CSV")} {export("/api/v1/recommendations.json", "JSON")}
                 </div>
             </div>
-            {propose_form(None, || view! {
-                <div class="actions selection">
-                    <button class="button">"Propose selected"</button>
-                    <button class="button" name="all" value="true">"Propose all that match"</button>
-                    <span class="muted">"You see and can edit the values before anyone reviews them."</span>
-                </div>
-            })}
+            {propose_form(
+                None,
+                || {
+                    view! {
+                        <div class="actions selection">
+                            <button class="button">"Propose selected"</button>
+                            <button class="button" name="all" value="true">
+                                "Propose all that match"
+                            </button>
+                            <span class="muted">"You see and can edit the values before anyone reviews them."</span>
+                        </div>
+                    }
+                },
+            )}
             {loaded(list, move |list| table(list, query.get_untracked()))}
         </section>
     }
@@ -58,8 +69,11 @@ pub fn propose_form<V: IntoView + 'static>(
             let may = namespace
                 .get_value()
                 .map_or(caller.can_somewhere(Role::Proposer), |text| caller.can(Role::Proposer, &text));
-            let fields = view! { <input type="hidden" name="search" value=move || search.get() /> {fields()} };
-            may.then(|| named_form::<DraftChange>(Some(PROPOSE_FORM), fields))
+            let fields = view! {
+                <input type="hidden" name="search" value=move || search.get() />
+                {fields()}
+            };
+            may.then(|| named_form::<DraftChange>(PROPOSE_FORM, fields))
         })
     };
     view! { <Transition>{form}</Transition> }.into_any()
@@ -92,11 +106,16 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
                        set: fn(&mut WorkloadQuery, String)| {
         let option = |(value, text): (String, String)| {
             let selected = value == chosen;
-            view! { <option value=value selected=selected prop:selected=selected>{text}</option> }
+            view! {
+                <option value=value selected=selected prop:selected=selected>
+                    {text}
+                </option>
+            }
         };
         let change = move |event| refine(&|query| set(query, event_target_value(&event)), false);
         view! {
-            <select name=name aria-label=label on:change=change>{choices.into_iter().map(option).collect_view()}
+            <select name=name aria-label=label on:change=change>
+                {choices.into_iter().map(option).collect_view()}
             </select>
         }
     };
@@ -112,13 +131,13 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
             let shows = Show::ALL.iter().map(|show| (show.key().to_owned(), show.label().to_owned())).collect();
             let query = query.get_untracked();
             view! {
-                {
-                    select(
-                        "namespace", "Namespace", any_of(
-                            "All namespaces", namespaces
-                        ), query.namespace, |q, v| q.namespace = v
-                    )
-                }
+                {select(
+                    "namespace",
+                    "Namespace",
+                    any_of("All namespaces", namespaces),
+                    query.namespace,
+                    |q, v| q.namespace = v,
+                )}
                 {select("kind", "Kind", any_of("All kinds", kinds), query.kind, |q, v| q.kind = v)}
                 {select("show", "Show", shows, query.show.key().into(), |q, v| q.show = v.parse().unwrap_or_default())}
             }
@@ -162,19 +181,26 @@ fn table(list: WorkloadList, query: WorkloadQuery) -> AnyView {
     let basis = query.basis();
     let columns = [Sort::Name, Sort::Pods, Sort::Cpu, Sort::Memory, Sort::Saving, Sort::Risk];
     let sorting = columns.into_iter().map(|sort| heading(sort, &query)).collect_view();
-    let head = view! { <td class="select"></td> {sorting} }.into_any();
+    let head = view! {
+        <td class="select"></td>
+        {sorting}
+    }
+    .into_any();
     let pager = pager(&list.rows, "workload");
     let prices = list.prices;
     let row = move |(index, row): (usize, WorkloadRow)| {
-        let name = format!("selected[w{index}]");
-        let label = format!("Select {}", row.id);
-        let tick = view! { <input type="checkbox" form=PROPOSE_FORM name=name value=row.id.key() aria-label=label /> };
+        let tick = row_tick(PROPOSE_FORM, index, row.id.key(), format!("Select {}", row.id));
         view! {
-            <tr><td class="select">{inputs_for(row.id.key(), tick.into_any())}</td> {cells(&row, basis, &prices)}</tr>
+            <tr>
+                <td class="select">{tick}</td>
+                {cells(&row, basis, &prices)}
+            </tr>
         }
     };
     view! {
-        <Table label="Workloads" head>{list.rows.items.into_iter().enumerate().map(row).collect_view()}</Table>
+        <Table label="Workloads" head>
+            {list.rows.items.into_iter().enumerate().map(row).collect_view()}
+        </Table>
         {pager}
     }
     .into_any()
@@ -183,8 +209,13 @@ fn table(list: WorkloadList, query: WorkloadQuery) -> AnyView {
 #[cfg(feature = "ssr")]
 pub fn frozen_table(rows: Vec<WorkloadRow>, basis: Basis, prices: Prices) -> AnyView {
     let rows = rows.iter().map(|row| view! { <tr>{cells(row, basis, &prices)}</tr> }).collect_view();
-    let head = headings(&["Workload", "#Pods", "CPU", "Memory", "#Freed / month", "Status"]);
-    view! { <Table label="Workloads" head>{rows}</Table> }.into_any()
+    let head = headings(&["Workload", "#Pods", "CPU", "Memory", "#Can free / month", "Status"]);
+    view! {
+        <Table label="Workloads" head>
+            {rows}
+        </Table>
+    }
+    .into_any()
 }
 
 fn cells(row: &WorkloadRow, basis: Basis, prices: &Prices) -> AnyView {

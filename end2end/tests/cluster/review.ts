@@ -1,24 +1,56 @@
 import { pathToFileURL } from "node:url";
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, kubectl, open, PASSWORD, signIn, test } from "../support.ts";
+import {
+  card,
+  confirm,
+  drawnSeries,
+  expectAccessible,
+  expectRefusal,
+  kubectl,
+  open,
+  PASSWORD,
+  signIn,
+  test,
+} from "../support.ts";
 
 /** The memory limit of each of `ledger`'s pods, from the API server. */
 function ledgerLimits(): string {
   return kubectl("pods", "-l", "app=ledger", "-o", "jsonpath={.items[*].spec.containers[0].resources.limits.memory}");
 }
 
-test("one account proposes, another approves and undoes, and a report opens signed out", async ({ page, visitor }) => {
+test("one account proposes, another approves and undoes, and a report opens signed out", async ({
+  page,
+  visitor,
+  faults,
+}) => {
   await signIn(page, "admin", "./settings");
-  for (const [name, roles] of [
-    ["developer", "Proposer: shop"],
-    ["sre", "approver"],
+  for (const [name, role, namespace] of [
+    ["developer", "Proposer", "shop"],
+    ["sre", "Approver", "All namespaces"],
   ]) {
     await page.getByLabel("Name", { exact: true }).fill(name);
-    await page.getByLabel("Roles").fill(roles);
+    await page.getByRole("combobox", { name: "Role" }).selectOption(role);
+    // The namespaces are offered once the cluster has been read.
+    await expect(async () => {
+      if ((await page.getByLabel(namespace, { exact: true }).count()) === 0) await open(page, "./settings");
+      await page.getByLabel(namespace, { exact: true }).check({ timeout: 1000 });
+    }).toPass();
     await page.getByLabel("Password").fill(PASSWORD);
-    await page.getByRole("button", { name: "Save account" }).click();
+    await page.getByRole("button", { name: "Add account" }).click();
     await expect(page.getByRole("rowheader", { name })).toBeVisible();
   }
+  await expect(page.getByRole("row", { name: "developer" })).toContainText("proposer:shop");
+
+  await page.getByLabel("Name", { exact: true }).fill("SRE");
+  await page.getByLabel("Password").fill(PASSWORD);
+  await page.getByLabel("All namespaces").check();
+  await page.getByRole("button", { name: "Add account" }).click();
+  await expect(page.getByLabel("Name", { exact: true })).toHaveAccessibleDescription(/has an account already/);
+  await expectRefusal(faults, 400);
+  await page.getByRole("button", { name: "Delete sre" }).click();
+  await expect(page.getByRole("alertdialog")).toContainText("API tokens are revoked");
+  await page.getByRole("button", { name: "No, go back" }).click();
+  await expect(page.getByRole("row", { name: "sre" })).toContainText("approver");
   await page.getByLabel("Reports may open without an account").check();
   await page.getByRole("button", { name: "Save policy" }).click();
   await expect(page.getByText("Policy saved.")).toBeVisible();
@@ -56,7 +88,8 @@ test("one account proposes, another approves and undoes, and a report opens sign
     await expect(sre.getByText("Its undo is")).toBeVisible();
     await route.fulfill({ response });
   });
-  await sre.getByRole("button", { name: "Undo" }).click();
+  await expect(sre.getByRole("group", { name: "Before and after" })).toContainText("jvm: memory peak");
+  await confirm(sre, "Undo");
   await expect(sre.getByRole("heading", { level: 1 })).toHaveText(/^Undo: /);
   await expect(card(sre, "ledger")).toContainText("Verified", { timeout: 60_000 });
   await expect.poll(ledgerLimits).toBe("3Gi");
@@ -87,7 +120,7 @@ test("one account proposes, another approves and undoes, and a report opens sign
   await stranger.goto(pathToFileURL(file).href);
   expect(await boxPlot()).toEqual(drawn);
 
-  await page.getByRole("button", { name: "Revoke" }).click();
+  await confirm(page, "Revoke");
   await expect(page.getByText("No reports")).toBeVisible();
   expect((await page.request.get(url)).status()).toBe(404);
 });

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, signIn, test } from "../support.ts";
+import { card, confirm, drawnSeries, expectAccessible, signIn, test } from "../support.ts";
 
 /**
  * A box of `web`'s busier pod, from the rule that generated its history: any whole number of days holds each hour
@@ -72,7 +72,7 @@ test.describe("without JavaScript", () => {
 
     await page.getByLabel("Select Deployment shop/ledger").check();
     await page.getByRole("button", { name: "Propose selected" }).click();
-    await page.getByRole("button", { name: "Withdraw" }).click();
+    await confirm(page, "Withdraw");
     await expect(card(page, "Activity")).toContainText("withdrawn");
 
     await page.goto("./settings");

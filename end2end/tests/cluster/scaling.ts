@@ -28,7 +28,7 @@ test("a buffer for CI jobs is previewed, approved, held by placeholders and dele
   await page.getByRole("link", { name: "ci", exact: true }).click();
   await expect(card(page, "Where the room is")).toContainText("chunk");
   await expectAccessible(page);
-  await page.getByRole("button", { name: "Delete" }).click();
+  await page.getByRole("button", { name: "Propose deletion" }).click();
   await page.getByRole("button", { name: "Approve" }).click();
   await expect.poll(status).toBe("");
 });

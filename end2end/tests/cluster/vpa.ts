@@ -1,5 +1,15 @@
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, kubectl, open, signIn, signInToApprove, test } from "../support.ts";
+import {
+  card,
+  confirm,
+  drawnSeries,
+  expectAccessible,
+  kubectl,
+  open,
+  signIn,
+  signInToApprove,
+  test,
+} from "../support.ts";
 
 const vpaModes = () => kubectl("verticalpodautoscalers", "-o", "jsonpath={.items[*].spec.updatePolicy.updateMode}");
 
@@ -36,7 +46,7 @@ test("an experiment is created, switched to auto, paused, and switched back", as
   await expectAccessible(page);
   await page.getByRole("link", { name: "shop.deployment.web" }).click();
   await expect(card(page, "Settings")).toContainText("app to 1 core and 2 GiB");
-  await page.getByRole("button", { name: "Back to monitor" }).click();
+  await confirm(page, "Back to monitor");
   await expect.poll(vpaModes).toBe("");
 });
 

@@ -4,6 +4,7 @@ import { card, drawnSeries, expectAccessible, open, test } from "../support.ts";
 
 const PAGES = [
   "./",
+  "./search?q=cart",
   "./workloads",
   "./workloads/storefront/Deployment/image-resizer",
   "./workloads/search/Deployment/vector-api",
@@ -88,6 +89,9 @@ test("loading and failure are told apart", async ({ page, faults }) => {
   release();
   await expect(page.getByRole("alert")).toContainText("Plimsoll's server did not answer");
   expect(faults.splice(0)).toEqual([expect.stringContaining("ERR_FAILED")]);
+  await page.unroute("**/fn/namespaces*");
+  await page.getByRole("link", { name: "Try again" }).click();
+  await expect(page.getByRole("rowheader", { name: "checkout" })).toBeVisible();
 });
 
 test("the keyboard reaches the content, the theme and the YAML", async ({ page, context }) => {

@@ -1,5 +1,5 @@
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, open, test } from "../support.ts";
+import { card, confirm, drawnSeries, expectAccessible, open, test } from "../support.ts";
 
 // These change the demo's nodes and quotas, so the file's name puts them after the tests that read its numbers.
 test("a node that can go is drained from the plan", async ({ page }) => {
@@ -38,7 +38,7 @@ test("an imported file prices the what-if, and a NodePool edit warns of replacem
   const buffer = Buffer.from("Name;vCPU;Memory GiB;On-demand USD;Spot USD\r\nm6i.2xlarge;8;32;0,40;0,10\r\n");
   await page.getByLabel("Choose a CSV file").setInputFiles({ name: "prices.csv", mimeType: "text/csv", buffer });
   await expect(page.getByLabel("Or paste it")).toHaveValue(/m6i/);
-  await page.getByRole("button", { name: "Import" }).click();
+  await confirm(page, "Import");
   await expect(page.getByText("The catalogue has 1 row.")).toBeVisible();
   await page.getByRole("link", { name: "What-if" }).click();
   await page.getByLabel("Spot, with on-demand fallback").check();

@@ -4,10 +4,12 @@ use plimsoll_cluster::Address;
 use plimsoll_common::{clock, input, internal};
 use plimsoll_model::{
     AppError, AppResult, Caller, ChangeAction, ChangeState, Decision, ItemState, LeftOut, Outcome, Role, Window,
+    require_version,
 };
 use plimsoll_store::{Batch, Stored};
 
 use crate::item::Item;
+use crate::record::describe_window;
 use crate::{Change, ChangeKind, ChangeService, proposing, unreachable};
 
 const MOST_COMMENTS: usize = 1_000;
@@ -91,6 +93,7 @@ impl ChangeService {
     ) -> AppResult<()> {
         permit(self.kind(change), change, caller, action, self_approval)
     }
+
     /// Returns the number of the change to look at next, which for an undo is a new one.
     pub(super) async fn decide(
         &self,
@@ -101,16 +104,19 @@ impl ChangeService {
     ) -> AppResult<u64> {
         let Stored { value: mut change, revision } = self.load(caller, id).await?;
         self.permit(&change, caller, action, self.policy.allows_self_approval().await?)?;
-        let mut comment = input::text("comment", &decision.comment, 4_000)?;
+        // Whatever has happened since, a stop, an undo and a comment are still what was meant.
+        if !matches!(action, ChangeAction::Stop | ChangeAction::Undo | ChangeAction::Comment) {
+            require_version(decision.version.as_deref(), &change.version(), "This change")?;
+        }
+        let mut comment = input::text("comment", &decision.comment, 4_000).map_err(|error| error.at("comment"))?;
         let mut batch = Batch::default();
         let mut next = id;
         let event = match action {
             ChangeAction::Submit => self.submit(&mut change).await.map(|()| "proposed")?,
             ChangeAction::Approve | ChangeAction::Schedule => {
                 change.summary.window = self.window(decision)?;
-                if let Some(Window { start, end }) = &change.summary.window {
-                    let end = end.as_ref().map(|end| format!(" to {end}")).unwrap_or_default();
-                    comment = format!("{comment}\nWindow: from {start}{end}.").trim().to_owned();
+                if let Some(window) = &change.summary.window {
+                    comment = format!("{comment}\n{}", describe_window(window)).trim().to_owned();
                 }
                 if action == ChangeAction::Schedule {
                     "scheduled"
@@ -138,7 +144,7 @@ impl ChangeService {
                 "undo-requested"
             }
             ChangeAction::Comment if comment.is_empty() => {
-                return Err(AppError::Invalid("The comment is empty.".into()));
+                return Err(AppError::invalid("comment", "The comment is empty."));
             }
             ChangeAction::Comment => "commented",
         };
@@ -148,16 +154,16 @@ impl ChangeService {
     }
 
     fn window(&self, decision: &Decision) -> AppResult<Option<Window>> {
-        let [start, end] =
-            [&decision.window_start, &decision.window_end].map(|text| clock::parse(text).map_err(AppError::Invalid));
+        let [start, end] = [("window_start", &decision.window_start), ("window_end", &decision.window_end)]
+            .map(|(field, text)| clock::parse(text).map_err(|why| AppError::invalid(field, why)));
         let now = self.clock().moment();
         match (start?, end?) {
             (None, None) => Ok(None),
-            (start, Some(end)) if end <= now || start.as_ref() >= Some(&end) => Err(AppError::Invalid(
-                "The window must end after it starts, and in the future. Times are in UTC.".into(),
-            )),
+            (start, Some(end)) if end <= now || start.as_ref() >= Some(&end) => {
+                Err(AppError::invalid("window_end", "The window must end after it starts, and in the future."))
+            }
             (Some(start), None) if start < self.clock().after(-60) => {
-                Err(AppError::Invalid(format!("{start} is in the past. Leave the window empty to apply now.")))
+                Err(AppError::invalid("window_start", format!("{start} is in the past.")))
             }
             (start, end) => Ok(Some(Window { start: start.unwrap_or(now), end })),
         }

@@ -18,6 +18,7 @@ pub mod record;
 mod retention;
 mod upgrade;
 mod view;
+mod waiting;
 
 use std::sync::Arc;
 
@@ -35,12 +36,13 @@ use plimsoll_common::clock::Clock;
 use plimsoll_common::internal;
 use plimsoll_model::services::{Changes, Pricing};
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState, Decision,
-    ExportFormat, GitExport, ItemDetail, ItemState, Paged, Role,
+    AppError, AppResult, AuditEntry, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState,
+    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Role, Waiting,
 };
-use plimsoll_store::{Batch, Stored};
+use plimsoll_store::{Batch, Stored, audit};
 pub use record::{Change, in_states, is_open, redact_stored, rename_author, stop_restored, summaries};
 use serde_json::Value;
+pub use waiting::changes_of;
 
 /// Someone who cannot see one of a change's namespaces is not told that it exists.
 fn not_found(id: u64) -> AppError {
@@ -95,7 +97,7 @@ impl ChangeService {
         }
     }
 
-    async fn load(&self, caller: &Caller, id: u64) -> AppResult<Stored<Change>> {
+    pub async fn load(&self, caller: &Caller, id: u64) -> AppResult<Stored<Change>> {
         let stored = self.context.instance.store.stored::<Change>(&id.to_string()).await.map_err(internal)?;
         stored
             .filter(|stored| caller.can_in_all(Role::Viewer, &stored.value.summary.namespaces))
@@ -129,6 +131,10 @@ impl ChangeService {
         Ok(ChangeDetail { actions: Vec::new(), cannot_approve: None, ..self.detail(caller, id, whole).await? })
     }
 
+    pub fn show(&self, item: Item) -> ItemDetail {
+        ItemDetail { diff: self.kinds.kind_of(&item.action).render(&item), item: view::view(item) }
+    }
+
     /// The change with the items that `page_of` picks.
     async fn detail(
         &self,
@@ -138,11 +144,12 @@ impl ChangeService {
     ) -> AppResult<ChangeDetail> {
         let Stored { value: change, revision } = self.load_to_show(caller, id).await?;
         let self_approval = self.policy.allows_self_approval().await?;
-        let kind = self.kind(&change);
+
         let permit = |action| self.permit(&change, caller, action, self_approval);
         let actions = ChangeAction::ALL.iter().copied().filter(|&action| permit(action).is_ok()).collect();
         let cannot_approve =
             permit(ChangeAction::Approve).err().filter(|_| change.summary.state == ChangeState::Proposed);
+        let version = change.version();
         let Change { summary, basis, wave_size, mut items, left_out, activity, waived, .. } = change;
         let is_troubled = |item: &Item| {
             item.blocker().is_some()
@@ -152,10 +159,11 @@ impl ChangeService {
         Ok(ChangeDetail {
             summary,
             revision,
+            version,
             basis,
             wave_size,
             origin: self.context.instance.origin(),
-            items: page_of(items).map(|item| ItemDetail { diff: kind.render(&item), item: view::view(item) }),
+            items: page_of(items).map(|item| self.show(item)),
             left_out,
             activity,
             waived,
@@ -190,6 +198,10 @@ impl Changes for ChangeService {
         self.detail(caller, id, |items| Paged::of(items.into_iter(), page)).await
     }
 
+    async fn waiting(&self, caller: &Caller) -> AppResult<Waiting> {
+        self.waiting_for(caller).await
+    }
+
     async fn revision(&self, caller: &Caller, id: u64) -> AppResult<i64> {
         let stored = record::summary(&self.context.instance.store, id).await.map_err(internal)?;
         let visible = stored.filter(|stored| caller.can_in_all(Role::Viewer, &stored.value.namespaces));
@@ -202,6 +214,12 @@ impl Changes for ChangeService {
 
     async fn export(&self, caller: &Caller, id: u64, format: ExportFormat) -> AppResult<GitExport> {
         let change = self.load_to_show(caller, id).await?.value;
+        let mut batch = Batch::default();
+        let entry = audit::entry(self.clock(), caller, "change.exported", format!("Change {id}"));
+        for namespace in change.summary.namespaces {
+            batch.audit(AuditEntry { namespace, change: Some(id), after: format.key().into(), ..entry.clone() });
+        }
+        self.context.instance.store.commit(&batch).await.map_err(internal)?;
         Ok(export::export(&change.items, format, &self.context.instance.cache.read()))
     }
 }

@@ -79,7 +79,12 @@ impl ChangeService {
         items: Vec<Item>,
         wave_size: usize,
     ) -> AppResult<u64> {
-        let mut change = Change { wave_size, ..self.blank(caller, Basis::default(), items, Vec::new()) };
+        let change = Change { wave_size, ..self.blank(caller, Basis::default(), items, Vec::new()) };
+        self.propose(caller, title, change).await
+    }
+
+    /// Checks a change that `blank` made, and stores it for review.
+    pub async fn propose(&self, caller: &Caller, title: String, mut change: Change) -> AppResult<u64> {
         let mut batch = Batch::default();
         change.summary.title = title.chars().take(200).collect();
         self.check(&mut change, |_| true).await?;

@@ -51,6 +51,7 @@ impl ChangeService {
             undoes: None,
             undone_by: None,
             halted: None,
+            nodes_freed: None,
         };
         Change {
             summary,
@@ -67,6 +68,12 @@ impl ChangeService {
     pub(super) async fn submit(&self, change: &mut Change) -> AppResult<()> {
         leave_out(change, no_edits)?;
         self.check(change, |_| true).await?;
+        if let Some((item, review)) = change.items.iter().find_map(|item| Some((item, item.blocker()?))) {
+            return Err(AppError::Conflict(format!(
+                "A check blocks {}, so nobody could approve this. {} Edit the values, or leave the workload out.",
+                item.workload, review.message
+            )));
+        }
         change.summary.state = ChangeState::Proposed;
         Ok(())
     }

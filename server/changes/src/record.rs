@@ -2,7 +2,8 @@
 
 use plimsoll_common::clock::Clock;
 use plimsoll_model::{
-    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, ItemState, LeftOut,
+    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, ItemState, LeftOut, Outcome,
+    Window, version_of,
 };
 use plimsoll_store::{Batch, Document, Store, Stored, audit};
 use serde::{Deserialize, Serialize};
@@ -99,6 +100,10 @@ impl Document for Claim {
     }
 }
 
+pub(crate) fn describe_window(Window { start, end }: &Window) -> String {
+    format!("Window: from {start}{}.", end.as_ref().map(|end| format!(" to {end}")).unwrap_or_default())
+}
+
 pub fn is_open(state: ChangeState) -> bool {
     state <= ChangeState::AwaitingGit
 }
@@ -180,6 +185,19 @@ impl Change {
             _ => NEVER,
         }
     }
+    /// A digest of what a decision or an edit rests on.
+    pub fn version(&self) -> String {
+        let mut items = Vec::new();
+        for item in &self.items {
+            let findings = item.checks.iter().filter(|review| review.outcome >= Outcome::Warn);
+            let findings: Vec<_> = findings.map(|review| (review.check, review.outcome)).collect();
+            let values: Vec<_> = item.containers().iter().map(|edit| &edit.after).collect();
+            items.push((&item.workload, item.delivery, values, findings));
+        }
+        let ChangeSummary { state, title, window, .. } = &self.summary;
+        version_of(&(state, title, window, self.wave_size, items))
+    }
+
     /// Only an object that is still to be created keeps its values.
     fn conceal(&mut self) {
         let is_open = is_open(self.summary.state);
@@ -220,12 +238,19 @@ impl Change {
     pub fn log(&mut self, batch: &mut Batch, clock: &Clock, caller: &Caller, event: &str, comment: &str) {
         self.sum_up();
         let entry = audit::entry(clock, caller, &format!("change.{event}"), format!("Change {}", self.summary.id));
-        for namespace in &self.summary.namespaces {
-            // A title or a comment may name the change's other namespaces, which a reader of this one may not see.
-            let after = if self.summary.namespaces.len() == 1 { comment } else { "" };
-            let namespace = namespace.clone();
-            let after = after.to_owned();
-            batch.audit(AuditEntry { namespace, change: Some(self.summary.id), after, ..entry.clone() });
+        let entry = AuditEntry { change: Some(self.summary.id), ..entry };
+        if let [only] = &self.summary.namespaces[..] {
+            batch.audit(AuditEntry { namespace: only.clone(), after: comment.into(), ..entry.clone() });
+        } else {
+            // A comment may name the change's other namespaces, so it is only for those who see them all.
+            let window = self.summary.window.as_ref().filter(|_| matches!(event, "approved" | "scheduled"));
+            let window = window.map(describe_window).unwrap_or_default();
+            for namespace in self.summary.namespaces.iter().filter(|namespace| *namespace != "*") {
+                batch.audit(AuditEntry { namespace: namespace.clone(), after: window.clone(), ..entry.clone() });
+            }
+            if comment != window || self.summary.namespaces.iter().any(|namespace| namespace == "*") {
+                batch.audit(AuditEntry { namespace: "*".into(), after: comment.into(), ..entry.clone() });
+            }
         }
         self.activity.push(Activity { at: entry.at, actor: entry.actor, event: event.into(), comment: comment.into() });
     }

@@ -4,11 +4,23 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::resources::StatusCondition;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+
+/// Of any kind's status.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StatusCondition {
+    #[serde(rename = "type")]
+    pub name: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub observed_generation: Option<i64>,
+    pub last_transition_time: Option<Time>,
+}
 
 /// Reads a Kubernetes object. All kinds travel as JSON, and other crates take its parts as `k8s-openapi`'s types or
-/// those of [`crate::resources`].
+/// those of the module `resources`.
 pub trait Json {
     /// Empty where there is no string.
     fn text(&self) -> &str;

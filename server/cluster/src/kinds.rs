@@ -54,12 +54,13 @@ impl Kind {
     pub const NODE_OVERLAY: Self = kind("karpenter.sh/v1alpha1", "NodeOverlay");
     pub const DEPLOYMENT: Self = kind("apps/v1", "Deployment");
     pub const CRON_JOB: Self = kind("batch/v1", "CronJob");
+    pub const REPLICA_SET: Self = kind("apps/v1", "ReplicaSet");
     pub const JOB: Self = kind("batch/v1", "Job");
     pub const CONTROLLERS: [Self; 6] = [
         Self::DEPLOYMENT,
         kind("apps/v1", "StatefulSet"),
         kind("apps/v1", "DaemonSet"),
-        kind("apps/v1", "ReplicaSet"),
+        Self::REPLICA_SET,
         Self::CRON_JOB,
         Self::JOB,
     ];

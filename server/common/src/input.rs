@@ -67,11 +67,18 @@ pub fn patterns(typed: &[String]) -> AppResult<Vec<String>> {
     }
 }
 
+/// The one of `known` that `typed` is most like, as a question to end an error with.
+pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let nearest = similar::get_close_matches(&*typed.to_lowercase(), &known, 1, 0.6);
+    nearest.first().map(|name| format!(" Did you mean {name}?")).unwrap_or_default()
+}
+
 /// How long a token or a report lasts, in seconds.
 pub fn lifetime(days: u32) -> AppResult<i64> {
     match days {
         1..=366 => Ok(i64::from(days) * DAY_SECONDS),
-        _ => Err(AppError::Invalid("It must expire after 1 to 366 days.".into())),
+        _ => Err(AppError::invalid("days", "It must expire after 1 to 366 days.")),
     }
 }
 

@@ -24,8 +24,8 @@ pub struct Assessment {
     /// What a container would be advised if its quotas had room, where they do not.
     pub beyond_quota: BTreeMap<(Basis, String), Advice>,
     pub rows: BTreeMap<Basis, WorkloadRow>,
-    /// How many pods a saving counts for, over the long term.
-    pub weight: f64,
+    /// How many pods a saving counts for.
+    pub weights: BTreeMap<Term, f64>,
     /// The last slot in which each container has usage.
     pub newest: BTreeMap<String, Slot>,
     /// What each running pod used in the last hour that was read. Empty where that is unknown.
@@ -54,7 +54,7 @@ impl Assessment {
         let sizers: Vec<_> = subjects.iter().map(Sizer::new).collect();
         let names = containers.iter().map(|container| container.name.clone());
         let pod_counts = || usage.values().map(|usage| usage.column(Column::Pods));
-        let weight = weighted_pods(workload, usage, &horizon.window(Term::Long)).iter().map(|(_, weight)| weight).sum();
+
         let newest = usage
             .iter()
             .filter_map(|(name, usage)| Some((name.clone(), usage.points(Column::MemoryMax).next_back()?.0)));
@@ -64,7 +64,7 @@ impl Assessment {
             guidance: names.zip(sizers.iter().map(Sizer::guidance)).collect(),
             beyond_quota: BTreeMap::new(),
             rows: BTreeMap::new(),
-            weight,
+            weights: BTreeMap::new(),
             newest: newest.collect(),
             recent: by_pod(workload, usage, &(read_until - SLOTS_PER_HOUR..read_until)),
             most_pods: pod_counts().filter_map(peak).fold(0.0, f64::max) as usize,
@@ -77,6 +77,7 @@ impl Assessment {
         }
         for &term in Term::ALL {
             let load = Load::of(workload, usage, &horizon.window(term));
+            assessment.weights.insert(term, load.pods.iter().map(|(_, weight)| weight).sum());
             for basis in Basis::all().filter(|basis| basis.term == term) {
                 assessment.rows.insert(basis, assessment.row(workload, &load, basis));
             }
@@ -127,6 +128,17 @@ impl Assessment {
     pub fn sized(&self, basis: Basis, container: &Container) -> Resources {
         let advice = self.on(basis).find(|(advised, _)| advised.name == container.name);
         advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
+    }
+
+    /// A row's totals, with other values in place of the recommendation.
+    pub fn totals_with(
+        &self,
+        workload: &Workload,
+        basis: Basis,
+        sized: impl Fn(&Container) -> Resources + Copy,
+    ) -> Totals {
+        let pods = pods_weighing(workload, || self.weights[&basis.term]);
+        Load { pods, used: self.rows[&basis].totals.used }.totals(sized)
     }
 
     fn row(&self, workload: &Workload, load: &Load, basis: Basis) -> WorkloadRow {
@@ -217,11 +229,13 @@ fn columns<'a>(
 
 /// A Job reserves room only while it runs, so it counts by its average number of pods.
 fn weighted_pods<'a>(workload: &'a Workload, usage: &WorkloadUsage, window: &Range<Slot>) -> Vec<(&'a PodShape, f64)> {
+    let average = |counts: &[f64]| known(counts).sum::<f64>() / counts.len().max(1) as f64;
+    pods_weighing(workload, || columns(workload, usage, Column::Pods, window).map(average).fold(0.0, f64::max))
+}
+
+fn pods_weighing(workload: &Workload, job_weight: impl FnOnce() -> f64) -> Vec<(&PodShape, f64)> {
     match workload.shape() {
-        Some(shape) if workload.runs_to_completion() => {
-            let average = |counts: &[f64]| known(counts).sum::<f64>() / counts.len().max(1) as f64;
-            vec![(shape, columns(workload, usage, Column::Pods, window).map(average).fold(0.0, f64::max))]
-        }
+        Some(shape) if workload.runs_to_completion() => vec![(shape, job_weight())],
         _ => workload.active_pods().map(|pod| (&pod.shape, 1.0)).collect(),
     }
 }

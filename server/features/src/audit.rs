@@ -1,16 +1,25 @@
 //! Reading the audit log. Entries are written in the same transaction as what they record.
 
 use async_trait::async_trait;
-use plimsoll_common::clock::{self, DAY_SECONDS};
+use plimsoll_common::clock::{self, Clock, DAY_SECONDS};
 use plimsoll_common::spreadsheet::to_csv;
 use plimsoll_common::{input, internal};
 use plimsoll_model::services::Audit;
-use plimsoll_model::{AppError, AppResult, AuditEntry, AuditQuery, Caller, Paged, Role};
-use plimsoll_store::{AuditFilter, Store};
+use plimsoll_model::{AppError, AppResult, AuditEntry, AuditQuery, Caller, Paged, Role, format};
+use plimsoll_store::{AuditFilter, Batch, Store, audit};
 
 const MOST_EXPORTED: usize = 200_000;
 
-pub struct AuditLog(pub Store);
+pub struct AuditLog {
+    store: Store,
+    clock: Clock,
+}
+
+impl AuditLog {
+    pub fn new(store: Store, clock: Clock) -> Self {
+        Self { store, clock }
+    }
+}
 
 fn filter(caller: &Caller, query: &AuditQuery) -> AppResult<AuditFilter> {
     let own_entries = caller.can_everywhere(Role::Admin).then(String::new);
@@ -29,17 +38,21 @@ fn filter(caller: &Caller, query: &AuditQuery) -> AppResult<AuditFilter> {
 impl Audit for AuditLog {
     async fn search(&self, caller: &Caller, query: &AuditQuery) -> AppResult<Paged<AuditEntry>> {
         let filter = filter(caller, query)?;
-        let page = Paged::<AuditEntry>::empty(self.0.count_audit(&filter).await.map_err(internal)?, query.page);
-        let items = self.0.audit(&filter, page.offset(), Paged::<AuditEntry>::SIZE).await.map_err(internal)?;
+        let page = Paged::<AuditEntry>::empty(self.store.count_audit(&filter).await.map_err(internal)?, query.page);
+        let items = self.store.audit(&filter, page.offset(), Paged::<AuditEntry>::SIZE).await.map_err(internal)?;
         Ok(Paged { items, ..page })
     }
 
     async fn export(&self, caller: &Caller, query: &AuditQuery) -> AppResult<Vec<AuditEntry>> {
         let filter = filter(caller, query)?;
-        if self.0.count_audit(&filter).await.map_err(internal)? > MOST_EXPORTED {
+        if self.store.count_audit(&filter).await.map_err(internal)? > MOST_EXPORTED {
             return Err(AppError::Invalid(format!("More than {MOST_EXPORTED} entries match. Narrow the dates.")));
         }
-        self.0.audit(&filter, 0, MOST_EXPORTED).await.map_err(internal)
+        let entries = self.store.audit(&filter, 0, MOST_EXPORTED).await.map_err(internal)?;
+        let after = format::count(entries.len(), "record");
+        let entry = AuditEntry { after, ..audit::entry(&self.clock, caller, "audit.exported", "Audit log") };
+        self.store.commit(Batch::default().audit(entry)).await.map_err(internal)?;
+        Ok(entries)
     }
 }
 

@@ -67,9 +67,15 @@ pub fn time_frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {
     frame(unit, legend).tooltip(Tooltip::new().trigger(Trigger::Axis)).x_axis(time_axis)
 }
 
+/// Adds a second vertical axis, on the right, for whole numbers.
+pub fn with_count_axis(chart: charming::Chart, name: &str) -> charming::Chart {
+    let axis = Axis::new().type_(AxisType::Value).name(name).min_interval(1.0);
+    chart.y_axis(axis.split_line(SplitLine::new().show(false)))
+}
+
 pub fn frame(unit: Unit, legend: Vec<&str>) -> charming::Chart {
     charming::Chart::new()
-        .grid(Grid::new().left(60).right(12).top(36).bottom(72))
+        .grid(Grid::new().left(60).right(32).top(36).bottom(72))
         .legend(Legend::new().top(246).data(legend))
         .y_axis(Axis::new().type_(AxisType::Value).name(unit.0))
 }

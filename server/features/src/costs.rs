@@ -77,9 +77,9 @@ impl Pricing for PriceBook {
             return Err(AppError::Forbidden("Prices were set with --cpu-price and --memory-price.".into()));
         }
         let prices = Prices {
-            core_hour: Prices::parse_price(core_hour).map_err(AppError::Invalid)?,
-            gib_hour: Prices::parse_price(gib_hour).map_err(AppError::Invalid)?,
-            currency: Prices::parse_currency(currency).map_err(AppError::Invalid)?,
+            core_hour: Prices::parse_price(core_hour).map_err(|why| AppError::invalid("core_hour", why))?,
+            gib_hour: Prices::parse_price(gib_hour).map_err(|why| AppError::invalid("gib_hour", why))?,
+            currency: Prices::parse_currency(currency).map_err(|why| AppError::invalid("currency", why))?,
             origin: PriceOrigin::Saved,
         };
         let describe = |prices: &Prices| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use plimsoll_features::gpus::{GpuOptions, GpuSurveyor};
 use plimsoll_features::nodes::{NodePlanner, PlannerOptions};
-use plimsoll_model::{Basis, Caller, Capacity, Idle, format};
+use plimsoll_model::{Basis, Caller, Capacity, Idle, NodeReport, format};
 use plimsoll_usage::Instance;
 use serde_json::json;
 
@@ -59,17 +59,11 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
         .await?
         .survey(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis)
         .await?;
-    let today = survey.plan(false)?;
-    let sized = survey.plan(true)?;
-    let (cluster, pools, nodes) = survey.capacities().clone();
+    let report = survey.report(false)?;
     if options.plan.format.output == Output::Json {
-        let mut all = json!(today);
-        json_patch::merge(&mut all, &json!({"after_sizing": sized, "notes": survey.notes()}));
-        all["cluster"] = json!(cluster);
-        all["pools"] = json!(pools);
-        all["nodes"] = json!(nodes);
-        return print(&format!("{all:#}\n"));
+        return print(&format!("{:#}\n", json!(report)));
     }
+    let NodeReport { plan: today, after_sizing: sized, cluster, pools, nodes, .. } = report;
     let row = |name: &str, capacity: Capacity, plan: String| {
         let idle = |idle: Option<Idle>| {
             idle.map_or("?".into(), |idle| format!("{} / {}", format::percent(idle.cpu), format::percent(idle.memory)))

@@ -35,6 +35,7 @@ struct Fields {
     error: String,
     error_description: String,
     grant: String,
+    namespace: String,
     days: String,
 }
 
@@ -159,6 +160,7 @@ async fn callback(State(access): WithAccess, session: Session, Query(fields): Qu
                     if groups.is_empty() { "none".into() } else { groups.join(", ") }
                 ),
             };
+            access.audit_failed_sign_in(&account.name, "None of their groups has a role".into()).await?;
             return Err(AppError::Forbidden(format!("You are {}, and {why}", account.name)));
         }
         access.sign_in(&session, &account).await?;
@@ -173,7 +175,8 @@ async fn issue_token(
     Form(fields): Form<Fields>,
 ) -> Response {
     let attempt = async {
-        let grant = fields.grant.parse().map_err(AppError::Invalid)?;
+        let scope = if fields.namespace.is_empty() { String::new() } else { format!(":{}", fields.namespace) };
+        let grant = format!("{}{scope}", fields.grant).parse().map_err(AppError::Invalid)?;
         let request = TokenRequest { name: fields.name, grant, days: fields.days.trim().parse().unwrap_or(0) };
         let issued = access.issue_token(&caller, request).await?;
         Ok((StatusCode::CREATED, door(&access.base, Door::Token(issued), None)).into_response())

@@ -59,7 +59,7 @@ impl ReportService {
         let mut frozen = match path.split('/').filter(|segment| !segment.is_empty()).collect::<Vec<_>>()[..] {
             ["workloads", namespace, kind, name] => {
                 let id = WorkloadId::new(namespace, kind, name);
-                let detail = Box::new(self.sizing.workload(caller, &id, basis).await?);
+                let detail = Box::new(self.sizing.workload(caller, &id, basis, &Default::default()).await?);
                 of_rows(
                     id.to_string(),
                     &view.rows(basis).filter(|row| row.id == id).collect::<Vec<_>>(),

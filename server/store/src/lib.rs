@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod backup;
+mod columns;
 mod connecting;
 mod damage;
 mod documents;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 pub use audit::AuditFilter;
+pub use columns::{Columns, ItemColumns, NEVER, Table};
 pub use connecting::{NewerSchema, sqlite_path};
 pub use damage::Damage;
 pub use documents::{Batch, Document, Stored};
@@ -25,7 +27,7 @@ pub use postgres::encryption_check;
 pub use records::{ENDED_JOB, RUNNING_JOB, job_expiry};
 pub use spans::{LATE_SLOTS, Span};
 use sqlx::AnyPool;
-pub use tables::{Columns, Filter, ItemColumns, NEVER, Table};
+pub use tables::Filter;
 use tempfile::TempDir;
 pub use usage::StoredBlock;
 

@@ -269,4 +269,6 @@ pub struct ChangeSummaryRecord {
     undoes: Option<u64>,
     undone_by: Option<u64>,
     halted: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    nodes_freed: Option<plimsoll_model::NodesFreed>,
 }

@@ -9,7 +9,7 @@ use plimsoll_cluster::resources::vpa::{VpaSpec, VpaStatus};
 use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, Trimmed, Write};
 use plimsoll_engine::inventory::{Strategy, Workload};
 use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
-use plimsoll_model::WorkloadId;
+use plimsoll_model::{Amount, DataOrigin, WorkloadId, format};
 use serde_json::Value;
 
 use crate::Instance;
@@ -23,7 +23,12 @@ pub struct MemoryCluster {
 
 impl MemoryCluster {
     pub fn new(instance: Arc<Instance>, read_only: bool) -> Self {
-        Self { instance, read_only, vpas: Mutex::default() }
+        let cluster = Self { instance, read_only, vpas: Mutex::default() };
+        // A snapshot has the real controller's counts.
+        if cluster.instance.origin() == DataOrigin::Demo {
+            cluster.count_quotas(None);
+        }
+        cluster
     }
 
     fn vpas(&self) -> MutexGuard<'_, BTreeMap<(String, String), Value>> {
@@ -77,6 +82,36 @@ impl MemoryCluster {
         });
     }
 
+    /// Does the quota controller's counting, for pods and their CPU and memory.
+    fn count_quotas(&self, namespace: Option<&str>) {
+        let inventory = self.instance.inventory();
+        let quotas = self.instance.cache.read().objects(&Kind::QUOTA).into_iter().flatten().collect::<Vec<_>>();
+        for mut object in quotas.into_iter().filter(|quota| namespace.is_none_or(|name| name == quota.namespace())) {
+            let namespace = object.namespace().to_owned();
+            let Some(quota) = inventory.quotas_in(&namespace).find(|quota| quota.name == object.name()) else {
+                continue;
+            };
+            let workloads = inventory.workloads.values().filter(|workload| workload.id.namespace == quota.namespace);
+            let shapes = workloads.flat_map(Workload::active_pods).map(|pod| &pod.shape);
+            let pods: Vec<_> = shapes.filter(|shape| quota.counts(shape)).collect();
+            let requests: Amount = pods.iter().map(|pod| pod.requests()).sum();
+            let limits: Amount = pods.iter().map(|pod| pod.limits()).sum();
+            for entry in quota.hard.keys() {
+                let used = match entry.as_str() {
+                    "pods" | "count/pods" => pods.len().to_string(),
+                    "cpu" | "requests.cpu" => format::cpu_quantity(requests.cores),
+                    "limits.cpu" => format::cpu_quantity(limits.cores),
+                    "memory" | "requests.memory" => format::memory_quantity(requests.bytes as u64),
+                    "limits.memory" => format::memory_quantity(limits.bytes as u64),
+                    _ => continue,
+                };
+                object["status"]["used"][entry] = used.into();
+            }
+            object["status"]["hard"] = object["spec"]["hard"].clone();
+            self.instance.cache.overwrite(&object);
+        }
+    }
+
     fn update(&self, vpa: &Value) {
         let spec: VpaSpec = vpa.spec();
         let id = spec.target_ref.id(vpa.namespace());
@@ -126,11 +161,13 @@ impl Cluster for MemoryCluster {
         json_patch::patch(&mut object, &patch).map_err(|cause| ClusterError::Refused(cause.to_string()))?;
         if address.kind == Kind::VPA {
             self.update(&object);
+            self.count_quotas(Some(&address.namespace));
             return self.create(object, write).await;
         }
         object["metadata"]["generation"] = (object.generation() + 1).into();
         self.roll_out(&object);
         self.instance.cache.overwrite(&object);
+        self.count_quotas(Some(&address.namespace));
         Ok(object)
     }
 
@@ -142,6 +179,7 @@ impl Cluster for MemoryCluster {
         } else {
             let section = self.instance.cache.section_of(&kind).ok_or(ClusterError::Simulated)?;
             self.instance.cache.put(&section, Trimmed::new(&kind, &object));
+            self.count_quotas(Some(object.namespace()));
         }
         Ok(object)
     }

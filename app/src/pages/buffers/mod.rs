@@ -10,7 +10,7 @@ use plimsoll_model::{BufferDetail, BufferList, BufferRow, Chart, Fact, Prices, P
 use crate::functions::{DeleteBuffer, get_buffer, list_buffers};
 use crate::kit::*;
 use crate::live::{every_tick, page_data};
-use crate::urls::{href, linked};
+use crate::urls::{href, linked, page_link};
 
 #[component]
 pub fn BuffersPage() -> impl IntoView {
@@ -19,14 +19,12 @@ pub fn BuffersPage() -> impl IntoView {
     view! {
         <PageHeader title="Buffers" subtitle="Room that is ready before the pods arrive.">
             <ShareLink />
-            <a class="button primary" href=href("/buffers/edit")>"New buffer"</a>
+            <a class="button primary" href=page_link("/buffers/edit")>
+                "New buffer"
+            </a>
         </PageHeader>
         {loaded(list, table)}
     }
-}
-
-fn monthly(row: &BufferRow, prices: &Prices) -> String {
-    row.chunk.map_or("unknown".into(), |chunk| prices.monthly(chunk * row.count as f64))
 }
 
 fn tone(row: &BufferRow) -> Tone {
@@ -44,12 +42,11 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
         view! {
             <tr>
                 <th scope="row">
-                    {linked(href(&format!("/buffers/named/{}/{}", row.namespace, row.name)), row.name.clone())}
-                    <small>{row.namespace.clone()}
-                    </small>
+                    {linked(page_link(&format!("/buffers/named/{}/{}", row.namespace, row.name)), row.name.clone())}
+                    <small>{row.namespace.clone()}</small>
                 </th>
                 <td>{row.source.clone()} <small>{row.chunk.map(|amount| amount.describe())}</small></td>
-                <td class="number">{monthly(&row, &prices)}</td>
+                <td class="number">{row.monthly(&prices)} <small>{row.schedules.join("; ")}</small></td>
                 <td class="finding">{badge(tone(&row), room(&row))} <small>{row.reasons.join(" ")}</small></td>
             </tr>
         }
@@ -66,9 +63,12 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
     };
     view! {
         <p class="banner" class:warning={provider == Provider::Nobody} class:info={provider != Provider::Nobody}>
-            <strong>{format!("{}.", provider.label())}</strong> <span>{note}</span>
+            <strong>{format!("{}.", provider.label())}</strong>
+            <span>{note}</span>
         </p>
-        <section class="card" aria-label="Buffers">{content}</section>
+        <section class="card" aria-label="Buffers">
+            {content}
+        </section>
     }
     .into_any()
 }
@@ -76,12 +76,30 @@ fn table(BufferList { provider, note, buffers, prices }: BufferList) -> AnyView 
 /// What a buffer has, costs and lacks.
 fn standing(row: &BufferRow, prices: &Prices) -> AnyView {
     let chunk = row.chunk.map_or("unknown".into(), |amount| amount.describe());
+    let averaged = if row.schedules.is_empty() { "" } else { " over its schedules" };
     view! {
         <div class="tiles">
             {tile(tone(row), "Chunks with room", room(row), "right now, of those wanted")}
-            {tile(Tone::Neutral, "This cluster will keep", format::count(row.count, "chunk"), format!("of {chunk}"))}
-            {tile(Tone::Neutral, "Cost", monthly(row, prices), format!("a month, at {}", prices.origin.label()))}
+            {tile(Tone::Neutral, "This cluster keeps now", format::count(row.count, "chunk"), format!("of {chunk}"))}
+            {tile(
+                Tone::Neutral,
+                "Cost",
+                row.monthly(prices),
+                format!("a month{averaged}, at {}", prices.origin.label()),
+            )}
         </div>
+        {row
+            .schedules
+            .iter()
+            .map(|line| {
+                view! {
+                    <p class="banner info">
+                        <strong>"Schedule"</strong>
+                        {line.clone()}
+                    </p>
+                }
+            })
+            .collect_view()}
         {row.reasons.iter().map(|why| view! { <p class="banner warning">{why.clone()}</p> }).collect_view()}
     }
     .into_any()
@@ -92,7 +110,9 @@ pub fn BufferPage() -> impl IntoView {
     let params = use_params_map();
     let part = move |name| params.read_untracked().get(name).unwrap_or_default();
     view! {
-        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/buffers")>"Buffers"</a></nav>
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=page_link("/buffers")>"Buffers"</a>
+        </nav>
         {loaded(page_data(move |_| get_buffer(part("namespace"), part("name"))), detail)}
     }
 }
@@ -105,7 +125,7 @@ fn detail(BufferDetail { row, form, history, advice, prices }: BufferDetail) -> 
     let delete = server_form::<DeleteBuffer>((
         hidden("namespace", namespace),
         hidden("name", name.clone()),
-        view! { <button class="button">"Delete"</button> },
+        view! { <button class="button">"Propose deletion"</button> },
     ));
     let nodes: Vec<_> =
         nodes.into_iter().map(|(name, count)| Fact { name, value: format::count(count, "chunk") }).collect();
@@ -114,19 +134,30 @@ fn detail(BufferDetail { row, form, history, advice, prices }: BufferDetail) -> 
         |other_chart: Chart| view! { <div class="card-body">{chart(other_chart)}</div> }.into_any(),
     );
     view! {
-        <PageHeader title=name subtitle><a class="button" href=edit>"Edit"</a> {delete}</PageHeader>
+        <PageHeader title=name subtitle>
+            <a class="button" href=edit>
+                "Edit"
+            </a>
+            {delete}
+        </PageHeader>
         {standing}
         <div class="columns">
             <Card title="Recommended size">
-                <div class="card-body"><p>{advice.summary}</p> {advice.chart.map(chart)}</div>
+                <div class="card-body">
+                    <p>{advice.summary}</p>
+                    {advice.chart.map(chart)}
+                </div>
             </Card>
             <Card title="Over time">{history}</Card>
         </div>
-        {
-            (!nodes.is_empty()).then(
-                || view! { <Card title="Where the room is"><div class="card-body">{fact_list(nodes)}</div></Card> }
-            )
-        }
+        {(!nodes.is_empty())
+            .then(|| {
+                view! {
+                    <Card title="Where the room is">
+                        <div class="card-body">{fact_list(nodes)}</div>
+                    </Card>
+                }
+            })}
     }
     .into_any()
 }

@@ -7,35 +7,50 @@ use plimsoll_model::{
 };
 
 use crate::kit::*;
-use crate::urls::{experiment_path, href, linked, workload_link};
+use crate::urls::{current_basis, experiment_path, linked, page_link, workload_link};
 
+#[cfg(feature = "ssr")]
 pub fn card(detail: ItemDetail) -> AnyView {
-    card_with(detail, ().into_any())
+    card_with(detail.clone(), review(detail), ().into_any())
 }
 
-/// `editor` stands above the diff.
-pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyView {
+/// The diff beside the checks.
+pub fn review(ItemDetail { item, diff }: ItemDetail) -> AnyView {
     let has_edits = item.edits().next().is_some() || item.mandate.is_some() || item.operation.is_some();
+    let diff = match has_edits {
+        true => diff_block(&diff),
+        false => view! { <p class="muted">"No value changes yet."</p> }.into_any(),
+    };
+    view! {
+        <div class="review">
+            <div>{diff} {restarts(item.disruption)}</div>
+            {check_list(item.checks)}
+        </div>
+    }
+    .into_any()
+}
+
+pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: AnyView) -> AnyView {
     let page = match &item.mandate {
-        Some(AutomationGrant::Experiment { name, .. }) => href(&experiment_path(name)),
-        Some(AutomationGrant::Policy { job, .. }) => href(&format!("/experiments/jobs/{job}")),
-        None if item.action == ActionName::SwapGpu => href(&format!("/gpus/named/{}", item.workload.key())),
+        Some(AutomationGrant::Experiment { name, .. }) => page_link(&experiment_path(name)),
+        Some(AutomationGrant::Policy { job, .. }) => page_link(&format!("/experiments/jobs/{job}")),
+        None if item.action == ActionName::SwapGpu => page_link(&format!("/gpus/named/{}", item.workload.key())),
         None if matches!(&*item.workload.kind, "Deployment" | "StatefulSet" | "CronJob") => {
-            workload_link(&item.workload, Default::default())
+            workload_link(&item.workload, current_basis())
         }
-        None if item.action == ActionName::Repartition => href("/gpus"),
+        None if item.action == ActionName::Repartition => page_link("/gpus"),
         None if item.workload.kind == "Node" && item.operation.is_some() => {
-            href(&format!("/nodes/named/{}", item.workload.name))
+            page_link(&format!("/nodes/named/{}", item.workload.name))
         }
-        None if matches!(&*item.workload.kind, "CapacityBuffer" | "PodTemplate") => href("/buffers"),
-        None if matches!(&*item.workload.kind, "Scaler" | "HorizontalPodAutoscaler") => href("/scalers"),
-        None if item.workload.namespace == "*" => href("/nodes/autoscalers"),
-        None if item.operation.is_some() => href(&format!("/namespaces/{}", item.workload.namespace)),
-        None => workload_link(&item.workload, Default::default()),
+        None if matches!(&*item.workload.kind, "CapacityBuffer" | "PodTemplate") => page_link("/buffers"),
+        None if matches!(&*item.workload.kind, "Scaler" | "HorizontalPodAutoscaler") => page_link("/scalers"),
+        None if item.workload.namespace == "*" => page_link("/nodes/autoscalers"),
+        None if item.operation.is_some() => page_link(&format!("/namespaces/{}", item.workload.namespace)),
+        None => workload_link(&item.workload, current_basis()),
     };
     let is_draining = item.operation == Some(OperationView::Drain) && item.state == ItemState::Rolling;
     let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|stage| stage.label());
-    let ItemView { workload, containers, delivery, checks, disruption, state, note, .. } = item;
+    let ItemView { workload, containers, delivery, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
         ItemState::Writing | ItemState::Rolling | ItemState::AwaitingGit | ItemState::Dormant => Tone::Info,
@@ -43,10 +58,9 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
         ItemState::Stuck | ItemState::Failed => Tone::Critical,
         ItemState::Pending | ItemState::Skipped | ItemState::Superseded => Tone::Neutral,
     };
-    let diff =
-        if has_edits { diff_block(&diff) } else { view! { <p class="muted">"No value changes yet."</p> }.into_any() };
+    let subject = workload.key();
     view! {
-        <section class="card">
+        <section class="card" data-subject=subject>
             <div class="card-head">
                 <div>
                     <h2>{linked(page, workload.name.clone())}</h2>
@@ -54,29 +68,22 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
                 </div>
                 <div class="actions">
                     {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
-                    {
-                        (state != ItemState::Pending).then(
-                            || badge(tone, if is_draining { "Draining" } else { stage.unwrap_or(state.label()) })
-                        )
-                    }
+                    {(state != ItemState::Pending)
+                        .then(|| badge(tone, if is_draining { "Draining" } else { stage.unwrap_or(state.label()) }))}
                 </div>
             </div>
-            {
-                (!note.is_empty()).then(
-                    || view! { <div class="card-body"><p class=format!("banner {}", tone.class())>{note}</p></div> }
-                )
-            }
-            {editor}
-            <div class="review">
-                <div>{diff} {restarts(disruption)}</div>
-                {check_list(checks)}
-            </div>
-            {(!containers.is_empty()).then(|| view! {
-                <details>
-                    <summary>"Evidence"</summary>
-                    <div class="card-body">{containers.into_iter().map(evidence).collect_view()}</div>
-                </details>
-            })}
+            {(!note.is_empty()).then(|| view! { <div class="card-body">{banner(tone, note)}</div> })}
+            {review}
+            {usage}
+            {(!containers.is_empty())
+                .then(|| {
+                    view! {
+                        <details>
+                            <summary>"Evidence"</summary>
+                            <div class="card-body">{containers.into_iter().map(evidence).collect_view()}</div>
+                        </details>
+                    }
+                })}
         </section>
     }
     .into_any()
@@ -85,12 +92,16 @@ pub fn card_with(ItemDetail { item, diff }: ItemDetail, editor: AnyView) -> AnyV
 fn diff_block(diff: &str) -> AnyView {
     let line = |line: &str| {
         view! {
-            <span class:added=line.starts_with('+') class:removed=line.starts_with('-')>{format!("{line}\n")}</span>
+            <span class:added=line.starts_with('+') class:removed=line.starts_with('-')>
+                {format!("{line}\n")}
+            </span>
         }
     };
     view! {
         <div class="code">
-            <pre class="diff" tabindex="0" role="group" aria-label="Diff">{diff.lines().map(line).collect_view()}</pre>
+            <pre class="diff" tabindex="0" role="group" aria-label="Diff">
+                {diff.lines().map(line).collect_view()}
+            </pre>
         </div>
     }
     .into_any()
@@ -100,7 +111,14 @@ fn restarts(Disruption { summary, count, pods }: Disruption) -> AnyView {
     let more = count - pods.len();
     let names =
         pods.join(", ") + &if more > 0 && !pods.is_empty() { format!(" and {more} more") } else { String::new() };
-    view! { <p><strong>"Disruption. "</strong> {summary} <small>{names}</small></p> }.into_any()
+    view! {
+        <p>
+            <strong>"Disruption. "</strong>
+            {summary}
+            <small>{names}</small>
+        </p>
+    }
+    .into_any()
 }
 
 pub fn check_list(checks: Vec<Review>) -> AnyView {
@@ -112,14 +130,29 @@ pub fn check_list(checks: Vec<Review>) -> AnyView {
             Outcome::Block => Tone::Critical,
         };
         view! {
-            <li>{badge(tone, outcome.label())} <span><strong>{format!("{}. ", check.label())}</strong> {message}</span>
+            <li>
+                {badge(tone, outcome.label())} <span>
+                    <strong>{format!("{}. ", check.label())}</strong>
+                    {message}
+                </span>
             </li>
         }
     };
-    view! { <ul class="notices" aria-label="Checks">{checks.into_iter().map(check).collect_view()}</ul> }.into_any()
+    view! {
+        <ul class="notices" aria-label="Checks">
+            {checks.into_iter().map(check).collect_view()}
+        </ul>
+    }
+    .into_any()
 }
 
 fn evidence(edit: ContainerEdit) -> AnyView {
     let lines = edit.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view();
-    view! { <div><h3>{edit.container}</h3> <ul class="muted">{lines}</ul></div> }.into_any()
+    view! {
+        <div>
+            <h3>{edit.container}</h3>
+            <ul class="muted">{lines}</ul>
+        </div>
+    }
+    .into_any()
 }

@@ -3,19 +3,20 @@
 mod decision;
 mod draft;
 mod item;
+mod usage;
 
 use leptos::prelude::*;
 use leptos::task::spawn_local;
 use leptos_router::hooks::{use_location, use_params_map};
 use plimsoll_model::{
-    ActionName, Activity, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat, LeftOut,
-    Window, format,
+    ActionName, Activity, Amount, ChangeAction, ChangeDetail, ChangeState, ChangeSummary, DataOrigin, ExportFormat,
+    ItemDetail, LeftOut, NodesFreed, Window, format,
 };
 
 use crate::functions::{get_change, get_change_revision};
 use crate::kit::*;
 use crate::live::{Live, every_tick};
-use crate::urls::{href, linked};
+use crate::urls::{current_basis, href, linked, page_link};
 
 #[component]
 pub fn ChangePage() -> impl IntoView {
@@ -23,7 +24,8 @@ pub fn ChangePage() -> impl IntoView {
     let search = use_location().search;
     let live = expect_context::<Live>();
     let id = Memo::new(move |_| params.read().get("id").and_then(|id| id.parse().ok()).unwrap_or(0));
-    // Not reloaded with the cluster's results, which would take a refusal off the screen before it was read.
+    let usage = usage::Usage::of(id);
+    let checked = RwSignal::new(None);
     let detail =
         Resource::new(move || (id.get(), search.get(), live.edits.get()), |(id, search, _)| get_change(id, search));
     every_tick(move || {
@@ -33,24 +35,31 @@ pub fn ChangePage() -> impl IntoView {
                 && !detail.is_disposed()
             {
                 detail.refetch();
+                usage.refetch();
             }
         });
     });
     view! {
-        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/changes")>"Changes"</a></nav>
-        {loaded(detail, body)}
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=page_link("/changes")>"Changes"</a>
+        </nav>
+        {loaded(detail, move |detail| body(detail, usage, checked))}
     }
 }
 
-fn body(detail: ChangeDetail) -> AnyView {
+fn body(detail: ChangeDetail, usage: usage::Usage, checked: RwSignal<Option<draft::Checked>>) -> AnyView {
     let summary = &detail.summary;
     let title = summary.title.clone();
     let id = summary.id;
     let subtitle = format!("Change {id}, by {} on {}", summary.author, summary.created_at);
-    let items = match detail.actions.contains(&ChangeAction::Submit) {
-        true => draft::form(&detail),
-        false => detail.items.items.iter().cloned().map(item::card).collect_view().into_any(),
+    let card = |(index, item): (usize, &ItemDetail)| {
+        item::card_with(item.clone(), item::review(item.clone()), usage.section(index, &item.item))
     };
+    let items = match detail.actions.contains(&ChangeAction::Submit) {
+        true => draft::form(&detail, usage, checked),
+        false => detail.items.items.iter().enumerate().map(card).collect_view().into_any(),
+    };
+    let copy = decision::copy_button(&detail);
     let pager =
         (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, noun(&detail))}</div> });
     let is_exportable =
@@ -58,14 +67,19 @@ fn body(detail: ChangeDetail) -> AnyView {
     let decision = decision::card(&detail);
     let (before, after) = if summary.state == ChangeState::Draft { (None, decision) } else { (decision, None) };
     view! {
-        <PageHeader title subtitle><ShareLink /></PageHeader>
+        <PageHeader title subtitle>
+            {copy}
+            <ShareLink />
+        </PageHeader>
         {standing(&detail)}
         {before}
         {items}
         {pager}
         {left_out(detail.left_out.clone())}
         {after}
-        <div class="columns">{activity(detail.activity.clone())} {is_exportable.then(|| exports(id))}</div>
+        <div class="columns">
+            {activity(detail.activity.clone())} {is_exportable.then(|| exports(id))}
+        </div>
     }
     .into_any()
 }
@@ -122,24 +136,35 @@ fn standing(detail: &ChangeDetail) -> AnyView {
         (None, ChangeState::Draft | ChangeState::Proposed) => "Nothing is written before approval".to_owned(),
         _ => "Nothing was written".to_owned(),
     };
-    let worth = detail.prices.per_month(freed);
-    let amounts = format!("a month: {} and {}", format::cpu(freed.cores), format::bytes(freed.bytes));
-    let money = format::money(worth.abs(), &detail.prices.currency);
-    let saving = if worth < 0.0 {
-        tile(Tone::Neutral, "Requests added", money, amounts.replace('−', ""))
-    } else {
-        tile(Tone::Neutral, "Requests freed", money, amounts)
+    let is_in_force = written > 0 && written == workloads && undone_by.is_none();
+    let saving = match &detail.summary.nodes_freed {
+        Some(NodesFreed { cost, currency }) => {
+            let note = "a month, once the autoscaler removes the drained nodes";
+            Some(tile(Tone::Neutral, "Can come off the bill", cost.describe(currency), note))
+        }
+        None => (freed != Amount::default()).then(|| {
+            let worth = detail.prices.per_month(freed);
+            let label = match (worth < 0.0, is_in_force) {
+                (true, true) => "Requests added",
+                (true, false) => "Requests it would add",
+                (false, true) => "Requests freed",
+                (false, false) => "Requests it would free",
+            };
+            let money = format::money(worth.abs(), &detail.prices.currency);
+            tile(Tone::Neutral, label, money, format!("a month: {}", format::freed(freed)))
+        }),
     };
     let waves = format!(
         "{} in {}",
         format::count(workloads, noun(detail)),
         format::count(workloads.div_ceil(detail.wave_size), "wave")
     );
-    let banner = |tone: Tone, text: String| view! { <p class=format!("banner {}", tone.class())>{text}</p> };
     let related = |text: &'static str, id: Option<u64>| {
         id.map(|id| {
             view! {
-                <p class="banner info">{text} {linked(href(&format!("/changes/{id}")), format!("change {id}"))}</p>
+                <p class="banner info">
+                    {text} {linked(page_link(&format!("/changes/{id}")), format!("change {id}"))}
+                </p>
             }
         })
     };
@@ -150,26 +175,23 @@ fn standing(detail: &ChangeDetail) -> AnyView {
     let is_pending = matches!(state, ChangeState::Draft | ChangeState::Proposed);
     view! {
         <div class="tiles">
-            {tile(tone(state), "State", state.label().into(), stage)}
-            {(noun(detail) == "workload").then_some(saving)}
+            {tile(tone(state), "State", state.label().into(), stage)} {saving}
             {tile(Tone::Neutral, "Pods that restart", restarts.to_string(), waves)}
         </div>
         {(detail.origin != DataOrigin::Live)
-            .then(
-                || banner(
-                    Tone::Info,
-                    "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched.".into()
-                )
-            )}
+            .then(|| banner(
+                Tone::Info,
+                "This change goes to the in-memory copy, whose pods follow at once. No cluster is touched."
+                    .to_owned(),
+            ))}
         {(blocked > 0 && is_pending)
-            .then(
-                || banner(
-                    Tone::Critical,
-                    format!(
-                        "A check blocks {}, so the change cannot be approved.", format::count(blocked, noun(detail))
-                    )
-                )
-            )}
+            .then(|| banner(
+                Tone::Critical,
+                format!(
+                    "A check blocks {}, so the change cannot be approved.",
+                    format::count(blocked, noun(detail)),
+                ),
+            ))}
         {is_pending.then(|| waived(detail.waived.clone()))}
         {halted.map(|reason| banner(Tone::Warning, format!("No more is written. {reason}")))}
         {window.map(|text| banner(Tone::Info, text))}
@@ -199,7 +221,7 @@ fn waived(findings: Vec<String>) -> Option<AnyView> {
 fn left_out(left_out: Vec<LeftOut>) -> Option<AnyView> {
     let count = format::count(left_out.len(), "workload");
     let row =
-        |left: LeftOut| view! { <tr>{workload_cell(&left.workload, Default::default())} <td>{left.reason}</td></tr> };
+        |left: LeftOut| view! { <tr>{workload_cell(&left.workload, current_basis())} <td>{left.reason}</td></tr> };
     (!left_out.is_empty()).then(|| {
         view! {
             <details class="card">
@@ -217,28 +239,40 @@ fn activity(events: Vec<Activity>) -> AnyView {
     let event = |Activity { at, actor, event, comment }| {
         view! {
             <li>
-                <small>{at.to_string()}</small>
-                <span><strong>{actor}</strong> {format!(": {}", event.replace('-', " "))}</span>
-                {(!comment.is_empty()).then(|| view! { <p>{comment}</p> })}
+                <small>{local_times(at)}</small>
+                <span>
+                    <strong>{actor}</strong>
+                    {format!(": {}", event.replace('-', " "))}
+                </span>
+                {(!comment.is_empty()).then(|| view! { <p>{local_times(comment)}</p> })}
             </li>
         }
     };
-    view! { <Card title="Activity"><ol class="timeline">{events.into_iter().map(event).collect_view()}</ol></Card> }
-        .into_any()
+    view! {
+        <Card title="Activity">
+            <ol class="timeline">{events.into_iter().map(event).collect_view()}</ol>
+        </Card>
+    }
+    .into_any()
 }
 
 fn exports(id: u64) -> AnyView {
     let link = move |format: &ExportFormat| {
         let path = href(&format!("/api/v1/changes/{id}/export.tar?format={}", format.key()));
-        view! { <a class="button" href=path download="">{icon(Icon::Download)} {format.label()}</a> }
+        view! {
+            <a class="button" href=path download="">
+                {icon(Icon::Download)}
+                {format.label()}
+            </a>
+        }
     };
     view! {
         <Card title="Export for Git">
             <div class="card-body">
                 <p class="muted">
                     "Unpack the folder beside your overlay, and list its transformers.yaml under transformers. An \
-                    approved export is verified once its values reach \
-                     the pods. Helm values need the annotation plimsoll.io/helm-values-path on each workload."
+                     approved export is verified once its values reach the pods. Helm values need the annotation \
+                     plimsoll.io/helm-values-path on each workload."
                 </p>
                 <div class="actions">{ExportFormat::ALL.iter().map(link).collect_view()}</div>
             </div>

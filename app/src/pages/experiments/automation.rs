@@ -5,14 +5,14 @@ use plimsoll_model::{Automation, AutomationPause, Job, ServedVpa, Window, format
 
 use crate::functions::SetAutomation;
 use crate::kit::*;
-use crate::urls::href;
+use crate::urls::{current_basis, page_link};
 
 pub fn banners(automation: &Automation) -> AnyView {
     let troubled = (automation.need_attention > 0).then(|| {
         view! {
             <p class="banner critical">
                 {format!("Automation is held or blocked for {}.", format::count(automation.need_attention, "workload"))}
-                <a href=href("/experiments?show=attention")>"Show them"</a>
+                <a href=page_link("/experiments?show=attention")>"Show them"</a>
             </p>
         }
     });
@@ -29,20 +29,31 @@ pub fn cards((automation, jobs): (Automation, Vec<Job>)) -> AnyView {
 
 fn pause(AutomationPause { paused, freezes }: AutomationPause) -> AnyView {
     let (label, verb) = if paused { ("Resume all automation", "resume") } else { ("Pause all automation", "pause") };
-    let switch = server_form::<SetAutomation>(
-        view! { <div><button class="button" name="verb" value=verb>{label}</button></div> },
+    let switch = form_about::<SetAutomation>(
+        "switch",
+        view! {
+            <div>
+                <button class="button" name="verb" value=verb>
+                    {label}
+                </button>
+            </div>
+        },
     );
     let schedule = server_form::<SetAutomation>(view! {
         <div class="fields">
-            {optional_field("Freeze from (UTC)", "start", "datetime-local", String::new())}
-            {optional_field("Until (UTC)", "end", "datetime-local", String::new())}
-            <button class="button" name="verb" value="freeze">"Schedule"</button>
+            {time_field("Freeze from", "start", None)} {time_field("Until", "end", None)}
+            <button class="button" name="verb" value="freeze">
+                "Schedule"
+            </button>
         </div>
     });
     let freeze = |Window { start, end }| {
-        let text = format!("Frozen from {start} to {}", end.unwrap_or_default());
-        let cancel = button_form::<SetAutomation>("Cancel", &text, "verb", start.0);
-        view! { <div class="actions">{cancel} <span>{text}</span></div> }
+        let end = end.unwrap_or_default();
+        let times = format!("from {start} to {end}");
+        let loss = "Automation then goes on resizing pods during that time.";
+        let button = confirm_button("Cancel", &format!("the freeze {times}"), ("verb", "cancel".into()), loss);
+        let cancel = form_about::<SetAutomation>(&times, (hidden("start", start.0), hidden("end", end.0), button));
+        view! { <div class="actions">{cancel} <span>{local_times(format!("Frozen {times}"))}</span></div> }
     };
     view! {
         <Card title="Pause">
@@ -51,7 +62,9 @@ fn pause(AutomationPause { paused, freezes }: AutomationPause) -> AnyView {
                     "A pause or a freeze sets Plimsoll's VPAs to Initial: new pods keep getting the last values, and \
                      none is evicted."
                 </p>
-                {switch} {schedule} {freezes.into_iter().map(freeze).collect_view()}
+                {switch}
+                {schedule}
+                {freezes.into_iter().map(freeze).collect_view()}
             </div>
         </Card>
     }
@@ -67,8 +80,8 @@ fn job_list(jobs: Vec<Job>) -> AnyView {
         view! {
             <tr>
                 <th scope="row" class="wrapping">
-                    <a href=href(&format!("/experiments/jobs/{}", job.id))>{job.request.describe()}</a>
-                    <small>{format!("By {} on {}", job.author, job.started_at)}</small>
+                    <a href=page_link(&format!("/experiments/jobs/{}", job.id))>{job.request.describe()}</a>
+                    <small>{local_times(format!("By {} on {}", job.author, job.started_at))}</small>
                 </th>
                 <td>{state}</td>
             </tr>
@@ -77,7 +90,9 @@ fn job_list(jobs: Vec<Job>) -> AnyView {
     let content = match jobs.is_empty() {
         true => empty_state("No jobs", "A bulk job can stay on as a policy that enrols new workloads."),
         false => view! {
-            <Table label="Jobs" head=headings(&["Takes in", "State"])>{jobs.into_iter().map(row).collect_view()}</Table>
+            <Table label="Jobs" head=headings(&["Takes in", "State"])>
+                {jobs.into_iter().map(row).collect_view()}
+            </Table>
         }
         .into_any(),
     };
@@ -88,12 +103,10 @@ fn served(vpas: Vec<ServedVpa>) -> Option<AnyView> {
     let row = |ServedVpa { name, target, situation }| {
         view! {
             <tr>
-                {workload_cell(&target, Default::default())}
-                <td>{name}</td>
+                {workload_cell(&target, current_basis())} <td>{name}</td>
                 <td class="finding">
                     {badge(super::tone(situation.standing), situation.standing.label())}
-                    <small>{situation.reason}
-                    </small>
+                    <small>{situation.reason}</small>
                 </td>
             </tr>
         }

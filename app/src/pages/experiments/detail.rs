@@ -8,22 +8,22 @@ use super::settings;
 use crate::forms::SettingsForm;
 use crate::functions::{DeleteExperiment, EditExperiment, get_experiment};
 use crate::kit::*;
-use crate::live::{page_data, stored_data};
+use crate::live::page_data;
 use crate::pages::overview::freed_tiles;
 use crate::pages::workload::container;
-use crate::urls::{href, workload_link};
+use crate::urls::{href, page_link, workload_link};
 
 #[component]
 pub fn ExperimentPage() -> impl IntoView {
     let params = use_params_map();
     let fetch = move |_| get_experiment(params.read_untracked().get("name").unwrap_or_default());
-    // The form has its own copy, which the cluster's results do not reload under the typist's hands.
     let detail = page_data(fetch);
-    let editable = stored_data(fetch);
-    let editor = move || Suspend::new(async move { editable.await.ok().map(editor) });
+    let editor = move || Suspend::new(async move { detail.await.ok().map(editor) });
     let evidence = move || Suspend::new(async move { detail.await.ok().map(evidence) });
     view! {
-        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/experiments")>"Experiments"</a></nav>
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=page_link("/experiments")>"Experiments"</a>
+        </nav>
         {loaded(detail, standing)}
         <Transition>{editor}</Transition>
         <Transition>{evidence}</Transition>
@@ -50,9 +50,9 @@ fn standing(detail: ExperimentDetail) -> AnyView {
         _ => vec![
             tile(
                 Tone::Neutral,
-                "Requests freed now",
-                prices.monthly(freed),
-                format!("a month: {} and {}", format::cpu(freed.cores), format::bytes(freed.bytes)),
+                if prices.per_month(freed) < 0.0 { "Requests added so far" } else { "Requests freed so far" },
+                format::money(prices.per_month(freed).abs(), &prices.currency),
+                format!("a month: {}", format::freed(freed)),
             ),
             tile(
                 Tone::Neutral,
@@ -71,17 +71,28 @@ fn standing(detail: ExperimentDetail) -> AnyView {
         )),
         false => workload_link(&experiment.subject, experiment.settings.basis()),
     };
-    let link = (experiment.source == UsageSource::Collected)
-        .then(|| view! { <a class="button" href=subject>"Open in Workloads"</a> });
+    let link = (experiment.source == UsageSource::Collected).then(|| {
+        view! {
+            <a class="button" href=subject>
+                "Open in Workloads"
+            </a>
+        }
+    });
     let change = |id: u64| {
         view! {
             <p class="banner info">
-                "Not in effect yet:" <a href=href(&format!("/changes/{id}"))>{format!("change {id}")}</a>
+                "Not in effect yet:" <a href=page_link(&format!("/changes/{id}"))>{format!("change {id}")}</a>
             </p>
         }
     };
-    let figure =
-        |(caption, other_chart)| view! { <figure><figcaption>{caption}</figcaption> {chart(other_chart)}</figure> };
+    let figure = |(caption, other_chart)| {
+        view! {
+            <figure>
+                <figcaption>{caption}</figcaption>
+                {chart(other_chart)}
+            </figure>
+        }
+    };
     let history = (!timeline.is_empty()).then(|| {
         view! {
             <Card title="Timeline">
@@ -93,7 +104,9 @@ fn standing(detail: ExperimentDetail) -> AnyView {
         }
     });
     view! {
-        <PageHeader title=experiment.name subtitle>{link}</PageHeader>
+        <PageHeader title=experiment.name subtitle>
+            {link}
+        </PageHeader>
         {open_changes.into_iter().map(change).collect_view()}
         <div class="tiles">
             {tile(super::tone(situation.standing), "State", situation.standing.label().into(), situation.reason)}
@@ -111,26 +124,42 @@ fn entry(TimelineEntry { at, step, reason }: TimelineEntry) -> AnyView {
         _ => Tone::Info,
     };
     let label = (step != Step::Noted).then(|| badge(tone, step.label()));
-    view! { <li><small>{at.to_string()}</small> {label} <p>{reason}</p></li> }.into_any()
+    view! {
+        <li>
+            <small>{local_times(at)}</small>
+            {label}
+            <p>{local_times(reason)}</p>
+        </li>
+    }
+    .into_any()
 }
 
-fn editor(ExperimentDetail { row, reverts_to, .. }: ExperimentDetail) -> AnyView {
-    let Experiment { name, mode, settings, version, id, .. } = row.experiment;
-    let fields = inputs_for(
-        format!("{id} {version}"),
-        settings::fields(SettingsForm::of(mode, &settings), settings::nested, true),
-    );
-    let form = server_form::<EditExperiment>(
-        view! { {hidden("name", name.clone())} {fields} <div><button class="button primary">"Save"</button></div> },
-    );
-    let monitor =
-        (mode != Mode::Monitor).then(|| button_form::<EditExperiment>("Back to monitor", "now", "name", name.clone()));
-    let delete = button_form::<DeleteExperiment>("Delete", "experiment", "name", name);
-    let loss = reverts_to.unwrap_or_else(|| "Deleting it also deletes any usage that was pushed to it.".into());
+fn editor(ExperimentDetail { row, reverts_to, form_version, open_changes, .. }: ExperimentDetail) -> AnyView {
+    let Experiment { name, mode, settings, change, .. } = row.experiment;
+    let identity = || (hidden("name", name.clone()), hidden("version", form_version.clone()));
+    let waiting = change.filter(|id| open_changes.contains(id));
+    let voided =
+        waiting.map(|id| format!("Change {id}, which waits, can then no longer be applied. ")).unwrap_or_default();
+    let save = match waiting {
+        Some(_) => confirm_button("Save", "these settings", ("confirmed", String::new()), voided.clone()),
+        None => view! { <button class="button primary">"Save"</button> }.into_any(),
+    };
+    let fields = settings::fields(SettingsForm::of(mode, &settings), settings::nested, true);
+    let form = server_form::<EditExperiment>((identity(), fields, view! { <div>{save}</div> }));
+    let loss = match &reverts_to {
+        Some(values) => format!("{voided}Its VPA is deleted. {values}"),
+        None => format!("{voided}Its timeline, and any usage that was pushed to it, are deleted."),
+    };
+    let monitor = (mode != Mode::Monitor).then(|| {
+        let button = confirm_button("Back to monitor", "now", ("confirmed", String::new()), loss.clone());
+        form_about::<EditExperiment>("monitor", (identity(), button))
+    });
+    let delete = confirm_button("Delete", "the experiment", ("confirmed", String::new()), loss);
+    let delete = server_form::<DeleteExperiment>((identity(), delete));
     view! {
         <Card title="Settings">
             <div class="card-body">{form}</div>
-            <div class="evidence actions">{monitor} {delete} <span class="muted">{loss}</span></div>
+            <div class="evidence actions">{monitor} {delete} <span class="muted">{reverts_to}</span></div>
         </Card>
     }
     .into_any()

@@ -12,7 +12,7 @@ pub use settings::NewExperimentPage;
 use crate::functions::{get_automation, list_experiments};
 use crate::kit::*;
 use crate::live::{page_data, stored_data};
-use crate::urls::{experiment_path, href, use_parsed};
+use crate::urls::{experiment_path, page_link, use_parsed};
 
 #[component]
 pub fn ExperimentsPage() -> impl IntoView {
@@ -28,8 +28,12 @@ pub fn ExperimentsPage() -> impl IntoView {
     view! {
         <PageHeader title="Experiments" subtitle="Watch a workload, or let VPA resize it by Plimsoll's advice.">
             <ShareLink />
-            <a class="button" href=href("/experiments/bulk")>"Enrol in bulk"</a>
-            <a class="button primary" href=href("/experiments/new")>"New experiment"</a>
+            <a class="button" href=page_link("/experiments/bulk")>
+                "Enrol in bulk"
+            </a>
+            <a class="button primary" href=page_link("/experiments/new")>
+                "New experiment"
+            </a>
         </PageHeader>
         {loaded(overall, |(overall, _)| automation::banners(&overall))}
         <section class="card" aria-label="Experiments">
@@ -64,7 +68,7 @@ fn table(list: ExperimentList) -> AnyView {
         view! {
             <tr>
                 <th scope="row" class="wrapping">
-                    <a href=href(&experiment_path(&experiment.name))>{experiment.name.clone()}</a>
+                    <a href=page_link(&experiment_path(&experiment.name))>{experiment.name.clone()}</a>
                     <small>{format!("{subject}{pushed}")}</small>
                 </th>
                 <td>{experiment.mode.label()}</td>
@@ -76,6 +80,11 @@ fn table(list: ExperimentList) -> AnyView {
         }
     };
     let head = headings(&["Experiment", "Mode", "State"]);
-    view! { <Table label="Experiments" head>{list.items.into_iter().map(row).collect_view()}</Table> {pager} }
-        .into_any()
+    view! {
+        <Table label="Experiments" head>
+            {list.items.into_iter().map(row).collect_view()}
+        </Table>
+        {pager}
+    }
+    .into_any()
 }

@@ -7,7 +7,7 @@ use plimsoll_model::{Controlled, ControlledValues, Mode, Profile, SizingModel, T
 use crate::forms::SettingsForm;
 use crate::functions::CreateExperiment;
 use crate::kit::*;
-use crate::urls::href;
+use crate::urls::page_link;
 
 /// A select of one of the model's enums.
 macro_rules! select {
@@ -18,10 +18,13 @@ macro_rules! select {
 
 /// `name` gives each field's name in the form. The bulk page has its own filter for containers.
 pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: bool) -> AnyView {
+    // Leaving a mode deletes the VPA, and so has a button of its own, which asks first.
+    let is_automated = with_containers && form.mode != Mode::Monitor;
+    let modes = Mode::ALL.iter().filter(|&&mode| !is_automated || mode != Mode::Monitor);
     let text = |label, field, value| optional_field(label, name(field), "text", value);
     view! {
         <div class="fields">
-            {select!("Mode", name("mode"), Mode, form.mode)}
+            {choice("Mode", name("mode"), modes.map(|mode| (mode.key(), mode.label())), form.mode.key())}
             {select!("Term", name("term"), Term, form.term)}
             {select!("Profile", name("profile"), Profile, form.profile)}
             {select!("Model", name("model"), SizingModel, form.model)}
@@ -30,10 +33,8 @@ pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: boo
             {with_containers.then(|| text("Containers (empty for all)", "containers", form.containers))}
         </div>
         <div class="fields short">
-            {text("Threshold (%)", "threshold", form.threshold)}
-            {text("Minimum CPU", "min_cpu", form.min_cpu)}
-            {text("Maximum CPU", "max_cpu", form.max_cpu)}
-            {text("Minimum memory", "min_memory", form.min_memory)}
+            {text("Threshold (%)", "threshold", form.threshold)} {text("Minimum CPU", "min_cpu", form.min_cpu)}
+            {text("Maximum CPU", "max_cpu", form.max_cpu)} {text("Minimum memory", "min_memory", form.min_memory)}
             {text("Maximum memory", "max_memory", form.max_memory)}
             {checkbox("Adopt a VPA of Kruize's", name("adopt"), form.adopt)}
         </div>
@@ -63,17 +64,23 @@ pub fn NewExperimentPage() -> impl IntoView {
             {select!("Usage", "source", UsageSource, UsageSource::Collected)}
         </div>
         <div class="fields">
-            {text_field("Namespace", "namespace", namespace)}
-            {optional_field("Kind", "kind", "text", kind)}
-            <div class="wide">{optional_field("Workload (empty for the whole namespace)", "workload", "text", workload)}
-            </div>
+            {text_field("Namespace", "namespace", namespace)} {optional_field("Kind", "kind", "text", kind)}
+            <div class="wide">
+                {optional_field("Workload (empty for the whole namespace)", "workload", "text", workload)}
+            </div> {checkbox("It is not deployed yet", "before_workload", false)}
         </div>
         {fields(SettingsForm::default(), nested, true)}
-        <div><button class="button primary">"Create experiment"</button></div>
+        <div>
+            <button class="button primary">"Create experiment"</button>
+        </div>
     });
     view! {
-        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/experiments")>"Experiments"</a></nav>
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=page_link("/experiments")>"Experiments"</a>
+        </nav>
         <PageHeader title="New experiment" subtitle="For one workload's containers, or for a namespace." />
-        <Card title="Subject and settings"><div class="card-body">{form}</div></Card>
+        <Card title="Subject and settings">
+            <div class="card-body">{form}</div>
+        </Card>
     }
 }

@@ -7,7 +7,10 @@ use crate::kit::*;
 
 pub fn legend() -> AnyView {
     view! {
-        <div class="legend"><span>{swatch("used")} "Busy"</span> <span>{swatch("daemons")} "Memory full"</span></div>
+        <div class="legend">
+            <span>{swatch("used")} "Busy"</span>
+            <span>{swatch("daemons")} "Memory full"</span>
+        </div>
     }
     .into_any()
 }
@@ -15,7 +18,9 @@ pub fn legend() -> AnyView {
 pub fn drawn(cards: Vec<Vec<GpuSlice>>) -> AnyView {
     let card = |(index, slices): (usize, Vec<GpuSlice>)| {
         view! {
-            <ul class="slices" aria-label=format!("Card {index}")>{slices.into_iter().map(slice).collect_view()}</ul>
+            <ul class="slices" aria-label=format!("Card {index}")>
+                {slices.into_iter().map(slice).collect_view()}
+            </ul>
         }
     };
     view! { <div class="gpu-cards">{cards.into_iter().enumerate().map(card).collect_view()}</div> }.into_any()
@@ -36,7 +41,8 @@ fn slice(GpuSlice { name, size, state, holders, busy, full, .. }: GpuSlice) -> A
     let meter = |(class, word, share): (&'static str, &str, f64)| {
         view! {
             <svg class="bar" role="img" aria-label=format!("{} {word}", format::percent(share))>
-                {bar("allocatable", 1.0, 1.0)} {bar(class, share, 1.0)}
+                {bar("allocatable", 1.0, 1.0)}
+                {bar(class, share, 1.0)}
             </svg>
         }
     };

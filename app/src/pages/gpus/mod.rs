@@ -12,16 +12,23 @@ use plimsoll_model::{
 use crate::functions::{ProposeGpus, get_gpu_plan, get_gpu_workload, list_gpus};
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, link, linked, use_query};
+use crate::urls::{link, linked, page_link, use_query};
 
 fn on_this_basis(path: &str) -> String {
     link(path, &WorkloadQuery::on(use_query().get_untracked().basis()))
 }
 
 fn propose(label: String, field: &'static str, value: String, is_primary: bool) -> AnyView {
-    let button = view! { <button class="button" class:primary=is_primary>{label}</button> };
+    let button = view! {
+        <button class="button" class:primary=is_primary>
+            {label}
+        </button>
+    };
     let button = view! { <div class="fields">{button}</div> };
-    server_form::<ProposeGpus>((hidden(field, value), hidden("search", use_location().search.get_untracked()), button))
+    form_about::<ProposeGpus>(
+        &format!("{field} {value}"),
+        (hidden(field, value), hidden("search", use_location().search.get_untracked()), button),
+    )
 }
 
 fn banners(notes: Vec<String>) -> AnyView {
@@ -46,10 +53,8 @@ pub fn GpusPage() -> impl IntoView {
 fn overview(GpuOverview { notes, workloads, fleet, currency }: GpuOverview) -> AnyView {
     let fleet = fleet.filter(|gpu_fleet| gpu_fleet.nodes.total > 0);
     if workloads.total == 0 && fleet.is_none() {
-        return view! {
-            <div class="card">{empty_state("No GPUs", "No pod in your namespaces asks for an NVIDIA GPU.")}</div>
-        }
-        .into_any();
+        let empty = empty_state("No GPUs", "No pod in your namespaces asks for an NVIDIA GPU.");
+        return view! { <div class="card">{empty}</div> }.into_any();
     }
     let count = |tone, label, cost: Cost| {
         tile(
@@ -92,8 +97,7 @@ fn table(rows: Vec<GpuWorkload>) -> AnyView {
             view! {
                 <td class="number">
                     {stats.map_or("–".into(), |box_stats| write(box_stats.max))}
-                    <small>{stats.map(|box_stats| format!("median {}", write(box_stats.median)))}
-                    </small>
+                    <small>{stats.map(|box_stats| format!("median {}", write(box_stats.median)))}</small>
                 </td>
             }
         };
@@ -102,7 +106,8 @@ fn table(rows: Vec<GpuWorkload>) -> AnyView {
             <tr>
                 <th scope="row">
                     {linked(page, gpu_workload.workload)}
-                    <small>{format!("{} · {}", gpu_workload.namespace, format::count(gpu_workload.pods, "pod"))}
+                    <small>
+                        {format!("{} · {}", gpu_workload.namespace, format::count(gpu_workload.pods, "pod"))}
                     </small>
                 </th>
                 <td>{gpu_workload.current} <small>{gpu_workload.card}</small></td>
@@ -134,9 +139,8 @@ fn boards(GpuFleet { nodes, .. }: GpuFleet) -> AnyView {
         view! {
             <div class="gpu-node">
                 <h3>
-                    {linked(href(&format!("/nodes/named/{name}")), name.clone())}
-                    <small>{format!("{} × {product}. {}", cards.len(), notes.join(" "))}
-                    </small>
+                    {linked(page_link(&format!("/nodes/named/{name}")), name.clone())}
+                    <small>{format!("{} × {product}. {}", cards.len(), notes.join(" "))}</small>
                 </h3>
                 {cards::drawn(cards)}
                 {offer}
@@ -144,11 +148,22 @@ fn boards(GpuFleet { nodes, .. }: GpuFleet) -> AnyView {
         }
     };
     let boards = nodes.items.into_iter().map(board).collect_view();
-    view! { <Card title="Cards" aside=cards::legend()><div class="card-body">{boards}</div> {pager}</Card> }.into_any()
+    view! {
+        <Card title="Cards" aside=cards::legend()>
+            <div class="card-body">{boards}</div>
+            {pager}
+        </Card>
+    }
+    .into_any()
 }
 
 fn breadcrumb() -> AnyView {
-    view! { <nav class="breadcrumb" aria-label="Breadcrumb"><a href=on_this_basis("/gpus")>"GPUs"</a></nav> }.into_any()
+    view! {
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=on_this_basis("/gpus")>"GPUs"</a>
+        </nav>
+    }
+    .into_any()
 }
 
 #[component]
@@ -158,7 +173,8 @@ pub fn GpuWorkloadPage() -> impl IntoView {
     let data = page_data(move |search| get_gpu_workload(["namespace", "kind", "name"].map(part).join("/"), search));
     view! {
         {breadcrumb()}
-        <PageHeader title=part("name") subtitle=format!("{} in {}", part("kind"), part("namespace"))><BasisSwitch />
+        <PageHeader title=part("name") subtitle=format!("{} in {}", part("kind"), part("namespace"))>
+            <BasisSwitch />
         </PageHeader>
         {loaded(data, |all: Vec<GpuDetail>| all.into_iter().map(detail).collect_view())}
     }
@@ -173,7 +189,12 @@ fn detail(GpuDetail { container: row, charts }: GpuDetail) -> AnyView {
         } else {
             "Compute, as a share of a whole card"
         };
-        view! { <div><h3>{title}</h3> {chart(other_chart)}</div> }
+        view! {
+            <div>
+                <h3>{title}</h3>
+                {chart(other_chart)}
+            </div>
+        }
     };
     let holds = format!(
         "Each pod holds {}{}. {}",
@@ -211,15 +232,15 @@ pub fn GpuPlanPage() -> impl IntoView {
 fn plan(GpuPlan { groups, notes, currency }: GpuPlan) -> AnyView {
     view! {
         {banners(notes)}
-        {
-            groups.is_empty().then(
-                || view! {
+        {groups
+            .is_empty()
+            .then(|| {
+                view! {
                     <div class="card">
                         {empty_state("No layouts to plan", "Plans are for unshared MIG cards under GPU Operator.")}
                     </div>
                 }
-            )
-        }
+            })}
         {groups.into_iter().map(|gpu_group| group(gpu_group, &currency)).collect_view()}
     }
     .into_any()
@@ -236,34 +257,38 @@ fn group(
     let money = monthly_saving.map_or("unknown".into(), |value| format::money(value.abs(), currency));
     let tiles = view! {
         <div class="tiles">
-            {
-                tile(
-                    Tone::Neutral, "Cards in use", format!("{cards_before} → {cards_after}"),
-                    format!("{} to repartition", format::count(nodes.len(), "node"))
-                )
-            }
-            {
-                tile(
-                    Tone::Neutral, if cards_after > cards_before { "Cards added" } else { "Cards freed" }, money,
-                    "a month; the bill falls when a node goes"
-                )
-            }
-            {tile(Tone::Neutral, "Pods evicted", disturbed.to_string(), "from the nodes that are repartitioned")}
+            {tile(
+                Tone::Neutral,
+                "Cards in use",
+                format!("{cards_before} → {cards_after}"),
+                format!("{} to repartition", format::count(nodes.len(), "node")),
+            )}
+            {tile(
+                Tone::Neutral,
+                if cards_after > cards_before { "Cards it would add" } else { "Cards it would free" },
+                money,
+                "a month; the bill falls when a node goes",
+            )} {tile(Tone::Neutral, "Pods evicted", disturbed.to_string(), "from the nodes that are repartitioned")}
         </div>
     };
     let layout_change = |LayoutChange { before, after }| {
         view! {
             <div class="columns">
-                <div class="gpu-node"><h3>{before.name} <small>"now"</small></h3> {cards::drawn(before.cards)}</div>
-                <div class="gpu-node"><h3>{after.name} <small>"after"</small></h3> {cards::drawn(after.cards)}</div>
+                <div class="gpu-node">
+                    <h3>{before.name} <small>"now"</small></h3>
+                    {cards::drawn(before.cards)}
+                </div>
+                <div class="gpu-node">
+                    <h3>{after.name} <small>"after"</small></h3>
+                    {cards::drawn(after.cards)}
+                </div>
             </div>
         }
     };
     let table = (!workloads.is_empty()).then(|| table(workloads));
     view! {
         <Card title=name aside=action>
-            <div class="card-body">{tiles} {banners(notes)} {nodes.into_iter().map(layout_change).collect_view()}
-            </div>
+            <div class="card-body">{tiles} {banners(notes)} {nodes.into_iter().map(layout_change).collect_view()}</div>
             {table}
         </Card>
     }

@@ -38,11 +38,8 @@ fn body(all: Autoscalers) -> AnyView {
         {karpenter}
         <Card title="Cluster Autoscaler">
             {all.cluster_autoscaler_missing.map(said)}
-            {
-                (!all.cluster_autoscaler.is_empty()).then(
-                    || view! { <div class="card-body">{fact_list(all.cluster_autoscaler)}</div> }
-                )
-            }
+            {(!all.cluster_autoscaler.is_empty())
+                .then(|| view! { <div class="card-body">{fact_list(all.cluster_autoscaler)}</div> })}
             {text_table("Node groups", &["Node group", "Health", "Size", "Scale-up", "Scale-down"], all.node_groups)}
         </Card>
     }
@@ -57,19 +54,27 @@ fn node_pool(NodePoolStatus { name, ready, limits, facts, settings }: NodePoolSt
     };
     let label = format!("Settings of {name}");
     let rows = (settings.lines().count() + 2).min(30).to_string();
-    let form = server_form::<ProposePoolSettings>(view! {
-        {hidden("pool", name.clone())}
-        <textarea class="quantity" name="settings" rows=rows aria-label=label spellcheck="false">{settings}</textarea>
-        <div class="fields">
-            <button class="button primary">"Propose"</button>
-            <span class="tick muted">"A setting that you leave out stays; null removes it."</span>
-        </div>
-    });
+    let form = form_about::<ProposePoolSettings>(
+        &name,
+        view! {
+            {version_field(&settings)}
+            {hidden("pool", name.clone())}
+            <textarea class="quantity" name="settings" rows=rows aria-label=label spellcheck="false">
+                {settings}
+            </textarea>
+            <div class="fields">
+                <button class="button primary">"Propose"</button>
+                <span class="tick muted">"A setting that you leave out stays; null removes it."</span>
+            </div>
+        },
+    );
     view! {
         <Card title=format!("NodePool {name}") aside=state>
             {allowance_bars(limits)}
             <div class="card-body">{fact_list(facts)}</div>
-            <details><summary>"Edit limits, requirements and disruption"</summary> <div class="card-body">{form}</div>
+            <details>
+                <summary>"Edit limits, requirements and disruption"</summary>
+                <div class="card-body">{form}</div>
             </details>
         </Card>
     }

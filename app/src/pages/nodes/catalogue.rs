@@ -14,14 +14,26 @@ pub fn CataloguePage() -> impl IntoView {
     let query = use_parsed::<NodeQuery>();
     let import = server_form::<ImportCatalogue>(view! {
         <label class="field">
-            <span>"Choose a CSV file"</span> <input type="file" accept=".csv,.tsv,.txt" data-fills="csv" />
+            <span>"Choose a CSV file"</span>
+            <input type="file" accept=".csv,.tsv,.txt" data-fills="csv" />
         </label>
         <label class="field">
-            <span>"Or paste it"</span> <textarea class="quantity" name="csv" rows="3" placeholder=EXAMPLE></textarea>
+            <span>"Or paste it"</span>
+            <textarea class="quantity" name="csv" rows="3" placeholder=EXAMPLE></textarea>
         </label>
         <div class="fields">
-            <button class="button primary">"Import"</button>
-            <button class="button" name="built_in" value="true">"Use the built-in table"</button>
+            {confirm_button(
+                "Import",
+                "this catalogue",
+                ("built_in", "false".into()),
+                "It replaces the whole catalogue, and every node is priced by it.",
+            )}
+            {confirm_button(
+                "Use the built-in table",
+                "again",
+                ("built_in", "true".into()),
+                "An imported catalogue is deleted.",
+            )}
         </div>
     });
     view! {
@@ -49,9 +61,7 @@ pub fn CataloguePage() -> impl IntoView {
 fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
     let pager = pager(&catalogue.types, "instance type");
     let price = |value: Option<f64>| {
-        view! {
-            <td class="number">{value.map_or("–".into(), |value| format::decimal(value, 4))}</td>
-        }
+        view! { <td class="number">{value.map_or("–".into(), |value| format::decimal(value, 4))}</td> }
     };
     let row = move |instance_type: InstanceType| {
         let gpus = (instance_type.gpus > 0).then(|| format!("{} × {}", instance_type.gpus, instance_type.gpu_name));
@@ -66,11 +76,11 @@ fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
                 <td>
                     {instance_type.size.describe()}
                     <small>
-                        {
-                            format!(
-                                "{} allocatable; {} pods", instance_type.allocatable.describe(), instance_type.max_pods
-                            )
-                        }
+                        {format!(
+                            "{} allocatable; {} pods",
+                            instance_type.allocatable.describe(),
+                            instance_type.max_pods,
+                        )}
                     </small>
                 </td>
                 {[instance_type.on_demand, instance_type.spot, instance_type.committed].map(price).collect_view()}

@@ -7,14 +7,16 @@ use super::{describe, fate_badge, node_link, pin_list};
 use crate::functions::{ProposeDrain, get_node};
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, linked, workload_link};
+use crate::urls::{current_basis, linked, page_link, workload_link};
 
 #[component]
 pub fn NodePage() -> impl IntoView {
     let params = use_params_map();
     let detail = page_data(move |_| get_node(params.read_untracked().get("name").unwrap_or_default()));
     view! {
-        <nav class="breadcrumb" aria-label="Breadcrumb"><a href=href("/nodes")>"Nodes"</a></nav>
+        <nav class="breadcrumb" aria-label="Breadcrumb">
+            <a href=page_link("/nodes")>"Nodes"</a>
+        </nav>
         {loaded(detail, body)}
     }
 }
@@ -26,7 +28,8 @@ fn body(NodeDetail { node, currency, pods, history }: NodeDetail) -> AnyView {
     let drain = (node.fate == Some(Fate::Today)).then(|| {
         server_form::<ProposeDrain>(view! {
             {hidden("wave_size", "1")}
-            <button class="button primary" name="selected[n]" value=node.name>"Propose a drain"
+            <button class="button primary" name="selected[n]" value=node.name>
+                "Propose a drain"
             </button>
         })
     });
@@ -35,9 +38,8 @@ fn body(NodeDetail { node, currency, pods, history }: NodeDetail) -> AnyView {
         view! {
             <tr>
                 <th scope="row">
-                    {linked(workload_link(&pod.workload, Default::default()), pod.name)}
-                    <small>{format!("{} · {}", pod.workload.namespace, pod.workload.kind)}
-                    </small>
+                    {linked(workload_link(&pod.workload, current_basis()), pod.name)}
+                    <small>{format!("{} · {}", pod.workload.namespace, pod.workload.kind)}</small>
                 </th>
                 <td class="number">{amounts(pod.requested)}</td>
                 <td class="number">{pod.used.map_or("unknown".into(), amounts)}</td>
@@ -45,11 +47,18 @@ fn body(NodeDetail { node, currency, pods, history }: NodeDetail) -> AnyView {
             </tr>
         }
     };
-    let pins = (!node.pins.is_empty()).then(
-        || view! { <Card title="Why it cannot go today"><div class="card-body">{pin_list(node.pins)}</div></Card> },
-    );
+    let pins = (!node.pins.is_empty()).then(|| {
+        view! {
+            <Card title="Why it cannot go today">
+                <div class="card-body">{pin_list(node.pins)}</div>
+            </Card>
+        }
+    });
     view! {
-        <PageHeader title subtitle>{node.fate.map(fate_badge)} {drain}</PageHeader>
+        <PageHeader title subtitle>
+            {node.fate.map(fate_badge)}
+            {drain}
+        </PageHeader>
         <div class="tiles">
             {idle_tiles(capacity)} {tile(Tone::Neutral, "Cost", capacity.cost.describe(&currency), "a month")}
         </div>

@@ -33,11 +33,14 @@ fn body(overview: NodeOverview, query: NodeQuery) -> AnyView {
         <div class="tiles">{idle_tiles(cluster)}</div>
         {bill.map(|bill| view! { <div class="tiles">{bill_tiles(&bill)}</div> })}
         {notes(lines)}
-        {
-            (!pending.is_empty()).then(
-                || view! { <Card title="Pending pods"><div class="card-body">{fact_list(pending)}</div></Card> }
-            )
-        }
+        {(!pending.is_empty())
+            .then(|| {
+                view! {
+                    <Card title="Pending pods">
+                        <div class="card-body">{fact_list(pending)}</div>
+                    </Card>
+                }
+            })}
         <div class="columns">{split_card(&subject, chosen)} {history_card(history)}</div>
         {pool_table(pools, currency.clone())}
         {map::card(map)}
@@ -58,7 +61,7 @@ pub fn idle_tiles(capacity: Capacity) -> AnyView {
     (
         one("CPU idle", |idle| idle.cpu),
         one("Memory idle", |idle| idle.memory),
-        one("Their product", |idle| idle.product),
+        one("Idle score (CPU × memory)", |idle| idle.product),
     )
         .into_any()
 }
@@ -90,31 +93,29 @@ pub fn split_card(subject: &str, capacity: Capacity) -> AnyView {
         });
         view! {
             <li>
-                <span>{measure.name}
-                </span>
-                <svg class="bar" aria-hidden="true">{pieces.collect_view()}
+                <span>{measure.name}</span>
+                <svg class="bar" aria-hidden="true">
+                    {pieces.collect_view()}
                 </svg>
-                <strong>{measure.text(capacity.allocatable)}
-                </strong>
+                <strong>{measure.text(capacity.allocatable)}</strong>
             </li>
         }
     };
     let row = |(class, label, amount): (&'static str, &'static str, Amount)| {
         view! {
             <tr>
-                <td>{swatch(class)} {label}
-                </td>
-                <td class="number">{CPU.text(amount)}
-                </td>
-                <td class="number">{MEMORY.text(amount)}
-                </td>
+                <td>{swatch(class)} {label}</td>
+                <td class="number">{CPU.text(amount)}</td>
+                <td class="number">{MEMORY.text(amount)}</td>
             </tr>
         }
     };
     view! {
         <Card title=format!("Capacity of {subject}")>
             <ul class="bars stacks">{stack(CPU)} {stack(MEMORY)}</ul>
-            <Table label="Capacity" head=headings(&["Part", "#CPU", "#Memory"])>{parts.map(row).collect_view()}</Table>
+            <Table label="Capacity" head=headings(&["Part", "#CPU", "#Memory"])>
+                {parts.map(row).collect_view()}
+            </Table>
         </Card>
     }
     .into_any()
@@ -134,9 +135,15 @@ fn pool_table(pools: Vec<PoolRow>, currency: String) -> AnyView {
             </tr>
         }
     };
-    let head = headings(&["Pool", "#Nodes", "#CPU idle", "#Memory idle", "#Product", "#Per month"]);
-    view! { <Card title="Pools"><Table label="Pools" head>{pools.into_iter().map(row).collect_view()}</Table></Card> }
-        .into_any()
+    let head = headings(&["Pool", "#Nodes", "#CPU idle", "#Memory idle", "#Idle score", "#Per month"]);
+    view! {
+        <Card title="Pools">
+            <Table label="Pools" head>
+                {pools.into_iter().map(row).collect_view()}
+            </Table>
+        </Card>
+    }
+    .into_any()
 }
 
 fn node_table(nodes: Paged<NodeRow>, currency: String) -> AnyView {
@@ -148,24 +155,26 @@ fn node_table(nodes: Paged<NodeRow>, currency: String) -> AnyView {
         let pin = node.pins.first().map(|pin| pin.kind.label());
         view! {
             <tr>
-                {node_cell(&node)}
-                <td class="number">{node.capacity.pods}</td>
+                {node_cell(&node)} <td class="number">{node.capacity.pods}</td>
                 {idle_cells(node.capacity.idle, node.capacity.idle_by_requests)}
                 <td class="number">{node.capacity.cost.describe(&currency)}</td>
                 <td>{node.fate.map(fate_badge)} <small>{pin}</small></td>
             </tr>
         }
     };
-    let head = headings(&["Node", "#Pods", "#CPU idle", "#Memory idle", "#Product", "#Per month", "Plan"]);
-    view! { <Table label="Nodes" head>{nodes.items.into_iter().map(row).collect_view()}</Table> {pager} }.into_any()
+    let head = headings(&["Node", "#Pods", "#CPU idle", "#Memory idle", "#Idle score", "#Per month", "Plan"]);
+    view! {
+        <Table label="Nodes" head>
+            {nodes.items.into_iter().map(row).collect_view()}
+        </Table>
+        {pager}
+    }
+    .into_any()
 }
 
 fn team_table(teams: Vec<TeamRow>, label: String, currency: String) -> AnyView {
-    let is_priced = teams.iter().any(|team| team.monthly > 0.0);
-    let money = move |value: Option<f64>| {
-        value.filter(|_| is_priced).map_or("unknown".into(), |value| format::money(value, &currency))
-    };
     let row = move |team: TeamRow| {
+        let money = |value: Option<f64>| value.map_or("unknown".into(), |value| team.describe(value, &currency));
         let figure = |text: String| view! { <td class="number">{if team.pods > 0 { text } else { "–".into() }}</td> };
         view! {
             <tr>
@@ -184,7 +193,9 @@ fn team_table(teams: Vec<TeamRow>, label: String, currency: String) -> AnyView {
             <div class="toolbar">
                 {filter_form("/nodes", optional_field("Label that names the team", "team_label", "text", label))}
             </div>
-            <Table label="Cost by team" head>{teams.into_iter().map(row).collect_view()}</Table>
+            <Table label="Cost by team" head>
+                {teams.into_iter().map(row).collect_view()}
+            </Table>
         </Card>
     }
     .into_any()

@@ -22,8 +22,14 @@ pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
             </div>
         }
     });
-    let outline =
-        |fate: Fate| view! { <span><span class=format!("outline {}", fate.key())></span> {fate.label()}</span> };
+    let outline = |fate: Fate| {
+        view! {
+            <span>
+                <span class=format!("outline {}", fate.key())></span>
+                {fate.label()}
+            </span>
+        }
+    };
     let legend = view! {
         <div class="legend">
             <span>{swatch("used")} "CPU requested"</span>
@@ -33,7 +39,12 @@ pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
         </div>
     };
     let pools = pools.collect_view();
-    view! { <Card title="Node map" aside=legend.into_any()><div class="card-body">{pools}</div></Card> }.into_any()
+    view! {
+        <Card title="Node map" aside=legend.into_any()>
+            <div class="card-body">{pools}</div>
+        </Card>
+    }
+    .into_any()
 }
 
 /// Plain markup, since a thousand tiles as views take most of the page's time. The table of nodes has the same links,

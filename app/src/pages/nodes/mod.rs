@@ -20,7 +20,7 @@ use plimsoll_model::{Bill, Cost, Fate, Idle, NodeRow, Pin, WorkloadQuery, format
 pub use what_if::WhatIfPage;
 
 use crate::kit::*;
-use crate::urls::{href, link, linked, use_query};
+use crate::urls::{href, link, linked, page_link, use_query};
 
 const TABS: [(&str, &str); 5] = [
     ("/nodes", "Idle and cost"),
@@ -37,19 +37,24 @@ fn header(subtitle: &'static str) -> AnyView {
         let text = href(path);
         let is_current = move || (pathname.get().trim_end_matches('/') == text).then_some("page");
         view! {
-            <a href=move || link(path, &WorkloadQuery::on(query.get().basis())) aria-current=is_current>{label}</a>
+            <a href=move || link(path, &WorkloadQuery::on(query.get().basis())) aria-current=is_current>
+                {label}
+            </a>
         }
     };
     view! {
         <PageHeader title="Nodes" subtitle>
-            <nav class="switch" aria-label="Node views">{TABS.map(tab).collect_view()}</nav><ShareLink />
+            <nav class="switch" aria-label="Node views">
+                {TABS.map(tab).collect_view()}
+            </nav>
+            <ShareLink />
         </PageHeader>
     }
     .into_any()
 }
 
 fn node_link(name: &str) -> String {
-    href(&format!("/nodes/named/{}", Url::escape(name)))
+    page_link(&format!("/nodes/named/{}", Url::escape(name)))
 }
 
 fn describe(node: &NodeRow) -> String {
@@ -60,8 +65,12 @@ fn describe(node: &NodeRow) -> String {
 }
 
 fn node_cell(node: &NodeRow) -> AnyView {
-    view! { <th scope="row">{linked(node_link(&node.name), node.name.clone())} <small>{describe(node)}</small></th> }
-        .into_any()
+    view! {
+        <th scope="row">
+            {linked(node_link(&node.name), node.name.clone())} <small>{describe(node)}</small>
+        </th>
+    }
+    .into_any()
 }
 
 fn fate_badge(fate: Fate) -> AnyView {
@@ -82,12 +91,14 @@ fn pin_list(pins: Vec<Pin>) -> AnyView {
 fn idle_cell(by_usage: Option<Idle>, by_requests: Idle, of: fn(Idle) -> f64) -> AnyView {
     let used = by_usage.map_or("unknown".into(), |idle| format::percent(of(idle)));
     view! {
-        <td class="number">{used} <small>{format!("{} by requests", format::percent(of(by_requests)))}</small></td>
+        <td class="number">
+            {used} <small>{format!("{} by requests", format::percent(of(by_requests)))}</small>
+        </td>
     }
     .into_any()
 }
 
-/// Under the headings "CPU idle", "Memory idle" and "Product".
+/// Under the headings "CPU idle", "Memory idle" and "Idle score".
 fn idle_cells(by_usage: Option<Idle>, by_requests: Idle) -> AnyView {
     let parts: [fn(Idle) -> f64; 3] = [|idle| idle.cpu, |idle| idle.memory, |idle| idle.product];
     parts.map(|of| idle_cell(by_usage, by_requests, of)).collect_view().into_any()
@@ -99,14 +110,14 @@ fn notes(notes: Vec<String>) -> AnyView {
 
 pub fn bill_tiles(bill: &Bill) -> AnyView {
     let saving = |label: &'static str, cost: Cost, path: &str| {
-        let note = linked(href(path), format!("a month, from {}", format::count(cost.nodes, "node")));
+        let note = linked(page_link(path), format!("a month, from {}", format::count(cost.nodes, "node")));
         tile(if cost.nodes > 0 { Tone::Good } else { Tone::Neutral }, label, cost.describe(&bill.currency), note)
     };
     let nodes = format!("a month, for {}", format::count(bill.cost.nodes, "node"));
     view! {
         {tile(Tone::Neutral, "Node bill", bill.cost.describe(&bill.currency), nodes)}
-        {saving("Bill reduced today", bill.today, "/nodes/plan")}
-        {saving("Bill reduced after right-sizing", bill.after_sizing, "/nodes/plan?sized=true")}
+        {saving("Can come off the bill today", bill.today, "/nodes/plan")}
+        {saving("Can come off after right-sizing", bill.after_sizing, "/nodes/plan?sized=true")}
     }
     .into_any()
 }

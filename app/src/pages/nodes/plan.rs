@@ -17,7 +17,11 @@ pub fn PlanPage() -> impl IntoView {
             let search = serde_urlencoded::to_string(NodeQuery { sized, page: None, ..query.get() });
             href(&format!("/nodes/plan?{}", search.unwrap_or_default()))
         };
-        view! { <a href=target aria-current=move || (query.get().sized == sized).then_some("true")>{label}</a> }
+        view! {
+            <a href=target aria-current=move || (query.get().sized == sized).then_some("true")>
+                {label}
+            </a>
+        }
     };
     let plan = page_data(get_plan);
     let drain = move || (!query.get().sized).then(drain_form);
@@ -27,7 +31,8 @@ pub fn PlanPage() -> impl IntoView {
         <section class="card" aria-label="Plan">
             <div class="toolbar">
                 <nav class="switch" aria-label="Requests">
-                    {choice("Today's requests", false)} {choice("After right-sizing", true)}
+                    {choice("Today's requests", false)}
+                    {choice("After right-sizing", true)}
                 </nav>
                 {drain}
             </div>
@@ -39,12 +44,13 @@ pub fn PlanPage() -> impl IntoView {
 fn drain_form() -> AnyView {
     let fields = view! {
         <div class="fields short">
-            {text_field("Nodes at a time", "wave_size", "2".into())}
-            <button class="button">"Drain selected"</button>
-            <button class="button primary" name="all" value="true">"Drain all that can go"</button>
+            {text_field("Nodes at a time", "wave_size", "2".into())} <button class="button">"Drain selected"</button>
+            <button class="button primary" name="all" value="true">
+                "Drain all that can go"
+            </button>
         </div>
     };
-    named_form::<ProposeDrain>(Some(DRAIN_FORM), fields)
+    named_form::<ProposeDrain>(DRAIN_FORM, fields)
 }
 
 fn destinations(moves: Vec<PodMove>) -> AnyView {
@@ -53,12 +59,12 @@ fn destinations(moves: Vec<PodMove>) -> AnyView {
     }
     let summary = format!("{} to move", format::count(moves.len(), "pod"));
     let step = |step: PodMove| {
-        view! {
-            <li>{format!("{}/{} → ", step.namespace, step.pod)} {linked(node_link(&step.to), step.to)}</li>
-        }
+        view! { <li>{format!("{}/{} → ", step.namespace, step.pod)} {linked(node_link(&step.to), step.to)}</li> }
     };
     view! {
-        <details class="inline"><summary>{summary}</summary> <ul>{moves.into_iter().map(step).collect_view()}</ul>
+        <details class="inline">
+            <summary>{summary}</summary>
+            <ul>{moves.into_iter().map(step).collect_view()}</ul>
         </details>
     }
     .into_any()
@@ -69,49 +75,48 @@ fn table(plan: plimsoll_model::PlanPage) -> AnyView {
     let currency = plan.bill.currency;
     let sized = plan.sized;
     let row = move |(index, PlanRow { node, removable, moves }): (usize, PlanRow)| {
-        let tick = view! {
-            <input
-                type="checkbox"
-                form=DRAIN_FORM
-                name=format!("selected[n{index}]")
-                value=node.name.clone()
-                aria-label=format!("Select {}", node.name)
-            />
-        };
+        let tick = row_tick(DRAIN_FORM, index, node.name.clone(), format!("Select {}", node.name));
         let idle = node.capacity.idle_by_requests;
         view! {
             <tr>
-                <td class="select">{(removable && !sized).then(|| inputs_for(node.name.clone(), tick.into_any()))}</td>
+                <td class="select">{(removable && !sized).then_some(tick)}</td>
                 {node_cell(&node)}
                 <td class="number">
                     {format!("{} · {}", format::percent(1.0 - idle.cpu), format::percent(1.0 - idle.memory))}
                 </td>
-                <td class="number" class:gain=removable>{node.capacity.cost.describe(&currency)}</td>
+                <td class="number" class:gain=removable>
+                    {node.capacity.cost.describe(&currency)}
+                </td>
                 <td class="outcome">
-                    {
-                        if removable {
-                            view! {
-                                <div class="notices"><div>{badge(Tone::Good, "Can go")} {destinations(moves)}</div>
-                                </div>
-                            }.into_any()
-                        } else { pin_list(node.pins) }
-                    }
+                    {if removable {
+                        view! {
+                            <div class="notices">
+                                <div>{badge(Tone::Good, "Can go")} {destinations(moves)}</div>
+                            </div>
+                        }
+                            .into_any()
+                    } else {
+                        pin_list(node.pins)
+                    }}
                 </td>
             </tr>
         }
     };
     let pinned: Vec<_> = plan.pinned.iter().map(|(kind, count)| format!("{count} by “{}”", kind.label())).collect();
-    let head =
-        view! { <td class="select"></td> {headings(&["Node", "#CPU · memory requested", "#Per month", "Outcome"])} }
-            .into_any();
+    let head = view! {
+        <td class="select"></td>
+        {headings(&["Node", "#CPU · memory requested", "#Per month", "Outcome"])}
+    }
+    .into_any();
     view! {
         <p class="evidence muted">
             "The scheduler picks each pod's node, so destinations are a forecast. A node is listed only if its pods \
-             all find room in rehearsals of the drain. "
-            {plan.caveat.map(|caveat| format!("{caveat} "))}
+             all find room in rehearsals of the drain. " {plan.caveat.map(|caveat| format!("{caveat} "))}
             {(!pinned.is_empty()).then(|| format!("Nodes held: {}.", pinned.join(", ")))}
         </p>
-        <Table label="Plan" head>{plan.rows.items.into_iter().enumerate().map(row).collect_view()}</Table>
+        <Table label="Plan" head>
+            {plan.rows.items.into_iter().enumerate().map(row).collect_view()}
+        </Table>
         {pager}
     }
     .into_any()

@@ -32,10 +32,12 @@ pub fn WhatIfPage() -> impl IntoView {
         <section class="card" aria-label="Options">
             <div class="toolbar">
                 <form class="fields" action=href("/nodes/what-if")>
-                    {fields} <button class="button primary">"Work it out"</button>
+                    {fields}
+                    <button class="button primary">"Work it out"</button>
                 </form>
                 <a class="button" href=checklist download="">
-                    {icon(Icon::Download)} "Checklist: Cluster Autoscaler to Karpenter"
+                    {icon(Icon::Download)}
+                    "Checklist: Cluster Autoscaler to Karpenter"
                 </a>
             </div>
         </section>
@@ -73,13 +75,14 @@ fn comparison(label: &str, outlays: Vec<Outlay>, lower_bound: f64, currency: Str
             </tr>
         }
     };
-    let head = headings(&["Scenario", "#Nodes", "#CPU idle", "#Memory idle", "#Product", "#Per month", "#Saving"]);
+    let head =
+        headings(&["Scenario", "#Nodes", "#CPU idle", "#Memory idle", "#Idle score", "#Per month", "#Could save"]);
     view! {
         <Table label=format!("Scenarios: {label}") head>
             {outlays.into_iter().map(row).collect_view()}
             <tr class="muted">
                 <th scope="row">"Lower bound"</th>
-                <td colspan="4">"No packing of these pods on the offered types costs less."</td>
+                <td colspan="4">"No packing of these pods on the offered types, with the kept nodes, costs less."</td>
                 <td class="number">{bound}</td>
                 <td></td>
             </tr>
@@ -105,7 +108,7 @@ fn pool_card(
                 "Propose the NodePool"
             </button>
         };
-        server_form::<ProposeGeneratedPool>((hidden("search", search), button))
+        form_about::<ProposeGeneratedPool>(&pool, (hidden("search", search), button))
     });
     let table = comparison(&pool, outlays, lower_bound, currency);
     let kept_count = format::count(kept.len(), "node");
@@ -113,30 +116,27 @@ fn pool_card(
         let reasons = kept.into_iter().map(|why| view! { <li>{why}</li> }).collect_view();
         view! {
             <details>
-                <summary>{format!("Kept as they are: {kept_count}")}
-                </summary>
-                <ul class="card-body muted">{reasons}
-                </ul>
+                <summary>{format!("Kept as they are: {kept_count}")}</summary>
+                <ul class="card-body muted">{reasons}</ul>
             </details>
         }
     });
     view! {
         <Card title=format!("Pool {pool}") aside=propose.into_any()>
-            <ul class="card-body actions mix" aria-label="Best mix">{mix}</ul>
+            <ul class="card-body actions mix" aria-label="Best mix">
+                {mix}
+            </ul>
             {table}
             {kept}
-            {
-                node_pool.map(
-                    |yaml| view! {
+            {node_pool
+                .map(|yaml| {
+                    view! {
                         <details>
-                            <summary>"NodePool for this mix"
-                            </summary>
-                            <div class="card-body">{code_block("NodePool", yaml)}
-                            </div>
+                            <summary>"NodePool for this mix"</summary>
+                            <div class="card-body">{code_block("NodePool", yaml)}</div>
                         </details>
                     }
-                )
-            }
+                })}
         </Card>
     }
     .into_any()

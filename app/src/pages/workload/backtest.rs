@@ -1,7 +1,7 @@
 //! How Plimsoll and its rivals would have done on one workload.
 
 use leptos::prelude::*;
-use plimsoll_model::{Backtest, Basis, HeldScore, Score, WorkloadId, WorkloadQuery};
+use plimsoll_model::{Backtest, HeldScore, Score, WorkloadId, WorkloadQuery};
 
 use super::use_workload;
 use crate::functions::get_backtest;
@@ -32,7 +32,14 @@ pub fn card(id: Memo<WorkloadId>) -> AnyView {
         _ => {
             let (id, basis) = asked.get();
             let own_page = link(&format!("{}/backtest", workload_path(&id)), &WorkloadQuery::on(basis));
-            view! { <div class="card-body"><p><a href=own_page>"Replay this workload's usage"</a></p></div> }.into_any()
+            view! {
+                <div class="card-body">
+                    <p>
+                        <a href=own_page>"Replay this workload's usage"</a>
+                    </p>
+                </div>
+            }
+            .into_any()
         }
     };
     view! { <Card title=TITLE>{shown}</Card> }.into_any()
@@ -44,7 +51,7 @@ pub fn BacktestPage() -> impl IntoView {
     let backtests = stored_data(move |search| get_backtest(id.get_untracked(), search));
     view! {
         <nav class="breadcrumb" aria-label="Breadcrumb">
-            <a href=move || workload_link(&id.get(), Basis::default())>{move || id.get().name}</a>
+            <a href=move || workload_link(&id.get(), crate::urls::current_basis())>{move || id.get().name}</a>
         </nav>
         <PageHeader title="Backtest" subtitle="The stored usage, replayed through each recommender." />
         <Card title=TITLE>{loaded(backtests, tables)}</Card>
@@ -60,19 +67,29 @@ fn tables(backtests: Vec<Backtest>) -> AnyView {
         let rows = scores.iter().map(|score: &Score| score.cells().into()).collect();
         let held = held.iter().map(|score: &HeldScore| score.cells().into()).collect();
         view! {
-            {are_several.then(|| view! { <div class="card-body"><h3>{container}</h3></div> })}
+            {are_several
+                .then(|| {
+                    view! {
+                        <div class="card-body">
+                            <h3>{container}</h3>
+                        </div>
+                    }
+                })}
             {text_table("Scores", &Score::HEADINGS, rows)}
             {text_table("Applied once and held", &HeldScore::HEADINGS, held)}
         }
     };
     view! {
         {backtests.into_iter().map(table).collect_view()}
-        <div class="card-body"><p class="muted">
-            "Each recommender saw only the past, and is scored on the busiest pod from the fifth day. Lower is better "
-            "throughout. Slack is what was set and not used; overrun is the share of time above the CPU request, and "
-            "shortfall the share of usage above it. Memory over the limit would have been an OOM kill. "
-            "“Applied once” scores advice that is taken one time and then left alone for up to 14 days."
-        </p></div>
+        <div class="card-body">
+            <p class="muted">
+                "Each recommender saw only the past, and is scored on the busiest pod from the fifth day. Lower is "
+                "better throughout. "
+                "Slack is what was set and not used; overrun is the share of time above the CPU request, and "
+                "shortfall the share of usage above it. Memory over the limit would have been an OOM kill. "
+                "“Applied once” scores advice that is taken one time and then left alone for up to 14 days."
+            </p>
+        </div>
     }
     .into_any()
 }

@@ -46,12 +46,19 @@ fn values(container: &str, current: Resources, advice: &Advice) -> AnyView {
             <tr>
                 <th scope="row">{setting}</th>
                 <td class="number quantity">{current}</td>
-                <td class="number quantity" class:changed=changes>{recommended.unwrap_or_else(|| "–".into())}</td>
+                <td class="number quantity" class:changed=changes>
+                    {recommended.unwrap_or_else(|| "–".into())}
+                </td>
                 <td class="reason">{reason}</td>
             </tr>
         }
     });
     let rows = rows.collect_view();
     let head = headings(&["Setting", "#Current", "#Recommended", "Why"]);
-    view! { <Table label=format!("Recommendation for {container}") head>{rows}</Table> }.into_any()
+    view! {
+        <Table label=format!("Recommendation for {container}") head>
+            {rows}
+        </Table>
+    }
+    .into_any()
 }

@@ -12,7 +12,7 @@ use super::workloads::propose_form;
 use crate::functions::get_workload;
 use crate::kit::*;
 use crate::live::page_data;
-use crate::urls::{href, link, use_query};
+use crate::urls::{link, page_link, use_query};
 
 fn use_workload() -> Memo<WorkloadId> {
     let params = use_params_map();
@@ -35,16 +35,23 @@ pub fn WorkloadPage() -> impl IntoView {
         let propose = propose_form(Some(namespace.clone()), move || {
             view! {
                 {hidden("selected[only]", id.get_untracked().key())}
-                <button class="button primary">"Propose change"
-                </button>
+                <button class="button primary">"Propose change"</button>
             }
         });
         let subject = serde_urlencoded::to_string([("namespace", &namespace), ("kind", &kind), ("workload", &name)])
             .unwrap_or_default();
-        let automate = view! { <a class="button" href=href(&format!("/experiments/new?{subject}"))>"Automate"</a> };
+        let automate = view! {
+            <a class="button" href=page_link(&format!("/experiments/new?{subject}"))>
+                "Automate"
+            </a>
+        };
         view! {
             <PageHeader title=name subtitle=format!("{kind} in {namespace}")>
-                <BasisSwitch /> <ShareLink /> {automate} {propose}
+                <BasisSwitch />
+                <RangeSwitch />
+                <ShareLink />
+                {automate}
+                {propose}
             </PageHeader>
         }
     };
@@ -68,7 +75,9 @@ pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
     };
     let patch = match patch {
         Some(patch) => view! {
-            <div class="card-body"><p class="muted">{patch.destination}</p> {code_block("Recommended YAML", patch.yaml)}
+            <div class="card-body">
+                <p class="muted">{patch.destination}</p>
+                {code_block("Recommended YAML", patch.yaml)}
             </div>
         }
         .into_any(),
@@ -83,7 +92,9 @@ pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
         {containers.into_iter().map(|container| container::card(container, long_term_days)).collect_view()}
         <div class="columns">
             <Card title="YAML">{patch}</Card>
-            <Card title="Around this workload"><div class="card-body">{fact_list(facts)}</div></Card>
+            <Card title="Around this workload">
+                <div class="card-body">{fact_list(facts)}</div>
+            </Card>
         </div>
     }
     .into_any()

@@ -10,22 +10,30 @@ pub fn charts(measure: Measure, charts: UsageCharts, long_term_days: u32) -> Any
         let cells = [stats.min, stats.q1, stats.median, stats.q3, stats.max]
             .map(|value| view! { <td class="number">{(measure.write)(value)}</td> });
         let days = format::count(term.days(long_term_days) as usize, "day");
-        view! { <tr><th scope="row">{format!("{} ({days})", term.label())}</th> {cells.collect_view()}</tr> }
+        view! {
+            <tr>
+                <th scope="row">{format!("{} ({days})", term.label())}</th>
+                {cells.collect_view()}
+            </tr>
+        }
     };
     let head = headings(&["Term", "#Lowest", "#Lower quartile", "#Median", "#Upper quartile", "#Highest"]);
-    let over_time = charts.over_time.map_or_else(|| empty_state("No usage in this term", ""), chart);
+    let over_time = charts.over_time.map_or_else(|| empty_state("No usage in this time", ""), chart);
     view! {
         <div class="charts">
             <figure>
-                <figcaption>{format!("{} of the busiest pod, by term", measure.name)}
-                </figcaption>
+                <figcaption>{format!("{} of the busiest pod, by term", measure.name)}</figcaption>
                 {chart(charts.box_plot)}
             </figure>
-            <figure><figcaption>{format!("{} over time", measure.name)}</figcaption> {over_time}</figure>
+            <figure>
+                <figcaption>{format!("{} over time", measure.name)}</figcaption>
+                {over_time}
+            </figure>
         </div>
         <details>
             <summary>{format!("{} box plot as a table", measure.name)}</summary>
-            <Table label=format!("{} by term", measure.name) head>{charts.terms.into_iter().map(row).collect_view()}
+            <Table label=format!("{} by term", measure.name) head>
+                {charts.terms.into_iter().map(row).collect_view()}
             </Table>
         </details>
     }
@@ -56,12 +64,14 @@ pub fn spread(groups: Vec<SpreadGroup>) -> Option<AnyView> {
             {largest.collect_view()}
         }
     };
-    let head = headings(&["Node pool and its largest pods", "#CPU peak", "#Memory peak"]);
+    let head = headings(&["Node pool and its largest pods", "#CPU peak, with start-up", "#Memory peak"]);
     (pods > 1).then(|| {
         view! {
             <details>
                 <summary>{format!("Spread over {pods} pods, by node pool")}</summary>
-                <Table label="Spread by node pool" head>{groups.into_iter().map(group).collect_view()}</Table>
+                <Table label="Spread by node pool" head>
+                    {groups.into_iter().map(group).collect_view()}
+                </Table>
             </details>
         }
         .into_any()

@@ -25,6 +25,7 @@ use plimsoll_engine::inventory::Counts;
 use plimsoll_engine::quantity;
 use plimsoll_model::WorkloadId;
 
+pub use crate::json::StatusCondition;
 use crate::{Address, Kind};
 
 pub type ResourceList = BTreeMap<String, Quantity>;
@@ -41,17 +42,6 @@ parts! {
         pub api_group: String,
         pub kind: String,
         pub name: String,
-    }
-
-    /// Of any kind's status.
-    pub struct StatusCondition {
-        #[serde(rename = "type")]
-        pub name: String,
-        pub status: String,
-        pub reason: String,
-        pub message: String,
-        pub observed_generation: Option<i64>,
-        pub last_transition_time: Option<k8s_openapi::apimachinery::pkg::apis::meta::v1::Time>,
     }
 
     /// What the spec of an HPA or a Scaler says of its target.

@@ -97,19 +97,36 @@ pub fn capacity<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>> + Clone) -> C
 
 /// The dearest first, and then what nobody requests. `prices` only weigh a core against a GiB.
 pub fn teams<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>>, label: &str, prices: &Prices) -> Vec<TeamRow> {
-    let blank =
-        |name: &str| TeamRow { name: name.into(), pods: 0, requested: Amount::default(), monthly: 0.0, waste: None };
+    let blank = |name: &str| TeamRow {
+        name: name.into(),
+        pods: 0,
+        requested: Amount::default(),
+        monthly: 0.0,
+        waste: None,
+        priced_nodes: 0,
+        unpriced_nodes: 0,
+    };
     let mut teams = BTreeMap::new();
     let mut rest = blank("(not requested)");
     for Occupancy { node, residents, cost } in nodes {
         let share = |amount: Amount| {
             cost.monthly * prices.per_month(amount) / prices.per_month(node.allocatable).max(f64::MIN_POSITIVE)
         };
+        let count_node = |team: &mut TeamRow| {
+            team.priced_nodes += cost.nodes - cost.unpriced;
+            team.unpriced_nodes += cost.unpriced;
+        };
+        count_node(&mut rest);
+        let mut counted = std::collections::BTreeSet::new();
         for resident in residents {
             let name = resident.pod.labels.get(label).or(resident.workload.labels.get(label));
             let name = if resident.is_buffer() { "(buffers)" } else { name.map_or("(no team)", String::as_str) };
             let team = teams.entry(name).or_insert_with(|| blank(name));
-            (team.pods, team.requested) = (team.pods + 1, team.requested + resident.requested);
+            if counted.insert(name) {
+                count_node(team);
+            }
+            team.pods += 1;
+            team.requested = team.requested + resident.requested;
             team.monthly += share(resident.requested);
             if resident.used.is_some() {
                 *team.waste.get_or_insert(0.0) += share((resident.requested - resident.taken()).max(Amount::default()));

@@ -188,7 +188,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
         PoolAnswer {
             types: fallbacks.chain(todays).map(|instance_type| (instance_type.name.as_str(), instance_type)).collect(),
             best: staying().chain(new.iter().map(|offer| Planned::new(offer))).collect(),
-            lower_bound: mix::lower_bound(&shapes, &machines),
+            lower_bound: mix::lower_bound(&shapes, &machines) + staying().filter_map(|node| node.price).sum::<f64>(),
             kept: kept.iter().map(|(&id, why)| format!("{}: {why}.", self.simulator.name(id))).collect(),
             ..PoolAnswer::default()
         }

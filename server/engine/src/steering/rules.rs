@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{
-    Allowed, CheckKind, ContainerRole, Controlled, ControlledValues, Mode, Resources, Review, Settings, Typed,
+    Allowed, CheckKind, ContainerRole, Controlled, ControlledValues, Mode, Resources, Review, Settings, Totals, Typed,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::inventory::{Inventory, Resource, Workload};
+use crate::assessment::Assessment;
+use crate::inventory::{Container, Inventory, Resource, Workload};
 use crate::quantity;
 
 /// The kinds whose pods VPA's updater counts. It would take all pods of any other at once.
@@ -84,6 +85,30 @@ pub fn rules(inventory: &Inventory, workload: &Workload, rule_of: impl Fn(&str) 
 
 pub fn rules_of(inventory: &Inventory, workload: &Workload, settings: &Settings) -> Rules {
     rules(inventory, workload, |name| settings.covers(name).then(|| Rule::of(settings, workload)))
+}
+
+/// The workload's totals once an experiment has done all that its settings let it do.
+pub fn totals_under(
+    inventory: &Inventory,
+    workload: &Workload,
+    assessment: &Assessment,
+    settings: &Settings,
+) -> Totals {
+    let rules = rules_of(inventory, workload, settings);
+    let steered = |container: &Container| {
+        let mut resources = container.resources;
+        let Some(rule) = rules.get(&container.name) else { return resources };
+        let advised = assessment.sized(settings.basis(), container);
+        for &resource in &rule.resources {
+            let Some(request) = resource.request(&advised).map(|value| rule.clamp(resource, value)) else { continue };
+            match resource {
+                Resource::Cpu => resources.cpu_request_cores = Some(request),
+                Resource::Memory => resources.memory_request_bytes = Some(request as u64),
+            }
+        }
+        resources
+    };
+    assessment.totals_with(workload, settings.basis(), steered)
 }
 
 /// Why VPA must not be let near this workload, if it must not.

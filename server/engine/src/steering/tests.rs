@@ -88,7 +88,7 @@ impl Case {
         let coming_hour = self.hourly.map(|cores| (cores, String::new()));
         let memory_peaks = [self.peak_mib.map(|mib| mib * MIB); 3];
         let guidance = [("app".into(), Guidance { coming_hour, memory_peaks, ..Guidance::default() })].into();
-        let assessment = Assessment { containers, guidance, weight: 2.0, ..Assessment::default() };
+        let assessment = Assessment { containers, guidance, ..Assessment::default() };
         let brief = Brief {
             inventory: &self.inventory,
             workload: &self.workload,

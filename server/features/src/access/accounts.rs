@@ -50,7 +50,7 @@ fn local_name(text: &str) -> AppResult<String> {
         name.starts_with(char::is_alphanumeric) && name.chars().all(|c| c.is_alphanumeric() || "._-@+".contains(c));
     if !is_plain || name.len() > 100 || name == plimsoll_common::SYSTEM_NAME {
         let rule = "up to 100 letters, digits and . _ - @ +, and not \"plimsoll\"";
-        return Err(AppError::Invalid(format!("An account's name is {rule}.")));
+        return Err(AppError::invalid("name", format!("An account's name is {rule}.")));
     }
     Ok(name)
 }
@@ -141,9 +141,25 @@ impl AccessService {
             account.as_ref().and_then(|stored_account| stored_account.password_hash.as_deref()),
         )
         .await;
-        let account = account.filter(|_| is_right).ok_or_else(wrong)?;
-        self.throttle.refund(&name, from);
-        Ok(account)
+        match account {
+            Some(account) if is_right => {
+                self.throttle.refund(&name, from);
+                Ok(account)
+            }
+            // A name that nobody has may be a password in the wrong field.
+            _ => {
+                let (who, why) = account.map_or(("(unknown)", "No such account"), |_| (&name, "Wrong password"));
+                let place = from.map(|address| format!(", from {address}")).unwrap_or_default();
+                self.audit_failed_sign_in(who, format!("{why}{place}")).await?;
+                Err(wrong())
+            }
+        }
+    }
+
+    pub async fn audit_failed_sign_in(&self, name: &str, why: String) -> AppResult<()> {
+        let nobody = Caller { name: name.into(), grants: Vec::new(), token: None };
+        let entry = AuditEntry { after: why, ..audit::entry(&self.clock, &nobody, "account.sign-in-failed", name) };
+        self.store.commit(Batch::default().audit(entry)).await.map_err(internal)
     }
 
     pub async fn create_first_admin(&self, name: &str, password: &str) -> AppResult<StoredAccount> {
@@ -176,7 +192,8 @@ impl AccessService {
         let mut after = Grant::write_list(&edit.grants);
         let mut account = StoredAccount { grants: edit.grants, ..old.unwrap_or_else(|| self.blank(&name)) };
         if edit.password.is_some() || account.password_hash.is_none() {
-            account.password_hash = Some(secrets::hash_password(&edit.password.unwrap_or_default()).await?);
+            let hash = secrets::hash_password(&edit.password.unwrap_or_default()).await;
+            account.password_hash = Some(hash.map_err(|error| error.at("password"))?);
             account.stamp = random::token();
             after += ", with a new password";
         }
@@ -208,7 +225,7 @@ impl AccessService {
 
     pub(super) async fn replace_password(&self, caller: &Caller, change: PasswordChange) -> AppResult<()> {
         let account = self.check_password(&caller.name, &change.current, None).await.map_err(|error| match error {
-            AppError::Unauthenticated(_) => AppError::Invalid("The current password is wrong.".into()),
+            AppError::Unauthenticated(_) => AppError::invalid("current", "The current password is wrong."),
             other => other,
         })?;
         let edit = AccountEdit { grants: account.grants, password: Some(change.new) };

@@ -166,8 +166,9 @@ async fn review_grants(
             item.checks.push(Review::new(CheckKind::Manager, Outcome::NotRun, why.clone()));
         }
         automate.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
-        let assessment = results.assessments.get(&item.workload);
-        item.freed = assessment.map(|assessment| assessment.rows[&settings.basis()].totals.freed()).unwrap_or_default();
+        if let Some(assessment) = results.assessments.get(&item.workload) {
+            item.freed = plimsoll_engine::steering::totals_under(inventory, workload, assessment, settings).freed();
+        }
         let count = if workload.runs_to_completion() || workload.replicas() < 2 { 0 } else { workload.replicas() };
         let summary = format!(
             "Each move of the recommendation may resize or evict {}. Reductions come in steps, so the saving does too.",

@@ -50,6 +50,8 @@ impl Assessor<'_> {
             chunk: chunk.as_ref().ok().map(|chunk| chunk.shape.requests()),
             wanted: 0,
             count: 0,
+            mean_count: 0.0,
+            schedules: Vec::new(),
             fitting: None,
             nodes: Vec::new(),
             reasons: Vec::new(),
@@ -124,9 +126,22 @@ impl Assessor<'_> {
                 return Err("Its pods cannot preempt a placeholder, so the room would never reach them.".into());
             }
         }
-        if let Some((room, what)) = bounds.into_iter().min().filter(|(room, _)| *room < row.count) {
+        let tightest = bounds.into_iter().min();
+        if let Some((room, what)) = tightest.as_ref().filter(|(room, _)| *room < row.count) {
             row.reasons.push(format!("There is room for {room} under {what}."));
-            row.count = room;
+            row.count = *room;
+        }
+        row.mean_count = row.count as f64;
+        if let Some(plan) = Plan::of(object)?.filter(|plan| !plan.schedules.trim().is_empty()) {
+            let room = tightest.map_or(usize::MAX, |(room, _)| room);
+            row.schedules =
+                plan.schedules.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
+            row.mean_count = 0.0;
+            for (count, share) in plan.counts_ahead(chunk.replicas, self.now)? {
+                size.replicas = Some(count);
+                let kept = size.count(resource::rule(self.provider), chunk.replicas, &chunk.shape)?.min(room);
+                row.mean_count += kept as f64 * share;
+            }
         }
         Ok(())
     }

@@ -19,19 +19,25 @@ fn path(pointer: &str) -> Path {
 }
 
 /// All that the form sets. Other limits and fields of an existing buffer stay.
-pub fn paths() -> Vec<Path> {
+pub fn paths(buffer: &Value) -> Vec<Path> {
     let plan = format!("metadata>annotations>{BUFFER_PLAN}");
-    [
-        "spec>scalableRef",
-        "spec>podTemplateRef",
-        "spec>replicas",
-        "spec>percentage",
-        "spec>limits>cpu",
-        "spec>limits>memory",
-        &plan,
-    ]
-    .map(path)
-    .into()
+    let always =
+        ["spec>scalableRef", "spec>podTemplateRef", "spec>percentage", "spec>limits>cpu", "spec>limits>memory"];
+    // Plimsoll keeps a plan's count current, and each move of it would make a waiting edit stale.
+    let count = buffer.annotation(BUFFER_PLAN).is_none().then_some("spec>replicas");
+    always.into_iter().chain(count).chain([plan.as_str()]).map(path).collect()
+}
+
+/// Only for a template that the form can describe: one container, which requests both resources.
+pub fn fill_in_template(form: &mut BufferForm, template: &Value) {
+    let spec = super::chunk::pod_spec(template).read::<PodSpec>();
+    let [container] = &spec.containers[..] else { return };
+    let request = |name: &str| Some(container.resources.as_ref()?.requests.as_ref()?.get(name)?.0.clone());
+    let Some((cpu, memory)) = request("cpu").zip(request("memory")) else { return };
+    let selector = spec.node_selector.iter().flatten().map(|(key, value)| format!("{key}={value}"));
+    form.cpu = cpu;
+    form.memory = memory;
+    form.node_selector = selector.collect::<Vec<_>>().join(", ");
 }
 
 fn invalid<T>(message: impl Into<String>) -> AppResult<T> {
@@ -58,7 +64,13 @@ fn whole(what: &str, text: &str) -> AppResult<Option<u16>> {
 }
 
 fn quantity(field: Field, text: &str) -> AppResult<Option<String>> {
-    typed::parse(field, text).or_else(|why| invalid(format!("{why}.")))
+    let name = match field {
+        Field::CpuRequest => "cpu",
+        Field::MemoryRequest => "memory",
+        Field::CpuLimit => "limit_cpu",
+        Field::MemoryLimit => "limit_memory",
+    };
+    typed::parse(field, text).map_err(|why| AppError::invalid(name, format!("{why}.")))
 }
 
 fn reference(text: &str) -> AppResult<Value> {
@@ -73,14 +85,25 @@ fn reference(text: &str) -> AppResult<Value> {
 
 fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option<Value>> {
     let requests = match (quantity(Field::CpuRequest, &form.cpu)?, quantity(Field::MemoryRequest, &form.memory)?) {
-        (None, None) => return Ok(None),
+        (None, None) if form.node_selector.trim().is_empty() => return Ok(None),
+        (None, None) => {
+            return Err(AppError::invalid(
+                "cpu",
+                "A node selector belongs to a pod template: give its CPU and memory.",
+            ));
+        }
         (Some(cpu), Some(memory)) => json!({"cpu": cpu, "memory": memory}),
-        _ => return invalid("A new pod template needs both CPU and memory."),
+        (cpu, _) => {
+            let field = if cpu.is_some() { "memory" } else { "cpu" };
+            return Err(AppError::invalid(field, "A new pod template needs both CPU and memory."));
+        }
     };
     let pair = |pair: &str| pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()));
     let selector: Option<Value> =
         form.node_selector.split(',').filter(|text| !text.trim().is_empty()).map(pair).collect();
-    let Some(selector) = selector else { return invalid("Write the node selector as key=value, separated by commas.") };
+    let Some(selector) = selector else {
+        return Err(AppError::invalid("node_selector", "Write the node selector as key=value, separated by commas."));
+    };
     let mut spec = json!({"containers": [{"name": "chunk", "image": image, "resources": {"requests": requests}}]});
     set(&mut spec, &path("nodeSelector"), if selector == json!({}) { Value::Null } else { selector });
     Ok(Some(json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata, "template": {"spec": spec}})))
@@ -106,10 +129,10 @@ pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Valu
 
 /// The buffer, and the PodTemplate if the form describes one. A plain count is still to be filled in.
 pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value, Option<Value>)> {
-    let namespace = name("namespace", &form.namespace)?;
-    let text = name("name", &form.name)?;
-    let replicas = whole("number of chunks", &form.replicas)?;
-    let percentage = whole("percentage", &form.percentage)?;
+    let namespace = name("namespace", &form.namespace).map_err(|error| error.at("namespace"))?;
+    let text = name("name", &form.name).map_err(|error| error.at("name"))?;
+    let replicas = whole("number of chunks", &form.replicas).map_err(|error| error.at("replicas"))?;
+    let percentage = whole("percentage", &form.percentage).map_err(|error| error.at("percentage"))?;
     let template_name =
         if form.template.trim().is_empty() { text.clone() } else { name("template's name", &form.template)? };
     let template = template(form, json!({"name": template_name, "namespace": namespace}), image)?;
@@ -123,13 +146,15 @@ pub fn objects(form: &BufferForm, kind: &Kind, image: &str) -> AppResult<(Value,
         ("", false) | (_, true) => {
             return invalid("Give a chunk its shape by a workload or by a pod template, and not both.");
         }
-        (workload, false) => buffer["spec"]["scalableRef"] = reference(workload)?,
+        (workload, false) => {
+            buffer["spec"]["scalableRef"] = reference(workload).map_err(|error| error.at("workload"))?
+        }
     }
     let limits = [
         ("cpu", quantity(Field::CpuLimit, &form.limit_cpu)?),
         ("memory", quantity(Field::MemoryLimit, &form.limit_memory)?),
     ];
-    let is_scheduled = !schedule::parse(&form.schedules).map_err(AppError::Invalid)?.is_empty();
+    let is_scheduled = !schedule::parse(&form.schedules).map_err(|why| AppError::invalid("schedules", why))?.is_empty();
     if replicas.or(percentage).is_none()
         && !is_scheduled
         && (form.plain || limits.iter().all(|(_, limit)| limit.is_none()))

@@ -1,5 +1,7 @@
 //! Reading CapacityBuffer objects, and telling who acts on them.
 
+use std::collections::BTreeMap;
+
 use plimsoll_cluster::resources::buffers::BufferSpec;
 use plimsoll_cluster::resources::numbers;
 use plimsoll_cluster::{Json, Kind, SectionState, Sections};
@@ -48,10 +50,26 @@ impl Plan {
 
     /// The largest of its replicas, its share of the workload and the schedules that are on.
     pub fn count(&self, workload: Option<usize>, now: i64) -> Result<usize, String> {
+        Ok(self.count_by(&schedule::parse(&self.schedules)?, workload, now))
+    }
+
+    /// Each count of the next four weeks, with its share of that time.
+    pub fn counts_ahead(&self, workload: Option<usize>, now: i64) -> Result<BTreeMap<usize, f64>, String> {
+        const STEP: i64 = 15 * 60;
+        const STEPS: i64 = 28 * 24 * 4;
+        let schedules = schedule::parse(&self.schedules)?;
+        let mut steps = BTreeMap::<usize, f64>::new();
+        for step in 0..STEPS {
+            *steps.entry(self.count_by(&schedules, workload, now + step * STEP)).or_default() += 1.0;
+        }
+        Ok(steps.into_iter().map(|(count, steps)| (count, steps / STEPS as f64)).collect())
+    }
+
+    fn count_by(&self, schedules: &[schedule::Schedule], workload: Option<usize>, at: i64) -> usize {
         let share =
             self.percentage.zip(workload).map(|(percent, replicas)| (usize::from(percent) * replicas).div_ceil(100));
-        let scheduled = schedule::chunks_at(&schedule::parse(&self.schedules)?, now);
-        Ok([self.replicas.map(usize::from), share, scheduled].into_iter().flatten().max().unwrap_or(0))
+        let scheduled = schedule::chunks_at(schedules, at);
+        [self.replicas.map(usize::from), share, scheduled].into_iter().flatten().max().unwrap_or(0)
     }
 }
 

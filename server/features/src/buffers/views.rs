@@ -11,9 +11,9 @@ use plimsoll_engine::usage::{Column, Subject};
 use plimsoll_model::services::Buffers;
 use plimsoll_model::{
     AppError, AppResult, BufferDetail, BufferForm, BufferList, BufferPreview, BufferRow, Caller, Chart, Fact, Paged,
-    Role,
+    Role, require_version, version_of,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::assessing::{Assessed, Assessor};
 use super::chunk::{Chunk, workload_of};
@@ -41,6 +41,19 @@ impl BufferService {
         assessed
             .map(|assessed| (shown(&assessed.row, caller), assessed.object.clone()))
             .ok_or_else(|| AppError::NotFound(format!("There is no buffer {name} in {namespace}.")))
+    }
+
+    async fn form_of(&self, buffer: &Value) -> AppResult<BufferForm> {
+        let mut form = form::of(buffer);
+        if !form.template.is_empty() {
+            let metadata = json!({"namespace": form.namespace, "name": form.template});
+            let address = Address::of(&json!({"apiVersion": "v1", "kind": "PodTemplate", "metadata": metadata}));
+            // Without it the form leaves the template as it is.
+            if let Ok(Some(template)) = self.changes.live(&address).await {
+                form::fill_in_template(&mut form, &template);
+            }
+        }
+        Ok(BufferForm { version: version_of(&form), ..form })
     }
 
     async fn history(&self, subject: &Subject) -> AppResult<Option<Chart>> {
@@ -148,7 +161,7 @@ impl Buffers for BufferService {
             .await
             .map_err(internal)?;
         let history = self.history(&Subject::Buffer { namespace: namespace.into(), name: name.into() }).await?;
-        Ok(BufferDetail { row, form: form::of(&object), history, advice, prices })
+        Ok(BufferDetail { row, form: self.form_of(&object).await?, history, advice, prices })
     }
 
     async fn preview(&self, caller: &Caller, form: &BufferForm) -> AppResult<BufferPreview> {
@@ -159,8 +172,14 @@ impl Buffers for BufferService {
     async fn propose(&self, caller: &Caller, form: &BufferForm) -> AppResult<u64> {
         let (Assessed { object, row, chunk, .. }, template, _) = self.draft(caller, form).await?;
         let chunk = chunk.map_err(AppError::Invalid)?.shape.requests();
-        let cost = self.pricing.prices().monthly(chunk * row.count as f64);
-        let title = format!("Buffer {}: {} × {}, about {cost} a month", row.name, row.count, chunk.describe());
+        let live = self.changes.live(&Address::of(&object)).await?;
+        if let Some(live) = &live {
+            require_version(Some(&form.version), &self.form_of(live).await?.version, "This buffer")?;
+        }
+        let cost = row.monthly(&self.pricing.prices());
+        let count = if row.schedules.is_empty() { format!("{} ×", row.count) } else { "scheduled chunks of".into() };
+        let title = format!("Buffer {}: {count} {}, about {cost} a month", row.name, chunk.describe());
+        let paths = form::paths(&object);
         let template = match template {
             Some(template) => {
                 let live = self.changes.live(&Address::of(&template)).await?;
@@ -169,12 +188,7 @@ impl Buffers for BufferService {
             None => None,
         };
         self.changes
-            .propose_objects(
-                caller,
-                Action::SetBuffer,
-                title,
-                template.into_iter().chain([(object, form::paths())]).collect(),
-            )
+            .propose_objects(caller, Action::SetBuffer, title, template.into_iter().chain([(object, paths)]).collect())
             .await
     }
 

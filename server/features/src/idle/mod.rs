@@ -188,6 +188,8 @@ impl IdleWorkloads for IdleService {
             .map(|workload| LeftOut { workload, reason: "It is not known to have been idle that long.".into() })
             .collect();
         let board = Switchboard::new(&self.instance.cache.read());
+        let open = self.changes.open_items(&ids, |action| matches!(action, Action::ShutDown(_))).await?;
+        kept.extend(open.into_iter().map(|(id, change)| (id, format!("Change {change} shuts it down already."))));
         let mut items = Vec::new();
         for id in ids {
             let Some(workload) = results.inventory.workloads.get(&id) else { continue };
@@ -230,15 +232,18 @@ impl IdleWorkloads for IdleService {
     async fn save_settings(&self, caller: &Caller, mut settings: IdleSettings) -> AppResult<IdleSettings> {
         input::require_everywhere(caller, Role::Admin)?;
         let bounds = [
-            ("CPU", settings.cpu_cores, 1.0),
-            ("network", settings.network_bytes_per_second, 1e7),
-            ("GPU", settings.gpu_percent, 50.0),
-            ("days", settings.notify_days.into(), 366.0),
+            ("CPU", "millicores", settings.cpu_cores, 1.0),
+            ("network", "bytes", settings.network_bytes_per_second, 1e7),
+            ("GPU", "gpu", settings.gpu_percent, 50.0),
+            ("days", "days", settings.notify_days.into(), 366.0),
         ];
-        if let Some((name, _, most)) = bounds.into_iter().find(|&(_, value, most)| !(0.0..=most).contains(&value)) {
-            return Err(AppError::Invalid(format!("The {name} threshold must be from 0 to {most}.")));
+        if let Some((name, field, _, most)) =
+            bounds.into_iter().find(|&(.., value, most)| !(0.0..=most).contains(&value))
+        {
+            return Err(AppError::invalid(field, format!("The {name} threshold must be from 0 to {most}.")));
         }
-        settings.protected_namespaces = input::patterns(&settings.protected_namespaces)?;
+        settings.protected_namespaces =
+            input::patterns(&settings.protected_namespaces).map_err(|error| error.at("protected"))?;
         let instance = &self.instance;
         let describe = |idle_settings: &IdleSettings| serde_json::json!(idle_settings).to_string();
         let entry = AuditEntry {

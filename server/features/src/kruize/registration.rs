@@ -179,7 +179,10 @@ impl Registration {
             terms: if terms.is_empty() { Term::ALL.into() } else { terms },
             profiles: if profiles.is_empty() { Profile::ALL.into() } else { profiles },
         };
-        Ok((registration, NewExperiment { name, namespace, kind, workload, source, mode, settings }))
+        Ok((
+            registration,
+            NewExperiment { name, namespace, kind, workload, source, mode, settings, before_workload: true },
+        ))
     }
 }
 

@@ -22,7 +22,7 @@ use plimsoll_engine::usage::Subject;
 use plimsoll_model::services::{Nodes, Pricing};
 use plimsoll_model::{
     AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, NodeDetail,
-    NodeOverview, NodePlan, NodePoolProposal, NodeQuery, NodeRow, PlanPage, PoolRow, Role, WhatIf, WhatIfQuery,
+    NodeOverview, NodePoolProposal, NodeQuery, NodeReport, NodeRow, PlanPage, PoolRow, Role, WhatIf, WhatIfQuery,
 };
 use plimsoll_usage::Instance;
 pub use survey::Survey;
@@ -140,8 +140,14 @@ impl Nodes for NodeService {
         Ok(NodeDetail { history: history::chart(&self.planner.instance, &Subject::Node(name.into())).await?, ..detail })
     }
 
-    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodePlan> {
-        self.planner.survey(caller, query.basis()).await?.plan(query.sized)
+    async fn plan(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeReport> {
+        self.planner.survey(caller, query.basis()).await?.report(query.sized)
+    }
+
+    fn names(&self, caller: &Caller) -> Vec<String> {
+        let inventory = self.instance.inventory();
+        let nodes = inventory.nodes.iter().filter(|_| caller.can_everywhere(Role::Viewer));
+        nodes.flat_map(|nodes| nodes.keys().cloned()).collect()
     }
 
     async fn plan_page(&self, caller: &Caller, query: &NodeQuery) -> AppResult<PlanPage> {
@@ -173,9 +179,9 @@ impl Nodes for NodeService {
     async fn propose_drain(&self, caller: &Caller, mut proposal: DrainProposal) -> AppResult<u64> {
         require_everywhere(caller, Role::Proposer)?;
         if proposal.nodes.is_empty() {
-            proposal.nodes = self.plan(caller, &NodeQuery::default()).await?.removable;
+            proposal.nodes = self.planner.survey(caller, Basis::default()).await?.plan(false)?.removable;
         }
-        drain::propose_drain(&self.instance, &self.changes, caller, proposal).await
+        drain::propose_drain(&self.instance, &self.changes, &self.planner.catalogue(), caller, proposal).await
     }
 
     async fn propose_node_pool(&self, caller: &Caller, name: &str, proposal: NodePoolProposal) -> AppResult<u64> {

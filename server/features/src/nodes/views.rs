@@ -8,7 +8,8 @@ use plimsoll_engine::nodes::idle::{Occupancy, capacity, teams};
 use plimsoll_engine::placement::consolidation::Plan;
 use plimsoll_model::{
     AppError, AppResult, Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan,
-    NodePod, NodeQuery, NodeRow, Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, WorkloadId, format,
+    NodePod, NodeQuery, NodeReport, NodeRow, Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, WorkloadId,
+    format,
 };
 
 use super::Survey;
@@ -221,6 +222,18 @@ impl Survey {
             currency: self.site.catalogue.currency.clone(),
             pods: pods.collect(),
             history: None,
+        })
+    }
+
+    pub fn report(&self, sized: bool) -> AppResult<NodeReport> {
+        let (cluster, pools, nodes) = self.capacities().clone();
+        Ok(NodeReport {
+            plan: self.plan(sized)?,
+            after_sizing: self.plan(true)?,
+            notes: self.notes(),
+            cluster,
+            pools,
+            nodes,
         })
     }
 

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use plimsoll_common::{input, internal, random};
 use plimsoll_model::services::Notifications;
 use plimsoll_model::{
-    AppError, AppResult, AuditEntry, Caller, Channel, Destination, DestinationRow, Notification, NotificationQuery,
-    Paged, Role,
+    AppError, AppResult, AuditEntry, Caller, Channel, Destination, DestinationRow, Mute, MuteRequest, Notification,
+    NotificationQuery, Paged, Role,
 };
 use plimsoll_store::{Batch, audit};
 use url::Url;
@@ -25,23 +25,37 @@ fn masked(destination: Destination) -> Destination {
 }
 
 fn checked(caller: &Caller, destination: Destination) -> AppResult<Destination> {
-    plimsoll_common::input::require_webhook(&destination.url, caller, &[])?;
-    let name = input::line("name", &destination.name, 63)?;
+    input::require_webhook(&destination.url, caller, &[]).map_err(|error| error.at("url"))?;
+    let name = input::line("name", &destination.name, 63).map_err(|error| error.at("name"))?;
     let mut url = input::line("address", &destination.url, 2048)?;
     if destination.channel == Channel::Alertmanager && !url.contains("/api/v2/alerts") {
         url = format!("{}/api/v2/alerts", url.trim_end_matches('/'));
     }
-    let refusal = match destination.channel {
-        _ if name.contains('/') => "A destination's name has no slash.".into(),
-        Channel::Webhook if destination.secret.len() < SHORTEST_SECRET => {
-            format!("A webhook needs a secret of at least {SHORTEST_SECRET} characters to be signed with.")
+    let namespaces = input::patterns(&destination.namespaces).map_err(|error| error.at("namespaces"))?;
+    match destination.channel {
+        _ if name.contains('/') => Err(AppError::invalid("name", "A destination's name has no slash.")),
+        Channel::Webhook if destination.secret.len() < SHORTEST_SECRET => Err(AppError::invalid(
+            "secret",
+            format!("A webhook needs a secret of at least {SHORTEST_SECRET} characters to be signed with."),
+        )),
+        Channel::Alertmanager if destination.weekly_digest => {
+            Err(AppError::invalid("weekly_digest", "Alertmanager takes alerts, and no digest."))
         }
-        Channel::Alertmanager if destination.weekly_digest => "Alertmanager takes alerts, and no digest.".into(),
-        _ => {
-            return Ok(Destination { name, url, namespaces: input::patterns(&destination.namespaces)?, ..destination });
-        }
-    };
-    Err(AppError::Invalid(refusal))
+        _ => Ok(Destination { name, url, namespaces, ..destination }),
+    }
+}
+
+impl NotificationService {
+    /// People write `all` for every namespace, and it is the name of none.
+    fn misread_all(&self, destination: &Destination) -> Option<String> {
+        let is_misread = destination.namespaces.iter().any(|name| name == "all")
+            && !self.instance.inventory().workloads.keys().any(|id| id.namespace == "all");
+        is_misread.then(|| "No namespace is called \"all\". For all of them, name none.".into())
+    }
+
+    async fn route(&self, name: &str) -> AppResult<Option<Route>> {
+        self.instance.store.get(name.trim()).await.map_err(internal)
+    }
 }
 
 #[async_trait]
@@ -80,31 +94,41 @@ impl Notifications for NotificationService {
         let store = &self.instance.store;
         let waiting = store.all::<Message>().await.map_err(internal)?;
         let row = |Route { destination, id, stopped, .. }| {
-            let value = || waiting.iter().filter(|message| message.route == id);
+            let queue = || waiting.iter().filter(|message| message.route == id);
             DestinationRow {
-                waiting: value().count(),
-                last_error: stopped.or_else(|| value().find_map(|message| message.error.clone())),
+                waiting: queue().count(),
+                last_error: stopped
+                    .or_else(|| queue().find_map(|message| message.error.clone()))
+                    .or_else(|| self.misread_all(&destination)),
                 destination: masked(destination.clone()),
             }
         };
         Ok(store.all::<Route>().await.map_err(internal)?.into_iter().map(row).collect())
     }
 
-    async fn save_destination(&self, caller: &Caller, destination: Destination) -> AppResult<Destination> {
+    async fn save_destination(&self, caller: &Caller, mut destination: Destination) -> AppResult<Destination> {
         let others = self.destinations(caller).await?;
         let instance = &self.instance;
+        let old = self.route(&destination.name).await?;
+        if let Some(Route { destination: kept, .. }) = old.as_ref().filter(|_| destination.url.trim().is_empty()) {
+            if kept.channel != destination.channel {
+                return Err(AppError::invalid("url", "Another kind of destination needs its address."));
+            }
+            destination.url.clone_from(&kept.url);
+            if destination.secret.is_empty() {
+                destination.secret.clone_from(&kept.secret);
+            }
+        }
         let destination = checked(caller, destination)?;
+        if let Some(why) = self.misread_all(&destination) {
+            return Err(AppError::invalid("namespaces", why));
+        }
         if others.iter().filter(|destination_row| destination_row.destination.name != destination.name).count()
             >= MOST_DESTINATIONS
         {
             return Err(AppError::Invalid(format!("There can be {MOST_DESTINATIONS} destinations.")));
         }
-        let old = instance
-            .store
-            .get::<Route>(&destination.name)
-            .await
-            .map_err(internal)?
-            .filter(|route| route.destination.namespaces == destination.namespaces);
+        let old = old.filter(|route| route.destination.namespaces == destination.namespaces);
         let (id, digested_at) =
             old.map_or((random::token(), instance.clock.now()), |route| (route.id, route.digested_at));
         let shown = masked(destination.clone());
@@ -122,6 +146,28 @@ impl Notifications for NotificationService {
             .await
             .map_err(internal)?;
         Ok(shown)
+    }
+
+    async fn test_destination(&self, caller: &Caller, name: &str) -> AppResult<()> {
+        input::require_everywhere(caller, Role::Admin)?;
+        let route = self.route(name).await?;
+        let route = route.ok_or_else(|| AppError::NotFound(format!("There is no destination {name}.")))?;
+        let entry = audit::entry(&self.instance.clock, caller, "destination.tested", name);
+        self.instance.store.commit(Batch::default().audit(entry)).await.map_err(internal)?;
+        let sent = self.send_test(&route.destination, &caller.name).await;
+        sent.map_err(|why| AppError::Failed(format!("{name} did not take the test. {why}")))
+    }
+
+    async fn mutes(&self, caller: &Caller) -> AppResult<Vec<Mute>> {
+        self.visible_mutes(caller).await
+    }
+
+    async fn mute(&self, caller: &Caller, request: MuteRequest) -> AppResult<Mute> {
+        self.add_mute(caller, request).await
+    }
+
+    async fn unmute(&self, caller: &Caller, id: &str) -> AppResult<()> {
+        self.end_mute(caller, id).await
     }
 
     async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()> {

@@ -3,6 +3,7 @@
 
 mod destinations;
 mod findings;
+mod mutes;
 mod outbox;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -218,6 +219,10 @@ impl NotificationService {
                 open.insert(key, opened);
             }
         }
+        let mutes = self.current_mutes().await?;
+        let is_muted = |notification: &Notification| mutes.iter().any(|mute| mute.covers(notification));
+        // What is still open when its mute ends is told then.
+        open.retain(|_, occurrence| !is_muted(&occurrence.notification));
         for occurrence in open.values_mut() {
             self.tell(occurrence, &routes, &mut batch);
         }

@@ -201,6 +201,24 @@ impl NotificationService {
         Err(Failure { why, status: Some(status), retry_at })
     }
 
+    /// Goes past the outbox, so that the answer can be shown. The error is why it was not taken.
+    pub(super) async fn send_test(&self, destination: &Destination, sender: &str) -> Result<(), String> {
+        let cluster = &self.instance.cluster;
+        let message = format!("A test from Plimsoll, sent by {sender}. Nothing is wrong.");
+        let body = match destination.channel {
+            Channel::Slack => json!({"text": slack_text(&format!("[{cluster}] {message}")), "mrkdwn": false}),
+            Channel::Webhook => {
+                json!({"event": "test", "message": message, "cluster": cluster, "dashboard_url": self.link("")})
+            }
+            Channel::Alertmanager => json!([{
+                "labels": {"alertname": "PlimsollTest", "severity": "info", "cluster": cluster},
+                "annotations": {"summary": message},
+                "endsAt": rfc3339(self.instance.clock.now() + 300),
+            }]),
+        };
+        self.post(destination, &random::token(), body).await.map_err(|failure| failure.why)
+    }
+
     /// Records that a destination is gone or wants a pause, unless it has been saved anew meanwhile.
     async fn heed(&self, stored: &Stored<Route>, failure: &Failure) -> Result<()> {
         if failure.is_final() || failure.retry_at.is_some() {

@@ -26,7 +26,8 @@ pub(super) async fn check(context: &ChangeContext, change: &mut Change, is_due: 
         .map(|item| ask_cluster(context, &inventory, &vpas, item))
         .collect();
     stream::iter(asked).buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
-    work_out(&inventory, &results, change.items.iter_mut(), change.wave_size, change.summary.undoes.is_some());
+    let circumstances = Circumstances::of(change);
+    work_out(&inventory, &results, change.items.iter_mut(), circumstances);
     Ok(())
 }
 
@@ -79,13 +80,25 @@ async fn ask_cluster(
     Ok(())
 }
 
+/// What the checks of an item need to know of its change.
+pub struct Circumstances {
+    wave_size: usize,
+    term: plimsoll_model::Term,
+    is_undo: bool,
+}
+
+impl Circumstances {
+    pub fn of(change: &Change) -> Self {
+        Self { wave_size: change.wave_size, term: change.basis.term, is_undo: change.summary.undoes.is_some() }
+    }
+}
+
 /// The engine's checks, for items in the order that they are written. They warn of an undo but never block one.
 pub fn work_out<'a>(
     inventory: &Inventory,
     results: &Results,
     items: impl Iterator<Item = &'a mut Item>,
-    wave_size: usize,
-    is_undo: bool,
+    Circumstances { wave_size, term, is_undo }: Circumstances,
 ) {
     let room = Room::new(inventory);
     let mut headroom = Headroom::default();
@@ -110,7 +123,7 @@ pub fn work_out<'a>(
         }
         item.disruption = resize.disruption();
         item.freed = resize.freed_per_pod()
-            * results.assessments.get(&item.workload).map_or(0.0, |assessment| assessment.weight);
+            * results.assessments.get(&item.workload).map_or(0.0, |assessment| assessment.weights[&term]);
     }
 }
 

@@ -1,34 +1,51 @@
 //! One workload's page.
 
-use plimsoll_common::internal;
+use std::ops::Range;
+
+use plimsoll_common::{clock, internal};
 use plimsoll_engine::assessment::Assessment;
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
 use plimsoll_engine::sizing::Horizon;
+use plimsoll_engine::time::{SLOTS_PER_HOUR, Slot, overlap, slot_at};
 use plimsoll_engine::usage::WorkloadUsage;
 use plimsoll_engine::{backtest, patch, spread};
 use plimsoll_model::{
-    AppError, AppResult, Backtest, Basis, ContainerDetail, ContainerRole, Fact, Prices, Term, WorkloadDetail,
-    WorkloadId, format,
+    AppError, AppResult, Backtest, Basis, ContainerDetail, ContainerRole, Fact, Moment, Prices, Term, TimeRange,
+    WorkloadDetail, WorkloadId, format,
 };
 use plimsoll_store::Store;
-use plimsoll_usage::Results;
+use plimsoll_usage::{Instance, Results};
 
 use super::charts::Plot;
+use super::past::Past;
 
 pub async fn of(
-    store: &Store,
+    instance: &Instance,
     results: &Results,
     id: &WorkloadId,
     basis: Basis,
+    range: &TimeRange,
     prices: Prices,
 ) -> AppResult<WorkloadDetail> {
     let found = results.inventory.workloads.get(id).zip(results.assessments.get(id));
     let (workload, assessment) = found.ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
     let horizon = results.horizon(&id.namespace);
     let window = horizon.window(Term::Long);
-    let usage = store.usage(id, &window).await.map_err(internal)?;
-    Ok(Subject { inventory: &results.inventory, workload, assessment, usage: &usage, horizon: &horizon }
+    let usage = instance.store.usage(id, &window).await.map_err(internal)?;
+    let past = &Past::of(instance, &results.inventory, workload).await.map_err(internal)?;
+    let zoom = zoom(range, &window)?;
+    Ok(Subject { inventory: &results.inventory, workload, assessment, usage: &usage, horizon: &horizon, past, zoom }
         .detail(basis, prices))
+}
+
+/// The part of `window` that `range` asks for, if it asks for one.
+fn zoom(range: &TimeRange, window: &Range<Slot>) -> AppResult<Option<Range<Slot>>> {
+    let [from, to] = [&range.from, &range.to].map(|text| clock::parse(text).map_err(AppError::Invalid));
+    let slot = |moment: Moment| slot_at(clock::seconds(&moment));
+    let end = to?.map_or(window.end, |to| slot(to) + 1);
+    let last_hours = range.hours.map(|hours| end - Slot::from(hours) * SLOTS_PER_HOUR);
+    let Some(start) = from?.map(slot).or(last_hours) else { return Ok(None) };
+    Ok(Some(overlap(&(start - 1..end), window)).filter(|slots| !slots.is_empty()))
 }
 
 /// Each long-running container's scores over the long term.
@@ -55,17 +72,23 @@ pub struct Subject<'a> {
     pub assessment: &'a Assessment,
     pub usage: &'a WorkloadUsage,
     pub horizon: &'a Horizon,
+    pub past: &'a Past,
+    /// What the charts over time show, if not the whole term.
+    pub zoom: Option<Range<Slot>>,
 }
 
 impl Subject<'_> {
     pub fn detail(self, basis: Basis, prices: Prices) -> WorkloadDetail {
-        let Self { inventory, workload, assessment, usage, horizon } = self;
+        let Self { inventory, workload, assessment, usage, horizon, past, zoom } = self;
+        let window = zoom.unwrap_or_else(|| horizon.window(basis.term));
         let containers = assessment.on(basis).map(|(container, advice)| {
             let usage = usage.get(&container.name);
             let charts = |resource| {
                 let current = container.resources;
                 let recommended = advice.recommended.unwrap_or_default();
-                Plot { resource, usage: usage?, horizon, term: basis.term, current, recommended }.charts()
+                let window = window.clone();
+                let container = &container.name;
+                Plot { resource, container, usage: usage?, horizon, window, past, current, recommended }.charts()
             };
             let since = horizon.window(basis.term).start;
             ContainerDetail {

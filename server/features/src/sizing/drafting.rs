@@ -154,7 +154,10 @@ pub fn apply_edit(item: &mut Item, edit: &WorkloadEdit) -> AppResult<()> {
                 _ if is_as_before => before.cloned(),
                 Ok(value) if fields::same(value.as_ref(), before) => before.cloned(),
                 Ok(value) => value,
-                Err(cause) => return Err(AppError::Invalid(format!("{} of {name} in {id}: {cause}.", field.label()))),
+                Err(cause) => {
+                    let message = format!("{} of {name} in {id}: {cause}.", field.label());
+                    return Err(AppError::invalid(format!("{}/{name}/{}", id.key(), field.key()), message));
+                }
             };
             container.after.remove(&field);
             container.after.extend(value.map(|value| (field, value)));

@@ -1,5 +1,6 @@
 //! Precomputed advice for every workload, and the views of it.
 
+mod change_usage;
 mod charts;
 mod checking;
 pub mod detail;
@@ -8,6 +9,7 @@ pub mod export;
 mod kind;
 mod listing;
 pub mod managers;
+mod past;
 mod proposing;
 #[cfg(test)]
 mod tests;
@@ -23,8 +25,8 @@ pub use kind::ResizeKind;
 pub use listing::View;
 use plimsoll_model::services::{Pricing, Recommendations};
 use plimsoll_model::{
-    AppResult, Backtest, Basis, Caller, NamespaceList, Overview, Role, WorkloadDetail, WorkloadId, WorkloadList,
-    WorkloadQuery,
+    AppResult, Backtest, Basis, Caller, NamespaceList, Overview, Role, TimeRange, WorkloadDetail, WorkloadId,
+    WorkloadList, WorkloadQuery,
 };
 use plimsoll_usage::Instance;
 pub use proposing::{ResizeService, limits_title};
@@ -75,9 +77,15 @@ impl Recommendations for SizingService {
         self.view(caller, |view| view.namespaces(query))
     }
 
-    async fn workload(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<WorkloadDetail> {
+    async fn workload(
+        &self,
+        caller: &Caller,
+        id: &WorkloadId,
+        basis: Basis,
+        range: &TimeRange,
+    ) -> AppResult<WorkloadDetail> {
         plimsoll_common::input::require(caller, Role::Viewer, &id.namespace)?;
-        detail::of(&self.instance.store, &*self.instance.results()?, id, basis, self.pricing.prices()).await
+        detail::of(&self.instance, &*self.instance.results()?, id, basis, range, self.pricing.prices()).await
     }
 
     async fn backtest(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>> {

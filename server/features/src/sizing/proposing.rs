@@ -5,24 +5,31 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use plimsoll_changes::proposing::{leave_out, no_edits};
-use plimsoll_changes::{Change, ChangeService};
+use plimsoll_changes::{Action, Change, ChangeService};
 use plimsoll_cluster::Cluster;
 use plimsoll_common::{SYSTEM_NAME, input, internal};
-use plimsoll_model::services::{Pricing, Resizing};
+use plimsoll_model::services::{Changes, Pricing, Resizing};
 use plimsoll_model::{
-    AppError, AppResult, Basis, Caller, ChangeState, DraftEdit, Field, LeftOut, Proposal, Role, WorkloadEdit,
-    WorkloadId, WorkloadQuery, format,
+    AppError, AppResult, Basis, Caller, ChangeState, ContainerEdit, DraftEdit, Field, ItemDetail, ItemUsage, LeftOut,
+    Proposal, Role, Typed, WorkloadEdit, WorkloadId, WorkloadQuery, format, require_version,
 };
 use plimsoll_store::{Batch, Stored};
 use plimsoll_usage::Instance;
 
-use super::{View, drafting};
+use super::{View, change_usage, drafting};
 
 pub struct ResizeService {
     pub(super) instance: Arc<Instance>,
     pub(super) cluster: Arc<dyn Cluster>,
     changes: Arc<ChangeService>,
     pricing: Arc<dyn Pricing>,
+}
+
+/// Where the values come from that a proposal does not give.
+#[derive(PartialEq)]
+enum Start {
+    Recommendation,
+    Template,
 }
 
 #[async_trait]
@@ -33,8 +40,51 @@ impl Resizing for ResizeService {
 
     async fn edit(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<()> {
         let Stored { value: mut change, revision } = self.changes.load_draft(caller, id).await?;
+        require_version(edits.version.as_deref(), &change.version(), "This draft")?;
         self.edit_draft(&mut change, edits).await?;
         self.changes.commit(&mut change, Batch::default(), revision).await
+    }
+
+    async fn preview(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<Vec<ItemDetail>> {
+        let mut change = self.changes.load_draft(caller, id).await?.value;
+        let named: BTreeSet<_> = edits.workloads.iter().map(|edit| edit.workload.clone()).collect();
+        self.edit_draft(&mut change, edits).await?;
+        let items = change.items.into_iter().filter(|item| named.contains(&item.workload));
+        Ok(items.map(|item| self.changes.show(item)).collect())
+    }
+
+    async fn copy(&self, caller: &Caller, id: u64) -> AppResult<u64> {
+        let old = self.changes.load(caller, id).await?.value;
+        if !matches!(old.action(), Action::Resize(_)) {
+            let why = "Only a change of requests and limits has a draft. Propose this one again from its own page.";
+            return Err(AppError::Conflict(why.into()));
+        }
+        let results = self.instance.results()?;
+        let mut workloads = Vec::new();
+        for item in &old.items {
+            let Some(workload) = results.inventory.workloads.get(&item.workload) else { continue };
+            let mut values = BTreeMap::new();
+            let exists = |name: &str| workload.containers().any(|container| container.name == name);
+            for edit in item.containers().iter().filter(|edit| exists(&edit.container)) {
+                values.insert(edit.container.clone(), values_to_copy(edit));
+            }
+            let workload = item.workload.clone();
+            workloads.push(WorkloadEdit { workload, values, delivery: Some(item.delivery), remove: false });
+        }
+        let Basis { term, profile } = old.basis;
+        let title = Some(old.summary.title);
+        let wave_size = Some(old.wave_size);
+        let proposal = Proposal { title, workloads, term, profile, wave_size, draft: true, ..Proposal::default() };
+        self.create_from(caller, proposal, Start::Template).await
+    }
+
+    async fn usage(&self, caller: &Caller, id: u64, page: Option<usize>) -> AppResult<Vec<ItemUsage>> {
+        let change = self.changes.get(caller, id, page).await?;
+        let mut all = Vec::new();
+        for ItemDetail { item, .. } in &change.items.items {
+            all.extend(change_usage::of(&self.instance, item, change.basis.term).await?);
+        }
+        Ok(all)
     }
 }
 
@@ -49,6 +99,10 @@ impl ResizeService {
     }
 
     pub(super) async fn create(&self, caller: &Caller, proposal: Proposal) -> AppResult<u64> {
+        self.create_from(caller, proposal, Start::Recommendation).await
+    }
+
+    async fn create_from(&self, caller: &Caller, proposal: Proposal, start: Start) -> AppResult<u64> {
         let Proposal { title, filter, workloads, term, profile, wave_size, drop_blocked, draft } = proposal;
         input::require_somewhere(caller, Role::Proposer)?;
         workloads.iter().try_for_each(|edit| input::require(caller, Role::Proposer, &edit.workload.namespace))?;
@@ -77,14 +131,19 @@ impl ResizeService {
         let (opted_out, ids): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| {
             results.inventory.workloads.get(id).is_some_and(|workload| workload.opted_out) && !is_meant(id)
         });
-        let (items, mut left_out) = self.draft_items(&results, ids, basis).await?;
+        let (mut items, mut left_out) = self.draft_items(&results, ids, basis).await?;
+        if start == Start::Template {
+            for edit in items.iter_mut().flat_map(plimsoll_changes::Item::containers_mut) {
+                edit.after.clone_from(&edit.before);
+            }
+        }
         let reason = "It is annotated plimsoll.io/opt-out.";
         left_out.extend(opted_out.into_iter().map(|workload| LeftOut { workload, reason: reason.into() }));
         let mut change = self.changes.blank(caller, basis, items, left_out);
         let named: BTreeSet<_> = workloads.iter().map(|edit| edit.workload.clone()).collect();
         let is_left_out = |edit: &WorkloadEdit| change.left_out.iter().any(|left| left.workload == edit.workload);
         let workloads = workloads.into_iter().filter(|edit| !is_left_out(edit)).collect();
-        edit(&mut change, DraftEdit { title, workloads, wave_size, drop_blocked: false })?;
+        edit(&mut change, DraftEdit { title, workloads, wave_size, ..DraftEdit::default() })?;
         // A workload that was picked by name stays in a draft, for values to be typed in.
         leave_out(&mut change, |item| no_edits(item).filter(|_| !(draft && named.contains(&item.workload))))?;
         self.changes.check(&mut change, |_| true).await?;
@@ -158,13 +217,18 @@ impl ResizeService {
 
 const MOST_WORKLOADS: usize = 5_000;
 
+/// The values that the old change set. Those that it left alone are left alone again, whatever they are now.
+fn values_to_copy(edit: &ContainerEdit) -> BTreeMap<Field, Typed> {
+    edit.touched().map(|field| (field, Typed::Text(edit.after.get(&field).cloned().unwrap_or_default()))).collect()
+}
+
 fn edit(change: &mut Change, edits: DraftEdit) -> AppResult<()> {
-    if let Some(title) = input::title(edits.title.as_deref())? {
+    if let Some(title) = input::title(edits.title.as_deref()).map_err(|error| error.at("title"))? {
         change.summary.title = title;
     }
     change.wave_size = match edits.wave_size.unwrap_or(change.wave_size) {
         size @ 1..=100 => size,
-        _ => return Err(AppError::Invalid("A wave has 1 to 100 workloads.".into())),
+        _ => return Err(AppError::invalid("wave_size", "A wave has 1 to 100 workloads.")),
     };
     let mut items: BTreeMap<_, _> = change.items.iter_mut().map(|item| (item.workload.clone(), item)).collect();
     for edit in &edits.workloads {

@@ -37,8 +37,7 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
         &pass.context.instance.inventory(),
         results,
         fresh.iter_mut(),
-        pass.change.wave_size,
-        pass.change.summary.undoes.is_some(),
+        checking::Circumstances::of(&pass.change),
     );
     if let Some((index, review)) = wave.iter().zip(&fresh).find_map(|(&index, item)| Some((index, item.blocker()?))) {
         pass.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await;

@@ -17,6 +17,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_changes, propose_change))
         .routes(routes!(get_change, edit_draft))
+        .routes(routes!(copy_change))
         .routes(routes!(act_on_change))
         .routes(routes!(export_change))
         .routes(routes!(export_change_as_tar))
@@ -72,6 +73,19 @@ async fn edit_draft(
 ) -> Answer<Json<ChangeDetail>> {
     dashboard.services.resizing.edit(&caller, id, edits).await?;
     Ok(Json(dashboard.services.changes.get(&caller, id, None).await?))
+}
+
+/// Makes a new draft with the values of a change of requests and limits.
+#[utoipa::path(
+    post, path = "/changes/{id}/copy", params(("id" = u64, Path)), responses((status = CREATED, body = ChangeDetail))
+)]
+async fn copy_change(
+    State(dashboard): Served,
+    Extension(caller): Asking,
+    Path(id): Path<u64>,
+) -> Answer<(StatusCode, Json<ChangeDetail>)> {
+    let draft = dashboard.services.resizing.copy(&caller, id).await?;
+    Ok((StatusCode::CREATED, Json(dashboard.services.changes.get(&caller, draft, None).await?)))
 }
 
 /// Acts on a change. `undo` answers with the new change that it makes.

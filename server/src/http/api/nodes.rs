@@ -3,8 +3,8 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
 use plimsoll_model::{
-    Autoscalers, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePlan, NodePoolProposal,
-    NodeQuery, WhatIf, WhatIfQuery,
+    Autoscalers, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePoolProposal, NodeQuery,
+    NodeReport, WhatIf, WhatIfQuery,
 };
 use utoipa_axum::routes;
 
@@ -48,12 +48,12 @@ async fn get_node(
 }
 
 /// Which nodes can go, as `plimsoll nodes --output json` prints it.
-#[utoipa::path(get, path = "/node-plan", params(NodeQuery), responses((status = OK, body = NodePlan)))]
+#[utoipa::path(get, path = "/node-plan", params(NodeQuery), responses((status = OK, body = NodeReport)))]
 async fn get_node_plan(
     State(dashboard): Served,
     Extension(caller): Asking,
     Query(query): Query<NodeQuery>,
-) -> Answer<Json<NodePlan>> {
+) -> Answer<Json<NodeReport>> {
     Ok(Json(dashboard.services.nodes.plan(&caller, &query).await?))
 }
 

@@ -4,9 +4,9 @@ use plimsoll_common::clock::{self, DAY_SECONDS};
 use plimsoll_common::internal;
 use plimsoll_engine::inventory::Resource;
 use plimsoll_engine::pushed::{AsCollected, as_collected};
-use plimsoll_engine::steering::Targets;
+use plimsoll_engine::steering::{Targets, totals_under};
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
-use plimsoll_model::{AppResult, Caller, Evidence, Experiment, ExperimentDetail, Summary, UsageSource};
+use plimsoll_model::{AppResult, Caller, Evidence, Experiment, ExperimentDetail, Summary, TimeRange, UsageSource};
 
 use super::ExperimentService;
 use crate::automation::recommender::record::{Logbook, Observation, VpaState};
@@ -38,6 +38,7 @@ impl ExperimentService {
                 .still_open(experiment.change.into_iter().chain(limit_change).collect::<Vec<_>>())
                 .await?,
             timeline: logbook.entries.into_iter().rev().collect(),
+            form_version: experiment.form_version(),
             row: super::row(experiment, vpa_state.as_ref()),
             prices,
             evidence,
@@ -62,6 +63,8 @@ impl ExperimentService {
                     assessment: &assessment,
                     usage: &usage,
                     horizon: &horizon,
+                    past: &Default::default(),
+                    zoom: None,
                 };
                 Box::new(subject.detail(experiment.settings.basis(), self.pricing.prices()))
             },
@@ -86,8 +89,13 @@ impl ExperimentService {
         if !results.assessments.contains_key(id) {
             return Ok(Evidence::default());
         }
-        let workload =
-            Some(Box::new(detail::of(&self.instance.store, &results, id, basis, self.pricing.prices()).await?));
+        let range = TimeRange::default();
+        let mut shown = detail::of(&self.instance, &results, id, basis, &range, self.pricing.prices()).await?;
+        if let Some(workload) = results.inventory.workloads.get(id) {
+            shown.row.totals =
+                totals_under(&results.inventory, workload, &results.assessments[id], &experiment.settings);
+        }
+        let workload = Some(Box::new(shown));
         let Some((first, _)) = logbook.observations.first() else {
             return Ok(Evidence { workload, ..Evidence::default() });
         };

@@ -5,7 +5,7 @@ use plimsoll_engine::inventory::Resource;
 use plimsoll_engine::{quantity, typed};
 use plimsoll_model::{
     AppError, AppResult, AuditEntry, Caller, EditedExperiment, Experiment, ExperimentEdit, Field, Mode, NewExperiment,
-    Role, Settings, Typed, UsageSource, WorkloadId,
+    Role, Settings, Typed, UsageSource, WorkloadId, require_version,
 };
 use plimsoll_store::{Batch, Stored, audit};
 
@@ -34,7 +34,10 @@ pub fn kind_named(text: &str) -> String {
 /// The settings with their quantities spelled as Kubernetes does.
 pub fn checked(mut settings: Settings) -> AppResult<Settings> {
     if !(1.0..=100.0).contains(&settings.threshold_percent) {
-        return Err(AppError::Invalid("The threshold is a percentage from 1 to 100: write 10 for a tenth.".into()));
+        return Err(AppError::invalid(
+            "threshold",
+            "The threshold is a percentage from 1 to 100: write 10 for a tenth.",
+        ));
     }
     if settings.containers.len() > 100 {
         return Err(AppError::Invalid("An experiment names at most 100 containers.".into()));
@@ -45,15 +48,17 @@ pub fn checked(mut settings: Settings) -> AppResult<Settings> {
     for (field, [min, max]) in
         [(Field::CpuRequest, [&mut min.cpu, &mut max.cpu]), (Field::MemoryRequest, [&mut min.memory, &mut max.memory])]
     {
-        for bound in [&mut *min, &mut *max] {
+        let resource = field.path().1;
+        for (side, bound) in [("min", &mut *min), ("max", &mut *max)] {
             let text = bound.take().map(|typed| typed.to_string()).unwrap_or_default();
             *bound = typed::parse(field, &text)
-                .map_err(|cause| AppError::Invalid(format!("A bound of {cause}.")))?
+                .map_err(|cause| AppError::invalid(format!("{side}_{resource}"), format!("A bound of {cause}.")))?
                 .map(Typed::Text);
         }
         let value = |bound: &Option<Typed>| quantity::parse(&bound.as_ref()?.to_string()).ok();
         if value(min).zip(value(max)).is_some_and(|(min, max)| min > max) {
-            return Err(AppError::Invalid(format!("The minimum {} is above the maximum.", field.path().1)));
+            let message = format!("The minimum {resource} is above the maximum.");
+            return Err(AppError::invalid(format!("min_{resource}"), message));
         }
     }
     Ok(settings)
@@ -129,6 +134,39 @@ impl ExperimentService {
         }
     }
 
+    /// A misspelt name would make an experiment that never shows anything.
+    pub(super) fn require_subject(&self, new: &NewExperiment) -> AppResult<()> {
+        let results = self.instance.results()?;
+        let subject = WorkloadId::new(new.namespace.trim(), &kind_named(&new.kind), new.workload.trim());
+        let ids = || results.inventory.workloads.keys();
+        let neighbours: Vec<_> = ids().filter(|id| id.namespace == subject.namespace).collect();
+        if neighbours.is_empty() {
+            let message = format!("Plimsoll sees no workload in a namespace called {:?}.", subject.namespace);
+            return Err(AppError::invalid("namespace", message));
+        }
+        if !subject.name.is_empty() && !neighbours.contains(&&subject) {
+            let (field, hint) = match neighbours.iter().find(|id| id.name == subject.name) {
+                Some(id) => ("kind", format!(" It is a {}.", id.kind)),
+                None => ("workload", input::did_you_mean(&subject.name, neighbours.iter().map(|id| &*id.name))),
+            };
+            return Err(AppError::invalid(field, format!("There is no {subject}.{hint}")));
+        }
+        self.require_containers(&subject, &new.settings)
+    }
+
+    fn require_containers(&self, subject: &WorkloadId, settings: &Settings) -> AppResult<()> {
+        let results = self.instance.results()?;
+        let Some(workload) = results.inventory.workloads.get(subject) else { return Ok(()) };
+        let names: Vec<_> = workload.containers().map(|container| container.name.as_str()).collect();
+        match settings.containers.iter().find(|name| !names.contains(&name.trim())) {
+            Some(name) => {
+                let message = format!("{subject} has no container {name:?}. It has {}.", names.join(", "));
+                Err(AppError::invalid("containers", message))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Adds the change that turns `mode` on to `batch`, unless that is `monitor`.
     async fn propose(
         &self,
@@ -154,8 +192,12 @@ impl ExperimentService {
 
     pub(super) async fn amend(&self, caller: &Caller, name: &str, edit: ExperimentEdit) -> AppResult<EditedExperiment> {
         let Stored { value: old, revision } = self.load(caller, name, Role::Proposer).await?;
+        require_version(edit.form_version.as_deref(), &old.form_version(), "This experiment")?;
         let mode = edit.mode.unwrap_or(old.mode);
         let settings = edit.settings.map(checked).transpose()?.unwrap_or(old.settings.clone());
+        if settings.containers != old.settings.containers && old.source == UsageSource::Collected {
+            self.require_containers(&old.subject, &settings)?;
+        }
         let mut experiment = old.clone();
         let mut batch = Batch::default();
         let mut message = "Saved.".to_owned();

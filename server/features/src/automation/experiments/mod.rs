@@ -135,6 +135,10 @@ impl Experiments for ExperimentService {
     }
 
     async fn create(&self, caller: &Caller, new: NewExperiment) -> AppResult<EditedExperiment> {
+        input::require(caller, Role::Proposer, new.namespace.trim())?;
+        if new.source == UsageSource::Collected && !new.before_workload {
+            self.require_subject(&new)?;
+        }
         self.make(caller, new, |_, _| ()).await
     }
 
@@ -184,10 +188,12 @@ impl Experiments for ExperimentService {
             end.as_ref().map(time).transpose()?.flatten(),
         ) {
             (start, Some(end)) if start < end => Ok(Window { start, end: Some(end) }),
-            _ => Err(AppError::Invalid("A freeze needs an end that is after its start. Times are in UTC.".into())),
+            _ => Err(AppError::invalid("end", "A freeze needs an end that is after its start.")),
         };
         let mut pause = AutomationPause { paused, freezes: freezes.iter().map(freeze).collect::<AppResult<_>>()? };
         pause.freezes.retain(|freeze| freeze.end.as_ref() > Some(&now));
+        pause.freezes.sort_by(|a, b| (&a.start, &a.end).cmp(&(&b.start, &b.end)));
+        pause.freezes.dedup();
         let [before, after] =
             [&self.automation(caller).await?.pause, &pause].map(|pause| serde_json::json!(pause).to_string());
         let entry = AuditEntry {

@@ -32,10 +32,9 @@ impl ExperimentService {
         let mut intervals = BTreeMap::<i64, Interval>::new();
         for (index, sample) in samples.into_iter().enumerate() {
             let invalid = |why: &str| AppError::Invalid(format!("Sample {}: {why}", index + 1));
-            let time = |text| {
-                Ok(clock::seconds(
-                    &clock::parse(text).map_err(|why| invalid(&why))?.ok_or_else(|| invalid("a time is empty."))?,
-                ) * 1000)
+            let time = |text| -> AppResult<i64> {
+                let moment = clock::parse(text).map_err(|why| invalid(&why))?;
+                Ok(clock::seconds(&moment.ok_or_else(|| invalid("a time is empty."))?) * 1000)
             };
             let (start, end): (i64, i64) = (time(&sample.start)?, time(&sample.end)?);
             if !(1..=DAY_SECONDS * 1000).contains(&(end - start)) || self.is_in_future(end) {

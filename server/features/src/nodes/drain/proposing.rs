@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use plimsoll_changes::{Action, Change, ChangeContext, ChangeService, Item, Operation};
 use plimsoll_cluster::{Address, Kind};
 use plimsoll_engine::inventory::Inventory;
+use plimsoll_engine::nodes::catalogue::Catalogue;
 use plimsoll_engine::placement::consolidation::pins;
 use plimsoll_engine::placement::{Simulator, as_they_are};
 use plimsoll_model::Outcome::{Block, Pass, Warn};
-use plimsoll_model::{AppError, AppResult, Caller, CheckKind, Disruption, DrainProposal, Review, format};
+use plimsoll_model::{
+    AppError, AppResult, Basis, Caller, CheckKind, Cost, Disruption, DrainProposal, NodesFreed, Review, format,
+};
 use plimsoll_usage::Instance;
 use plimsoll_usage::instance::why_no_plan;
 
@@ -18,11 +21,13 @@ const PODS_NAMED: usize = 12;
 pub async fn propose_drain(
     instance: &Instance,
     changes: &ChangeService,
+    catalogue: &Catalogue,
     caller: &Caller,
     DrainProposal { nodes, wave_size }: DrainProposal,
 ) -> AppResult<u64> {
     let wave_size = Some(wave_size.unwrap_or(DEFAULT_AT_A_TIME)).filter(|size| (1..=10).contains(size));
-    let wave_size = wave_size.ok_or_else(|| AppError::Invalid("From 1 to 10 nodes are drained at a time.".into()))?;
+    let wave_size =
+        wave_size.ok_or_else(|| AppError::invalid("wave_size", "From 1 to 10 nodes are drained at a time."))?;
     let inventory = instance.inventory();
     let items = {
         let simulator = Simulator::counting_use(&inventory, &as_they_are);
@@ -42,7 +47,11 @@ pub async fn propose_drain(
         [only] => format!("Drain node {}", only.workload.name),
         many => format!("Drain {} nodes", many.len()),
     };
-    changes.propose_items(caller, title, items, wave_size).await
+    let drained = items.iter().filter_map(|item| inventory.nodes.as_ref()?.get(&item.workload.name));
+    let cost = drained.map(|node| Cost::hourly(catalogue.price(node))).sum();
+    let mut change = Change { wave_size, ..changes.blank(caller, Basis::default(), items, Vec::new()) };
+    change.summary.nodes_freed = Some(NodesFreed { cost, currency: catalogue.currency.clone() });
+    changes.propose(caller, title, change).await
 }
 
 pub(super) async fn check_drain(context: &ChangeContext, change: &mut Change, inventory: &Inventory) -> AppResult<()> {

@@ -6,7 +6,8 @@ use crate::rig::{NODES, Rig, approver, author};
 
 async fn propose(rig: &Rig, nodes: &[&str]) -> AppResult<u64> {
     let proposal = DrainProposal { nodes: nodes.iter().map(ToString::to_string).collect(), wave_size: None };
-    propose_drain(&rig.instance, &rig.changes, &author(), proposal).await
+    let catalogue = plimsoll_engine::nodes::catalogue::Catalogue::new(String::new(), "USD".into(), Vec::new());
+    propose_drain(&rig.instance, &rig.changes, &catalogue, &author(), proposal).await
 }
 
 fn is_cordoned(rig: &Rig, node: &str) -> bool {

@@ -140,7 +140,7 @@ fn damage(value: &mut Value, random: &mut Rng) {
 /// A custom resource, or a snapshot, may hold anything.
 #[test]
 fn cluster_objects() {
-    let objects = crate::demo::generate().1.map_while(|record| match record {
+    let objects = plimsoll::demo::generate().1.map_while(|record| match record {
         Record::Object(object) => Some(Some(object)),
         Record::Section { .. } => Some(None),
         _ => None,

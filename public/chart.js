@@ -16,6 +16,7 @@ const darkMode = matchMedia("(prefers-color-scheme: dark)");
 
 /** As the server places it. */
 const LEGEND_TOP = 246;
+const NARROW_PIXELS = 480;
 /** A shorter drag is a click. */
 const LEAST_DRAG_PIXELS = 8;
 const LEAST_RANGE_MILLISECONDS = 30 * 60_000;
@@ -174,6 +175,10 @@ class PlimsollChart extends HTMLElement {
     if (zoom) Object.assign(firstAxis, zoom);
     if (zoom) this.shadowRoot?.append(this.#reset);
     else this.#reset.remove();
+    if (this.#isOverTime && this.clientWidth < NARROW_PIXELS) firstAxis.splitNumber = 2;
+    // Room above the replica count, which would otherwise run along the chart's edge.
+    const countAxis = [option.yAxis].flat()[1];
+    if (countAxis) countAxis.boundaryGap = [0, "20%"];
     // A narrow legend has more rows.
     const legendHeight = this.clientHeight - LEGEND_TOP;
     for (const grid of [option.grid ?? []].flat()) grid.bottom = legendHeight + 28;

@@ -32,6 +32,7 @@ pub use scalers::*;
 pub use search::*;
 pub use workloads::*;
 
+#[cfg(feature = "ssr")]
 use crate::kit::Done;
 
 /// The services, and who is asking. While a page is rendered these are direct calls, with the page's request.

@@ -110,7 +110,7 @@ test("a mistake in the bulk form keeps the form, and one of two freezes is cance
 
   await open(page, "./experiments");
   for (const [index, day] of ["02", "03"].entries()) {
-    await page.getByLabel("Freeze from").fill("2100-01-01T09:00");
+    await page.getByRole("textbox", { name: "Freeze from" }).fill("2100-01-01T09:00");
     await page.getByLabel("Until").fill(`2100-01-${day}T09:00`);
     await page.getByRole("button", { name: "Schedule" }).click();
     await expect(page.getByRole("button", { name: "Cancel the freeze" })).toHaveCount(index + 1);

@@ -103,11 +103,7 @@ impl<'a> Process<'a> {
     }
 
     fn values(&self, is_meant: impl Fn(&str) -> bool) -> Vec<&'a str> {
-        self.named
-            .iter()
-            .filter(|(name, value)| is_meant(*name) && !value.is_empty())
-            .map(|(_, value)| *value)
-            .collect()
+        self.named.iter().filter(|(name, value)| is_meant(name) && !value.is_empty()).map(|(_, value)| *value).collect()
     }
 
     /// What follows each of these flags within its word.

@@ -72,7 +72,7 @@ pub fn quota_room(
             })?;
             let taken: f64 = earlier
                 .iter()
-                .filter(|(shape, _)| quota.counts(*shape))
+                .filter(|(shape, _)| quota.counts(shape))
                 .map(|&(other, count)| measure.of(other) * count as f64)
                 .sum();
             let free = hard - quota.used.get(entry).unwrap_or(&0.0) - taken;

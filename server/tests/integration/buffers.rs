@@ -125,6 +125,16 @@ fn buffers_are_created_kept_current_and_deleted_as_changes_on_v1alpha1() {
     apply(&server, "POST", "/buffers", ci(1));
     yard.0.wait_for_pods(HOME, 3);
 
+    // An edit opens with the template's node selector, keeps it, and removes it only when it is emptied.
+    let mut form = server.anonymous().get("/buffers/default/ci")["form"].take();
+    let selector = || yard.0.get("podtemplate ci")["template"]["spec"]["nodeSelector"].take();
+    for typed in ["karpenter.sh/nodepool=main", ""] {
+        form["node_selector"] = typed.into();
+        apply(&server, "POST", "/buffers", form);
+        form = server.anonymous().get("/buffers/default/ci")["form"].take();
+        assert_eq!((&form["node_selector"], selector().is_null()), (&json!(typed), typed.is_empty()));
+    }
+
     // A kind that only its scale subresource describes.
     let owned = yard.0.get("replicasets")["items"][0].name().to_owned();
     apply(

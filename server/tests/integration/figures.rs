@@ -46,7 +46,7 @@ fn a_saving_is_the_same_on_the_list_the_page_the_change_and_its_report() {
     assert_contains(&page, "Requests it would free");
     assert_contains(&page, &format::freed(freed));
     let shared = server.get(&report("/changes/1")).1;
-    assert_contains(shared, &format!("<title>{}</title>", change["title"].as_str().unwrap()));
+    assert_contains(shared, &format!("<title>Change 1: {}</title>", change["title"].as_str().unwrap()));
 }
 
 #[test]
@@ -152,8 +152,9 @@ fn a_cron_jobs_chart_reaches_the_peak_in_its_table() {
     let server = demo();
     let (_, list) = server.get("/fn/workloads/list?search=kind%3DCronJob");
     let rows = list.parse::<Value>().unwrap()["rows"]["items"].take();
-    assert_ne!(rows, json!([]));
-    for row in rows.as_array().unwrap() {
+    let with_usage: Vec<_> = rows.as_array().unwrap().iter().filter(|row| row["declined"].is_null()).collect();
+    assert!(!with_usage.is_empty());
+    for row in with_usage {
         let [namespace, name] = ["namespace", "name"].map(|part| row["id"][part].as_str().unwrap());
         let path = format!("/fn/workloads/get?search=&id[namespace]={namespace}&id[kind]=CronJob&id[name]={name}");
         let container = server.get(&path).1.parse::<Value>().unwrap()["containers"][0].take();

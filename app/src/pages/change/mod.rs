@@ -136,7 +136,9 @@ fn standing(detail: &ChangeDetail) -> AnyView {
         (None, ChangeState::Draft | ChangeState::Proposed) => "Nothing is written before approval".to_owned(),
         _ => "Nothing was written".to_owned(),
     };
-    let is_in_force = written > 0 && written == workloads && undone_by.is_none();
+    // Automation frees its requests later, in steps.
+    let is_automation = detail.items.items.iter().any(|shown| shown.item.action == ActionName::Automate);
+    let is_in_force = state == ChangeState::Verified && undone_by.is_none() && !is_automation;
     let saving = match &detail.summary.nodes_freed {
         Some(NodesFreed { cost, currency }) => {
             let note = "a month, once the autoscaler removes the drained nodes";

@@ -110,7 +110,8 @@ fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option
 }
 
 /// The template, and the paths at which the form sets one that exists. Everything else in that one is its owner's.
-pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Value, Vec<Path>)> {
+/// An empty node selector removes the template's only if the form `showed_selector`.
+pub fn template_edit(mut wanted: Value, live: Option<&Value>, showed_selector: bool) -> AppResult<(Value, Vec<Path>)> {
     let Some(live) = live else { return Ok((wanted, Vec::new())) };
     let [container] = &super::chunk::pod_spec(live).read::<PodSpec>().containers[..] else {
         return invalid(format!(
@@ -123,7 +124,9 @@ pub fn template_edit(mut wanted: Value, live: Option<&Value>) -> AppResult<(Valu
     spec["containers"][0]["name"] = container.name.clone().into();
     let requests = format!("template>spec>containers>[{}]>resources>requests", container.name);
     let mut paths = vec![path(&format!("{requests}>cpu")), path(&format!("{requests}>memory"))];
-    paths.extend(spec.get("nodeSelector").map(|_| path("template>spec>nodeSelector")));
+    if showed_selector || spec.get("nodeSelector").is_some() {
+        paths.push(path("template>spec>nodeSelector"));
+    }
     Ok((wanted, paths))
 }
 

@@ -173,8 +173,12 @@ impl Buffers for BufferService {
         let (Assessed { object, row, chunk, .. }, template, _) = self.draft(caller, form).await?;
         let chunk = chunk.map_err(AppError::Invalid)?.shape.requests();
         let live = self.changes.live(&Address::of(&object)).await?;
+        let mut showed_selector = false;
         if let Some(live) = &live {
-            require_version(Some(&form.version), &self.form_of(live).await?.version, "This buffer")?;
+            let opened = self.form_of(live).await?;
+            require_version(Some(&form.version), &opened.version, "This buffer")?;
+            showed_selector =
+                !form.version.is_empty() && opened.template == form.template && !opened.node_selector.is_empty();
         }
         let cost = row.monthly(&self.pricing.prices());
         let count = if row.schedules.is_empty() { format!("{} ×", row.count) } else { "scheduled chunks of".into() };
@@ -183,7 +187,7 @@ impl Buffers for BufferService {
         let template = match template {
             Some(template) => {
                 let live = self.changes.live(&Address::of(&template)).await?;
-                Some(form::template_edit(template, live.as_ref())?)
+                Some(form::template_edit(template, live.as_ref(), showed_selector)?)
             }
             None => None,
         };

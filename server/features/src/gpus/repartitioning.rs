@@ -238,7 +238,7 @@ async fn empty(pass: &mut Pass<'_>, index: usize, node: &Value, [before, after]:
 
 /// One pod of each workload at a time, and a pause for the watch to show each round.
 async fn evict_holders(pass: &mut Pass<'_>, index: usize, inventory: &Inventory, node: &str) -> Result<()> {
-    let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|(workload, _)| is_steady(*workload)).collect();
+    let mut due: Vec<_> = Rehearsal::holders(inventory, node).filter(|(workload, _)| is_steady(workload)).collect();
     due.dedup_by_key(|(workload, _)| &workload.id);
     if seconds_without_progress(pass, index) < 2 {
         return Ok(());

@@ -106,7 +106,7 @@ impl Survey {
                 let is_offered = self.slicer.is_some() || node.extended.get(&claim.resource) > Some(&0.0);
                 Some(is_offered && workload.shape()?.placement.nodes.allows(name, node))
             };
-            homes.extend(self.boards.iter().filter(|(name, _)| is_fitting(*name) == Some(true)));
+            homes.extend(self.boards.iter().filter(|(name, _)| is_fitting(name) == Some(true)));
         }
         homes.into_iter().map(|(name, board)| (name, &board.hardware)).collect()
     }

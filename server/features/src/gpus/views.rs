@@ -36,7 +36,7 @@ impl GpuService {
         let cost = |is_counted: &dyn Fn(&[Piece]) -> bool| {
             let cards =
                 survey.boards.iter().flat_map(|(name, board)| board.cards.iter().map(move |pieces| (name, pieces)));
-            cards.filter(|(_, card)| is_counted(*card)).map(|(name, _)| self.card_price(survey, name)).sum()
+            cards.filter(|(_, card)| is_counted(card)).map(|(name, _)| self.card_price(survey, name)).sum()
         };
         let is_unused = |pieces: &[Piece]| pieces.iter().all(|piece| piece.holders.is_empty());
         let node = |name: &String| GpuNode {

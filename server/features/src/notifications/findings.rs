@@ -84,7 +84,7 @@ impl NotificationService {
                     id,
                     Topic::OverProvisioned,
                     Info,
-                    format!("Right-sizing frees {} a month.", prices.monthly(row.totals.freed())),
+                    format!("Right-sizing would free {} a month.", prices.monthly(row.totals.freed())),
                     path,
                 ));
             }

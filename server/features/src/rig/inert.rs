@@ -13,8 +13,10 @@ struct State {
     objects: Vec<Value>,
     /// The names of the objects that were patched, created or evicted.
     written: Vec<String>,
-    failing: Option<(String, fn(String) -> ClusterError)>,
+    failing: Option<(String, MakeError)>,
 }
+
+type MakeError = fn(String) -> ClusterError;
 
 pub struct InertCluster {
     instance: Arc<Instance>,

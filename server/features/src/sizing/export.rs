@@ -132,7 +132,8 @@ impl Export {
         let freed = totals.freed();
         format!(
             "{}{} on the {} term ({}), {} profile: {at_risk} at risk, {declined} without a number (?).\n\
-             Requests freed: {} and {}, worth {} a month at {}. The bill falls only when nodes go.",
+             Right-sizing would free {} and {}, worth {} a month at {}. \
+             The bill falls only when nodes go.",
             if self.origin == DataOrigin::Demo { "Generated demo data. " } else { "" },
             format::count(workloads, "workload"),
             self.basis.term.key(),

@@ -75,7 +75,11 @@
     for (const form of document.querySelectorAll("form")) {
       if (!form.dataset.key) continue;
       const typed = memory.forms[formKey(form)]?.values ?? {};
+      // In a form that edits something, a kept value must not pass for the saved one.
+      const isEdit = form.querySelector("input[name=version]") !== null;
       for (const control of [...form.elements].filter(isControl)) {
+        const isUnsaved = isEdit && (typed[valueKey(control)] ?? served(control)) !== served(control);
+        control.toggleAttribute("data-unsaved", isUnsaved);
         const value = typed[valueKey(control)] ?? served(control);
         if (value !== shown(control))
           Object.assign(control, { [typeof value === "boolean" ? "checked" : "value"]: value });

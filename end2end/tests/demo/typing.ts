@@ -116,6 +116,7 @@ test("a mistake in the bulk form keeps the form, and one of two freezes is cance
     await expect(page.getByRole("button", { name: "Cancel the freeze" })).toHaveCount(index + 1);
   }
   await confirm(page, "to 2 Jan 2100");
+  await expect(page.getByRole("button", { name: "Cancel the freeze" })).toHaveCount(1);
   await expect(page.getByRole("button", { name: "Cancel the freeze" })).toHaveAccessibleName(/to 3 Jan 2100/);
 });
 

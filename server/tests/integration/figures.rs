@@ -37,6 +37,14 @@ fn a_saving_is_the_same_on_the_list_the_page_the_change_and_its_report() {
         assert_contains(server.get(path).1, &format!(">{listed}<"));
     }
 
+    let exported = client.get(&format!("/recommendations.json?namespace={namespace}&kind=Deployment&q={name}"));
+    assert_eq!(&exported["summary"]["totals"], totals);
+    let overview = server.get("/fn/overview?search=").1.parse::<Value>().unwrap();
+    assert_eq!(client.get("/recommendations.json")["summary"]["workloads"], overview["summary"]["workloads"]);
+    let whole = &plimsoll("scan --demo --output json").ok().json()["summary"]["totals"];
+    let saving = Prices::default().monthly(amount(&whole["requested"]) - amount(&whole["recommended"]));
+    assert_contains(server.get("/").1, &format!(">{saving}<"));
+
     let freed = amount(&change["freed"]);
     let changed = Prices::default().monthly(freed);
     for path in ["/changes", "/changes/1", &report("/changes/1")] {
@@ -129,6 +137,11 @@ fn an_experiments_saving_keeps_to_its_bounds() {
     assert!(freed.cores > 0.0);
     let (bounded, _) = totals("bounded", json!({"resources": "cpu", "min": {"cpu": "15"}}));
     assert!(bounded.cores < 0.0 && bounded.bytes == 0.0, "{bounded:?}");
+
+    let new = json!({"name": "all", "namespace": "payments", "settings": {"resources": "cpu"}});
+    client.ok("POST", "/experiments", new);
+    let whole = client.get("/experiments/all")["evidence"]["namespace"]["totals"].take();
+    assert_eq!(whole["requested"]["bytes"], whole["recommended"]["bytes"]);
 }
 
 #[test]

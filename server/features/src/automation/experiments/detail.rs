@@ -6,7 +6,9 @@ use plimsoll_engine::inventory::Resource;
 use plimsoll_engine::pushed::{AsCollected, as_collected};
 use plimsoll_engine::steering::{Targets, totals_under};
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
-use plimsoll_model::{AppResult, Caller, Evidence, Experiment, ExperimentDetail, Summary, TimeRange, UsageSource};
+use plimsoll_model::{
+    AppResult, Caller, Evidence, Experiment, ExperimentDetail, Summary, TimeRange, UsageSource, WorkloadRow,
+};
 
 use super::ExperimentService;
 use crate::automation::recommender::record::{Logbook, Observation, VpaState};
@@ -81,20 +83,25 @@ impl ExperimentService {
         let results = self.instance.results()?;
         let id = &experiment.subject;
         let basis = experiment.settings.basis();
+        let within_settings = |row: &WorkloadRow| {
+            let workload = results.inventory.workloads.get(&row.id);
+            let totals = workload.map_or(row.totals, |workload| {
+                totals_under(&results.inventory, workload, &results.assessments[&row.id], &experiment.settings)
+            });
+            WorkloadRow { totals, ..row.clone() }
+        };
         if experiment.is_of_namespace() {
             let view = View { results: &results, prices: self.pricing.prices(), caller };
-            let rows: Vec<_> = view.rows(basis).filter(|row| row.id.namespace == id.namespace).collect();
-            return Ok(Evidence { namespace: Some(Summary::of(&rows)), ..Evidence::default() });
+            let rows = view.rows(basis).filter(|row| row.id.namespace == id.namespace);
+            let rows: Vec<_> = rows.map(within_settings).collect();
+            return Ok(Evidence { namespace: Some(Summary::of(&Vec::from_iter(&rows))), ..Evidence::default() });
         }
         if !results.assessments.contains_key(id) {
             return Ok(Evidence::default());
         }
         let range = TimeRange::default();
         let mut shown = detail::of(&self.instance, &results, id, basis, &range, self.pricing.prices()).await?;
-        if let Some(workload) = results.inventory.workloads.get(id) {
-            shown.row.totals =
-                totals_under(&results.inventory, workload, &results.assessments[id], &experiment.settings);
-        }
+        shown.row = within_settings(&shown.row);
         let workload = Some(Box::new(shown));
         let Some((first, _)) = logbook.observations.first() else {
             return Ok(Evidence { workload, ..Evidence::default() });

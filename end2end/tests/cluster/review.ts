@@ -51,6 +51,11 @@ test("one account proposes, another approves and undoes, and a report opens sign
   await expect(page.getByRole("alertdialog")).toContainText("API tokens are revoked");
   await page.getByRole("button", { name: "No, go back" }).click();
   await expect(page.getByRole("row", { name: "sre" })).toContainText("approver");
+  await page.getByRole("link", { name: "Edit sre" }).click();
+  await page.getByRole("combobox", { name: "Another role" }).selectOption("Admin");
+  await page.getByLabel("Also by prefix").last().fill("team-*");
+  await page.getByRole("button", { name: "Save account" }).click();
+  await expect(page.getByRole("row", { name: "sre" })).toContainText("approver; admin:team-*");
   await page.getByLabel("Reports may open without an account").check();
   await page.getByRole("button", { name: "Save policy" }).click();
   await expect(page.getByText("Policy saved.")).toBeVisible();

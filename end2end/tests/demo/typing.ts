@@ -1,3 +1,6 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { expect, type Page } from "@playwright/test";
 import { card, confirm, expectAccessible, expectRefusal, open, test } from "../support.ts";
 
@@ -125,4 +128,28 @@ test("a notification is muted from its row", async ({ page }) => {
   await page.getByRole("button", { name: "Mute for a day" }).first().click();
   await page.getByRole("button", { name: "Unmute" }).click();
   await expect(page.getByText("The mute has ended.")).toBeVisible();
+});
+
+test("a destination is added, edited without its address, tested and deleted", async ({ page }) => {
+  let calls = 0;
+  const receiver = createServer((_, response) => response.end(String(++calls))).listen(0, "127.0.0.1");
+  await once(receiver, "listening");
+  await open(page, "./notifications");
+  const destinations = card(page, "Destinations");
+  await destinations.getByLabel("Name", { exact: true }).fill("chat");
+  await destinations.getByLabel("Address").fill(`http://127.0.0.1:${(receiver.address() as AddressInfo).port}/`);
+  await destinations.getByLabel("All namespaces").uncheck();
+  await destinations.getByLabel("monitoring").check();
+  await destinations.getByRole("button", { name: "Add destination" }).click();
+  await destinations.getByRole("link", { name: "Edit chat" }).click();
+  await expect(destinations.getByRole("heading", { name: "Edit chat" })).toBeVisible();
+  await destinations.getByLabel("Also by prefix").fill("team-*");
+  await destinations.getByRole("button", { name: "Save destination" }).click();
+  await expect(destinations.getByRole("row", { name: "chat" })).toContainText("in monitoring, team-*");
+  await destinations.getByRole("button", { name: "Send a test" }).click();
+  await expect(page.getByText("chat took the test.")).toBeVisible();
+  expect(calls).toBeGreaterThan(0);
+  await confirm(destinations, "Delete chat");
+  await expect(destinations.getByRole("row")).toHaveCount(0);
+  receiver.close().closeAllConnections();
 });

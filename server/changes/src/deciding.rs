@@ -3,8 +3,8 @@
 use plimsoll_cluster::Address;
 use plimsoll_common::{clock, input, internal};
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeAction, ChangeState, Decision, ItemState, LeftOut, Outcome, Role, Window,
-    require_version,
+    AppError, AppResult, Caller, ChangeAction, ChangeState, ChangeSummary, Decision, ItemState, LeftOut, Outcome, Role,
+    Window, require_version,
 };
 use plimsoll_store::{Batch, Stored};
 
@@ -24,6 +24,11 @@ pub fn former(name: &str) -> String {
     format!("{name} (former)")
 }
 
+/// A former account of the caller's name may be the same person, whose account was deleted and made again.
+pub(crate) fn may_be_author(change: &ChangeSummary, caller: &Caller) -> bool {
+    change.author == caller.name || change.author == former(&caller.name)
+}
+
 fn permit(
     kind: &dyn ChangeKind,
     change: &Change,
@@ -35,8 +40,7 @@ fn permit(
     use ChangeState::{Applying, Approved, AwaitingGit, Draft, Proposed};
     let summary = &change.summary;
     let is_author = summary.author == caller.name;
-    // It may be the same person, whose account was deleted and made again.
-    let needs_another = (is_author || summary.author == former(&caller.name)) && !self_approval;
+    let needs_another = may_be_author(summary, caller) && !self_approval;
     let role = match action {
         Approve | Reject | Schedule => Role::Approver,
         Stop | Withdraw if !is_author => Role::Approver,

@@ -179,7 +179,7 @@ impl Changes for ChangeService {
     async fn list(&self, caller: &Caller, query: &ChangeQuery) -> AppResult<ChangeList> {
         let wanted = match query.state.trim().to_lowercase().as_str() {
             "" => ChangeState::ALL.to_vec(),
-            "open" => ChangeState::ALL.iter().copied().filter(|&state| is_open(state)).collect(),
+            "open" => record::open_states(),
             state => vec![state.parse().map_err(AppError::Invalid)?],
         };
         let search = query.q.to_lowercase();

@@ -108,6 +108,10 @@ pub fn is_open(state: ChangeState) -> bool {
     state <= ChangeState::AwaitingGit
 }
 
+pub(crate) fn open_states() -> Vec<ChangeState> {
+    ChangeState::ALL.iter().copied().filter(|&state| is_open(state)).collect()
+}
+
 pub fn in_states(states: &[ChangeState]) -> Filter {
     Filter::states(states.iter().map(|state| state.key()))
 }
@@ -161,8 +165,7 @@ pub async fn redact_stored(store: &Store, kind: &str) -> anyhow::Result<bool> {
 
 /// Of the changes that their author can still edit, withdraw or stop.
 pub async fn rename_author(store: &Store, old: &str, new: &str, batch: &mut Batch) -> anyhow::Result<()> {
-    let open: Vec<_> = ChangeState::ALL.iter().copied().filter(|&state| is_open(state)).collect();
-    for Stored { value: mut change, revision } in store.select::<Change>(&in_states(&open)).await? {
+    for Stored { value: mut change, revision } in store.select::<Change>(&in_states(&open_states())).await? {
         if change.summary.author == old {
             change.summary.author = new.into();
             change.needs_no_second_review = false;

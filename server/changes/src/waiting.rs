@@ -7,7 +7,9 @@ use plimsoll_common::internal;
 use plimsoll_model::{AppResult, Caller, ChangeState, Role, Waiting, WorkloadId};
 use plimsoll_store::{Filter, Store};
 
-use crate::{Action, Change, ChangeService, former, in_states, is_open, summaries};
+use crate::deciding::may_be_author;
+use crate::record::open_states;
+use crate::{Action, Change, ChangeService, in_states, summaries};
 
 const STUCK_SECONDS: i64 = 7 * DAY_SECONDS;
 
@@ -31,7 +33,7 @@ impl ChangeService {
         let may_approve_own = self.policy.allows_self_approval().await?;
         let mut reviews = summaries(store, &in_states(&[ChangeState::Proposed])).await.map_err(internal)?;
         reviews.retain(|change| {
-            let is_own = change.author == caller.name || change.author == former(&caller.name);
+            let is_own = may_be_author(change, caller);
             // The author of an undo may have to confirm it.
             let may_decide = !is_own || may_approve_own || change.undoes.is_some();
             may_decide && caller.can_in_all(Role::Approver, &change.namespaces)
@@ -51,8 +53,7 @@ impl ChangeService {
         workloads: &[WorkloadId],
         is_meant: fn(&Action) -> bool,
     ) -> AppResult<BTreeMap<WorkloadId, u64>> {
-        let states: Vec<_> = ChangeState::ALL.iter().copied().filter(|&state| is_open(state)).collect();
-        let changes = changes_of(&self.context.instance.store, workloads, &in_states(&states)).await;
+        let changes = changes_of(&self.context.instance.store, workloads, &in_states(&open_states())).await;
         let mut open = BTreeMap::new();
         for Change { summary, items, .. } in changes.map_err(internal)? {
             open.extend(

@@ -65,7 +65,7 @@ fn content(base: &str, door: Door) -> (&'static str, AnyView) {
             </form>
         }
     };
-    let note = |text: &'static str| view! { <p class="muted">{text}</p> };
+    let note = |sentence: &'static str| view! { <p class="muted">{sentence}</p> };
     match door {
         Door::SignIn { mode: AuthMode::Oidc, next, .. } => {
             let start =
@@ -96,7 +96,7 @@ fn content(base: &str, door: Door) -> (&'static str, AnyView) {
             ("Create the first admin", (note("Choose a password of at least 12 characters."), form).into_any())
         }
         Door::Link => {
-            let text = "It is in the terminal where Plimsoll runs, after “Plimsoll is at”. Each start makes a new one.";
+            let text = "It is in Plimsoll's terminal, after “Plimsoll is at”. Each start makes a new one.";
             ("Use your link", note(text).into_any())
         }
         Door::Token(IssuedToken { token, secret }) => {

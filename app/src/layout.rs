@@ -101,7 +101,7 @@ fn outcome(live: Live) -> impl IntoView {
     Effect::new(move || is_hydrated.set(true));
     view! {
         <div class="flash">
-            <div role="status">{move || live.flash.get().map(|text| view! { <p>{text}</p> })}</div>
+            <div role="status">{move || live.flash.get().map(|message| view! { <p>{message}</p> })}</div>
             {move || is_hydrated.get().then(refused)}
         </div>
     }

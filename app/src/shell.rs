@@ -38,10 +38,13 @@ pub fn document(site: Site) -> impl IntoView {
                 <script src=format!("{assets}/controls.js")></script>
                 <script src=format!("{assets}/forms.js")></script>
                 <script type="module" src=format!("{assets}/times.js")></script>
-                <script type="module" src=format!("{assets}/navigation.js")></script>
+                <script type="module" src=format!("{assets}/search.js")></script>
+                <script type="module" src=format!("{assets}/scrolling.js")></script>
+                <script type="module" src=format!("{assets}/tables.js")></script>
                 <script defer src=format!("{assets}/echarts.js")></script>
                 <script type="module" src=format!("{assets}/chart.js")></script>
-                {has_wasm.then(|| view! { <script type="module" nonce=nonce inner_html=start></script> })}
+                {has_wasm
+                    .then(|| view! { <script type="module" nonce=nonce inner_html=start></script> })}
                 <MetaTags />
             </head>
             <body>

@@ -80,13 +80,24 @@ export interface Series {
 
 /** The series that ECharts has really drawn in a chart element. */
 export async function drawnSeries(chart: Locator): Promise<Series[]> {
+  let series: Series[] = [];
+  // The page may put a new element in the chart's place at any moment.
+  await expect(async () => {
+    series = await chart.evaluate((element) => {
+      type Drawing = { getOption(): { series: Series[] } };
+      const { echarts } = globalThis as unknown as { echarts: { getInstanceByDom(surface: unknown): Drawing } };
+      const drawn = echarts.getInstanceByDom(element.shadowRoot?.firstElementChild).getOption();
+      return drawn.series.map(({ name, data }) => ({ name, data }));
+    });
+  }).toPass({ timeout: 30_000 });
   await expect(chart.locator("canvas")).toBeVisible();
-  return chart.evaluate((element) => {
-    type Drawing = { getOption(): { series: Series[] } };
-    const { echarts } = globalThis as unknown as { echarts: { getInstanceByDom(surface: unknown): Drawing } };
-    const { series } = echarts.getInstanceByDom(element.shadowRoot?.firstElementChild).getOption();
-    return series.map(({ name, data }) => ({ name, data }));
-  });
+  return series;
+}
+
+/** Leaves the page with its plain scripts alone. */
+export async function withholdWasm(page: Page): Promise<void> {
+  const body = "export default () => {}; export const hydrate = () => {};";
+  await page.route("**/app.js", (route) => route.fulfill({ contentType: "text/javascript", body }));
 }
 
 export function card(page: Page, title: string): Locator {

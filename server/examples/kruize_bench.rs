@@ -74,11 +74,11 @@ fn measure(binary: &str, count: usize, is_mixed: bool, object: &Value, records: 
             .join(",")
     };
     let pushing: Duration = order.chunks(BATCH).map(|pairs| post("updateResults", format!("[{}]", batch(pairs)))).sum();
-    let asked = (0..count).flat_map(|value| {
+    let asked = (0..count).flat_map(|experiment| {
         ends.iter()
             .rev()
             .step_by(24)
-            .map(move |end| format!("updateRecommendations?experiment_name=e{value}&interval_end_time={end}"))
+            .map(move |end| format!("updateRecommendations?experiment_name=e{experiment}&interval_end_time={end}"))
     });
     let mut latencies: Vec<_> = asked.map(|path| post(&path, String::new())).collect();
     latencies.sort();

@@ -139,8 +139,7 @@ mod tests {
 
     #[test]
     fn a_repeated_key_keeps_each_value() {
-        let labels: LabelFilter =
-            ["web", "api"].into_iter().map(|value| ("app".to_owned(), value.to_owned())).collect();
+        let labels: LabelFilter = ["web", "api"].into_iter().map(|app| ("app".to_owned(), app.to_owned())).collect();
         assert_eq!(serde_json::json!(labels), serde_json::json!({"app": "web,api"}));
     }
 }

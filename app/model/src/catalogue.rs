@@ -26,6 +26,8 @@ records! {
         pub source: String,
         pub currency: String,
         pub imported: bool,
+        /// Differs after each import.
+        pub version: String,
         pub types: Paged<InstanceType>,
     }
 }

@@ -1,6 +1,35 @@
 use serde::{Deserialize, Serialize};
 
+use crate::keyed_enum;
+
 pub type AppResult<T> = Result<T, AppError>;
+
+keyed_enum! {
+    /// Tells refusals of one code apart, for programs.
+    Reason {
+        RoleMissing = ("role-missing", "The caller lacks a role"),
+        OwnChange = ("own-change", "Someone else must approve"),
+        NotAuthor = ("not-author", "Only the author may"),
+        NeedsPerson = ("needs-person", "A token may not"),
+        WrongState = ("wrong-state", "Not in the change's state"),
+        Stale = ("stale", "The object has moved on"),
+        Blocked = ("blocked", "A check blocks"),
+        NewWarning = ("new-warning", "There is a warning to read"),
+        Outdated = ("outdated", "Made from an old version"),
+        LastAdmin = ("last-admin", "No admin would be left"),
+        NameTaken = ("name-taken", "The name is taken"),
+    }
+}
+
+impl Reason {
+    fn is_conflict(self) -> bool {
+        !matches!(self, Self::RoleMissing | Self::OwnChange | Self::NotAuthor | Self::NeedsPerson)
+    }
+
+    pub fn refuses(self, message: impl Into<String>) -> AppError {
+        AppError::Refused(self, message.into())
+    }
+}
 
 /// Why a request has no answer. The text is shown as it is, so it must hold nothing private.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -16,6 +45,9 @@ pub enum AppError {
     /// It is not possible in the present state.
     #[error("{0}")]
     Conflict(String),
+    /// `Forbidden` or `Conflict`, for a reason that has a name.
+    #[error("{1}")]
+    Refused(Reason, String),
     #[error("{0}")]
     TooMany(String),
     #[error("{0}")]
@@ -42,6 +74,14 @@ impl AppError {
         Self::InvalidField { field: field.into(), message: message.into() }
     }
 
+    pub fn reason(&self) -> Option<Reason> {
+        if let Self::Refused(reason, _) = self { Some(*reason) } else { None }
+    }
+
+    pub fn is_conflict(&self) -> bool {
+        matches!(self, Self::Conflict(_)) || self.reason().is_some_and(Reason::is_conflict)
+    }
+
     pub fn field(&self) -> Option<&str> {
         if let Self::InvalidField { field, .. } = self { Some(field) } else { None }
     }
@@ -53,6 +93,8 @@ struct ErrorBody {
     message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     field: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reason: Option<Reason>,
 }
 
 impl From<AppError> for ErrorBody {
@@ -60,19 +102,28 @@ impl From<AppError> for ErrorBody {
         let code = match error {
             AppError::Loading(_) => "loading",
             AppError::Unauthenticated(_) => "unauthenticated",
-            AppError::Forbidden(_) => "forbidden",
+            AppError::Refused(reason, _) if reason.is_conflict() => "conflict",
+            AppError::Forbidden(_) | AppError::Refused(..) => "forbidden",
             AppError::Conflict(_) => "conflict",
             AppError::TooMany(_) => "too-many",
             AppError::NotFound(_) => "not-found",
             AppError::Invalid(_) | AppError::InvalidField { .. } => "invalid",
             AppError::Failed(_) => "failed",
         };
-        Self { code: code.into(), message: error.to_string(), field: error.field().map(String::from) }
+        Self {
+            code: code.into(),
+            message: error.to_string(),
+            field: error.field().map(String::from),
+            reason: error.reason(),
+        }
     }
 }
 
 impl From<ErrorBody> for AppError {
-    fn from(ErrorBody { code, message, field }: ErrorBody) -> Self {
+    fn from(ErrorBody { code, message, field, reason }: ErrorBody) -> Self {
+        if let Some(reason) = reason {
+            return Self::Refused(reason, message);
+        }
         match (code.as_str(), field) {
             ("loading", _) => Self::Loading(message),
             ("unauthenticated", _) => Self::Unauthenticated(message),
@@ -95,7 +146,8 @@ impl AppError {
             Self::Unauthenticated(_) => http::StatusCode::UNAUTHORIZED,
             Self::Conflict(_) => http::StatusCode::CONFLICT,
             Self::TooMany(_) => http::StatusCode::TOO_MANY_REQUESTS,
-            Self::Forbidden(_) => http::StatusCode::FORBIDDEN,
+            Self::Refused(reason, _) if reason.is_conflict() => http::StatusCode::CONFLICT,
+            Self::Forbidden(_) | Self::Refused(..) => http::StatusCode::FORBIDDEN,
             Self::NotFound(_) => http::StatusCode::NOT_FOUND,
             Self::Invalid(_) | Self::InvalidField { .. } => http::StatusCode::BAD_REQUEST,
         }

@@ -94,7 +94,7 @@ macro_rules! keyed_enum {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                Self::ALL.iter().copied().find(|value| value.key().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+                Self::ALL.iter().copied().find(|variant| variant.key().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
                     format!("{text:?} is not one of: {}", [$($key),+].join(", "))
                 })
             }

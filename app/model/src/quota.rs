@@ -91,7 +91,7 @@ impl QuotaLine {
 
 impl Allowance {
     pub fn new(name: &str, used: f64, limit: Option<f64>) -> Self {
-        let written = |value| QuotaLine::describe(name, value);
+        let written = |amount| QuotaLine::describe(name, amount);
         let text = match limit {
             Some(limit) => format!("{} of {}", written(used), written(limit)),
             None => format!("{}, no limit", written(used)),

@@ -58,15 +58,28 @@ pub trait History: Send + Sync {
 #[async_trait]
 pub trait Pricing: Send + Sync {
     fn prices(&self) -> Prices;
-    async fn save(&self, caller: &Caller, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()>;
+    async fn save(
+        &self,
+        caller: &Caller,
+        core_hour: &str,
+        gib_hour: &str,
+        currency: &str,
+        expected: Expected,
+    ) -> AppResult<()>;
 }
 
 #[async_trait]
 pub trait Access: Send + Sync {
     async fn viewer(&self, caller: &Caller) -> AppResult<Viewer>;
-    async fn set_policy(&self, caller: &Caller, policy: Policy) -> AppResult<Policy>;
+    async fn set_policy(&self, caller: &Caller, policy: Policy, expected: Expected) -> AppResult<Policy>;
     async fn accounts(&self, caller: &Caller) -> AppResult<Vec<Account>>;
-    async fn save_account(&self, caller: &Caller, name: &str, edit: AccountEdit) -> AppResult<Account>;
+    async fn save_account(
+        &self,
+        caller: &Caller,
+        name: &str,
+        edit: AccountEdit,
+        expected: Expected,
+    ) -> AppResult<Account>;
     async fn delete_account(&self, caller: &Caller, name: &str) -> AppResult<()>;
     async fn change_password(&self, caller: &Caller, change: PasswordChange) -> AppResult<()>;
     async fn tokens(&self, caller: &Caller) -> AppResult<Vec<Token>>;
@@ -143,7 +156,7 @@ pub trait Nodes: Send + Sync {
     fn autoscalers(&self, caller: &Caller, page: Option<usize>) -> AppResult<Autoscalers>;
     fn catalogue(&self, query: &NodeQuery) -> CataloguePage;
     /// Without `csv`, goes back to the built-in one. Returns the number of rows.
-    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>) -> AppResult<usize>;
+    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>, expected: Expected) -> AppResult<usize>;
     async fn propose_drain(&self, caller: &Caller, proposal: DrainProposal) -> AppResult<u64>;
     async fn propose_node_pool(&self, caller: &Caller, name: &str, proposal: NodePoolProposal) -> AppResult<u64>;
     fn read_settings(&self, yaml: &str) -> AppResult<NodePoolProposal>;
@@ -183,14 +196,24 @@ pub trait IdleWorkloads: Send + Sync {
     async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList>;
     async fn propose_shutdown(&self, caller: &Caller, proposal: ShutdownProposal) -> AppResult<u64>;
     async fn wake(&self, caller: &Caller, id: &WorkloadId) -> AppResult<u64>;
-    async fn save_settings(&self, caller: &Caller, settings: IdleSettings) -> AppResult<IdleSettings>;
+    async fn save_settings(
+        &self,
+        caller: &Caller,
+        settings: IdleSettings,
+        expected: Expected,
+    ) -> AppResult<IdleSettings>;
 }
 
 #[async_trait]
 pub trait Notifications: Send + Sync {
     async fn list(&self, caller: &Caller, query: &NotificationQuery) -> AppResult<Paged<Notification>>;
     async fn destinations(&self, caller: &Caller) -> AppResult<Vec<DestinationRow>>;
-    async fn save_destination(&self, caller: &Caller, destination: Destination) -> AppResult<Destination>;
+    async fn save_destination(
+        &self,
+        caller: &Caller,
+        destination: Destination,
+        expected: Expected,
+    ) -> AppResult<Destination>;
     async fn delete_destination(&self, caller: &Caller, name: &str) -> AppResult<()>;
     /// Sends one message now, and fails if it is not taken.
     async fn test_destination(&self, caller: &Caller, name: &str) -> AppResult<()>;

@@ -9,7 +9,7 @@ use crate::kit::Done;
 #[cfg(feature = "ssr")]
 use {
     super::asking,
-    plimsoll_model::{AccountEdit, PasswordChange, Policy, require_version, version_of},
+    plimsoll_model::{AccountEdit, Expected, PasswordChange, Policy},
 };
 
 #[server(prefix = "/fn", endpoint = "viewer", input = GetUrl)]
@@ -25,8 +25,7 @@ pub async fn save_policy(
     version: Option<String>,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    require_version(version.as_deref(), &version_of(&services.access.viewer(&caller).await?.policy), "The policy")?;
-    services.access.set_policy(&caller, Policy { self_approval, public_reports }).await?;
+    services.access.set_policy(&caller, Policy { self_approval, public_reports }, Expected::unchanged(version)).await?;
     Ok(Done::saying("Policy saved."))
 }
 
@@ -45,15 +44,7 @@ pub async fn save_account(
     version: Option<String>,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let accounts = services.access.accounts(&caller).await?;
-    match (accounts.iter().find(|account| account.name == name.trim().to_lowercase()), version) {
-        (Some(account), None) => {
-            return Err(AppError::invalid("name", format!("{} has an account already. Edit it below.", account.name)));
-        }
-        (None, Some(_)) => return Err(AppError::Conflict("That account has been deleted.".into())),
-        (Some(account), version) => require_version(version.as_deref(), &version_of(account), "This account")?,
-        (None, None) => {}
-    }
+
     let mut edit = AccountEdit { grants: Vec::new(), password: Some(password).filter(|password| !password.is_empty()) };
     for (line, form) in grants {
         let in_line = |error: AppError| {
@@ -61,7 +52,7 @@ pub async fn save_account(
         };
         edit.grants.extend(form.grant().map_err(in_line)?);
     }
-    let saved = services.access.save_account(&caller, &name, edit).await?;
+    let saved = services.access.save_account(&caller, &name, edit, Expected::absent_or_unchanged(version)).await?;
     Ok(Done::saying(format!("Account {} saved.", saved.name)).then_open("/settings"))
 }
 

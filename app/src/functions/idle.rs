@@ -9,7 +9,7 @@ use crate::kit::Done;
 use {
     super::{asking, proposed, whole_number},
     crate::urls::parse,
-    plimsoll_model::{IdleQuery, IdleSettings, Role, ShutdownProposal, WorkloadId, require_version, version_of},
+    plimsoll_model::{Expected, IdleQuery, IdleSettings, Role, ShutdownProposal, WorkloadId},
 };
 
 #[server(prefix = "/fn", endpoint = "idle/list", input = GetUrl)]
@@ -54,8 +54,7 @@ pub async fn save_idle_settings(
     version: Option<String>,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let current = services.idle.list(&caller, &IdleQuery::default()).await?.settings;
-    require_version(version.as_deref(), &version_of(&current), "A threshold")?;
+
     let number = |what, text: &str| Ok::<_, AppError>(whole_number::<u32>(what, text)?.unwrap_or(0));
     let settings = IdleSettings {
         cpu_cores: f64::from(number("millicores", millicores.trim().trim_end_matches('m'))?) / 1000.0,
@@ -64,5 +63,5 @@ pub async fn save_idle_settings(
         notify_days: number("days", &days)?,
         protected_namespaces: vec![protected],
     };
-    services.idle.save_settings(&caller, settings).await.map(|_| Done::saying("Saved."))
+    services.idle.save_settings(&caller, settings, Expected::unchanged(version)).await.map(|_| Done::saying("Saved."))
 }

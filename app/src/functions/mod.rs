@@ -47,7 +47,7 @@ fn asking() -> plimsoll_model::AppResult<(plimsoll_model::services::Services, pl
 /// A number from a form, which may be left empty.
 #[cfg(feature = "ssr")]
 fn whole_number<T: std::str::FromStr>(field: &str, text: &str) -> plimsoll_model::AppResult<Option<T>> {
-    let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
+    let number = Some(text.trim()).filter(|digits| !digits.is_empty()).map(str::parse).transpose();
     number.map_err(|_| plimsoll_model::AppError::invalid(field, format!("Write a whole number, not {text:?}.")))
 }
 

@@ -9,7 +9,7 @@ use crate::kit::Done;
 use {
     super::{asking, proposed, whole_number},
     crate::urls::{parse, parse_query},
-    plimsoll_model::{DrainProposal, NodePoolProposal, format, require_version, version_of},
+    plimsoll_model::{DrainProposal, Expected, NodePoolProposal, format, require_version, version_of},
 };
 
 #[server(prefix = "/fn", endpoint = "nodes/list", input = GetUrl)]
@@ -84,9 +84,10 @@ pub async fn get_catalogue(search: String) -> Result<CataloguePage, AppError> {
 pub async fn import_catalogue(
     #[server(default)] csv: String,
     #[server(default)] built_in: bool,
+    version: Option<String>,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let rows =
-        services.nodes.import_catalogue(&caller, (!built_in).then_some(&csv)).await.map_err(|error| error.at("csv"))?;
+    let imported = services.nodes.import_catalogue(&caller, (!built_in).then_some(&csv), Expected::unchanged(version));
+    let rows = imported.await.map_err(|error| error.at("csv"))?;
     Ok(Done::saying(format!("The catalogue has {}.", format::count(rows, "row"))))
 }

@@ -8,7 +8,7 @@ use crate::kit::Done;
 use {
     super::asking,
     crate::urls::parse,
-    plimsoll_model::{Destination, MuteRequest, Role, require_version, version_of},
+    plimsoll_model::{Destination, Expected, MuteRequest, Role},
 };
 
 #[server(prefix = "/fn", endpoint = "notifications/list", input = GetUrl)]
@@ -46,18 +46,10 @@ pub struct DestinationForm {
 pub async fn save_destination(form: DestinationForm, version: Option<String>) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
     let DestinationForm { name, channel, url, secret, namespaces, severity, weekly_digest } = form;
-    let rows = services.notifications.destinations(&caller).await?;
-    match (rows.iter().map(|row| &row.destination).find(|old| old.name == name.trim()), version) {
-        (Some(_), None) => {
-            return Err(AppError::invalid("name", "A destination has that name already. Edit it below."));
-        }
-        (None, Some(_)) => return Err(AppError::Conflict("That destination has been deleted.".into())),
-        (Some(old), version) => require_version(version.as_deref(), &version_of(old), "This destination")?,
-        (None, None) => {}
-    }
+
     let namespaces = namespaces.patterns()?.into_iter().filter(|pattern| pattern != "*").collect();
     let destination = Destination { name, channel, url, secret, namespaces, severity: Some(severity), weekly_digest };
-    services.notifications.save_destination(&caller, destination).await?;
+    services.notifications.save_destination(&caller, destination, Expected::absent_or_unchanged(version)).await?;
     Ok(Done::saying("Destination saved.").then_open("/notifications"))
 }
 

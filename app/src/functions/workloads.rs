@@ -9,7 +9,7 @@ use crate::kit::Done;
 use {
     super::asking,
     crate::urls::{parse, parse_query},
-    plimsoll_model::{require_version, version_of},
+    plimsoll_model::Expected,
 };
 
 #[server(prefix = "/fn", endpoint = "status", input = GetUrl)]
@@ -78,7 +78,6 @@ pub async fn save_prices(
     version: Option<String>,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    require_version(version.as_deref(), &version_of(&services.pricing.prices()), "A price")?;
-    services.pricing.save(&caller, &core_hour, &gib_hour, &currency).await?;
+    services.pricing.save(&caller, &core_hour, &gib_hour, &currency, Expected::unchanged(version)).await?;
     Ok(Done::saying("Prices saved."))
 }

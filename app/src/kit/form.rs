@@ -129,7 +129,7 @@ fn conclude(live: Live, key: String, outcome: Result<Done, AppError>) -> Option<
     live.sending.update(|forms| _ = forms.remove(&key));
     let (name, is_page_old) = match &outcome {
         Ok(_) => ("formsaved", true),
-        Err(AppError::Conflict(_)) => ("formoutdated", true),
+        Err(error) if error.is_conflict() => ("formoutdated", true),
         Err(_) => ("formrefused", false),
     };
     if let Ok(event) = CustomEvent::new(name) {

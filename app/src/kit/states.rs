@@ -16,7 +16,7 @@ where
     V: IntoView + 'static,
 {
     let shown =
-        move || Suspend::new(async move { data.await.map_or_else(error_state, |value| show(value).into_any()) });
+        move || Suspend::new(async move { data.await.map_or_else(error_state, |answer| show(answer).into_any()) });
     view! { <Transition fallback=|| state("loading", Icon::Clock, "Loading", String::new(), None)>{shown}</Transition> }
         .into_any()
 }
@@ -36,7 +36,7 @@ pub fn error_state(error: AppError) -> AnyView {
     match error {
         AppError::Loading(text) => state("loading", Icon::Clock, "Loading", text, diagnostics),
         AppError::Unauthenticated(text) => state("forbidden", Icon::Lock, "Signed out", text, None),
-        AppError::Forbidden(text) | AppError::Conflict(text) | AppError::TooMany(text) => {
+        AppError::Forbidden(text) | AppError::Conflict(text) | AppError::Refused(_, text) | AppError::TooMany(text) => {
             state("forbidden", Icon::Lock, "Not allowed", text, None)
         }
         AppError::NotFound(text) => state("empty", Icon::Search, "Not found", text, home),

@@ -45,10 +45,10 @@ pub fn concern_badge(concern: QuotaConcern) -> AnyView {
 }
 
 fn body(NamespaceDetail { summary, prices, charts, advice }: NamespaceDetail, search: String) -> AnyView {
-    let charts = charts.into_iter().map(|(title, other_chart)| {
+    let charts = charts.into_iter().map(|(title, drawing)| {
         view! {
             <Card title>
-                <div class="card-body">{chart(other_chart)}</div>
+                <div class="card-body">{chart(drawing)}</div>
             </Card>
         }
     });
@@ -117,11 +117,11 @@ fn quota_card(QuotaSuggestion { name, exists, scoped, current, today, after_sizi
     let counts = |part: &QuotaPart| today.iter().chain(&after_sizing).any(|line| line.parts[part] > 0.0);
     let parts: Vec<QuotaPart> = QuotaPart::ALL.iter().copied().filter(counts).collect();
     let row = |(now, later): (QuotaLine, QuotaLine)| {
-        let cell = |value: &dyn Fn(&QuotaLine) -> String, is_total: bool| {
+        let cell = |shown_for: &dyn Fn(&QuotaLine) -> String, is_total: bool| {
             view! {
                 <td class="number" class:gain=is_total>
-                    {value(&now)}
-                    <small>{value(&later)}</small>
+                    {shown_for(&now)}
+                    <small>{shown_for(&later)}</small>
                 </td>
             }
         };

@@ -8,7 +8,7 @@ use crate::kit::*;
 use crate::live::stored_data;
 use crate::urls::{href, page_link, use_query, with_query};
 
-/// A plain GET form. With WASM it searches as you type, and `public/navigation.js` adds the arrow keys and Enter.
+/// A plain GET form. With WASM it searches as you type, and `public/search.js` adds the arrow keys and Enter.
 #[component]
 pub fn SearchPage() -> impl IntoView {
     let query = use_query();

@@ -68,7 +68,7 @@ pub fn propose_form<V: IntoView + 'static>(
             let caller = viewer.await.ok()?.caller;
             let may = namespace
                 .get_value()
-                .map_or(caller.can_somewhere(Role::Proposer), |text| caller.can(Role::Proposer, &text));
+                .map_or(caller.can_somewhere(Role::Proposer), |namespace| caller.can(Role::Proposer, &namespace));
             let fields = view! {
                 <input type="hidden" name="search" value=move || search.get() />
                 {fields()}

@@ -45,7 +45,7 @@ test("one account proposes, another approves and undoes, and a report opens sign
   await page.getByLabel("Password").fill(PASSWORD);
   await page.getByLabel("All namespaces").check();
   await page.getByRole("button", { name: "Add account" }).click();
-  await expect(page.getByLabel("Name", { exact: true })).toHaveAccessibleDescription(/has an account already/);
+  await expect(page.getByLabel("Name", { exact: true })).toHaveAccessibleDescription(/exists already/);
   await expectRefusal(faults, 400);
   await page.getByRole("button", { name: "Delete sre" }).click();
   await expect(page.getByRole("alertdialog")).toContainText("API tokens are revoked");
@@ -98,6 +98,14 @@ test("one account proposes, another approves and undoes, and a report opens sign
   await expect(sre.getByRole("heading", { level: 1 })).toHaveText(/^Undo: /);
   await expect(card(sre, "ledger")).toContainText("Verified", { timeout: 60_000 });
   await expect.poll(ledgerLimits).toBe("3Gi");
+  // The change and its undo each rolled the Deployment out, and the request was 2Gi between them.
+  const owner = await visitor();
+  await signIn(owner, "sre", new URL("../workloads/shop/Deployment/ledger?hours=1", sre.url()).href);
+  const lines = await drawnSeries(card(owner, "jvm").getByRole("img", { name: "Line chart of memory" }));
+  const points = (name: string) => lines.find((series) => series.name === name)?.data ?? [];
+  expect(points("Plimsoll's change")).toHaveLength(2);
+  expect(points("Rollout").length).toBeGreaterThanOrEqual(2);
+  expect(points("Limit at the time").map(([, gib]) => gib)).toEqual([3, 3, 2, 2, 3, 3]);
   await sre.getByRole("link", { name: "Audit log" }).click();
   await expect(sre.getByRole("row", { name: "workload.written" })).toHaveCount(2);
   await expectAccessible(sre);

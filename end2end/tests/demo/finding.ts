@@ -1,4 +1,4 @@
-import { expect } from "@playwright/test";
+import { expect, type Locator } from "@playwright/test";
 import { card, drawnSeries, open, test } from "../support.ts";
 
 test("the keyboard finds a workload and a node, and links keep the term", async ({ page }) => {
@@ -52,9 +52,31 @@ test("dragging across a chart zooms CPU and memory, and the address keeps the ra
   await expect(page).toHaveURL(/from=.*&to=/);
   await expect.poll(days).toBeLessThan(3);
   await open(page, page.url());
-  expect(await days()).toBeLessThan(3);
+  await expect.poll(days).toBeLessThan(3);
   await cpu.getByText("Reset zoom").click();
   await expect.poll(days).toBeGreaterThan(14);
+});
+
+test("the cursor on the CPU chart also stands on the memory chart", async ({ page }) => {
+  await open(page, "./workloads/storefront/Deployment/image-resizer");
+  const [cpu, memory] = ["CPU", "memory"].map((name) =>
+    page.getByRole("img", { name: `Line chart of ${name}` }).first(),
+  );
+  await drawnSeries(memory);
+  const cursor = (chart: Locator) =>
+    chart.evaluate((element) => {
+      type Drawing = { getOption(): { xAxis: { axisPointer: { status: string; value: number } }[] } };
+      const { echarts } = globalThis as unknown as { echarts: { getInstanceByDom(surface: unknown): Drawing } };
+      const { status, value } = echarts.getInstanceByDom(element.shadowRoot?.firstElementChild).getOption()
+        .xAxis[0].axisPointer;
+      return status === "show" ? value : Number.NaN;
+    });
+  expect(await cursor(memory)).toBeNaN();
+  await expect(async () => {
+    await cpu.hover({ position: { x: 220, y: 120 } });
+    await cpu.hover({ position: { x: 200, y: 120 } });
+    expect(Math.abs((await cursor(memory)) - (await cursor(cpu)))).toBeLessThan(3_600_000);
+  }).toPass({ timeout: 30_000 });
 });
 
 test("a table needs no sideways scrolling on a phone", async ({ page }) => {

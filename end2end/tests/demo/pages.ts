@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { expect } from "@playwright/test";
-import { card, drawnSeries, expectAccessible, open, test } from "../support.ts";
+import { card, drawnSeries, expectAccessible, open, test, withholdWasm } from "../support.ts";
 
 const PAGES = [
   "./",
@@ -109,12 +109,7 @@ test("the keyboard reaches the content, the theme and the YAML", async ({ page, 
 });
 
 test("charts are drawn even if WASM never loads", async ({ page }) => {
-  await page.route("**/app.js", (route) =>
-    route.fulfill({
-      contentType: "text/javascript",
-      body: "export default () => {}; export const hydrate = () => {};",
-    }),
-  );
+  await withholdWasm(page);
   await page.goto("./workloads/storefront/Deployment/image-resizer");
   const series = await drawnSeries(page.getByRole("img", { name: "Line chart of memory" }));
   expect(series.find(({ name }) => name === "OOM kill")?.data.length).toBeGreaterThan(0);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { expect, type Page } from "@playwright/test";
-import { card, confirm, expectAccessible, expectRefusal, open, test } from "../support.ts";
+import { card, confirm, expectAccessible, expectRefusal, open, test, withholdWasm } from "../support.ts";
 
 // These make changes in the demo, so the file's name puts them after the tests that read its numbers.
 test.use({ timezoneId: "Asia/Tokyo" });
@@ -103,6 +103,18 @@ test("a save from before a colleague's is refused, and keeps what was typed", as
   await expectAccessible(page);
 });
 
+test("without WASM a refusal keeps what was typed, and stands by its field", async ({ page }) => {
+  await withholdWasm(page);
+  await page.goto("./nodes/prices");
+  const pasted = "name,vcpu,memory_gib,on_demand\nm6i.2xlarge,8,32,free";
+  await page.getByLabel("Or paste it").fill(pasted);
+  await confirm(page, "Import this catalogue");
+  await expect(page).toHaveURL(/__err/);
+  await expect(page.getByLabel("Or paste it")).toHaveValue(pasted);
+  await expect(page.getByLabel("Or paste it")).toBeFocused();
+  await expect(page.getByLabel("Or paste it")).toHaveAccessibleDescription(/line 2/);
+});
+
 test("a mistake in the bulk form keeps the form, and one of two freezes is cancelled", async ({ page }) => {
   await open(page, "./experiments/bulk");
   await page.getByLabel("Namespaces", { exact: true }).fill("pay.*");
@@ -110,6 +122,10 @@ test("a mistake in the bulk form keeps the form, and one of two freezes is cance
   await page.getByRole("button", { name: "Preview" }).click();
   await expect(page.getByLabel("Labels", { exact: true })).toBeFocused();
   await expect(page.getByLabel("Namespaces", { exact: true })).toHaveValue("pay.*");
+  await page.getByLabel("Labels", { exact: true }).fill("");
+  await page.getByLabel("Not workloads").fill("(");
+  await page.getByRole("button", { name: "Preview" }).click();
+  await expect(page.getByLabel("Not workloads")).toHaveAccessibleDescription(/cannot be read/);
 
   await open(page, "./experiments");
   for (const [index, day] of ["02", "03"].entries()) {

@@ -3,8 +3,8 @@
 use plimsoll_cluster::Address;
 use plimsoll_common::{clock, input, internal};
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeAction, ChangeState, ChangeSummary, Decision, ItemState, LeftOut, Outcome, Role,
-    Window, require_version,
+    AppError, AppResult, Caller, ChangeAction, ChangeState, ChangeSummary, Decision, ItemState, LeftOut, Outcome,
+    Reason, Role, Window, require_version,
 };
 use plimsoll_store::{Batch, Stored};
 
@@ -67,17 +67,17 @@ fn permit(
         Comment => change.activity.len() < MOST_COMMENTS,
     };
     match action {
-        _ if !is_timely => Err(AppError::Conflict(format!(
+        _ if !is_timely => Err(Reason::WrongState.refuses(format!(
             "{} is not possible now: the change is in the state \"{}\".",
             action.label(),
             summary.state.label()
         ))),
-        Submit if !is_author => Err(AppError::Forbidden("Only its author may edit or submit a draft.".into())),
+        Submit if !is_author => Err(Reason::NotAuthor.refuses("Only its author may edit or submit a draft.")),
         Approve if needs_another && !change.needs_no_second_review => {
-            Err(AppError::Forbidden("You proposed this change, so someone else must approve it.".into()))
+            Err(Reason::OwnChange.refuses("You proposed this change, so someone else must approve it."))
         }
         Schedule if needs_another && summary.approver.as_ref() != Some(&caller.name) => {
-            Err(AppError::Forbidden("The window is part of the approval, so someone else must move it.".into()))
+            Err(Reason::OwnChange.refuses("The window is part of the approval, so someone else must move it."))
         }
         _ => Ok(()),
     }
@@ -195,17 +195,17 @@ impl ChangeService {
             change.halt(&reason);
             change.summary.state = ChangeState::Stale;
             change.log(&mut batch, self.clock(), caller, "stale", &reason);
-            format!("The change is stale, and nothing was written. {reason}")
+            Reason::Stale.refuses(format!("The change is stale, and nothing was written. {reason}"))
         } else if let Some((item, review)) = change.items.iter().find_map(|item| Some((item, item.blocker()?))) {
-            format!("A check blocks {}. {}", item.workload, review.message)
+            Reason::Blocked.refuses(format!("A check blocks {}. {}", item.workload, review.message))
         } else if let Some((_, item)) = seen.iter().zip(&change.items).find(|(old, new)| is_new(old, new)) {
-            format!("{} has a new warning. Read it, and approve again.", item.workload)
+            Reason::NewWarning.refuses(format!("{} has a new warning. Read it, and approve again.", item.workload))
         } else {
             return Ok(());
         };
         change.summary.window = None;
         self.commit(change, batch, revision).await?;
-        Err(AppError::Conflict(refusal))
+        Err(refusal)
     }
 
     /// Adds the reverse change to `batch`. An approver's needs no review, since it restores what was there; the undo

@@ -19,7 +19,7 @@ pub fn live(object: &Value, target: &Target, edit: &ContainerEdit) -> Option<Qua
 
 /// `1` and `1000m` are the same.
 pub fn same(a: Option<&String>, b: Option<&String>) -> bool {
-    a.map(|text| quantity::parse(text).ok()) == b.map(|text| quantity::parse(text).ok())
+    a.map(|spelled| quantity::parse(spelled).ok()) == b.map(|text| quantity::parse(text).ok())
 }
 
 /// How the object differs from the one that was reviewed, if it does. The checks rest on all four settings of a
@@ -66,7 +66,7 @@ fn difference(
 pub fn patch(object: &Value, item: &Item) -> json_patch::Patch {
     let version = object["metadata"].get("resourceVersion");
     let precondition =
-        version.map(|value| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": value}));
+        version.map(|version| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}));
     let edits = item.edits().filter_map(|edit| {
         let (index, container) = container(object, &item.target, edit.list(), &edit.container)?;
         let path = format!("/{}/{}/{index}/resources", item.target.path.join("/"), edit.list());

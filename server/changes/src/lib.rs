@@ -37,7 +37,7 @@ use plimsoll_common::internal;
 use plimsoll_model::services::{Changes, Pricing};
 use plimsoll_model::{
     AppError, AppResult, AuditEntry, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState,
-    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Role, Waiting,
+    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Reason, Role, Waiting,
 };
 use plimsoll_store::{Batch, Stored, audit};
 pub use record::{Change, in_states, is_open, redact_stored, rename_author, stop_restored, summaries};
@@ -90,8 +90,8 @@ impl ChangeService {
     pub async fn load_draft(&self, caller: &Caller, id: u64) -> AppResult<Stored<Change>> {
         let stored = self.load(caller, id).await?;
         match self.permit(&stored.value, caller, ChangeAction::Submit, false) {
-            Err(AppError::Conflict(_)) => {
-                Err(AppError::Conflict("Only a draft can be edited: a review binds to what it saw.".into()))
+            Err(AppError::Refused(Reason::WrongState, _)) => {
+                Err(Reason::WrongState.refuses("Only a draft can be edited: a review binds to what it saw."))
             }
             permitted => permitted.map(|()| stored),
         }

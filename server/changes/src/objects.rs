@@ -15,7 +15,7 @@ pub type Path = Vec<String>;
 
 pub fn field<'a>(object: &'a Value, path: &[String]) -> &'a Value {
     path.iter().fold(object, |value, name| match member(name) {
-        Some(name) => value.items().iter().find(|value| value["name"] == name).unwrap_or(&Value::Null),
+        Some(name) => value.items().iter().find(|member| member["name"] == name).unwrap_or(&Value::Null),
         None => &value[name],
     })
 }
@@ -26,9 +26,9 @@ fn member(name: &str) -> Option<&str> {
 
 /// Null removes the field.
 pub fn set(object: &mut Value, path: &[String], value: Value) {
-    if let Some(name) = path.first().and_then(|text| member(text)) {
+    if let Some(name) = path.first().and_then(|step| member(step)) {
         let mut list: Vec<Value> = object.read();
-        let at = list.iter().position(|value| value["name"] == name).unwrap_or(list.len());
+        let at = list.iter().position(|member| member["name"] == name).unwrap_or(list.len());
         list.extend((at == list.len()).then(|| json!({"name": name})));
         set(&mut list[at], &path[1..], value);
         return *object = list.into();

@@ -1,7 +1,7 @@
 //! Making a change, and submitting it.
 
 use plimsoll_common::internal;
-use plimsoll_model::{AppError, AppResult, Basis, Caller, ChangeState, ChangeSummary, LeftOut};
+use plimsoll_model::{AppError, AppResult, Basis, Caller, ChangeState, ChangeSummary, LeftOut, Reason};
 use plimsoll_store::Batch;
 
 use crate::item::Item;
@@ -69,7 +69,7 @@ impl ChangeService {
         leave_out(change, no_edits)?;
         self.check(change, |_| true).await?;
         if let Some((item, review)) = change.items.iter().find_map(|item| Some((item, item.blocker()?))) {
-            return Err(AppError::Conflict(format!(
+            return Err(Reason::Blocked.refuses(format!(
                 "A check blocks {}, so nobody could approve this. {} Edit the values, or leave the workload out.",
                 item.workload, review.message
             )));

@@ -13,7 +13,7 @@ pub fn of_container(container: &Value) -> Option<Server> {
         container["env"]
             .items()
             .iter()
-            .any(|other_value| other_value["name"] == name && other_value["value"].text().eq_ignore_ascii_case(value))
+            .any(|variable| variable["name"] == name && variable["value"].text().eq_ignore_ascii_case(value))
     };
     let cache = words
         .split_once("--kv-cache-memory-bytes")

@@ -174,7 +174,7 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
     let workload = Workload {
         rollout: rollouts::rollout(object),
         labels: object.labels(),
-        opted_out: opt_out.is_some_and(|value| !value.text().trim().eq_ignore_ascii_case("false")),
+        opted_out: opt_out.is_some_and(|annotation| !annotation.text().trim().eq_ignore_ascii_case("false")),
         api_version: object["apiVersion"].text().to_owned(),
         ..Workload::default()
     };

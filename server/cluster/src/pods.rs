@@ -44,13 +44,14 @@ pub fn pod(object: &Value) -> Pod {
     });
     let resize_obstacle = ["PodResizePending", "PodResizeInProgress"]
         .into_iter()
-        .find_map(|name| condition(name).filter(|value| value["status"] == "True")?["reason"].as_str());
+        .find_map(|name| condition(name).filter(|condition| condition["status"] == "True")?["reason"].as_str());
     let resize_restarts = apps.iter().flat_map(|app| {
-        let policies = app["resizePolicy"].items().iter().filter(|value| value["restartPolicy"] == "RestartContainer");
-        policies.map(move |value| {
+        let policies =
+            app["resizePolicy"].items().iter().filter(|policy| policy["restartPolicy"] == "RestartContainer");
+        policies.map(move |policy| {
             (
                 app["name"].text().to_owned(),
-                if value["resourceName"] == "cpu" { Resource::Cpu } else { Resource::Memory },
+                if policy["resourceName"] == "cpu" { Resource::Cpu } else { Resource::Memory },
             )
         })
     });
@@ -109,7 +110,7 @@ pub fn shape(spec: &Value) -> PodShape {
 
 fn memory_settings(container: &Value) -> Vec<MemorySetting> {
     let stored = container[MEMORY_FIELD].items().iter().chain(container.get(HEAP_FIELD));
-    stored.map(|value| MemorySetting::deserialize(value).unwrap_or(MemorySetting::Unreadable)).collect()
+    stored.map(|setting| MemorySetting::deserialize(setting).unwrap_or(MemorySetting::Unreadable)).collect()
 }
 
 fn gpus(spec: &Value) -> Vec<GpuClaim> {

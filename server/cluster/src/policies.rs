@@ -30,7 +30,7 @@ pub fn autoscalers(sections: &Sections) -> Option<Vec<Autoscaler>> {
     for hpa in sections.objects(&Kind::HPA)? {
         let owner = hpa.controller().filter(|owner| owner["kind"] == "ScaledObject").map(|owner| owner["name"].text());
         if let Some(name) = owner.or(hpa.name().strip_prefix("keda-hpa-")) {
-            scaled.retain(|value| (value.namespace(), value.name()) != (hpa.namespace(), name));
+            scaled.retain(|object| (object.namespace(), object.name()) != (hpa.namespace(), name));
         }
         all.push(autoscaler(&hpa));
     }

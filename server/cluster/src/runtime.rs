@@ -116,12 +116,12 @@ impl<'a> Process<'a> {
     fn jvm(&self) -> Vec<MemorySetting> {
         let is_jvms = |name: &str| !name.starts_with('-') && name.split('_').any(|part| JVM_VARIABLES.contains(&part));
         let options =
-            self.values(|name| is_jvms(name) && ["OPT", "ARG", "FLAG"].iter().any(|text| name.contains(text)));
-        let mut is_unread = options.iter().any(|value| value.contains('$'));
+            self.values(|name| is_jvms(name) && ["OPT", "ARG", "FLAG"].iter().any(|part| name.contains(part)));
+        let mut is_unread = options.iter().any(|option| option.contains('$'));
         let heap = largest(self.after(&JVM_HEAP), jvm_bytes, &mut is_unread);
         let ram = largest(self.after(&["-XX:MaxRAM="]), jvm_bytes, &mut is_unread);
         let percentage = |text: &str| text.parse::<f64>().ok().filter(|value| (0.0..=100.0).contains(value));
-        let fraction = |text: &str| text.parse::<f64>().ok().filter(|value| *value >= 1.0).map(|value| 100.0 / value);
+        let fraction = |text: &str| text.parse::<f64>().ok().filter(|parts| *parts >= 1.0).map(|parts| 100.0 / parts);
         let percent = largest(self.after(&["-XX:MaxRAMPercentage="]), percentage, &mut is_unread).or(largest(
             self.after(&["-XX:MaxRAMFraction="]),
             fraction,
@@ -140,14 +140,14 @@ impl<'a> Process<'a> {
     fn go(&self) -> Vec<MemorySetting> {
         let mut values = self.values(|name| name == "GOMEMLIMIT");
         let mut is_unread = false;
-        values.retain(|value| *value != "off");
+        values.retain(|setting| *setting != "off");
         let limit = largest(values, go_bytes, &mut is_unread);
         outcome(limit.map(GoLimit), is_unread, None)
     }
 
     fn node(&self) -> Vec<MemorySetting> {
         let options = self.values(|name| name == "NODE_OPTIONS");
-        let mut is_unread = options.iter().any(|value| value.contains('$'));
+        let mut is_unread = options.iter().any(|option| option.contains('$'));
         let words: Vec<_> = self.words.iter().map(|word| word.replace('_', "-")).collect();
         let sizes = words.iter().enumerate().filter_map(|(index, word)| match word.split_once(NODE_HEAP)?.1 {
             "" | "=" => Some(words.get(index + 1).map_or("", String::as_str)),
@@ -168,7 +168,8 @@ impl<'a> Process<'a> {
         let mut is_unread = false;
         let hex = |text: &str| u64::from_str_radix(text.to_lowercase().trim_start_matches("0x"), 16).ok();
         let heap = largest(self.values(is_dotnet_heap), hex, &mut is_unread).filter(|bytes| *bytes > 0);
-        let is_dotnets = |name: &str| ["DOTNET_", "COMPlus_", "ASPNETCORE_"].iter().any(|text| name.starts_with(text));
+        let is_dotnets =
+            |name: &str| ["DOTNET_", "COMPlus_", "ASPNETCORE_"].iter().any(|prefix| name.starts_with(prefix));
         let is_dotnet =
             self.runs(&["dotnet"], &[".dll"]) || self.image_has("dotnet aspnet") || !self.values(is_dotnets).is_empty();
         outcome(heap.map(DotnetHeap), is_unread, is_dotnet.then_some(DotnetDefault))

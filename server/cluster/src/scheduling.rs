@@ -128,11 +128,12 @@ pub fn local_volume(pod: &Value) -> Option<String> {
     let annotations = &pod["metadata"]["annotations"];
     let spared = annotations[format!("{SAFE_TO_EVICT}-local-volumes")].text();
     let is_local = |volume: &&Value| {
-        volume.get("hostPath").is_some() || volume.get("emptyDir").is_some_and(|value| value["medium"] != "Memory")
+        volume.get("hostPath").is_some()
+            || volume.get("emptyDir").is_some_and(|empty_dir| empty_dir["medium"] != "Memory")
     };
     let mut names = pod["spec"]["volumes"].items().iter().filter(is_local).map(|volume| volume["name"].text());
     names
-        .find(|name| annotations[SAFE_TO_EVICT] != "true" && spared.split(',').all(|text| text.trim() != *name))
+        .find(|name| annotations[SAFE_TO_EVICT] != "true" && spared.split(',').all(|volume| volume.trim() != *name))
         .map(str::to_owned)
 }
 
@@ -146,18 +147,19 @@ pub fn placement(spec: &Value) -> Placement {
     let unread = &mut false;
     let leanings = [("podAffinity", 1), ("podAntiAffinity", -1)].into_iter().flat_map(|(kind, sign)| {
         let terms = affinity[kind][PREFERRED].items().iter();
-        terms.map(move |value| (sign * value["weight"].read::<i32>(), value["podAffinityTerm"].read()))
+        terms.map(move |term| (sign * term["weight"].read::<i32>(), term["podAffinityTerm"].read()))
     });
     let sidecars =
         spec["initContainers"].items().iter().filter(|init_container| init_container["restartPolicy"] == "Always");
-    let ports =
-        sidecars.chain(spec["containers"].items()).flat_map(|value| value["ports"].items()).filter_map(|port| {
+    let ports = sidecars.chain(spec["containers"].items()).flat_map(|container| container["ports"].items()).filter_map(
+        |port| {
             Some(format!(
                 "{}/{}",
                 port["protocol"].as_str().unwrap_or("TCP"),
-                port["hostPort"].count().filter(|&value| value > 0)?
+                port["hostPort"].count().filter(|&number| number > 0)?
             ))
-        });
+        },
+    );
     let claims =
         spec["volumes"].items().iter().filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
     let ephemeral = spec["volumes"].items().iter().filter(|volume| volume.get("ephemeral").is_some());

@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 
-use plimsoll_model::{AppError, AppResult, Caller, Role};
+use plimsoll_model::{AppError, AppResult, Caller, Reason, Role};
 use url::{Host, Url};
 
 use crate::clock::DAY_SECONDS;
@@ -11,7 +11,7 @@ pub fn require(caller: &Caller, role: Role, namespace: &str) -> AppResult<()> {
     let place = if namespace == "*" { "all namespaces".to_owned() } else { format!("namespace {namespace}") };
     match caller.can(role, namespace) {
         true => Ok(()),
-        false => Err(AppError::Forbidden(format!("This needs the {} role in {place}.", role.key()))),
+        false => Err(Reason::RoleMissing.refuses(format!("This needs the {} role in {place}.", role.key()))),
     }
 }
 
@@ -22,7 +22,7 @@ pub fn require_everywhere(caller: &Caller, role: Role) -> AppResult<()> {
 pub fn require_somewhere(caller: &Caller, role: Role) -> AppResult<()> {
     match caller.can_somewhere(role) {
         true => Ok(()),
-        false => Err(AppError::Forbidden(format!("This needs the {} role in some namespace.", role.key()))),
+        false => Err(Reason::RoleMissing.refuses(format!("This needs the {} role in some namespace.", role.key()))),
     }
 }
 
@@ -57,8 +57,11 @@ pub fn title(title: Option<&str>) -> AppResult<Option<String>> {
 /// Namespaces, and prefixes that end in `*`, however they are separated.
 pub fn patterns(typed: &[String]) -> AppResult<Vec<String>> {
     let joined = text("list of namespaces", &typed.join(" "), 4_000)?.to_lowercase();
-    let names: Vec<String> =
-        joined.split([' ', ',', ';', '\n', '\r', '\t']).filter(|text| !text.is_empty()).map(String::from).collect();
+    let names: Vec<String> = joined
+        .split([' ', ',', ';', '\n', '\r', '\t'])
+        .filter(|pattern| !pattern.is_empty())
+        .map(String::from)
+        .collect();
     let is_odd =
         |name: &&String| !name.strip_suffix('*').unwrap_or(name).chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
     match names.iter().find(is_odd) {
@@ -102,7 +105,7 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
 pub fn require_webhook(address: &str, caller: &Caller, hosts: &[String]) -> AppResult<()> {
     let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| AppError::Invalid("The webhook must be an http or https address.".into()))?;
-    let is_listed = hosts.iter().any(|host| url.host_str().is_some_and(|text| text.eq_ignore_ascii_case(host.trim())));
+    let is_listed = hosts.iter().any(|host| url.host_str().is_some_and(|name| name.eq_ignore_ascii_case(host.trim())));
     match url.host() {
         Some(Host::Ipv4(ip)) if ip.is_link_local() => {
             Err(AppError::Invalid("A link-local address is no webhook.".into()))

@@ -190,13 +190,13 @@ impl<'a> Load<'a> {
 pub fn by_pod(workload: &Workload, usage: &WorkloadUsage, slots: &Range<Slot>) -> BTreeMap<String, Amount> {
     let mut used = BTreeMap::<String, Amount>::new();
     let running = workload.containers().filter(|container| container.role != ContainerRole::Init);
-    for (name, other_usage) in running.filter_map(|container| usage.get_key_value(&container.name)) {
+    for (name, container_usage) in running.filter_map(|container| usage.get_key_value(&container.name)) {
         let placed = workload.active_pods().filter(|pod| pod.node.is_some() && pod.shape.container(name).is_some());
         let pods: Vec<_> = placed.map(|pod| &pod.name).collect();
         let [cores, bytes] =
-            [Column::CpuMean, Column::MemoryMean].map(|column| mean(other_usage.within(column, slots)));
+            [Column::CpuMean, Column::MemoryMean].map(|column| mean(container_usage.within(column, slots)));
         let (Some(cores), Some(bytes)) = (cores, bytes) else { continue };
-        let summaries: BTreeMap<_, _> = other_usage.pods_since(slots.start).collect();
+        let summaries: BTreeMap<_, _> = container_usage.pods_since(slots.start).collect();
         let shares = |peak_of: fn(&PodSummary) -> Option<f64>| {
             let peaks: Vec<_> = pods
                 .iter()
@@ -244,8 +244,8 @@ fn pods_weighing(workload: &Workload, job_weight: impl FnOnce() -> f64) -> Vec<(
 pub fn add_usage(totals: &mut [Vec<f64>; 2], usage: &WorkloadUsage, window: &Range<Slot>) {
     for (totals, column) in totals.iter_mut().zip([Column::CpuMean, Column::MemoryMean]) {
         totals.resize(window.clone().count(), f64::NAN);
-        for other_usage in usage.values() {
-            let each = other_usage.within(column, window).iter().zip(other_usage.within(Column::Pods, window));
+        for container_usage in usage.values() {
+            let each = container_usage.within(column, window).iter().zip(container_usage.within(Column::Pods, window));
             for (total, used) in
                 totals.iter_mut().zip(each.map(|(mean, pods)| mean * pods)).filter(|(_, used)| !used.is_nan())
             {

@@ -132,8 +132,8 @@ mod tests {
             let with = |slots: Range<Slot>, value| {
                 start(
                     |slot| {
-                        std::array::from_fn(|other_value| {
-                            if other_value == signal && slots.contains(&slot) { value } else { probed[other_value] }
+                        std::array::from_fn(|probed_signal| {
+                            if probed_signal == signal && slots.contains(&slot) { value } else { probed[probed_signal] }
                         })
                     },
                     1000,
@@ -175,7 +175,7 @@ mod tests {
             let cores = |slot: Slot| noise[slot as usize] + slope * (1000 - slot) as f64;
             let last = (0..1000).rfind(|&slot| cores(slot) > LIMITS[0]);
             prop_assert!(
-                start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|value| Some(value) > last)
+                start(|slot| [Some(cores(slot)), Some(0.0), Some(0.0)], 1000).is_none_or(|since| Some(since) > last)
             );
         }
     }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use plimsoll_common::clock::Clock;
 use plimsoll_common::{input, internal};
 use plimsoll_model::services::Pricing;
-use plimsoll_model::{AppError, AppResult, AuditEntry, Caller, PriceOrigin, Prices, Role};
+use plimsoll_model::{AppError, AppResult, AuditEntry, Caller, Expected, PriceOrigin, Prices, Role};
 use plimsoll_store::{Batch, Store, audit};
 use plimsoll_usage::Instance;
 use tokio::sync::watch;
@@ -71,7 +71,14 @@ impl Pricing for PriceBook {
         self.prices.borrow().clone()
     }
 
-    async fn save(&self, caller: &Caller, core_hour: &str, gib_hour: &str, currency: &str) -> AppResult<()> {
+    async fn save(
+        &self,
+        caller: &Caller,
+        core_hour: &str,
+        gib_hour: &str,
+        currency: &str,
+        expected: Expected,
+    ) -> AppResult<()> {
         input::require_everywhere(caller, Role::Admin)?;
         if self.prices().origin == PriceOrigin::Flags {
             return Err(AppError::Forbidden("Prices were set with --cpu-price and --memory-price.".into()));
@@ -82,12 +89,17 @@ impl Pricing for PriceBook {
             currency: Prices::parse_currency(currency).map_err(|why| AppError::invalid("currency", why))?,
             origin: PriceOrigin::Saved,
         };
+        let revision = self.store.revision::<Prices>("").await.map_err(internal)?;
+        let old: Prices = self.store.get_or_rebuild("").await.map_err(internal)?.unwrap_or_default();
+        // Another replica may have saved them, and the page that follows a refusal must show that.
+        self.prices.send_replace(old.clone());
+        expected.require(Some(&old), "A price")?;
         let describe = |prices: &Prices| {
             format!("{} a core and {} a GiB, in {}", prices.core_hour, prices.gib_hour, prices.currency)
         };
         let entry = audit::entry(&self.clock, caller, "prices.saved", "prices");
-        let entry = AuditEntry { before: describe(&self.prices()), after: describe(&prices), ..entry };
-        self.store.commit(Batch::default().put(&prices).audit(entry)).await.map_err(internal)?;
+        let entry = AuditEntry { before: describe(&old), after: describe(&prices), ..entry };
+        self.store.commit(Batch::default().swap(&prices, revision).audit(entry)).await.map_err(internal)?;
         self.prices.send_replace(prices);
         Ok(())
     }

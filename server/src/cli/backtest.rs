@@ -110,7 +110,7 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
         (Output::Table, None) => "Nothing is scored: scoring starts on the fifth day of a series.\n".into(),
         (Output::Table, Some(first)) => format!(
             "{}\n\nOver {} series, each from its fifth day.\n{}",
-            table(Score::HEADINGS.map(|text| text.trim_start_matches('#')), scores.iter().map(Score::cells)),
+            table(Score::HEADINGS.map(|heading| heading.trim_start_matches('#')), scores.iter().map(Score::cells)),
             format::grouped(first.series as u64),
             held_table(&held),
         ),
@@ -119,7 +119,8 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
 
 fn held_table(held: &[HeldScore]) -> String {
     let Some(first) = held.first() else { return String::new() };
-    let table = table(HeldScore::HEADINGS.map(|text| text.trim_start_matches('#')), held.iter().map(HeldScore::cells));
+    let table =
+        table(HeldScore::HEADINGS.map(|heading| heading.trim_start_matches('#')), held.iter().map(HeldScore::cells));
     let series = format::grouped(first.series as u64);
     format!("\n{table}\n\nOver {series} series, each sized after 7 to 15 days and then left for up to 14.\n")
 }
@@ -128,7 +129,7 @@ fn csv(decisions: &[(String, Vec<Decision>)]) -> String {
     let header = ["series", "timestamp", "cpu_request_cores", "memory_request_bytes", "memory_limit_bytes"];
     let rows = decisions.iter().flat_map(|(name, decisions)| {
         decisions.iter().map(move |&Decision { time, request, memory_limit }| {
-            let [cores, bytes, limit] = [request.cores, request.bytes, memory_limit].map(|value| value.to_string());
+            let [cores, bytes, limit] = [request.cores, request.bytes, memory_limit].map(|amount| amount.to_string());
             vec![name.clone(), time.to_string(), cores, bytes, limit]
         })
     });

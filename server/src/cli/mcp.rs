@@ -30,7 +30,7 @@ pub async fn run(McpOptions { url, token_file, source }: McpOptions) -> Result<(
                 .map(|path| std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display())))
                 .transpose()?;
             let url = format!("{}/mcp", url.as_str().trim_end_matches('/').trim_end_matches("/mcp"));
-            (Tools::Relayed { url, token: token.map(|text| text.trim().into()) }, None)
+            (Tools::Relayed { url, token: token.map(|token| token.trim().into()) }, None)
         }
         None => {
             let instance = Arc::new(source.open_to_read(None).await?);

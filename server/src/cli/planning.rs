@@ -133,7 +133,7 @@ pub async fn gpus(options: GpuCommandOptions) -> Result<()> {
         return print(&format!("{:#}\n", json!({"workloads": rows})));
     }
     let rows = rows.into_iter().map(|gpu_workload| {
-        let [card, profile] = [gpu_workload.card, gpu_workload.profile].map(|text| text.unwrap_or("-".into()));
+        let [card, profile] = [gpu_workload.card, gpu_workload.profile].map(|name| name.unwrap_or("-".into()));
         let flag = gpu_workload.server_flag.unwrap_or_default();
         [
             gpu_workload.namespace,

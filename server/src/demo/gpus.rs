@@ -85,7 +85,7 @@ impl Model {
     }
 
     fn objects(&self) -> Vec<Value> {
-        let resource = plimsoll_engine::mig::resource_for(Some(self.profile).filter(|text| !text.is_empty()));
+        let resource = plimsoll_engine::mig::resource_for(Some(self.profile).filter(|profile| !profile.is_empty()));
         let resources = json!({"requests": {"cpu": "4", "memory": "16Gi"}, "limits": {resource: "1"}});
         let spec = json!({
             "containers": [{"name": "server", "image": self.image, "resources": resources}],
@@ -153,7 +153,7 @@ fn devices(slot: Slot) -> Vec<(SeriesKey, Usage)> {
                 .position(|entry| (entry.0.node(), entry.0.profile) == (node, profile))
                 .map(|at| waiting.remove(at));
             let (gib, busy) = holder.as_ref().map_or((0.0, 0.0), |entry| {
-                (entry.0.gib, entry.0.busy * 7.0 / profile.get(..1).map_or(7.0, |text| text.parse().unwrap_or(7.0)))
+                (entry.0.gib, entry.0.busy * 7.0 / profile.get(..1).map_or(7.0, |slices| slices.parse().unwrap_or(7.0)))
             });
             let mut usage = Usage::unknown(slot..slot + 1);
             for (column, value) in [(MEMORY, gib * GIB), (FREE, (usable - gib) * GIB), (COMPUTE, busy)] {

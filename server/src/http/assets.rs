@@ -27,7 +27,8 @@ pub fn router() -> Router {
             (VARY, "accept-encoding"),
         ];
         let accepted = request.get(ACCEPT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let packed = file(&format!("{name}.br")).filter(|_| accepted.split(',').any(|text| text.trim() == "br"));
+        let packed =
+            file(&format!("{name}.br")).filter(|_| accepted.split(',').any(|encoding| encoding.trim() == "br"));
         let encoding = packed.as_ref().map(|_| [(CONTENT_ENCODING, "br")]);
         packed.or(file(&name)).map(|bytes| (headers, encoding, bytes)).ok_or(StatusCode::NOT_FOUND)
     };

@@ -69,7 +69,7 @@ pub async fn secure_cookies(request: Request, next: Next) -> Response {
     let is_https = text(request.headers(), "x-forwarded-proto").is_some_and(|schemes| schemes.starts_with("https"));
     let mut response = next.run(request).await;
     for (_, cookie) in response.headers_mut().iter_mut().filter(|(name, _)| is_https && *name == header::SET_COOKIE) {
-        if let Some(plain) = cookie.to_str().ok().filter(|text| !text.contains("; Secure")) {
+        if let Some(plain) = cookie.to_str().ok().filter(|cookie| !cookie.contains("; Secure")) {
             *cookie = HeaderValue::from_str(&format!("{plain}; Secure")).expect("it was a header's value");
         }
     }

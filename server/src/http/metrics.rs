@@ -27,7 +27,7 @@ impl Gauges {
     /// What is unknown has no series.
     fn set(&mut self, name: &'static str, help: &'static str, labels: &[(&'static str, &str)], value: Option<f64>) {
         // The encoder writes a label's value as it stands.
-        let escaped = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+        let escaped = |label: &str| label.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
         let labels = labels.iter().map(|&(key, value)| (key, escaped(value))).collect();
         if let Some(value) = value {
             self.0.entry((name, help)).or_default().get_or_create(&labels).set(value);

@@ -201,6 +201,11 @@ impl Store {
         Ok(row.fetch_optional(&self.reader).await?.unwrap_or_default())
     }
 
+    /// 0 if there is none. Read before the document, it makes a swap fail if anyone has written since.
+    pub async fn revision<T: Document>(&self, name: &str) -> Result<i64> {
+        Ok(self.version::<T>(&super::without_nul(name)).await?.0)
+    }
+
     /// Those of `names` that exist, by name.
     pub async fn some<T: Document>(&self, names: &[&str]) -> Result<BTreeMap<String, T>> {
         let mut found = BTreeMap::new();

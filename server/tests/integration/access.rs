@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Parser;
 use plimsoll::dashboard::{Dashboard, ServiceOptions, cluster_of};
 use plimsoll_common::clock::Clock;
-use plimsoll_model::{AccountEdit, Caller, Grant, ReportRequest, Role, TokenRequest};
+use plimsoll_model::{AccountEdit, Caller, Expected, Grant, ReportRequest, Role, TokenRequest};
 use serde_json::{Value, json};
 
 use crate::client::{Client, PASSWORD, column};
@@ -35,8 +35,8 @@ fn the_first_admin_comes_from_a_link_in_the_log_and_sessions_outlive_a_restart()
     );
 
     let admin = server.sign_in(" ADMIN ");
-    admin.is_refused("PUT", "/accounts/admin", json!({"grants": ["viewer"]}), 409, "no admin");
-    admin.is_refused("DELETE", "/accounts/admin", Value::Null, 409, "no admin");
+    admin.is_refused("PUT", "/accounts/admin", json!({"grants": ["viewer"]}), "last-admin");
+    admin.is_refused("DELETE", "/accounts/admin", Value::Null, "last-admin");
     let token = admin.ok("POST", "/tokens", json!({"name": "ci", "grant": "viewer", "days": 1}));
     let headers = admin.headers;
     drop(server);
@@ -54,7 +54,7 @@ fn the_first_admin_comes_from_a_link_in_the_log_and_sessions_outlive_a_restart()
     assert_eq!(admin.get("/me")["grants"], json!(["admin"]));
     answer(elsewhere.request("POST", "/sign-out"));
     assert_eq!(elsewhere.call("GET", "/me", Value::Null).0, 401);
-    admin.is_refused("PUT", "/me/password", json!({"current": "wrong", "new": PASSWORD}), 400, "current password");
+    admin.is_invalid("PUT", "/me/password", json!({"current": "wrong", "new": PASSWORD}), "current password");
     admin.ok("PUT", "/me/password", json!({"current": PASSWORD, "new": "another long password"}));
     assert_eq!(admin.call("GET", "/me", Value::Null).0, 401);
 }
@@ -88,7 +88,7 @@ fn a_token_holds_no_more_than_its_grant_and_its_owner() {
     let admin = server.sign_in("admin");
     let owner = server.person("owner", "proposer:pay*,search");
     let request = |grant: &str| json!({"name": "ci", "grant": grant, "days": 30});
-    owner.is_refused("POST", "/tokens", request("approver"), 403, "do not hold");
+    owner.is_refused("POST", "/tokens", request("approver"), "role-missing");
     let token = owner.ok("POST", "/tokens", request("viewer:payments,checkout"));
     let script = server.bearing(&token);
     assert_eq!(script.get("/me")["grants"], json!(["viewer:payments"]));
@@ -96,20 +96,19 @@ fn a_token_holds_no_more_than_its_grant_and_its_owner() {
         script.get("/recommendations.json")["summary"],
         admin.get("/recommendations.json?namespace=payments")["summary"]
     );
-    script.is_refused("POST", "/tokens", request("viewer"), 403, "A token cannot");
+    script.is_refused("POST", "/tokens", request("viewer"), "needs-person");
 
     let powerful = admin.ok("POST", "/tokens", json!({"name": "root", "grant": "admin", "days": 1}));
     server.bearing(&powerful).is_refused(
         "PUT",
         "/accounts/spare",
         json!({"grants": ["admin"], "password": PASSWORD}),
-        403,
-        "A token cannot",
+        "needs-person",
     );
     admin.ok("PUT", "/accounts/owner", json!({"grants": ["viewer:search"]}));
     assert_eq!(script.get("/recommendations.json")["containers"], json!([]));
     owner.ok("DELETE", &format!("/tokens/{}", token["id"].as_str().unwrap()), Value::Null);
-    script.is_refused("GET", "/me", Value::Null, 401, "revoked");
+    script.is_refused("GET", "/me", Value::Null, "unauthenticated");
     assert_eq!(column(&admin.get("/audit?q=token.+owner"), "action"), ["token.revoked", "token.issued"]);
     assert_eq!(owner.get("/audit")["total"], 0);
 }
@@ -122,7 +121,7 @@ fn tokens_and_reports_expire() {
     RUNTIME.block_on(async {
         let grant = Grant::everywhere(Role::Admin);
         let account = AccountEdit { grants: vec![grant.clone()], password: Some(PASSWORD.into()) };
-        services.access.save_account(&caller, "owner", account).await.unwrap();
+        services.access.save_account(&caller, "owner", account, Expected::Anything).await.unwrap();
         let token =
             services.access.issue_token(&caller, TokenRequest { name: "ci".into(), grant, days: 2 }).await.unwrap();
         services
@@ -167,8 +166,8 @@ fn a_report_is_frozen_scoped_and_revocable() {
     let author = server.person("author", "viewer:payments");
     let outsider = server.person("other", "viewer:search");
     let request = json!({"view": "/?profile=performance", "title": "=Q4 <review>", "public": true});
-    author.is_refused("POST", "/reports", request.clone(), 403, "admin has not allowed");
-    author.is_refused("POST", "/reports", json!({"view": "/settings"}), 400, "Share button");
+    author.is_refused("POST", "/reports", request.clone(), "forbidden");
+    author.is_invalid("POST", "/reports", json!({"view": "/settings"}), "Share button");
     let allow = |public: bool| admin.ok("PUT", "/policy", json!({"self_approval": true, "public_reports": public}));
     allow(true);
     let report = author.ok("POST", "/reports", request);

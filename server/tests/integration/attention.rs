@@ -3,7 +3,7 @@
 use plimsoll_cluster::Json;
 use plimsoll_common::clock::Clock;
 use plimsoll_end2end::{History, MetricsStore, Process, Receiver, eventually, free_port, run, staging};
-use plimsoll_model::{Caller, NotificationQuery};
+use plimsoll_model::{Caller, Expected, NotificationQuery};
 use serde_json::{Value, json};
 
 use crate::access::demo_dashboard;
@@ -81,14 +81,14 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
         client.ok("PUT", "/idle-settings", settings)
     };
     set(json!({"protected_namespaces": ["stag*"]}));
-    client.is_refused("POST", "/shutdowns", wish.clone(), 400, "namespace is protected");
+    client.is_invalid("POST", "/shutdowns", wish.clone(), "namespace is protected");
     set(json!({}));
 
     let review = client.ok("POST", "/shutdowns", wish.clone());
     assert_contains(&review["left_out"], "opt-out");
     let change = format!("/changes/{}", review["id"]);
     set(json!({"cpu_cores": 0.001}));
-    client.is_refused("POST", &format!("{change}/approve"), json!({}), 409, "active since this was proposed");
+    client.is_blocked(&change, "idle");
     set(json!({}));
     client.act(&change, "approve");
     client.wait_until(&change, "verified");
@@ -102,15 +102,15 @@ fn a_shutdown_goes_through_scalers_rests_hpas_and_leaves_out_what_is_protected()
     assert_eq!((yard.0.running_pods("staging").len(), &spec("cronjob nightly")["suspend"]), (11, &json!(false)));
     wish["workloads"] = json!([{"namespace": "staging", "kind": "Deployment", "name": "proxy"}]);
     wish["suspend_cron_jobs"] = false.into();
-    client.is_refused("POST", "/shutdowns", json!({"workloads": []}), 400, "No workload is selected");
+    client.is_invalid("POST", "/shutdowns", json!({"workloads": []}), "No workload is selected");
     yard.0.kubectl("annotate deployment weekend plimsoll.io/opt-out- -n staging");
     eventually("only its three days keep the weekend's service", || {
         let why = find(&client.get("/idle?min_days=2")["items"], json!({"name": "weekend"}))["kept_because"].take();
         (!why.as_str().expect("it is kept").contains("opt-out")).then_some(())
     });
     let stateful = json!({"workloads": [{"namespace": "staging", "kind": "StatefulSet", "name": "db"}]});
-    client.is_refused("POST", "/shutdowns", stateful, 400, "Its claims are deleted");
-    client.is_refused("POST", "/shutdowns", wish, 400, "not known to have been idle");
+    client.is_invalid("POST", "/shutdowns", stateful, "Its claims are deleted");
+    client.is_invalid("POST", "/shutdowns", wish, "not known to have been idle");
 }
 
 #[test]
@@ -176,7 +176,13 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
         }),
         json!({"name": "moved", "channel": "slack", "url": moved.url}),
     ] {
-        RUNTIME.block_on(notifications.save_destination(&admin, serde_json::from_value(destination).unwrap())).unwrap();
+        RUNTIME
+            .block_on(notifications.save_destination(
+                &admin,
+                serde_json::from_value(destination).unwrap(),
+                Expected::Anything,
+            ))
+            .unwrap();
     }
     let pass = |seconds| {
         clock.advance(seconds);
@@ -202,7 +208,7 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
         assert!(topics.contains(&topic.into()), "{topic}");
     }
     let calls = hook.calls();
-    let critical = column(&page(1), "severity").iter().filter(|text| *text == "critical").count();
+    let critical = column(&page(1), "severity").iter().filter(|severity| *severity == "critical").count();
     assert_eq!((calls.len(), &calls[0]), (critical + 1, &calls[1]));
     let (signature, body) = hook.last_signed();
     let (time, digest) = signature.trim_start_matches("t=").split_once(",sha256=").unwrap();
@@ -212,8 +218,8 @@ fn each_notification_is_sent_once_signed_and_in_scope_with_a_weekly_digest() {
     );
     let texts = || slack.calls().iter().map(|entry| entry.1["text"].text().to_owned()).collect::<Vec<_>>();
     assert!(
-        texts().iter().any(|text| text.contains("&lt;!channel&gt;"))
-            && texts().iter().all(|text| text.contains("payments/") || text.contains("Change 1")),
+        texts().iter().any(|message| message.contains("&lt;!channel&gt;"))
+            && texts().iter().all(|message| message.contains("payments/") || message.contains("Change 1")),
         "{:?}",
         texts()
     );

@@ -21,7 +21,7 @@ fn yard_with(file: &str, version: &str) -> Yard {
 #[track_caller]
 fn wait_for_row(server: &Server, name: &str, words: &str) -> Value {
     let row = || server.anonymous().call("GET", &format!("/buffers/default/{name}"), Value::Null).1["row"].take();
-    eventually(&format!("buffer {name} says {words}"), || Some(row()).filter(|value| value.to_string().contains(words)))
+    eventually(&format!("buffer {name} says {words}"), || Some(row()).filter(|row| row.to_string().contains(words)))
 }
 
 fn apply(server: &Server, method: &str, path: &str, body: Value) {
@@ -101,11 +101,10 @@ fn buffers_are_created_kept_current_and_deleted_as_changes_on_v1alpha1() {
     let web = json!({"namespace": "default", "name": "web", "workload": "deployment/web", "percentage": "30%"});
     let facts = server.anonymous().ok("POST", "/buffer-previews", web.clone())["facts"].take();
     assert_eq!([&facts[0]["value"], &facts[1]["value"]], ["1", "0"]);
-    server.anonymous().is_refused(
+    server.anonymous().is_invalid(
         "POST",
         "/buffers",
         json!({"namespace": "default", "name": "web", "workload": "web"}),
-        400,
         "no size",
     );
 

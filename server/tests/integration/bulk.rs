@@ -89,15 +89,15 @@ fn filters_include_and_exclude_and_the_webhook_is_retried() {
         [""; 0]
     );
     assert_eq!(names(json!({"include": {"namespaces": ["storefront"]}})), [""; 0]);
-    for (request, status, words) in [
-        (json!({"include": {"workloads": ["("]}}), 400, "cannot be read"),
-        (json!({"include": {"workloads": ["(a{999}){999}"]}}), 400, "size limit"),
-        (json!({"include": {"namespaces": ["team-*"]}}), 400, "team-.*"),
-        (json!({"settings": {"threshold_percent": 0.1}}), 400, "write 10"),
-        (json!({"webhook": "http://localhost:1/"}), 403, "--webhook-host"),
+    for (request, words) in [
+        (json!({"include": {"workloads": ["("]}}), "cannot be read"),
+        (json!({"include": {"workloads": ["(a{999}){999}"]}}), "size limit"),
+        (json!({"include": {"namespaces": ["team-*"]}}), "team-.*"),
+        (json!({"settings": {"threshold_percent": 0.1}}), "write 10"),
     ] {
-        api.is_refused("POST", "/jobs", request, status, words);
+        api.is_invalid("POST", "/jobs", request, words);
     }
+    api.is_refused("POST", "/jobs", json!({"webhook": "http://localhost:1/"}), "forbidden");
 
     let job = api.ok(
         "POST",
@@ -137,8 +137,9 @@ fn a_bulk_change_keeps_to_the_filter_hides_the_webhook_and_outlives_one_experime
     assert!(!api.get(&policy).to_string().contains(&receiver.url));
     api.ok("DELETE", "/experiments/payments.deployment.refunds", Value::Null);
     api.act(&workloads, "approve");
-    let value =
-        eventually("the mode is on", || Some(api.get("/experiments/own")).filter(|value| value["mode"] == "recreate"));
+    let value = eventually("the mode is on", || {
+        Some(api.get("/experiments/own")).filter(|experiment| experiment["mode"] == "recreate")
+    });
     assert_eq!(value["settings"]["containers"], json!(["ledger"]));
     assert_eq!(api.get(&workloads)["left_out"][0]["workload"]["name"], "refunds");
 }
@@ -194,8 +195,8 @@ fn a_pushed_experiment_needs_no_cluster() {
             "name": "edge/web|1%", "namespace": "edge", "kind": "Deployment", "workload": "web", "source": "pushed"
         });
         api.ok("POST", "/experiments", new.clone());
-        api.is_refused("POST", "/experiments", new, 409, "already exists");
-        api.is_refused("PATCH", path, json!({"mode": "auto"}), 400, "whose usage is collected");
+        api.is_refused("POST", "/experiments", new, "name-taken");
+        api.is_invalid("PATCH", path, json!({"mode": "auto"}), "whose usage is collected");
         let sample = |hour: i64| {
             let [start, end] =
                 [hour, hour + 1].map(|hour| plimsoll_common::clock::rfc3339(1_700_002_800 + hour * 3600));
@@ -209,7 +210,7 @@ fn a_pushed_experiment_needs_no_cluster() {
         assert_eq!(push(0..200), json!({"stored": 160, "duplicates": 40}));
         let mut latecomer = sample(3);
         latecomer["container"] = "sidecar".into();
-        api.is_refused("POST", &format!("{path}/usage"), json!([latecomer]), 409, "in one request");
+        api.is_refused("POST", &format!("{path}/usage"), json!([latecomer]), "conflict");
         assert_eq!(
             api.get(path)["evidence"]["workload"]["containers"][0]["advice"]["recommended"],
             resources(0.34, None, 832, None)

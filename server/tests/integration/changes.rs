@@ -23,15 +23,15 @@ fn a_change_writes_only_its_fields_and_undo_restores_the_absent_ones() {
     assert_eq!((&item["disruption"]["count"], review["freed"]["cores"].as_f64()), (&json!(2), Some(0.02)));
     assert_check(&review, "dry-run", "pass", "accepts");
     assert_check(&review, "manager", "warn", "kubectl-client-side-apply");
-    author.is_refused("POST", &format!("{change}/approve"), Value::Null, 403, "someone else must approve");
-    author.is_refused("PATCH", &change, json!({"title": "Other"}), 409, "Only a draft");
+    author.is_refused("POST", &format!("{change}/approve"), Value::Null, "own-change");
+    author.is_refused("PATCH", &change, json!({"title": "Other"}), "wrong-state");
     assert_eq!(team.generation("web"), 1);
 
     // Neither of these is a field that the change touches.
     team.kubectl("set image deployment/web app=web:2");
     team.kubectl("set image deployment/web app=web");
     approver.ok("POST", &format!("{change}/approve"), json!({"window_start": "2999-01-01"}));
-    author.is_refused("POST", &format!("{change}/schedule"), Value::Null, 403, "someone else must move it");
+    author.is_refused("POST", &format!("{change}/schedule"), Value::Null, "own-change");
     approver.act(&change, "schedule");
     approver.wait_until(&change, "verified");
     let expected = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "64Mi"}});
@@ -66,10 +66,10 @@ fn a_moved_field_makes_the_change_stale_and_nothing_is_written() {
     api.ok("POST", &format!("{late}/approve"), json!({"window_start": "2999-01-01"}));
     team.kubectl("set resources deployment/b --requests=cpu=30m");
 
-    api.is_refused("POST", &format!("{early}/approve"), Value::Null, 409, "requests.cpu of app is now 30m, not 20m");
+    api.is_refused("POST", &format!("{early}/approve"), Value::Null, "stale");
     assert_eq!(api.get(&early)["state"], "stale");
     assert_eq!(api.get(&late)["state"], "approved");
-    api.is_refused("POST", &format!("{late}/schedule"), json!({"window_end": "2001-01-01"}), 400, "in the future");
+    api.is_invalid("POST", &format!("{late}/schedule"), json!({"window_end": "2001-01-01"}), "in the future");
     api.act(&late, "schedule");
     assert_eq!(column(&api.wait_until(&late, "stale")["items"], "state"), ["stale", "skipped"]);
     assert_eq!(team.generation("a"), 1);
@@ -95,7 +95,7 @@ fn checks_block_what_the_cluster_would_refuse_or_never_run() {
     ] {
         let change = api.propose(json!({"workloads": [team.edit("web", values)]}));
         assert_check(&api.get(&change), check, "block", words);
-        api.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "A check blocks");
+        api.is_blocked(&change, check);
     }
     let mixed = [team.edit("web", json!({"requests.cpu": "2m"})), team.edit("other", json!({"requests.cpu": "10m"}))];
     let kept = api.ok("POST", "/changes", json!({"workloads": mixed, "drop_blocked": true}));
@@ -108,7 +108,7 @@ fn checks_block_what_the_cluster_would_refuse_or_never_run() {
         (json!({"worklods": []}), "unknown field"),
         (json!({"filter": {"namepsace": "payments"}}), "unknown field"),
     ] {
-        api.is_refused("POST", "/changes", proposal, 400, words);
+        api.is_invalid("POST", "/changes", proposal, words);
     }
     assert_eq!(team.generation("web"), 1);
 
@@ -157,7 +157,7 @@ fn a_reverted_write_is_drift_and_is_not_repeated() {
     team.kubectl("set resources deployment/web --requests=cpu=20m,memory=9Mi");
     api.wait_until(&export, "stale");
     assert_contains(&api.wait_until(&change, "drifted")["items"]["items"][0]["note"], "is now 20m, not 10m");
-    api.is_refused("POST", &format!("{change}/undo"), Value::Null, 409, "Drifted");
+    api.is_refused("POST", &format!("{change}/undo"), Value::Null, "wrong-state");
     assert_eq!((team.resources("web")["requests"]["cpu"].take(), team.generation("web")), (json!("20m"), json!(3)));
 }
 
@@ -198,17 +198,17 @@ fn drafts_are_edited_and_decisions_are_final() {
     let server = team.serve("");
     let api = server.anonymous();
     let change = api.propose(json!({"draft": true, "workloads": [team.edit("web", json!({}))]}));
-    api.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "Draft");
+    api.is_refused("POST", &format!("{change}/approve"), Value::Null, "wrong-state");
     let (status, refusal) = answer(api.request("POST", &format!("/api/v1{change}/approve")).body("null"));
     assert_eq!(status, 409, "a body of null is none: {refusal}");
-    api.is_refused("POST", &format!("{change}/submit"), Value::Null, 400, "no recommendation yet");
+    api.is_invalid("POST", &format!("{change}/submit"), Value::Null, "no recommendation yet");
     api.ok("PATCH", &change, json!({"title": "<b>Halve</b>", "workloads": team.halving(&["web"])["workloads"]}));
     api.act(&change, "submit");
     api.ok("POST", &format!("{change}/comment"), json!({"comment": "</script><i>Why?"}));
     let page = api.page(&change).1;
     assert!(page.contains("&lt;b&gt;Halve") && !page.contains("<i>Why") && !page.contains("<b>Halve"));
     api.act(&change, "reject");
-    api.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "Rejected");
+    api.is_refused("POST", &format!("{change}/approve"), Value::Null, "wrong-state");
 
     let scheduled = api.propose(team.halving(&["web"]));
     api.ok("POST", &format!("{scheduled}/approve"), json!({"window_start": "1 Jan 2999"}));
@@ -230,7 +230,7 @@ fn read_only_asks_for_nothing_but_reads_and_missing_rights_block() {
     // This one has every right, so only the flag holds it back.
     let server = team.serve("--read-only");
     let api = server.anonymous();
-    api.is_refused("POST", &format!("{}/approve", api.propose(direct)), Value::Null, 409, "--read-only");
+    api.is_blocked(&api.propose(direct), "dry-run");
     let exported = api.propose(team.halving(&["web"]));
     assert_check(&api.act(&exported, "approve"), "dry-run", "not-run", "--read-only");
     api.wait_until(&exported, "awaiting-git");

@@ -59,11 +59,11 @@ impl<'a> Release<'a> {
         let account = User::ServiceAccount { namespace: self.namespace, name: pod["serviceAccountName"].text() };
         let mut words: Vec<String> = pod["containers"][0]["args"].read();
         for reference in
-            pod["containers"][0]["env"].items().iter().filter_map(|value| value["valueFrom"].get("secretKeyRef"))
+            pod["containers"][0]["env"].items().iter().filter_map(|variable| variable["valueFrom"].get("secretKeyRef"))
         {
             words.push(format!("--database={}", self.secret(reference["name"].text(), reference["key"].text())));
         }
-        for secret in pod["volumes"].items().iter().filter_map(|value| value["secret"]["secretName"].as_str()) {
+        for secret in pod["volumes"].items().iter().filter_map(|volume| volume["secret"]["secretName"].as_str()) {
             std::fs::write(self.folder.path().join("password"), self.secret(secret, "password")).unwrap();
         }
         let words = words.join(" ").replace("/admin/", &format!("{here}/")).replace("/data/", &format!("{here}/"));
@@ -164,7 +164,7 @@ fn the_default_install_is_read_only_signed_in_and_may_sit_under_a_path() {
         server
             .log()
             .lines()
-            .all(|line| serde_json::from_str::<Value>(line).is_ok_and(|value| value["level"].is_string())),
+            .all(|line| serde_json::from_str::<Value>(line).is_ok_and(|entry| entry["level"].is_string())),
         "{}",
         server.log()
     );

@@ -1,5 +1,6 @@
 //! The API, as one person or script uses it.
 
+use plimsoll_cluster::Json;
 use plimsoll_end2end::eventually;
 use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
@@ -79,10 +80,28 @@ impl Client<'_> {
     }
 
     #[track_caller]
-    pub fn is_refused(&self, method: &str, path: &str, body: Value, status: u16, words: &str) {
-        let (actual, answer) = self.call(method, path, body);
-        assert_eq!(actual, status, "{method} {path}: {answer}");
-        assert_contains(answer["error"]["message"].as_str().unwrap_or_else(|| panic!("{answer}")), words);
+    pub fn is_refused(&self, method: &str, path: &str, body: Value, cause: &str) {
+        let (_, answer) = self.call(method, path, body);
+        let error = &answer["error"];
+        assert_eq!(error.get("reason").unwrap_or(&error["code"]), cause, "{method} {path}: {answer}");
+    }
+
+    /// Approval is refused, and `check` is why.
+    #[track_caller]
+    pub fn is_blocked(&self, change: &str, check: &str) {
+        self.is_refused("POST", &format!("{change}/approve"), Value::Null, "blocked");
+        let detail = self.get(change);
+        let reviews = detail["items"]["items"].items().iter().flat_map(|item| item["checks"].items());
+        let blocking: Vec<_> = reviews.filter(|review| review["outcome"] == "block").collect();
+        assert!(blocking.iter().any(|review| review["check"] == check), "{blocking:?}");
+    }
+
+    /// Bad input must be told its cause, so here the words are what is tested.
+    #[track_caller]
+    pub fn is_invalid(&self, method: &str, path: &str, body: Value, words: &str) {
+        let (status, answer) = self.call(method, path, body);
+        assert_eq!((status, answer["error"]["code"].text()), (400, "invalid"), "{method} {path}: {answer}");
+        assert_contains(answer["error"]["message"].text(), words);
     }
 
     /// Returns the change's path.

@@ -139,10 +139,10 @@ fn what_pins_a_node_is_named_and_blocks_its_drain() {
     let server = yard.serve("");
     let api = server.anonymous();
     assert_contains(&api.get("/nodes")["pending"][0]["value"], "too little CPU on 5 nodes");
-    api.is_refused("POST", "/drains", json!({}), 400, "No node can go");
+    api.is_invalid("POST", "/drains", json!({}), "No node can go");
     let change = api.ok("POST", "/drains", json!({"nodes": ["node-4"]}));
     assert_check(&change, "eviction", "block", "bare pod");
-    api.is_refused("POST", &format!("/changes/{}/approve", change["id"]), Value::Null, 409, "bare pod");
+    api.is_blocked(&format!("/changes/{}", change["id"]), "eviction");
     plimsoll(&format!("nodes {} --namespace default", yard.source())).fails_with("Only some namespaces are read");
 }
 

@@ -172,7 +172,7 @@ fn kills_at_random_points_in_ingest() {
         let (status, mut export) = server.anonymous().call("GET", "/recommendations.json?q=web", Value::Null);
         (status == 200)
             .then(|| find(&export["containers"].take(), json!({"container": "app"})))
-            .filter(|value| !value["recommended"].is_null())
+            .filter(|container| !container["recommended"].is_null())
     });
     assert_eq!((&web["recommended"], &web["coverage"]["observed_seconds"]), (&web_answer(), &json!(15 * DAY)));
 }

@@ -116,7 +116,7 @@ fn a_scheduled_buffer_is_priced_over_its_schedule_and_is_edited_whole() {
     let edit = client.ok("POST", "/buffers", form.clone());
     assert!(!edit["items"]["items"][0]["operation"].to_string().contains(r#""spec","replicas""#));
     form["version"] = "v0".into();
-    client.is_refused("POST", "/buffers", form, 409, "changed after you opened it");
+    client.is_refused("POST", "/buffers", form, "outdated");
 }
 
 #[test]

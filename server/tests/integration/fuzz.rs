@@ -125,8 +125,8 @@ fn stored_blocks_and_chunks() {
 
 fn damage(value: &mut Value, random: &mut Rng) {
     match value {
-        Value::Object(fields) => fields.values_mut().for_each(|value| damage(value, random)),
-        Value::Array(items) => items.iter_mut().for_each(|value| damage(value, random)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| damage(field, random)),
+        Value::Array(items) => items.iter_mut().for_each(|item| damage(item, random)),
         Value::String(text) if random.u8(..20) == 0 => *text = damaged(text, random),
         _ => {}
     }
@@ -146,7 +146,7 @@ fn cluster_objects() {
         _ => None,
     });
     let mut by_kind = BTreeMap::<_, Vec<_>>::new();
-    let chosen = objects.flatten().filter(|value| ["", "payments", "inference"].contains(&value.namespace()));
+    let chosen = objects.flatten().filter(|object| ["", "payments", "inference"].contains(&object.namespace()));
     for object in chosen {
         by_kind.entry(Kind::of(&object)).or_default().push(object);
     }
@@ -155,11 +155,11 @@ fn cluster_objects() {
         survives(&round, || {
             let cache = ObjectCache::default();
             for (kind, objects) in &by_kind {
-                let trimmed = objects.iter().cloned().map(|mut value| {
-                    for field in value.as_object_mut().unwrap().values_mut() {
+                let trimmed = objects.iter().cloned().map(|mut object| {
+                    for field in object.as_object_mut().unwrap().values_mut() {
                         damage(field, &mut random);
                     }
-                    Trimmed::new(kind, &value)
+                    Trimmed::new(kind, &object)
                 });
                 cache.replace(&SectionKey { kind: kind.clone(), namespace: None }, trimmed.collect());
             }

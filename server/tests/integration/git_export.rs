@@ -155,9 +155,9 @@ fn the_export_wins_over_an_overlays_own_patch_prefix_and_namespace_or_fails_the_
         "{apiVersion: v1, kind: ResourceQuota, metadata: {name: all}, spec: {hard: {pods: 90}}}",
     );
     write(folder.path(), "base/kustomization.yaml", "resources: [web.json, quota.yaml]");
-    let other_value =
+    let overlay_patch =
         json!([{"op": "add", "path": "/spec/template/spec/containers/0/resources/requests/cpu", "value": "30m"}]);
-    let patches = json!([{"target": {"kind": "Deployment"}, "patch": other_value.to_string()}]);
+    let patches = json!([{"target": {"kind": "Deployment"}, "patch": overlay_patch.to_string()}]);
     let overlay = json!({"resources": ["../base"], "namespace": team.0, "namePrefix": "prod-", "patches": patches});
     let render = |name: &str, kustomization: &Value, more: Value| {
         let mut kustomization = kustomization.clone();

@@ -299,10 +299,8 @@ fn local_experiments_and_bulk_jobs_read_the_collected_usage() {
     api.kruize("POST /dsmetadata", source, 201);
     let tree =
         api.kruize("GET /dsmetadata?datasource=prometheus-1&cluster_name=default&namespace=shop", Value::Null, 200);
-    assert_eq!(
-        tree["datasources"]["prometheus-1"]["clusters"]["default"]["namespaces"]["shop"]["workloads"]["cache"]["workload_type"],
-        "statefulset"
-    );
+    let shop = &tree["datasources"]["prometheus-1"]["clusters"]["default"]["namespaces"]["shop"];
+    assert_eq!(shop["workloads"]["cache"]["workload_type"], "statefulset");
 
     // `fresh` has a container of the same name, which must stay apart. `web` peaks at 280m.
     api.kruize("POST /createExperiment", local("shop", "monitor"), 201);

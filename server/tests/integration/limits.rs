@@ -30,7 +30,10 @@ fn a_huge_row_or_record_is_refused_by_its_size() {
         plimsoll(&format!("backtest {}", path.display())).fails_with(words);
     }
 
-    let opening = r#"{"format":"plimsoll-snapshot","version":1,"cluster":"a","taken_at":1700000000,"long_term_days":15,"origin":"snapshot"}"#;
+    let opening = concat!(
+        r#"{"format":"plimsoll-snapshot","version":1,"cluster":"a","taken_at":1700000000,"#,
+        r#""long_term_days":15,"origin":"snapshot"}"#
+    );
     for (copies, words) in [(1 << 20, "more than 50000 objects"), (3 << 20, "a record is over 16 MiB")] {
         let path = folder.path().join("snapshot");
         let text = format!("{opening}\n{{\"object\":[{}0]}}\n\"end\"\n", r#"{"":0},"#.repeat(copies));

@@ -2,7 +2,7 @@
 
 use plimsoll_common::clock::Clock;
 use plimsoll_end2end::Receiver;
-use plimsoll_model::{AppError, Caller, MuteRequest, Topic};
+use plimsoll_model::{AppError, Caller, Expected, MuteRequest, Topic};
 use serde_json::json;
 
 use crate::access::demo_dashboard;
@@ -19,7 +19,11 @@ fn a_test_is_sent_at_once_and_what_is_muted_is_sent_when_the_mute_ends() {
         let secret = if url.is_empty() { "" } else { "a secret of some length" };
         let destination =
             json!({"name": "hook", "channel": "webhook", "url": url, "secret": secret, "namespaces": [namespace]});
-        RUNTIME.block_on(notifications.save_destination(&admin, serde_json::from_value(destination).unwrap()))
+        RUNTIME.block_on(notifications.save_destination(
+            &admin,
+            serde_json::from_value(destination).unwrap(),
+            Expected::Anything,
+        ))
     };
     assert_eq!(save(&hook.url, "All").unwrap_err().field(), Some("namespaces"));
     save(&hook.url, "search").unwrap();

@@ -12,8 +12,9 @@ use crate::yard::Yard;
 fn idle_ratios_add_up_reach_grafana_within_scope_and_outlive_a_snapshot() {
     let server = ready(Server::with_accounts("demo"));
     let admin = server.sign_in("admin");
-    let nodes =
-        eventually("the history is there", || Some(admin.get("/nodes")).filter(|value| !value["history"].is_null()));
+    let nodes = eventually("the history is there", || {
+        Some(admin.get("/nodes")).filter(|overview| !overview["history"].is_null())
+    });
     let cluster = &nodes["cluster"];
     let cores = |amount: &Value| amount["cores"].as_f64().unwrap();
     let idle = cluster["idle"]["cpu"].as_f64().unwrap();
@@ -134,18 +135,12 @@ fn a_node_pool_is_generated_edited_with_a_warning_and_shown_with_the_autoscalers
     ] {
         assert_check(&propose(json!({"settings": settings})), "drift", outcome, words);
     }
-    api.is_refused(
-        "POST",
-        "/node-pools/main-karpenter",
-        json!({"settings": {"taints": []}}),
-        400,
-        "limits, requirements",
-    );
+    api.is_invalid("POST", "/node-pools/main-karpenter", json!({"settings": {"taints": []}}), "limits, requirements");
     let [first, second] = ["100", "200"]
         .map(|cores| format!("/changes/{}", propose(json!({"settings": {"limits": {"cpu": cores}}}))["id"]));
     api.act(&first, "approve");
     api.wait_until(&first, "applied");
-    api.is_refused("POST", &format!("{second}/approve"), Value::Null, 409, "spec.limits has changed");
+    api.is_refused("POST", &format!("{second}/approve"), Value::Null, "stale");
 
     let shown = api.get("/autoscalers");
     assert_eq!(shown["node_pools"][0]["limits"][0]["text"], "12 cores of 100 cores");

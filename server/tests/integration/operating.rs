@@ -20,7 +20,7 @@ fn what_is_past_a_limit_is_refused() {
     assert_eq!(post("/api/v1/changes", " ".repeat((1 << 20) + 1)).0, 413);
     assert_contains(post("/api/v1/scalers", format!(r#"{{"hooks":{}"#, "[".repeat(5000))).1, "recursion limit");
     for (patterns, cause) in [(json!(["(.{1000}){1000}"]), "size limit"), (json!(vec!["a"; 201]), "at most 200")] {
-        server.anonymous().is_refused("POST", "/job-previews", json!({"include": {"workloads": patterns}}), 400, cause);
+        server.anonymous().is_invalid("POST", "/job-previews", json!({"include": {"workloads": patterns}}), cause);
     }
 
     let strict = Server::start("serve --rate-limit 2");
@@ -37,7 +37,7 @@ fn a_refusal_that_leaves_the_body_unread_reaches_the_client_and_ends_the_connect
     let post = |client: &Client, path: &str, body: String| {
         let request = client.request("POST", path).header("content-type", "application/json");
         let response = request.body(body).send().unwrap();
-        (response.status().as_u16(), response.headers().get("connection").is_some_and(|value| value == "close"))
+        (response.status().as_u16(), response.headers().get("connection").is_some_and(|header| header == "close"))
     };
     let stranger = server.anonymous();
     let admin = server.sign_in("admin");
@@ -127,7 +127,7 @@ fn every_subject_of_the_demo_makes_a_report() {
         }
         assert_eq!(outsider.page(url.text()).0, 403, "{view}");
     }
-    outsider.is_refused("POST", "/reports", json!({"view": "/nodes"}), 403, "all namespaces");
+    outsider.is_refused("POST", "/reports", json!({"view": "/nodes"}), "role-missing");
 }
 
 fn cell(text: impl ToString) -> String {
@@ -145,7 +145,8 @@ fn configuration() -> String {
         let (Some(long), Some(variable)) = (flag.get_long(), flag.get_env()) else { continue };
         let text = if flag.is_global_set() { "Every command".to_owned() } else { format!("`{command}`") };
         let heading = flag.get_help_heading().filter(|_| !flag.is_global_set()).map_or(text, String::from);
-        let default: Vec<_> = flag.get_default_values().iter().map(|text| format!("`{}`", text.display())).collect();
+        let default: Vec<_> =
+            flag.get_default_values().iter().map(|default| format!("`{}`", default.display())).collect();
         let help = cell(flag.get_help().map(ToString::to_string).unwrap_or_default());
         let row = format!("| `--{long}` | `{}` | {} | {help} |\n", variable.display(), default.join(", "));
         let index = sections.iter().position(|entry| entry.0 == heading).unwrap_or_else(|| {
@@ -153,8 +154,8 @@ fn configuration() -> String {
             sections.len() - 1
         });
         let (_, commands, rows) = &mut sections[index];
-        commands.extend(Some(command).filter(|text| !commands.contains(text)));
-        rows.extend(Some(row).filter(|text| !rows.contains(text)));
+        commands.extend(Some(command).filter(|command| !commands.contains(command)));
+        rows.extend(Some(row).filter(|row| !rows.contains(row)));
     }
     let section = |(heading, commands, rows): (String, Vec<&str>, Vec<String>)| {
         let scope = if heading.starts_with(['`', 'E']) {
@@ -177,8 +178,8 @@ fn configuration() -> String {
 fn api(description: &Value) -> String {
     let type_of = |content: &Value| {
         let schema = &content["application/json"]["schema"];
-        let named = |value: &Value| {
-            value["$ref"].as_str().and_then(|path| path.rsplit('/').next()).map(|name| format!("`{name}`"))
+        let named = |schema: &Value| {
+            schema["$ref"].as_str().and_then(|path| path.rsplit('/').next()).map(|name| format!("`{name}`"))
         };
         let media = content.as_object().and_then(|all| all.keys().next().cloned());
         named(schema).or(named(&schema["items"]).map(|item| format!("list of {item}"))).or(media).unwrap_or_default()
@@ -192,8 +193,8 @@ fn api(description: &Value) -> String {
             let parameters = value["parameters"]
                 .items()
                 .iter()
-                .filter(|value| value["in"] == "query")
-                .map(|value| format!("`{}`", value["name"].text()));
+                .filter(|parameter| parameter["in"] == "query")
+                .map(|parameter| format!("`{}`", parameter["name"].text()));
             let parameters = parameters.collect::<Vec<_>>().join(" ");
             let answer = value["responses"].as_object().unwrap().values().next().unwrap();
             let body = type_of(&value["requestBody"]["content"]);

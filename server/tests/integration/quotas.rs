@@ -41,13 +41,7 @@ fn the_suggested_quota_admits_a_rollout_at_hpa_maximum_and_one_without_room_for_
     let before = refusals(&team);
     team.kubectl("rollout restart deployment/web");
     eventually("the rollout is refused", || (refusals(&team) > before).then_some(()));
-    server.anonymous().is_refused(
-        "POST",
-        &format!("{change}/undo"),
-        Value::Null,
-        400,
-        "no longer as this change left it",
-    );
+    server.anonymous().is_invalid("POST", &format!("{change}/undo"), Value::Null, "no longer as this change left it");
 }
 
 #[test]
@@ -70,7 +64,7 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
     let proposed = author.ok("POST", "/quotas/limited", json!({"limit_range": true}));
     let change = format!("/changes/{}", proposed["id"]);
     assert_check(&proposed, "dry-run", "pass", "accepts");
-    local.is_refused("POST", &format!("{change}/approve"), Value::Null, 403, "all namespaces");
+    local.is_refused("POST", &format!("{change}/approve"), Value::Null, "role-missing");
     admin.act(&change, "approve");
     admin.wait_until(&change, "verified");
     assert_eq!((hard("general"), hard("jobs")), (json!({"cpu": "84m", "services": "3"}), json!({"pods": "50"})));
@@ -86,5 +80,5 @@ fn existing_quotas_keep_their_other_entries_and_only_a_cluster_wide_approver_app
     eventually("the new pods are seen", || {
         admin.get("/quotas/limited").to_string().contains("100m of 10").then_some(())
     });
-    admin.is_refused("POST", &format!("{change}/approve"), Value::Null, 409, "below the 100m in use");
+    admin.is_blocked(&change, "quota");
 }

@@ -56,7 +56,9 @@ pub fn count(team: &Team, object: &str) -> Value {
 #[track_caller]
 pub fn wait_for_status(team: &Team, scaler: &str, words: &str) -> Value {
     let status = || CLUSTER.get(&format!("scaler {scaler} -n {}", team.0))["status"].take();
-    eventually(&format!("{scaler} says {words:?}"), || Some(status()).filter(|value| value.to_string().contains(words)))
+    eventually(&format!("{scaler} says {words:?}"), || {
+        Some(status()).filter(|status| status.to_string().contains(words))
+    })
 }
 
 #[test]
@@ -94,7 +96,7 @@ fn the_real_hpa_drives_a_scaler_that_waits_for_a_slow_hook_across_a_kill() {
     eventually("each step has left an Event", || {
         ["Started", "HookRetrying", "HookDone", "Scaled", "Finished"]
             .iter()
-            .all(|text| team.events().contains(&text.to_string()))
+            .all(|reason| team.events().contains(&reason.to_string()))
             .then_some(())
     });
 }

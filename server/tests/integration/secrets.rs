@@ -179,7 +179,7 @@ fn typed_hooks_are_for_their_author_and_approvers_until_they_are_written() {
         json!({"url": format!("http://me:{PLANTED}@{{podIP}}/")}),
         json!({"url": format!("http://{{podIP}}/?access_token={PLANTED}")}),
     ] {
-        author.is_refused("POST", "/scalers", conversion(http), 400, "seems to hold a credential");
+        author.is_invalid("POST", "/scalers", conversion(http), "seems to hold a credential");
     }
     author.ok("POST", "/scalers", conversion(json!({"url": format!("http://{{podIP}}/{PLANTED}"), "body": PLANTED})));
     assert_contains(admin.get("/changes/1"), PLANTED);

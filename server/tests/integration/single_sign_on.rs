@@ -59,10 +59,10 @@ fn a_person_is_their_subject_whatever_their_address() {
     assert_eq!(first.get("/me")["grants"], json!(["approver:storefront"]));
 
     let renamed = sign_on(person("1", "other@example.com", "shop"));
-    renamed.is_refused("POST", &format!("{change}/approve"), Value::Null, 403, "someone else must approve");
+    renamed.is_refused("POST", &format!("{change}/approve"), Value::Null, "own-change");
     second.ok("DELETE", "/accounts/ops@example.com", Value::Null);
     let returned = sign_on(person("1", "third@example.com", "shop"));
-    returned.is_refused("POST", &format!("{change}/approve"), Value::Null, 403, "someone else must approve");
+    returned.is_refused("POST", &format!("{change}/approve"), Value::Null, "own-change");
 }
 
 #[test]
@@ -122,8 +122,8 @@ fn a_namesake_inherits_no_report_and_no_draft() {
 
     let later = server.person("ops", "approver:storefront");
     assert_eq!(later.get("/reports")["items"], json!([]));
-    later.is_refused("POST", &format!("{draft}/submit"), Value::Null, 403, "Only its author");
-    later.is_refused("POST", &format!("{proposed}/approve"), Value::Null, 403, "someone else must approve");
+    later.is_refused("POST", &format!("{draft}/submit"), Value::Null, "not-author");
+    later.is_refused("POST", &format!("{proposed}/approve"), Value::Null, "own-change");
     assert_eq!(admin.get("/reports")["items"][0]["author"], "ops (former)");
 }
 

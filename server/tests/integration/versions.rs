@@ -68,6 +68,38 @@ fn an_experiment_needs_its_workload_and_an_edit_from_before_a_switch_is_refused(
 }
 
 #[test]
+fn of_saves_that_are_made_from_one_version_at_once_exactly_one_is_taken() {
+    let server = ready(Server::start("demo"));
+    let catalogue = "name,vcpu,memory_gib,on_demand\nm6i.2xlarge,8,32,0.{n}";
+    let forms = [
+        ("/settings", "/fn/prices/save", vec![("core_hour", "0.{n}"), ("gib_hour", "0.01"), ("currency", "EUR")]),
+        ("/nodes/prices", "/fn/catalogue/import", vec![("csv", catalogue)]),
+        (
+            "/idle",
+            "/fn/idle/settings",
+            vec![("millicores", "{n}"), ("bytes", "1"), ("gpu", "1"), ("days", "9"), ("protected", "")],
+        ),
+    ];
+    for (page, action, fields) in forms {
+        let html = server.wait_for(page, action);
+        let form = &html[html.find(&format!("action=\"{action}\"")).unwrap()..];
+        let version = &form[form.find("name=\"version\" value=\"").unwrap() + 22..][..17];
+        let save = |n: u32| {
+            let mut form: Vec<_> =
+                fields.iter().map(|(name, text)| (*name, text.replace("{n}", &n.to_string()))).collect();
+            form.push(("version", version.into()));
+            answer(server.request("POST", action).form(&form)).0
+        };
+        let mut statuses = std::thread::scope(|scope| {
+            let saves = [1, 2, 3, 4].map(|n| scope.spawn(move || save(n)));
+            saves.map(|save| save.join().unwrap())
+        });
+        statuses.sort();
+        assert_eq!(statuses, [200, 409, 409, 409], "{action}");
+    }
+}
+
+#[test]
 fn a_workload_is_in_one_open_shutdown_at_most() {
     let server = ready(Server::start("demo"));
     let client = server.anonymous();

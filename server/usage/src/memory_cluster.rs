@@ -76,7 +76,7 @@ impl MemoryCluster {
         self.resize(is_meant, |workload, list, container| {
             let spec =
                 workload.template.iter().flat_map(|template| template.path).fold(object, |value, field| &value[field]);
-            if let Some(declared) = spec[list].items().iter().find(|value| value["name"] == container["name"]) {
+            if let Some(declared) = spec[list].items().iter().find(|candidate| candidate["name"] == container["name"]) {
                 container["resources"] = declared["resources"].clone();
             }
         });

@@ -131,7 +131,7 @@ fn detail(BufferDetail { row, form, history, advice, prices }: BufferDetail) -> 
         nodes.into_iter().map(|(name, count)| Fact { name, value: format::count(count, "chunk") }).collect();
     let history = history.map_or_else(
         || empty_state("No history yet", "Plimsoll notes it every five minutes."),
-        |other_chart: Chart| view! { <div class="card-body">{chart(other_chart)}</div> }.into_any(),
+        |forecast: Chart| view! { <div class="card-body">{chart(forecast)}</div> }.into_any(),
     );
     view! {
         <PageHeader title=name subtitle>

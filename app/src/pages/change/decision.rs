@@ -37,7 +37,7 @@ pub fn card(detail: &ChangeDetail) -> Option<AnyView> {
         {hint}
     };
     let form = server_form::<ActOnChange>(fields);
-    let why_not = detail.cannot_approve.clone().map(|text| view! { <p class="muted">{text}</p> });
+    let why_not = detail.cannot_approve.clone().map(|reason| view! { <p class="muted">{reason}</p> });
     (!actions.is_empty()).then(|| {
         view! {
             <Card title="Review">

@@ -161,11 +161,11 @@ fn standing(detail: &ChangeDetail) -> AnyView {
         format::count(workloads, noun(detail)),
         format::count(workloads.div_ceil(detail.wave_size), "wave")
     );
-    let related = |text: &'static str, id: Option<u64>| {
+    let related = |label: &'static str, id: Option<u64>| {
         id.map(|id| {
             view! {
                 <p class="banner info">
-                    {text} {linked(page_link(&format!("/changes/{id}")), format!("change {id}"))}
+                    {label} {linked(page_link(&format!("/changes/{id}")), format!("change {id}"))}
                 </p>
             }
         })
@@ -196,7 +196,7 @@ fn standing(detail: &ChangeDetail) -> AnyView {
             ))}
         {is_pending.then(|| waived(detail.waived.clone()))}
         {halted.map(|reason| banner(Tone::Warning, format!("No more is written. {reason}")))}
-        {window.map(|text| banner(Tone::Info, text))}
+        {window.map(|description| banner(Tone::Info, description))}
         {related("This undoes", undoes)}
         {related("Its undo is", undone_by)}
     }

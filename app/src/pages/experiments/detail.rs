@@ -85,11 +85,11 @@ fn standing(detail: ExperimentDetail) -> AnyView {
             </p>
         }
     };
-    let figure = |(caption, other_chart)| {
+    let figure = |(caption, timeline)| {
         view! {
             <figure>
                 <figcaption>{caption}</figcaption>
-                {chart(other_chart)}
+                {chart(timeline)}
             </figure>
         }
     };

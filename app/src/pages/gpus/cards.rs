@@ -33,7 +33,7 @@ fn slice(GpuSlice { name, size, state, holders, busy, full, .. }: GpuSlice) -> A
     let words = shares.iter().map(|&(_, word, share)| format!("{} {word}", format::percent(share)));
     let title = [name.clone(), holder.clone()]
         .into_iter()
-        .filter(|text| !text.is_empty())
+        .filter(|part| !part.is_empty())
         .chain(words)
         .collect::<Vec<_>>()
         .join(", ");

@@ -183,8 +183,8 @@ pub fn GpuWorkloadPage() -> impl IntoView {
 fn detail(GpuDetail { container: row, charts }: GpuDetail) -> AnyView {
     let verdict = verdict(&row);
     let action = row.changes.then(|| propose("Propose this slice".into(), "workload", row.id().key(), true));
-    let titled = |other_chart: plimsoll_model::Chart| {
-        let title = if other_chart.description.contains("GPU memory") {
+    let titled = |drawing: plimsoll_model::Chart| {
+        let title = if drawing.description.contains("GPU memory") {
             "GPU memory"
         } else {
             "Compute, as a share of a whole card"
@@ -192,7 +192,7 @@ fn detail(GpuDetail { container: row, charts }: GpuDetail) -> AnyView {
         view! {
             <div>
                 <h3>{title}</h3>
-                {chart(other_chart)}
+                {chart(drawing)}
             </div>
         }
     };
@@ -254,7 +254,7 @@ fn group(
         true => badge(Tone::Neutral, "Nothing to change"),
         false => propose("Propose this plan".into(), "group", name.clone(), true),
     };
-    let money = monthly_saving.map_or("unknown".into(), |value| format::money(value.abs(), currency));
+    let money = monthly_saving.map_or("unknown".into(), |saving| format::money(saving.abs(), currency));
     let tiles = view! {
         <div class="tiles">
             {tile(

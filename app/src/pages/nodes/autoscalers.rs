@@ -15,7 +15,7 @@ pub fn AutoscalersPage() -> impl IntoView {
 }
 
 fn body(all: Autoscalers) -> AnyView {
-    let said = |text: String| view! { <p class="card-body muted">{text}</p> };
+    let said = |sentence: String| view! { <p class="card-body muted">{sentence}</p> };
     let karpenter = match all.karpenter_missing {
         Some(why) => view! { <Card title="Karpenter">{said(why)}</Card> }.into_any(),
         None => {

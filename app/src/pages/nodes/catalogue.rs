@@ -12,7 +12,10 @@ const EXAMPLE: &str = "name,region,vcpu,memory_gib,on_demand_usd_per_hour,spot_u
 #[component]
 pub fn CataloguePage() -> impl IntoView {
     let query = use_parsed::<NodeQuery>();
+    let catalogue = stored_data(get_catalogue);
+    let version = move || Suspend::new(async move { catalogue.await.ok().map(|page| hidden("version", page.version)) });
     let import = server_form::<ImportCatalogue>(view! {
+        <Transition>{version}</Transition>
         <label class="field">
             <span>"Choose a CSV file"</span>
             <input type="file" accept=".csv,.tsv,.txt" data-fills="csv" />
@@ -51,9 +54,12 @@ pub fn CataloguePage() -> impl IntoView {
         </Card>
         <section class="card" aria-label="Catalogue">
             <div class="toolbar">
-                {filter_form("/nodes/prices", move || optional_field("Search", "q", "search", query.get().q))}
+                {filter_form(
+                    "/nodes/prices",
+                    move || optional_field("Search", "q", "search", query.get().q),
+                )}
             </div>
-            {loaded(stored_data(get_catalogue), table)}
+            {loaded(catalogue, table)}
         </section>
     }
 }
@@ -61,7 +67,7 @@ pub fn CataloguePage() -> impl IntoView {
 fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
     let pager = pager(&catalogue.types, "instance type");
     let price = |value: Option<f64>| {
-        view! { <td class="number">{value.map_or("–".into(), |value| format::decimal(value, 4))}</td> }
+        view! { <td class="number">{value.map_or("–".into(), |hourly| format::decimal(hourly, 4))}</td> }
     };
     let row = move |instance_type: InstanceType| {
         let gpus = (instance_type.gpus > 0).then(|| format!("{} × {}", instance_type.gpus, instance_type.gpu_name));
@@ -83,7 +89,9 @@ fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
                         )}
                     </small>
                 </td>
-                {[instance_type.on_demand, instance_type.spot, instance_type.committed].map(price).collect_view()}
+                {[instance_type.on_demand, instance_type.spot, instance_type.committed]
+                    .map(price)
+                    .collect_view()}
             </tr>
         }
     };
@@ -91,7 +99,10 @@ fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
         <p class="evidence muted">
             {format!("In force: {}. Prices are in {} an hour.", catalogue.source, catalogue.currency)}
         </p>
-        <Table label="Instance types" head=headings(&["Type", "Size", "#On-demand", "#Spot", "#Committed"])>
+        <Table
+            label="Instance types"
+            head=headings(&["Type", "Size", "#On-demand", "#Spot", "#Committed"])
+        >
             {catalogue.types.items.into_iter().map(row).collect_view()}
         </Table>
         {pager}

@@ -68,7 +68,7 @@ pub fn idle_tiles(capacity: Capacity) -> AnyView {
 
 pub fn history_card(history: Option<Chart>) -> AnyView {
     let content = match history {
-        Some(other_chart) => view! { <div class="card-body">{chart(other_chart)}</div> }.into_any(),
+        Some(history) => view! { <div class="card-body">{chart(history)}</div> }.into_any(),
         None => empty_state("No history yet", "Plimsoll notes it every five minutes while it watches all namespaces."),
     };
     view! { <Card title="Idle over time">{content}</Card> }.into_any()
@@ -89,7 +89,14 @@ pub fn split_card(subject: &str, capacity: Capacity) -> AnyView {
         let pieces = parts.map(|(class, _, amount)| {
             let width = (measure.of)(amount) / full * 100.0;
             start += width;
-            view! { <rect class=class x=format!("{:.2}%", start - width) width=format!("{width:.2}%") height="100%" /> }
+            view! {
+                <rect
+                    class=class
+                    x=format!("{:.2}%", start - width)
+                    width=format!("{width:.2}%")
+                    height="100%"
+                />
+            }
         });
         view! {
             <li>
@@ -128,7 +135,8 @@ fn pool_table(pools: Vec<PoolRow>, currency: String) -> AnyView {
             <tr>
                 <th scope="row">{linked(page, name)} <small>{platform}</small></th>
                 <td class="number">
-                    {capacity.cost.nodes} <small>{(spot_nodes > 0).then(|| format!("{spot_nodes} spot"))}</small>
+                    {capacity.cost.nodes}
+                    <small>{(spot_nodes > 0).then(|| format!("{spot_nodes} spot"))}</small>
                 </td>
                 {idle_cells(capacity.idle, capacity.idle_by_requests)}
                 <td class="number">{capacity.cost.describe(&currency)}</td>
@@ -174,8 +182,9 @@ fn node_table(nodes: Paged<NodeRow>, currency: String) -> AnyView {
 
 fn team_table(teams: Vec<TeamRow>, label: String, currency: String) -> AnyView {
     let row = move |team: TeamRow| {
-        let money = |value: Option<f64>| value.map_or("unknown".into(), |value| team.describe(value, &currency));
-        let figure = |text: String| view! { <td class="number">{if team.pods > 0 { text } else { "–".into() }}</td> };
+        let money = |cost: Option<f64>| cost.map_or("unknown".into(), |cost| team.describe(cost, &currency));
+        let figure =
+            |figure: String| view! { <td class="number">{if team.pods > 0 { figure } else { "–".into() }}</td> };
         view! {
             <tr>
                 <th scope="row">{team.name.clone()}</th>
@@ -191,7 +200,10 @@ fn team_table(teams: Vec<TeamRow>, label: String, currency: String) -> AnyView {
     view! {
         <Card title="Cost by team">
             <div class="toolbar">
-                {filter_form("/nodes", optional_field("Label that names the team", "team_label", "text", label))}
+                {filter_form(
+                    "/nodes",
+                    optional_field("Label that names the team", "team_label", "text", label),
+                )}
             </div>
             <Table label="Cost by team" head>
                 {teams.into_iter().map(row).collect_view()}

@@ -55,8 +55,9 @@ fn tile(cell: &NodeCell) -> String {
     let level = |class: &str, x: &str, percent: u8| {
         format!(r#"<rect class="{class}" x="{x}" y="{}%" width="46%" height="{percent}%"/>"#, 100 - percent)
     };
+    let requested = format!("{cpu}% of CPU and {memory}% of memory requested");
     format!(
-        r#"<a href="{}" class="{}" title="{}: {cpu}% of CPU and {memory}% of memory requested" tabindex="-1"><svg class="bar">{}{}</svg></a>"#,
+        r#"<a href="{}" class="{}" title="{}: {requested}" tabindex="-1"><svg class="bar">{}{}</svg></a>"#,
         escaped(&link),
         cell.fate.map_or("", Fate::key),
         escaped(&cell.name),

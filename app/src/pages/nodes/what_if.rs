@@ -70,7 +70,7 @@ fn comparison(label: &str, outlays: Vec<Outlay>, lower_bound: f64, currency: Str
                 {idle_cells(outlay.idle, outlay.idle_by_requests)}
                 <td class="number">{outlay.cost.describe(&currency)} <small>{fallback}</small></td>
                 <td class="number" class:gain={saving > Some(0.005)}>
-                    {saving.map_or("–".into(), |value| format::money(value, &currency))}
+                    {saving.map_or("–".into(), |amount| format::money(amount, &currency))}
                 </td>
             </tr>
         }

@@ -41,7 +41,7 @@ fn values(container: &str, current: Resources, advice: &Advice) -> AnyView {
     ];
     let rows = settings.into_iter().zip(current).enumerate().map(|(index, ((setting, reason), current))| {
         let recommended = recommended.as_ref().map(|values| values[index].clone());
-        let changes = recommended.as_ref().is_some_and(|value| *value != current);
+        let changes = recommended.as_ref().is_some_and(|advised| *advised != current);
         view! {
             <tr>
                 <th scope="row">{setting}</th>

@@ -8,7 +8,7 @@ use crate::kit::*;
 pub fn charts(measure: Measure, charts: UsageCharts, long_term_days: u32) -> AnyView {
     let row = move |(term, stats): (Term, BoxStats)| {
         let cells = [stats.min, stats.q1, stats.median, stats.q3, stats.max]
-            .map(|value| view! { <td class="number">{(measure.write)(value)}</td> });
+            .map(|quantile| view! { <td class="number">{(measure.write)(quantile)}</td> });
         let days = format::count(term.days(long_term_days) as usize, "day");
         view! {
             <tr>

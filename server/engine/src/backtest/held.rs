@@ -42,8 +42,8 @@ impl HeldTally {
     pub fn add(&mut self, samples: &[Sample], Decision { time, request, memory_limit }: Decision) {
         let held = || samples.iter().filter(|sample| (time..time + HELD).contains(&sample.time));
         let Some(last) = held().next_back() else { return };
-        let cores: Vec<_> = held().map(|sample| sample.cores).filter(|value| !value.is_nan()).collect();
-        let bytes: Vec<_> = held().map(|sample| sample.bytes).filter(|value| !value.is_nan()).collect();
+        let cores: Vec<_> = held().map(|sample| sample.cores).filter(|cores| !cores.is_nan()).collect();
+        let bytes: Vec<_> = held().map(|sample| sample.bytes).filter(|bytes| !bytes.is_nan()).collect();
         let slack = |used: &[f64], set: f64| {
             used.iter().map(|used| (set - used).max(0.0)).sum::<f64>() / used.len().max(1) as f64
         };

@@ -23,7 +23,7 @@ pub const APP_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "app.kuberne
 
 /// The name that Jobs with these app labels are sized under, if they have any.
 pub fn queue_name<'a>(label: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
-    let mut values: Vec<_> = APP_LABELS.into_iter().filter_map(label).filter(|value| !value.is_empty()).collect();
+    let mut values: Vec<_> = APP_LABELS.into_iter().filter_map(label).filter(|app| !app.is_empty()).collect();
     values.dedup();
     (!values.is_empty()).then(|| values.join("-").to_lowercase())
 }

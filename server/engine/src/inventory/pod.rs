@@ -143,7 +143,7 @@ impl PodShape {
     /// The pod's requests and limits as a LimitRange counts them, which is without overhead.
     pub fn totals(&self) -> Resources {
         let [requests, limits] = [self.requests(), self.limits()].map(|amount| amount - self.overhead);
-        let set = |value: f64| Some(value).filter(|&value| value > 1e-9);
+        let set = |amount: f64| Some(amount).filter(|&amount| amount > 1e-9);
         Resources {
             cpu_request_cores: set(requests.cores),
             cpu_limit_cores: set(limits.cores),

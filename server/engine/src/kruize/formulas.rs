@@ -50,9 +50,10 @@ fn figures(aggregate: Option<Aggregate>) -> [f64; 4] {
 }
 
 pub fn load(interval: &Interval, subject: &str, memory_scale: f64) -> Load {
-    let [[cpu_min, cpu_max, cpu_avg, cpu_sum], [slowed_min, slowed_max, slowed_avg, slowed_sum], [_, _, total_pods, _]] =
-        [Metric::CpuUsage, Metric::CpuThrottle, Metric::TotalPods]
-            .map(|metric| figures(in_unit(interval, subject, metric, 1.0)));
+    let unscaled = |metric| figures(in_unit(interval, subject, metric, 1.0));
+    let [cpu_min, cpu_max, cpu_avg, cpu_sum] = unscaled(Metric::CpuUsage);
+    let [slowed_min, slowed_max, slowed_avg, slowed_sum] = unscaled(Metric::CpuThrottle);
+    let [_, _, total_pods, _] = unscaled(Metric::TotalPods);
     let [[used_min, used_max, used_avg, used_sum], [rss_min, rss_max, ..]] = [Metric::MemoryUsage, Metric::MemoryRss]
         .map(|metric| figures(in_unit(interval, subject, metric, memory_scale)));
     let ratio = |sum: f64, avg: f64| Some(sum / avg).filter(|ratio| ratio.is_finite() && *ratio > 0.0);

@@ -64,7 +64,7 @@ pub struct Hardware {
 impl Hardware {
     pub fn of(node: &Node) -> Option<Self> {
         let label = |name: &str| node.label(&format!("nvidia.com/{name}"));
-        let number = |name: &str| label(name)?.parse::<u32>().ok().map(|value| value as usize);
+        let number = |name: &str| label(name)?.parse::<u32>().ok().map(|number| number as usize);
         let offers = advertised(&node.extended);
         let named = node.label(PRODUCT).or((!offers.is_empty()).then_some("Unlabelled GPU"))?;
         let unshared = named.trim_end_matches("-SHARED");
@@ -89,7 +89,7 @@ impl Hardware {
             is_mixed: label("mig.strategy") == Some("mixed"),
             is_shared: named != unshared
                 || number("gpu.replicas") > Some(1)
-                || label("gpu.sharing-strategy").is_some_and(|text| text != "none")
+                || label("gpu.sharing-strategy").is_some_and(|strategy| strategy != "none")
                 || offers.keys().any(|name| name.ends_with(".shared")),
             slices,
             whole: if uniform.is_some() { 0 } else { units },

@@ -62,7 +62,7 @@ fn resource_prices(shapes: &[Shape], machines: &[Machine]) -> (Size, f64) {
     let priced = |weights: Size| {
         let unit: Size = std::array::from_fn(|part| if total[part] > 0.0 { weights[part] / total[part] } else { 0.0 });
         let scale = rooms.iter().map(|&(price, room)| price / dot(unit, room)).fold(f64::INFINITY, f64::min);
-        let prices = unit.map(|value| if scale.is_finite() { value * scale } else { 0.0 });
+        let prices = unit.map(|price| if scale.is_finite() { price * scale } else { 0.0 });
         (prices, dot(prices, total))
     };
     // Any weights give a true bound; shifting them between resources in ever smaller steps finds a good one.
@@ -154,13 +154,13 @@ impl Packer<'_> {
     /// The machine whose best load of the pods that are left is worth most for its price, with that worth and load.
     fn best_buy(&mut self) -> Option<(usize, f64, Load)> {
         let mut order: Vec<_> =
-            (0..self.shapes.len()).filter(|&value| self.left[value] > 0 && self.worths[value] > 0.0).collect();
+            (0..self.shapes.len()).filter(|&shape| self.left[shape] > 0 && self.worths[shape] > 0.0).collect();
         order.sort_by_key(|&index| Reverse(self.worths[index].to_bits()));
         let machines = self.machines;
         let choices = [2 * FEW_SHAPES, FEW_SHAPES].into_iter().filter(|&most| self.shapes.len() <= most).count();
-        let loads = self.offered.iter().map(|&value| {
-            let (worth, load) = self.fill(&machines[value], &order, machines[value].room, choices);
-            (value, worth, load)
+        let loads = self.offered.iter().map(|&offer| {
+            let (worth, load) = self.fill(&machines[offer], &order, machines[offer].room, choices);
+            (offer, worth, load)
         });
         let value = |&(value, worth, _): &(usize, f64, Load)| worth / machines[value].price;
         loads.filter(|(_, _, load)| !load.is_empty()).reduce(|a, b| if value(&b) > value(&a) { b } else { a })
@@ -179,7 +179,7 @@ impl Packer<'_> {
         let Some(mut basis) = (0..count).map(alone).collect::<Option<Vec<_>>>() else { return Vec::new() };
         // Each row of the basis' inverse, and last how often that row's load is bought.
         let row = |index: usize| {
-            (0..count).map(|value| f64::from(value == index)).chain([shapes[index].count as f64]).collect()
+            (0..count).map(|column| f64::from(column == index)).chain([shapes[index].count as f64]).collect()
         };
         let mut rows: Vec<Vec<f64>> = (0..count).map(row).collect();
         for _ in 0..MOST_PIVOTS {
@@ -193,14 +193,13 @@ impl Packer<'_> {
             };
             let direction: Vec<f64> =
                 rows.iter().map(|row| load.iter().map(|&(shape, pods)| row[shape] * pods as f64).sum()).collect();
-            let steps = (0..count)
-                .filter(|&value| direction[value] > 1e-9)
-                .map(|value| (value, rows[value][count] / direction[value]));
+            let steps =
+                (0..count).filter(|&row| direction[row] > 1e-9).map(|row| (row, rows[row][count] / direction[row]));
             let Some((leaving, _)) = steps.min_by(|a, b| a.1.total_cmp(&b.1)) else { break };
-            let pivot: Vec<_> = rows[leaving].iter().map(|value| value / direction[leaving]).collect();
+            let pivot: Vec<_> = rows[leaving].iter().map(|entry| entry / direction[leaving]).collect();
             for (row, factor) in rows.iter_mut().zip(direction) {
-                for (value, other_value) in row.iter_mut().zip(&pivot) {
-                    *value -= factor * other_value;
+                for (value, pivot_entry) in row.iter_mut().zip(&pivot) {
+                    *value -= factor * pivot_entry;
                 }
             }
             rows[leaving] = pivot;

@@ -28,7 +28,7 @@ impl NodePool {
             Some(value) => requirement.accepts(Some(value)),
             None if requirement.key == OS => requirement.accepts(Some(offer.node.operating_system())),
             None => match requirement.key.strip_prefix(AWS) {
-                Some(property) => described(offer, property).is_some_and(|value| requirement.accepts(value.as_deref())),
+                Some(property) => described(offer, property).is_some_and(|label| requirement.accepts(label.as_deref())),
                 // Karpenter gives a node any label of the user's own that the pool asks for.
                 None => !requirement.key.contains("karpenter.") && !requirement.key.contains("kubernetes.io/"),
             },
@@ -41,7 +41,7 @@ fn described(offer: &Offer, property: &str) -> Option<Option<String>> {
     let instance = offer.instance;
     let family = family(offer.instance);
     let (category, rest) = family.split_at(family.find(|c: char| c.is_ascii_digit())?);
-    let if_gpu = |value: String| (instance.gpus > 0).then_some(value);
+    let if_gpu = |label: String| (instance.gpus > 0).then_some(label);
     Some(match property {
         "category" => Some(category.into()),
         "generation" => Some(rest.chars().take_while(char::is_ascii_digit).collect()),

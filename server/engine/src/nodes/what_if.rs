@@ -247,10 +247,10 @@ impl<'s, 'a> Repacker<'s, 'a> {
     }
 
     fn in_emptiest_zone(&self, offer: &'s Offer<'a>, pods: &[PodId]) -> &'s Offer<'a> {
-        let same = self.offers.iter().filter(|other_offer| {
-            other_offer.instance == offer.instance
-                && other_offer.price == offer.price
-                && other_offer.holds(self.simulator, pods)
+        let same = self.offers.iter().filter(|candidate| {
+            candidate.instance == offer.instance
+                && candidate.price == offer.price
+                && candidate.holds(self.simulator, pods)
         });
         same.min_by_key(|offer| self.launched.iter().filter(|(_, other)| other.zone() == offer.zone()).count())
             .unwrap_or(offer)
@@ -282,7 +282,7 @@ impl<'s, 'a> Repacker<'s, 'a> {
         Some(
             self.offers
                 .iter()
-                .find(|other_offer| other_offer.zone() == offer.zone() && other_offer.holds(self.simulator, pods))
+                .find(|candidate| candidate.zone() == offer.zone() && candidate.holds(self.simulator, pods))
                 .unwrap_or(offer),
         )
     }

@@ -131,7 +131,7 @@ impl Simulator<'_> {
     /// Puts a pod that is on no node on the best of `nodes` that takes it.
     pub fn place_among(&mut self, pod: PodId, nodes: impl Iterator<Item = NodeId>, policy: Policy) -> Option<NodeId> {
         let outlook = self.outlook(pod);
-        let devices: Vec<_> = (PODS + 1..self.resources.len()).filter(|&value| self.is_device(value)).collect();
+        let devices: Vec<_> = (PODS + 1..self.resources.len()).filter(|&resource| self.is_device(resource)).collect();
         let mut siblings = vec![0; self.hosts.len()];
         let is_sibling = |other: &PodId| {
             self.placed_pods
@@ -190,7 +190,7 @@ impl Simulator<'_> {
     pub fn relieve(&mut self) {
         for node in self.nodes() {
             for pod in self.movers(node) {
-                if [CPU, MEMORY].iter().any(|value| self.layout.free[node * self.resources.len() + value] < 0) {
+                if [CPU, MEMORY].iter().any(|resource| self.layout.free[node * self.resources.len() + resource] < 0) {
                     self.lift(pod);
                     if self.place(pod, Policy::Scheduler).is_none() {
                         self.put(pod, node);

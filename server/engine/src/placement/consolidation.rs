@@ -220,7 +220,7 @@ impl Simulator<'_> {
         // The scheduler would let a pod lose its companion, but its owner asked for one.
         let still = self.relations.companions(&self.layout);
         for (&(pod, _), &companion) in companions.iter().filter(|(tie, _)| !still.contains_key(tie)) {
-            let [pod, name] = [pod, companion].map(|value| self.placed_pods[value].name());
+            let [pod, name] = [pod, companion].map(|index| self.placed_pods[index].name());
             let pin = Pin {
                 kind: PinKind::Affinity,
                 reason: format!("Pod {pod} has affinity to {name}, which would move away."),

@@ -109,7 +109,7 @@ impl<'a> Simulator<'a> {
                 (MEMORY_LOAD, whole(placed_pod.load.bytes)),
             ]);
             for driver in BTreeSet::from_iter(&placed_pod.drivers) {
-                let volumes = placed_pod.drivers.iter().filter(|other_driver| *other_driver == driver).count();
+                let volumes = placed_pod.drivers.iter().filter(|used| *used == driver).count();
                 needs.push((index_of(format!("{ATTACHMENTS}{driver}")), volumes as i64));
             }
             needs.extend(shape.extended.iter().map(|(name, &count)| (index_of(name.clone()), whole(count))));
@@ -254,7 +254,7 @@ impl<'a> Simulator<'a> {
 
     pub fn lift(&mut self, pod: PodId) {
         if let Some(node) = self.layout.at[pod].take() {
-            self.layout.residents[node].retain(|&value| value != pod);
+            self.layout.residents[node].retain(|&resident| resident != pod);
             self.book(pod, node, 1);
         }
     }

@@ -67,7 +67,7 @@ impl<'a> Query<'a> {
         let reaches = |namespace: &str| {
             self.terms.iter().all(|&(_, listed, is_all)| {
                 is_all
-                    || listed.iter().any(|text| text == namespace)
+                    || listed.iter().any(|listed_name| listed_name == namespace)
                     || (listed.is_empty() && namespace == self.namespace)
             })
         };
@@ -145,7 +145,7 @@ impl<'a> Relations<'a> {
     pub fn add(&mut self, node: &Node) {
         for Topology { key, domains, domain_of } in &mut self.topologies {
             let next = domains.len();
-            domain_of.push(node.label(key).map(|value| *domains.entry(value.to_owned()).or_insert(next)));
+            domain_of.push(node.label(key).map(|domain| *domains.entry(domain.to_owned()).or_insert(next)));
         }
     }
 

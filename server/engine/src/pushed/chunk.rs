@@ -123,18 +123,19 @@ mod tests {
     use crate::pushed::Metric;
     use crate::sizing::tests::seeded;
 
+    fn figures() -> impl Strategy<Value = [Option<f64>; 4]> {
+        let any_size = prop::num::f64::POSITIVE | prop::num::f64::ZERO;
+        let thousandths = (0u32..9).prop_map(|n| f64::from(n) / 1e3);
+        let binary_fractions = (0u32..).prop_map(|n| f64::from(n) / 256.0);
+        prop::array::uniform4(prop::option::of(prop_oneof![any_size, thousandths, binary_fractions]))
+    }
+
     proptest! {
         #![proptest_config(seeded())]
 
         #[test]
         fn every_value_and_time_comes_back_exactly(
-            rows in prop::collection::vec((0i64..1 << 42, any::<bool>(), prop::array::uniform4(prop::option::of(prop_oneof![
-                prop::num::f64::POSITIVE | prop::num::f64::ZERO, (0u32..9).prop_map(
-                    |n| f64::from(n) / 1e3
-                ), (0u32..).prop_map(
-                    |n| f64::from(n) / 256.0
-                ),
-            ]))), 0..40),
+            rows in prop::collection::vec((0i64..1 << 42, any::<bool>(), figures()), 0..40),
         ) {
             let both = [Series::new("a", Metric::CpuUsage, "m"), Series::new("b", Metric::MemoryRss, "MiB")];
             let interval = |(end, has_both, [min, max, avg, sum]): (i64, bool, [Option<f64>; 4])| {

@@ -34,7 +34,7 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
     let mut pods = 1.0f64;
     for subject in subjects(intervals) {
         let name = if subject.is_empty() { &id.namespace } else { subject };
-        let other_usage = usage.entry(name.into()).or_insert_with(|| Usage::unknown(window.clone()));
+        let container_usage = usage.entry(name.into()).or_insert_with(|| Usage::unknown(window.clone()));
         for interval in intervals {
             let value = |metric| interval.value(subject, metric).unwrap_or_default();
             let cpu = value(Metric::CpuUsage);
@@ -54,7 +54,7 @@ pub fn as_collected(id: &WorkloadId, intervals: &[Interval], long_term_days: u32
             let last = slot_at(interval.end.div_euclid(1000));
             let slots = overlap(&(slot_at(interval.start.div_euclid(1000) + 1).min(last)..last + 1), &window);
             for (column, value) in columns.into_iter().filter_map(|(column, value)| Some((column, value?))) {
-                other_usage.raise(column, &slots, value);
+                container_usage.raise(column, &slots, value);
             }
         }
         let newest = intervals.iter().rfind(|interval| interval.has(subject))?;

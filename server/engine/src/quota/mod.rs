@@ -232,7 +232,7 @@ impl<'a> Namespace<'a> {
             let used = pods.map(|pod| measure.of(&pod.shape)).sum::<f64>().max(*quota.used.get(entry).unwrap_or(&0.0));
             let needed = without_margin(&line(&demands, None, &quota, entry, measure, false));
             let old = existing.and_then(|quota| quota.hard.get(entry));
-            let [hard_text, used_text, needed_text] = [hard, used, needed].map(|value| measure.describe(value));
+            let [hard_text, used_text, needed_text] = [hard, used, needed].map(|amount| measure.describe(amount));
             match refusal(&demands, &quota, entry, measure).filter(|_| old.is_none()) {
                 Some(why) => Some((Block, format!("{why}, so the quota would refuse its pods."))),
                 None if hard < used - SLACK => Some((
@@ -265,7 +265,7 @@ fn concerns(quota: &QuotaSuggestion) -> impl Iterator<Item = QuotaWarning> {
         let name = &quota.name;
         let entry = &line.entry;
         let [has, needs, suggested] =
-            [hard, without_margin(line), line.hard].map(|value| QuotaLine::describe(entry, value));
+            [hard, without_margin(line), line.hard].map(|amount| QuotaLine::describe(entry, amount));
         let (concern, message) = if now.used >= hard * NEARLY_FULL {
             (
                 QuotaConcern::NearlyFull,

@@ -15,7 +15,7 @@ pub fn values(resize: &Resize) -> Finding {
         for resource in Resource::BOTH {
             if let Some((request, limit)) = resource.request(&after).zip(resource.limit(&after)).filter(|(r, l)| r > l)
             {
-                let [request, limit] = [request, limit].map(|value| resource.describe(value));
+                let [request, limit] = [request, limit].map(|amount| resource.describe(amount));
                 findings.push(Finding(Block, format!("{name} would request {request}, above its limit of {limit}.")));
             }
         }

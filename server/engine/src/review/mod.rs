@@ -17,7 +17,7 @@ use crate::quantity;
 
 /// The resources that a pod gets from a template's settings: a missing request takes the limit's value.
 pub fn resources_of(quantities: &Quantities) -> Resources {
-    let value = |field| quantities.get(&field).and_then(|text| quantity::parse(text).ok());
+    let value = |field| quantities.get(&field).and_then(|spelled| quantity::parse(spelled).ok());
     let limit = |field| value(field).filter(|&limit| limit > 0.0);
     let whole = |bytes: f64| bytes.ceil() as u64;
     Resources {

@@ -73,7 +73,7 @@ impl Headroom {
         *others = (others.0 + peak, others.1 + if replaces && resize.is_imminent { lasting } else { lasting.max(0.0) });
 
         let short = |outcome, need: f64, purpose: String| {
-            let [free, need] = [free, need].map(|value| measure.describe(value.max(0.0)));
+            let [free, need] = [free, need].map(|amount| measure.describe(amount.max(0.0)));
             Some(Finding(outcome, format!("Quota {name} has {free} of {entry} left, and {need} is needed {purpose}.")))
         };
         let most = resize.inventory.autoscalers_of(workload).map(|hpa| hpa.max_replicas).max().unwrap_or(0);

@@ -59,7 +59,7 @@ impl Case {
     }
 
     fn with_quota(mut self, entry: &str, used: f64, hard: f64) -> Self {
-        let [used, hard] = [used, hard].map(|value| [(entry.to_owned(), value)].into());
+        let [used, hard] = [used, hard].map(|amount| [(entry.to_owned(), amount)].into());
         self.inventory.quotas =
             Some(vec![Quota { namespace: "shop".into(), name: "q".into(), hard, used, scopes: vec![] }].into());
         self

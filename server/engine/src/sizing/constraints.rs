@@ -123,7 +123,7 @@ fn hold_scale_point(
     let held = match subject.inventory.scaler_of(subject.workload, &subject.container.name, resource) {
         Some((autoscaler, percent)) => {
             let scale_point = request * f64::from(percent) / 100.0;
-            let by_usage = pair.request.value.map_or_else(String::new, |value| resource.describe(value));
+            let by_usage = pair.request.value.map_or_else(String::new, |request| resource.describe(request));
             notices.push(Notice::info(
                 NoticeCode::HpaScalePoint,
                 format!(

@@ -58,7 +58,7 @@ fn by_busiest_week(subject: &Subject, history: &History, basis: Basis) -> Option
     let cpu = &history.term(basis.term).cpu;
     let margins = Margins::of(basis.profile);
     let of = |values: &[f64]| percentile(values, margins.cpu_percentile);
-    let observed = &cpu[cpu.iter().position(|value| !value.is_nan())?..];
+    let observed = &cpu[cpu.iter().position(|cores| !cores.is_nan())?..];
     let week = SLOTS_PER_WEEK as usize;
     let (demand, source) = if subject.is_sized_by_run() {
         (of(cpu)?, "the runs' peaks")

@@ -66,7 +66,7 @@ impl Pair {
     }
 
     pub fn unchanged_cpu(current: &Resources, why: &str) -> Self {
-        let unchanged = |value| Setting::new(value, format!("Unchanged: {why}."));
+        let unchanged = |present| Setting::new(present, format!("Unchanged: {why}."));
         Self { request: unchanged(current.cpu_request_cores), limit: unchanged(current.cpu_limit_cores) }
     }
 }

@@ -52,8 +52,8 @@ impl Brief<'_> {
     /// The largest request that webhook and updater agree on, and the reason.
     pub(super) fn ceiling(&self, name: &str, resource: Resource) -> Option<(f64, String)> {
         let cap = self.cap(name, resource)?;
-        let running = self.running(name, resource).filter(|&value| value > 0.0 && self.ratio_drifts(name));
-        let for_these_pods = running.map(|value| rounded_down(resource, value * cap.factor).max(value));
+        let running = self.running(name, resource).filter(|&request| request > 0.0 && self.ratio_drifts(name));
+        let for_these_pods = running.map(|request| rounded_down(resource, request * cap.factor).max(request));
         let most = cap.for_new_pods.min(for_these_pods.unwrap_or(f64::MAX));
         let range = cap.range;
         let shown = resource.describe(most);
@@ -81,7 +81,7 @@ impl Brief<'_> {
             for resource in Resource::BOTH {
                 let cap = self.cap(name, resource).map(|cap| cap.for_new_pods);
                 if let Some(most) = cap.filter(|&most| self.running(name, resource) <= Some(most * 1.001)) {
-                    *target.slot(resource) = target.get(resource).map(|value| value.min(most));
+                    *target.slot(resource) = target.get(resource).map(|request| request.min(most));
                 }
             }
         }

@@ -366,7 +366,7 @@ impl SteeringState {
                 .then(|| format!("A reduction waits its turn: the cluster's budget is {allowance} an hour."))
         };
         let is_due = |moves: &[Move], is_reduction| {
-            moves.iter().any(|other_move| other_move.need > Need::Slight && other_move.is_reduction() == is_reduction)
+            moves.iter().any(|step| step.need > Need::Slight && step.is_reduction() == is_reduction)
         };
         let mut delay = wait.clone().filter(|_| is_due(&moves, true)).map(|why| (Standing::Steady, why));
         if wait.is_some() {
@@ -377,7 +377,7 @@ impl SteeringState {
             moves.retain(|step| !step.is_reduction() || is_forced(step));
         }
         let least_need = if has_just_moved && !brief.updater.is_advisory { Need::Urgent } else { Need::Due };
-        if is_due(&moves, false) && moves.iter().all(|other_move| other_move.need < least_need) {
+        if is_due(&moves, false) && moves.iter().all(|step| step.need < least_need) {
             let why = format!(
                 "A raise waits until the last move is {} old, unless pods are killed, throttled or over their memory \
                  request.",
@@ -387,9 +387,8 @@ impl SteeringState {
         }
         // Neither kind of move holds up the other when the cluster has no room for it.
         let (reductions, raises) = moves.iter().cloned().partition(Move::is_reduction);
-        let mut options = [moves, raises, reductions]
-            .into_iter()
-            .filter(|moves| moves.iter().any(|other_move| other_move.need >= least_need));
+        let mut options =
+            [moves, raises, reductions].into_iter().filter(|moves| moves.iter().any(|step| step.need >= least_need));
         let moves = options.find(|moves| {
             let refusal = brief.refusal(&self.targets, moves, &commons.room, &mut commons.headroom);
             refusal.map(|why| delay = Some((Standing::Blocked, why))).is_none()
@@ -401,7 +400,7 @@ impl SteeringState {
             brief.rules.iter().filter(|(name, _)| brief.advice(name).is_some_and(|advice| advice.recommended.is_some()))
         {
             for &resource in &rule.resources {
-                if let Some(running) = brief.running(name, resource).filter(|&value| value > 0.0) {
+                if let Some(running) = brief.running(name, resource).filter(|&request| request > 0.0) {
                     self.targets.entry(name.clone()).or_default().slot(resource).get_or_insert(running);
                 }
             }

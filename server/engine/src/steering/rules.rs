@@ -100,7 +100,9 @@ pub fn totals_under(
         let Some(rule) = rules.get(&container.name) else { return resources };
         let advised = assessment.sized(settings.basis(), container);
         for &resource in &rule.resources {
-            let Some(request) = resource.request(&advised).map(|value| rule.clamp(resource, value)) else { continue };
+            let Some(request) = resource.request(&advised).map(|request| rule.clamp(resource, request)) else {
+                continue;
+            };
             match resource {
                 Resource::Cpu => resources.cpu_request_cores = Some(request),
                 Resource::Memory => resources.memory_request_bytes = Some(request as u64),

@@ -41,7 +41,7 @@ impl Move {
     }
 
     pub fn describe(&self) -> String {
-        let from = self.from.map_or("not set".into(), |value| self.resource.describe(value));
+        let from = self.from.map_or("not set".into(), |request| self.resource.describe(request));
         format!(
             "{} {} {from} → {}. {}",
             self.container,
@@ -242,7 +242,7 @@ impl Brief<'_> {
             let limit = limit.map(|limit| limit * ratio);
             (request.map(|request| request.min(limit.unwrap_or(request))), limit)
         });
-        let bytes = |value: Option<f64>| value.map(|value| value.round() as u64);
+        let bytes = |request: Option<f64>| request.map(|request| request.round() as u64);
         Resources {
             cpu_request_cores: cpu.0,
             cpu_limit_cores: cpu.1,

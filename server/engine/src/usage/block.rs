@@ -117,11 +117,9 @@ fn read_column<'a>(mut bytes: &'a [u8], steps_per_unit: f64, values: &mut [f64])
 fn short_varint(bytes: &[u8]) -> Option<(u64, &[u8])> {
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
     let ends = NonZero::new(!word & 0x8080_8080)?;
-    let other_value = word & (ends.get() ^ (ends.get() - 1));
-    let value = (other_value & 0x7f)
-        | ((other_value & 0x7f00) >> 1)
-        | ((other_value & 0x7f_0000) >> 2)
-        | ((other_value & 0x7f00_0000) >> 3);
+    let varint = word & (ends.get() ^ (ends.get() - 1));
+    let value =
+        (varint & 0x7f) | ((varint & 0x7f00) >> 1) | ((varint & 0x7f_0000) >> 2) | ((varint & 0x7f00_0000) >> 3);
     Some((value.into(), &bytes[ends.trailing_zeros() as usize / 8 + 1..]))
 }
 

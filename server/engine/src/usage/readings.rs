@@ -87,7 +87,8 @@ impl Usage {
 }
 
 fn columns_of(readings: &[&Reading]) -> [(Column, Option<f64>); 14] {
-    let across = |value: fn(&Reading) -> Option<f64>| Across::of(readings.iter().filter_map(|reading| value(reading)));
+    let across =
+        |measure: fn(&Reading) -> Option<f64>| Across::of(readings.iter().filter_map(|reading| measure(reading)));
     let positive = |total: f64| (total > 0.0).then_some(total);
     let cpu = across(|r| r.cpu);
     let memory = across(|r| r.memory);

@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use plimsoll_common::{input, internal, random};
 use plimsoll_model::{
-    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, Grant, Moment, PasswordChange, Role,
+    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, Expected, Grant, Moment, PasswordChange,
+    Reason, Role,
 };
 use plimsoll_store::{Batch, Document, Stored, audit};
 use serde::{Deserialize, Serialize};
@@ -168,7 +169,7 @@ impl AccessService {
             return Err(AppError::Conflict("The first admin exists already.".into()));
         }
         let edit = AccountEdit { grants: vec![Grant::everywhere(Role::Admin)], password: Some(password.into()) };
-        self.write_account(&Caller::admin(plimsoll_common::SYSTEM_NAME), name, edit).await
+        self.write_account(&Caller::admin(plimsoll_common::SYSTEM_NAME), name, edit, Expected::Anything).await
     }
 
     pub(super) async fn write_account(
@@ -176,6 +177,7 @@ impl AccessService {
         caller: &Caller,
         name: &str,
         edit: AccountEdit,
+        expected: Expected,
     ) -> AppResult<StoredAccount> {
         if self.options.mode() != AuthMode::Local {
             return Err(AppError::Conflict("Accounts are made here only with --auth local.".into()));
@@ -186,7 +188,9 @@ impl AccessService {
                 "An account needs a role, such as viewer, in at most 200 namespaces.".into(),
             ));
         }
+        let revision = self.store.revision::<StoredAccount>(&self.blank(&name).name()).await.map_err(internal)?;
         let old = self.account(&name).await?;
+        expected.require(old.as_ref().map(|old| self.shown(old)).as_ref(), &format!("The account {name}"))?;
         let before = old.as_ref().map(|old| Grant::write_list(&old.grants)).unwrap_or_default();
         let is_new = old.is_none();
         let mut after = Grant::write_list(&edit.grants);
@@ -204,7 +208,7 @@ impl AccessService {
             self.disown(&name).await?;
         }
         let entry = AuditEntry { before, after, ..audit::entry(&self.clock, caller, "account.saved", name) };
-        self.store.commit(Batch::default().put(&account).audit(entry)).await.map_err(internal)?;
+        self.store.commit(Batch::default().swap(&account, revision).audit(entry)).await.map_err(internal)?;
         Ok(account)
     }
 
@@ -229,7 +233,7 @@ impl AccessService {
             other => other,
         })?;
         let edit = AccountEdit { grants: account.grants, password: Some(change.new) };
-        self.write_account(caller, &caller.name, edit).await.map(drop)
+        self.write_account(caller, &caller.name, edit, Expected::Anything).await.map(drop)
     }
 
     async fn ensure_another_admin(&self, besides: &str) -> AppResult<()> {
@@ -237,7 +241,7 @@ impl AccessService {
             |other: &StoredAccount| other.name != besides && self.caller_of(other).can_everywhere(Role::Admin);
         match self.stored_accounts().await?.iter().any(is_admin) {
             true => Ok(()),
-            false => Err(AppError::Conflict("That would leave no admin for all namespaces.".into())),
+            false => Err(Reason::LastAdmin.refuses("That would leave no admin for all namespaces.")),
         }
     }
 }

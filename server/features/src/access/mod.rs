@@ -21,8 +21,8 @@ use plimsoll_common::clock::Clock;
 use plimsoll_common::{input, internal, random};
 use plimsoll_model::services::Access;
 use plimsoll_model::{
-    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, IssuedToken, PasswordChange, Policy, Role,
-    Token, TokenRequest, Viewer,
+    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, Expected, IssuedToken, PasswordChange,
+    Policy, Reason, Role, Token, TokenRequest, Viewer,
 };
 use plimsoll_store::{Batch, Store, audit};
 use tokio::sync::Mutex;
@@ -134,7 +134,7 @@ impl plimsoll_changes::ApprovalPolicy for AccessService {
 /// A token that could make credentials would outlive its own expiry.
 fn require_person(caller: &Caller) -> AppResult<()> {
     match caller.token {
-        Some(_) => Err(AppError::Forbidden("A token cannot do this. Sign in.".into())),
+        Some(_) => Err(Reason::NeedsPerson.refuses("A token cannot do this. Sign in.")),
         None => Ok(()),
     }
 }
@@ -147,11 +147,14 @@ impl Access for AccessService {
         Ok(Viewer { caller: caller.clone(), auth, read_only, policy: self.policy().await? })
     }
 
-    async fn set_policy(&self, caller: &Caller, policy: Policy) -> AppResult<Policy> {
+    async fn set_policy(&self, caller: &Caller, policy: Policy, expected: Expected) -> AppResult<Policy> {
         input::require_everywhere(caller, Role::Admin)?;
-        let [before, after] = [self.policy().await?, policy].map(|policy| serde_json::json!(policy).to_string());
+        let revision = self.store.revision::<Policy>("").await.map_err(internal)?;
+        let old = self.policy().await?;
+        expected.require(Some(&old), "The policy")?;
+        let [before, after] = [old, policy].map(|policy| serde_json::json!(policy).to_string());
         let entry = AuditEntry { before, after, ..audit::entry(&self.clock, caller, "policy.saved", "policy") };
-        self.store.commit(Batch::default().put(&policy).audit(entry)).await.map_err(internal)?;
+        self.store.commit(Batch::default().swap(&policy, revision).audit(entry)).await.map_err(internal)?;
         self.policy().await
     }
 
@@ -160,13 +163,19 @@ impl Access for AccessService {
         Ok(self.stored_accounts().await?.iter().map(|account| self.shown(account)).collect())
     }
 
-    async fn save_account(&self, caller: &Caller, name: &str, edit: AccountEdit) -> AppResult<Account> {
+    async fn save_account(
+        &self,
+        caller: &Caller,
+        name: &str,
+        edit: AccountEdit,
+        expected: Expected,
+    ) -> AppResult<Account> {
         input::require_everywhere(caller, Role::Admin)?;
         if edit.password.is_some() {
             require_person(caller)?;
         }
         let _turn = self.account_edits.lock().await;
-        Ok(self.shown(&self.write_account(caller, name, edit).await?))
+        Ok(self.shown(&self.write_account(caller, name, edit, expected).await?))
     }
 
     async fn delete_account(&self, caller: &Caller, name: &str) -> AppResult<()> {

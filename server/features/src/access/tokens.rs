@@ -1,7 +1,9 @@
 //! API tokens.
 
 use plimsoll_common::{clock, input, internal, random};
-use plimsoll_model::{AppError, AppResult, AuditEntry, AuthMode, Caller, IssuedToken, Role, Token, TokenRequest};
+use plimsoll_model::{
+    AppError, AppResult, AuditEntry, AuthMode, Caller, IssuedToken, Reason, Role, Token, TokenRequest,
+};
 use plimsoll_store::{Batch, Document, audit};
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +79,7 @@ impl AccessService {
             input::title(Some(&request.name))?.ok_or_else(|| AppError::Invalid("A token needs a name.".into()))?;
         let reach = caller.grants.iter().filter_map(|grant| grant.within(&request.grant));
         if !reach.into_iter().any(|grant| grant.role == request.grant.role) {
-            return Err(AppError::Forbidden(format!("You do not hold {} yourself.", request.grant)));
+            return Err(Reason::RoleMissing.refuses(format!("You do not hold {} yourself.", request.grant)));
         }
         if self.stored_tokens().await?.iter().filter(|stored| stored.token.owner == caller.name).count() >= MOST_EACH {
             return Err(AppError::Conflict(format!("You have {MOST_EACH} tokens. Revoke one first.")));

@@ -70,7 +70,7 @@ impl BufferService {
             let template = sections
                 .object(&at(Kind::POD_TEMPLATE, name))
                 .ok_or(format!("PodTemplate {name} does not exist, or cannot be read."));
-            return Ok(template.map(|value| Chunk::new(pod_spec(&value), None, Some(value.generation()))));
+            return Ok(template.map(|template| Chunk::new(pod_spec(&template), None, Some(template.generation()))));
         }
         let Some(id) = workload_of(buffer) else {
             return Ok(Err("It names neither a workload nor a PodTemplate.".into()));
@@ -125,7 +125,7 @@ impl BufferService {
         chunk: Chunk,
         previous: Option<&Chunk>,
     ) -> Result<Result<Chunk, String>, ClusterError> {
-        let spec = match previous.filter(|other_chunk| other_chunk.template == chunk.template) {
+        let spec = match previous.filter(|earlier| earlier.template == chunk.template) {
             _ if chunk.template.is_null() => return Ok(Ok(chunk)),
             Some(previous) => json!(previous.spec),
             None => {
@@ -133,10 +133,10 @@ impl BufferService {
                 let mut spec = chunk.template.clone();
                 // What is kept of a template has no images or volume sources, so its containers are a placeholder's.
                 let placeholder = self.pause().await?;
-                let pause = |value: &Value| {
+                let pause = |original: &Value| {
                     let mut container = placeholder.clone();
                     for field in ["name", "resources", "restartPolicy"] {
-                        container[field] = value[field].clone();
+                        container[field] = original[field].clone();
                     }
                     container
                 };

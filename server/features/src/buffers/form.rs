@@ -74,12 +74,12 @@ fn quantity(field: Field, text: &str) -> AppResult<Option<String>> {
 }
 
 fn reference(text: &str) -> AppResult<Value> {
-    let (kind, other_text) = text.trim().split_once(['/', ' ']).unwrap_or(("Deployment", text));
+    let (kind, workload) = text.trim().split_once(['/', ' ']).unwrap_or(("Deployment", text));
     let (kind, group) = kind.split_once('.').unwrap_or((kind, ""));
     match USUAL_KINDS.into_iter().find(|usual| usual.eq_ignore_ascii_case(kind) && ["", "apps"].contains(&group)) {
-        Some(kind) => Ok(json!({"apiGroup": "apps", "kind": kind, "name": name("workload's name", other_text)?})),
+        Some(kind) => Ok(json!({"apiGroup": "apps", "kind": kind, "name": name("workload's name", workload)?})),
         None if group.is_empty() => invalid(format!("Give the API group of {kind}, as in Rollout.argoproj.io/web.")),
-        None => Ok(json!({"apiGroup": group, "kind": kind, "name": name("workload's name", other_text)?})),
+        None => Ok(json!({"apiGroup": group, "kind": kind, "name": name("workload's name", workload)?})),
     }
 }
 
@@ -100,7 +100,7 @@ fn template(form: &BufferForm, metadata: Value, image: &str) -> AppResult<Option
     };
     let pair = |pair: &str| pair.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()));
     let selector: Option<Value> =
-        form.node_selector.split(',').filter(|text| !text.trim().is_empty()).map(pair).collect();
+        form.node_selector.split(',').filter(|term| !term.trim().is_empty()).map(pair).collect();
     let Some(selector) = selector else {
         return Err(AppError::invalid("node_selector", "Write the node selector as key=value, separated by commas."));
     };

@@ -191,7 +191,7 @@ impl BufferService {
         if let Some(kind) = kind.as_ref().filter(|_| instance.is_live() && !objects.is_empty()) {
             objects = cluster.list(kind, None).await?;
         }
-        objects.sort_by_key(|value| (value.created_at(), value.name().to_owned()));
+        objects.sort_by_key(|buffer| (buffer.created_at(), buffer.name().to_owned()));
         let (provider, note) = self.provider(&sections, resource::native(&objects));
         let assessor = Assessor { inventory: &inventory, provider, options: &self.options, now };
         let mut buffers = Vec::new();

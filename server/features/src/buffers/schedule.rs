@@ -26,7 +26,7 @@ fn days(text: &str) -> Option<Vec<usize>> {
         let (first, last) = if part == "daily" { ("mon", "sun") } else { part.split_once('-').unwrap_or((part, part)) };
         let first = day(first)?;
         let last = day(last)?;
-        Some((first..=first + (last + 7 - first) % 7).map(|value| value % 7).collect::<Vec<_>>())
+        Some((first..=first + (last + 7 - first) % 7).map(|day| day % 7).collect::<Vec<_>>())
     };
     Some(text.to_lowercase().split(',').map(range).collect::<Option<Vec<_>>>()?.concat())
 }

@@ -108,7 +108,7 @@ impl BufferService {
         let count = |rule| {
             resource::size(&buffer)
                 .count(rule, chunk.replicas, &chunk.shape)
-                .map_or_else(str::to_owned, |value| value.to_string())
+                .map_or_else(str::to_owned, |count| count.to_string())
         };
         let quota = match quota_room(&inventory, buffer.namespace(), &chunk.shape, &[]) {
             Some((room, what)) => format!("{what} has room for {room} more such pods. A buffer uses none of it."),

@@ -37,7 +37,7 @@ pub(super) fn step(item: &Item) -> Step {
     Step::Swap {
         workload: item.workload.clone(),
         container: added
-            .and_then(|path| path.iter().find_map(|text| text.strip_prefix('[')?.strip_suffix(']')))
+            .and_then(|path| path.iter().find_map(|step| step.strip_prefix('[')?.strip_suffix(']')))
             .unwrap_or_default()
             .into(),
         resource: added.and_then(|path| path.last()).map_or(GPU, String::as_str).into(),
@@ -71,7 +71,7 @@ pub fn immovable(inventory: &Inventory, node: &str) -> Option<String> {
 }
 
 fn listed<'a>(ids: impl IntoIterator<Item = &'a WorkloadId>) -> Option<String> {
-    Some(ids.into_iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+    Some(ids.into_iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")).filter(|list| !list.is_empty())
 }
 
 fn disruption(summary: String, pods: Vec<String>) -> Disruption {

@@ -155,7 +155,7 @@ pub async fn provide(
     let existing = config_map(cluster, namespace, custom.unwrap_or(OWN)).await?;
     let nodes = sections.objects(&Kind::NODE).into_iter().flatten();
     let labelled: Vec<_> =
-        nodes.filter_map(|value| Some((value.name().to_owned(), value.label(CONFIG)?.to_owned()))).collect();
+        nodes.filter_map(|node| Some((node.name().to_owned(), node.label(CONFIG)?.to_owned()))).collect();
     let before = existing.as_ref().map(read).transpose()?.unwrap_or_default();
     let mut entries = before.clone();
     match custom {
@@ -182,7 +182,7 @@ pub async fn provide(
     }
     let edited = [custom.is_none().then_some(&policy), existing.as_ref().filter(|_| entries != before)];
     if let Some((object, manager)) =
-        edited.into_iter().flatten().find_map(|value| Some((value, reconciler(value, None)?)))
+        edited.into_iter().flatten().find_map(|object| Some((object, reconciler(object, None)?)))
     {
         return Err(ClusterError::Refused(format!(
             "{manager} manages {} {}. Add this entry there",

@@ -20,7 +20,10 @@ impl Survey {
     /// The NodePool of a node that has a layout of Plimsoll's.
     pub fn node_pool_for(&self, node: &str) -> Option<&str> {
         self.boards.get(node)?;
-        self.node(node).label(CONFIG).filter(|text| text.starts_with(OWN_PREFIX)).and(self.node(node).label(NODE_POOL))
+        self.node(node)
+            .label(CONFIG)
+            .filter(|config| config.starts_with(OWN_PREFIX))
+            .and(self.node(node).label(NODE_POOL))
     }
 
     pub fn changing(&self, id: &WorkloadId) -> AppResult<&Sized> {
@@ -43,7 +46,7 @@ impl GpuService {
         let template = workload.template.as_ref().filter(|_| row.kind != "Job").ok_or_else(fixed)?;
         let (hardware, shape) =
             node.as_ref().map(|name| &survey.boards[name].hardware).zip(*advised).ok_or_else(fixed)?;
-        let path: Vec<String> = template.path.iter().map(|&text| text.into()).collect();
+        let path: Vec<String> = template.path.iter().map(|&step| step.into()).collect();
         let mut target =
             Target { api_version: template.api_version.clone(), id: template.holder.clone(), uid: String::new(), path };
         let live = self.changes.live(&Address::from(&target)).await?.ok_or_else(fixed)?;

@@ -63,7 +63,7 @@ pub(super) async fn take_gpu_step(pass: &mut Pass<'_>) -> Result<()> {
         return reschedule_in_memory(pass).await;
     };
     let Some(node) = pass.look(index).await? else { return Ok(()) };
-    let Some(node) = node.filter(|value| value.uid() == pass.change.items[index].target.uid) else {
+    let Some(node) = node.filter(|node| node.uid() == pass.change.items[index].target.uid) else {
         forget_progress(pass, index);
         pass.set(index, ItemState::Failed, "The node is gone.").await;
         return Ok(());

@@ -49,8 +49,8 @@ fn declared(sections: &Sections, workload: &Workload, name: &str) -> Result<Opti
     let address = Address { kind, namespace: workload.id.namespace.clone(), name: workload.id.name.clone() };
     let object = sections.object(&address).unwrap_or_default();
     let path = workload.template.as_ref().map_or(&[][..], |template| template.path);
-    let template: Vec<_> = path[..path.len().saturating_sub(1)].iter().map(|&text| text.into()).collect();
-    let text = [&object, field(&object, &template)].into_iter().find_map(|value| value.annotation(name));
+    let template: Vec<_> = path[..path.len().saturating_sub(1)].iter().map(|&step| step.into()).collect();
+    let text = [&object, field(&object, &template)].into_iter().find_map(|object| object.annotation(name));
     let spelled = typed::parse(Field::MemoryLimit, text.unwrap_or_default())
         .map_err(|cause| format!("Its annotation {name} cannot be read: {cause}."))?;
     Ok(spelled.and_then(|spelled| plimsoll_engine::quantity::parse(&spelled).ok()))

@@ -16,8 +16,8 @@ use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
 use plimsoll_model::services::{IdleWorkloads, Pricing};
 use plimsoll_model::{
-    ActionName, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, IdleList, IdleQuery, IdleRow, IdleSettings,
-    LeftOut, Paged, Role, ShutdownProposal, WorkloadId, format,
+    ActionName, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, Expected, IdleList, IdleQuery, IdleRow,
+    IdleSettings, LeftOut, Paged, Role, ShutdownProposal, WorkloadId, format,
 };
 use plimsoll_store::{Batch, audit};
 use plimsoll_usage::Instance;
@@ -60,7 +60,7 @@ impl IdleService {
         min_days: Option<f64>,
     ) -> AppResult<(Vec<IdleRow>, usize)> {
         let least = Some(min_days.unwrap_or(1.0))
-            .filter(|value| *value >= 0.0)
+            .filter(|days| *days >= 0.0)
             .ok_or_else(|| AppError::Invalid("The days must be 0 or more.".into()))?
             .max(1.0);
         let instance = &self.instance;
@@ -229,7 +229,12 @@ impl IdleWorkloads for IdleService {
             .await
     }
 
-    async fn save_settings(&self, caller: &Caller, mut settings: IdleSettings) -> AppResult<IdleSettings> {
+    async fn save_settings(
+        &self,
+        caller: &Caller,
+        mut settings: IdleSettings,
+        expected: Expected,
+    ) -> AppResult<IdleSettings> {
         input::require_everywhere(caller, Role::Admin)?;
         let bounds = [
             ("CPU", "millicores", settings.cpu_cores, 1.0),
@@ -245,13 +250,16 @@ impl IdleWorkloads for IdleService {
         settings.protected_namespaces =
             input::patterns(&settings.protected_namespaces).map_err(|error| error.at("protected"))?;
         let instance = &self.instance;
+        let revision = instance.store.revision::<IdleSettings>("").await.map_err(internal)?;
+        let old = self.settings().await?;
+        expected.require(Some(&old), "A threshold")?;
         let describe = |idle_settings: &IdleSettings| serde_json::json!(idle_settings).to_string();
         let entry = AuditEntry {
-            before: describe(&self.settings().await?),
+            before: describe(&old),
             after: describe(&settings),
             ..audit::entry(&instance.clock, caller, "idle.settings-saved", "Idle settings")
         };
-        instance.store.commit(Batch::default().put(&settings).audit(entry)).await.map_err(internal)?;
+        instance.store.commit(Batch::default().swap(&settings, revision).audit(entry)).await.map_err(internal)?;
         Ok(settings)
     }
 }

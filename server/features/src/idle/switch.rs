@@ -50,7 +50,8 @@ impl Switchboard {
         let hpa = self.autoscalers.iter().find(|hpa| scales(hpa, &switch));
         let waker = hpa.filter(|hpa| hpa.controller().is_some() || hpa.spec::<Scaling>().min_replicas == Some(0));
         let targets = [id.clone(), WorkloadId::new(&id.namespace, &switch.kind.kind, &switch.name)];
-        let keda = self.scaled_objects.iter().flatten().find(|value| targets.contains(&scaled_target(value)));
+        let keda =
+            self.scaled_objects.iter().flatten().find(|scaled_object| targets.contains(&scaled_target(scaled_object)));
         Some(match (waker, workload.owners.last().filter(|_| switch.kind != Kind::SCALER)) {
             _ if settings
                 .protected_namespaces
@@ -105,7 +106,7 @@ fn edit(object: &Value, value: Value, marked: Value) -> Operation {
 /// `None` if it is off already.
 pub fn turn_off(object: &Value) -> Option<Operation> {
     let (path, off) = setting(object);
-    let now = Some(field(object, &path).clone()).filter(|value| !value.is_null()).unwrap_or(if off == true {
+    let now = Some(field(object, &path).clone()).filter(|setting| !setting.is_null()).unwrap_or(if off == true {
         false.into()
     } else {
         1.into()

@@ -196,11 +196,11 @@ pub async fn status(State(api): Api, Extension(caller): Extension<Caller>, param
         let mut parts = wanted.trim().split('|');
         let section = parts.next().unwrap_or_default();
         let fields = parts.collect::<Vec<_>>();
-        let narrowed = |mut value: Value| {
-            if let Some(all) = value.as_object_mut() {
+        let narrowed = |mut tree: Value| {
+            if let Some(all) = tree.as_object_mut() {
                 all.retain(|name, _| fields.is_empty() || fields.contains(&name.as_str()));
             }
-            value
+            tree
         };
         body[section] = match section {
             "summary" => narrowed(summary(&job, &origin)),

@@ -101,7 +101,7 @@ pub async fn list(State(api): Api, Extension(caller): Extension<Caller>, paramet
     }
     let results = api.instance.results()?;
     let namespace = namespace.filter(|_| cluster.is_some());
-    let is_shown = |text: &str| caller.can(Role::Viewer, text) && namespace.is_none_or(|wanted| wanted == text);
+    let is_shown = |name: &str| caller.can(Role::Viewer, name) && namespace.is_none_or(|wanted| wanted == name);
     let mut workloads =
         results.inventory.workloads.values().filter(|workload| is_shown(&workload.id.namespace)).peekable();
     if namespace.is_some() && workloads.peek().is_none() {

@@ -88,7 +88,7 @@ impl ProfileKind {
         };
         let missing: Vec<_> = required
             .iter()
-            .filter(|path| body.pointer(path).is_none_or(|value| value.is_null() || *value == ""))
+            .filter(|path| body.pointer(path).is_none_or(|field| field.is_null() || *field == ""))
             .map(|path| &path[1..])
             .collect();
         if !missing.is_empty() {
@@ -108,7 +108,7 @@ impl ProfileKind {
             .flatten()
             .filter_map(|variable| variable.get_mut("aggregation_functions"));
         for list in lists.filter(|list| list.is_array()) {
-            *list = list.items().iter().map(|value| (value["function"].text(), value.clone())).collect();
+            *list = list.items().iter().map(|variable| (variable["function"].text(), variable.clone())).collect();
         }
         let name = match self {
             Self::Performance => &body["name"],

@@ -124,10 +124,10 @@ impl Registration {
         {
             return refuse(format!("Invalid deployment type: {kind}"));
         }
-        let container = |value: &Value| {
+        let container = |entry: &Value| {
             Ok((
-                text(&value["container_name"]).ok_or_else(|| Status(400, "A container_name is blank.".into()))?,
-                text(&value["container_image_name"]),
+                text(&entry["container_name"]).ok_or_else(|| Status(400, "A container_name is blank.".into()))?,
+                text(&entry["container_image_name"]),
             ))
         };
         let containers: BTreeMap<_, _> = listed.iter().map(container).collect::<Reply<_>>()?;

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use plimsoll_common::internal;
 use plimsoll_engine::nodes::catalogue::{Catalogue, estimate_allocatable};
 use plimsoll_model::{
-    Amount, AppError, AppResult, AuditEntry, Caller, CataloguePage, GIB, InstanceType, MIB, NodeQuery, Paged, Prices,
+    Amount, AppError, AppResult, AuditEntry, Caller, CataloguePage, Expected, GIB, InstanceType, MIB, NodeQuery, Paged,
+    Prices, version_of,
 };
 use plimsoll_store::{Batch, Store, audit};
 use plimsoll_usage::Instance;
@@ -30,6 +31,11 @@ pub struct CatalogueSource {
 
 fn built_in() -> Catalogue {
     read(include_str!("instance-types.csv"), BUILT_IN.into()).expect("a test reads the built-in table")
+}
+
+/// The source holds the time of the import.
+fn identity(catalogue: &Catalogue) -> (&str, usize) {
+    (&catalogue.source, catalogue.types().len())
 }
 
 impl CatalogueSource {
@@ -73,24 +79,38 @@ impl CatalogueSource {
             source: catalogue.source.clone(),
             currency: catalogue.currency.clone(),
             imported: catalogue.source != BUILT_IN,
+            version: version_of(&identity(&catalogue)),
             types: Paged::of(types.into_iter().cloned(), query.page),
         }
     }
 
     /// Replaces the whole catalogue, with the built-in one if there is no `csv`. Returns its number of rows.
-    pub async fn import(&self, instance: &Instance, caller: &Caller, csv: Option<&str>) -> AppResult<usize> {
+    pub async fn import(
+        &self,
+        instance: &Instance,
+        caller: &Caller,
+        csv: Option<&str>,
+        expected: Expected,
+    ) -> AppResult<usize> {
         if self.is_from_flag {
             return Err(AppError::Forbidden("The catalogue was set with --instance-types.".into()));
         }
         let source = format!("the catalogue imported on {}", instance.clock.moment());
         let refusal = |error: anyhow::Error| AppError::Invalid(format!("Nothing was imported: {error:#}."));
         let catalogue = csv.map_or_else(|| Ok(built_in()), |text| read(text, source)).map_err(refusal)?;
+        let _no_reload = self.version.lock().await;
+        let revision = instance.store.revision::<Catalogue>("").await.map_err(internal)?;
+        let old = instance.store.get_or_rebuild("").await.map_err(internal)?.unwrap_or_else(built_in);
+        expected.require(Some(&identity(&old)), "The catalogue")?;
         let mut batch = Batch::default();
         let entry = audit::entry(&instance.clock, caller, "catalogue.replaced", "instance types");
-        batch.audit(AuditEntry { before: self.current().source.clone(), after: catalogue.source.clone(), ..entry });
-        let batch = if csv.is_some() { batch.put(&catalogue) } else { batch.delete::<Catalogue>("") };
-        let _no_reload = self.version.lock().await;
-        instance.store.commit(batch).await.map_err(internal)?;
+        batch.audit(AuditEntry { before: old.source, after: catalogue.source.clone(), ..entry });
+        if csv.is_some() {
+            batch.swap(&catalogue, revision);
+        } else if revision > 0 {
+            batch.delete_at::<Catalogue>("", revision);
+        }
+        instance.store.commit(&batch).await.map_err(internal)?;
         let rows = catalogue.types().len();
         self.current.send_replace(Arc::new(catalogue));
         Ok(rows)

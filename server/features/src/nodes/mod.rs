@@ -21,8 +21,9 @@ use plimsoll_engine::nodes::catalogue::Catalogue;
 use plimsoll_engine::usage::Subject;
 use plimsoll_model::services::{Nodes, Pricing};
 use plimsoll_model::{
-    AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, NodeDetail,
-    NodeOverview, NodePoolProposal, NodeQuery, NodeReport, NodeRow, PlanPage, PoolRow, Role, WhatIf, WhatIfQuery,
+    AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, Expected,
+    NodeDetail, NodeOverview, NodePoolProposal, NodeQuery, NodeReport, NodeRow, PlanPage, PoolRow, Role, WhatIf,
+    WhatIfQuery,
 };
 use plimsoll_usage::Instance;
 pub use survey::Survey;
@@ -171,9 +172,9 @@ impl Nodes for NodeService {
         self.planner.catalogue.page(query)
     }
 
-    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>) -> AppResult<usize> {
+    async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>, expected: Expected) -> AppResult<usize> {
         require_everywhere(caller, Role::Admin)?;
-        self.planner.catalogue.import(&self.planner.instance, caller, csv).await
+        self.planner.catalogue.import(&self.planner.instance, caller, csv, expected).await
     }
 
     async fn propose_drain(&self, caller: &Caller, mut proposal: DrainProposal) -> AppResult<u64> {

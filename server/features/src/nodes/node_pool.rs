@@ -106,8 +106,8 @@ fn with_spot(requirement: &Value) -> Value {
     let mut edited = requirement.clone();
     let NodeRequirement { operator, mut values, .. } = requirement.read();
     match operator.as_str() {
-        "In" if !values.iter().any(|value| value == "spot") => values.push("spot".into()),
-        "NotIn" => values.retain(|text| text != "spot"),
+        "In" if !values.iter().any(|capacity_type| capacity_type == "spot") => values.push("spot".into()),
+        "NotIn" => values.retain(|capacity_type| capacity_type != "spot"),
         _ => return edited,
     }
     edited["values"] = values.into();
@@ -120,7 +120,7 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     let arches: BTreeSet<&str> = answer.types.values().map(|instance_type| instance_type.arch.as_str()).collect();
     // The mix has new spot nodes only where the what-if asked for them.
     let adds_spot = answer.best.iter().any(|node| node.is_new && node.is_spot);
-    let value = existing.iter().find(|value| is_karpenters && value.name() == pool);
+    let value = existing.iter().find(|node_pool| is_karpenters && node_pool.name() == pool);
     if let Some(value) = value {
         let requirements = retyped(field(value, &path("requirements")).items(), types, arches, adds_spot);
         let mut edited = blank(pool);

@@ -84,8 +84,9 @@ fn rules(pool: &Value) -> NodePool {
     let spec: NodePoolSpec = pool.spec();
     let disruption = &spec.disruption;
     // No saving may rest on a requirement that cannot be read.
-    let read =
-        |value: &Value| Requirement::deserialize(value).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []));
+    let read = |requirement: &Value| {
+        Requirement::deserialize(requirement).unwrap_or_else(|_| Requirement::one_of(INSTANCE_TYPE, []))
+    };
     let is_barred = |reason: &str| {
         disruption.budgets.iter().any(|budget| {
             matches!(budget.nodes.as_str(), "0" | "0%")
@@ -144,7 +145,7 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
             kept: answer.kept,
             node_pool: node_pool.as_ref().map(yaml),
         });
-        node_pools.extend(node_pool.map(|value| (name.to_owned(), value)));
+        node_pools.extend(node_pool.map(|node_pool| (name.to_owned(), node_pool)));
         old_groups.extend((!is_karpenters && !today[0].node.is_control_plane()).then(|| (name.to_owned(), names)));
     }
 

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use plimsoll_common::{input, internal, random};
 use plimsoll_model::services::Notifications;
 use plimsoll_model::{
-    AppError, AppResult, AuditEntry, Caller, Channel, Destination, DestinationRow, Mute, MuteRequest, Notification,
-    NotificationQuery, Paged, Role,
+    AppError, AppResult, AuditEntry, Caller, Channel, Destination, DestinationRow, Expected, Mute, MuteRequest,
+    Notification, NotificationQuery, Paged, Role,
 };
 use plimsoll_store::{Batch, audit};
 use url::Url;
@@ -106,10 +106,19 @@ impl Notifications for NotificationService {
         Ok(store.all::<Route>().await.map_err(internal)?.into_iter().map(row).collect())
     }
 
-    async fn save_destination(&self, caller: &Caller, mut destination: Destination) -> AppResult<Destination> {
+    async fn save_destination(
+        &self,
+        caller: &Caller,
+        mut destination: Destination,
+        expected: Expected,
+    ) -> AppResult<Destination> {
         let others = self.destinations(caller).await?;
         let instance = &self.instance;
+        destination.name = destination.name.trim().to_owned();
+        let revision = instance.store.revision::<Route>(&destination.name).await.map_err(internal)?;
         let old = self.route(&destination.name).await?;
+        let was_shown = old.as_ref().map(|route| masked(route.destination.clone()));
+        expected.require(was_shown.as_ref(), &format!("The destination {}", destination.name))?;
         if let Some(Route { destination: kept, .. }) = old.as_ref().filter(|_| destination.url.trim().is_empty()) {
             if kept.channel != destination.channel {
                 return Err(AppError::invalid("url", "Another kind of destination needs its address."));
@@ -136,15 +145,8 @@ impl Notifications for NotificationService {
             after: serde_json::json!(shown).to_string(),
             ..audit::entry(&instance.clock, caller, "destination.saved", &shown.name)
         };
-        instance
-            .store
-            .commit(
-                Batch::default()
-                    .put(&Route { id, destination, digested_at, stopped: None, quiet_until: 0 })
-                    .audit(entry),
-            )
-            .await
-            .map_err(internal)?;
+        let route = Route { id, destination, digested_at, stopped: None, quiet_until: 0 };
+        instance.store.commit(Batch::default().swap(&route, revision).audit(entry)).await.map_err(internal)?;
         Ok(shown)
     }
 

@@ -57,7 +57,7 @@ fn chart(results: &Results, name: &str, resource: Resource, totals: Totals) -> O
         Level { name: "Requested", value: requested, colour: "var(--current)", is_limit: false },
         Level { name: "Recommended", value: recommended, colour: "var(--recommended)", is_limit: false },
     ];
-    let quota = quota.filter(|&value| value <= top * FAR_QUOTA);
+    let quota = quota.filter(|&hard| hard <= top * FAR_QUOTA);
     levels.extend(quota.map(|value| Level { name: "Quota", value, colour: "var(--critical)", is_limit: true }));
     let unit = Unit::fitting(resource, top.max(quota.unwrap_or(0.0)));
     Some((format!("All pods' {}", resource.label()), box_plot(resource, results.long_term_days, terms, &levels, unit)))

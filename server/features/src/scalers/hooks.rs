@@ -70,9 +70,10 @@ impl Call<'_> {
             None => vec![("", None)],
         };
         let open: Vec<_> =
-            recipients.into_iter().filter(|(name, _)| !step.done.iter().any(|text| text == name)).collect();
-        let asked =
-            open.iter().map(|&(name, pod)| self.ask(http, &secret, pod, step.called.iter().any(|text| text == name)));
+            recipients.into_iter().filter(|(name, _)| !step.done.iter().any(|done| done == name)).collect();
+        let asked = open
+            .iter()
+            .map(|&(name, pod)| self.ask(http, &secret, pod, step.called.iter().any(|called| called == name)));
         let answers = join_all(asked).await;
         let mut error = None;
         let mut is_done = true;
@@ -240,7 +241,7 @@ impl Call<'_> {
             plimsoll_changes::objects::field(&cron_job, &["spec", "jobTemplate", "spec"].map(String::from)).clone();
         let labels = spec["template"].labels();
         let is_met = |rule: &str| {
-            rule.split_once('=').is_none_or(|(key, value)| labels.get(key).is_some_and(|text| text == value))
+            rule.split_once('=').is_none_or(|(key, value)| labels.get(key).is_some_and(|label| label == value))
         };
         if self.target.selector().contains('=') && self.target.selector().split(',').all(is_met) {
             return Err(ClusterError::Refused("its pods would match the target's selector".into()));

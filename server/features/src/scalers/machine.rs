@@ -183,8 +183,7 @@ impl<'a> Machine<'a> {
     }
 
     fn lost_drain(&self, operation: &Operation) -> Option<String> {
-        let is_renewed =
-            |other_member: &&Member| self.target.pod(other_member).is_none_or(|pod| member(pod) != **other_member);
+        let is_renewed = |earlier: &&Member| self.target.pod(earlier).is_none_or(|pod| member(pod) != **earlier);
         let pod = operation.pods.iter().filter(|_| operation.is_down() && self.has_hooks(true)).find(is_renewed)?;
         Some(format!("Pod {} was restarted or replaced, so it is no longer drained.", pod.name))
     }

@@ -118,7 +118,7 @@ impl ScalerService {
                 .cache
                 .read()
                 .object(&Address::of(scaler))
-                .filter(|value| value.generation() > scaler.generation());
+                .filter(|newer| newer.generation() > scaler.generation());
             if newer
                 .is_some_and(|newer| newer.is_being_deleted() || newer.spec::<Scaling>().replicas.is_some_and(&matters))
             {

@@ -34,7 +34,7 @@ impl Target {
     /// `None` if it does not exist.
     pub async fn read(cluster: &dyn Cluster, namespace: &str, reference: &Reference) -> ClusterResult<Option<Self>> {
         let address = reference.address(namespace);
-        let Some(object) = cluster.get(&address).await?.filter(|value| value.namespace() == namespace) else {
+        let Some(object) = cluster.get(&address).await?.filter(|object| object.namespace() == namespace) else {
             return Ok(None);
         };
         let scale = cluster.scale(&address).await?;
@@ -119,7 +119,7 @@ impl Target {
         let running = self.staying().filter(|pod| pod.phase() == "Running");
         let present: BTreeSet<_> = running.filter_map(|pod| self.ordinal(pod)).collect();
         let is_numbered = !self.picks_pods() && self.staying().all(|pod| self.ordinal(pod).is_some());
-        let ordinal = (count..self.count()).find(|value| is_numbered && !present.contains(value))?;
+        let ordinal = (count..self.count()).find(|ordinal| is_numbered && !present.contains(ordinal))?;
         Some(format!(
             "Pod {}-{} is not running, so it cannot be drained.",
             self.address.name,
@@ -163,7 +163,7 @@ impl Target {
     /// The reason and message of a condition, if something else sets the count. `applied` is what it should be.
     pub fn rival(&self, scaler: &Value, applied: Option<u32>, sections: &Sections) -> Option<(&'static str, String)> {
         let all = |kind: &Kind| {
-            sections.objects(kind).into_iter().flatten().filter(|value| value.namespace() == self.address.namespace)
+            sections.objects(kind).into_iter().flatten().filter(|object| object.namespace() == self.address.namespace)
         };
         let names_it = |object: &Value| object.spec::<Scaling>().target_ref.names(&self.address);
         if let Some(hpa) = all(&Kind::HPA).find(names_it) {
@@ -172,8 +172,8 @@ impl Target {
                 format!("HPA {} scales the target directly. Point it at this Scaler.", hpa.name()),
             ));
         }
-        let seniority = |value: &Value| (value.created_at(), value.name().to_owned());
-        if let Some(elder) = all(&Kind::SCALER).find(|value| names_it(value) && seniority(value) < seniority(scaler)) {
+        let seniority = |object: &Value| (object.created_at(), object.name().to_owned());
+        if let Some(elder) = all(&Kind::SCALER).find(|rival| names_it(rival) && seniority(rival) < seniority(scaler)) {
             return Some((
                 "AnotherScaler",
                 format!("Scaler {} has the same target, and was there first.", elder.name()),

@@ -26,7 +26,7 @@ fn holds_credential(http: &Http) -> bool {
     });
     let headers = http.headers.keys().map(|name| format!("{name}:"));
     let polled = http.until.iter().filter_map(|until| until.url.clone());
-    headers.chain([http.url.clone()]).chain(http.body.clone()).chain(polled).any(|text| NAME.is_match(&text))
+    headers.chain([http.url.clone()]).chain(http.body.clone()).chain(polled).any(|part| NAME.is_match(&part))
 }
 
 fn row(scaler: &Value, other_owner: Option<Owner>) -> ScalerRow {
@@ -53,7 +53,7 @@ impl Scalers for ScalerService {
     fn list(&self, caller: &Caller, page: Option<usize>) -> ScalerList {
         let sections = self.instance.cache.read().clone();
         let visible = |kind: &Kind| {
-            sections.objects(kind).into_iter().flatten().filter(|value| caller.can(Role::Viewer, value.namespace()))
+            sections.objects(kind).into_iter().flatten().filter(|object| caller.can(Role::Viewer, object.namespace()))
         };
         let direct = visible(&Kind::HPA).filter(|hpa| hpa.spec::<Scaling>().target_ref.kind != "Scaler");
         let offer = |hpa: Value| Convertible {

@@ -131,7 +131,7 @@ fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Qua
             .into_iter()
             .filter_map(|(field, moves)| moves.then_some(field))
         {
-            after.extend(spelled.get(&field).map(|value| (field, value.clone())));
+            after.extend(spelled.get(&field).map(|quantity| (field, quantity.clone())));
         }
     }
     after
@@ -160,7 +160,7 @@ pub fn apply_edit(item: &mut Item, edit: &WorkloadEdit) -> AppResult<()> {
                 }
             };
             container.after.remove(&field);
-            container.after.extend(value.map(|value| (field, value)));
+            container.after.extend(value.map(|quantity| (field, quantity)));
         }
     }
     Ok(())

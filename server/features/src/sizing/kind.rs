@@ -60,7 +60,7 @@ fn reversed(item: &Item, object: &Value, undone: u64) -> Item {
         let mut after = before.clone();
         for field in edit.touched() {
             after.remove(&field);
-            after.extend(edit.before.get(&field).map(|value| (field, value.clone())));
+            after.extend(edit.before.get(&field).map(|quantity| (field, quantity.clone())));
         }
         let evidence = vec![format!("These are the values from before change {undone}.")];
         ContainerEdit { before, recommended: Some(after.clone()), after, evidence, ..edit.clone() }

@@ -3,7 +3,7 @@
 use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_model::ChangeAction::{Approve, Reject, Stop, Undo, Withdraw};
 use plimsoll_model::services::Changes;
-use plimsoll_model::{AppError, Caller, ChangeState, Decision, ItemState};
+use plimsoll_model::{AppError, Caller, ChangeState, Decision, ItemState, Reason};
 
 use crate::rig::{Rig, WORKLOADS, approver, author};
 
@@ -22,8 +22,11 @@ async fn verified_resize(rig: &Rig) -> u64 {
 async fn nothing_is_written_before_a_second_person_with_the_role_approves() {
     let rig = Rig::new(&[]).await;
     let id = rig.propose_cpu(&["web"], "400m").await;
-    assert!(matches!(rig.act(&author(), id, Approve).await, Err(AppError::Forbidden(_))));
-    assert!(matches!(rig.act(&person("proposer:shop"), id, Approve).await, Err(AppError::Forbidden(_))));
+    assert!(matches!(rig.act(&author(), id, Approve).await, Err(AppError::Refused(Reason::OwnChange, _))));
+    assert!(matches!(
+        rig.act(&person("proposer:shop"), id, Approve).await,
+        Err(AppError::Refused(Reason::RoleMissing, _))
+    ));
     assert!(matches!(rig.act(&person("approver:other"), id, Approve).await, Err(AppError::NotFound(_))));
     assert_eq!(rig.settle(id).await, ChangeState::Proposed);
     assert_eq!(rig.cpu("web"), "500m");
@@ -39,7 +42,7 @@ async fn a_rejected_or_withdrawn_change_cannot_be_approved() {
     for (action, state) in [(Reject, ChangeState::Rejected), (Withdraw, ChangeState::Withdrawn)] {
         let id = rig.propose_cpu(&["web"], "400m").await;
         rig.act(&approver(), id, action).await.unwrap();
-        assert!(matches!(rig.act(&approver(), id, Approve).await, Err(AppError::Conflict(_))));
+        assert!(rig.act(&approver(), id, Approve).await.is_err_and(|error| error.is_conflict()));
         assert_eq!(rig.settle(id).await, state);
     }
     assert_eq!(rig.cpu("web"), "500m");

@@ -13,7 +13,7 @@ pub const KEY_COLUMNS: &[&str] = &["series"];
 pub fn read(text: &str) -> Result<BTreeMap<String, Vec<Sample>>> {
     let sheet = Sheet::open(text, KEY_COLUMNS)?;
     let [name, time, cores, bytes] =
-        ["series", "timestamp", "cpu_cores", "memory_bytes"].map(|text| sheet.required(text));
+        ["series", "timestamp", "cpu_cores", "memory_bytes"].map(|heading| sheet.required(heading));
     let name = name?;
     let time = time?;
     let cores = cores?;

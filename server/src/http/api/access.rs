@@ -1,7 +1,9 @@
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use plimsoll_model::{Account, AccountEdit, IssuedToken, Paged, PasswordChange, Policy, Token, TokenRequest, Viewer};
+use plimsoll_model::{
+    Account, AccountEdit, Expected, IssuedToken, Paged, PasswordChange, Policy, Token, TokenRequest, Viewer,
+};
 use utoipa_axum::routes;
 
 use super::{Answer, Asking, Page, Routes, Served};
@@ -47,7 +49,7 @@ async fn set_policy(
     Extension(caller): Asking,
     Json(policy): Json<Policy>,
 ) -> Answer<Json<Policy>> {
-    Ok(Json(dashboard.services.access.set_policy(&caller, policy).await?))
+    Ok(Json(dashboard.services.access.set_policy(&caller, policy, Expected::Anything).await?))
 }
 
 /// Local accounts, or the people whom a provider or a proxy has signed in.
@@ -71,7 +73,7 @@ async fn save_account(
     Path(name): Path<String>,
     Json(edit): Json<AccountEdit>,
 ) -> Answer<Json<Account>> {
-    Ok(Json(dashboard.services.access.save_account(&caller, &name, edit).await?))
+    Ok(Json(dashboard.services.access.save_account(&caller, &name, edit, Expected::Anything).await?))
 }
 
 /// Deletes an account with its sessions and tokens.

@@ -1,6 +1,6 @@
 use axum::extract::{Query, State};
 use axum::{Extension, Json};
-use plimsoll_model::{ChangeDetail, IdleList, IdleQuery, IdleSettings, ShutdownProposal, Strict, WorkloadId};
+use plimsoll_model::{ChangeDetail, Expected, IdleList, IdleQuery, IdleSettings, ShutdownProposal, Strict, WorkloadId};
 use utoipa_axum::routes;
 
 use super::{Answer, Asking, Proposed, Routes, Served, proposed};
@@ -32,7 +32,7 @@ async fn save_idle_settings(
     Extension(caller): Asking,
     Json(settings): Json<IdleSettings>,
 ) -> Answer<Json<IdleSettings>> {
-    Ok(Json(dashboard.services.idle.save_settings(&caller, settings).await?))
+    Ok(Json(dashboard.services.idle.save_settings(&caller, settings, Expected::Anything).await?))
 }
 
 /// Proposes to scale idle workloads to zero.

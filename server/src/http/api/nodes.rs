@@ -3,8 +3,8 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
 use plimsoll_model::{
-    Autoscalers, CataloguePage, ChangeDetail, DrainProposal, NodeDetail, NodeOverview, NodePoolProposal, NodeQuery,
-    NodeReport, WhatIf, WhatIfQuery,
+    Autoscalers, CataloguePage, ChangeDetail, DrainProposal, Expected, NodeDetail, NodeOverview, NodePoolProposal,
+    NodeQuery, NodeReport, WhatIf, WhatIfQuery,
 };
 use utoipa_axum::routes;
 
@@ -106,14 +106,23 @@ async fn import_catalogue(
     Extension(caller): Asking,
     body: axum::body::Bytes,
 ) -> Answer<Json<CataloguePage>> {
-    dashboard.services.nodes.import_catalogue(&caller, Some(&encoding_rs::UTF_8.decode(&body).0)).await?;
+    dashboard
+        .services
+        .nodes
+        .import_catalogue(&caller, Some(&encoding_rs::UTF_8.decode(&body).0), Expected::Anything)
+        .await?;
     Ok(Json(dashboard.services.nodes.catalogue(&NodeQuery::default())))
 }
 
 /// Goes back to the built-in catalogue.
 #[utoipa::path(delete, path = "/catalogue", responses((status = NO_CONTENT)))]
 async fn reset_catalogue(State(dashboard): Served, Extension(caller): Asking) -> Answer<StatusCode> {
-    Ok(dashboard.services.nodes.import_catalogue(&caller, None).await.map(|_| StatusCode::NO_CONTENT)?)
+    Ok(dashboard
+        .services
+        .nodes
+        .import_catalogue(&caller, None, Expected::Anything)
+        .await
+        .map(|_| StatusCode::NO_CONTENT)?)
 }
 
 /// Proposes to cordon and drain nodes.

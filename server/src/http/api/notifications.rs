@@ -1,7 +1,9 @@
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use plimsoll_model::{Destination, DestinationRow, Mute, MuteRequest, Notification, NotificationQuery, Paged};
+use plimsoll_model::{
+    Destination, DestinationRow, Expected, Mute, MuteRequest, Notification, NotificationQuery, Paged,
+};
 use utoipa_axum::routes;
 
 use super::{Answer, Asking, Routes, Served};
@@ -41,7 +43,7 @@ async fn save_destination(
     Extension(caller): Asking,
     Json(destination): Json<Destination>,
 ) -> Answer<Json<Destination>> {
-    Ok(Json(dashboard.services.notifications.save_destination(&caller, destination).await?))
+    Ok(Json(dashboard.services.notifications.save_destination(&caller, destination, Expected::Anything).await?))
 }
 
 /// Sends a test message now. It answers 503, with the reason, if the destination does not take it.

@@ -71,7 +71,7 @@ impl Instance {
         let Source::Live { watches, .. } = &self.source else { bail!("no cluster was found: pass --kubeconfig") };
         let address = Address { kind: Kind::NAMESPACE, namespace: String::new(), name: "kube-system".into() };
         match watches.cluster(true, self.leadership.clone()).get(&address).await {
-            Ok(namespace) => Ok(namespace.map(|value| value.uid().to_owned())),
+            Ok(namespace) => Ok(namespace.map(|object| object.uid().to_owned())),
             Err(ClusterError::Refused(_)) => Ok(None),
             Err(error) => Err(error).context("the namespace kube-system cannot be read, so the cluster is not known"),
         }

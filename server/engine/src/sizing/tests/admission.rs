@@ -18,7 +18,7 @@ fn mib(value: f64) -> Option<f64> {
 }
 
 fn under_quota(mut case: Case, entry: &str, used: f64, hard: f64) -> Case {
-    let [used, hard] = [used, hard].map(|value| [(entry.to_owned(), value)].into());
+    let [used, hard] = [used, hard].map(|amount| [(entry.to_owned(), amount)].into());
     case.inventory.quotas =
         Some(vec![Quota { namespace: "shop".into(), name: "team".into(), hard, used, scopes: Vec::new() }].into());
     case

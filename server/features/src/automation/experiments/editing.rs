@@ -5,7 +5,7 @@ use plimsoll_engine::inventory::Resource;
 use plimsoll_engine::{quantity, typed};
 use plimsoll_model::{
     AppError, AppResult, AuditEntry, Caller, EditedExperiment, Experiment, ExperimentEdit, Field, Mode, NewExperiment,
-    Role, Settings, Typed, UsageSource, WorkloadId, require_version,
+    Reason, Role, Settings, Typed, UsageSource, WorkloadId, require_version,
 };
 use plimsoll_store::{Batch, Stored, audit};
 
@@ -119,7 +119,7 @@ impl ExperimentService {
             return Err(AppError::Invalid("That name cannot be part of an address.".into()));
         }
         let mut experiment = self.blank(&caller.name, name, subject, new.source, checked(new.settings)?);
-        let taken = || AppError::Conflict("Experiment name already exists.".into());
+        let taken = || Reason::NameTaken.refuses("Experiment name already exists.");
         if self.instance.store.get::<Experiment>(&experiment.name).await.map_err(internal)?.is_some() {
             return Err(taken());
         }
@@ -253,7 +253,7 @@ impl ExperimentService {
                 let [cpu, memory] = Resource::BOTH.map(|resource| {
                     resource
                         .request(&container.resources)
-                        .map_or(format!("no {}", resource.label()), |value| resource.describe(value))
+                        .map_or(format!("no {}", resource.label()), |amount| resource.describe(amount))
                 });
                 format!(": {} to {cpu} and {memory}", container.name)
             });

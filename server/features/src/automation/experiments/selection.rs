@@ -16,8 +16,8 @@ const MOST_COMPILED_BYTES: usize = 1 << 20;
 struct Patterns([RegexSet; 3]);
 
 impl Patterns {
-    fn new(selection: &Selection) -> AppResult<Self> {
-        let compile = |patterns: &[String]| {
+    fn new(selection: &Selection, fields: [&str; 3]) -> AppResult<Self> {
+        let compile = |patterns: &[String], field: &str| {
             let whole = patterns
                 .iter()
                 .map(|pattern| pattern.trim())
@@ -33,9 +33,14 @@ impl Patterns {
                     .build()
                     .map_err(|cause| format!("A filter cannot be read: {cause}")),
             }
-            .map_err(AppError::Invalid)
+            .map_err(|why| AppError::invalid(field, why))
         };
-        Ok(Self([compile(&selection.namespaces)?, compile(&selection.workloads)?, compile(&selection.containers)?]))
+        let [namespaces, workloads, containers] = fields;
+        Ok(Self([
+            compile(&selection.namespaces, namespaces)?,
+            compile(&selection.workloads, workloads)?,
+            compile(&selection.containers, containers)?,
+        ]))
     }
 }
 
@@ -47,7 +52,9 @@ pub struct Filter<'a> {
 
 impl<'a> Filter<'a> {
     pub fn new(request: &'a BulkRequest) -> AppResult<Self> {
-        Ok(Self { request, include: Patterns::new(&request.include)?, exclude: Patterns::new(&request.exclude)? })
+        let include = Patterns::new(&request.include, ["namespaces", "workloads", "only_containers"])?;
+        let exclude = Patterns::new(&request.exclude, ["not_namespaces", "not_workloads", "not_containers"])?;
+        Ok(Self { request, include, exclude })
     }
 
     fn passes(&self, part: usize, name: &str) -> bool {
@@ -64,7 +71,7 @@ impl<'a> Filter<'a> {
                 .chain([&workload.labels])
                 .chain(workload.template.iter().map(|template| &template.labels))
                 .filter_map(|labels| labels.get(key))
-                .any(|text| values.split(',').any(|value| value.trim() == text.as_str()))
+                .any(|label| values.split(',').any(|value| value.trim() == label.as_str()))
         };
         let is_taken = self.passes(0, &workload.id.namespace)
             && self.passes(1, &workload.id.name)

@@ -26,7 +26,7 @@ pub struct Appliers {
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 
 fn is_ready_updater(pod: &Value) -> bool {
-    let names_it = |key| pod.label(key).is_some_and(|value| value.ends_with("updater"));
+    let names_it = |key| pod.label(key).is_some_and(|label| label.ends_with("updater"));
     pod.has_condition("Ready") && ["app", "app.kubernetes.io/component"].into_iter().any(names_it)
 }
 

@@ -70,8 +70,8 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
     for row in sheet.rows() {
         let row = row?;
         let name = if all.contains_key(row.name(name)?) { row.name(name)? } else { row.new_name(name, all.keys())? };
-        let (subject, container) = match identity.iter().map(|&column| row.name(column)).collect::<Result<Vec<_>>>()?[..]
-        {
+        let names = identity.iter().map(|&column| row.name(column)).collect::<Result<Vec<_>>>()?;
+        let (subject, container) = match names[..] {
             [namespace, kind, workload, container] => {
                 (WorkloadId::new(namespace, &kind_named(kind), workload), container)
             }
@@ -91,15 +91,13 @@ pub fn read(text: &str, gpu_model: Option<&str>) -> Result<BTreeMap<String, Impo
         for source in &sources {
             let Some((series, new)) = source.measure(&row, container, model)? else { continue };
             let series =
-                known.iter().rev().take(64).find(|other_series| ***other_series == series).cloned().unwrap_or_else(
-                    || {
-                        known.push(Arc::new(series));
-                        known[known.len() - 1].clone()
-                    },
-                );
+                known.iter().rev().take(64).find(|earlier| ***earlier == series).cloned().unwrap_or_else(|| {
+                    known.push(Arc::new(series));
+                    known[known.len() - 1].clone()
+                });
             let measures = imported.intervals.entry(end).or_default();
             // Of two rows for one time, the larger values count.
-            match measures.iter_mut().find(|(other_series, _)| *other_series == series) {
+            match measures.iter_mut().find(|(measured, _)| *measured == series) {
                 Some((_, old)) => {
                     *old = Aggregate {
                         min: larger(old.min, new.min),
@@ -188,7 +186,8 @@ mod tests {
 
     fn peaks(text: &str) -> Result<Vec<(i64, f64, f64)>> {
         let intervals = read(text, None)?.into_values().flat_map(Imported::into_intervals);
-        let peak = |interval: &Interval, metric| interval.value("app", metric).and_then(|value| value.max).unwrap();
+        let peak =
+            |interval: &Interval, metric| interval.value("app", metric).and_then(|aggregate| aggregate.max).unwrap();
         Ok(intervals
             .map(|interval| {
                 (interval.start / 1000, peak(&interval, Metric::CpuUsage), peak(&interval, Metric::MemoryUsage))
@@ -206,7 +205,8 @@ mod tests {
              22:20:00,0.5,3000000",
             "memory_bytes\tcpu_cores\tseries\ttimestamp\n\"3,000,000\"\t.5\t web\t14 Nov 2023 \
              22:20\n2,000\t1.125\tweb\t1700000100000",
-            "experiment_name,namespace,type,name,container_name,timezone,cpuUsage_max,memoryUsage_max,cpuUsage_format,memoryUsage_format\n\
+            "experiment_name,namespace,type,name,container_name,timezone,\
+             cpuUsage_max,memoryUsage_max,cpuUsage_format,memoryUsage_format\n\
              e,shop,deployment,web,app,2023-11-14T22:15:00.000Z,1125,2,m,kB\n\
              e,shop,Deployment,web,app,2023-11-14T22:20:00.000Z,0.5,3,Cores,MB",
         ] {

@@ -89,7 +89,7 @@ pub async fn read(
         usage.raise(
             column,
             &(slot_at(time)..slot_at(time) + 1),
-            Some(value).filter(|&value| value <= MOST_PLAUSIBLE.bytes)?,
+            Some(value).filter(|&bytes| bytes <= MOST_PLAUSIBLE.bytes)?,
         );
         Some(())
     };

@@ -74,10 +74,10 @@ impl Merger<'_> {
         series: impl IntoIterator<Item = S>,
     ) -> BTreeMap<PodContainer, Vec<S>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for other_value in series {
-            let (labels, _) = other_value.borrow();
+        for one_series in series {
+            let (labels, _) = one_series.borrow();
             let container = PodContainer::named(self.identity, |name| value(labels, name));
-            groups.entry(container).or_default().push(other_value);
+            groups.entry(container).or_default().push(one_series);
         }
         groups
     }

@@ -70,7 +70,8 @@ impl Probe<'_> {
             uids.entry(pod_of(series, state)).or_default().push(series.label("uid").to_lowercase());
         }
         let is_ours = |pod: &PodName| {
-            pods.get(pod).is_some_and(|uid| uids.get(pod).is_none_or(|seen| seen.iter().any(|text| text == uid)))
+            pods.get(pod)
+                .is_some_and(|uid| uids.get(pod).is_none_or(|seen| seen.iter().any(|seen_uid| seen_uid == uid)))
         };
         let (ours, mut foreign): (Vec<_>, Vec<_>) =
             series.iter().partition(|series| is_ours(&pod_of(series, cadvisor)));
@@ -106,7 +107,7 @@ impl Probe<'_> {
     /// A label that names a cluster and has two values in a namespace, or any label that is the same on all of our
     /// pods and differs on a foreign pod of one of our workloads.
     fn two_origins(&self, ours: &[&Series], foreign: &[&Series], identity: &Identity) -> Option<QueryError> {
-        let is_open = |label: &&str| !self.options.prometheus_copy_label.iter().any(|text| text == label);
+        let is_open = |label: &&str| !self.options.prometheus_copy_label.iter().any(|copy_label| copy_label == label);
         let by_origin = ORIGINS.into_iter().filter(is_open).find_map(|label| {
             let mut first = BTreeMap::new();
             ours.iter().chain(foreign).find_map(|series| {
@@ -115,7 +116,7 @@ impl Probe<'_> {
                 (text != other).then(|| mixture(label, text, other))
             })
         });
-        let other_series = ours.first();
+        let first_of_ours = ours.first();
         let is_of_our_workload = |series: &&&Series| {
             let (namespace, pod) = pod_of(series, identity);
             let all = self.inventory.workloads.range(WorkloadId::new(&namespace, "", "")..).map(|(id, _)| id);
@@ -127,7 +128,7 @@ impl Probe<'_> {
         let mut labels = BTreeSet::from_iter(names).into_iter().filter(is_open).filter(|label| !is_usual(label));
         by_origin.or_else(|| {
             labels.find_map(|label| {
-                let value = other_series?.label(label);
+                let value = first_of_ours?.label(label);
                 let other = namesakes.iter().find(|series| series.label(label) != value)?.label(label);
                 ours.iter().all(|series| series.label(label) == value).then(|| mixture(label, value, other))
             })

@@ -73,7 +73,7 @@ pub fn raise(table: &mut Table, container: PodContainer, points: impl Iterator<I
         *known = points.collect();
     } else {
         for (slot, value) in points {
-            _ = known.entry(slot).and_modify(|other_value| *other_value = other_value.max(value)).or_insert(value)
+            _ = known.entry(slot).and_modify(|highest| *highest = highest.max(value)).or_insert(value)
         }
     }
 }
@@ -303,8 +303,9 @@ impl Queries<'_> {
             return Ok(series);
         }
         let Identity { namespace, pod, container } = &self.schema.cadvisor;
-        let dropped =
-            INCIDENTAL.into_iter().filter(|label| ![namespace, pod, container].iter().any(|text| text == label));
+        let dropped = INCIDENTAL
+            .into_iter()
+            .filter(|label| ![namespace, pod, container].iter().any(|identifying| identifying == label));
         let dropped = dropped.collect::<Vec<_>>().join(", ");
         let query = |part: &Self| (format!("max without ({dropped}) ({})", expression(part)), part.every_slot());
         // A query that was halved by time gives a series in two parts.

@@ -94,10 +94,10 @@ async fn read_with(
     let mut usage = group(readings, &ownership, slots, inventory);
     for (PodContainer { namespace, pod, .. }, points) in queries.traffic().await? {
         let Some(id) = ownership.workload(&(namespace, pod), inventory) else { continue };
-        let other_usage =
+        let traffic =
             usage.entry(Subject::Traffic(id.clone()).series("")).or_insert_with(|| Usage::unknown(slots.clone()));
         for (slot, bytes) in points {
-            other_usage.raise(Column::Traffic, &(slot..slot + 1), bytes);
+            traffic.raise(Column::Traffic, &(slot..slot + 1), bytes);
         }
     }
     usage.extend(super::gpus::read(queries, &ownership, slots, inventory).await?);

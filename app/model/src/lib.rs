@@ -94,9 +94,8 @@ macro_rules! keyed_enum {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                Self::ALL.iter().copied().find(|variant| variant.key().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-                    format!("{text:?} is not one of: {}", [$($key),+].join(", "))
-                })
+                let named = Self::ALL.iter().copied().find(|variant| variant.key().eq_ignore_ascii_case(text.trim()));
+                named.ok_or_else(|| format!("{text:?} is not one of: {}", [$($key),+].join(", ")))
             }
         }
     };

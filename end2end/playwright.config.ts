@@ -11,7 +11,7 @@ export default defineConfig({
   forbidOnly: true,
   workers: 1,
   // On two cores a page can fall behind its test. The report names a test that passes only the second time.
-  retries: process.env.CI ? 1 : 0,
+  retries: 1,
   timeout: 180_000,
   expect: { timeout: 30_000 },
   reporter: "list",

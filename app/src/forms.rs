@@ -19,6 +19,7 @@ pub struct SettingsForm {
     pub resources: Controlled,
     pub values: ControlledValues,
     pub adopt: bool,
+    pub hpa: bool,
 }
 
 impl Default for SettingsForm {
@@ -29,7 +30,7 @@ impl Default for SettingsForm {
 
 impl SettingsForm {
     pub fn of(mode: Mode, settings: &Settings) -> Self {
-        let Settings { containers, term, profile, model, threshold_percent, min, max, resources, values, adopt } =
+        let Settings { containers, term, profile, model, threshold_percent, min, max, resources, values, adopt, hpa } =
             settings.clone();
         let [min_cpu, max_cpu, min_memory, max_memory] = [min.cpu, max.cpu, min.memory, max.memory]
             .map(|bound| bound.map(|typed| typed.to_string()).unwrap_or_default());
@@ -49,6 +50,7 @@ impl SettingsForm {
             resources,
             values,
             adopt,
+            hpa,
         }
     }
 }
@@ -143,6 +145,7 @@ mod meaning {
                 resources: self.resources,
                 values: self.values,
                 adopt: self.adopt,
+                hpa: self.hpa,
             })
         }
     }

@@ -50,7 +50,7 @@ ingress:
 
 # Each adds the rights of one feature. With none, Plimsoll runs with --read-only.
 write:
-  # Requests and limits in pod templates.
+  # Requests, limits and heap flags in pod templates, and the HPAs and ScaledObjects that go with them.
   workloads: false
   vpa: false
   quotas: false

@@ -12,6 +12,7 @@ use plimsoll_features::access::{AccessOptions, AccessService};
 use plimsoll_features::audit::AuditLog;
 use plimsoll_features::automation::AutomationKind;
 use plimsoll_features::automation::experiments::ExperimentService;
+use plimsoll_features::automation::hpa::HpaFollower;
 use plimsoll_features::automation::recommender::{AutomationOptions, Recommender, VpaSite};
 use plimsoll_features::buffers::{BufferOptions, BufferService};
 use plimsoll_features::costs::{PriceBook, PriceOptions};
@@ -73,6 +74,7 @@ pub struct Dashboard {
     pub access: Arc<AccessService>,
     pub changes: Arc<ChangeService>,
     pub recommender: Arc<Recommender>,
+    pub hpa_follower: Arc<HpaFollower>,
     pub experiment_service: Arc<ExperimentService>,
     pub notifier: Arc<NotificationService>,
     pub(crate) is_read_only: bool,
@@ -128,6 +130,8 @@ impl Dashboard {
             Arc::new(ResizeService::new(instance.clone(), cluster.clone(), changes.clone(), pricing.clone()));
         let recommender =
             Arc::new(Recommender::new(instance.clone(), vpas.clone(), resizing.clone(), wake_recommender.clone()));
+        let hpa_follower =
+            Arc::new(HpaFollower::new(instance.clone(), changes.clone(), resizing.clone(), options.automation.clone()));
         let experiment_service = Arc::new(ExperimentService::new(
             instance.clone(),
             changes.clone(),
@@ -221,6 +225,7 @@ impl Dashboard {
             access,
             changes,
             recommender,
+            hpa_follower,
             experiment_service,
             notifier,
             is_read_only,
@@ -302,6 +307,7 @@ impl Dashboard {
         self.notifier.keep_notifying(&mut supervisor);
         self.changes.keep_executing(&mut supervisor);
         self.recommender.keep_recommending(&mut supervisor);
+        self.hpa_follower.keep_following(&mut supervisor);
         self.experiment_service.keep_running_jobs(&mut supervisor);
         self.planner.keep_history(&mut supervisor);
         self.scalers.keep_scaling(&mut supervisor);

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Resources, format, keyed_enum};
+use crate::{Resources, RuntimeAdvice, format, keyed_enum};
 
 keyed_enum! {
     /// How much history a recommendation follows.
@@ -74,6 +74,8 @@ keyed_enum! {
         HeldByBound = ("held-by-bound", "Held by a bound"),
         MemoryGrowth = ("memory-growth", "Memory growing"),
         CpuThrottled = ("cpu-throttled", "Throttled"),
+        HeapPressure = ("heap-pressure", "Heap too small"),
+        HpaAtMaximum = ("hpa-at-maximum", "HPA at its maximum"),
         MemoryOverRequest = ("memory-over-request", "Memory over request"),
         CpuOverRequest = ("cpu-over-request", "CPU over request"),
         NoRequests = ("no-requests", "No requests"),
@@ -91,9 +93,11 @@ keyed_enum! {
         Restarts = ("restarts", "Restarts"),
         StartupCpu = ("startup-cpu", "Start-up CPU"),
         JvmHeap = ("jvm-heap", "JVM heap"),
+        JvmCollector = ("jvm-collector", "JVM collector"),
         RuntimeMemory = ("runtime-memory", "Runtime memory"),
         PageCache = ("page-cache", "Page cache"),
         HpaScalePoint = ("hpa-scale-point", "HPA"),
+        HpaWouldSave = ("hpa-would-save", "An HPA would save"),
         UnevenPods = ("uneven-pods", "Uneven pods"),
         GuaranteedQos = ("guaranteed-qos", "Guaranteed QoS"),
         PodLevelResources = ("pod-level-resources", "Pod-level resources"),
@@ -208,4 +212,6 @@ pub struct Advice {
     pub coverage: Coverage,
     pub replay: Option<Replay>,
     pub notices: Vec<Notice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Box<RuntimeAdvice>>,
 }

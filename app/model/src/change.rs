@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Amount, AutomationGrant, Basis, Chart, Cost, DataOrigin, Moment, OperationView, Paged, Prices, WorkloadId,
-    keyed_enum, records,
+    Amount, AutomationGrant, Basis, Chart, Cost, DataOrigin, FlagEdit, HpaEdit, Moment, OperationView, Paged, Prices,
+    WorkloadId, keyed_enum, records,
 };
 
 keyed_enum! {
@@ -93,6 +93,7 @@ keyed_enum! {
         Budget = ("disruption-budget", "Disruption budget"),
         Qos = ("qos", "QoS class"),
         Hpa = ("hpa", "HPA"),
+        Runtime = ("runtime", "Runtime"),
         Manager = ("manager", "Other managers"),
         Eviction = ("eviction", "Eviction"),
         Drift = ("drift", "Node replacement"),
@@ -165,6 +166,7 @@ records! {
         pub path: Vec<String>,
     }
 
+    #[derive(Default)]
     pub struct ContainerEdit {
         pub container: String,
         /// Whether it is listed under `initContainers`.
@@ -179,6 +181,8 @@ records! {
         pub evidence: Vec<String>,
         /// The highest memory sample of the long term, in bytes.
         pub memory_peak: Option<f64>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub flags: Vec<FlagEdit>,
     }
 
     pub struct Review {
@@ -195,6 +199,11 @@ records! {
         pub workload: WorkloadId,
         pub target: Target,
         pub containers: Vec<ContainerEdit>,
+        #[serde(default)]
+        pub hpa: Option<HpaEdit>,
+        /// Null unless the advice also changes the HPA or a runtime's flag. True where the item leaves those alone.
+        #[serde(default)]
+        pub containers_only: Option<bool>,
         pub delivery: Delivery,
         pub checks: Vec<Review>,
         pub freed: Amount,
@@ -365,6 +374,10 @@ impl ContainerEdit {
         Field::ALL.iter().copied().filter(|field| self.before.get(field) != self.after.get(field))
     }
 
+    pub fn changes_anything(&self) -> bool {
+        self.touched().next().is_some() || !self.flags.is_empty()
+    }
+
     /// The field of the pod spec that lists the container.
     pub fn list(&self) -> &'static str {
         if self.init { "initContainers" } else { "containers" }
@@ -374,7 +387,7 @@ impl ContainerEdit {
 impl ItemView {
     /// The containers that change.
     pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
-        self.containers.iter().filter(|edit| edit.touched().next().is_some())
+        self.containers.iter().filter(|edit| edit.changes_anything())
     }
 
     pub fn blocker(&self) -> Option<&Review> {

@@ -76,6 +76,8 @@ records! {
         pub values: ControlledValues,
         /// Takes over a VPA of Kruize's on the same workload.
         pub adopt: bool,
+        /// Also follows the advice for the HPA and the CPU requests that it measures, by editing both.
+        pub hpa: bool,
     }
 
     #[derive(Default)]
@@ -186,6 +188,7 @@ impl Default for Settings {
             resources: Controlled::default(),
             values: ControlledValues::default(),
             adopt: false,
+            hpa: false,
         }
     }
 }
@@ -206,7 +209,7 @@ impl Settings {
         });
         let containers = if self.containers.is_empty() { "all containers".into() } else { self.containers.join(", ") };
         format!(
-            "{containers}: {} model, {} term, {} profile, threshold {}%, {}, {}{}",
+            "{containers}: {} model, {} term, {} profile, threshold {}%, {}, {}{}{}",
             self.model.key(),
             self.term.key(),
             self.profile.key(),
@@ -214,6 +217,7 @@ impl Settings {
             self.resources.key(),
             self.values.key(),
             bounds.collect::<String>(),
+            if self.hpa { ", and edits the HPA with the template's CPU requests" } else { "" },
         )
     }
 }

@@ -10,6 +10,7 @@ keyed_enum! {
         Savings = ("savings", "Over-provisioned"),
         Risks = ("risks", "At risk"),
         Waiting = ("waiting", "No recommendation"),
+        Held = ("held", "Held back"),
     }
 }
 

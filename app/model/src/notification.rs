@@ -12,6 +12,7 @@ keyed_enum! {
         QuotaNearlyFull = ("quota-nearly-full", "Quota nearly full"),
         BufferShort = ("buffer-short", "Buffer short"),
         HookFailed = ("hook-failed", "Failed hook"),
+        HpaStrained = ("hpa-strained", "HPA worse than replayed"),
         Reverted = ("reverted", "Automatic revert"),
         VpaDown = ("vpa-down", "VPA is down"),
         AwaitingReview = ("awaiting-review", "Awaiting review"),

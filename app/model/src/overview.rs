@@ -25,16 +25,32 @@ pub struct Summary {
     pub workloads: usize,
     pub at_risk: usize,
     pub declined: usize,
+    /// What usage alone would free beyond the totals, and in how many workloads.
+    #[serde(default)]
+    pub held_back: Amount,
+    #[serde(default)]
+    pub held: usize,
 }
 
 impl Summary {
     pub fn of(rows: &[&WorkloadRow]) -> Self {
+        let held = || rows.iter().filter_map(|row| row.held_back.as_ref());
         Self {
+            held_back: held().map(|held_back| held_back.amount).sum(),
+            held: held().count(),
             totals: rows.iter().map(|row| row.totals).sum(),
             workloads: rows.len(),
             at_risk: rows.iter().filter(|row| row.risk.is_some()).count(),
             declined: rows.iter().filter(|row| row.declined.is_some()).count(),
         }
+    }
+
+    /// `None` where nothing is held back.
+    pub fn describe_held(&self, prices: &Prices) -> Option<String> {
+        (self.held > 0).then(|| {
+            let (worth, workloads) = (prices.monthly(self.held_back), crate::format::count(self.held, "workload"));
+            format!("Usage alone would free up to {worth} a month more, which is held back in {workloads}.")
+        })
     }
 
     pub fn has_advice(&self) -> bool {

@@ -74,6 +74,9 @@ records! {
         #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, BTreeMap<String, Typed>>))]
         pub values: BTreeMap<String, BTreeMap<Field, Typed>>,
         pub delivery: Option<Delivery>,
+        /// Leaves the HPA and the runtimes' flags as they are, and takes the advice that holds without them. The
+        /// default is true where `values` are given.
+        pub containers_only: Option<bool>,
         #[serde(default)]
         pub remove: bool,
     }

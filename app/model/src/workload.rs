@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Advice, Amount, Notice, Prices, Resources, Term, keyed_enum};
+use crate::{Advice, Amount, HpaDetail, Notice, Prices, Resources, Term, keyed_enum};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -82,6 +82,15 @@ pub struct WorkloadRow {
     pub risk: Option<Notice>,
     /// Why no container has a recommendation, if none has.
     pub declined: Option<Notice>,
+    #[serde(default)]
+    pub held_back: Option<HeldBack>,
+}
+
+/// What usage alone would free, and the advice does not. It is not in the totals.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HeldBack {
+    pub amount: Amount,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -89,6 +98,8 @@ pub struct WorkloadDetail {
     pub row: WorkloadRow,
     pub facts: Vec<Fact>,
     pub containers: Vec<ContainerDetail>,
+    #[serde(default)]
+    pub hpa: Option<HpaDetail>,
     pub patch: Option<PatchText>,
     pub prices: Prices,
     pub long_term_days: u32,

@@ -78,6 +78,8 @@ pub struct ItemFields {
     delivery: Delivery,
     #[serde(default)]
     remove: bool,
+    #[serde(default)]
+    containers_only: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -87,6 +89,9 @@ pub struct ContainerFields {
     /// In the order of `Field`, each after a letter: a key that is a number would make this a list.
     #[serde(default)]
     settings: BTreeMap<String, String>,
+    /// What they were when the page was drawn. Only those that differ were typed, and outlast `containers_only`.
+    #[serde(default)]
+    shown: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -103,18 +108,23 @@ pub struct DraftForm {
 impl DraftForm {
     fn edits(self) -> Result<DraftEdit, AppError> {
         let mut workloads = Vec::new();
-        for ItemFields { workload, delivery, remove } in self.items.into_values() {
+        for ItemFields { workload, delivery, remove, containers_only } in self.items.into_values() {
             let mut values = BTreeMap::new();
             for fields in self.containers.values().filter(|fields| fields.workload == workload) {
                 if fields.settings.len() == Field::ALL.len() {
-                    let typed = fields.settings.values().cloned().map(Typed::Text);
-                    values.insert(fields.container.clone(), Field::ALL.iter().copied().zip(typed).collect());
+                    let all = Field::ALL.iter().zip(&fields.settings);
+                    let typed = all.filter(|(_, (key, text))| fields.shown.get(*key) != Some(text));
+                    values.insert(
+                        fields.container.clone(),
+                        typed.map(|(&field, (_, text))| (field, Typed::Text(text.clone()))).collect(),
+                    );
                 }
             }
             workloads.push(WorkloadEdit {
                 workload: WorkloadId::from_key(&workload),
                 values,
                 delivery: Some(delivery),
+                containers_only: Some(containers_only),
                 remove,
             });
         }

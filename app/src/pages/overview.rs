@@ -13,7 +13,10 @@ pub fn OverviewPage() -> impl IntoView {
     let query = use_query();
     let overview = page_data(get_overview);
     view! {
-        <PageHeader title="Overview" subtitle="What is reserved, what is used, and what could safely be given back.">
+        <PageHeader
+            title="Overview"
+            subtitle="What is reserved, what is used, and what could safely be given back."
+        >
             <BasisSwitch />
             <ShareLink />
         </PageHeader>
@@ -38,7 +41,10 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
         if summary.at_risk > 0 || summary.has_advice() { summary.at_risk.to_string() } else { "unknown".into() },
         view! {
             {format!("of {}; ", summary.workloads)}
-            {linked(listed(Show::Waiting, Sort::Name), format!("{} without a number", summary.declined))}
+            {linked(
+                listed(Show::Waiting, Sort::Name),
+                format!("{} without a number", summary.declined),
+            )}
         },
     );
     view! {
@@ -50,6 +56,11 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
                 prices.origin.label(),
             )} {(!is_report()).then(|| linked(page_link("/settings"), "Set prices"))}
         </p>
+        {summary
+            .describe_held(&prices)
+            .map(|held| {
+                view! { <p class="footnote">{held} " " {see_all(Show::Held, Sort::Cpu, "See why")}</p> }
+            })}
         {bill.map(|bill| view! { <div class="tiles">{super::nodes::bill_tiles(&bill)}</div> })}
         <div class="columns">{capacity(CPU, summary, nodes)} {capacity(MEMORY, summary, nodes)}</div>
         <div class="columns">
@@ -107,7 +118,9 @@ fn capacity(measure: Measure, summary: Summary, nodes: Option<(usize, Amount)>) 
         nodes.map(|(count, _)| view! { <span class="muted">{format::count(count, "node")}</span> }).into_any();
     view! {
         <Card title=measure.name aside=node_count>
-            <ul class="bars">{lines.into_iter().skip(usize::from(nodes.is_none())).map(line).collect_view()}</ul>
+            <ul class="bars">
+                {lines.into_iter().skip(usize::from(nodes.is_none())).map(line).collect_view()}
+            </ul>
         </Card>
     }
     .into_any()
@@ -146,7 +159,9 @@ fn risks(rows: Vec<WorkloadRow>, summary: Summary, basis: Basis) -> AnyView {
         view! {
             <tr>
                 {workload_cell(&row.id, basis)}
-                <td class="finding">{status_badge(&row)} <small>{row.risk.map(|risk| risk.message)}</small></td>
+                <td class="finding">
+                    {status_badge(&row)} <small>{row.risk.map(|risk| risk.message)}</small>
+                </td>
             </tr>
         }
     };

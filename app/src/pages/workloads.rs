@@ -25,7 +25,10 @@ pub fn WorkloadsPage() -> impl IntoView {
         }
     };
     view! {
-        <PageHeader title="Workloads" subtitle="Requested → recommended, over all of each workload's pods.">
+        <PageHeader
+            title="Workloads"
+            subtitle="Requested → recommended, over all of each workload's pods."
+        >
             <BasisSwitch />
             <ShareLink />
         </PageHeader>
@@ -33,7 +36,8 @@ pub fn WorkloadsPage() -> impl IntoView {
             <div class="toolbar">
                 <Filters list />
                 <div class="actions">
-                    {export("/api/v1/recommendations.csv", "CSV")} {export("/api/v1/recommendations.json", "JSON")}
+                    {export("/api/v1/recommendations.csv", "CSV")}
+                    {export("/api/v1/recommendations.json", "JSON")}
                 </div>
             </div>
             {propose_form(
@@ -45,7 +49,9 @@ pub fn WorkloadsPage() -> impl IntoView {
                             <button class="button" name="all" value="true">
                                 "Propose all that match"
                             </button>
-                            <span class="muted">"You see and can edit the values before anyone reviews them."</span>
+                            <span class="muted">
+                                "You see and can edit the values before anyone reviews them."
+                            </span>
                         </div>
                     }
                 },
@@ -139,7 +145,13 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
                     |q, v| q.namespace = v,
                 )}
                 {select("kind", "Kind", any_of("All kinds", kinds), query.kind, |q, v| q.kind = v)}
-                {select("show", "Show", shows, query.show.key().into(), |q, v| q.show = v.parse().unwrap_or_default())}
+                {select(
+                    "show",
+                    "Show",
+                    shows,
+                    query.show.key().into(),
+                    |q, v| q.show = v.parse().unwrap_or_default(),
+                )}
             }
         })
     };
@@ -226,7 +238,19 @@ fn cells(row: &WorkloadRow, basis: Basis, prices: &Prices) -> AnyView {
         {comparison_cell(CPU, row.totals, advised)}
         {comparison_cell(MEMORY, row.totals, advised)}
         {saving_cell(row.totals, advised, prices)}
-        <td>{status_badge(row)}</td>
+        <td>
+            {status_badge(row)}
+            {row
+                .held_back
+                .as_ref()
+                .map(|held| {
+                    view! {
+                        <small>
+                            {format!("{} held back. {}", prices.monthly(held.amount), held.reason)}
+                        </small>
+                    }
+                })}
+        </td>
     }
     .into_any()
 }
@@ -236,7 +260,11 @@ fn heading(sort: Sort, query: &WorkloadQuery) -> AnyView {
     let direction = if (sort == Sort::Name) != query.reverse { "ascending" } else { "descending" };
     let resorted = WorkloadQuery { sort, reverse: is_sorted && !query.reverse, page: None, ..query.clone() };
     view! {
-        <th scope="col" class:number=matches!(sort, Sort::Pods | Sort::Saving) aria-sort=is_sorted.then_some(direction)>
+        <th
+            scope="col"
+            class:number=matches!(sort, Sort::Pods | Sort::Saving)
+            aria-sort=is_sorted.then_some(direction)
+        >
             <a href=link(PATH, &resorted)>{sort.label()}</a>
         </th>
     }

@@ -21,6 +21,10 @@
 - {apiGroups: [batch], resources: [cronjobs], verbs: [patch]}
 - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [patch]}
 {{- end }}
+{{- if $write.workloads }}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [patch]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [patch]}
+{{- end }}
 {{- if $write.vpa }}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [create, patch, delete]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers/status], verbs: [patch]}

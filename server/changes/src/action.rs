@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_model::{AutomationGrant, ContainerEdit, FieldEdit, Moment, NodeLayout, RepartitionStage, Target};
+use plimsoll_model::{
+    AutomationGrant, ContainerEdit, FieldEdit, HpaEdit, Moment, NodeLayout, RepartitionStage, Target,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,14 +25,48 @@ pub enum Action {
     Repartition(Repartition),
 }
 
-/// New requests and limits in a pod template.
+/// New requests, limits and flags in a pod template, and the HPA's settings that go with them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resize {
     pub containers: Vec<ContainerEdit>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hpa: Option<Box<HpaEdit>>,
+    #[serde(default)]
+    pub hpa_stage: HpaStage,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alternative: Option<Alternative>,
     /// The object's, when it was last seen without the values.
     pub generation_before: i64,
     pub writing_since: Option<Moment>,
     pub rollout: RolloutProgress,
+}
+
+/// How far the writes to a resize's HPA have come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum HpaStage {
+    #[default]
+    Untouched,
+    /// It has the roomier of each old and new setting, while the pods are replaced.
+    Widened,
+    /// The pods are verified, so it may get the new settings. The write may or may not have happened.
+    Due,
+    Written,
+}
+
+/// Where advice also changes the HPA or a flag, a resize has it with those or without. This is the one not chosen.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Alternative {
+    pub is_containers_only: bool,
+    pub containers: Vec<ContainerEdit>,
+    pub hpa: Option<Box<HpaEdit>>,
+}
+
+impl Resize {
+    /// `None` where there is no choice.
+    pub fn is_containers_only(&self) -> Option<bool> {
+        self.alternative.as_ref().map(|other| !other.is_containers_only)
+    }
 }
 
 /// How far a new pod template has reached the pods.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_cluster::{Address, Json, Sections};
-use plimsoll_model::{ExportFormat, FieldEdit, GitExport, LeftOut, Target, WorkloadId};
+use plimsoll_cluster::{Address, Json, Sections, autoscalers};
+use plimsoll_model::{ExportFormat, FieldEdit, GitExport, HpaEdit, LeftOut, Target, WHOLE_POD, WorkloadId};
 use serde_json::{Value, json};
 
-use crate::action::Operation;
+use crate::action::{Action, Operation};
 use crate::concealing::has_hidden;
 use crate::item::Item;
 use crate::kustomize::{self, Folder};
@@ -43,9 +43,9 @@ pub fn export(items: &[Item], format: ExportFormat, objects: &Sections) -> GitEx
     items.sort_by_key(|item| &item.target.id);
     let mut left_out = Vec::new();
     for item in items {
-        let added = match item.edits().next() {
-            Some(_) => exporter.add_resources(item, &objects.object(&Address::from(&item.target)).unwrap_or_default()),
-            None => item.writes().iter().try_for_each(|write| exporter.add_write(item, write)),
+        let added = match item.action {
+            Action::Resize(_) => exporter.add_resize(item, objects),
+            _ => item.writes().iter().try_for_each(|write| exporter.add_write(item, write)),
         };
         left_out.extend(added.err().map(|reason| LeftOut { workload: item.workload.clone(), reason }));
     }
@@ -72,18 +72,52 @@ impl Exporter {
         self.folder(item).add_patch(target, patch, with_namespace);
     }
 
-    fn add_resources(&mut self, item: &Item, object: &Value) -> Result<(), String> {
-        match self.format {
-            ExportFormat::Kustomize | ExportFormat::KustomizeByNamespace => {
-                self.add_patch(item, &item.target, kustomize::resources_patch(item, object)?)
+    /// All of it or nothing, since a request and its HPA's settings hold only together.
+    fn add_resize(&mut self, item: &Item, objects: &Sections) -> Result<(), String> {
+        if let Some(flag) = item.edits().flat_map(|edit| &edit.flags).next() {
+            return Err(format!(
+                "Set {} by hand, with the values: the text around it is not kept.",
+                flag.flag.spelled(&flag.after)
+            ));
+        }
+        let live = |target: &Target| objects.object(&Address::from(target)).unwrap_or_default();
+        let template = item.edits().next().map(|_| live(&item.target));
+        let hpa = item.hpa().map(|edit| (edit, live(&edit.target)));
+        if self.format == ExportFormat::Helm {
+            let mut files = BTreeMap::new();
+            template.iter().try_for_each(|object| add_values(self.values_of(&mut files, object), item, object))?;
+            hpa.iter()
+                .try_for_each(|(edit, object)| add_hpa_values(self.values_of(&mut files, object), edit, object))?;
+            self.documents.extend(files);
+            return Ok(());
+        }
+        let operations = |(edit, object): (&'_ HpaEdit, Value)| {
+            let patch = autoscalers::operations(&object, &edit.before, &edit.after);
+            patch
+                .map(|patch| (edit.target.clone(), json!(patch)))
+                .ok_or(format!("{} has other metrics now.", edit.autoscaler()))
+        };
+        let hpa = hpa.map(operations).transpose()?;
+        if self.is_kustomize() {
+            let resources = template.map(|object| kustomize::resources_patch(item, &object)).transpose()?;
+            for (target, patch) in resources.map(|patch| (item.target.clone(), patch)).into_iter().chain(hpa) {
+                self.add_patch(item, &target, patch);
             }
-            ExportFormat::Helm => add_values(&mut self.documents, item, object)?,
-            ExportFormat::Yaml => {
-                let document = manifest::object(item, |edit| manifest::whole(&edit.after));
-                self.documents.insert(path_of(&item.target.id), document);
-            }
+        } else {
+            let manifest = template.map(|_| manifest::object(item, |edit| manifest::whole(&edit.after)));
+            self.documents.extend(manifest.map(|manifest| (path_of(&item.target.id), manifest)));
+            self.documents
+                .extend(hpa.map(|(target, patch)| (path_of(&target.id).replace(".yaml", ".patch.yaml"), patch)));
         }
         Ok(())
+    }
+
+    /// The values file of the object's release, as a copy in `files`.
+    fn values_of<'a>(&self, files: &'a mut BTreeMap<String, Value>, object: &Value) -> &'a mut Value {
+        let release = object.annotation("meta.helm.sh/release-name").or(object.label("app.kubernetes.io/instance"));
+        let file =
+            format!("{}/{}.values.yaml", file_name(object.namespace()), file_name(release.unwrap_or(object.name())));
+        files.entry(file).or_insert_with_key(|file| self.documents.get(file).cloned().unwrap_or(json!({})))
     }
 
     fn add_write(&mut self, item: &Item, write: &ObjectWrite) -> Result<(), String> {
@@ -131,11 +165,7 @@ fn file_name(name: &str) -> String {
     name.trim_start_matches('.').replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_")
 }
 
-fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Value) -> Result<(), String> {
-    let id = &item.target.id;
-    let release = object.annotation("meta.helm.sh/release-name").or(object.label("app.kubernetes.io/instance"));
-    let file = format!("{}/{}.values.yaml", file_name(&id.namespace), file_name(release.unwrap_or(&id.name)));
-    let mut values = documents.get(&file).cloned().unwrap_or(json!({}));
+fn add_values(values: &mut Value, item: &Item, object: &Value) -> Result<(), String> {
     let first = item.target.path.iter().fold(object, |value, field| &value[field])["containers"][0]["name"].text();
     for edit in item.edits() {
         let name = &edit.container;
@@ -147,22 +177,39 @@ fn add_values(documents: &mut BTreeMap<String, Value>, item: &Item, object: &Val
         let path = entries.into_iter().find(|(container, path)| container.trim() == name && !path.trim().is_empty());
         let (_, path) =
             path.ok_or_else(|| format!("Its annotation {VALUES_PATH} gives no path for container {name}."))?;
-        let keys: Vec<_> = path.trim().trim_start_matches(".Values").split('.').filter(|key| !key.is_empty()).collect();
-        if keys.len() > 16 || path.contains('[') {
-            return Err(format!("{path:?} is too deep, or leads into a list, which Helm would replace whole."));
-        }
-        let clash = || format!("Another container sets other values at {}.", path.trim());
-        let mut place = &mut values;
-        for key in keys {
-            place = place.as_object_mut().ok_or_else(clash)?.entry(key).or_insert(json!({}));
-        }
-        let changed = manifest::changed(edit);
-        if *place != json!({}) && *place != changed {
-            return Err(clash());
-        }
-        *place = changed;
+        set_values(values, path, manifest::changed(edit))?;
     }
-    documents.insert(file, values);
+    Ok(())
+}
+
+/// Under the names that `helm create` gives them.
+fn add_hpa_values(values: &mut Value, edit: &HpaEdit, object: &Value) -> Result<(), String> {
+    let name = edit.autoscaler();
+    let path = object.annotation(VALUES_PATH).ok_or_else(|| format!("{name} has no annotation {VALUES_PATH}."))?;
+    let after = &edit.after;
+    let target = after.cpu_targets.get(WHOLE_POD).filter(|_| after.cpu_targets.len() == 1);
+    let target =
+        target.ok_or_else(|| format!("{name} measures single containers, for which charts have no usual name."))?;
+    let settings = json!({
+        "minReplicas": after.min_replicas, "maxReplicas": after.max_replicas, "targetCPUUtilizationPercentage": target
+    });
+    set_values(values, path, settings)
+}
+
+fn set_values(values: &mut Value, path: &str, changed: Value) -> Result<(), String> {
+    let keys: Vec<_> = path.trim().trim_start_matches(".Values").split('.').filter(|key| !key.is_empty()).collect();
+    if keys.len() > 16 || path.contains('[') {
+        return Err(format!("{path:?} is too deep, or leads into a list, which Helm would replace whole."));
+    }
+    let clash = || format!("Another container sets other values at {}.", path.trim());
+    let mut place = values;
+    for key in keys {
+        place = place.as_object_mut().ok_or_else(clash)?.entry(key).or_insert(json!({}));
+    }
+    if *place != json!({}) && *place != changed {
+        return Err(clash());
+    }
+    *place = changed;
     Ok(())
 }
 

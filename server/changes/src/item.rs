@@ -1,11 +1,11 @@
 //! One workload's or object's part of a change, as it is stored.
 
 use plimsoll_model::{
-    Amount, ContainerEdit, Delivery, Disruption, ItemState, Moment, Outcome, Review, Target, WorkloadId,
+    Amount, ContainerEdit, Delivery, Disruption, HpaEdit, ItemState, Moment, Outcome, Review, Target, WorkloadId,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::action::{Action, ObjectWrite};
+use crate::action::{Action, HpaStage, ObjectWrite};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Item {
@@ -61,7 +61,50 @@ impl Item {
 
     /// The containers that change.
     pub fn edits(&self) -> impl Iterator<Item = &ContainerEdit> {
-        self.containers().iter().filter(|edit| edit.touched().next().is_some())
+        self.containers().iter().filter(|edit| edit.changes_anything())
+    }
+
+    pub fn hpa(&self) -> Option<&HpaEdit> {
+        match &self.action {
+            Action::Resize(resize) => resize.hpa.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn hpa_stage(&self) -> HpaStage {
+        match &self.action {
+            Action::Resize(resize) => resize.hpa_stage,
+            _ => HpaStage::Untouched,
+        }
+    }
+
+    pub fn set_hpa_stage(&mut self, stage: HpaStage) {
+        if let Action::Resize(resize) = &mut self.action {
+            resize.hpa_stage = stage;
+        }
+    }
+
+    /// Records that a resize's object was seen at this generation, and without the values.
+    pub fn note_unwritten(&mut self, generation: i64) {
+        if let Action::Resize(resize) = &mut self.action {
+            resize.generation_before = generation;
+        }
+    }
+
+    pub fn edits_only_hpa(&self) -> bool {
+        self.hpa().is_some() && self.edits().next().is_none()
+    }
+
+    /// Takes the advice without the HPA and the flags, or that with them. It has to be checked again afterwards.
+    pub fn choose(&mut self, containers_only: bool) {
+        if let Action::Resize(resize) = &mut self.action
+            && let Some(other) = resize.alternative.as_mut().filter(|other| other.is_containers_only == containers_only)
+        {
+            std::mem::swap(&mut resize.containers, &mut other.containers);
+            std::mem::swap(&mut resize.hpa, &mut other.hpa);
+            other.is_containers_only = !containers_only;
+            self.checks.clear();
+        }
     }
 
     /// Empty unless it writes whole objects or their fields.
@@ -69,10 +112,10 @@ impl Item {
         self.action.writes().map_or(&[], |writes| &writes.list)
     }
 
-    /// The objects that it touches: one for each write, or else its target.
+    /// The objects that it touches: one for each write, or else its target and its HPA.
     pub fn targets(&self) -> Vec<&Target> {
         match self.writes() {
-            [] => vec![&self.target],
+            [] => [&self.target].into_iter().chain(self.hpa().map(|edit| &edit.target)).collect(),
             writes => writes.iter().map(|write| &write.target).collect(),
         }
     }

@@ -7,6 +7,7 @@ mod deciding;
 pub mod executor;
 pub mod export;
 pub mod fields;
+pub mod hpa;
 mod item;
 mod kustomize;
 pub mod manifest;

@@ -82,7 +82,7 @@ impl ChangeService {
 pub fn no_edits(item: &Item) -> Option<String> {
     let is_advised = item.containers().iter().any(|edit| edit.recommended.is_some());
     let reason = if is_advised { "No value would change." } else { "It has no recommendation yet." };
-    item.edits().next().is_none().then(|| reason.into())
+    (item.edits().next().is_none() && item.hpa().is_none()).then(|| reason.into())
 }
 
 /// Moves out the items that `why` gives a reason for. A change keeps at least one.

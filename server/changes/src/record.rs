@@ -2,8 +2,8 @@
 
 use plimsoll_common::clock::Clock;
 use plimsoll_model::{
-    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, Field, ItemState, LeftOut, Outcome,
-    Window, version_of,
+    Activity, AuditEntry, Basis, Caller, ChangeState, ChangeSummary, ContainerEdit, HpaEdit, ItemState, LeftOut,
+    Outcome, Window, version_of,
 };
 use plimsoll_store::{Batch, Document, Store, Stored, audit};
 use serde::{Deserialize, Serialize};
@@ -78,17 +78,26 @@ pub struct Claim {
 
 impl Claim {
     pub fn of(item: &Item, change: u64) -> impl Iterator<Item = Self> {
-        item.edits().flat_map(move |edit| {
-            edit.touched().map(move |field| Self {
-                setting: Self::key(item, edit, field),
-                change,
-                value: edit.after.get(&field).cloned(),
-            })
-        })
+        let of_containers = item.edits().flat_map(move |edit| {
+            let settings = edit.touched().map(|field| (field.key(), edit.after.get(&field).cloned()));
+            let flags = edit.flags.iter().map(|flag| (flag.flag.key(), Some(flag.after.clone())));
+            settings.chain(flags).map(move |(name, value)| (Self::key(item, edit, name), value))
+        });
+        let of_hpa = item.hpa().into_iter().flat_map(|edit| {
+            let values = [edit.widened(), edit.after.clone()].map(|settings| Some(settings.describe()));
+            Self::hpa_keys(edit).into_iter().zip(values)
+        });
+        of_containers.chain(of_hpa).map(move |(setting, value)| Self { setting, change, value })
     }
 
-    pub fn key(item: &Item, edit: &ContainerEdit, field: Field) -> String {
-        format!("{}/{}/{}", item.target.id.key(), edit.container, field.key())
+    /// `name` is the key of a field or a flag.
+    pub fn key(item: &Item, edit: &ContainerEdit, name: &str) -> String {
+        format!("{}/{}/{name}", item.target.id.key(), edit.container)
+    }
+
+    /// For its settings during the rollout, and afterwards.
+    pub fn hpa_keys(edit: &HpaEdit) -> [String; 2] {
+        ["widened", "settings"].map(|stage| format!("{}/{stage}", edit.target.id.key()))
     }
 }
 
@@ -194,8 +203,8 @@ impl Change {
         for item in &self.items {
             let findings = item.checks.iter().filter(|review| review.outcome >= Outcome::Warn);
             let findings: Vec<_> = findings.map(|review| (review.check, review.outcome)).collect();
-            let values: Vec<_> = item.containers().iter().map(|edit| &edit.after).collect();
-            items.push((&item.workload, item.delivery, values, findings));
+            let values: Vec<_> = item.containers().iter().map(|edit| (&edit.after, &edit.flags)).collect();
+            items.push((&item.workload, item.delivery, values, item.hpa().map(|edit| &edit.after), findings));
         }
         let ChangeSummary { state, title, window, .. } = &self.summary;
         version_of(&(state, title, window, self.wave_size, items))

@@ -88,6 +88,7 @@ pub fn item(old: ItemV0) -> Item {
             generation_before: generation,
             writing_since: progressed_at,
             rollout,
+            ..Resize::default()
         }),
         (_, Some(OperationV0::Drain)) => Action::Drain(Drain { progressed_at, evicted }),
         (_, Some(OperationV0::Partition { before, after })) => {

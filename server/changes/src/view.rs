@@ -27,6 +27,8 @@ pub fn view(item: Item) -> ItemView {
         workload,
         target,
         containers: Vec::new(),
+        hpa: None,
+        containers_only: None,
         delivery,
         checks,
         freed,
@@ -40,7 +42,9 @@ pub fn view(item: Item) -> ItemView {
     };
     view.action = match action {
         Action::Resize(resize) => {
+            view.containers_only = resize.is_containers_only();
             view.containers = resize.containers;
+            view.hpa = resize.hpa.map(|edit| *edit);
             view.trail = trail_of(resize.rollout);
             ActionName::Resize
         }

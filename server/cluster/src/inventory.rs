@@ -6,7 +6,7 @@ use plimsoll_engine::inventory::{Autoscaler, Inventory, Owners, Template, Worklo
 use plimsoll_model::{Amount, WorkloadId};
 use serde_json::Value;
 
-use crate::{Address, Json, Kind, SectionState, Sections, pods, policies, queues, rollouts, scheduling};
+use crate::{Address, Json, Kind, SectionState, Sections, autoscalers, pods, policies, queues, rollouts, scheduling};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
     [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"]];
@@ -57,7 +57,7 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
         Some(sections.objects(&Kind::LIMIT_RANGE)?.flat_map(|range| policies::limit_ranges(&range, subject)).collect())
     };
     let mut inventory = Inventory {
-        autoscalers: policies::autoscalers(sections).map(|all| all.into_iter().map(past_scaler).collect()),
+        autoscalers: autoscalers::autoscalers(sections).map(|all| all.into_iter().map(past_scaler).collect()),
         limit_ranges: limit_ranges("Container"),
         pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
         quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),

@@ -1,10 +1,12 @@
 //! The cluster's objects: watched, trimmed, cached, and turned into the engine's inventory.
 
+pub mod autoscalers;
 mod cache;
 mod checks;
 mod client;
 mod conditions;
 mod events;
+pub mod flags;
 mod gpu_server;
 mod inventory;
 mod json;
@@ -27,6 +29,7 @@ mod trim;
 mod watch;
 mod writer;
 
+pub use autoscalers::{scaled_objects, scaled_target};
 pub use cache::{ObjectCache, Revisions, SectionKey, SectionState, Sections, Trimmed};
 pub use checks::{checks, unavailable, why_unread};
 pub use client::connect;
@@ -40,7 +43,6 @@ pub use managed_fields::release_fields;
 pub use namespaces::NamespaceFilter;
 pub use pod_fields::PodFields;
 pub use pods::{quantities, shape as pod_shape};
-pub use policies::{scaled_objects, scaled_target};
 pub use reconcilers::reconciler;
 pub use resource_list::counts;
 pub use shared_inventory::SharedInventory;

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::resource_list::{amount, counts};
-use crate::trim::{HEAP_FIELD, MEMORY_FIELD, SERVER_FIELD};
+use crate::trim::{BOOST_PREFIX, FLAGS_FIELD, HEAP_FIELD, MEMORY_FIELD, SERVER_FIELD};
 use crate::{Json, scheduling};
 
 pub fn pod(object: &Value) -> Pod {
@@ -55,7 +55,10 @@ pub fn pod(object: &Value) -> Pod {
             )
         })
     });
+    let ready = condition("Ready").filter(|ready| ready["status"] == "True");
+    let annotations = object["metadata"]["annotations"].as_object().into_iter().flatten();
     Pod {
+        boosted: annotations.filter_map(|(key, _)| Some(key.strip_prefix(BOOST_PREFIX)?.to_owned())).collect(),
         unresized: unresized.collect(),
         resize_obstacle: resize_obstacle.map(str::to_owned),
         resize_restarts: resize_restarts.collect(),
@@ -66,7 +69,8 @@ pub fn pod(object: &Value) -> Pod {
         created: object["metadata"]["creationTimestamp"].time().unwrap_or_default(),
         finished: matches!(status["phase"].text(), "Succeeded" | "Failed"),
         succeeded: status["phase"] == "Succeeded",
-        ready: condition("Ready").is_some_and(|ready| ready["status"] == "True"),
+        ready: ready.is_some(),
+        ready_since: ready.and_then(|ready| ready["lastTransitionTime"].time()),
         terminating,
         obstacle: unscheduled.or(waiting).map(str::to_owned),
         restarted_at: restarts.max(),
@@ -87,6 +91,7 @@ pub fn shape(spec: &Value) -> PodShape {
         role,
         resources: resources(&container["resources"]),
         memory_settings: memory_settings(container),
+        literals: container[FLAGS_FIELD].read(),
     };
     let init = spec["initContainers"].items().iter().map(|init| {
         container(init, if init["restartPolicy"] == "Always" { ContainerRole::Sidecar } else { ContainerRole::Init })

@@ -217,7 +217,7 @@ fn scaled(size: &str, units: &[(&str, u32)]) -> Option<u64> {
     digits.parse::<u64>().ok()?.checked_mul(1 << shift)
 }
 
-fn jvm_bytes(size: &str) -> Option<u64> {
+pub fn jvm_bytes(size: &str) -> Option<u64> {
     scaled(&size.to_ascii_lowercase(), &[("k", 10), ("m", 20), ("g", 30), ("t", 40)])
 }
 

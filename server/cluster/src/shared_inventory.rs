@@ -24,7 +24,7 @@ impl SharedInventory {
         self.revision
     }
 
-    /// Whether it, its template or one of its pods may have changed. True of whatever is not a workload now.
+    /// Whether it, its template, its autoscaler or one of its pods may have changed. True of whatever is not a workload now.
     pub fn has_changed_since(&self, id: &WorkloadId, revision: u64) -> bool {
         let changed_at = self.changed_at.get(id).copied().unwrap_or(self.built_at);
         changed_at > revision || !self.inventory.workloads.contains_key(id)
@@ -73,7 +73,8 @@ impl SharedInventory {
             changed_at.remove(&id);
         }
         for (id, workload) in part.workloads.iter() {
-            if inventory.workloads.get(id) != Some(workload) {
+            let is_rescaled = !inventory.autoscalers_of(workload).eq(part.autoscalers_of(workload));
+            if is_rescaled || inventory.workloads.get(id) != Some(workload) {
                 inventory.workloads.insert(id.clone(), workload.clone());
                 changed_at.insert(id.clone(), self.revision);
             }

@@ -5,15 +5,20 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
 
-use crate::{Kind, gpu_server, runtime};
+use crate::{Kind, flags, gpu_server, runtime};
 
 /// Where a trimmed container keeps the facts that were read from its image, arguments and environment.
 pub const MEMORY_FIELD: &str = "plimsoll.io/memory-settings";
 pub const SERVER_FIELD: &str = "plimsoll.io/gpu-server";
+pub const FLAGS_FIELD: &str = "plimsoll.io/runtime-flags";
 /// Where snapshots of 0.1.0 hold their one memory setting.
 pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
 
-const ANNOTATION_PREFIXES: [&str; 7] = [
+/// VPA's webhook marks each container that it has boosted with this and its name.
+pub const BOOST_PREFIX: &str = "vpaCpuStartupBoost/";
+
+const ANNOTATION_PREFIXES: [&str; 8] = [
+    BOOST_PREFIX,
     "plimsoll.io/",
     "argocd.argoproj.io/tracking-id",
     "meta.helm.sh/",
@@ -37,7 +42,7 @@ static POD_SPEC: LazyLock<Value> = LazyLock::new(|| {
 static CONTAINER: LazyLock<Value> = LazyLock::new(|| {
     json!({
         "name": true, "resources": true, "restartPolicy": true, "resizePolicy": true,
-        MEMORY_FIELD: true, HEAP_FIELD: true, SERVER_FIELD: true,
+        MEMORY_FIELD: true, HEAP_FIELD: true, SERVER_FIELD: true, FLAGS_FIELD: true,
         "ports": {"hostPort": true, "hostIP": true, "protocol": true},
     })
 });
@@ -55,12 +60,19 @@ static POD: LazyLock<Value> = LazyLock::new(|| {
         "name": true, "ready": true, "restartCount": true, "state": state, "lastState": state,
         "resources": {"requests": amounts, "limits": amounts},
     });
-    let conditions = json!({"type": true, "status": true, "reason": true});
     let status = json!({
-        "phase": true, "conditions": conditions, "containerStatuses": container, "initContainerStatuses": container
+        "phase": true, "conditions": "pod-condition", "containerStatuses": container, "initContainerStatuses": container
     });
     outline(&POD_SPEC, &status)
 });
+/// Of any condition, and of `Ready`, whose time tells how long the pod took to start.
+static POD_CONDITIONS: LazyLock<[Value; 2]> = LazyLock::new(|| {
+    [
+        json!({"type": true, "status": true, "reason": true}),
+        json!({"type": true, "status": true, "lastTransitionTime": true}),
+    ]
+});
+
 static NODE: LazyLock<Value> = LazyLock::new(|| {
     let status = json!({
         "allocatable": true, "capacity": true, "conditions": {"type": true, "status": true, "lastTransitionTime": true}
@@ -167,11 +179,16 @@ fn keep(value: &Value, outline: &Value) -> Option<Value> {
         }
         (Value::Object(fields), Value::String(rule)) => match rule.as_str() {
             "metadata" => keep(value, &METADATA),
+            "pod-condition" => keep(value, &POD_CONDITIONS[usize::from(value["type"] == "Ready")]),
             "container" => {
                 let mut container = keep(value, &CONTAINER)?;
                 let settings = runtime::of_container(value);
                 if !settings.is_empty() {
                     container[MEMORY_FIELD] = json!(settings);
+                }
+                let literals = flags::literals(value);
+                if !literals.is_empty() {
+                    container[FLAGS_FIELD] = json!(literals);
                 }
                 if let Some(server) = gpu_server::of_container(value) {
                     container[SERVER_FIELD] = json!(server);

@@ -3,6 +3,7 @@
 pub mod assessment;
 pub mod backtest;
 pub mod buffer;
+pub mod hpa;
 pub mod idle;
 pub mod inventory;
 pub mod kruize;
@@ -15,7 +16,9 @@ pub mod placement;
 pub mod pushed;
 pub mod quantity;
 pub mod quota;
+pub mod rescaled;
 pub mod review;
+pub mod runtime;
 pub mod scrapes;
 pub mod sizing;
 pub mod slot_set;

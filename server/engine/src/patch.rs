@@ -35,7 +35,13 @@ pub fn for_workload(workload: &Workload, assessment: &Assessment, basis: Basis) 
         depth = template.path.len();
     }
     yaml.extend(lines.iter().map(|line| format!("{}{line}", "  ".repeat(depth))));
-    Some(PatchText { destination: destination(workload), yaml: yaml.join("\n") + "\n" })
+    let has_plan = assessment.hpa_advice(basis.profile).is_some_and(|advice| advice.recommended.is_some());
+    let has_flags = assessment
+        .on(basis)
+        .any(|(_, advice)| advice.runtime.as_ref().is_some_and(|runtime| runtime.resources.is_some()));
+    let caveat =
+        if has_plan || has_flags { " It has only what is safe without a change to the HPA or a flag." } else { "" };
+    Some(PatchText { destination: destination(workload) + caveat, yaml: yaml.join("\n") + "\n" })
 }
 
 fn destination(workload: &Workload) -> String {

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use plimsoll_common::spreadsheet::to_csv;
 use plimsoll_engine::backtest::{Decision, HeldTally, Sample, Tally, hold, replay, samples_of};
+use plimsoll_engine::hpa::backtest::Start;
 use plimsoll_engine::time::{days_before, slot_at};
 use plimsoll_features::sheet::read_text;
 use plimsoll_features::sizing::trace::{KEY_COLUMNS as TRACE_COLUMNS, read as read_trace};
@@ -12,7 +13,7 @@ use plimsoll_model::{Contender, HeldScore, Profile, Score, format};
 use rayon::prelude::*;
 
 use super::choices::{Output, OutputOptions};
-use super::{SourceOptions, collect_once, ensure_healthy, print, table};
+use super::{SourceOptions, collect_once, ensure_healthy, hpa_backtest, print, table};
 
 #[derive(clap::Args)]
 pub struct BacktestOptions {
@@ -23,6 +24,10 @@ pub struct BacktestOptions {
     /// steady, follow, vpa, vpa-hourly, krr or kruize [default: all]
     #[arg(long, env = "PLIMSOLL_MODEL", value_name = "NAME", value_delimiter = ',', value_parser = Contender::from_str)]
     model: Vec<Contender>,
+    /// Score the advice for HPAs, from these values: request=1,target=50,min=3,max=200. The trace's cpu_cores are a
+    /// workload's total, and it needs no memory_bytes
+    #[arg(long, env = "PLIMSOLL_HPA", value_name = "VALUES", value_parser = hpa_backtest::start, requires = "file", conflicts_with = "model")]
+    hpa: Option<Start>,
     /// Write each change of value to this CSV file. It takes one model [default: steady]
     #[arg(long, env = "PLIMSOLL_DECISIONS", value_name = "FILE")]
     decisions: Option<PathBuf>,
@@ -89,15 +94,19 @@ pub async fn run(options: BacktestOptions) -> Result<()> {
         real(&options.file).is_none_or(|file| Some(file) != real(&options.decisions)),
         "--decisions would overwrite the trace"
     );
+    let trace = options.file.as_ref().map(|path| {
+        let series = read_text(path, TRACE_COLUMNS).and_then(|text| read_trace(&text, options.hpa.is_none()));
+        series.with_context(|| format!("{} cannot be read as a trace (a snapshot needs --snapshot)", path.display()))
+    });
+    let trace = trace.transpose()?;
+    if let Some((start, series)) = options.hpa.zip(trace.as_ref()) {
+        return hpa_backtest::run(series, start, options.profile, options.decisions.as_deref(), options.format.output);
+    }
     let tallies = models.iter().map(|&model| (model, Tally::default(), HeldTally::default())).collect();
     let mut race =
         Race { profile: options.profile, tallies, decisions: options.decisions.as_ref().map(|_| Vec::new()) };
-    match &options.file {
-        Some(path) => {
-            race.run(&read_text(path, TRACE_COLUMNS).and_then(|text| read_trace(&text)).with_context(|| {
-                format!("{} cannot be read as a trace (a snapshot needs --snapshot)", path.display())
-            })?)
-        }
+    match &trace {
+        Some(series) => race.run(series),
         None => race.run_on_source(&options.source).await?,
     }
     if let Some((path, decisions)) = options.decisions.zip(race.decisions) {

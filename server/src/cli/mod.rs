@@ -6,6 +6,7 @@ mod cleanup;
 mod database;
 mod doctor;
 mod history;
+mod hpa_backtest;
 mod import;
 mod mcp;
 mod planning;

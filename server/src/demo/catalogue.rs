@@ -1,7 +1,7 @@
 //! The demo's workloads: a made-up online shop.
 
 use fastrand::Rng;
-use plimsoll_model::{ContainerRole, WorkloadId};
+use plimsoll_model::{ContainerRole, Runtime, WorkloadId};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Pattern {
@@ -9,6 +9,8 @@ pub enum Pattern {
     Daily,
     Steady,
     Bursty,
+    /// Works off a batch every half hour.
+    Batches,
     Idle,
     Leak,
     OomLoop,
@@ -36,6 +38,24 @@ pub struct Part {
     pub limit: (Option<u32>, Option<u32>),
     /// The share of the CPU and memory requests that it uses on a busy day.
     pub load: (f64, f64),
+    pub heap: Option<Heap>,
+}
+
+/// A runtime that exports its metrics. Sizes are in MiB.
+#[derive(Debug, Clone, Copy)]
+pub struct Heap {
+    pub runtime: Runtime,
+    pub size: u32,
+    pub live: u32,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Hpa {
+    pub percent: u32,
+    pub min: u32,
+    pub max: u32,
+    /// Whether a queue's length drives it beside CPU.
+    pub follows_queue: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -45,7 +65,7 @@ pub struct Service {
     pub pool: &'static str,
     /// The main container comes first.
     pub parts: Vec<Part>,
-    pub hpa_percent: Option<u32>,
+    pub hpa: Option<Hpa>,
     /// The kind and name of the operator's resource that owns it.
     pub owner: Option<(&'static str, &'static str)>,
 }
@@ -115,6 +135,7 @@ fn part(name: &str, pattern: Pattern, request: (u32, u32), load: (f64, f64)) -> 
         request,
         limit: (None, Some(request.1)),
         load,
+        heap: None,
     }
 }
 
@@ -130,13 +151,48 @@ fn service(path: &str, replicas: usize, pattern: Pattern, request: (u32, u32), l
         _ => "general",
     };
     let parts = vec![part(name, pattern, request, load)];
-    Service { id: WorkloadId::new(namespace, kind, name), replicas, pool, parts, hpa_percent: None, owner: None }
+    Service { id: WorkloadId::new(namespace, kind, name), replicas, pool, parts, hpa: None, owner: None }
 }
 
 impl Service {
     fn limited(mut self, millicores: Option<u32>, mib: Option<u32>) -> Self {
         self.parts[0].limit = (millicores, mib);
         self
+    }
+
+    fn scaled(self, percent: u32, min: u32, max: u32) -> Self {
+        Self { hpa: Some(Hpa { percent, min, max, follows_queue: false }), ..self }
+    }
+
+    /// Its working set follows its heap, and not its need.
+    fn running(mut self, runtime: Runtime, size: u32, live: u32) -> Self {
+        let mib = (size * 4 / 3).next_multiple_of(256);
+        let main = &mut self.parts[0];
+        main.heap = Some(Heap { runtime, size, live });
+        (main.request.1, main.limit.1, main.load.1) = (mib, Some(mib), 0.78);
+        self
+    }
+
+    /// Gives some of the ordinary services an HPA or a runtime.
+    fn embellished(mut self) -> Self {
+        let replicas = self.replicas as u32;
+        match (self.id.namespace.as_str(), self.id.name.as_str()) {
+            ("checkout", "shipping-quotes") => self.running(Runtime::Jvm, 3072, 420),
+            ("payments", "currency-rates") => self.running(Runtime::Go, 1536, 210),
+            ("storefront", "cms") => self.running(Runtime::NodeJs, 1536, 190),
+            ("search", "query-api") => {
+                self.parts[0].load.0 = 0.95;
+                self.scaled(70, 1, replicas)
+            }
+            ("messaging", "email") => {
+                Self { hpa: Some(Hpa { percent: 70, min: 1, max: 12, follows_queue: true }), ..self }
+            }
+            ("storefront", "mobile-api" | "catalog-api" | "pricing" | "graphql-gateway")
+            | ("identity", "login" | "tokens" | "profiles")
+            | ("search", "suggest" | "ranking")
+            | ("platform", "ingress" | "rate-limiter") => self.scaled(70, replicas, replicas * 3),
+            _ => self,
+        }
     }
 
     fn with(mut self, part: Part) -> Self {
@@ -153,7 +209,9 @@ pub fn services(random: &mut Rng) -> Vec<Service> {
                 [(100, 256), (250, 512), (250, 1024), (500, 1024), (500, 2048), (1000, 2048)][random.usize(..6)];
             let replicas = if pattern == Pattern::Idle { random.usize(1..3) } else { random.usize(2..5) };
             let load = (0.1 + 0.5 * random.f64().powi(2), 0.2 + 0.5 * random.f64());
-            services.push(service(&format!("{namespace}/Deployment/{name}"), replicas, pattern, request, load));
+            services.push(
+                service(&format!("{namespace}/Deployment/{name}"), replicas, pattern, request, load).embellished(),
+            );
         }
     }
     let proxy = Part {
@@ -173,12 +231,11 @@ fn notable() -> Vec<Service> {
     vec![
         service("storefront/Deployment/recommender", 6, Daily, (3000, 6144), (0.24, 0.38)),
         service("storefront/Deployment/image-resizer", 3, OomLoop, (500, 512), (0.6, 0.7)),
-        Service {
-            hpa_percent: Some(70),
-            ..service("storefront/Deployment/product-page", 8, Daily, (1000, 2048), (0.68, 0.3))
-        },
+        service("storefront/Deployment/product-page", 8, Daily, (1000, 2048), (0.45, 0.3)).scaled(50, 2, 16),
         service("storefront/StatefulSet/redis", 3, Steady, (1000, 8192), (0.15, 0.45)),
-        service("checkout/Rollout/checkout-api", 6, Daily, (2000, 4096), (0.2, 0.25)).with(log_shipper),
+        service("checkout/Rollout/checkout-api", 6, Daily, (2000, 4096), (0.2, 0.25))
+            .with(log_shipper)
+            .scaled(60, 6, 7),
         service("checkout/Deployment/basket-sync", 2, Leak, (500, 2048), (0.3, 0.8)),
         service("checkout/StatefulSet/orders-db", 3, Daily, (4000, 16384), (0.2, 0.55))
             .limited(Some(4000), Some(16384)),
@@ -195,7 +252,7 @@ fn notable() -> Vec<Service> {
             owner: Some(("Kafka", "events")),
             ..service("analytics/StatefulSet/events-kafka", 3, Daily, (2000, 12288), (0.35, 0.6))
         },
-        service("analytics/Deployment/stream-enricher", 5, Bursty, (2000, 4096), (0.25, 0.3)),
+        service("analytics/Deployment/stream-enricher", 5, Batches, (2000, 4096), (0.45, 0.3)).scaled(50, 1, 12),
         service("monitoring/StatefulSet/prometheus", 2, Steady, (2000, 16384), (0.45, 0.7)),
         service("monitoring/DaemonSet/log-agent", 0, ByNodeSize, (200, 512), (0.5, 0.7)),
         service("monitoring/DaemonSet/node-exporter", 0, Steady, (100, 128), (0.1, 0.2)),

@@ -4,6 +4,7 @@ mod catalogue;
 mod fleet;
 mod gpus;
 mod objects;
+mod scaled;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};

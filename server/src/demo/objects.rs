@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use plimsoll_common::clock::rfc3339;
-use plimsoll_model::ContainerRole;
+use plimsoll_model::{ContainerRole, Runtime};
 use serde_json::{Value, json};
 
-use super::catalogue::{Part, Pattern, Service};
-use super::{NOW, fleet};
+use super::catalogue::{Heap, Part, Pattern, Service};
+use super::{NOW, fleet, scaled};
 
 /// Each pool's name, nodes, cores, GiB and instance type.
 const POOLS: [(&str, usize, u32, u32, &str); 3] =
     [("general", 26, 8, 32, "m6i.2xlarge"), ("memory", 8, 8, 64, "r6i.2xlarge"), ("compute", 6, 16, 32, "c6i.4xlarge")];
+
+const CREATED: i64 = NOW - 90 * 86_400;
 
 struct Node {
     name: String,
@@ -41,7 +43,7 @@ pub fn suffix(random: &mut Rng, length: usize) -> String {
 }
 
 pub fn object(api_version: &str, kind: &str, namespace: &str, name: &str, spec: Value) -> Value {
-    let metadata = json!({"name": name, "namespace": namespace, "creationTimestamp": rfc3339(NOW - 90 * 86_400)});
+    let metadata = json!({"name": name, "namespace": namespace, "creationTimestamp": rfc3339(CREATED)});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
@@ -67,6 +69,14 @@ fn pod_spec(service: &Service, with_injected: bool) -> Value {
         }
         if part.pattern == Pattern::Jvm {
             container["args"] = json!(["-Xmx3g"]);
+        }
+        if let Some(Heap { runtime, size, .. }) = part.heap {
+            let (name, value) = match runtime {
+                Runtime::Jvm => ("JAVA_TOOL_OPTIONS", format!("-Xmx{size}m")),
+                Runtime::Go => ("GOMEMLIMIT", format!("{size}MiB")),
+                Runtime::NodeJs => ("NODE_OPTIONS", format!("--max-old-space-size={size}")),
+            };
+            container["env"] = json!([{"name": name, "value": value}]);
         }
         container
     };
@@ -149,13 +159,9 @@ impl Cluster {
             parent["metadata"]["ownerReferences"] = controlled_by(&workload);
             self.objects.push(parent.clone());
         }
-        if let Some(percent) = service.hpa_percent {
-            let target = json!({"type": "Utilization", "averageUtilization": percent});
-            let spec = json!({
-                "scaleTargetRef": {"apiVersion": api_version, "kind": kind, "name": name}, "minReplicas": 3,
-                "maxReplicas": 16,
-                "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
-            });
+        if let Some(hpa) = &service.hpa {
+            let mut spec = scaled::spec(service, hpa);
+            spec["scaleTargetRef"] = json!({"apiVersion": api_version, "kind": kind, "name": name});
             self.objects.push(object("autoscaling/v2", "HorizontalPodAutoscaler", namespace, name, spec));
         }
         if service.replicas >= 4 || kind == "StatefulSet" {
@@ -194,7 +200,8 @@ impl Cluster {
         pod["metadata"]["ownerReferences"] = controlled_by(parent);
         pod["metadata"]["labels"] = json!({"app": service.id.name});
         pod["spec"]["nodeName"] = node.name.clone().into();
-        pod["status"] = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": rfc3339(CREATED + 45)});
+        pod["status"] = json!({"phase": "Running", "conditions": [ready]});
         self.objects.push(pod);
         Placement { pod: name, node: node.name.clone(), node_cores: node.cores }
     }

@@ -4,13 +4,14 @@ use std::f64::consts::TAU;
 use std::ops::Range;
 
 use fastrand::Rng;
-use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot, day_of, days_touched, overlap, slots_of};
+use plimsoll_engine::time::{Day, SLOTS_PER_DAY, SLOTS_PER_HOUR, Slot, day_of, days_touched, overlap, slots_of};
 use plimsoll_engine::usage::{Column, PodReadings, Reading, Subject, Usage};
-use plimsoll_model::MIB;
+use plimsoll_model::{MIB, Runtime};
 use plimsoll_usage::snapshot::Record;
 
-use super::catalogue::{Part, Pattern, Service};
+use super::catalogue::{Heap, Part, Pattern, Service};
 use super::objects::{Placement, suffix};
+use super::scaled;
 
 /// One pod's life.
 struct Life {
@@ -23,18 +24,14 @@ struct Life {
 
 pub fn blocks(service: &Service, pods: &[Placement], window: &Range<Slot>, random: &mut Rng) -> Vec<Record> {
     let lives = lives(service, pods, window, random);
+    let scaled = service.hpa.map(|hpa| scaled::usage(service, &hpa, pods, window, random));
     let mut blocks = Vec::new();
-    for part in &service.parts {
+    for (index, part) in service.parts.iter().enumerate() {
         for day in days_touched(window) {
-            let pods = lives.iter().filter(|life| {
-                slots_of(day).contains(&life.slots.start) || !overlap(&life.slots, &slots_of(day)).is_empty()
-            });
-            let pods = pods.map(|life| {
-                let slots = overlap(&overlap(&life.slots, &slots_of(day)), window);
-                let readings = slots.map(|slot| (slot, reading(part, life, slot, window.end, random))).collect();
-                PodReadings { pod: life.pod.clone(), node: life.node.clone(), readings }
-            });
-            let bytes = Usage::from_pods(slots_of(day), &pods.collect::<Vec<_>>()).encode(day);
+            let bytes = match &scaled {
+                Some(parts) => parts[index].encode(day),
+                None => day_of_part(part, &lives, day, window, random).encode(day),
+            };
             blocks.push(Record::Block {
                 id: Subject::Workload(service.id.clone()).series(part.name.clone()),
                 day,
@@ -50,6 +47,37 @@ pub fn blocks(service: &Service, pods: &[Placement], window: &Range<Slot>, rando
     let id = Subject::Traffic(service.id.clone()).series("");
     blocks.extend(days_touched(window).map(|day| Record::Block { id: id.clone(), day, bytes: traffic.encode(day) }));
     blocks
+}
+
+fn day_of_part(part: &Part, lives: &[Life], day: Day, window: &Range<Slot>, random: &mut Rng) -> Usage {
+    let is_alive =
+        |life: &&Life| slots_of(day).contains(&life.slots.start) || !overlap(&life.slots, &slots_of(day)).is_empty();
+    let pods = lives.iter().filter(is_alive).map(|life| {
+        let slots = overlap(&overlap(&life.slots, &slots_of(day)), window);
+        let readings = slots.map(|slot| (slot, reading(part, life, slot, window.end, random))).collect();
+        PodReadings { pod: life.pod.clone(), node: life.node.clone(), readings }
+    });
+    let mut usage = Usage::from_pods(slots_of(day), &pods.collect::<Vec<_>>());
+    if let Some(heap) = part.heap {
+        add_heap(&mut usage, heap);
+    }
+    usage
+}
+
+fn add_heap(usage: &mut Usage, Heap { runtime, size, live }: Heap) {
+    for (slot, working_set) in Vec::from_iter(usage.points(Column::MemoryMax)) {
+        let busy = traffic(slot);
+        let reported = if runtime == Runtime::NodeJs { f64::NAN } else { f64::from(size) * MIB };
+        let figures = [
+            (Column::live_heap(runtime), f64::from(live) * MIB * (0.7 + 0.3 * busy)),
+            (Column::HeapUsed, working_set * 0.93),
+            (Column::HeapMax, reported),
+            (Column::GcTime, 0.004 * busy),
+        ];
+        for (column, figure) in figures {
+            usage.raise(column, &(slot..slot + 1), figure);
+        }
+    }
 }
 
 fn lives(service: &Service, pods: &[Placement], window: &Range<Slot>, random: &mut Rng) -> Vec<Life> {
@@ -92,7 +120,7 @@ fn lives(service: &Service, pods: &[Placement], window: &Range<Slot>, random: &m
 }
 
 /// From about 0.25 at night to 1 on a weekday afternoon.
-fn traffic(slot: Slot) -> f64 {
+pub fn traffic(slot: Slot) -> f64 {
     let hour = slot.rem_euclid(SLOTS_PER_DAY) as f64 / SLOTS_PER_HOUR as f64;
     let is_weekend = matches!(day_of(slot) % 7, 2 | 3);
     let daylight = 0.5 + 0.5 * ((hour - 15.0) / 24.0 * TAU).cos();
@@ -106,7 +134,7 @@ fn reading(part: &Part, life: &Life, slot: Slot, end: Slot, random: &mut Rng) ->
     let age = slot - life.slots.start;
     let busy = traffic(slot);
     let (cpu, memory) = match part.pattern {
-        Pattern::Steady | Pattern::ByNodeSize => (0.7 + 0.3 * busy, 0.95 + 0.05 * busy),
+        Pattern::Steady | Pattern::Batches | Pattern::ByNodeSize => (0.7 + 0.3 * busy, 0.95 + 0.05 * busy),
         Pattern::Bursty if random.f64() < 0.012 => (1.4, 0.85 + 0.15 * random.f64()),
         Pattern::Bursty => (0.6 * busy, 0.55 + 0.15 * busy),
         Pattern::Idle => (0.02, 0.4),

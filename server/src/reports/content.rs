@@ -9,7 +9,8 @@ use plimsoll_features::sizing::View;
 use plimsoll_features::sizing::export::Export;
 use plimsoll_model::services::Recommendations;
 use plimsoll_model::{
-    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, ReportContent, WorkloadId, WorkloadQuery, WorkloadRow,
+    AppError, AppResult, Caller, ChangeDetail, DataOrigin, Fact, ItemView, ReportContent, WorkloadId, WorkloadQuery,
+    WorkloadRow,
 };
 
 use super::ReportService;
@@ -115,15 +116,33 @@ impl ReportService {
     }
 }
 
+/// The container, the setting, and its values before and after.
+fn settings_of(item: &ItemView) -> Vec<[String; 4]> {
+    let mut settings = Vec::new();
+    for edit in item.edits() {
+        for field in edit.touched() {
+            let [before, after] = [&edit.before, &edit.after].map(|side| side.get(&field).map_or("", String::as_str));
+            settings.push([&edit.container, field.key(), before, after].map(String::from));
+        }
+        settings.extend(
+            edit.flags
+                .iter()
+                .map(|flag| [&edit.container, flag.flag.key(), &flag.before, &flag.after].map(String::from)),
+        );
+    }
+    let of_hpa = item.hpa.iter().flat_map(|edit| edit.before.lines().into_iter().zip(edit.after.lines()));
+    let moved = of_hpa.filter(|(before, after)| before != after);
+    settings
+        .extend(moved.map(|((name, before), (_, after))| [String::new(), name, before.to_string(), after.to_string()]));
+    settings
+}
+
 fn of_change(detail: ChangeDetail) -> Frozen {
     let header = ["namespace", "kind", "workload", "container", "setting", "before", "after", "state"];
     let rows = detail.items.items.iter().map(|detail| &detail.item).flat_map(|item| {
-        item.edits().flat_map(|edit| edit.touched().map(move |field| (edit, field))).map(|(edit, field)| {
-            let [before, after] = [&edit.before, &edit.after].map(|side| side.get(&field).map_or("", String::as_str));
-            let WorkloadId { namespace, kind, name } = &item.workload;
-            [namespace, kind, name, &edit.container, field.key(), before, after, item.state.key()]
-                .map(String::from)
-                .into()
+        settings_of(item).into_iter().map(|[container, setting, before, after]| {
+            let WorkloadId { namespace, kind, name } = item.workload.clone();
+            vec![namespace, kind, name, container, setting, before, after, item.state.key().into()]
         })
     });
     Frozen {

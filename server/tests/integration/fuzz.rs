@@ -88,7 +88,7 @@ fn typed_text_and_sheets() {
                     .iter()
                     .for_each(|&model| _ = plimsoll_engine::backtest::replay(model, Default::default(), samples))
             };
-            plimsoll_features::sizing::trace::read(text).map(|all| all.values().for_each(replay)).is_ok()
+            plimsoll_features::sizing::trace::read(text, true).map(|all| all.values().for_each(replay)).is_ok()
         }),
         (trace, |text| {
             plimsoll_features::kruize::import::read_usage(text, None)

@@ -77,7 +77,9 @@ impl MemoryCluster {
             let spec =
                 workload.template.iter().flat_map(|template| template.path).fold(object, |value, field| &value[field]);
             if let Some(declared) = spec[list].items().iter().find(|candidate| candidate["name"] == container["name"]) {
-                container["resources"] = declared["resources"].clone();
+                for (field, value) in declared.as_object().into_iter().flatten() {
+                    container[field] = value.clone();
+                }
             }
         });
     }

@@ -45,11 +45,12 @@ pub(crate) struct Inputs {
     pub inventory: Arc<Inventory>,
     pub accepted_holes: SlotSet,
     pub memory_limits: MemoryLimits,
+    pub earlier: Option<Arc<Results>>,
 }
 
 impl Results {
     pub(crate) async fn compute(store: &Store, inputs: Inputs) -> Result<Self> {
-        let Inputs { generation, now, long_term_days, inventory, accepted_holes, memory_limits } = inputs;
+        let Inputs { generation, now, long_term_days, inventory, accepted_holes, memory_limits, earlier } = inputs;
         let mut results = Self {
             generation,
             now,
@@ -66,6 +67,7 @@ impl Results {
         };
         let assess = |id: WorkloadId| {
             let inventory = results.inventory.clone();
+            let earlier = earlier.clone();
             let horizon = results.horizon(&id.namespace);
             async move {
                 let window = horizon.window(Term::Long);
@@ -73,7 +75,9 @@ impl Results {
                 let store = store.clone();
                 let assessed = tokio::task::spawn_blocking(move || {
                     let usage = store.join(&blocks, &window);
-                    let assessment = Assessment::new(&inventory, &inventory.workloads[&id], &usage, &horizon);
+                    let earlier = earlier.as_ref().and_then(|earlier| earlier.assessments.get(&id));
+                    let assessment =
+                        Assessment::after(earlier, &inventory, &inventory.workloads[&id], &usage, &horizon);
                     anyhow::Ok((id, assessment, usage, window))
                 });
                 assessed.await?

@@ -117,6 +117,10 @@ fn editor(index: usize, item: &ItemView) -> AnyView {
                         placeholder="not set"
                         autocomplete="off"
                     />
+                    {hidden(
+                        name(&format!("[shown][s{order}]")),
+                        edit.after.get(field).cloned().unwrap_or_default(),
+                    )}
                     <small>{format!("{} now", before.as_deref().unwrap_or("not set"))}</small>
                 </td>
             }
@@ -141,7 +145,19 @@ fn editor(index: usize, item: &ItemView) -> AnyView {
         <div class="toolbar">
             <div class="fields">
                 {hidden(format!("draft[items][i{index}][workload]"), item.workload.key())}
-                {choice("Delivery", format!("draft[items][i{index}][delivery]"), deliveries, item.delivery.key())}
+                {choice(
+                    "Delivery",
+                    format!("draft[items][i{index}][delivery]"),
+                    deliveries,
+                    item.delivery.key(),
+                )}
+                {item
+                    .containers_only
+                    .map(|is_ticked| checkbox(
+                        "Leave the HPA and the runtime's flags as they are",
+                        format!("draft[items][i{index}][containers_only]"),
+                        is_ticked,
+                    ))}
                 {checkbox("Leave this workload out", format!("draft[items][i{index}][remove]"), false)}
             </div>
         </div>

@@ -2,8 +2,7 @@
 
 use leptos::prelude::*;
 use plimsoll_model::{
-    ActionName, AutomationGrant, ContainerEdit, Delivery, Disruption, ItemDetail, ItemState, ItemView, OperationView,
-    Outcome, Review,
+    ActionName, AutomationGrant, Delivery, Disruption, ItemDetail, ItemState, ItemView, OperationView, Outcome, Review,
 };
 
 use crate::kit::*;
@@ -16,7 +15,8 @@ pub fn card(detail: ItemDetail) -> AnyView {
 
 /// The diff beside the checks.
 pub fn review(ItemDetail { item, diff }: ItemDetail) -> AnyView {
-    let has_edits = item.edits().next().is_some() || item.mandate.is_some() || item.operation.is_some();
+    let has_edits =
+        item.edits().next().is_some() || item.hpa.is_some() || item.mandate.is_some() || item.operation.is_some();
     let diff = match has_edits {
         true => diff_block(&diff),
         false => view! { <p class="muted">"No value changes yet."</p> }.into_any(),
@@ -50,7 +50,7 @@ pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: An
     };
     let is_draining = item.operation == Some(OperationView::Drain) && item.state == ItemState::Rolling;
     let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|stage| stage.label());
-    let ItemView { workload, containers, delivery, state, note, .. } = item;
+    let ItemView { workload, containers, hpa, delivery, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
         ItemState::Writing | ItemState::Rolling | ItemState::AwaitingGit | ItemState::Dormant => Tone::Info,
@@ -59,28 +59,40 @@ pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: An
         ItemState::Pending | ItemState::Skipped | ItemState::Superseded => Tone::Neutral,
     };
     let subject = workload.key();
+    let of_hpa = hpa.map(|edit| (edit.autoscaler(), vec![edit.evidence]));
+    let of_containers = containers.into_iter().map(|edit| (edit.container, edit.evidence));
+    let evidence: Vec<_> = of_hpa.into_iter().chain(of_containers).map(evidence).collect();
     view! {
         <section class="card" data-subject=subject>
             <div class="card-head">
                 <div>
                     <h2>{linked(page, workload.name.clone())}</h2>
-                    <small>{format!("{} in {}", workload.kind, workload.namespace.replace('*', "the cluster"))}</small>
+                    <small>
+                        {format!(
+                            "{} in {}",
+                            workload.kind,
+                            workload.namespace.replace('*', "the cluster"),
+                        )}
+                    </small>
                 </div>
                 <div class="actions">
                     {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
                     {(state != ItemState::Pending)
-                        .then(|| badge(tone, if is_draining { "Draining" } else { stage.unwrap_or(state.label()) }))}
+                        .then(|| badge(
+                            tone,
+                            if is_draining { "Draining" } else { stage.unwrap_or(state.label()) },
+                        ))}
                 </div>
             </div>
             {(!note.is_empty()).then(|| view! { <div class="card-body">{banner(tone, note)}</div> })}
             {review}
             {usage}
-            {(!containers.is_empty())
+            {(!evidence.is_empty())
                 .then(|| {
                     view! {
                         <details>
                             <summary>"Evidence"</summary>
-                            <div class="card-body">{containers.into_iter().map(evidence).collect_view()}</div>
+                            <div class="card-body">{evidence}</div>
                         </details>
                     }
                 })}
@@ -146,11 +158,11 @@ pub fn check_list(checks: Vec<Review>) -> AnyView {
     .into_any()
 }
 
-fn evidence(edit: ContainerEdit) -> AnyView {
-    let lines = edit.evidence.into_iter().map(|line| view! { <li>{line}</li> }).collect_view();
+fn evidence((subject, lines): (String, Vec<String>)) -> AnyView {
+    let lines = lines.into_iter().map(|line| view! { <li>{line}</li> }).collect_view();
     view! {
         <div>
-            <h3>{edit.container}</h3>
+            <h3>{subject}</h3>
             <ul class="muted">{lines}</ul>
         </div>
     }

@@ -24,8 +24,12 @@ pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: boo
     let text = |label, field, value| optional_field(label, name(field), "text", value);
     view! {
         <div class="fields">
-            {choice("Mode", name("mode"), modes.map(|mode| (mode.key(), mode.label())), form.mode.key())}
-            {select!("Term", name("term"), Term, form.term)}
+            {choice(
+                "Mode",
+                name("mode"),
+                modes.map(|mode| (mode.key(), mode.label())),
+                form.mode.key(),
+            )} {select!("Term", name("term"), Term, form.term)}
             {select!("Profile", name("profile"), Profile, form.profile)}
             {select!("Model", name("model"), SizingModel, form.model)}
             {select!("Resources", name("resources"), Controlled, form.resources)}
@@ -33,10 +37,13 @@ pub fn fields(form: SettingsForm, name: fn(&str) -> String, with_containers: boo
             {with_containers.then(|| text("Containers (empty for all)", "containers", form.containers))}
         </div>
         <div class="fields short">
-            {text("Threshold (%)", "threshold", form.threshold)} {text("Minimum CPU", "min_cpu", form.min_cpu)}
-            {text("Maximum CPU", "max_cpu", form.max_cpu)} {text("Minimum memory", "min_memory", form.min_memory)}
+            {text("Threshold (%)", "threshold", form.threshold)}
+            {text("Minimum CPU", "min_cpu", form.min_cpu)}
+            {text("Maximum CPU", "max_cpu", form.max_cpu)}
+            {text("Minimum memory", "min_memory", form.min_memory)}
             {text("Maximum memory", "max_memory", form.max_memory)}
             {checkbox("Adopt a VPA of Kruize's", name("adopt"), form.adopt)}
+            {checkbox("Tune its HPA too", name("hpa"), form.hpa)}
         </div>
         <p class="muted">
             "Monitor writes nothing. Auto resizes pods in place where it can, and Recreate evicts them; both need \
@@ -64,9 +71,15 @@ pub fn NewExperimentPage() -> impl IntoView {
             {select!("Usage", "source", UsageSource, UsageSource::Collected)}
         </div>
         <div class="fields">
-            {text_field("Namespace", "namespace", namespace)} {optional_field("Kind", "kind", "text", kind)}
+            {text_field("Namespace", "namespace", namespace)}
+            {optional_field("Kind", "kind", "text", kind)}
             <div class="wide">
-                {optional_field("Workload (empty for the whole namespace)", "workload", "text", workload)}
+                {optional_field(
+                    "Workload (empty for the whole namespace)",
+                    "workload",
+                    "text",
+                    workload,
+                )}
             </div> {checkbox("It is not deployed yet", "before_workload", false)}
         </div>
         {fields(SettingsForm::default(), nested, true)}
@@ -78,7 +91,10 @@ pub fn NewExperimentPage() -> impl IntoView {
         <nav class="breadcrumb" aria-label="Breadcrumb">
             <a href=page_link("/experiments")>"Experiments"</a>
         </nav>
-        <PageHeader title="New experiment" subtitle="For one workload's containers, or for a namespace." />
+        <PageHeader
+            title="New experiment"
+            subtitle="For one workload's containers, or for a namespace."
+        />
         <Card title="Subject and settings">
             <div class="card-body">{form}</div>
         </Card>

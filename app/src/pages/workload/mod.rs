@@ -1,5 +1,6 @@
 mod backtest;
 pub mod container;
+mod hpa;
 mod usage;
 
 pub use backtest::BacktestPage;
@@ -67,12 +68,22 @@ pub fn WorkloadPage() -> impl IntoView {
 }
 
 pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
-    let WorkloadDetail { row, facts, containers, patch, prices, long_term_days } = detail;
+    let WorkloadDetail { row, facts, containers, hpa, patch, prices, long_term_days } = detail;
     let status = match (&row.risk, &row.declined) {
         (Some(risk), _) => (risk.severity.into(), risk.code.label()),
         (None, Some(declined)) => (Tone::Neutral, declined.code.label()),
         (None, None) => (Tone::Neutral, "No risk seen"),
     };
+    let held_back = row.held_back.as_ref().map(|held| {
+        banner(
+            Tone::Info,
+            format!(
+                "Usage alone would free up to {} a month more, which is held back. {}",
+                prices.monthly(held.amount),
+                held.reason
+            ),
+        )
+    });
     let patch = match patch {
         Some(patch) => view! {
             <div class="card-body">
@@ -86,10 +97,22 @@ pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
     view! {
         <div class="tiles">
             {freed_tiles(row.totals, row.declined.is_none(), &prices)}
-            {tile(status.0, "Status", status.1.into(), format!("{} running", format::count(row.pods as usize, "pod")))}
+            {tile(
+                status.0,
+                "Status",
+                status.1.into(),
+                format!("{} running", format::count(row.pods as usize, "pod")),
+            )}
         </div>
-        <p class="footnote">{format!("{}, at {}.", describe_basis(basis, long_term_days), prices.origin.label())}</p>
-        {containers.into_iter().map(|container| container::card(container, long_term_days)).collect_view()}
+        <p class="footnote">
+            {format!("{}, at {}.", describe_basis(basis, long_term_days), prices.origin.label())}
+        </p>
+        {held_back}
+        {hpa.map(hpa::card)}
+        {containers
+            .into_iter()
+            .map(|container| container::card(container, long_term_days))
+            .collect_view()}
         <div class="columns">
             <Card title="YAML">{patch}</Card>
             <Card title="Around this workload">

@@ -11,10 +11,17 @@ use crate::Pass;
 impl Pass<'_> {
     /// Moves an item on by how far its workload's pods have the new template.
     pub async fn follow_pods(&mut self, index: usize) {
+        if let Some((state, note)) = self.judge_pods(index) {
+            self.set(index, state, note).await;
+        }
+    }
+
+    /// The state and the note that the pods speak for.
+    pub fn judge_pods(&mut self, index: usize) -> Option<(ItemState, String)> {
         let inventory = self.inventory();
         let context = self.context;
         let item = &mut self.change.items[index];
-        let Some(generation) = item.action.rollout_mut().map(|rollout| rollout.generation) else { return };
+        let generation = item.action.rollout_mut()?.generation;
         let is_current = |template: &Template| {
             // A generation starts again when an object is created again.
             let cached = context.instance.cache.read().object(&Address::from(&item.target));
@@ -24,16 +31,14 @@ impl Pass<'_> {
         let workload = inventory.workloads.get(&item.workload);
         let progress = match workload.filter(|workload| workload.template.as_ref().is_some_and(is_current)) {
             Some(workload) => {
-                let touched: Vec<_> =
-                    item.edits().flat_map(|edit| edit.touched().map(|field| (&*edit.container, field))).collect();
-                progress(workload, &touched, item.written_at.as_ref().map_or(0, clock::seconds))
+                progress(workload, &Vec::from_iter(item.edits()), item.written_at.as_ref().map_or(0, clock::seconds))
             }
             None => Progress::Rolling { ready: 0, wanted: item.disruption.count, obstacle: None },
         };
         let clock = context.clock();
-        let Some(rollout) = item.action.rollout_mut() else { return };
+        let rollout = item.action.rollout_mut()?;
         rollout.all_ready_at.take_if(|_| !matches!(progress, Progress::Done { .. }));
-        let (state, note) = match progress {
+        Some(match progress {
             Progress::Dormant => (ItemState::Dormant, "Pods get the values when they are next created.".to_owned()),
             Progress::Harmed(how) => (ItemState::Stuck, how),
             Progress::Done { pods } => {
@@ -56,7 +61,6 @@ impl Pass<'_> {
                     format!("{ready} of {wanted} pods are ready with the values. {}", obstacle.unwrap_or_default());
                 (if is_late { ItemState::Stuck } else { ItemState::Rolling }, note.trim().to_owned())
             }
-        };
-        self.set(index, state, note).await;
+        })
     }
 }

@@ -67,11 +67,7 @@ impl Pass<'_> {
         self.look_at(index, &Address::from(&self.change.items[index].target)).await
     }
 
-    pub(super) async fn look_at(
-        &mut self,
-        index: usize,
-        address: &Address,
-    ) -> Result<Option<Option<serde_json::Value>>> {
+    pub async fn look_at(&mut self, index: usize, address: &Address) -> Result<Option<Option<serde_json::Value>>> {
         match self.context.cluster.get(address).await {
             Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
                 self.set(index, ItemState::Failed, format!("It cannot be read: {cause}")).await;

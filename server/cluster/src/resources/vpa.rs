@@ -26,6 +26,7 @@ parts! {
         pub max_allowed: ResourceList,
         pub controlled_resources: Option<Vec<String>>,
         pub controlled_values: String,
+        pub startup_boost: Option<serde_json::Value>,
     }
 
     pub struct VpaStatus {

@@ -1,5 +1,6 @@
 //! What runs in the cluster, in the terms that the arithmetic needs.
 
+mod autoscaler;
 mod indexed;
 mod measure;
 mod node;
@@ -13,6 +14,7 @@ mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use autoscaler::*;
 pub use indexed::{Indexed, Keyed};
 pub use measure::Measure;
 pub use node::*;
@@ -22,7 +24,7 @@ use plimsoll_model::{Amount, Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
-pub use runtime::MemorySetting;
+pub use runtime::{Literal, MemorySetting};
 pub use workloads::Workloads;
 
 use crate::usage::MOST_PLAUSIBLE;
@@ -57,6 +59,10 @@ impl Inventory {
     pub fn autoscalers_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Autoscaler> {
         let targets = std::iter::once(&workload.id).chain(&workload.owners);
         targets.flat_map(|target| self.autoscalers.iter().flat_map(|all| all.of(target)))
+    }
+
+    pub fn cpu_scaler_of<'a>(&'a self, workload: &'a Workload) -> Option<&'a Autoscaler> {
+        self.autoscalers_of(workload).find(|autoscaler| autoscaler.targets_on(Resource::Cpu).next().is_some())
     }
 
     /// The autoscaler that scales on a container's request, and at what percentage of it.

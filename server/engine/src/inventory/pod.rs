@@ -1,7 +1,7 @@
-use plimsoll_model::{Amount, ContainerRole, Resources};
+use plimsoll_model::{Amount, ContainerRole, Resources, RuntimeFlag};
 use serde::{Deserialize, Serialize};
 
-use super::{Counts, Labels, MemorySetting, Placement, Resource};
+use super::{Counts, Labels, Literal, MemorySetting, Placement, Resource};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pod {
@@ -14,6 +14,7 @@ pub struct Pod {
     pub finished: bool,
     pub succeeded: bool,
     pub ready: bool,
+    pub ready_since: Option<i64>,
     pub terminating: bool,
     /// Why it is not running, such as `Unschedulable` or `CrashLoopBackOff`.
     pub obstacle: Option<String>,
@@ -34,6 +35,8 @@ pub struct Pod {
     pub is_mirror: bool,
     /// Whether VPA's webhook sized it, and so will size its replacement.
     pub is_sized_by_vpa: bool,
+    /// The containers that VPA's webhook gave more CPU for their start.
+    pub boosted: Vec<String>,
     /// What the kubelet says a container runs with, where that is not what the spec asks for.
     pub unresized: Vec<(String, Resources)>,
     /// Why the kubelet does not carry out a resize, such as `Deferred` or `Infeasible`.
@@ -76,11 +79,15 @@ pub struct Container {
     pub role: ContainerRole,
     pub resources: Resources,
     pub memory_settings: Vec<MemorySetting>,
+    pub literals: Vec<Literal>,
 }
 
 impl Container {
+    pub fn literal(&self, flag: RuntimeFlag) -> Option<&Literal> {
+        self.literals.iter().find(|literal| literal.flag == flag)
+    }
     pub fn new(name: &str, role: ContainerRole, resources: Resources) -> Self {
-        Self { name: name.into(), role, resources, memory_settings: Vec::new() }
+        Self { name: name.into(), role, resources, memory_settings: Vec::new(), literals: Vec::new() }
     }
 }
 
@@ -221,6 +228,7 @@ mod tests {
                 ..Default::default()
             },
             memory_settings: Vec::new(),
+            literals: Vec::new(),
         });
         PodShape { containers: containers.collect(), ..Default::default() }
     }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
-use plimsoll_model::{Amount, Resources, WorkloadId};
+use plimsoll_model::{Amount, Resources};
 
-use super::{Labels, PodShape, Qos};
+use super::{Labels, Measure, PodShape, Qos, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resource {
@@ -60,32 +60,6 @@ impl Resource {
     }
 }
 
-/// An HPA, or a ScaledObject of KEDA's that has none for now.
-#[derive(Debug, Clone, Default)]
-pub struct Autoscaler {
-    pub name: String,
-    pub is_scaled_object: bool,
-    pub target: WorkloadId,
-    pub min_replicas: u32,
-    pub max_replicas: u32,
-    /// Only targets that are a share of the request: no other kind moves when a request does.
-    pub utilization: Vec<UtilizationTarget>,
-}
-
-impl std::fmt::Display for Autoscaler {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{} {}", if self.is_scaled_object { "ScaledObject" } else { "HPA" }, self.name)
-    }
-}
-
-#[derive(Debug, Clone)]
-pub struct UtilizationTarget {
-    pub resource: Resource,
-    /// `None` is the whole pod.
-    pub container: Option<String>,
-    pub percent: u32,
-}
-
 /// A LimitRange's rules for containers, or for pods.
 #[derive(Debug, Clone, Default)]
 pub struct LimitRange {
@@ -137,6 +111,14 @@ pub struct Quota {
 }
 
 impl Quota {
+    /// How many such pods an entry has room for, in place of the workload's own. `None` where it does not bound them.
+    pub fn room_for(&self, workload: &Workload, pod: &PodShape, entry: &str, measure: Measure) -> Option<u32> {
+        let each = Some(measure.of(pod)).filter(|&each| each > 0.0)?;
+        let own = workload.active_pods().filter(|pod| self.counts(&pod.shape));
+        let held: f64 = own.map(|pod| measure.of(&pod.shape)).sum();
+        let others = (self.used.get(entry).unwrap_or(&0.0) - held).max(0.0);
+        Some(((self.hard.get(entry)? - others) / each + 1e-6) as u32)
+    }
     /// A scope that is not known here is taken to count the pod.
     pub fn counts(&self, pod: &PodShape) -> bool {
         self.scopes.iter().all(|scope| match scope.key.as_str() {

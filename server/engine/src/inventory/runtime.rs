@@ -1,7 +1,17 @@
 //! What a process was told about memory, which its container's limit has to leave room for.
 
-use plimsoll_model::{MIB, format};
+use plimsoll_model::{MIB, RuntimeFlag, format};
 use serde::{Deserialize, Serialize};
+
+/// A runtime's flag that a container spells out exactly once. Snapshots store these names.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Literal {
+    pub flag: RuntimeFlag,
+    pub value: String,
+    /// In bytes. Other flags keep the heap at least this large.
+    pub least_heap: u64,
+}
 
 /// Snapshots store these names.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -28,6 +38,11 @@ pub enum MemorySetting {
 impl MemorySetting {
     pub fn is_jvm(self) -> bool {
         matches!(self, Self::JvmHeap(_) | Self::JvmPercent(_) | Self::JvmDefault)
+    }
+
+    /// Whether the process sizes its heap once, so that only a restart moves it.
+    pub fn is_fixed_at_start(self) -> bool {
+        !matches!(self, Self::GoLimit(_) | Self::EnvFrom | Self::Unreadable)
     }
 
     /// The bytes that the runtime believes it may take, whatever the limit is.

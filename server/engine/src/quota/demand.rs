@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{QuotaLine, QuotaPart};
+use plimsoll_model::{Profile, QuotaLine, QuotaPart};
 
 use super::Deleted;
 use crate::assessment::Assessment;
@@ -37,6 +37,7 @@ impl<'a> Demand<'a> {
         workload: &'a Workload,
         past: Option<&Assessment>,
         sizing: Sizing,
+        profile: Option<Profile>,
     ) -> Option<Self> {
         let (most_pods, most_replicas) =
             past.map_or((0, 0), |assessment| (assessment.most_pods, assessment.most_replicas));
@@ -66,9 +67,11 @@ impl<'a> Demand<'a> {
             _ => workload.runs_to_completion().then_some(most_pods),
         };
         let steady = if batch.is_some() { 0 } else { workload.replicas() };
-        let scaled = inventory
-            .autoscalers_of(workload)
-            .map(|autoscaler| autoscaler.max_replicas as usize)
+        let plan = past.zip(profile).and_then(|(past, profile)| past.hpa_advice(profile)?.recommended.as_ref());
+        let maximums = inventory.autoscalers_of(workload).map(|autoscaler| autoscaler.max_replicas);
+        let scaled = maximums
+            .chain(plan.map(|plan| plan.settings.max_replicas))
+            .map(|pods| pods as usize)
             .fold(steady, usize::max);
         // A short visit counts in full only where no rollout could explain it.
         let is_rolled = matches!(rollout.strategy, Strategy::Rolling { .. } | Strategy::Unknown) && steady > 0;

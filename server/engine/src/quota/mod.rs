@@ -11,8 +11,8 @@ pub use deleted::Deleted;
 use demand::{Demand, line};
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{
-    Allowance, Basis, CheckKind, QuotaAdvice, QuotaConcern, QuotaLine, QuotaPart, QuotaSuggestion, QuotaWarning,
-    Review, WorkloadId, format,
+    Allowance, Basis, CheckKind, Profile, QuotaAdvice, QuotaConcern, QuotaLine, QuotaPart, QuotaSuggestion,
+    QuotaWarning, Review, WorkloadId, format,
 };
 
 use crate::assessment::Assessment;
@@ -41,8 +41,8 @@ pub fn as_recommended(
 /// The same, but not cut down to fit the very quota that is being sized.
 fn as_needed(assessments: &Assessments, basis: Basis) -> impl Fn(&Workload, &Container) -> plimsoll_model::Resources {
     move |workload, container| {
-        let advice = assessments.get(&workload.id).and_then(|assessment| assessment.needed(basis, &container.name));
-        advice.and_then(|advice| advice.recommended).unwrap_or(container.resources)
+        let Some(assessment) = assessments.get(&workload.id) else { return container.resources };
+        assessment.together(basis, container, assessment.needed(basis, &container.name), true)
     }
 }
 
@@ -77,9 +77,10 @@ impl<'a> Namespace<'a> {
         missing.map(|(name, _)| format!("{name} cannot be read, so a suggested quota could block pods."))
     }
 
-    fn demands(&self, sizing: Sizing) -> Vec<Demand<'a>> {
+    /// With a `profile`, each HPA has its advice too.
+    fn demands(&self, sizing: Sizing, profile: Option<Profile>) -> Vec<Demand<'a>> {
         let workloads = self.inventory.workloads.range(WorkloadId::new(self.name, "", "")..);
-        let demand = |(id, workload)| Demand::of(self.inventory, workload, self.assessments.get(id), sizing);
+        let demand = |(id, workload)| Demand::of(self.inventory, workload, self.assessments.get(id), sizing, profile);
         workloads.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
     }
 
@@ -93,8 +94,8 @@ impl<'a> Namespace<'a> {
     }
 
     pub fn advise(&self, basis: Basis) -> QuotaAdvice {
-        let today = self.demands(&as_they_are);
-        let sized = self.demands(&as_needed(self.assessments, basis));
+        let today = self.demands(&as_they_are, None);
+        let sized = self.demands(&as_needed(self.assessments, basis), Some(basis.profile));
         let mut warnings = Vec::new();
         let whole = self.whole(&today);
         let (entries, left_out): (Vec<_>, Vec<_>) = whole
@@ -222,7 +223,7 @@ impl<'a> Namespace<'a> {
         if let Some(why) = self.unknown() {
             return Review::new(CheckKind::Quota, Block, why);
         }
-        let demands = self.demands(&as_they_are);
+        let demands = self.demands(&as_they_are, None);
         let existing = self.inventory.quotas_in(self.name).find(|quota| quota.name == name);
         let quota = existing.cloned().unwrap_or_else(|| self.whole(&demands));
         let findings = hard.iter().filter_map(|(entry, &hard)| {

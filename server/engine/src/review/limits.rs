@@ -19,7 +19,9 @@ pub fn values(resize: &Resize) -> Finding {
                 findings.push(Finding(Block, format!("{name} would request {request}, above its limit of {limit}.")));
             }
         }
-        let is_lowered = after.memory_limit() < resources_of(&edit.before).memory_limit().or(Some(f64::MAX));
+        // The peak of a container whose heap changes only mirrors the old heap.
+        let is_lowered = edit.flags.iter().all(|flag| flag.least_limit.is_none())
+            && after.memory_limit() < resources_of(&edit.before).memory_limit().or(Some(f64::MAX));
         if let Some((limit, peak)) = after.memory_limit().zip(edit.memory_peak).filter(|(l, p)| l < p && is_lowered) {
             let [limit, peak] = [limit, peak].map(format::bytes);
             findings.push(Finding(Warn, format!("{name} has used {peak}, so a limit of {limit} risks an OOM kill.")));

@@ -6,6 +6,7 @@ mod quota;
 mod side_effects;
 #[cfg(test)]
 mod tests;
+mod together;
 pub mod verification;
 
 pub use node_fit::Room;
@@ -84,9 +85,9 @@ impl<'a> Resize<'a> {
         side_effects::disruption(self)
     }
 
-    /// The requests that each pod gives back; negative where it takes more.
-    pub fn freed_per_pod(&self) -> Amount {
-        self.before.requests() - self.after.requests()
+    /// The requests that each pod gives back, with `pod_share` pods in its place. Negative where more is taken.
+    pub fn freed_per_pod(&self, pod_share: f64) -> Amount {
+        self.before.requests() - self.after.requests() * pod_share
     }
 }
 

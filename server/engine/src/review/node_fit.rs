@@ -39,6 +39,23 @@ impl<'a> Room<'a> {
         allocatable.unwrap_or_default() - self.0.get(node).map(|load| load.all).unwrap_or_default()
     }
 
+    /// How many resized pods the nodes that it may run on have room for, in place of its own. It goes by size alone.
+    pub(super) fn pods_that_fit(&self, resize: &Resize) -> Option<u32> {
+        let pod = resize.after.requests();
+        let nodes = resize.inventory.nodes.as_ref()?;
+        let mut own = BTreeMap::<_, Amount>::new();
+        for running in resize.workload.active_pods() {
+            let held = own.entry(running.node.as_deref()).or_default();
+            *held = *held + running.shape.requests();
+        }
+        let eligible = nodes.iter().filter(|(name, node)| resize.after.placement.nodes.allows(name, node));
+        let counts = eligible.map(|(name, _)| {
+            let room = self.free(resize.inventory, name) + own.get(&Some(name.as_str())).copied().unwrap_or_default();
+            ((room.cores / pod.cores).min(room.bytes / pod.bytes) + 1e-6) as u32
+        });
+        Some(counts.fold(0, u32::saturating_add))
+    }
+
     pub(super) fn fit(&self, resize: &Resize) -> Finding {
         let Some(nodes) = &resize.inventory.nodes else { return Finding::unknown("Nodes") };
         let before = resize.before.requests();

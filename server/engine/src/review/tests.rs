@@ -13,7 +13,13 @@ fn quantities(text: &str) -> Quantities {
 
 fn shape(text: &str) -> PodShape {
     let resources = resources_of(&quantities(text));
-    let container = Container { name: "app".into(), role: ContainerRole::App, resources, memory_settings: Vec::new() };
+    let container = Container {
+        name: "app".into(),
+        role: ContainerRole::App,
+        resources,
+        memory_settings: Vec::new(),
+        literals: Vec::new(),
+    };
     PodShape { containers: vec![container], ..PodShape::default() }
 }
 
@@ -74,6 +80,7 @@ impl Case {
             recommended: Some(quantities("500m/- 512Mi/1Gi")),
             evidence: Vec::new(),
             memory_peak: Some(0.4 * GIB),
+            flags: Vec::new(),
         }];
         let checks = Resize::new(&self.inventory, &self.workload, &edits).checks(&Room::new(&self.inventory), headroom);
         checks.into_iter().find(|review| review.check == check).unwrap()
@@ -203,7 +210,12 @@ fn only_ready_pods_with_the_values_verify_a_change() {
     workload.template.as_mut().unwrap().shape = new.clone();
     workload.pods[0] =
         Pod { name: "new".into(), shape: new.clone(), obstacle: Some("Unschedulable".into()), ..Pod::default() };
-    let state = |workload: &Workload| progress(workload, &[("app", Field::CpuRequest)], 100);
+    let edit = ContainerEdit {
+        container: "app".into(),
+        after: [(Field::CpuRequest, "1".into())].into(),
+        ..ContainerEdit::default()
+    };
+    let state = |workload: &Workload| progress(workload, &[&edit], 100);
     assert_eq!(
         state(&workload),
         Progress::Rolling { ready: 0, wanted: 2, obstacle: Some("Pod new: Unschedulable.".into()) }

@@ -1,8 +1,8 @@
 //! Whether a workload's pods run with its template's values.
 
-use plimsoll_model::Field;
+use plimsoll_model::ContainerEdit;
 
-use crate::inventory::{Pod, PodShape, Strategy, Workload};
+use crate::inventory::{Container, Pod, Strategy, Workload};
 
 #[derive(Debug, PartialEq)]
 pub enum Progress {
@@ -20,17 +20,19 @@ pub enum Progress {
     },
 }
 
-/// Looks at the `touched` settings only, since a VPA may set the others. With none, it looks at the GPU.
+/// Looks only at the settings that `edits` touch, since a VPA may set the others. With none, it looks at the GPU.
 /// Kills before `since` are not their doing.
-pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> Progress {
+pub fn progress(workload: &Workload, edits: &[&ContainerEdit], since: i64) -> Progress {
     let is_updated = |pod: &&Pod| {
-        let has_device =
-            workload.template.as_ref().is_some_and(|template| template.shape.devices() == pod.shape.devices());
-        (has_device || !touched.is_empty())
-            && touched.iter().all(|&(name, field)| {
-                let value = |shape: &PodShape| shape.container(name)?.resources.quantities().remove(&field);
-                workload.template.as_ref().and_then(|template| value(&template.shape)) == value(&pod.shape)
-            })
+        let Some(declared) = workload.template.as_ref().map(|template| &template.shape) else { return false };
+        let has_values = |edit: &&ContainerEdit| {
+            let [wanted, running] = [declared, &pod.shape].map(|shape| shape.container(&edit.container));
+            let setting = |container: Option<&Container>, field| container?.resources.quantities().remove(&field);
+            let flag = |container: Option<&Container>, flag| Some(container?.literal(flag)?.value.clone());
+            edit.touched().all(|field| setting(wanted, field) == setting(running, field))
+                && edit.flags.iter().all(|edit| flag(wanted, edit.flag) == flag(running, edit.flag))
+        };
+        if edits.is_empty() { declared.devices() == pod.shape.devices() } else { edits.iter().all(has_values) }
     };
     let updated = || workload.pods.iter().filter(is_updated);
     for pod in updated() {
@@ -38,8 +40,12 @@ pub fn progress(workload: &Workload, touched: &[(&str, Field)], since: i64) -> P
             return Progress::Harmed(format!("{container} was OOM-killed in pod {}.", pod.name));
         }
         // A process that outgrows its slice fails by itself, and no kill is reported.
-        if touched.is_empty() && pod.has_crashed_since(since) {
+        if edits.is_empty() && pod.has_crashed_since(since) {
             return Progress::Harmed(format!("Pod {} has crashed on its new device.", pod.name));
+        }
+        // So does one that outgrows its heap.
+        if edits.iter().any(|edit| !edit.flags.is_empty()) && pod.has_crashed_since(since) {
+            return Progress::Harmed(format!("Pod {} has crashed with its new flags.", pod.name));
         }
     }
     if workload.runs_to_completion() {

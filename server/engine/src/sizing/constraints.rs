@@ -128,8 +128,8 @@ fn hold_scale_point(
                 NoticeCode::HpaScalePoint,
                 format!(
                     "{autoscaler} adds pods at {percent}% of the {label} request, which is {} here. Usage alone \
-                     suggests {by_usage}, but that would move the scale point: change the request and the \
-                     target together.",
+                     suggests {by_usage}, but that would move the scale point, so the request changes \
+                     only together with the autoscaler.",
                     resource.describe(scale_point),
                 ),
             ));

@@ -82,6 +82,8 @@ pub struct Guidance {
     pub memory_peaks: [Option<f64>; 3],
     /// By profile: the memory limit for where there must be one.
     pub compulsory_limits: [Option<f64>; 2],
+    /// The highest burst of a pod that had just started.
+    pub startup_cpu: Option<f64>,
 }
 
 /// A container's usage, read once for all the advice that is asked of it.
@@ -115,6 +117,7 @@ impl<'a> Sizer<'a> {
             reasons: draft.map(Draft::into_reasons),
             coverage: self.history.term(basis.term).coverage,
             replay: None,
+            runtime: None,
             notices,
         }
     }
@@ -149,9 +152,23 @@ impl<'a> Sizer<'a> {
         Guidance {
             steady_cpu: Basis::all().filter(is_steered).filter_map(steady).collect(),
             coming_hour: self.coming_hour(),
+            startup_cpu: self.history.startup_cpu,
             memory_peaks: [Term::Short, Term::Medium, Term::Long].map(|term| self.memory_peak(term)),
             compulsory_limits: [Profile::Cost, Profile::Performance].map(|profile| self.compulsory_limit(profile)),
         }
+    }
+
+    /// How far usage alone would lower a request that an autoscaler scales on.
+    pub fn held_by_autoscaler(&self, basis: Basis, resource: Resource) -> Option<f64> {
+        let Self { subject, history, .. } = self;
+        subject.inventory.scaler_of(subject.workload, &subject.container.name, resource)?;
+        let by_usage = match resource {
+            Resource::Cpu => cpu::guarded(subject, history, cpu::lasting(subject, history, basis)?),
+            Resource::Memory => {
+                memory::size(subject, history, history.term(basis.term), &Margins::of(basis.profile), &mut Vec::new())?
+            }
+        };
+        Some((resource.request(&subject.container.resources)? - by_usage.request.value?).max(0.0))
     }
 
     pub fn memory_peak(&self, term: Term) -> Option<f64> {

@@ -5,6 +5,7 @@ mod following;
 mod harm;
 mod misses;
 mod rules;
+pub mod startup;
 #[cfg(test)]
 mod tests;
 mod wish;

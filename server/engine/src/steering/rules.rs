@@ -98,7 +98,8 @@ pub fn totals_under(
     let steered = |container: &Container| {
         let mut resources = container.resources;
         let Some(rule) = rules.get(&container.name) else { return resources };
-        let advised = assessment.sized(settings.basis(), container);
+        let advice = assessment.advice_of(settings.basis(), &container.name);
+        let advised = advice.and_then(|advice| advice.recommended).unwrap_or(resources);
         for &resource in &rule.resources {
             let Some(request) = resource.request(&advised).map(|request| rule.clamp(resource, request)) else {
                 continue;
@@ -179,6 +180,9 @@ pub fn forecast(inventory: &Inventory, workload: &Workload, settings: &Settings,
     });
     let hpa = match held {
         _ if inventory.autoscalers.is_none() => (Warn, "HPAs cannot be read, so nothing is lowered.".into()),
+        Some((autoscaler, Resource::Cpu)) if settings.hpa && settings.resources != Controlled::Memory => {
+            (Pass, format!("{autoscaler} and the template's CPU requests follow their advice, a step at a time."))
+        }
         Some((autoscaler, resource)) => {
             (Pass, format!("{autoscaler} scales on {}, which is left alone.", resource.label()))
         }

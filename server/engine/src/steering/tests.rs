@@ -45,6 +45,7 @@ impl Case {
             role: ContainerRole::App,
             resources: resources(1.0, 1000, Some(2000)),
             memory_settings: Vec::new(),
+            literals: Vec::new(),
         };
         let shape = PodShape { containers: vec![container], ..PodShape::default() };
         let pod = Pod { name: "web-1".into(), ready: true, shape: shape.clone(), ..Pod::default() };

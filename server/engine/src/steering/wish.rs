@@ -276,6 +276,7 @@ impl Brief<'_> {
                 recommended: None,
                 evidence: Vec::new(),
                 memory_peak: None,
+                flags: Vec::new(),
             }
         });
         // An evicted pod goes before its replacement comes, so there is no surge.

@@ -40,6 +40,18 @@ impl Column {
             Self::MemoryRss => ("memory_rss", BYTE),
             Self::Sigkills => ("sigkills", 1.0),
             Self::Traffic => ("traffic", 1.0),
+            Self::FirstMinute => ("demand_1", 10_000.0),
+            Self::SecondMinute => ("demand_2", 10_000.0),
+            Self::ThirdMinute => ("demand_3", 10_000.0),
+            Self::FourthMinute => ("demand_4", 10_000.0),
+            Self::FifthMinute => ("demand_5", 10_000.0),
+            Self::Replicas => ("replicas", 20.0),
+            Self::JvmLiveHeap => ("jvm_live_heap", BYTE),
+            Self::GoLiveHeap => ("go_live_heap", BYTE),
+            Self::NodeLiveHeap => ("node_live_heap", BYTE),
+            Self::HeapUsed => ("heap_used", BYTE),
+            Self::HeapMax => ("heap_max", BYTE),
+            Self::GcTime => ("gc_time", 10_000.0),
         }
     }
 }

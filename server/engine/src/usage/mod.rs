@@ -7,7 +7,7 @@ mod series;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_model::{Amount, GIB};
+use plimsoll_model::{Amount, GIB, Runtime};
 pub use readings::{PodReadings, Reading, STARTUP_SLOTS};
 use serde::{Deserialize, Serialize};
 pub use series::{SeriesKey, Subject};
@@ -41,13 +41,42 @@ pub enum Column {
     Sigkills,
     /// The busiest pod's bytes a second, in and out.
     Traffic,
+    /// All pods' cores in each of the slot's minutes, kept only where an HPA scales them on CPU.
+    FirstMinute,
+    SecondMinute,
+    ThirdMinute,
+    FourthMinute,
+    FifthMinute,
+    /// How many pods ran at once, on average. Kept with the minutes.
+    Replicas,
+    /// The lowest that the heap fell to, in the pod where that was highest. Its column also says which runtime it is.
+    JvmLiveHeap,
+    GoLiveHeap,
+    NodeLiveHeap,
+    /// The fullest heap of any pod.
+    HeapUsed,
+    /// The size that the runtime reports.
+    HeapMax,
+    /// The worst pod's share of time spent collecting.
+    GcTime,
 }
 
 /// More than any machine has. A reading above it is a fault of the source.
 pub const MOST_PLAUSIBLE: Amount = Amount { cores: 2048.0, bytes: 32.0 * 1024.0 * GIB };
 
 impl Column {
-    const ALL: [Self; 15] = [
+    pub const MINUTES: [Self; 5] =
+        [Self::FirstMinute, Self::SecondMinute, Self::ThirdMinute, Self::FourthMinute, Self::FifthMinute];
+
+    pub fn live_heap(runtime: Runtime) -> Self {
+        match runtime {
+            Runtime::Jvm => Self::JvmLiveHeap,
+            Runtime::Go => Self::GoLiveHeap,
+            Runtime::NodeJs => Self::NodeLiveHeap,
+        }
+    }
+
+    const ALL: [Self; 27] = [
         Self::Pods,
         Self::CpuMean,
         Self::CpuMax,
@@ -63,6 +92,18 @@ impl Column {
         Self::MemoryRss,
         Self::Sigkills,
         Self::Traffic,
+        Self::FirstMinute,
+        Self::SecondMinute,
+        Self::ThirdMinute,
+        Self::FourthMinute,
+        Self::FifthMinute,
+        Self::Replicas,
+        Self::JvmLiveHeap,
+        Self::GoLiveHeap,
+        Self::NodeLiveHeap,
+        Self::HeapUsed,
+        Self::HeapMax,
+        Self::GcTime,
     ];
 }
 
@@ -174,6 +215,13 @@ impl Usage {
         let indices = self.indices(slots);
         for known in self.column_mut(column)[indices].iter_mut() {
             *known = known.max(value);
+        }
+    }
+
+    /// Takes in all pods' cores in each of a slot's minutes, and how many pods ran in it.
+    pub fn add_demand(&mut self, slot: Slot, minutes: [f64; 5], replicas: f64) {
+        for (column, cores) in Column::MINUTES.into_iter().zip(minutes).chain([(Column::Replicas, replicas)]) {
+            self.raise(column, &(slot..slot + 1), cores);
         }
     }
 

@@ -2,8 +2,10 @@
 
 mod applying;
 pub mod experiments;
+pub mod hpa;
 mod proposing;
 pub mod recommender;
+pub mod standing;
 
 use std::sync::Arc;
 

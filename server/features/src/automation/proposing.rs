@@ -159,7 +159,9 @@ async fn review_grants(
             return;
         };
         let others = by_target.get(&item.workload).map_or(&[][..], Vec::as_slice);
-        let (vpa, checks) = site.review(inventory, workload, (*id, *mode, settings), others).await;
+        let (vpa, checks) = site
+            .review(inventory, workload, results.assessments.get(&item.workload), (*id, *mode, settings), others)
+            .await;
         item.checks.extend(checks);
         if let Some(why) = unlisted {
             item.checks.retain(|review| (review.check, review.outcome) != (CheckKind::Manager, Outcome::Pass));

@@ -8,17 +8,14 @@ use plimsoll_common::SYSTEM_NAME;
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
-use plimsoll_model::services::Changes;
-use plimsoll_model::{
-    AutomationPause, Caller, ChangeAction, Decision, Delivery, Experiment, ItemState, Outcome, Review, Term,
-};
+use plimsoll_model::{AutomationPause, Caller, ChangeAction, Experiment, ItemState, Term};
 use plimsoll_store::{Batch, Document};
 use serde::{Deserialize, Serialize};
 
 use super::GpuService;
 use super::checking::rehearse;
 
-const FRESH_SECONDS: i64 = 1800;
+use crate::automation::standing::{FRESH_SECONDS, StandingApproval, is_clear};
 
 /// An experiment's last move.
 #[derive(Default, Serialize, Deserialize)]
@@ -37,10 +34,6 @@ impl Document for LastMove {
     fn name(&self) -> String {
         self.experiment.to_string()
     }
-}
-
-fn is_clear(delivery: Delivery, checks: &[Review]) -> bool {
-    delivery == Delivery::Apply && checks.iter().all(|review| review.outcome <= Outcome::NotRun)
 }
 
 impl GpuService {
@@ -81,12 +74,9 @@ impl GpuService {
         last_move: &mut LastMove,
         is_cooling: bool,
     ) -> Result<()> {
-        let (Some((id, profile)), caller) = (last_move.watched.clone(), approver(experiment)) else { return Ok(()) };
-        let change = match self.changes.get(&caller, id, None).await {
-            // Its retention has ended.
-            Err(plimsoll_model::AppError::NotFound(_)) => return Ok(()),
-            found => found?,
-        };
+        let Some((id, profile)) = last_move.watched.clone() else { return Ok(()) };
+        let approval = StandingApproval::of(experiment, &self.changes);
+        let Some(change) = approval.change(id).await? else { return Ok(()) };
         let device = workload.template.as_ref().map(|template| template.shape.devices());
         let has_crashed = workload
             .pods
@@ -95,18 +85,7 @@ impl GpuService {
         if (has_crashed || change.items.items[0].item.state == ItemState::Stuck)
             && change.actions.contains(&ChangeAction::Undo)
         {
-            if change.summary.undone_by.is_none() {
-                let decision = Decision {
-                    comment: format!("Its pods crashed or did not start on {profile}."),
-                    ..Decision::default()
-                };
-                let undo = self.changes.act(&caller, id, ChangeAction::Undo, decision).await?;
-                // Nobody is there to read the findings, and the pods are failing as they are.
-                let review = self.changes.get(&caller, undo, None).await?;
-                if !review.waived.is_empty() && review.summary.blocked == 0 {
-                    self.changes.act(&caller, undo, ChangeAction::Approve, Decision::default()).await?;
-                }
-            }
+            approval.undo(&change, format!("Its pods crashed or did not start on {profile}.")).await?;
             last_move.refused.push(profile);
             last_move.watched = None;
             self.instance.store.commit(Batch::default().put(last_move)).await?;
@@ -141,16 +120,6 @@ impl GpuService {
         last_move.at = instance.clock.now();
         last_move.watched = Some((id, profile));
         instance.store.commit(Batch::default().put(&last_move)).await?;
-        // Anything but a clean review waits for a person.
-        let proposed = self.changes.get(&approver(experiment), id, None).await?;
-        if proposed.items.items.iter().all(|shown| is_clear(shown.item.delivery, &shown.item.checks)) {
-            self.changes.act(&approver(experiment), id, ChangeAction::Approve, Decision::default()).await?;
-        }
-        Ok(())
+        Ok(StandingApproval::of(experiment, &self.changes).approve_if_clear(id).await?)
     }
-}
-
-/// Its approved mode is the standing approval.
-fn approver(experiment: &Experiment) -> Caller {
-    Caller::admin(&format!("experiment {}", experiment.name))
 }

@@ -20,6 +20,7 @@ fn notice(code: u32) -> (String, Value) {
         111_103 => "Long term recommendations are available",
         112_101 => "Cost recommendations are available",
         112_102 => "Performance recommendations are available",
+        112_104 => "Runtime recommendations are available",
         128_001 => "A MIG profile is recommended",
         221_001 => "The number of pods is zero",
         223_001 => "A current CPU amount is missing",
@@ -57,18 +58,22 @@ fn resources(point: &Point, values: Four) -> Value {
     resources
 }
 
-fn engine(point: &Point, engine: &EngineAnswer) -> (&'static str, Value) {
+fn engine(point: &Point, engine: &EngineAnswer, is_jvm: bool) -> (&'static str, Value) {
     let mut body = json!({"pods_count": engine.pods, "confidence_level": 0.0});
     body["config"] = resources(point, engine.config);
     body["variation"] = resources(point, engine.variation);
-    body["notifications"] = notices(engine.notices.iter().copied());
+    let environment = super::java::environment(point, engine).filter(|_| is_jvm);
+    body["notifications"] = notices(engine.notices.iter().copied().chain(environment.as_ref().map(|_| 112_104)));
+    if let Some(environment) = environment {
+        body["config"]["env"] = environment;
+    }
     if let Some(profile) = &engine.mig {
         body["config"]["limits"][format!("nvidia.com/mig-{profile}")] = json!({"amount": 1.0, "format": "cores"});
     }
     (engine.profile.key(), body)
 }
 
-fn term(point: &Point, TermAnswer { term, hours, engines, boxes }: &TermAnswer) -> (String, Value) {
+fn term(point: &Point, TermAnswer { term, hours, engines, boxes }: &TermAnswer, is_jvm: bool) -> (String, Value) {
     let mut body = json!({"duration_in_hours": hours, "notifications": notices([NOT_ENOUGH_DATA])});
     if !engines.is_empty() {
         let start = point.end - window(*term);
@@ -85,7 +90,8 @@ fn term(point: &Point, TermAnswer { term, hours, engines, boxes }: &TermAnswer) 
         });
         body["notifications"] = notices(engines.iter().map(|engine_answer| 112_101 + engine_answer.profile as u32));
         body["monitoring_start_time"] = time_text(start).into();
-        body["recommendation_engines"] = engines.iter().map(|engine_answer| engine(point, engine_answer)).collect();
+        body["recommendation_engines"] =
+            engines.iter().map(|engine_answer| engine(point, engine_answer, is_jvm)).collect();
         body["plots"] = json!({"datapoints": boxes.len()});
         body["plots"]["plots_data"] = plots.collect();
     }
@@ -96,11 +102,11 @@ pub fn has_advice(point: &Point) -> bool {
     point.terms.iter().any(|term| !term.engines.is_empty())
 }
 
-pub fn recommendations(points: &[Point], subject: &str) -> Value {
+pub fn recommendations(points: &[Point], subject: &str, is_jvm: bool) -> Value {
     let data = points.iter().filter(|point| point.subject == subject && has_advice(point)).map(|point| {
         let mut body = json!({"monitoring_end_time": time_text(point.end), "current": resources(point, point.current)});
         body["notifications"] = notices(point.notices.iter().copied());
-        body["recommendation_terms"] = point.terms.iter().map(|term_answer| term(point, term_answer)).collect();
+        body["recommendation_terms"] = point.terms.iter().map(|term_answer| term(point, term_answer, is_jvm)).collect();
         (time_text(point.end), body)
     });
     let data: serde_json::Map<_, _> = data.collect();
@@ -158,7 +164,7 @@ pub fn document(
     points: &[Point],
 ) -> Value {
     let members = members(records, experiment, registration, points).into_iter().map(|(subject, mut member)| {
-        member["recommendations"] = recommendations(points, &subject);
+        member["recommendations"] = recommendations(points, &subject, records.gets_java_options(experiment, &subject));
         member
     });
     let mut object = object(experiment, registration);

@@ -133,7 +133,11 @@ pub async fn list(
                     member["results"] = results::listed(&intervals, &subject);
                 }
                 if with_advice {
-                    member["recommendations"] = document::recommendations(&points, &subject);
+                    member["recommendations"] = document::recommendations(
+                        &points,
+                        &subject,
+                        api.records.gets_java_options(&experiment, &subject),
+                    );
                 }
                 (if subject.is_empty() { experiment.subject.namespace.clone() } else { subject }, member)
             },

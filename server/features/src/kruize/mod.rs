@@ -4,6 +4,7 @@ pub mod bulk;
 mod document;
 mod experiments;
 pub mod import;
+mod java;
 mod metadata;
 pub mod profiles;
 mod recommendations;

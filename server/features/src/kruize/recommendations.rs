@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::State;
-use plimsoll_engine::kruize::{Point, Question, answer as compute, window};
+use plimsoll_engine::kruize::{Model, Point, Question, answer as compute, window};
 use plimsoll_engine::packing::{pack, unpack};
 use plimsoll_engine::pushed::{Interval, from_collected};
 use plimsoll_engine::time::{SLOT_SECONDS, days_before};
-use plimsoll_model::{Caller, ContainerRole, Experiment, Role, Term, UsageSource};
+use plimsoll_model::{Basis, Caller, ContainerRole, Experiment, Role, Runtime, Term, UsageSource};
 use plimsoll_usage::Instance;
 use serde_json::json;
 
@@ -32,6 +32,16 @@ impl KruizeRecords {
     pub async fn registration(&self, experiment: &Experiment) -> Reply<Registration> {
         let stored = self.instance.store.get(&experiment.name).await?;
         Ok(stored.unwrap_or_else(|| Registration::implied(experiment, self.options.datasource())))
+    }
+
+    /// Plimsoll's own model does not size a limit for Kruize's share of it.
+    pub(super) fn gets_java_options(&self, experiment: &Experiment, container: &str) -> bool {
+        let is_meant = experiment.source == UsageSource::Collected && self.options.model() == Model::Kruize;
+        let results = self.instance.results().ok().filter(|_| is_meant);
+        let assessment = results.as_ref().and_then(|results| results.assessments.get(&experiment.subject));
+        let runtime =
+            assessment.and_then(|assessment| assessment.advice_of(Basis::default(), container)?.runtime.as_ref());
+        runtime.is_some_and(|advice| advice.runtime == Runtime::Jvm)
     }
 
     fn points(&self, registration: &Registration, intervals: &[Interval], interval_length: i64) -> Vec<Point> {

@@ -11,6 +11,7 @@ use plimsoll_engine::nodes::idle::{Occupancy, occupancies, occupancies_of};
 use plimsoll_engine::placement::consolidation::{Plan, plan};
 use plimsoll_engine::placement::{Policy, Simulator, as_they_are};
 use plimsoll_engine::quota::as_recommended;
+use plimsoll_engine::rescaled::rescaled;
 use plimsoll_model::{Amount, AppError, AppResult, Basis, Fact, Prices};
 use plimsoll_usage::instance::why_no_plan;
 use plimsoll_usage::{Instance, Results};
@@ -76,9 +77,10 @@ impl Survey {
         let worth = |name: &str| catalogue.price(&nodes[name]).unwrap_or(by_size(&nodes[name])).max(1e-6);
         let plans = why_no_plan(&site.instance, inventory).map_or(Ok(()), Err).map(|()| {
             let mut today = Simulator::counting_use(inventory, &as_they_are);
-            let mut sized = Simulator::counting_use(inventory, &as_recommended(&site.results.assessments, basis));
+            let rescaled = rescaled(inventory, &site.results.assessments, basis.profile);
+            let mut sized = Simulator::counting_use(&rescaled, &as_recommended(&site.results.assessments, basis));
             sized.relieve();
-            let mut plans = [&mut today, &mut sized].map(|simulator| plan(inventory, simulator, worth));
+            let mut plans = [plan(inventory, &mut today, worth), plan(&rescaled, &mut sized, worth)];
             // A native buffer's chunk needs room but is no pod, and no pod's name has a space.
             for plan in plans.iter_mut() {
                 plan.moves.retain(|step| !step.pod.contains(' '));

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use plimsoll_changes::yaml;
 use plimsoll_cluster::resources::karpenter::NodePoolSpec;
 use plimsoll_cluster::{Json, Kind};
+use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::inventory::{INSTANCE_TYPE, Requirement};
 use plimsoll_engine::nodes::idle::Occupancy;
 use plimsoll_engine::nodes::node_pool::{Consolidation, NodePool};
 use plimsoll_engine::nodes::what_if::{Planned, PoolAnswer, Question};
 use plimsoll_engine::placement::{Sizing, as_they_are};
 use plimsoll_engine::quota::as_recommended;
+use plimsoll_engine::rescaled::rescaled;
 use plimsoll_model::{
     Amount, AppError, AppResult, Cost, HOURS_PER_MONTH, Idle, MixRow, Outlay, PoolWhatIf, Scenario, WhatIf, WhatIfQuery,
 };
@@ -39,12 +41,15 @@ struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    /// DaemonSets grow and shrink with the number of nodes.
-    fn add(&mut self, nodes: &[Planned<'a>], today: &[&Occupancy], sizing: Sizing) {
+    /// DaemonSets grow and shrink with the number of nodes. A pod that `inventory` lacks leaves its work to the others.
+    fn add(&mut self, nodes: &[Planned<'a>], today: &[&Occupancy], (inventory, sizing): (&Inventory, Sizing)) {
         for resident in today.iter().flat_map(|occupancy| &occupancy.residents) {
             let times = if resident.is_daemon() { nodes.len() as f64 / today.len() as f64 } else { 1.0 };
-            self.requested = self.requested
-                + resident.pod.shape.effective_requests(|container| sizing(resident.workload, container)) * times;
+            let pods = &inventory.workloads[&resident.workload.id].pods;
+            if pods.len() == resident.workload.pods.len() || pods.iter().any(|pod| pod.name == resident.pod.name) {
+                self.requested = self.requested
+                    + resident.pod.shape.effective_requests(|container| sizing(resident.workload, container)) * times;
+            }
             (self.taken, self.is_measured) =
                 (self.taken + resident.taken() * times, self.is_measured || resident.used.is_some());
         }
@@ -110,6 +115,8 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     why_no_plan(&site.instance, inventory).map_or(Ok(()), |why| Err(AppError::Failed(why)))?;
     let recommended = as_recommended(&site.results.assessments, options.basis());
     let sizing: Sizing = if options.sized { &recommended } else { &as_they_are };
+    let after_sizing = options.sized.then(|| rescaled(inventory, &site.results.assessments, options.basis().profile));
+    let planned_for = after_sizing.as_deref().unwrap_or(inventory);
     let existing: Vec<_> = site.instance.cache.read().objects(&Kind::NODE_POOL).into_iter().flatten().collect();
     let allowed: BTreeMap<_, _> = existing.iter().map(|pool| (pool.name().to_owned(), rules(pool))).collect();
     let nodes = site.occupancies();
@@ -118,13 +125,19 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     let mut node_pools = BTreeMap::new();
     let mut old_groups = BTreeMap::new();
 
-    for (name, answer) in (Question { inventory, catalogue, options, sizing, node_pools: &allowed }).answer() {
+    for (name, answer) in
+        (Question { inventory: planned_for, catalogue, options, sizing, node_pools: &allowed }).answer()
+    {
         let (names, today): (Vec<_>, Vec<_>) = nodes
             .iter()
             .filter(|(_, occupancy)| occupancy.node.pool_name() == name)
             .map(|(name, occupancy)| (name.to_string(), occupancy))
             .unzip();
-        let scenarios = [(&answer.today, &as_they_are as Sizing), (&answer.karpenter, sizing), (&answer.best, sizing)];
+        let scenarios = [
+            (&answer.today, (inventory, &as_they_are as Sizing)),
+            (&answer.karpenter, (planned_for, sizing)),
+            (&answer.best, (planned_for, sizing)),
+        ];
         let outlays =
             scenarios.into_iter().zip(&mut totals).zip(Scenario::ALL).map(|(((planned, sizing), total), &scenario)| {
                 let mut other_tally = Tally::default();

@@ -15,6 +15,7 @@ use plimsoll_usage::Results;
 use super::NotificationService;
 use crate::automation::recommender::Appliers;
 use crate::automation::recommender::record::VpaState;
+use crate::sizing::HpaWatch;
 
 /// Each opens at the first share and stays open down to the second, so that hovering at one does not repeat it.
 const FULL_QUOTA: [f64; 2] = [0.9, 0.8];
@@ -139,6 +140,12 @@ impl NotificationService {
                 "/experiments?show=attention".into(),
             )
         }));
+        for HpaWatch { workload, change, harm, .. } in instance.store.all::<HpaWatch>().await? {
+            found.extend(harm.map(|harm| {
+                let message = format!("{harm} Undo change {change} to go back.");
+                about(&workload, Topic::HpaStrained, Warning, message, format!("/changes/{change}"))
+            }));
+        }
         let outage = self.sources.appliers.borrow().as_ref().and_then(Appliers::outage);
         found.extend(outage.map(|outage| {
             finding(Topic::VpaDown, Warning, vec!["*".into()], "VPA".into(), outage, "/diagnostics".into())

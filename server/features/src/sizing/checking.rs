@@ -1,12 +1,14 @@
 //! Runs a resize's checks: some ask the API server, and the rest are the engine's arithmetic.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use plimsoll_changes::{Change, ChangeContext, IN_FLIGHT, IsDue, Item, fields, unreachable};
+use plimsoll_changes::{Change, ChangeContext, IN_FLIGHT, IsDue, Item, fields, hpa, unreachable};
 use plimsoll_cluster::{Address, ClusterError, ClusterResult, Write};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::review::{Headroom, Resize, Room};
-use plimsoll_model::{AppResult, CheckKind, Delivery, ItemState, Outcome, Review};
+use plimsoll_model::{AppResult, CheckKind, Delivery, Disruption, HpaEdit, ItemState, Outcome, Review};
 use plimsoll_usage::Results;
+
+use serde_json::Value;
 
 use super::managers;
 use crate::vpa::Vpa;
@@ -37,47 +39,96 @@ async fn ask_cluster(
     vpas: &ClusterResult<Vec<Vpa>>,
     item: &mut Item,
 ) -> AppResult<()> {
-    let address = Address::from(&item.target);
-    for attempt in 1.. {
-        let object = context.cluster.get(&address).await.map_err(unreachable)?;
-        let staleness = fields::staleness(object.as_ref(), item);
-        let (Some(object), None) = (object, &staleness) else {
-            item.state = ItemState::Stale;
-            item.note = staleness.unwrap_or_default();
-            set(item, Review::new(CheckKind::DryRun, Outcome::Block, item.note.clone()));
-            break;
+    item.state = ItemState::Pending;
+    item.note = String::new();
+    let mut reviews = Vec::new();
+    if !item.edits_only_hpa() {
+        let write = Trial {
+            address: Address::from(&item.target),
+            staleness: &|object| fields::staleness(object, item),
+            patch: &|object| fields::patch(object, item),
+            shortfall: &|object| fields::shortfall(object, item),
         };
-        item.state = ItemState::Pending;
-        item.note = String::new();
-        let (outcome, message) =
-            match context.cluster.patch(&address, fields::patch(&object, item), Write::DryRun).await {
-                Ok(mutated) => match fields::shortfall(Some(&mutated), item) {
-                    Some(how) => (Outcome::Block, format!("An admission webhook changes the values. {how}")),
-                    None => (Outcome::Pass, "The API server accepts the write.".into()),
-                },
-                Err(ClusterError::Conflict) if attempt < DRY_RUN_ATTEMPTS => continue,
-                // Git's controller writes an export, with rights of its own.
-                Err(ClusterError::Refused(cause))
-                    if item.delivery == Delivery::Export && cause.contains("cannot patch resource") =>
-                {
-                    (Outcome::NotRun, "Plimsoll may not patch this object.".into())
-                }
-                Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
-                    (Outcome::Block, format!("The API server refuses it: {cause}"))
-                }
-                Err(ClusterError::ReadOnly) if item.delivery == Delivery::Apply => {
-                    (Outcome::Block, "Plimsoll runs with --read-only. Export the change instead.".into())
-                }
-                Err(error @ (ClusterError::ReadOnly | ClusterError::Simulated)) => {
-                    (Outcome::NotRun, format!("Skipped, as {error}."))
-                }
-                Err(error) => return Err(unreachable(error)),
-            };
-        set(item, Review::new(CheckKind::DryRun, outcome, message));
-        set(item, managers::review(&object, inventory.workloads.get(&item.workload), vpas, item));
-        break;
+        let (dry_run, object) = write.run(context, item.delivery).await?;
+        let managers =
+            object.map(|object| managers::review(&object, inventory.workloads.get(&item.workload), vpas, item));
+        reviews.push((dry_run, managers));
+    }
+    if let Some(edit) = item.hpa() {
+        let (dry_run, object) = try_hpa(context, edit, item.delivery).await?;
+        reviews.push((dry_run, object.map(|object| managers::review_autoscaler(&object, item))));
+    }
+    if let Some((stale, _)) = reviews.iter().find(|(_, managers)| managers.is_none()) {
+        item.state = ItemState::Stale;
+        item.note = stale.message.clone();
+    }
+    let (dry_runs, managers): (Vec<_>, Vec<_>) = reviews.into_iter().unzip();
+    for reviews in [dry_runs, managers.into_iter().flatten().collect()] {
+        // Of equals, the template's is shown.
+        if let Some(gravest) = reviews.into_iter().rev().max_by_key(|review| review.outcome) {
+            set(item, gravest);
+        }
     }
     Ok(())
+}
+
+async fn try_hpa(context: &ChangeContext, edit: &HpaEdit, delivery: Delivery) -> AppResult<(Review, Option<Value>)> {
+    let write = Trial {
+        address: Address::from(&edit.target),
+        staleness: &|object| hpa::staleness(object, edit),
+        patch: &|object| hpa::patch(object, &edit.after),
+        shortfall: &|object| hpa::difference(object, edit, &[&edit.after]),
+    };
+    write.run(context, delivery).await
+}
+
+type Comparison<'a> = &'a (dyn Fn(Option<&Value>) -> Option<String> + Sync);
+
+/// One write, to be run dry.
+struct Trial<'a> {
+    address: Address,
+    staleness: Comparison<'a>,
+    patch: &'a (dyn Fn(&Value) -> json_patch::Patch + Sync),
+    shortfall: Comparison<'a>,
+}
+
+impl Trial<'_> {
+    /// The object comes back too, unless it is stale.
+    async fn run(&self, context: &ChangeContext, delivery: Delivery) -> AppResult<(Review, Option<Value>)> {
+        let mut attempts = 1..DRY_RUN_ATTEMPTS;
+        loop {
+            let object = context.cluster.get(&self.address).await.map_err(unreachable)?;
+            let staleness = (self.staleness)(object.as_ref());
+            let (Some(object), None) = (object, &staleness) else {
+                return Ok((Review::new(CheckKind::DryRun, Outcome::Block, staleness.unwrap_or_default()), None));
+            };
+            let (outcome, message) =
+                match context.cluster.patch(&self.address, (self.patch)(&object), Write::DryRun).await {
+                    Ok(mutated) => match (self.shortfall)(Some(&mutated)) {
+                        Some(how) => (Outcome::Block, format!("An admission webhook changes the values. {how}")),
+                        None => (Outcome::Pass, "The API server accepts the write.".into()),
+                    },
+                    Err(ClusterError::Conflict) if attempts.next().is_some() => continue,
+                    // Git's controller writes an export, with rights of its own.
+                    Err(ClusterError::Refused(cause))
+                        if delivery == Delivery::Export && cause.contains("cannot patch resource") =>
+                    {
+                        (Outcome::NotRun, "Plimsoll may not patch this object.".into())
+                    }
+                    Err(ClusterError::Refused(cause) | ClusterError::Missing(cause)) => {
+                        (Outcome::Block, format!("The API server refuses it: {cause}"))
+                    }
+                    Err(ClusterError::ReadOnly) if delivery == Delivery::Apply => {
+                        (Outcome::Block, "Plimsoll runs with --read-only. Export the change instead.".into())
+                    }
+                    Err(error @ (ClusterError::ReadOnly | ClusterError::Simulated)) => {
+                        (Outcome::NotRun, format!("Skipped, as {error}."))
+                    }
+                    Err(error) => return Err(unreachable(error)),
+                };
+            return Ok((Review::new(CheckKind::DryRun, outcome, message), Some(object)));
+        }
+    }
 }
 
 /// What the checks of an item need to know of its change.
@@ -118,11 +169,21 @@ pub fn work_out<'a>(
         let edits = item.containers().to_vec();
         let mut resize = Resize::new(inventory, workload, &edits);
         resize.is_imminent = item.delivery == Delivery::Apply;
-        for review in resize.checks(&room, &mut headroom) {
+        let mut reviews = if item.edits_only_hpa() { Vec::new() } else { resize.checks(&room, &mut headroom) };
+        // It replaces the check on the scale point.
+        reviews.extend(item.hpa().map(|edit| resize.hpa_check(edit, &room)));
+        reviews.extend(resize.flag_check());
+        for review in reviews {
             set(item, Review { outcome: review.outcome.min(gravest), ..review });
         }
-        item.disruption = resize.disruption();
-        item.freed = resize.freed_per_pod()
+        item.disruption = match item.edits_only_hpa() {
+            true => Disruption {
+                summary: "No pod restarts. The HPA adds or removes pods by its new settings.".into(),
+                ..Disruption::default()
+            },
+            false => resize.disruption(),
+        };
+        item.freed = resize.freed_per_pod(item.hpa().map_or(1.0, |edit| edit.pod_share))
             * results.assessments.get(&item.workload).map_or(0.0, |assessment| assessment.weights[&term]);
     }
 }

@@ -17,7 +17,9 @@ use plimsoll_store::Store;
 use plimsoll_usage::{Instance, Results};
 
 use super::charts::Plot;
+use super::hpa_detail;
 use super::past::Past;
+use plimsoll_engine::hpa::Scaled;
 
 pub async fn of(
     instance: &Instance,
@@ -80,6 +82,8 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     pub fn detail(self, basis: Basis, prices: Prices) -> WorkloadDetail {
         let Self { inventory, workload, assessment, usage, horizon, past, zoom } = self;
+        let scaled = Scaled::of(inventory, workload, usage, horizon).zip(assessment.hpa.as_ref());
+        let hpa = scaled.map(|(scaled, hpa)| hpa_detail::of(&scaled, hpa, basis.profile, zoom.clone()));
         let window = zoom.unwrap_or_else(|| horizon.window(basis.term));
         let containers = assessment.on(basis).map(|(container, advice)| {
             let usage = usage.get(&container.name);
@@ -108,6 +112,7 @@ impl Subject<'_> {
             row: assessment.rows[&basis].clone(),
             facts: facts(inventory, workload),
             containers,
+            hpa,
             patch: patch::for_workload(workload, assessment, basis),
             prices,
             long_term_days: horizon.long_term_days,

@@ -83,10 +83,12 @@ impl ResizeService {
             Some(edit)
         });
         let resize = plimsoll_changes::action::Resize { containers: containers.collect(), ..Default::default() };
-        Ok(Ok(Item {
+        let mut item = Item {
             delivery: self.default_delivery(&object, workload),
             ..Item::new(Action::Resize(resize), id.clone(), target)
-        }))
+        };
+        self.draft_together(results, basis, &mut item, &object).await?;
+        Ok(Ok(item))
     }
 
     fn default_delivery(&self, object: &serde_json::Value, workload: &Workload) -> Delivery {
@@ -114,11 +116,12 @@ fn blank_edit(container: &Container, advice: &Advice, memory_peak: Option<f64>) 
         recommended: advice.recommended.map(|resources| resources.quantities()),
         evidence: [history].into_iter().chain(reasons).chain(notices).collect(),
         memory_peak,
+        flags: Vec::new(),
     }
 }
 
 /// The fewest edits to `before`, which gives pods `admitted`, for them to get `wanted`. No limit is ever removed.
-fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Quantities {
+pub(super) fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Quantities {
     let mut after = before.clone();
     let spelled = wanted.quantities();
     let pairs = [(Field::CpuRequest, Field::CpuLimit), (Field::MemoryRequest, Field::MemoryLimit)];
@@ -139,6 +142,10 @@ fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Qua
 
 pub fn apply_edit(item: &mut Item, edit: &WorkloadEdit) -> AppResult<()> {
     item.delivery = edit.delivery.unwrap_or(item.delivery);
+    // The HPA's settings and the flags were chosen for the advised values, and not for any that were typed.
+    if let Some(containers_only) = edit.containers_only.or((!edit.values.is_empty()).then_some(true)) {
+        item.choose(containers_only);
+    }
     for (name, values) in &edit.values {
         let id = item.workload.clone();
         let container = item.containers_mut().iter_mut().find(|container| container.container == *name);

@@ -34,6 +34,7 @@ impl View<'_> {
             Show::Savings => self.saving(row) >= 0.005,
             Show::Risks => row.risk.is_some(),
             Show::Waiting => row.declined.is_some(),
+            Show::Held => row.held_back.is_some(),
         }
     }
 

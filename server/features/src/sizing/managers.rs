@@ -1,8 +1,8 @@
-//! Whether a VPA sets the requests that a change edits.
+//! Who else sets what a change edits.
 
 use plimsoll_changes::Item;
-use plimsoll_cluster::{ClusterError, ClusterResult, FIELD_MANAGER, Json, reconciler};
-use plimsoll_engine::inventory::Workload;
+use plimsoll_cluster::{ClusterError, ClusterResult, FIELD_MANAGER, Json, autoscalers, reconciler};
+use plimsoll_engine::inventory::{Resource, Workload};
 use plimsoll_model::{CheckKind, Delivery, Outcome, Review};
 use serde_json::Value;
 
@@ -24,13 +24,46 @@ pub fn review(object: &Value, workload: Option<&Workload>, vpas: &ClusterResult<
 }
 
 fn review_known(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item: &Item) -> Review {
-    if let Some(vpa) = vpas.iter().find(|vpa| vpa.competes_for(&item.workload)) {
+    let is_overruled = |vpa: &Vpa| {
+        item.edits().any(|edit| {
+            let controlled = vpa.rule(&edit.container).map(|rule| rule.resources).unwrap_or_default();
+            edit.touched()
+                .any(|field| controlled.contains(&if field.is_cpu() { Resource::Cpu } else { Resource::Memory }))
+        })
+    };
+    // Beside an HPA, a VPA usually has only the memory.
+    if let Some(vpa) =
+        vpas.iter().find(|vpa| vpa.competes_for(&item.workload) && (item.hpa().is_none() || is_overruled(vpa)))
+    {
         let message = format!("VPA {} sets these pods' requests, whatever the template says.", vpa.name());
         return Review::new(CheckKind::Manager, Outcome::Warn, message);
     }
+    review_managers(
+        object,
+        reconciler(object, workload),
+        field_managers(object, |fields| owns_an_edit(fields, item)),
+        item,
+    )
+}
+
+/// A controller that would put an HPA's or a ScaledObject's settings back.
+pub fn manager_of_autoscaler(object: &Value) -> Option<String> {
+    let owner = object.metadata().owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
+    reconciler(object, None).or(owner.map(|owner| format!("{} {}", owner.kind, owner.name)))
+}
+
+pub fn review_autoscaler(object: &Value, item: &Item) -> Review {
+    let owns_a_setting = |fields: &Value| {
+        autoscalers::spec_fields(object).iter().any(|name| fields["f:spec"].get(format!("f:{name}")).is_some())
+    };
+    let review = review_managers(object, manager_of_autoscaler(object), field_managers(object, owns_a_setting), item);
+    Review { message: format!("{} {}: {}", object.kind(), object.name(), review.message), ..review }
+}
+
+fn review_managers(object: &Value, reconciler: Option<String>, field_managers: Vec<String>, item: &Item) -> Review {
     let release = object.annotation("meta.helm.sh/release-name");
-    let others = field_managers(object, item).join(" and ");
-    let (outcome, message) = match (reconciler(object, workload), release) {
+    let others = field_managers.join(" and ");
+    let (outcome, message) = match (reconciler, release) {
         (Some(name), _) if item.delivery == Delivery::Export => {
             (Outcome::Pass, format!("{name} manages this object, so the values go through its source."))
         }
@@ -50,19 +83,23 @@ fn review_known(object: &Value, workload: Option<&Workload>, vpas: &[Vpa], item:
     Review::new(CheckKind::Manager, outcome, message)
 }
 
-/// The field managers of the touched settings, but for Plimsoll and one-off kubectl commands.
-fn field_managers(object: &Value, item: &Item) -> Vec<String> {
-    let owns_a_field = |fields: &Value| {
-        let spec = item.target.path.iter().fold(fields, |value, field| &value[format!("f:{field}")]);
-        item.edits().any(|edit| {
-            let list = &spec[format!("f:{}", edit.list())];
-            let resources = &list[format!("k:{{\"name\":\"{}\"}}", edit.container)]["f:resources"];
-            let owns = |(section, name)| resources[format!("f:{section}")].get(format!("f:{name}")).is_some();
-            // A custom resource's list may be owned whole.
-            list.as_object().is_some_and(|members| members.is_empty())
-                || edit.touched().map(|field| field.path()).any(owns)
-        })
-    };
+fn owns_an_edit(fields: &Value, item: &Item) -> bool {
+    let spec = item.target.path.iter().fold(fields, |value, field| &value[format!("f:{field}")]);
+    item.edits().any(|edit| {
+        let list = &spec[format!("f:{}", edit.list())];
+        let container = &list[format!("k:{{\"name\":\"{}\"}}", edit.container)];
+        let owns =
+            |(section, name)| container["f:resources"][format!("f:{section}")].get(format!("f:{name}")).is_some();
+        let owns_flags = ["f:command", "f:args", "f:env"].iter().any(|field| container.get(field).is_some());
+        // A custom resource's list may be owned whole.
+        list.as_object().is_some_and(|members| members.is_empty())
+            || edit.touched().map(|field| field.path()).any(owns)
+            || (owns_flags && !edit.flags.is_empty())
+    })
+}
+
+/// The managers whose fields `owns_a_field` picks, but for Plimsoll and one-off kubectl commands.
+fn field_managers(object: &Value, owns_a_field: impl Fn(&Value) -> bool) -> Vec<String> {
     let is_one_off = |name: &str| name == FIELD_MANAGER || (name.starts_with("kubectl-") && !name.ends_with("-apply"));
     let entries = object.metadata().managed_fields.into_iter().flatten();
     let owners = entries.filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| owns_a_field(&fields.0)));

@@ -6,6 +6,9 @@ mod checking;
 pub mod detail;
 mod drafting;
 pub mod export;
+mod hpa_detail;
+mod hpa_watch;
+mod hpa_writes;
 mod kind;
 mod listing;
 pub mod managers;
@@ -13,6 +16,7 @@ mod past;
 mod proposing;
 #[cfg(test)]
 mod tests;
+mod together;
 pub mod trace;
 mod verifying;
 mod writing;
@@ -21,6 +25,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use charts::timeline;
+pub use hpa_watch::HpaWatch;
 pub use kind::ResizeKind;
 pub use listing::View;
 use plimsoll_model::services::{Pricing, Recommendations};

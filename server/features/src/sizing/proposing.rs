@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use plimsoll_changes::proposing::{leave_out, no_edits};
-use plimsoll_changes::{Action, Change, ChangeService};
+use plimsoll_changes::{Action, Change, ChangeService, Item};
 use plimsoll_cluster::Cluster;
 use plimsoll_common::{SYSTEM_NAME, input, internal};
 use plimsoll_model::services::{Changes, Pricing, Resizing};
@@ -21,7 +21,7 @@ use super::{View, change_usage, drafting};
 pub struct ResizeService {
     pub(super) instance: Arc<Instance>,
     pub(super) cluster: Arc<dyn Cluster>,
-    changes: Arc<ChangeService>,
+    pub(super) changes: Arc<ChangeService>,
     pricing: Arc<dyn Pricing>,
 }
 
@@ -65,11 +65,19 @@ impl Resizing for ResizeService {
             let Some(workload) = results.inventory.workloads.get(&item.workload) else { continue };
             let mut values = BTreeMap::new();
             let exists = |name: &str| workload.containers().any(|container| container.name == name);
-            for edit in item.containers().iter().filter(|edit| exists(&edit.container)) {
+            // What goes with the HPA or a flag holds only as the present advice has it.
+            let is_together = item.hpa().is_some() || item.edits().any(|edit| !edit.flags.is_empty());
+            for edit in item.containers().iter().filter(|edit| !is_together && exists(&edit.container)) {
                 values.insert(edit.container.clone(), values_to_copy(edit));
             }
             let workload = item.workload.clone();
-            workloads.push(WorkloadEdit { workload, values, delivery: Some(item.delivery), remove: false });
+            workloads.push(WorkloadEdit {
+                workload,
+                values,
+                delivery: Some(item.delivery),
+                containers_only: Some(!is_together),
+                remove: false,
+            });
         }
         let Basis { term, profile } = old.basis;
         let title = Some(old.summary.title);
@@ -133,9 +141,7 @@ impl ResizeService {
         });
         let (mut items, mut left_out) = self.draft_items(&results, ids, basis).await?;
         if start == Start::Template {
-            for edit in items.iter_mut().flat_map(plimsoll_changes::Item::containers_mut) {
-                edit.after.clone_from(&edit.before);
-            }
+            items.iter_mut().for_each(reset_to_template);
         }
         let reason = "It is annotated plimsoll.io/opt-out.";
         left_out.extend(opted_out.into_iter().map(|workload| LeftOut { workload, reason: reason.into() }));
@@ -195,8 +201,8 @@ impl ResizeService {
         let caller = Caller::admin(SYSTEM_NAME);
         let results = self.instance.results()?;
         let (mut items, left_out) = self.draft_items(&results, vec![workload.clone()], Basis::default()).await?;
-        for edit in items.iter_mut().flat_map(plimsoll_changes::Item::containers_mut) {
-            edit.after = edit.before.clone();
+        items.iter_mut().for_each(reset_to_template);
+        for edit in items.iter_mut().flat_map(Item::containers_mut) {
             edit.after.extend(
                 raises
                     .iter()
@@ -216,6 +222,13 @@ impl ResizeService {
 }
 
 const MOST_WORKLOADS: usize = 5_000;
+
+fn reset_to_template(item: &mut Item) {
+    item.choose(true);
+    for edit in item.containers_mut() {
+        edit.after.clone_from(&edit.before);
+    }
+}
 
 /// The values that the old change set. Those that it left alone are left alone again, whatever they are now.
 fn values_to_copy(edit: &ContainerEdit) -> BTreeMap<Field, Typed> {

@@ -284,7 +284,8 @@ impl Instance {
         if let Some(reason) = plimsoll_cluster::unavailable(&sections) {
             bail!(reason);
         }
-        let generation = self.results.borrow().0.as_ref().map_or(1, |results| results.generation + 1);
+        let earlier = self.results.borrow().0.clone();
+        let generation = earlier.as_ref().map_or(1, |results| results.generation + 1);
         let shared = self.catch_up(&sections);
         let inventory = shared.inventory.clone();
         self.confirm_filter(&inventory);
@@ -296,7 +297,7 @@ impl Instance {
                 now: self.now(),
                 long_term_days: self.long_term_days,
                 inventory,
-
+                earlier,
                 accepted_holes: self.accepted_holes().await?,
                 memory_limits: self.memory_limits,
             };

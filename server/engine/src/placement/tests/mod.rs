@@ -59,8 +59,13 @@ impl World {
             memory_request_bytes: Some(u64::from(mib) << 20),
             ..Resources::default()
         };
-        let containers =
-            vec![Container { name: "app".into(), role: ContainerRole::App, resources, memory_settings: Vec::new() }];
+        let containers = vec![Container {
+            name: "app".into(),
+            role: ContainerRole::App,
+            resources,
+            memory_settings: Vec::new(),
+            literals: Vec::new(),
+        }];
         let pod = |(index, &node)| Pod {
             name: format!("{name}-{index}"),
             labels: [("app".into(), name.into())].into(),

@@ -96,6 +96,7 @@ fn sidecars_are_sized_and_counted_and_only_declared_ones_are_patched() {
         role,
         resources: resources(1.0, None, 256, None),
         memory_settings: Vec::new(),
+        literals: Vec::new(),
     };
     case.shape().containers.insert(0, sidecar("logs", ContainerRole::Sidecar));
     case.workload.template.as_mut().unwrap().shape = case.shape().clone();

@@ -99,6 +99,7 @@ fn merged(other: &Settings, asked: &Settings, taken: &[String]) -> Result<Settin
         resources: pick(&other.resources, &asked.resources, &default.resources),
         values: pick(&other.values, &asked.values, &default.values),
         adopt: other.adopt || asked.adopt,
+        hpa: other.hpa || asked.hpa,
     };
     editing::checked(settings).map_err(|cause| format!("Its settings and the job's do not agree. {cause}"))
 }

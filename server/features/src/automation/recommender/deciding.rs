@@ -4,7 +4,7 @@ use anyhow::Result;
 use plimsoll_cluster::{Address, Event};
 use plimsoll_common::SYSTEM_NAME;
 use plimsoll_engine::inventory::{Inventory, Resource, Workload};
-use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, Updater};
+use plimsoll_engine::steering::{Brief, Commons, Requests, Rules, Turn, Updater, startup};
 use plimsoll_engine::time::{SLOTS_PER_DAY, slot_at};
 use plimsoll_engine::usage::WorkloadUsage;
 use plimsoll_model::{AuditEntry, Caller, Field, Settings, SizingModel, Step, TimelineEntry, Verdict};
@@ -50,6 +50,7 @@ impl Recommender {
             None => WorkloadUsage::new(),
         };
         let fault = instance.progress.borrow().checks.iter().any(|check| check.verdict == Verdict::Failed);
+        let workload = &*startup::unboosted(workload, &vpa_state.steering.targets, now);
         let brief = Brief {
             inventory: round.inventory,
             workload,

@@ -2,6 +2,7 @@
 //! them, so whatever happened while Plimsoll was down is put right by the next one.
 
 mod appliers;
+mod boosting;
 mod deciding;
 mod objects;
 mod pausing;
@@ -331,7 +332,10 @@ impl Recommender {
         }
         let existing = other_vpa.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
         let is_halted = round.is_paused || vpa_state.steering.is_stopped;
-        let vpa = self.provide(experiment, workload, &rules, existing.as_ref(), is_halted).await?;
+        let assessment = round.results.assessments.get(&workload.id);
+        let wanted =
+            self.site.manifest(round.inventory, workload, assessment, (experiment.mode, &rules), is_halted).await?;
+        let vpa = self.provide(experiment, wanted, existing.as_ref()).await?;
         others.retain(|other| other.name() != vpa.name());
         others.push(vpa.clone());
         self.steer(round, Subject { vpa: &vpa, workload, rules: &rules, settings }, old, vpa_state).await

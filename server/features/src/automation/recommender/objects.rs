@@ -3,8 +3,7 @@
 use plimsoll_cluster::resources::StatusCondition;
 use plimsoll_cluster::{Address, ClusterError, ClusterResult, Json, Write, conditional};
 use plimsoll_common::SYSTEM_NAME;
-use plimsoll_engine::inventory::Workload;
-use plimsoll_engine::steering::Rules;
+
 use plimsoll_model::{AuditEntry, Caller, Experiment, Situation};
 use plimsoll_store::{Batch, audit};
 use serde_json::{Value, json};
@@ -41,13 +40,9 @@ impl Recommender {
     pub(super) async fn provide(
         &self,
         experiment: &Experiment,
-        workload: &Workload,
-        rules: &Rules,
+        mut wanted: Value,
         existing: Option<&Vpa>,
-        is_paused: bool,
     ) -> ClusterResult<Vpa> {
-        let mode = vpa::update_mode(experiment.mode, Some(workload), is_paused);
-        let mut wanted = vpa::manifest(workload, rules, mode, self.site.options.name());
         let old_annotations = existing.and_then(|vpa| vpa.object.metadata().annotations).unwrap_or_default();
         let mut annotations = old_annotations.clone();
         annotations.insert(INSTALLATION.into(), self.site.installation.id());
@@ -59,7 +54,7 @@ impl Recommender {
             self.note("vpa.created", &created, "", created.update_mode()).await;
             return Ok(created);
         };
-        if (mode, existing.update_mode()) == (IN_PLACE, "Auto") {
+        if (Vpa::new(wanted.clone()).update_mode(), existing.update_mode()) == (IN_PLACE, "Auto") {
             vpa::set_update_mode(&mut wanted, "Auto");
         }
         if existing.object.spec::<Value>() == wanted.spec::<Value>() && old_annotations == annotations {

@@ -1,14 +1,16 @@
 //! What is installed of VPA, and what that means for an experiment.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use plimsoll_cluster::{Cluster, ClusterError, ClusterResult, Write};
+use plimsoll_engine::assessment::Assessment;
 use plimsoll_engine::inventory::{Inventory, Workload};
-use plimsoll_engine::steering::{forecast, rules_of};
+use plimsoll_engine::steering::{Rules, forecast, rules_of, startup};
 use plimsoll_model::Outcome::{Block, NotRun, Pass, Warn};
 use plimsoll_model::{CheckKind, Mode, Review, Settings};
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use super::{Appliers, AutomationOptions};
 use crate::ownership::Installation;
@@ -20,11 +22,13 @@ pub struct VpaSite {
     pub(super) installation: Arc<Installation>,
     /// As the recommender last found them, while any VPA depends on them.
     pub(super) last_appliers: watch::Sender<Option<Appliers>>,
+    /// When it was last asked, and the answer.
+    pub(super) takes_boosts: Mutex<Option<(Instant, bool)>>,
 }
 
 impl VpaSite {
     pub fn new(cluster: Arc<dyn Cluster>, options: AutomationOptions, installation: Arc<Installation>) -> Self {
-        Self { cluster, options, installation, last_appliers: watch::Sender::default() }
+        Self { cluster, options, installation, last_appliers: watch::Sender::default(), takes_boosts: Mutex::default() }
     }
 
     pub fn watch_appliers(&self) -> watch::Receiver<Option<Appliers>> {
@@ -75,17 +79,43 @@ impl VpaSite {
         Appliers::probe(&*self.cluster, &self.options.appliers.vpa_namespace).await
     }
 
+    /// An experiment's VPA. One that is halted touches no running pod, and a boost would have to be taken back.
+    pub(super) async fn manifest(
+        &self,
+        inventory: &Inventory,
+        workload: &Workload,
+        assessment: Option<&Assessment>,
+        (mode, rules): (Mode, &Rules),
+        is_halted: bool,
+    ) -> ClusterResult<Value> {
+        let mode = startup::fixed_heap(workload, assessment, rules).map_or(mode, |_| Mode::Recreate);
+        let update_mode = vpa::update_mode(mode, Some(workload), is_halted);
+        let mut manifest = vpa::manifest(workload, rules, update_mode, self.options.name());
+        if let Some(assessment) = assessment.filter(|_| update_mode != "Initial") {
+            self.boost(&mut manifest, &startup::boosts(inventory, workload, assessment, rules)).await?;
+        }
+        Ok(manifest)
+    }
+
     /// The VPA that the experiment would get, and the checks on it.
     pub async fn review(
         &self,
         inventory: &Inventory,
         workload: &Workload,
+        assessment: Option<&Assessment>,
         (id, mode, settings): (i64, Mode, &Settings),
         vpas: &[Vpa],
     ) -> (Value, Vec<Review>) {
         let rules = rules_of(inventory, workload, settings);
-        let mut manifest =
-            vpa::manifest(workload, &rules, vpa::update_mode(mode, Some(workload), false), self.options.name());
+        let mut manifest = match self.manifest(inventory, workload, assessment, (mode, &rules), false).await {
+            Ok(manifest) => manifest,
+            Err(error) => {
+                return (
+                    Value::Null,
+                    vec![Review::new(CheckKind::DryRun, Block, format!("The VPA cannot be tried: {error}."))],
+                );
+            }
+        };
         let mut trial = manifest.clone();
         // Under a name of its own, since the real one may exist.
         trial["metadata"]["name"] = format!("plimsoll-trial-{id}").into();
@@ -117,7 +147,15 @@ impl VpaSite {
             ),
             (None, None) => (Pass, "No other VPA sets these pods.".into()),
         };
-        let mut checks = forecast(inventory, workload, settings, mode);
+        let fixed_heap = startup::fixed_heap(workload, assessment, &rules).filter(|_| mode == Mode::Auto);
+        let mut checks = forecast(inventory, workload, settings, fixed_heap.map_or(mode, |_| Mode::Recreate));
+        checks.extend(fixed_heap.map(|name| {
+            Review::new(
+                CheckKind::Runtime,
+                Pass,
+                format!("{name} sizes its heap when it starts, so it is not resized in place."),
+            )
+        }));
         checks.extend([
             Review::new(CheckKind::DryRun, outcome, message),
             Review::new(CheckKind::Manager, rivalry, rival),

@@ -77,6 +77,10 @@ pub enum When {
         start: i64,
         end: i64,
     },
+    EveryMinute {
+        start: i64,
+        end: i64,
+    },
     /// The series that the index lists for about this time, without any points.
     Listed {
         start: i64,
@@ -167,10 +171,13 @@ impl Client {
         let (endpoint, mut parameters) = match when {
             When::Now => ("api/v1/query", Vec::new()),
             When::At(time) => ("api/v1/query", vec![("time", time.to_string())]),
-            When::Every { start, end } => (
-                "api/v1/query_range",
-                vec![("start", start.to_string()), ("end", end.to_string()), ("step", SLOT_SECONDS.to_string())],
-            ),
+            When::Every { start, end } | When::EveryMinute { start, end } => {
+                let step = if matches!(when, When::Every { .. }) { SLOT_SECONDS } else { 60 };
+                (
+                    "api/v1/query_range",
+                    vec![("start", start.to_string()), ("end", end.to_string()), ("step", step.to_string())],
+                )
+            }
             When::Listed { start, end } => {
                 ("api/v1/series", vec![("start", start.to_string()), ("end", end.to_string())])
             }

@@ -1,6 +1,7 @@
 //! Reads usage from anything that speaks the Prometheus query API.
 
 mod client;
+mod demand;
 mod gaps;
 mod gpus;
 mod kills;
@@ -15,6 +16,7 @@ mod queries;
 mod reader;
 mod remote;
 mod round;
+mod runtimes;
 mod streamed;
 
 use std::collections::BTreeSet;

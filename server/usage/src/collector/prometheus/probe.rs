@@ -16,6 +16,7 @@ use super::client::{Client, Fault, QueryError, Resolution, Series, When};
 use super::options::{PrometheusOptions, Reading};
 use super::plan::MAX_NAMESPACES;
 use super::promql::{CPU, Identity, MEMORY, Matcher, RSS, THROTTLED_PERIODS, selector};
+use super::runtimes::{EXPORTERS, Exporter};
 use super::{Prometheus, gaps, streamed};
 use crate::collector::Pass;
 
@@ -62,6 +63,10 @@ pub struct Schema {
     pub cadvisor: Identity,
     pub state: Identity,
     pub rate_seconds: i64,
+    /// A window that holds two samples. `None` where scrapes are too rare to give demand by the minute.
+    pub demand_seconds: Option<i64>,
+    /// Those of runtimes that it has series from.
+    pub exporters: Vec<&'static Exporter>,
     /// Set where streamed remote read works.
     pub streaming: Option<Windows>,
     pub stream_failed: Arc<AtomicBool>,
@@ -157,6 +162,13 @@ impl<'a> Probe<'a> {
         let most = self.ask(|scope| format!("max({})", self.each(CPU, &[], scope, per_slot))).await?;
         let samples_per_slot = values(&most).fold(0.0, f64::max);
         let has_owners = checks.iter().any(|check| check.name == POD_OWNER && check.verdict == Verdict::Ok);
+        let mut exporters = Vec::new();
+        for exporter in &EXPORTERS {
+            match self.count(exporter.used, &[]).await {
+                Err(error) if matches!(error.fault, Fault::TooLarge | Fault::Rejected) => {}
+                count => exporters.extend((count? > 0.0).then_some(exporter)),
+            }
+        }
         let streaming = self.streaming(&cadvisor).await;
         checks.push(Check::new(
             CheckArea::Usage,
@@ -177,6 +189,9 @@ impl<'a> Probe<'a> {
             state,
             // A rate needs two samples in its window.
             rate_seconds: if samples_per_slot >= 3.0 { 300 } else { 660 },
+            // Two and a half scrapes. Any longer, and a deleted pod would go on counting.
+            demand_seconds: (samples_per_slot >= 5.0).then(|| ((750.0 / samples_per_slot) as i64).max(60)),
+            exporters,
             streaming: streaming.ok(),
             stream_failed: Arc::default(),
             fidelity: if has_owners { Fidelity::Full } else { Fidelity::LivePodsOnly },

@@ -31,6 +31,10 @@ impl Matcher {
         Self { operator: if is_wanted { "=~" } else { "!~" }, ..Self::one_of(label, &spellings) }
     }
 
+    pub fn none_of(label: &str, values: &[&str]) -> Self {
+        Self { operator: "!~", ..Self::one_of(label, values) }
+    }
+
     pub fn one_of(label: &str, values: &[impl AsRef<str>]) -> Self {
         let escape = |c: char| (c.is_ascii_punctuation() && !"-_".contains(c)).then_some('\\').into_iter().chain([c]);
         let literals: Vec<String> =

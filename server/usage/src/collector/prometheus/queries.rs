@@ -42,7 +42,7 @@ pub fn pod_names<'a>(containers: impl Iterator<Item = &'a PodContainer>) -> Vec<
 }
 
 /// As many pods at a time as one query can name.
-fn in_chunks<T: AsRef<str>>(pods: &[T]) -> Vec<&[T]> {
+pub fn in_chunks<T: AsRef<str>>(pods: &[T]) -> Vec<&[T]> {
     let mut chunks = Vec::new();
     let mut start = 0;
     let mut bytes = 0;
@@ -247,7 +247,7 @@ impl Queries<'_> {
         format!("rate({counter}[{}s])", self.schema.rate_seconds)
     }
 
-    fn cadvisor(&self, metric: &str, matchers: &[Matcher]) -> Selector {
+    pub fn cadvisor(&self, metric: &str, matchers: &[Matcher]) -> Selector {
         let identity = &self.schema.cadvisor;
         self.select(metric, identity, &[matchers, &identity.real_containers()].concat())
     }
@@ -270,7 +270,7 @@ impl Queries<'_> {
         Presence { client: self.client, matchers: self.matchers, scopes: &self.schema.scopes }
     }
 
-    fn merger(&self) -> Merger<'_> {
+    pub fn merger(&self) -> Merger<'_> {
         Merger { identity: &self.schema.cadvisor, copy_labels: self.copy_labels }
     }
 
@@ -302,21 +302,31 @@ impl Queries<'_> {
         if let Some(series) = streamed {
             return Ok(series);
         }
+        self.joined(&|part| (part.without_incidental(&expression(part)), part.every_slot()), slot_at).await
+    }
+
+    pub fn without_incidental(&self, expression: &str) -> String {
         let Identity { namespace, pod, container } = &self.schema.cadvisor;
         let dropped = INCIDENTAL
             .into_iter()
             .filter(|label| ![namespace, pod, container].iter().any(|identifying| identifying == label));
-        let dropped = dropped.collect::<Vec<_>>().join(", ");
-        let query = |part: &Self| (format!("max without ({dropped}) ({})", expression(part)), part.every_slot());
-        // A query that was halved by time gives a series in two parts.
+        format!("max without ({}) ({expression})", dropped.collect::<Vec<_>>().join(", "))
+    }
+
+    /// Each series whole, though a query that was halved by time gives it in parts. `index` numbers its points.
+    pub async fn joined(
+        &self,
+        query: &(dyn Fn(&Self) -> (String, When) + Sync),
+        index: fn(i64) -> i64,
+    ) -> Answer<Vec<(Labels, Points)>> {
         let mut whole = BTreeMap::<Labels, Points>::new();
-        for Series { labels, points } in self.split(&query).await? {
-            whole.entry(labels).or_default().extend(points.into_iter().map(|(time, value)| (slot_at(time), value)));
+        for Series { labels, points } in self.split(query).await? {
+            whole.entry(labels).or_default().extend(points.into_iter().map(|(time, value)| (index(time), value)));
         }
         Ok(whole.into_iter().collect())
     }
 
-    fn every_slot(&self) -> When {
+    pub fn every_slot(&self) -> When {
         When::Every { start: slot_start(self.slots.start + 1), end: slot_start(self.slots.end) }
     }
 

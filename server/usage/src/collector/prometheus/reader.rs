@@ -92,6 +92,11 @@ async fn read_with(
         add_startups(queries, &mut readings).await?;
     }
     let mut usage = group(readings, &ownership, slots, inventory);
+    if queries.resolution == Resolution::Raw {
+        let queries = &Queries { slots: slots.clone(), ..queries.clone() };
+        super::demand::add(queries, &ownership, &memory, inventory, &mut usage).await?;
+        super::runtimes::add(queries, &ownership, inventory, &mut usage).await?;
+    }
     for (PodContainer { namespace, pod, .. }, points) in queries.traffic().await? {
         let Some(id) = ownership.workload(&(namespace, pod), inventory) else { continue };
         let traffic =

@@ -1,12 +1,16 @@
 //! A whole workload's advice, and what it adds up to.
 
+mod together;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, Resources, Severity, Term, Totals, WorkloadRow};
 
+use crate::hpa::{HpaAssessment, Scaled};
 use crate::inventory::{Container, Inventory, PodShape, Workload};
 use crate::peak_use::PeakUse;
+use crate::runtime::Tuner;
 use crate::sizing::admission::Admission;
 use crate::sizing::{Guidance, Horizon, Sizer, Subject};
 use crate::stats::{known, mean, peak};
@@ -19,6 +23,8 @@ const LASTING_SLOTS: usize = 3;
 #[derive(Debug, Clone, Default)]
 pub struct Assessment {
     pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
+    /// Set where an HPA scales it on CPU.
+    pub hpa: Option<Box<HpaAssessment>>,
     /// By container.
     pub guidance: BTreeMap<String, Guidance>,
     /// What a container would be advised if its quotas had room, where they do not.
@@ -40,7 +46,18 @@ pub struct Assessment {
 }
 
 impl Assessment {
-    pub fn new<'a>(inventory: &Inventory, workload: &'a Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
+    pub fn new(inventory: &Inventory, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
+        Self::after(None, inventory, workload, usage, horizon)
+    }
+
+    /// The same, but takes over what is slow to work out from an `earlier` one, where that still holds.
+    pub fn after<'a>(
+        earlier: Option<&Self>,
+        inventory: &Inventory,
+        workload: &'a Workload,
+        usage: &WorkloadUsage,
+        horizon: &Horizon,
+    ) -> Self {
         let unknown = Usage::unknown(horizon.window(Term::Long));
         let containers: Vec<_> = workload.containers().collect();
         let subject = |&container: &&'a Container| Subject {
@@ -62,6 +79,7 @@ impl Assessment {
         let mut assessment = Self {
             containers: containers.iter().map(|&container| (container.clone(), BTreeMap::new())).collect(),
             guidance: names.zip(sizers.iter().map(Sizer::guidance)).collect(),
+            hpa: None,
             beyond_quota: BTreeMap::new(),
             rows: BTreeMap::new(),
             weights: BTreeMap::new(),
@@ -75,11 +93,21 @@ impl Assessment {
         for basis in Basis::all() {
             assessment.advise(inventory, workload, &containers, &sizers, basis);
         }
+        for (subject, (_, by_basis)) in subjects.iter().zip(&mut assessment.containers) {
+            let Some(tuner) = Tuner::new(subject) else { continue };
+            for (basis, advice) in by_basis {
+                tuner.tune(basis.profile, advice);
+            }
+        }
+        match Scaled::of(inventory, workload, usage, horizon) {
+            Some(scaled) => assessment.assess_hpa(&scaled, earlier),
+            None => assessment.suggest_hpa(inventory, workload, usage),
+        }
         for &term in Term::ALL {
             let load = Load::of(workload, usage, &horizon.window(term));
             assessment.weights.insert(term, load.pods.iter().map(|(_, weight)| weight).sum());
             for basis in Basis::all().filter(|basis| basis.term == term) {
-                assessment.rows.insert(basis, assessment.row(workload, &load, basis));
+                assessment.rows.insert(basis, assessment.row(workload, &sizers, &load, basis));
             }
         }
         assessment
@@ -116,18 +144,15 @@ impl Assessment {
 
     /// A container's advice, as it would be if its quotas had room.
     pub fn needed(&self, basis: Basis, container: &str) -> Option<&Advice> {
-        let given = self.on(basis).find(|(other, _)| other.name == container).map(|(_, advice)| advice);
-        self.beyond_quota.get(&(basis, container.to_owned())).or(given)
+        self.beyond_quota.get(&(basis, container.to_owned())).or(self.advice_of(basis, container))
     }
 
     pub fn on(&self, basis: Basis) -> impl Iterator<Item = (&Container, &Advice)> {
         self.containers.iter().map(move |(container, advice)| (container, &advice[&basis]))
     }
 
-    /// The recommendation, or where there is none what the container has.
-    pub fn sized(&self, basis: Basis, container: &Container) -> Resources {
-        let advice = self.on(basis).find(|(advised, _)| advised.name == container.name);
-        advice.and_then(|(_, advice)| advice.recommended).unwrap_or(container.resources)
+    pub fn advice_of(&self, basis: Basis, container: &str) -> Option<&Advice> {
+        self.on(basis).find(|(other, _)| other.name == container).map(|(_, advice)| advice)
     }
 
     /// A row's totals, with other values in place of the recommendation.
@@ -141,16 +166,18 @@ impl Assessment {
         Load { pods, used: self.rows[&basis].totals.used }.totals(sized)
     }
 
-    fn row(&self, workload: &Workload, load: &Load, basis: Basis) -> WorkloadRow {
+    fn row(&self, workload: &Workload, sizers: &[Sizer], load: &Load, basis: Basis) -> WorkloadRow {
         let notices = || self.on(basis).flat_map(|(_, advice)| &advice.notices);
         let risks = notices().filter(|notice| notice.code.is_risk() && notice.severity > Severity::Info);
         let long_running = || self.on(basis).filter(|(container, _)| container.role != ContainerRole::Init);
         let declines = long_running().flat_map(|(_, advice)| &advice.notices).filter(|notice| notice.code.is_decline());
         let advised = long_running().any(|(_, advice)| advice.recommended.is_some());
+        let totals = load.totals(|container| self.sized(basis, container));
         WorkloadRow {
+            held_back: self.held_back(basis, sizers, self.weights[&basis.term]),
             id: workload.id.clone(),
             pods: workload.active_pods().count() as u32,
-            totals: load.totals(|container| self.sized(basis, container)),
+            totals: Totals { recommended: totals.recommended * self.pod_share(basis.profile), ..totals },
             risk: risks.min_by_key(|notice| notice.rank()).cloned(),
             declined: declines.min_by_key(|notice| Notice::rank(notice)).filter(|_| !advised).cloned(),
         }

@@ -80,6 +80,7 @@ need_test_cluster() {
   PATH=$PATH:$cache/debian/usr/bin
   have prometheus promtool prometheus-alertmanager victoria-metrics ||
     from_debian prometheus prometheus-alertmanager victoria-metrics
+  have java javac || from_conda java openjdk=17 java javac
   have microsocks || from_debian microsocks
   have pgbouncer || need_pgbouncer
 }

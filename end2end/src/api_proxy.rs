@@ -47,6 +47,11 @@ fn refusal(code: u16) -> (StatusCode, Body) {
 
 impl ApiProxy {
     pub fn before(cluster: &Cluster) -> Self {
+        Self::with_routes(cluster, axum::Router::new())
+    }
+
+    /// It answers `routes` itself, as an aggregated API would.
+    pub(crate) fn with_routes(cluster: &Cluster, routes: axum::Router) -> Self {
         let fault = Arc::<Mutex<Fault>>::default();
         let writes = Arc::<Mutex<Vec<_>>>::default();
         let expiry = watch::Sender::new(());
@@ -94,7 +99,7 @@ impl ApiProxy {
             });
             (code, Body::from_stream(chunks))
         };
-        let (url, running) = Background::serve(axum::Router::new().fallback(handle));
+        let (url, running) = Background::serve(routes.fallback(handle));
         let folder = Process::prepare("api_proxy");
         let kubeconfig = folder.write("kubeconfig", &crate::cluster::kubeconfig(&url, json!({}), "default"));
         Self { kubeconfig, fault, writes, expiry, _held: (running, folder) }

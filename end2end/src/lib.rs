@@ -1,17 +1,19 @@
 //! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics and
-//! PostgreSQL, all on loopback. The kubelet, VPA, mig-manager, Trino and an OpenID provider are stand-ins.
-//! A missing program is a panic, never a skip.
+//! PostgreSQL, all on loopback. The kubelet, VPA, metrics-server, mig-manager, Trino and an OpenID provider are
+//! stand-ins. A missing program is a panic, never a skip.
 
 mod api_proxy;
 mod cluster;
 mod definitions;
 mod gateway;
 mod history;
+mod jvm;
 pub mod kruize_samples;
 mod kubelet;
 mod metrics_store;
 pub mod mig;
 mod openid;
+mod pod_metrics;
 mod postgres;
 mod process;
 mod receiver;
@@ -26,8 +28,10 @@ pub use cluster::{Cluster, User};
 pub use definitions::{custom_kind, definition};
 pub use gateway::{Call, Gateway, Reply};
 pub use history::{History, PodHistory, Series};
+pub use jvm::Jvm;
 pub use metrics_store::MetricsStore;
 pub use openid::OpenIdProvider;
+pub use pod_metrics::{HpaController, Script};
 pub use postgres::Postgres;
 pub use process::{PATIENCE, Process, eventually, free_port, poll, run};
 pub use receiver::Receiver;

@@ -57,8 +57,8 @@ impl MetricsStore {
             let backfill =
                 "promtool tsdb create-blocks-from openmetrics --quiet --max-block-duration=1500h history.txt data";
             run(&process.path(""), &backfill.split(' ').collect::<Vec<_>>(), "").unwrap();
+            std::fs::remove_file(process.path("history.txt")).unwrap();
         }
-        std::fs::remove_file(process.path("history.txt")).unwrap();
         let address = format!("127.0.0.1:{}", free_port());
         let listen = format!("--web.listen-address={address}");
         let common = [

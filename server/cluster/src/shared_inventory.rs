@@ -24,7 +24,7 @@ impl SharedInventory {
         self.revision
     }
 
-    /// Whether it, its template, its autoscaler or one of its pods may have changed. True of whatever is not a workload now.
+    /// Whether it, its template, its autoscaler or a pod may have changed. True of whatever is not a workload now.
     pub fn has_changed_since(&self, id: &WorkloadId, revision: u64) -> bool {
         let changed_at = self.changed_at.get(id).copied().unwrap_or(self.built_at);
         changed_at > revision || !self.inventory.workloads.contains_key(id)

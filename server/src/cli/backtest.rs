@@ -26,7 +26,10 @@ pub struct BacktestOptions {
     model: Vec<Contender>,
     /// Score the advice for HPAs, from these values: request=1,target=50,min=3,max=200. The trace's cpu_cores are a
     /// workload's total, and it needs no memory_bytes
-    #[arg(long, env = "PLIMSOLL_HPA", value_name = "VALUES", value_parser = hpa_backtest::start, requires = "file", conflicts_with = "model")]
+    #[arg(
+        long, env = "PLIMSOLL_HPA", value_name = "VALUES", value_parser = hpa_backtest::start, requires = "file",
+        conflicts_with = "model"
+    )]
     hpa: Option<Start>,
     /// Write each change of value to this CSV file. It takes one model [default: steady]
     #[arg(long, env = "PLIMSOLL_DECISIONS", value_name = "FILE")]

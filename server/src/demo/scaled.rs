@@ -20,7 +20,10 @@ const MINUTES: usize = Column::MINUTES.len();
 /// The HPA's spec, without its `scaleTargetRef`.
 pub fn spec(service: &Service, hpa: &Hpa) -> Value {
     let target = json!({"type": "Utilization", "averageUtilization": hpa.percent});
-    let of_container = |part: &Part| json!({"type": "ContainerResource", "containerResource": {"name": "cpu", "container": part.name, "target": target}});
+    let of_container = |part: &Part| {
+        let source = json!({"name": "cpu", "container": part.name, "target": target});
+        json!({"type": "ContainerResource", "containerResource": source})
+    };
     let mut metrics = match service.parts.iter().filter(|part| !part.injected).count() {
         1 => vec![json!({"type": "Resource", "resource": {"name": "cpu", "target": target}})],
         _ => service.parts.iter().map(of_container).collect(),

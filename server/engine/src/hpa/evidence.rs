@@ -249,7 +249,6 @@ fn too_little(known_minutes: usize) -> String {
     };
     format!(
         "A replay needs a week of demand by the minute, outside crash loops and outages, and {seen} stored. It is read \
-         from a Prometheus that scrapes at least once a minute, for as long as the HPA has been seen. An admin can \
-         have older history read again, in Diagnostics."
+         from a Prometheus that scrapes at least once a minute, for as long as the HPA has been seen."
     )
 }

@@ -15,7 +15,8 @@ impl Resize<'_> {
             if request.is_none_or(|request| (request - replayed).abs() > 1e-6) {
                 let replayed = format::cpu_quantity(replayed);
                 let message = format!(
-                    "The HPA's values were replayed with a CPU request of {replayed} for {name}. Set that, or change the containers alone."
+                    "The HPA's values were replayed with a CPU request of {replayed} for {name}. Set that, or leave \
+                     the HPA as it is."
                 );
                 findings.push(Finding(Block, message));
             }
@@ -55,10 +56,14 @@ impl Resize<'_> {
             match limit.zip(edit.least_limit) {
                 _ if !self.is_imminent => Finding(
                     Block,
-                    format!("An export cannot carry {spelled}, since Plimsoll does not keep the text around it. Change the containers alone."),
+                    format!(
+                        "An export cannot carry {spelled}, since Plimsoll does not keep the text around it. Leave the \
+                         flags as they are."
+                    ),
                 ),
                 Some((limit, least)) if limit < least => {
-                    Finding(Block, format!("With {spelled}, {container} needs a memory limit of {}.", format::bytes(least)))
+                    let least = format::bytes(least);
+                    Finding(Block, format!("With {spelled}, {container} needs a memory limit of {least}."))
                 }
                 _ => Finding::pass(format!("{container} starts again with {spelled}.")),
             }

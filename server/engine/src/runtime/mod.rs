@@ -68,7 +68,8 @@ impl<'a> Tuner<'a> {
                 }
             }
             None => format!(
-                "Prometheus has no {} with this pod's namespace and pod labels, so memory is sized from the working set.",
+                "Prometheus has no {} with this pod's namespace and pod labels, so memory is sized from the \
+                 working set.",
                 heap_metric(self.runtime)
             ),
         };

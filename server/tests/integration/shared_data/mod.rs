@@ -89,6 +89,18 @@ fn both_models_risk_less_than_vpa_and_leave_less_cpu_idle() {
 }
 
 #[test]
+fn advice_for_hpas_reserves_at_most_72_percent_at_a_quarter_of_a_point_more_risk() {
+    let path = format!("{}/traces/service_demand.csv.gz", std::env::var("PLIMSOLL_SHARED").unwrap());
+    let answer = crate::support::plimsoll(&format!("backtest {path} --hpa request=1,target=50,min=3,max=200 -o json"));
+    let score =
+        crate::support::find(&answer.ok().json()["scores"], serde_json::json!({"rule": "plimsoll", "series": 14}));
+    assert!(
+        score["cores_ratio"].as_f64().unwrap() <= 0.72 && score["more_points"].as_f64().unwrap() <= 0.25,
+        "{score}"
+    );
+}
+
+#[test]
 fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
     let path = Path::new(&std::env::var("PLIMSOLL_SHARED").unwrap()).join("instance-types/aws-us-east-1.csv");
     let catalogue = plimsoll_features::nodes::catalogue::read(

@@ -26,6 +26,7 @@ keyed_enum! {
         Disagrees = ("disagrees", "The replay disagrees"),
         OtherMetric = ("other-metric", "Another metric drives it"),
         Distorted = ("distorted", "Usage hides the demand"),
+        NoRoom = ("no-room", "A quota has no room"),
         Unsupported = ("unsupported", "Not replayed"),
     }
 }

@@ -61,8 +61,8 @@ pub fn card(HpaDetail { advice, cpu_requests, replicas, curve }: HpaDetail) -> A
     };
     let charts = (curve.is_some() || replicas.is_some()).then(|| {
         view! {
-            <div class="charts">
-                {curve.map(|curve| figure("Time over the requests, by cores reserved", curve))}
+            <div class="charts even">
+                {curve.map(|curve| figure("Minutes a day over the requests, by cores reserved", curve))}
                 {replicas.map(|replicas| figure("Replicas over time", replicas))}
             </div>
         }

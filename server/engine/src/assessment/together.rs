@@ -101,6 +101,11 @@ impl Assessment {
         else {
             return;
         };
+        // Throttled usage is less than the demand.
+        let is_throttled = |notice: &Notice| notice.code == NoticeCode::CpuThrottled;
+        if self.on(Basis::default()).any(|(_, advice)| advice.notices.iter().any(is_throttled)) {
+            return;
+        }
         // A replay takes a week or more, whichever term was asked for.
         for &profile in Profile::ALL {
             let long = Basis { profile, ..Basis::default() };

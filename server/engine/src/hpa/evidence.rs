@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use plimsoll_model::{ContainerRole, HpaHold, Term, WHOLE_POD, format};
+use plimsoll_model::{ContainerRole, HpaHold, Resources, Term, WHOLE_POD, format};
 
 use super::replay::{CpuRequests, Scenario, Signal};
-use super::search::Latitude;
-use crate::inventory::{Autoscaler, Container, Inventory, Resource, Workload};
+use super::search::{LEAST_SHARE_OF_REQUEST, Latitude};
+use crate::inventory::{Autoscaler, Container, Inventory, Measure, Quota, Resource, Workload};
 use crate::sizing::{Horizon, NEAR_LIMIT};
 use crate::stats::{Sorted, known, peak};
 use crate::time::{SLOTS_PER_HOUR, Slot};
@@ -92,6 +92,21 @@ impl<'a> Scaled<'a> {
     pub fn requests(&self) -> CpuRequests {
         let request = |container: &Container| Some((container.name.clone(), container.resources.cpu_request_cores?));
         self.measured().filter_map(request).collect()
+    }
+
+    /// How many pods with these requests fit, and the quota and entry that say so.
+    pub(super) fn tightest_quota(&self, requests: &CpuRequests) -> Option<(u32, &'a Quota, &'a String)> {
+        let Self { inventory, workload, .. } = *self;
+        let pod = workload.shape()?.resized(|container| {
+            let cpu_request_cores = requests.get(&container.name).copied().or(container.resources.cpu_request_cores);
+            Resources { cpu_request_cores, ..container.resources }
+        });
+        let quotas = inventory.quotas_in(&workload.id.namespace).filter(|quota| quota.counts(&pod));
+        let entries = quotas.flat_map(|quota| quota.hard.keys().map(move |entry| (quota, entry)));
+        let rooms = entries.filter_map(|(quota, entry)| {
+            Some((quota.room_for(workload, &pod, entry, Measure::named(entry)?)?, quota, entry))
+        });
+        rooms.min_by_key(|room| room.0)
     }
 
     fn why_unsupported(&self) -> Option<String> {
@@ -232,7 +247,11 @@ impl<'a> Scaled<'a> {
             let room = (container.resources.memory_limit()? * NEAR_LIMIT / peak - 1.0).max(0.0);
             Some(1.0 / (1.0 + room / MEMORY_FOLLOWING_LOAD))
         };
+        let smallest = self.requests().into_iter().map(|(name, cores)| (name, cores * LEAST_SHARE_OF_REQUEST));
+        let maximum = self.autoscaler.max_replicas;
+        let is_limiting = |pods: &u32| *pods > maximum && f64::from(*pods) * LEAST_SHARE_OF_REQUEST < maximum.into();
         Latitude {
+            room: self.tightest_quota(&smallest.collect()).map(|(pods, ..)| pods).filter(is_limiting),
             resizable: resizable.collect(),
             // KEDA may be scaling it to nought by those.
             keeps_minimum: self.autoscaler.has_other_metrics,

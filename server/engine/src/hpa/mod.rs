@@ -23,8 +23,6 @@ use plimsoll_model::{HpaAdvice, HpaHold, HpaOutcome, HpaPlan, HpaSettings, HpaSi
 pub use replay::{CpuRequests, Scenario, Signal};
 use search::{Search, search, situation};
 
-use crate::inventory::Measure;
-
 #[derive(Debug, Clone)]
 pub struct HpaAssessment {
     /// By profile.
@@ -71,16 +69,19 @@ impl HpaAssessment {
         let (_, found) = kept.unwrap_or_else(|| (digest, Arc::new(search(&evidence.scenario, &evidence.latitude))));
         let advise = |plan: &Option<HpaPlan>| {
             let mut sentences = vec![finding(&agreement.today, &advice.current)];
-            let plan = plan.clone().and_then(|plan| within_quotas(scaled, &evidence.scenario, plan, &mut sentences));
+            let best = plan.clone().map(|plan| within_quotas(scaled, &evidence.scenario, plan, &mut sentences));
+            let hold = matches!(best, Some(None)).then_some(HpaHold::NoRoom);
+            let plan = best.flatten();
             sentences.push(match &plan {
                 Some(plan) => promise(&plan.replay, &agreement.today),
+                None if hold.is_some() => "So nothing changes.".into(),
                 None if evidence.latitude.least_pod_share > 0.9 => {
                     "Fewer, busier pods might bring their memory near its limit, so nothing changes.".into()
                 }
                 None => "No other values are enough better to be worth a change.".into(),
             });
             sentences.push(method(&evidence, agreement.share));
-            HpaAdvice { recommended: plan, reason: sentences.join(" "), ..advice.clone() }
+            HpaAdvice { recommended: plan, hold, reason: sentences.join(" "), ..advice.clone() }
         };
         Self { advice: found.plans.each_ref().map(advise), search: Some((digest, found)) }
     }
@@ -110,26 +111,16 @@ fn digest(Evidence { scenario, latitude, .. }: &Evidence) -> u64 {
     let floors: Vec<_> = latitude.resizable.iter().map(|(name, (_, least))| (name, least)).collect();
     let Scenario { settings, requests, other_cores, behavior, startup_seconds, .. } = scenario;
     let rest = (settings, requests, other_cores, behavior, startup_seconds, limits, memory_targets, floors);
-    hasher.write(format!("{rest:?} {} {}", latitude.keeps_minimum, latitude.least_pod_share).as_bytes());
+    hasher
+        .write(format!("{rest:?} {:?}", (latitude.keeps_minimum, latitude.least_pod_share, latitude.room)).as_bytes());
     hasher.finish()
 }
 
 /// A maximum rises no further than the quotas have room for. `None` if nothing is left of the plan.
 fn within_quotas(scaled: &Scaled, scenario: &Scenario, plan: HpaPlan, sentences: &mut Vec<String>) -> Option<HpaPlan> {
-    let pod = scaled.workload.shape()?.resized(|container| {
-        let cpu_request_cores =
-            plan.cpu_requests.get(&container.name).copied().or(container.resources.cpu_request_cores);
-        plimsoll_model::Resources { cpu_request_cores, ..container.resources }
-    });
-    let quotas = scaled.inventory.quotas_in(&scaled.workload.id.namespace).filter(|quota| quota.counts(&pod));
-    let entries = quotas.flat_map(|quota| quota.hard.keys().map(move |entry| (quota, entry)));
-    let rooms = entries.filter_map(|(quota, entry)| {
-        let pods = quota.room_for(scaled.workload, &pod, entry, Measure::named(entry)?)?;
-        Some((pods, quota, entry))
-    });
     let today = &scenario.settings;
-    let bound =
-        rooms.min_by_key(|room| room.0).filter(|room| plan.settings.max_replicas > room.0.max(today.max_replicas));
+    let tightest = scaled.tightest_quota(&plan.cpu_requests);
+    let bound = tightest.filter(|room| plan.settings.max_replicas > room.0.max(today.max_replicas));
     let Some((pods, quota, entry)) = bound else { return Some(plan) };
     sentences.push(format!(
         "It should have a maximum of {}, but quota {} has {entry} for only {}.",

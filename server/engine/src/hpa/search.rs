@@ -13,7 +13,7 @@ pub const TARGETS: [u32; 10] = [30, 40, 50, 55, 60, 65, 70, 74, 78, 82];
 /// The percentiles of demand that a minimum is tried at.
 const FLOORS: [usize; 8] = [99, 95, 90, 80, 65, 50, 30, 10];
 /// A smaller pod needs more doublings to meet a burst, so one change leaves at least this share of a request.
-const LEAST_SHARE_OF_REQUEST: f64 = 0.25;
+pub const LEAST_SHARE_OF_REQUEST: f64 = 0.25;
 /// A container that does not drive the count is left this far below the one that does.
 const BALANCE_MARGIN: f64 = 1.15;
 /// Rare bursts add a little to the mean of a workload that otherwise stays at its minimum.
@@ -82,6 +82,8 @@ pub struct Latitude {
     pub keeps_minimum: bool,
     /// Fewer pods than this share of today's might bring their memory near its limit.
     pub least_pod_share: f64,
+    /// The most small pods that the quotas have room for, where that limits how far one can shrink.
+    pub room: Option<u32>,
 }
 
 #[derive(Debug, Clone)]
@@ -199,11 +201,11 @@ impl<'a> Candidates<'a> {
     }
 
     /// Today's requests, each lowered to what `wanted` gives for its peaks as far as that is allowed.
-    fn lowered(&self, wanted: impl Fn([f64; 3]) -> f64) -> CpuRequests {
+    fn lowered(&self, least_share: f64, wanted: impl Fn([f64; 3]) -> f64) -> CpuRequests {
         let mut requests = self.base.cpu_requests.clone();
         for (name, request) in &mut requests {
             let Some(&peaks) = self.peaks.get(name) else { continue };
-            let least = self.latitude.resizable[name].1.max(*request * LEAST_SHARE_OF_REQUEST);
+            let least = self.latitude.resizable[name].1.max(*request * least_share);
             *request = round_up(Cpu, wanted(peaks).max(least)).min(*request);
         }
         requests
@@ -212,7 +214,9 @@ impl<'a> Candidates<'a> {
     /// The pod whose minimum count would reach `target` at one of the peaks.
     fn shrunk(&self, target: u32, rank: usize) -> CpuRequests {
         let pods = f64::from(self.base.settings.min_replicas);
-        self.lowered(|peaks| peaks[rank] / pods * 100.0 / f64::from(target))
+        let maximum = f64::from(self.base.settings.max_replicas);
+        let least_share = self.latitude.room.map_or(LEAST_SHARE_OF_REQUEST, |room| maximum / f64::from(room));
+        self.lowered(least_share, |peaks| peaks[rank] / pods * 100.0 / f64::from(target))
     }
 
     /// Each container about as full as the fullest.
@@ -220,7 +224,7 @@ impl<'a> Candidates<'a> {
         let fullness = self.peaks.iter().map(|(name, peaks)| peaks[1] / self.base.cpu_requests[*name]);
         match fullness.fold(0.0, f64::max) {
             0.0 => self.base.cpu_requests.clone(),
-            fullest => self.lowered(|peaks| peaks[1] / fullest * BALANCE_MARGIN),
+            fullest => self.lowered(LEAST_SHARE_OF_REQUEST, |peaks| peaks[1] / fullest * BALANCE_MARGIN),
         }
     }
 }

@@ -177,6 +177,20 @@ fn at_its_maximum_it_is_a_risk_and_rises_as_far_as_the_quota_allows() {
 }
 
 #[test]
+fn a_pod_shrinks_only_as_far_as_the_quota_has_room_for_the_higher_maximum() {
+    let mut case = Case::new((4, 10), |_| 0.4);
+    let quota =
+        |pods: f64| Quota { namespace: "shop".into(), hard: [("pods".into(), pods)].into(), ..Quota::default() };
+    case.inventory.quotas = Some(vec![quota(20.0)].into());
+    let plan = case.plan(HpaSituation::AtMinimum);
+    assert_eq!((plan.cpu_requests["app"], plan.settings.max_replicas), (0.5, 20));
+
+    case.inventory.quotas = Some(vec![quota(10.0)].into());
+    assert_eq!((case.advice().hold, case.advice().recommended), (Some(HpaHold::NoRoom), None));
+    assert!(case.assess().rows[&Basis::default()].held_back.is_some());
+}
+
+#[test]
 fn one_that_flaps_gets_a_higher_minimum() {
     let case = Case::new((1, 30), |minute| if minute % 30 < 10 { 5.0 } else { 2.0 });
     let plan = case.plan(HpaSituation::Flapping);

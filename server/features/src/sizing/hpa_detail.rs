@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use charming::component::Axis;
 use charming::datatype::{CompositeValue, DataPoint};
-use charming::element::{AreaStyle, AxisType, ItemStyle, LineStyle, NameLocation, SplitLine, Symbol, Tooltip, Trigger};
+use charming::element::{AreaStyle, AxisType, ItemStyle, LineStyle, SplitLine, Symbol, Tooltip, Trigger};
 use charming::series::Scatter;
 use plimsoll_engine::hpa::{Evidence, HpaAssessment, Scaled};
 use plimsoll_engine::stats::{mean, peak};
@@ -65,16 +65,13 @@ fn curve(assessment: &HpaAssessment) -> Option<Chart> {
         ("Performance", chosen(Profile::Performance), Symbol::Triangle, "var(--accent)", 14.0),
         ("Cost", chosen(Profile::Cost), Symbol::Diamond, "var(--recommended)", 14.0),
     ];
-    let cores =
-        Axis::new().type_(AxisType::Value).name("cores reserved").name_location(NameLocation::Middle).name_gap(24);
+    let cores = Axis::new().type_(AxisType::Value);
     let best = line("Best values tried", "var(--muted)").show_symbol(true).symbol_size(5);
-    let mut chart = frame(
-        Unit("minutes a day", 1.0),
-        ["Best values tried"].into_iter().chain(marks.iter().map(|mark| mark.0)).collect(),
-    )
-    .tooltip(Tooltip::new().trigger(Trigger::Item))
-    .x_axis(cores.scale(true).split_line(SplitLine::new().show(false)))
-    .series(best.data(assessment.curve().iter().map(place).collect()));
+    let mut chart =
+        frame(Unit("minutes", 1.0), ["Best values tried"].into_iter().chain(marks.iter().map(|mark| mark.0)).collect())
+            .tooltip(Tooltip::new().trigger(Trigger::Item))
+            .x_axis(cores.scale(true).split_line(SplitLine::new().show(false)))
+            .series(best.data(assessment.curve().iter().map(place).collect()));
     let mut sentences = vec!["Cores reserved against minutes a day over the requests.".to_owned()];
     for (name, outcome, symbol, colour, size) in marks {
         let mark =

@@ -127,8 +127,9 @@ fn samples(random: &mut fastrand::Rng) -> Vec<Sample> {
 
 fn script(case: &Case, samples: &[Sample]) -> Script {
     let sync = |(measured, usage): &Sample| {
-        let container = |((name, ..), (cpu, mib)): (&(&str, u32, u32), &(u32, u32))| json!({"name": name, "usage": amounts(*cpu, *mib)});
-        let containers: Value = CONTAINERS.iter().zip(usage).map(container).collect();
+        let used = CONTAINERS.iter().zip(usage);
+        let containers: Value =
+            used.map(|((name, ..), &(cpu, mib))| json!({"name": name, "usage": amounts(cpu, mib)})).collect();
         (0..*measured)
             .chain(READY..READY + case.unready)
             .map(|index| (format!("web-{index}"), containers.clone()))

@@ -1,10 +1,12 @@
 //! The command line.
 
 mod backtest;
+mod check;
 mod choices;
 mod cleanup;
 mod database;
 mod doctor;
+mod edit;
 mod history;
 mod hpa_backtest;
 mod import;
@@ -51,6 +53,10 @@ enum Command {
     Serve(Box<serve::ServeOptions>),
     /// Print what each container should request
     Scan(Box<scan::ScanOptions>),
+    /// Put the advice into the manifests, overlays or Helm values in a folder
+    Edit(Box<edit::EditOptions>),
+    /// Compare rendered manifests with usage, and fail on risk or waste
+    Check(Box<check::CheckOptions>),
     /// Print how idle the nodes are, and which can go
     Nodes(Box<planning::NodeOptions>),
     /// Print the ResourceQuota that each namespace needs
@@ -101,6 +107,11 @@ pub async fn run() -> ExitCode {
         Command::Demo(options) => serve::demo(*options).await,
         Command::Serve(options) => serve::run(*options).await,
         Command::Scan(options) => interruptible(scan::run(*options)).await,
+        Command::Edit(options) => interruptible(edit::run(*options)).await,
+        Command::Check(options) => {
+            let status = interruptible(check::run(*options)).await;
+            return status.unwrap_or_else(|error| fail(&error, check::COULD_NOT_TELL.into()));
+        }
         Command::Nodes(options) => interruptible(planning::nodes(*options)).await,
         Command::Quotas(options) => interruptible(planning::quotas(*options)).await,
         Command::Gpus(options) => interruptible(planning::gpus(*options)).await,
@@ -116,17 +127,16 @@ pub async fn run() -> ExitCode {
         Command::Crds => print(plimsoll_features::scalers::DEFINITION),
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            telemetry::say(tracing::Level::ERROR, &format!("error: {}", plimsoll_common::with_causes(error.as_ref())));
-            ExitCode::FAILURE
-        }
-    }
+    outcome.map_or_else(|error| fail(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: &anyhow::Error, status: ExitCode) -> ExitCode {
+    telemetry::say(tracing::Level::ERROR, &format!("error: {}", plimsoll_common::with_causes(error.as_ref())));
+    status
 }
 
 /// Ends a command by dropping it, which deletes its temporary files.
-async fn interruptible(command: impl Future<Output = Result<()>>) -> Result<()> {
+async fn interruptible<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::select! {
         outcome = command => outcome,
         () = stop_signal() => bail!("interrupted"),

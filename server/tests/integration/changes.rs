@@ -243,11 +243,10 @@ fn read_only_asks_for_nothing_but_reads_and_missing_rights_block() {
 fn on_the_demo_a_change_goes_to_the_in_memory_copy() {
     let server = Server::start("demo");
     let api = server.anonymous();
-    let filter = json!({"namespace": "storefront", "kind": "Deployment", "show": "savings"});
+    // This namespace has no HPA. In memory, no controller would remove the pods that one frees.
+    let filter = json!({"namespace": "payments", "kind": "Deployment", "show": "savings"});
     let worth = || {
-        api.get("/recommendations.json?namespace=storefront")["summary"]["totals"]["requested"]["cores"]
-            .as_f64()
-            .unwrap()
+        api.get("/recommendations.json?namespace=payments")["summary"]["totals"]["requested"]["cores"].as_f64().unwrap()
     };
     let before = worth();
     let change = api.propose(json!({"filter": filter, "drop_blocked": true, "wave_size": 100}));

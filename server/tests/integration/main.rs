@@ -53,4 +53,5 @@ mod support;
 mod team;
 mod versions;
 mod vpa_faults;
+mod work_tree;
 mod yard;

@@ -139,6 +139,10 @@ pub struct Circumstances {
 }
 
 impl Circumstances {
+    pub fn of_export(term: plimsoll_model::Term) -> Self {
+        Self { wave_size: 1, term, is_undo: false }
+    }
+
     pub fn of(change: &Change) -> Self {
         Self { wave_size: change.wave_size, term: change.basis.term, is_undo: change.summary.undoes.is_some() }
     }

@@ -6,6 +6,7 @@ mod checking;
 pub mod detail;
 mod drafting;
 pub mod export;
+pub mod gate;
 mod hpa_detail;
 mod hpa_watch;
 mod hpa_writes;
@@ -19,6 +20,7 @@ mod tests;
 mod together;
 pub mod trace;
 mod verifying;
+mod wishes;
 mod writing;
 
 use std::sync::Arc;

@@ -19,7 +19,8 @@ fn cores(time: i64) -> f64 {
     0.015 + 0.005 * (time as f64 / DAY as f64 * TAU).sin()
 }
 
-static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| deploy(&CLUSTER, &["hpa-order", "hpa-git", "hpa-stop"]));
+static USAGE: LazyLock<MetricsStore> =
+    LazyLock::new(|| deploy(&CLUSTER, &["hpa-order", "hpa-git", "hpa-stop", "tree-edit", "tree-check"]));
 
 /// Deploys `web` in each namespace, and returns eight days of its two pods.
 fn deploy(cluster: &Cluster, namespaces: &[&'static str]) -> MetricsStore {
@@ -41,7 +42,7 @@ fn deploy(cluster: &Cluster, namespaces: &[&'static str]) -> MetricsStore {
 }
 
 /// Its pods request 100m, and the memory that they are advised.
-fn deployment(team: &Team) -> Value {
+pub fn deployment(team: &Team) -> Value {
     let mut web = team.deployment("web");
     web["spec"]["template"]["spec"]["containers"][0]["resources"] =
         json!({"requests": {"cpu": "100m", "memory": "96Mi"}});
@@ -49,7 +50,7 @@ fn deployment(team: &Team) -> Value {
 }
 
 /// For `web`: 2 to 4 replicas at 50%. The test cluster has no metrics for it, so it leaves the count alone.
-fn hpa(namespace: &str) -> Value {
+pub fn hpa(namespace: &str) -> Value {
     let cpu = json!({"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 50}});
     json!({
         "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
@@ -67,11 +68,11 @@ fn settings(object: &Value) -> [u32; 3] {
     [settings.cpu_targets["*"], settings.min_replicas, settings.max_replicas]
 }
 
-fn live(namespace: &str) -> [u32; 3] {
+pub fn live(namespace: &str) -> [u32; 3] {
     settings(&CLUSTER.get(&format!("hpa web -n {namespace}")))
 }
 
-fn source(namespace: &str) -> String {
+pub fn source(namespace: &str) -> String {
     format!("{} --namespace={namespace} --prometheus-url={}", kubeconfig(User::Admin), USAGE.url)
 }
 

@@ -1,0 +1,206 @@
+//! Sets rendered manifests beside what their workloads use. docs/git.md states the rules.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use plimsoll_cluster::{Json, flags, quantities};
+use plimsoll_engine::inventory::{Resource, Workload};
+use plimsoll_engine::quantity;
+use plimsoll_engine::review::{Headroom, Resize, Room, resources_of};
+use plimsoll_engine::stats::{peak, percentile};
+use plimsoll_engine::usage::{Column, Usage};
+use plimsoll_model::{Advice, Basis, ContainerEdit, MIB, NoticeCode, Outcome, Resources, Term, WorkloadId};
+use plimsoll_store::Store;
+use plimsoll_usage::Results;
+use serde::Serialize;
+use serde_json::Value;
+
+const POD_SPECS: [&str; 2] = ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec"];
+/// Less than this in a container is not worth failing a build for.
+const LEAST_WASTED_CORES: f64 = 0.1;
+const LEAST_WASTED_BYTES: f64 = 128.0 * MIB;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Risk,
+    Waste,
+    /// It could not be judged, though it may have usage.
+    Unclear,
+    NoData,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    /// As the manifest names it.
+    #[serde(flatten)]
+    pub workload: WorkloadId,
+    /// Empty where it is about the whole pod.
+    pub container: String,
+    pub verdict: Verdict,
+    pub message: String,
+}
+
+pub fn pod_spec(object: &Value) -> Option<&Value> {
+    POD_SPECS.iter().filter_map(|pointer| object.pointer(pointer)).find(|spec| spec["containers"].is_array())
+}
+
+pub struct Gate<'a> {
+    results: &'a Results,
+    store: &'a Store,
+    basis: Basis,
+    /// The share of a request that may be beyond the advice.
+    tolerated_waste: f64,
+    /// By the kind and name of the object that holds the template.
+    workloads: BTreeMap<(String, String), Vec<&'a Workload>>,
+    room: Room<'a>,
+    headroom: Headroom,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(results: &'a Results, store: &'a Store, basis: Basis, tolerated_waste: f64) -> Self {
+        let mut workloads = BTreeMap::<_, Vec<_>>::new();
+        for workload in results.inventory.workloads.values().filter(|one| results.assessments.contains_key(&one.id)) {
+            let holder = workload.template.as_ref().map_or(&workload.id, |template| &template.holder);
+            workloads.entry((holder.kind.clone(), holder.name.clone())).or_default().push(workload);
+        }
+        let room = Room::new(&results.inventory);
+        Self { results, store, basis, tolerated_waste, workloads, room, headroom: Headroom::default() }
+    }
+
+    /// The objects that are judged in turn share their quotas.
+    pub async fn judge(&mut self, object: &Value, spec: &Value) -> Result<Vec<Finding>> {
+        let id = WorkloadId::new(object.namespace(), object.kind(), object.name());
+        let finding = |container: &str, (verdict, message)| Finding {
+            workload: id.clone(),
+            container: container.into(),
+            verdict,
+            message,
+        };
+        let workload = match self.live(&id) {
+            Ok(workload) => workload,
+            Err(why) => return Ok(vec![finding("", why)]),
+        };
+        let Results { inventory, assessments, .. } = self.results;
+        let namespace = &workload.id.namespace;
+        let usage = self.store.usage(&workload.id, &self.results.horizon(namespace).window(Term::Long)).await?;
+
+        let mut findings = Vec::new();
+        let mut edits = Vec::new();
+        for container in spec["initContainers"].items().iter().chain(spec["containers"].items()) {
+            let name = container["name"].text();
+            let after = quantities(&container["resources"]);
+            if let Some(error) = after.values().find_map(|spelled| quantity::parse(spelled).err()) {
+                findings.push(finding(name, (Verdict::Unclear, format!("{error}."))));
+                continue;
+            }
+            let advice = assessments[&workload.id].advice_of(self.basis, name);
+            let evidence = Evidence { manifest: container, usage: usage.get(name), advice };
+            let resources = inventory.admitted(namespace, resources_of(&after));
+            findings.extend(evidence.judge(resources, self.tolerated_waste).into_iter().map(|one| finding(name, one)));
+            let declared = workload.template.as_ref().and_then(|template| template.shape.container(name));
+            let before = declared.map(|declared| declared.resources).unwrap_or_default();
+            if before != resources {
+                let before = before.quantities();
+                edits.push(ContainerEdit { container: name.into(), before, after, ..ContainerEdit::default() });
+            }
+        }
+        if !edits.is_empty() {
+            let mut resize = Resize::new(inventory, workload, &edits);
+            resize.is_imminent = false;
+            let reviews = resize.checks(&self.room, &mut self.headroom).into_iter();
+            let blocks = reviews.filter(|review| review.outcome == Outcome::Block);
+            findings.extend(blocks.map(|review| finding("", (Verdict::Risk, review.message))));
+        }
+        Ok(findings)
+    }
+
+    fn live(&self, id: &WorkloadId) -> Result<&'a Workload, (Verdict, String)> {
+        let namesakes = self.workloads.get(&(id.kind.clone(), id.name.clone())).into_iter().flatten();
+        let found: Vec<_> =
+            namesakes.filter(|one| id.namespace.is_empty() || one.id.namespace == id.namespace).collect();
+        match found[..] {
+            [] => Err((Verdict::NoData, "It is new: the cluster has no such workload.".into())),
+            [only] => Ok(only),
+            _ => {
+                let places = Vec::from_iter(found.iter().map(|one| one.id.namespace.as_str())).join(" and ");
+                Err((Verdict::Unclear, format!("It names no namespace, and runs in {places}. Pass --namespace.")))
+            }
+        }
+    }
+}
+
+/// What is known of one container.
+struct Evidence<'a> {
+    manifest: &'a Value,
+    usage: Option<&'a Usage>,
+    advice: Option<&'a Advice>,
+}
+
+impl Evidence<'_> {
+    fn judge(&self, resources: Resources, tolerated_waste: f64) -> Vec<(Verdict, String)> {
+        let mut findings = Vec::new();
+        let advised = self.advice.and_then(|advice| advice.recommended);
+        for resource in Resource::BOTH {
+            let (word, column, least_waste) = match resource {
+                Resource::Cpu => ("CPU", Column::CpuMax, LEAST_WASTED_CORES),
+                Resource::Memory => ("memory", Column::MemoryMax, LEAST_WASTED_BYTES),
+            };
+            let (used, steady) = match self.with_new_heap().filter(|_| resource == Resource::Memory) {
+                Some(needed) => (needed.memory_request(), None),
+                None => {
+                    let samples = self.usage.map_or(&[][..], |usage| usage.column(column));
+                    (peak(samples), percentile(samples, 50))
+                }
+            };
+            let spell = |amount| resource.describe(amount);
+            let killed_at = self.usage.and_then(|usage| peak(usage.column(Column::MemoryLimit)));
+            let killed_at =
+                killed_at.filter(|_| resource == Resource::Memory && self.has_notice(NoticeCode::OomKilled));
+            let cause = resource.limit(&resources).and_then(|limit| match (used, killed_at) {
+                (_, Some(killed_at)) if limit <= killed_at => {
+                    Some((limit, format!("was killed at {}", spell(killed_at))))
+                }
+                (Some(used), _) if limit < used => Some((limit, format!("has needed {}", spell(used)))),
+                _ => None,
+            });
+            findings.extend(cause.map(|(limit, cause)| {
+                (Verdict::Risk, format!("Its {word} limit is {}, and it {cause}.", spell(limit)))
+            }));
+
+            let Some(advised) = advised.and_then(|advised| resource.request(&advised)) else { continue };
+            let request = resource.request(&resources).unwrap_or(0.0);
+            let asks = format!("It requests {} of {word}", spell(request));
+            if let Some(steady) = steady.filter(|&steady| request < steady && request < advised) {
+                findings.push((Verdict::Risk, format!("{asks}, and uses {} or more half of the time.", spell(steady))));
+            } else if request - advised > (request * tolerated_waste).max(least_waste) {
+                findings.push((Verdict::Waste, format!("{asks}, where {} would do.", spell(advised))));
+            }
+        }
+        findings.extend(advised.is_none().then(|| self.why_no_number()));
+        findings
+    }
+
+    fn has_notice(&self, code: NoticeCode) -> bool {
+        self.advice.is_some_and(|advice| advice.notices.iter().any(|notice| notice.code == code))
+    }
+
+    /// What it needs where the manifest has the advised heap, since past usage mirrors the old one.
+    fn with_new_heap(&self) -> Option<Resources> {
+        let runtime = self.advice?.runtime.as_ref()?;
+        let heap = runtime.flags.first()?;
+        runtime.resources.filter(|_| flags::value(self.manifest, heap.flag).as_ref() == Some(&heap.recommended))
+    }
+
+    fn why_no_number(&self) -> (Verdict, String) {
+        use NoticeCode::{HistoryDamaged, HistoryIncomplete, ImplausibleUsage};
+        let mut notices = self.advice.iter().flat_map(|advice| &advice.notices);
+        match notices.find(|notice| notice.code.is_decline()) {
+            Some(notice) if [HistoryDamaged, HistoryIncomplete, ImplausibleUsage].contains(&notice.code) => {
+                (Verdict::Unclear, notice.message.clone())
+            }
+            Some(notice) => (Verdict::NoData, notice.message.clone()),
+            None => (Verdict::NoData, "It is new: no pod has had this container.".into()),
+        }
+    }
+}

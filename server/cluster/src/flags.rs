@@ -6,8 +6,11 @@ use plimsoll_engine::inventory::{Literal, MemorySetting};
 use plimsoll_model::RuntimeFlag::{self, GoMaxProcs, GoMemLimit, MaxOldSpaceSize, MaxRamPercentage, Xmx};
 use serde_json::{Value, json};
 
-use crate::trim::{FLAGS_FIELD, MEMORY_FIELD};
 use crate::{Json, runtime};
+
+/// Where a trimmed container keeps the facts that were read from its image, arguments and environment.
+pub(crate) const MEMORY_FIELD: &str = "plimsoll.io/memory-settings";
+pub(crate) const FLAGS_FIELD: &str = "plimsoll.io/runtime-flags";
 
 /// A JVM does not start if one of these is above its largest heap.
 const JVM_FLOORS: [&str; 5] = ["-Xms", "-Xmn", "-XX:InitialHeapSize=", "-XX:MinHeapSize=", "-XX:NewSize="];

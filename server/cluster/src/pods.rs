@@ -7,8 +7,9 @@ use plimsoll_model::{ContainerRole, Field, Quantities, Resources};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::flags::{FLAGS_FIELD, MEMORY_FIELD};
 use crate::resource_list::{amount, counts};
-use crate::trim::{BOOST_PREFIX, FLAGS_FIELD, HEAP_FIELD, MEMORY_FIELD, SERVER_FIELD};
+use crate::trim::{BOOST_PREFIX, HEAP_FIELD, SERVER_FIELD};
 use crate::{Json, scheduling};
 
 pub fn pod(object: &Value) -> Pod {

@@ -5,12 +5,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Map, Value, json};
 
+use crate::flags::{FLAGS_FIELD, MEMORY_FIELD};
 use crate::{Kind, flags, gpu_server, runtime};
 
-/// Where a trimmed container keeps the facts that were read from its image, arguments and environment.
-pub const MEMORY_FIELD: &str = "plimsoll.io/memory-settings";
 pub const SERVER_FIELD: &str = "plimsoll.io/gpu-server";
-pub const FLAGS_FIELD: &str = "plimsoll.io/runtime-flags";
 /// Where snapshots of 0.1.0 hold their one memory setting.
 pub const HEAP_FIELD: &str = "plimsoll.io/jvm-heap";
 

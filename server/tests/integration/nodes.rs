@@ -29,7 +29,9 @@ fn idle_ratios_add_up_reach_grafana_within_scope_and_outlive_a_snapshot() {
     assert!(nodes["bill"]["after_sizing"]["monthly"].as_f64() > nodes["bill"]["today"]["monthly"].as_f64());
 
     let metrics = admin.page("/metrics").1;
-    assert_contains(&metrics, &format!(r#"plimsoll_cluster_idle_ratio{{by="usage",resource="cpu"}} {idle}"#));
+    let series = r#"plimsoll_cluster_idle_ratio{by="usage",resource="cpu"} "#;
+    let exported: f64 = metrics.lines().find_map(|line| line.strip_prefix(series)).unwrap().parse().unwrap();
+    assert!((exported - idle).abs() < 1e-12, "{exported} {idle}");
     assert_contains(
         &metrics,
         r#"plimsoll_recommended_cpu_request_cores{namespace="payments",kind="Deployment",workload="ledger""#,

@@ -126,6 +126,7 @@ fn a_real_jvm_gets_a_heap_that_it_runs_in_and_only_that_flag_is_edited_or_kept()
     let experiment = json!([{
         "version": "v2.0", "experiment_name": "java", "cluster_name": "default", "mode": "monitor",
         "target_cluster": "local", "performance_profile": "resource-optimization-local-monitoring",
+        "metadata_profile": "cluster-metadata-local-monitoring",
         "datasource": "prometheus-1", "kubernetes_objects": [object],
         "trial_settings": {"measurement_duration": "15min"}, "recommendation_settings": {"threshold": "0.1"},
     }]);

@@ -130,7 +130,7 @@ fn the_table_and_csv_carry_the_same_numbers() {
     };
     assert_contains(
         output("CSV"),
-        "shop,Deployment,web,app,2,long,cost,1,,2147483648,2147483648,0.34,,872415232,2147483648,\n",
+        "shop,Deployment,web,app,2,long,cost,1,,2147483648,2147483648,0.34,,872415232,2147483648,,,,,,,,,,\n",
     );
     let table = output("table").split_whitespace().collect::<Vec<_>>().join(" ");
     assert_contains(&table, "shop Deployment/web app 2 1 → 340m - 2Gi → 832Mi 2Gi");

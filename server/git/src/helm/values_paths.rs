@@ -29,6 +29,7 @@ pub fn candidates(merged: &Value, object: &Value, (place, value): &Goal, goals: 
         }
         match path.last() {
             Some(Step::Key(key)) if key.to_lowercase().ends_with("resources") => blocks.push(path.to_vec()),
+            _ if place::describe(path).to_lowercase().contains("resources") => {}
             // Templates may read a key that the defaults leave out.
             _ if there.is_object() && path.len() <= 2 && there.get("resources").is_none() => {
                 blocks.push([path, &keys(["resources"])].concat());

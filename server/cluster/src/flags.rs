@@ -126,7 +126,8 @@ mod tests {
     #[test]
     fn only_the_value_of_a_single_literal_changes() {
         let script = |text: &str| json!({"command": ["sh", "-c"], "args": [text]});
-        let cases: [(RuntimeFlag, &dyn Fn(&str) -> Value); 5] = [
+        type WithValue<'a> = &'a dyn Fn(&str) -> Value;
+        let cases: [(RuntimeFlag, WithValue); 5] = [
             (Xmx, &|size| variable("JAVA_OPTS", &format!("-Dkey=SECRET  -Xmx{size}\n-ea"))),
             (Xmx, &|size| script(&format!("OPTS='-Xmx{size}'; exec java $OPTS SECRET"))),
             (MaxRamPercentage, &|share| json!({"args": ["SECRET", format!("-XX:MaxRAMPercentage={share}")]})),

@@ -68,7 +68,7 @@ impl Stream {
             match open.last_mut().map(|parent| &mut parent.body) {
                 Some(Body::Mapping(children)) if children.len() % 2 == 1 => {
                     let key_end = children.last()?.span.end;
-                    children.push(closed.as_value_after(text, key_end));
+                    children.push(closed.placed_after_key(text, key_end));
                 }
                 Some(Body::Mapping(children) | Body::Sequence(children)) => children.push(closed.trimmed(text)),
                 _ => stream.documents.push(closed.trimmed(text)),
@@ -101,7 +101,7 @@ impl Node {
     }
 
     /// A value that is left out stands just after its key's colon.
-    fn as_value_after(mut self, text: &str, key_end: usize) -> Self {
+    fn placed_after_key(mut self, text: &str, key_end: usize) -> Self {
         let is_left_out = matches!(&self.body, Body::Scalar(value, ScalarStyle::Plain)
             if value.is_empty() || (value == "~" && &text[self.span.clone()] != "~"));
         if is_left_out {

@@ -69,7 +69,7 @@ fn a_check_fails_on_what_it_is_told_to_and_says_when_it_cannot_tell() {
         let mut web = deployment(&team);
         web["metadata"]["namespace"].take();
         web["spec"]["template"]["spec"]["containers"][0]["resources"] = resources;
-        let text = format!("{}---\n{}", yaml(&team.deployment("new|*one*")), yaml(&web));
+        let text = format!("{}---\n{}", yaml(&team.deployment("new")), yaml(&web));
         fs::write(folder.path().join("all.yaml"), text).unwrap();
         in_folder(folder.path(), &format!("check --file all.yaml --snapshot snapshot {more}"))
     };
@@ -89,13 +89,16 @@ fn a_check_fails_on_what_it_is_told_to_and_says_when_it_cannot_tell() {
         let (code, said) = check(resources, &format!("--fail-on {fail_on}"));
         assert!(code == status && said.contains(words), "{code}: {said}");
     }
-    assert_contains(check(limited.clone(), "-o markdown").1, "new&#124;&#42;one&#42;");
+    assert_contains(check(requesting("1|*one*", "96Mi"), "-o markdown").1, "1&#124;&#42;one&#42;");
     let printed = check(limited, "-o sarif").1;
     let sarif = serde_json::Deserializer::from_str(&printed).into_iter::<Value>().next().unwrap().unwrap();
     let result = find(&sarif["runs"][0]["results"], json!({"ruleId": "risk", "level": "error"}));
     let line = yaml(&team.deployment("new")).lines().count() + 2;
     assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"], line);
 
-    fs::write(folder.path().join("all.yaml"), "").unwrap();
-    assert_eq!(in_folder(folder.path(), "check --file all.yaml --snapshot snapshot").0, 2);
+    let web = yaml(&deployment(&team));
+    for text in [String::new(), web.replace("Deployment", "deployment"), web.replace("name: web", "name: Web")] {
+        fs::write(folder.path().join("all.yaml"), &text).unwrap();
+        assert_eq!(in_folder(folder.path(), "check --file all.yaml --snapshot snapshot").0, 2, "{text}");
+    }
 }

@@ -77,7 +77,7 @@ impl<'a> Gate<'a> {
             verdict,
             message,
         };
-        let workload = match self.live(&id) {
+        let workload = match self.typo_in(object).map_or_else(|| self.live(&id), |typo| Err((Verdict::Unclear, typo))) {
             Ok(workload) => workload,
             Err(why) => return Ok(vec![finding("", why)]),
         };
@@ -113,6 +113,21 @@ impl<'a> Gate<'a> {
             findings.extend(blocks.map(|review| finding("", (Verdict::Risk, review.message))));
         }
         Ok(findings)
+    }
+
+    /// Such an object would otherwise pass as a new one.
+    fn typo_in(&self, object: &Value) -> Option<String> {
+        let kind = object.kind();
+        let is_miscased = |(known, _): &(String, String)| known != kind && known.eq_ignore_ascii_case(kind);
+        let name = object["metadata"]["generateName"].as_str().unwrap_or(object.name());
+        let is_in_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        if !kind.chars().all(|c| c.is_ascii_alphanumeric()) || self.workloads.keys().any(is_miscased) {
+            Some(format!("{kind:?} is not how a kind is spelled."))
+        } else if name.is_empty() || !name.chars().chain(object.namespace().chars()).all(is_in_name) {
+            Some("Kubernetes would refuse its name or namespace.".into())
+        } else {
+            None
+        }
     }
 
     fn live(&self, id: &WorkloadId) -> Result<&'a Workload, (Verdict, String)> {

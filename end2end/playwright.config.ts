@@ -37,6 +37,7 @@ export default defineConfig({
         PLIMSOLL_ADMIN_PASSWORD_FILE: PASSWORD_FILE,
         PLIMSOLL_SETTLE_SECONDS: "1",
         PLIMSOLL_AUTOMATION_SECONDS: "2",
+        PLIMSOLL_PULL_REQUEST_SECONDS: "2",
         PLIMSOLL_MIG_CONFIG_DELAY_SECONDS: "7",
       },
       url: `${SANDBOX}readyz`,

@@ -71,11 +71,12 @@ need_pgbouncer() {
 }
 
 need_test_cluster() {
-  have openssl || fail "openssl is needed"
+  have openssl git || fail "openssl and git are needed"
   # The API server's flags and the tests' manifests are those of this version, whatever else is installed.
   from_conda kubernetes "kubernetes-server=1.34 kubernetes-client=1.34 etcd" \
     kube-apiserver kube-controller-manager kube-scheduler kubectl etcd
   from_conda helm kubernetes-helm helm
+  from_conda gitea gitea=1.25 gitea
   have initdb postgres pg_isready createdb || from_conda postgresql postgresql initdb postgres pg_isready createdb
   PATH=$PATH:$cache/debian/usr/bin
   have prometheus promtool prometheus-alertmanager victoria-metrics ||

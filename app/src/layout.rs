@@ -58,6 +58,7 @@ pub fn App(base: String) -> impl IntoView {
                         <Route path=path!("/experiments/named/:name") view=pages::ExperimentPage />
                         <Route path=path!("/changes") view=pages::ChangesPage />
                         <Route path=path!("/changes/:id") view=pages::ChangePage />
+                        <Route path=path!("/changes/:id/edits") view=pages::RequestPreviewPage />
                         <Route path=path!("/reports") view=pages::ReportsPage />
                         <Route path=path!("/audit") view=pages::AuditPage />
                         <Route path=path!("/account") view=pages::AccountPage />

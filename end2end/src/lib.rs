@@ -1,15 +1,19 @@
-//! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics and
-//! PostgreSQL, all on loopback. The kubelet, VPA, metrics-server, mig-manager, Trino and an OpenID provider are
-//! stand-ins. A missing program is a panic, never a skip.
+//! The test cluster: real etcd, API server, scheduler, controller-manager, Prometheus, VictoriaMetrics, PostgreSQL and
+//! Gitea, all on loopback. The kubelet, VPA, metrics-server, mig-manager, Trino, GitHub, GitLab and an OpenID provider
+//! are stand-ins. A missing program is a panic, never a skip.
 
 mod api_proxy;
 mod cluster;
 mod definitions;
+mod forges;
 mod gateway;
+mod gitea;
+pub mod gitops;
 mod history;
 mod jvm;
 pub mod kruize_samples;
 mod kubelet;
+mod lossy_proxy;
 mod metrics_store;
 pub mod mig;
 mod openid;
@@ -26,9 +30,12 @@ pub mod witnesses;
 pub use api_proxy::{ApiProxy, Fault};
 pub use cluster::{Cluster, User};
 pub use definitions::{custom_kind, definition};
+pub use forges::Forges;
 pub use gateway::{Call, Gateway, Reply};
+pub use gitea::Gitea;
 pub use history::{History, PodHistory, Series};
 pub use jvm::Jvm;
+pub use lossy_proxy::LossyProxy;
 pub use metrics_store::MetricsStore;
 pub use openid::OpenIdProvider;
 pub use pod_metrics::{HpaController, Script};

@@ -22,6 +22,7 @@ use plimsoll_features::kruize::{KruizeApi, KruizeOptions, KruizeRecords};
 use plimsoll_features::nodes::{NodePlanner, NodeService, PlannerOptions};
 use plimsoll_features::notifications::{NotificationService, Sources};
 use plimsoll_features::ownership::Installation;
+use plimsoll_features::pull_requests::{PullRequestOptions, PullRequestService, Repositories};
 use plimsoll_features::quotas::QuotaService;
 use plimsoll_features::scalers::{ScalerOptions, ScalerRules, ScalerService};
 use plimsoll_features::sizing::{ResizeService, SizingService};
@@ -65,6 +66,8 @@ pub struct ServiceOptions {
     #[command(flatten)]
     gpus: GpuOptions,
     #[command(flatten)]
+    pull_requests: PullRequestOptions,
+    #[command(flatten)]
     replicas: ReplicaOptions,
 }
 
@@ -92,6 +95,7 @@ pub struct Dashboard {
     pub(crate) election: Option<Election>,
     scalers: Arc<ScalerService>,
     gpus: Arc<GpuService>,
+    pull_requests: Arc<PullRequestService>,
     /// Kept here, so that stopping can wait for it.
     leaders_work: tokio::sync::Mutex<Supervisor>,
 }
@@ -123,12 +127,25 @@ impl Dashboard {
             automation: AutomationKind::new(vpas.clone(), wake_recommender.clone()),
             scalers: ObjectKind(ScalerRules::new(options.scalers.clone())),
         };
-        let context = ChangeContext { instance: instance.clone(), cluster: cluster.clone(), options: options.executor };
+        let repositories = Arc::new(Repositories::connect(instance.clone(), cluster.clone(), &options.pull_requests)?);
+        let context = ChangeContext {
+            instance: instance.clone(),
+            cluster: cluster.clone(),
+            options: options.executor,
+            locator: repositories.locator(),
+        };
         let changes = Arc::new(ChangeService::new(context, Box::new(kinds), access.clone(), pricing.clone()));
 
         let sizing = Arc::new(SizingService::new(instance.clone(), pricing.clone()));
         let resizing =
             Arc::new(ResizeService::new(instance.clone(), cluster.clone(), changes.clone(), pricing.clone()));
+        let pull_requests = Arc::new(PullRequestService::new(
+            repositories,
+            changes.clone(),
+            resizing.clone(),
+            pricing.clone(),
+            access.base_url(),
+        ));
         let recommender =
             Arc::new(Recommender::new(instance.clone(), vpas.clone(), resizing.clone(), wake_recommender.clone()));
         let hpa_follower =
@@ -211,6 +228,8 @@ impl Dashboard {
             quotas: quotas.clone(),
             recommendations: sizing.clone(),
             resizing: resizing.clone(),
+            snoozing: sizing.clone(),
+            pull_requests: pull_requests.clone(),
             health: instance.clone(),
             history: instance.clone(),
             pricing: pricing.clone(),
@@ -244,6 +263,7 @@ impl Dashboard {
             election,
             scalers,
             gpus,
+            pull_requests,
             leaders_work: Default::default(),
         })
     }
@@ -314,6 +334,7 @@ impl Dashboard {
         self.planner.keep_history(&mut supervisor);
         self.scalers.keep_scaling(&mut supervisor);
         self.gpus.keep_following(&mut supervisor);
+        self.pull_requests.keep_requesting(&mut supervisor);
         let expiry = Controller::new("expiry", "expired sessions and reports stay for now", TIDY_EVERY);
         supervisor.repeat(expiry, self.instance.clone(), |instance| {
             instance.store.delete_expired(instance.clock.cautious_now()).boxed()
@@ -356,6 +377,7 @@ impl Dashboard {
         self.instance.store.ensure_known_schema().await?;
         self.pricing.reload().await?;
         self.planner.reload_catalogue().await?;
+        self.instance.follow_snoozes().await?;
         self.installation.reload(&self.instance.store).await?;
         if self.is_read_only && self.election.is_none() && self.instance.is_live() {
             defer_to_writer(&self.instance).await?;

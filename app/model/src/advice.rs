@@ -85,6 +85,7 @@ keyed_enum! {
         NotAdmissible = ("not-admissible", "Not admissible"),
         InsufficientData = ("insufficient-data", "Too little data"),
         RunsTooShort = ("runs-too-short", "Runs too short"),
+        RuleUnreadable = ("rule-unreadable", "Rule not readable"),
         HistoryHole = ("history-hole", "Hole in history"),
         ShortHistory = ("short-history", "Short history"),
         StaleData = ("stale-data", "Stale data"),

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    Amount, AutomationGrant, Basis, Chart, Cost, DataOrigin, FlagEdit, HpaEdit, Moment, OperationView, Paged, Prices,
-    WorkloadId, keyed_enum, records,
+    Amount, AutomationGrant, Basis, Chart, Cost, DataOrigin, FlagEdit, GitSource, HpaEdit, Moment, OperationView,
+    Paged, Prices, RequestLink, WorkloadId, keyed_enum, records,
 };
 
 keyed_enum! {
@@ -68,6 +68,14 @@ keyed_enum! {
     Delivery {
         Apply = ("apply", "Write to the cluster"),
         Export = ("export", "Export for Git"),
+        PullRequest = ("pull-request", "Pull request"),
+    }
+}
+
+impl Delivery {
+    /// For an object that a controller would put back.
+    pub fn through_git(self) -> Self {
+        if self == Self::Apply { Self::Export } else { self }
     }
 }
 
@@ -95,6 +103,7 @@ keyed_enum! {
         Hpa = ("hpa", "HPA"),
         Runtime = ("runtime", "Runtime"),
         Manager = ("manager", "Other managers"),
+        Source = ("source", "Repository"),
         Eviction = ("eviction", "Eviction"),
         Drift = ("drift", "Node replacement"),
         Gpu = ("gpu", "GPU"),
@@ -205,6 +214,11 @@ records! {
         #[serde(default)]
         pub containers_only: Option<bool>,
         pub delivery: Delivery,
+        /// Where a pull request edits it.
+        #[serde(default)]
+        pub source: Option<GitSource>,
+        #[serde(default)]
+        pub request: Option<RequestLink>,
         pub checks: Vec<Review>,
         pub freed: Amount,
         pub disruption: Disruption,

@@ -11,6 +11,7 @@ keyed_enum! {
         Risks = ("risks", "At risk"),
         Waiting = ("waiting", "No recommendation"),
         Held = ("held", "Held back"),
+        Snoozed = ("snoozed", "Snoozed"),
     }
 }
 

@@ -30,12 +30,20 @@ pub struct Summary {
     pub held_back: Amount,
     #[serde(default)]
     pub held: usize,
+    /// The same for the advice that is snoozed.
+    #[serde(default)]
+    pub snoozed_amount: Amount,
+    #[serde(default)]
+    pub snoozed: usize,
 }
 
 impl Summary {
     pub fn of(rows: &[&WorkloadRow]) -> Self {
         let held = || rows.iter().filter_map(|row| row.held_back.as_ref());
+        let snoozed = || rows.iter().filter_map(|row| row.snoozed.as_ref());
         Self {
+            snoozed_amount: snoozed().map(|snoozed| snoozed.amount).sum(),
+            snoozed: snoozed().count(),
             held_back: held().map(|held_back| held_back.amount).sum(),
             held: held().count(),
             totals: rows.iter().map(|row| row.totals).sum(),
@@ -51,6 +59,13 @@ impl Summary {
             let (worth, workloads) = (prices.monthly(self.held_back), crate::format::count(self.held, "workload"));
             format!("Usage alone would free up to {worth} a month more, which is held back in {workloads}.")
         })
+    }
+
+    /// `None` where nothing is snoozed.
+    pub fn describe_snoozed(&self, prices: &Prices) -> Option<String> {
+        let worth = prices.monthly(self.snoozed_amount);
+        let workloads = crate::format::count(self.snoozed, "workload");
+        (self.snoozed > 0).then(|| format!("Advice worth {worth} a month is snoozed in {workloads}, and not counted."))
     }
 
     pub fn has_advice(&self) -> bool {

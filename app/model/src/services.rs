@@ -10,6 +10,8 @@ use crate::*;
 #[derive(Clone)]
 pub struct Services {
     pub recommendations: Arc<dyn Recommendations>,
+    pub snoozing: Arc<dyn Snoozing>,
+    pub pull_requests: Arc<dyn PullRequests>,
     pub health: Arc<dyn Health>,
     pub history: Arc<dyn History>,
     pub pricing: Arc<dyn Pricing>,
@@ -41,6 +43,19 @@ pub trait Recommendations: Send + Sync {
         range: &TimeRange,
     ) -> AppResult<WorkloadDetail>;
     async fn backtest(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> AppResult<Vec<Backtest>>;
+}
+
+#[async_trait]
+pub trait Snoozing: Send + Sync {
+    async fn list(&self, caller: &Caller) -> AppResult<Vec<Snooze>>;
+    async fn snooze(&self, caller: &Caller, request: SnoozeRequest) -> AppResult<Snooze>;
+    async fn end(&self, caller: &Caller, id: &WorkloadId) -> AppResult<()>;
+}
+
+#[async_trait]
+pub trait PullRequests: Send + Sync {
+    /// Tries a change's edits on copies of its repositories. Nothing is pushed.
+    async fn preview(&self, caller: &Caller, change: u64) -> AppResult<Vec<RequestPreview>>;
 }
 
 pub trait Health: Send + Sync {

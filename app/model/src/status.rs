@@ -44,6 +44,7 @@ keyed_enum! {
         Kubernetes = ("kubernetes", "Kubernetes"),
         Usage = ("usage", "Usage source"),
         Metrics = ("metrics", "Metrics"),
+        Git = ("git", "Repositories"),
     }
 }
 

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Advice, Amount, HpaDetail, Notice, Prices, Resources, Term, keyed_enum};
+use crate::{Advice, Amount, HpaDetail, Notice, Prices, Resources, Snoozed, Term, keyed_enum};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -84,6 +84,8 @@ pub struct WorkloadRow {
     pub declined: Option<Notice>,
     #[serde(default)]
     pub held_back: Option<HeldBack>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snoozed: Option<Box<Snoozed>>,
 }
 
 /// What usage alone would free, and the advice does not. It is not in the totals.

@@ -2,7 +2,9 @@ use std::collections::BTreeMap;
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::{GetUrl, Json};
-use plimsoll_model::{AppError, ChangeAction, ChangeDetail, ChangeList, Delivery, ItemDetail, ItemUsage, Waiting};
+use plimsoll_model::{
+    AppError, ChangeAction, ChangeDetail, ChangeList, Delivery, ItemDetail, ItemUsage, RequestPreview, Waiting,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::kit::Done;
@@ -29,6 +31,12 @@ pub async fn get_change(id: u64, search: String) -> Result<ChangeDetail, AppErro
 pub async fn get_change_usage(id: u64, search: String) -> Result<Vec<ItemUsage>, AppError> {
     let (services, caller) = asking()?;
     services.resizing.usage(&caller, id, parse_query(&search)?.page).await
+}
+
+#[server(prefix = "/fn", endpoint = "changes/edits", input = GetUrl)]
+pub async fn preview_requests(id: u64) -> Result<Vec<RequestPreview>, AppError> {
+    let (services, caller) = asking()?;
+    services.pull_requests.preview(&caller, id).await
 }
 
 #[server(prefix = "/fn", endpoint = "changes/waiting", input = GetUrl)]

@@ -14,6 +14,7 @@ mod quotas;
 mod reports;
 mod scalers;
 mod search;
+mod snoozes;
 mod workloads;
 
 pub use access::*;
@@ -30,6 +31,7 @@ pub use quotas::*;
 pub use reports::*;
 pub use scalers::*;
 pub use search::*;
+pub use snoozes::*;
 pub use workloads::*;
 
 #[cfg(feature = "ssr")]

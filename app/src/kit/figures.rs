@@ -98,6 +98,7 @@ pub fn status_badge(row: &WorkloadRow) -> AnyView {
     match (&row.risk, &row.declined) {
         (Some(risk), _) => badge(risk.severity.into(), risk.code.label()),
         (None, Some(declined)) => badge(Tone::Neutral, declined.code.label()),
+        (None, None) if row.snoozed.is_some() => badge(Tone::Neutral, "Snoozed"),
         (None, None) => badge(Tone::Good, "No risk seen"),
     }
 }

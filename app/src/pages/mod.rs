@@ -24,7 +24,7 @@ pub mod workloads;
 pub use account::AccountPage;
 pub use audit::AuditPage;
 pub use buffers::{BufferFormPage, BufferPage, BuffersPage};
-pub use change::ChangePage;
+pub use change::{ChangePage, RequestPreviewPage};
 pub use changes::ChangesPage;
 pub use diagnostics::DiagnosticsPage;
 pub use experiments::{BulkPage, ExperimentPage, ExperimentsPage, JobPage, NewExperimentPage};

@@ -61,6 +61,11 @@ pub fn body(overview: Overview, basis: Basis) -> AnyView {
             .map(|held| {
                 view! { <p class="footnote">{held} " " {see_all(Show::Held, Sort::Cpu, "See why")}</p> }
             })}
+        {summary
+            .describe_snoozed(&prices)
+            .map(|snoozed| {
+                view! { <p class="footnote">{snoozed} " " {see_all(Show::Snoozed, Sort::Name, "See which")}</p> }
+            })}
         {bill.map(|bill| view! { <div class="tiles">{super::nodes::bill_tiles(&bill)}</div> })}
         <div class="columns">{capacity(CPU, summary, nodes)} {capacity(MEMORY, summary, nodes)}</div>
         <div class="columns">

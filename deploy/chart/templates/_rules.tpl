@@ -58,9 +58,11 @@
 
 {{- define "plimsoll.clusterRules" -}}
 {{- $write := .Values.write -}}
-- {apiGroups: [""], resources: [nodes, persistentvolumes, events], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [nodes, namespaces, persistentvolumes, events], verbs: [get, list, watch]}
+- {apiGroups: [plimsoll.io], resources: [sizingrules], verbs: [get, list, watch]}
+- {apiGroups: [argoproj.io], resources: [applications], verbs: [get]}
+- {apiGroups: [kustomize.toolkit.fluxcd.io, helm.toolkit.fluxcd.io, source.toolkit.fluxcd.io], resources: [kustomizations, helmreleases, gitrepositories], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get, list, watch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [vpa-admission-controller], verbs: [get]}
 - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [get, list, watch]}

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::action::Operation;
 use crate::item::Item;
+use crate::locator::Locator;
 use crate::objects;
 
 /// Requests to the API server at once.
@@ -48,6 +49,8 @@ pub struct ChangeContext {
     pub instance: Arc<Instance>,
     pub cluster: Arc<dyn Cluster>,
     pub options: ExecutorOptions,
+    /// `None` where no repository is connected.
+    pub locator: Option<Arc<dyn Locator>>,
 }
 
 impl ChangeContext {

@@ -56,7 +56,7 @@ fn permit(
         Schedule => summary.state == Approved,
         Withdraw => {
             matches!(summary.state, Draft | Proposed | Approved)
-                || (summary.state == AwaitingGit && summary.written == 0)
+                || (summary.state == AwaitingGit && summary.written == 0 && !change.items.iter().any(Item::is_in_git))
         }
         Stop => {
             summary.state == Applying

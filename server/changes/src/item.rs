@@ -1,7 +1,8 @@
 //! One workload's or object's part of a change, as it is stored.
 
 use plimsoll_model::{
-    Amount, ContainerEdit, Delivery, Disruption, HpaEdit, ItemState, Moment, Outcome, Review, Target, WorkloadId,
+    Amount, ContainerEdit, Delivery, Disruption, GitSource, HpaEdit, ItemState, Moment, Outcome, RequestLink,
+    RequestStage, Review, Target, WorkloadId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,11 @@ pub struct Item {
     /// The object that is written, or the chief one of several.
     pub target: Target,
     pub delivery: Delivery,
+    /// Where a pull request edits it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<GitSource>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestLink>,
     pub checks: Vec<Review>,
     pub freed: Amount,
     pub disruption: Disruption,
@@ -34,6 +40,8 @@ impl Item {
             workload,
             target,
             delivery: Delivery::Apply,
+            source: None,
+            request: None,
             checks: Vec::new(),
             freed: Amount::default(),
             disruption: Disruption::default(),
@@ -123,6 +131,11 @@ impl Item {
     /// The place of its own target among [`Self::targets`].
     pub fn chief_target(&self) -> usize {
         self.writes().iter().position(|write| write.target.id == self.target.id).unwrap_or(0)
+    }
+
+    /// Whether its values are known to be on the branch that the cluster follows.
+    pub fn is_in_git(&self) -> bool {
+        self.request.as_ref().is_some_and(|request| request.stage != RequestStage::Open)
     }
 
     pub fn blocker(&self) -> Option<&Review> {

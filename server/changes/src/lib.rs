@@ -10,6 +10,7 @@ pub mod fields;
 pub mod hpa;
 mod item;
 mod kustomize;
+mod locator;
 pub mod manifest;
 pub mod object_changes;
 mod object_kind;
@@ -29,6 +30,7 @@ pub use context::{ChangeContext, ExecutorOptions, IN_FLIGHT, unreachable};
 pub use deciding::{ApprovalPolicy, former};
 pub use executor::{ChangeKind, IsDue, KindOf, KindRules, Pass};
 pub use item::Item;
+pub use locator::Locator;
 pub use manifest::yaml;
 pub use object_changes::{MakeAction, item_about, item_for};
 pub use object_kind::{NoRules, ObjectKind, ObjectRules, Reviewed, try_writes};
@@ -38,7 +40,7 @@ use plimsoll_common::internal;
 use plimsoll_model::services::{Changes, Pricing};
 use plimsoll_model::{
     AppError, AppResult, AuditEntry, Caller, ChangeAction, ChangeDetail, ChangeList, ChangeQuery, ChangeState,
-    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Reason, Role, Waiting,
+    Decision, ExportFormat, GitExport, ItemDetail, ItemState, Paged, Reason, Role, Waiting, WorkloadId,
 };
 use plimsoll_store::{Batch, Stored, audit};
 pub use record::{Change, in_states, is_open, redact_stored, rename_author, stop_restored, summaries};
@@ -85,6 +87,13 @@ impl ChangeService {
     /// The object as it is this moment.
     pub async fn live(&self, address: &Address) -> AppResult<Option<Value>> {
         self.context.live(address).await
+    }
+
+    pub async fn is_in_a_repository(&self, workload: &WorkloadId) -> bool {
+        match &self.context.locator {
+            Some(locator) => locator.locate(workload).await.is_ok(),
+            None => false,
+        }
     }
 
     /// A draft that the caller may edit.

@@ -128,7 +128,7 @@ pub async fn try_writes(context: &ChangeContext, item: &mut Item, writes: &[Obje
     item.checks = dry_runs.into_iter().max_by_key(|review| review.outcome).into_iter().collect();
     if let Some(name) = objects.iter().flatten().find_map(|live| reconciler(live, None)) {
         let (outcome, effect) = match item.delivery {
-            Delivery::Export => (Outcome::Pass, ", so the values go through its source"),
+            Delivery::Export | Delivery::PullRequest => (Outcome::Pass, ", so the values go through its source"),
             Delivery::Apply => (Outcome::Warn, " and is likely to put the old values back"),
         };
         item.checks.push(Review::new(CheckKind::Manager, outcome, format!("{name} manages this object{effect}.")));

@@ -101,7 +101,7 @@ pub fn item(old: ItemV0) -> Item {
         (_, Some(OperationV0::Delete { object })) => writing(Operation::Delete { object }, old.manifest, rollout),
     };
     let ItemV0 { workload, target, delivery, checks, freed, disruption, state, note, .. } = old;
-    Item { action, workload, target, delivery, checks, freed, disruption, state, note, written_at, is_owed: false }
+    Item { delivery, checks, freed, disruption, state, note, written_at, ..Item::new(action, workload, target) }
 }
 
 fn action_of(target: &Target, operation: &Operation) -> fn(Writes) -> Action {

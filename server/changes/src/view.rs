@@ -30,6 +30,8 @@ pub fn view(item: Item) -> ItemView {
         hpa: None,
         containers_only: None,
         delivery,
+        source: item.source,
+        request: item.request,
         checks,
         freed,
         disruption,

@@ -131,9 +131,11 @@ impl Sections {
             }
             Arc::new(kept)
         };
-        let narrowed =
-            |section: &Section| Section { state: section.state.clone(), objects: section.objects.as_ref().map(kept) };
-        Self(self.0.iter().map(|(key, section)| (key.clone(), narrowed(section))).collect(), Revisions::default())
+        let narrowed = |key: &SectionKey, section: &Section| match key.kind == Kind::SIZING_RULE {
+            true => section.clone(),
+            false => Section { state: section.state.clone(), objects: section.objects.as_ref().map(kept) },
+        };
+        Self(self.0.iter().map(|(key, section)| (key.clone(), narrowed(key, section))).collect(), Revisions::default())
     }
 
     pub fn count(&self, kind: &Kind) -> usize {
@@ -156,7 +158,9 @@ pub struct Trimmed((String, String), Arc<str>);
 
 impl Trimmed {
     pub fn new(kind: &Kind, object: &Value) -> Self {
-        Self((object.namespace().to_owned(), object.name().to_owned()), trim(kind, object).to_string().into())
+        // A Namespace is kept among its own objects, since its rules bear on them.
+        let namespace = if *kind == Kind::NAMESPACE { object.name() } else { object.namespace() };
+        Self((namespace.to_owned(), object.name().to_owned()), trim(kind, object).to_string().into())
     }
 }
 
@@ -235,8 +239,8 @@ impl ObjectCache {
     fn update(&self, key: &SectionKey, namespace: Option<&str>, change: impl FnOnce(&mut Section) -> bool) {
         self.0.send_if_modified(|sections| {
             let section = sections.0.entry(key.clone()).or_default();
-            // A kind that becomes readable bears on every namespace.
-            let namespace = namespace.filter(|_| section.objects.is_some());
+            // A kind that becomes readable bears on every namespace, as a SizingRule does.
+            let namespace = namespace.filter(|_| section.objects.is_some() && key.kind != Kind::SIZING_RULE);
             let has_changed = change(section);
             if has_changed {
                 sections.1.advance(&key.kind, namespace);

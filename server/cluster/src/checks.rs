@@ -75,6 +75,8 @@ fn effect(kind: &Kind) -> String {
         "PersistentVolumeClaim" | "PersistentVolume" => "In node plans, every pod with a volume pins its node.".into(),
         "CapacityBuffer" | "PodTemplate" => "Buffers are not shown or held.".into(),
         _ if kind.is_of_gpus() => "No node is repartitioned, since it is unknown who manages its cards.".into(),
+        "Namespace" => "Rules in namespaces' annotations, and SizingRules on their labels, are not followed.".into(),
+        "SizingRule" => "SizingRules are not followed.".into(),
         "Scaler" => "Scalers are not shown or acted on.".into(),
         "NodePool" | "NodeClaim" | "Event" | "ConfigMap" => "The node autoscaler's state is not shown.".into(),
         other => format!("A {other} is known only from its pods, and one with no pods is not listed."),

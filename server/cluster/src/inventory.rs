@@ -6,6 +6,7 @@ use plimsoll_engine::inventory::{Autoscaler, Inventory, Owners, Template, Worklo
 use plimsoll_model::{Amount, WorkloadId};
 use serde_json::Value;
 
+use crate::sizing_rules::{WiderRules, own_rules};
 use crate::{Address, Json, Kind, SectionState, Sections, autoscalers, pods, policies, queues, rollouts, scheduling};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
@@ -62,18 +63,23 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
         pod_limit_ranges: limit_ranges("Pod").unwrap_or_default(),
         quotas: sections.objects(&Kind::QUOTA).map(|all| all.map(policies::quota).collect()),
         budgets: sections.objects(&Kind::PDB).map(|all| all.filter_map(policies::budget).collect()),
+        lacks_namespaces: sections.objects(&Kind::NAMESPACE).is_none(),
         ..Inventory::default()
     };
 
     let mut controllers = BTreeMap::new();
     let mut listed = BTreeSet::new();
     let mut all_pods = Vec::new();
+    let mut rules_of_bare_pods = BTreeMap::new();
     for kind in sections.kinds().into_iter().filter(|kind| !kind.is_surrounding()) {
         for object in sections.objects(kind).into_iter().flatten() {
             let id = WorkloadId::new(object.namespace(), &kind.kind, object.name());
             let owner = object.controller().map(|owner| (owner["kind"].text(), owner["name"].text()));
             inventory.owners.insert(id.clone(), owner);
             if *kind == Kind::POD {
+                if owner.is_none() {
+                    rules_of_bare_pods.insert(id.clone(), own_rules(&object));
+                }
                 all_pods.push((id, pods::pod(&object)));
                 continue;
             }
@@ -117,13 +123,19 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
                 defaulted: Default::default(),
                 shape: pod.shape.clone(),
             };
-            controllers.entry(id.clone()).or_insert(Controller { template: Some(template), ..Controller::default() });
+            let declared = Workload { rules: rules_of_bare_pods.remove(&id).unwrap_or_default(), ..Default::default() };
+            controllers.entry(id.clone()).or_insert(Controller {
+                declared,
+                template: Some(template),
+                template_from: None,
+            });
         }
         workloads.entry(id).or_default().pods.push(pod);
     }
 
     let lenders: BTreeSet<_> =
         controllers.values().filter_map(|controller| controller.template_from.as_ref()).collect();
+    let wider_rules = WiderRules::read(sections);
     for (id, mut workload) in workloads {
         match controllers.get(&id) {
             Some(controller) => {
@@ -141,6 +153,7 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
         }
         workload.owners = inventory.owners.above(&id);
         workload.id = id;
+        wider_rules.add_to(&mut workload);
         let only_lends = workload.pods.is_empty() && lenders.contains(&workload.id);
         if !only_lends && workload.containers().next().is_some() {
             inventory.workloads.insert(workload.id.clone(), workload);
@@ -174,6 +187,7 @@ fn controller(id: WorkloadId, object: &Value) -> Controller {
     let workload = Workload {
         rollout: rollouts::rollout(object),
         labels: object.labels(),
+        rules: own_rules(object),
         opted_out: opt_out.is_some_and(|annotation| !annotation.text().trim().eq_ignore_ascii_case("false")),
         api_version: object["apiVersion"].text().to_owned(),
         ..Workload::default()

@@ -43,6 +43,8 @@ impl Kind {
     ];
     pub const POD_TEMPLATE: Self = kind("v1", "PodTemplate");
     pub const SCALER: Self = kind("plimsoll.io/v1alpha1", "Scaler");
+    pub const SIZING_RULE: Self = kind("plimsoll.io/v1alpha1", "SizingRule");
+    pub const NAMESPACE: Self = kind("v1", "Namespace");
     pub const GPU_POLICY: Self = kind("nvidia.com/v1", "ClusterPolicy");
     pub const INSTASLICES: [Self; 2] =
         [kind("inference.redhat.com/v1alpha1", "Instaslice"), kind("inference.codeflare.dev/v1alpha1", "Instaslice")];
@@ -50,7 +52,7 @@ impl Kind {
     pub const SLICE_CLAIM: Self = kind("inference.redhat.com/v1alpha1", "AllocationClaim");
     /// Never watched.
     pub const SECRET: Self = kind("v1", "Secret");
-    pub const NAMESPACE: Self = kind("v1", "Namespace");
+
     pub const NODE_OVERLAY: Self = kind("karpenter.sh/v1alpha1", "NodeOverlay");
     pub const DEPLOYMENT: Self = kind("apps/v1", "Deployment");
     pub const CRON_JOB: Self = kind("batch/v1", "CronJob");
@@ -66,7 +68,7 @@ impl Kind {
     ];
     const POLICIES: [Self; 5] = [Self::NODE, Self::HPA, Self::QUOTA, Self::LIMIT_RANGE, Self::PDB];
     /// Each is read by one feature, which says itself what is missing.
-    const OPTIONAL: [Self; 10] = [
+    const OPTIONAL: [Self; 12] = [
         Self::CLAIM,
         Self::VOLUME,
         Self::CSI_NODE,
@@ -77,6 +79,8 @@ impl Kind {
         Self::CONFIG_MAP,
         Self::POD_TEMPLATE,
         Self::SCALER,
+        Self::NAMESPACE,
+        Self::SIZING_RULE,
     ];
 
     /// The kinds that are always watched. Other owners are watched once something names them.

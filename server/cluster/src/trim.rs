@@ -17,7 +17,8 @@ pub const BOOST_PREFIX: &str = "vpaCpuStartupBoost/";
 
 const ANNOTATION_PREFIXES: [&str; 8] = [
     BOOST_PREFIX,
-    "plimsoll.io/",
+    // With its likely misspellings, which are reported.
+    "plimsol",
     "argocd.argoproj.io/tracking-id",
     "meta.helm.sh/",
     "karpenter.sh/do-not-disrupt",

@@ -76,7 +76,7 @@ impl Shared {
             _ if [Kind::NODE, Kind::VOLUME, Kind::CSI_NODE, Kind::NODE_POOL, Kind::NODE_CLAIM].contains(&kind) => {
                 vec![None]
             }
-            _ if kind.is_of_gpus() => vec![None],
+            _ if kind.is_of_gpus() || [Kind::NAMESPACE, Kind::SIZING_RULE].contains(&kind) => vec![None],
             _ => self.filter.scopes(),
         };
         for namespace in scopes {
@@ -159,7 +159,8 @@ impl Shared {
     fn admit(self: &Arc<Self>, key: &SectionKey, object: DynamicObject) -> Option<Trimmed> {
         let mut object: Value = serde_json::to_value(object).expect("it was JSON a moment ago");
         let is_about_nodes = [Kind::EVENT, Kind::CONFIG_MAP].contains(&key.kind) || key.kind.is_of_gpus();
-        if !self.filter.allows(object.namespace()) && !is_about_nodes {
+        let namespace = if key.kind == Kind::NAMESPACE { object.name() } else { object.namespace() };
+        if !self.filter.allows(namespace) && !is_about_nodes {
             return None;
         }
         // The items of a list do not name their kind.

@@ -74,7 +74,8 @@ fn resource_lines(current: &Resources, recommended: &Resources) -> impl Iterator
         let values = ["cpu", "memory"].into_iter().zip(old.into_iter().zip(new)).filter_map(|(name, (old, new))| {
             let comment =
                 if old == new { String::new() } else { format!(" # was {}", old.as_deref().unwrap_or("not set")) };
-            Some(format!("  {name}: {}{comment}", new?))
+            // In a patch, null removes the field.
+            Some(format!("  {name}: {}{comment}", new.or(old.map(|_| "null".into()))?))
         });
         let mut values = values.peekable();
         values.peek().map(|_| section.to_owned()).into_iter().chain(values)

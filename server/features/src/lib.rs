@@ -13,6 +13,7 @@ pub mod kruize;
 pub mod nodes;
 pub mod notifications;
 pub mod ownership;
+pub mod pull_requests;
 pub mod quotas;
 pub mod refusals;
 #[cfg(test)]

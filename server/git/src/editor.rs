@@ -19,7 +19,7 @@ use crate::{place, yaml};
 
 const LONGEST_EDITING: Duration = Duration::from_secs(900);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EditOptions {
     /// Folders or archives, for charts that are not in the work tree.
     pub charts: Vec<PathBuf>,
@@ -58,6 +58,11 @@ pub struct Edited {
 impl Edited {
     pub fn diff(&self) -> String {
         self.tree.diff()
+    }
+
+    /// Each edited file, with its bytes from before, if it had any, and its new text.
+    pub fn files(&self) -> impl Iterator<Item = (&Path, Option<&[u8]>, &str)> {
+        self.tree.edits().iter().map(|(file, text)| (file.as_path(), self.tree.as_read(file), text.as_str()))
     }
 
     pub fn save(&self) -> Result<()> {
@@ -242,7 +247,9 @@ impl Editor {
                 let mut text = tree.read(file)?;
                 for (place, value) in &values {
                     let cannot = || format!("an anchor shares {} in {}", place::describe(place), file.display());
-                    text = yaml::set(&text, 0, place, value).with_context(cannot)?;
+                    let edited =
+                        if value.is_null() { yaml::remove(&text, 0, place) } else { yaml::set(&text, 0, place, value) };
+                    text = edited.with_context(cannot)?;
                 }
                 let mut edits = tree.edits().clone();
                 edits.insert(file.clone(), text);
@@ -259,7 +266,7 @@ impl Editor {
                 }
                 manifests.edit(tree, &self.readers, id, &inside)?;
                 let inline = manifests.objects.get(id).and_then(|object| place::get(object, place));
-                release.inline = inline.context("its values are gone")?.clone();
+                release.inline = inline.cloned().unwrap_or(serde_json::json!({}));
             }
             Home::Nowhere(why) => bail!("{why}"),
         }

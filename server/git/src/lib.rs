@@ -1,7 +1,9 @@
 //! Puts values into the manifests, overlays and Helm values of a Git work tree. Each edit is made on a copy and proved
 //! by rendering it. docs/git.md states the rules.
 
+pub mod checkout;
 mod editor;
+pub mod forge;
 mod helm;
 mod kustomization;
 mod manifests;
@@ -18,3 +20,4 @@ pub mod yaml;
 
 pub use editor::{EditOptions, Edited, Outcome, Report, edit};
 pub use wish::{LiveRelease, Part, Setting, Wish};
+pub use work_tree::joined;

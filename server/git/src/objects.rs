@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::place::{self, NESTED_KEY, Place};
 use crate::yaml;
 
-/// A value that a place should have.
+/// A value that a place should have. Null is none.
 pub type Goal = (Place, Value);
 
 #[derive(Default)]
@@ -72,7 +72,11 @@ impl Objects {
     }
 
     pub fn has(&self, id: &WorkloadId, (place, value): &Goal) -> bool {
-        self.get(id).and_then(|object| place::get(object, place)).is_some_and(|there| same(there, value))
+        // A null that is left in a list of resources would be read as nought.
+        self.get(id).is_some_and(|object| match place::get(object, place) {
+            Some(there) => !there.is_null() && same(there, value),
+            None => value.is_null(),
+        })
     }
 
     pub fn differences(&self, other: &Self) -> Noise {
@@ -88,11 +92,14 @@ impl Objects {
     /// Whether `after` differs from these in nothing but goals that it meets.
     pub fn leads_only_to(&self, after: &Self, id: &WorkloadId, goals: &[Goal], noise: &Noise) -> bool {
         let (Some(mut expected), Some(object)) = (self.get(id).cloned(), after.get(id)) else { return false };
+        let mut found = object.clone();
         for (place, _) in goals.iter().filter(|goal| after.has(id, goal)) {
-            place::get(object, place).and_then(|spelled| place::put(&mut expected, place, spelled));
+            match place::get(object, place) {
+                Some(spelled) => _ = place::put(&mut expected, place, spelled),
+                None => [&mut expected, &mut found].into_iter().for_each(|side| place::clear(side, place)),
+            }
         }
-        let [expected, found] =
-            [expected, object.clone()].map(|object| Self { by_id: [(id.clone(), vec![object])].into() });
+        let [expected, found] = [expected, found].map(|object| Self { by_id: [(id.clone(), vec![object])].into() });
         let of_others = self.differences(after).into_iter().filter(|(other, _)| other != id);
         // An object with a generated name is another one each time.
         let is_renamed = |kind: &str| noise.iter().any(|(other, path)| other.kind == kind && path.is_empty());

@@ -75,8 +75,11 @@ pub fn in_place(tree: &mut WorkTree, files: &[PathBuf], object: &Value, goal: &G
         }
     }
     found.sort_by(|a, b| a.0.cmp(&b.0));
-    let edits = found.into_iter().filter_map(|(_, file, text, index, place, value)| {
-        Some(Edits::from([(file.clone(), yaml::set(text, index, &place, &value)?)]))
+    let edits = found.into_iter().flat_map(|(_, file, text, index, place, value)| {
+        // Where a base has the value too, only a null in the patch removes it.
+        let removed = value.is_null().then(|| yaml::remove(text, index, &place)).flatten();
+        let texts = removed.into_iter().chain(yaml::set(text, index, &place, &value));
+        texts.map(|edited| Edits::from([(file.clone(), edited)]))
     });
     edits.take(most).collect()
 }

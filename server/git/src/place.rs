@@ -78,6 +78,8 @@ pub fn operation(object: &Value, place: &[Step], value: &Value) -> Option<Value>
     let rest = &place[pointers.len()..];
     let reached = pointers.pop().unwrap_or_default();
     Some(match rest {
+        [] if value.is_null() => json!({"op": "remove", "path": reached}),
+        _ if value.is_null() => return None,
         [] => json!({"op": "replace", "path": reached, "value": value}),
         [Step::Key(key), below @ ..] => {
             json!({"op": "add", "path": format!("{reached}/{}", escaped(key)), "value": skeleton(below, value)?})
@@ -89,6 +91,17 @@ pub fn operation(object: &Value, place: &[Step], value: &Value) -> Option<Value>
 pub fn put(object: &mut Value, place: &[Step], value: &Value) -> Option<()> {
     let operation = serde_json::from_value(operation(object, place, value)?).ok()?;
     json_patch::patch(object, &[operation]).ok()
+}
+
+/// Takes away what is at `place`, and each mapping that this leaves empty.
+pub fn clear(object: &mut Value, place: &[Step]) {
+    put(object, place, &Value::Null);
+    if let [above @ .., Step::Key(_)] = place
+        && matches!(above.last(), Some(Step::Key(_)))
+        && get(object, above).is_none_or(|rest| rest.is_null() || *rest == json!({}))
+    {
+        clear(object, above);
+    }
 }
 
 /// Every place in `value`, with what is there.

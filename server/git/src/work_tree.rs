@@ -11,9 +11,9 @@ use similar::TextDiff;
 use tempfile::{NamedTempFile, TempDir};
 use walkdir::WalkDir;
 
-const MOST_FILES: usize = 200_000;
+pub const MOST_FILES: usize = 200_000;
 const MOST_FILE_BYTES: u64 = 8 << 20;
-const MOST_BYTES: u64 = 512 << 20;
+pub const MOST_BYTES: u64 = 512 << 20;
 
 /// The new text of each file.
 pub type Edits = BTreeMap<PathBuf, String>;
@@ -107,6 +107,10 @@ impl WorkTree {
             self.originals.insert(file.to_owned(), bytes);
         }
         Ok(&self.originals[file])
+    }
+
+    pub fn as_read(&self, file: &Path) -> Option<&[u8]> {
+        self.originals.get(file).map(Vec::as_slice)
     }
 
     pub fn is_too_large(&self) -> bool {

@@ -82,7 +82,7 @@ enum Command {
     Cleanup(Box<cleanup::CleanupOptions>),
     /// Serve the MCP tools over standard input and output
     Mcp(Box<mcp::McpOptions>),
-    /// Print the Scaler CRD, for kubectl apply
+    /// Print the CRDs of Scalers and SizingRules, for kubectl apply
     Crds,
     /// Say which metric, label or permission is missing, and how to mend it
     Doctor(Box<doctor::DoctorOptions>),
@@ -124,7 +124,9 @@ pub async fn run() -> ExitCode {
         Command::TakeOver(options) => interruptible(take_over::run(*options)).await,
         Command::Cleanup(options) => interruptible(cleanup::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,
-        Command::Crds => print(plimsoll_features::scalers::DEFINITION),
+        Command::Crds => {
+            print(&[plimsoll_features::scalers::DEFINITION, plimsoll_cluster::sizing_rules::DEFINITION].join("---\n"))
+        }
         Command::Doctor(options) => interruptible(doctor::run(*options)).await,
     };
     outcome.map_or_else(|error| fail(&error, ExitCode::FAILURE), |()| ExitCode::SUCCESS)

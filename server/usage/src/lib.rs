@@ -6,6 +6,7 @@ mod memory_cluster;
 pub mod results;
 pub mod series;
 pub mod snapshot;
+pub mod snoozes;
 
 pub use instance::{Instance, Source};
 pub use memory_cluster::MemoryCluster;

@@ -14,6 +14,8 @@ use plimsoll_engine::usage::Subject;
 use plimsoll_model::{Basis, BoxStats, MemoryLimits, Term, WorkloadId, WorkloadRow};
 use plimsoll_store::{Span, Store, StoredBlock};
 
+use crate::snoozes::{self, Snoozes};
+
 /// Workloads whose history is in memory at once.
 const IN_FLIGHT: usize = 8;
 
@@ -29,6 +31,8 @@ pub struct Results {
     pub namespace_usage: BTreeMap<String, [Vec<(Term, BoxStats)>; 2]>,
     /// How far the namespace that lags most has been read.
     pub collected_until: Option<Slot>,
+    /// The revision of the snoozes that the rows follow.
+    pub(crate) snoozes_revision: i64,
     /// By namespace.
     deleted: BTreeMap<String, Deleted>,
     spans: BTreeMap<String, Span>,
@@ -49,7 +53,8 @@ pub(crate) struct Inputs {
 }
 
 impl Results {
-    pub(crate) async fn compute(store: &Store, inputs: Inputs) -> Result<Self> {
+    /// `wall_time` differs from the inputs' for a snapshot.
+    pub(crate) async fn compute(store: &Store, inputs: Inputs, wall_time: i64) -> Result<Self> {
         let Inputs { generation, now, long_term_days, inventory, accepted_holes, memory_limits, earlier } = inputs;
         let mut results = Self {
             generation,
@@ -59,6 +64,7 @@ impl Results {
             assessments: BTreeMap::new(),
             namespace_usage: BTreeMap::new(),
             collected_until: None,
+            snoozes_revision: store.revision::<Snoozes>("").await?,
             deleted: BTreeMap::new(),
             spans: store.spans().await?,
             accepted_holes,
@@ -105,6 +111,11 @@ impl Results {
                 && let Some(workload) = Arc::make_mut(&mut results.inventory).workloads.get_mut(id)
             {
                 add_peak_use(workload, assessment);
+            }
+        }
+        for snooze in store.get_or_rebuild::<Snoozes>("").await?.unwrap_or_default().current(wall_time) {
+            if let Some(assessment) = assessments.get_mut(&snooze.workload) {
+                snoozes::apply(&snooze, assessment);
             }
         }
         results.assessments = assessments;

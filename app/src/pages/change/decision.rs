@@ -1,5 +1,5 @@
 use leptos::prelude::*;
-use plimsoll_model::{ActionName, ChangeAction, ChangeDetail, ChangeState, format};
+use plimsoll_model::{ActionName, ChangeAction, ChangeDetail, ChangeState, Delivery, format};
 
 use crate::functions::{ActOnChange, CopyChange};
 use crate::kit::*;
@@ -20,7 +20,11 @@ pub fn card(detail: &ChangeDetail) -> Option<AnyView> {
         confirm_button("Apply now", &about, ("apply_now", "true".into()), loss)
     });
     let hint = actions.contains(&ChangeAction::Approve).then(|| {
-        view! { <p class="muted">"Without a window, writing starts as soon as you approve."</p> }
+        let hint = match detail.items.items.iter().all(|shown| shown.item.delivery == Delivery::PullRequest) {
+            true => "Without a window, the pull request is opened once you approve. The cluster is not written to.",
+            false => "Without a window, writing starts as soon as you approve.",
+        };
+        view! { <p class="muted">{hint}</p> }
     });
     let fields = view! {
         // Enter in a field presses a form's first button, which must not be "Approve".

@@ -2,7 +2,8 @@
 
 use leptos::prelude::*;
 use plimsoll_model::{
-    ActionName, AutomationGrant, Delivery, Disruption, ItemDetail, ItemState, ItemView, OperationView, Outcome, Review,
+    ActionName, AutomationGrant, Delivery, Disruption, ItemDetail, ItemState, ItemView, OperationView, Outcome,
+    RequestLink, RequestStage, Review,
 };
 
 use crate::kit::*;
@@ -50,7 +51,7 @@ pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: An
     };
     let is_draining = item.operation == Some(OperationView::Drain) && item.state == ItemState::Rolling;
     let stage = item.trail.stage.filter(|_| item.state == ItemState::Rolling).map(|stage| stage.label());
-    let ItemView { workload, containers, hpa, delivery, state, note, .. } = item;
+    let ItemView { workload, containers, hpa, delivery, request, state, note, .. } = item;
     let tone = match state {
         ItemState::Verified => Tone::Good,
         ItemState::Writing | ItemState::Rolling | ItemState::AwaitingGit | ItemState::Dormant => Tone::Info,
@@ -76,7 +77,7 @@ pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: An
                     </small>
                 </div>
                 <div class="actions">
-                    {(delivery == Delivery::Export).then(|| badge(Tone::Neutral, delivery.label()))}
+                    {delivery_mark(delivery, request)}
                     {(state != ItemState::Pending)
                         .then(|| badge(
                             tone,
@@ -101,7 +102,19 @@ pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: An
     .into_any()
 }
 
-fn diff_block(diff: &str) -> AnyView {
+fn delivery_mark(delivery: Delivery, request: Option<RequestLink>) -> Option<AnyView> {
+    match request.filter(|request| !request.url.is_empty()) {
+        Some(RequestLink { url, stage }) => {
+            let number = url.rsplit('/').next().unwrap_or_default();
+            let merged = if stage == RequestStage::Merged { ", merged" } else { "" };
+            let label = format!("Pull request {number}{merged}");
+            Some(view! { <a class="button" href=url rel="external noreferrer">{label}</a> }.into_any())
+        }
+        None => (delivery != Delivery::Apply).then(|| badge(Tone::Neutral, delivery.label())),
+    }
+}
+
+pub fn diff_block(diff: &str) -> AnyView {
     let line = |line: &str| {
         view! {
             <span class:added=line.starts_with('+') class:removed=line.starts_with('-')>

@@ -3,6 +3,7 @@
 mod decision;
 mod draft;
 mod item;
+mod preview;
 mod usage;
 
 use leptos::prelude::*;
@@ -13,6 +14,7 @@ use plimsoll_model::{
     ItemDetail, LeftOut, NodesFreed, Window, format,
 };
 
+pub use self::preview::RequestPreviewPage;
 use crate::functions::{get_change, get_change_revision};
 use crate::kit::*;
 use crate::live::{Live, every_tick};
@@ -60,6 +62,7 @@ fn body(detail: ChangeDetail, usage: usage::Usage, checked: RwSignal<Option<draf
         false => detail.items.items.iter().enumerate().map(card).collect_view().into_any(),
     };
     let copy = decision::copy_button(&detail);
+    let preview = preview_link(&detail);
     let pager =
         (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, noun(&detail))}</div> });
     let is_exportable =
@@ -68,6 +71,7 @@ fn body(detail: ChangeDetail, usage: usage::Usage, checked: RwSignal<Option<draf
     let (before, after) = if summary.state == ChangeState::Draft { (None, decision) } else { (decision, None) };
     view! {
         <PageHeader title subtitle>
+            {preview}
             {copy}
             <ShareLink />
         </PageHeader>
@@ -82,6 +86,15 @@ fn body(detail: ChangeDetail, usage: usage::Usage, checked: RwSignal<Option<draf
         </div>
     }
     .into_any()
+}
+
+fn preview_link(detail: &ChangeDetail) -> Option<AnyView> {
+    let is_unopened = |shown: &ItemDetail| shown.item.source.is_some() && shown.item.request.is_none();
+    let may_propose = detail.actions.contains(&ChangeAction::Comment);
+    let is_open = detail.summary.state <= ChangeState::AwaitingGit;
+    let path = page_link(&format!("/changes/{}/edits", detail.summary.id));
+    (is_open && may_propose && detail.items.items.iter().any(is_unopened))
+        .then(|| view! { <a class="button" href=path>"Show the edits in Git"</a> }.into_any())
 }
 
 /// The change as a report shows it.
@@ -133,6 +146,9 @@ fn standing(detail: &ChangeDetail) -> AnyView {
     let ChangeSummary { approver, window, halted, undoes, undone_by, .. } = detail.summary.clone();
     let stage = match (approver, state) {
         (Some(name), _) => format!("Approved by {name}; {written} of {workloads} written"),
+        (None, ChangeState::Proposed) if detail.items.items.iter().any(|shown| shown.item.request.is_some()) => {
+            "Merging its pull request approves it".to_owned()
+        }
         (None, ChangeState::Draft | ChangeState::Proposed) => "Nothing is written before approval".to_owned(),
         _ => "Nothing was written".to_owned(),
     };

@@ -1,6 +1,7 @@
 mod backtest;
 pub mod container;
 mod hpa;
+mod snooze;
 mod usage;
 
 pub use backtest::BacktestPage;
@@ -62,7 +63,13 @@ pub fn WorkloadPage() -> impl IntoView {
             <a href=move || listed(id.get().namespace)>{move || id.get().namespace}</a>
         </nav>
         {header}
-        {loaded(detail, move |detail| body(detail, query.get_untracked().basis()))}
+        {loaded(
+            detail,
+            move |detail: WorkloadDetail| {
+                let snooze = snooze::card(detail.row.clone());
+                (body(detail, query.get_untracked().basis()), snooze)
+            },
+        )}
         {backtest::card(id)}
     }
 }
@@ -108,6 +115,7 @@ pub fn body(detail: WorkloadDetail, basis: Basis) -> AnyView {
             {format!("{}, at {}.", describe_basis(basis, long_term_days), prices.origin.label())}
         </p>
         {held_back}
+        {snooze::notice(&row, &prices)}
         {hpa.map(hpa::card)}
         {containers
             .into_iter()

@@ -8,7 +8,7 @@ use std::ops::Range;
 use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, Resources, Severity, Term, Totals, WorkloadRow};
 
 use crate::hpa::{HpaAssessment, Scaled};
-use crate::inventory::{Container, Inventory, PodShape, Workload};
+use crate::inventory::{Container, Inventory, PodShape, SizingRules, Workload};
 use crate::peak_use::PeakUse;
 use crate::runtime::Tuner;
 use crate::sizing::admission::Admission;
@@ -43,6 +43,7 @@ pub struct Assessment {
     pub peak_use: PeakUse,
     /// Whether a hole or damage may hide what it used.
     pub has_hole: bool,
+    pub(crate) rules: SizingRules,
 }
 
 impl Assessment {
@@ -80,6 +81,7 @@ impl Assessment {
             containers: containers.iter().map(|&container| (container.clone(), BTreeMap::new())).collect(),
             guidance: names.zip(sizers.iter().map(Sizer::guidance)).collect(),
             hpa: None,
+            rules: workload.rules.clone(),
             beyond_quota: BTreeMap::new(),
             rows: BTreeMap::new(),
             weights: BTreeMap::new(),
@@ -96,7 +98,7 @@ impl Assessment {
         for (subject, (_, by_basis)) in subjects.iter().zip(&mut assessment.containers) {
             let Some(tuner) = Tuner::new(subject) else { continue };
             for (basis, advice) in by_basis {
-                tuner.tune(basis.profile, advice);
+                tuner.tune(workload.rules.profile(basis.profile), advice);
             }
         }
         match Scaled::of(inventory, workload, usage, horizon) {
@@ -175,6 +177,7 @@ impl Assessment {
         let totals = load.totals(|container| self.sized(basis, container));
         WorkloadRow {
             held_back: self.held_back(basis, sizers, self.weights[&basis.term]),
+            snoozed: None,
             id: workload.id.clone(),
             pods: workload.active_pods().count() as u32,
             totals: Totals { recommended: totals.recommended * self.pod_share(basis.profile), ..totals },

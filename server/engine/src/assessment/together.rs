@@ -18,7 +18,7 @@ const UNEVEN: f64 = 1.75;
 
 impl Assessment {
     pub fn hpa_advice(&self, profile: Profile) -> Option<&HpaAdvice> {
-        self.hpa.as_ref().map(|hpa| hpa.on(profile))
+        self.hpa.as_ref().map(|hpa| hpa.on(self.rules.profile(profile)))
     }
 
     /// Pods under the advice, for each one today.
@@ -48,7 +48,8 @@ impl Assessment {
         };
         // Fewer pods are each busier than those that were measured.
         let busier = (1.0 / self.pod_share(basis.profile)).max(1.0);
-        let grown = |request: f64| round_up(Cpu, request * busier).min(Cpu.limit(&alone).unwrap_or(f64::MAX));
+        let most = |request: f64| self.rules.most(Cpu).max(request).min(Cpu.limit(&alone).unwrap_or(f64::MAX));
+        let grown = |request: f64| round_up(Cpu, request * busier).min(most(request));
         resources.cpu_request_cores =
             plan.cpu_requests.get(&container.name).copied().or(alone.cpu_request_cores.map(grown));
         if let Some((advised, current)) = alone.memory_request().zip(container.resources.memory_request())
@@ -56,6 +57,7 @@ impl Assessment {
             && advised < current
         {
             let request = round_up(Memory, advised * (1.0 + MEMORY_FOLLOWING_LOAD * (busier - 1.0))).min(current);
+            let request = request.min(self.rules.most(Memory).max(advised));
             resources = Memory.set(resources, Some(request), alone.memory_limit().map(|limit| limit.max(request)));
         }
         resources
@@ -86,6 +88,8 @@ impl Assessment {
             Some(format!("{name} has no recommendation of its own yet."))
         } else if has(NoticeCode::CpuThrottled) {
             Some(format!("{name} is throttled, so its demand is higher than its usage shows. Raise its limit first."))
+        } else if has(NoticeCode::RuleUnreadable) {
+            Some("One of its rules cannot be read.".into())
         } else if has(NoticeCode::HistoryHole) {
             Some("History has a hole, in which a peak could lie.".into())
         } else if spread.is_some_and(|(busiest, average)| busiest >= UNEVEN * average && busiest - average >= 0.05) {

@@ -235,12 +235,13 @@ impl<'a> Scaled<'a> {
         // A Guaranteed pod's limit would have to fall with its request.
         let is_fixed = workload.is_declared_guaranteed() || inventory.pod_limit_ranges_in(namespace).next().is_some();
         let own = self.measured().filter(|container| !is_fixed && !workload.is_injected(&container.name));
+        let least_by_rule = workload.rules.least(Resource::Cpu);
         let resizable = own.filter_map(|container| {
             let floors = inventory.limit_ranges_in(namespace).flat_map(|range| {
                 let by_ratio = container.resources.cpu_limit_cores.zip(range.cpu.max_ratio);
                 range.cpu.min.into_iter().chain(by_ratio.map(|(limit, ratio)| limit / ratio))
             });
-            Some((container.name.clone(), (demands.remove(&container.name)?, floors.fold(0.0, f64::max))))
+            Some((container.name.clone(), (demands.remove(&container.name)?, floors.fold(least_by_rule, f64::max))))
         });
         let least_share = |container: &Container| {
             let peak = peak(self.usage.get(&container.name)?.column(Column::MemoryMax))?;

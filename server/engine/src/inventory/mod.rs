@@ -9,6 +9,7 @@ mod placement;
 mod pod;
 mod policy;
 mod rollout;
+mod rules;
 mod runtime;
 mod workloads;
 
@@ -24,6 +25,7 @@ use plimsoll_model::{Amount, Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
+pub use rules::{SETTING_NAMES, SizingRules};
 pub use runtime::{Literal, MemorySetting};
 pub use workloads::Workloads;
 
@@ -51,6 +53,8 @@ pub struct Inventory {
     pub drivers: BTreeMap<(String, String), String>,
     /// Whether CSINodes cannot be read, so that the nodes' attach limits are unknown.
     pub lacks_attach_limits: bool,
+    /// Whether namespaces cannot be read, so that the rules on them are unknown.
+    pub lacks_namespaces: bool,
     /// The most CPU, and the most memory, that a node has to give.
     pub largest_node: Option<Amount>,
 }
@@ -152,6 +156,7 @@ pub struct Workload {
     pub labels: Labels,
     /// Whether it is annotated to be left out of automation.
     pub opted_out: bool,
+    pub rules: SizingRules,
     /// Empty where the object could not be read.
     pub api_version: String,
     /// The controllers above this one, nearest first.

@@ -206,6 +206,10 @@ impl From<Labels> for Selector {
 }
 
 impl Selector {
+    pub fn terms(&self) -> usize {
+        self.match_labels.len() + self.match_expressions.len()
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.is_met(labels))

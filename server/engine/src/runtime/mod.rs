@@ -108,9 +108,10 @@ impl<'a> Tuner<'a> {
     }
 
     fn why_not_lowered(&self, heap: &Heap, advice: &Advice) -> Option<&'static str> {
-        use NoticeCode::{Exit137, HistoryHole, MemoryGrowth, OomKilled};
+        use NoticeCode::{Exit137, HistoryHole, MemoryGrowth, OomKilled, RuleUnreadable};
         let is_warning = |notice: &Notice| {
-            [OomKilled, Exit137, MemoryGrowth, HistoryHole].contains(&notice.code) && notice.severity > Severity::Info
+            [OomKilled, Exit137, MemoryGrowth, HistoryHole, RuleUnreadable].contains(&notice.code)
+                && notice.severity > Severity::Info
         };
         if !heap.has_a_week {
             Some("No heap is lowered on under a week of its metrics.")
@@ -123,7 +124,7 @@ impl<'a> Tuner<'a> {
 
     /// The error says why the heap stays as it is.
     fn size_heap(&self, heap: &Heap, profile: Profile, advice: &Advice) -> Result<(FlagAdvice, Resources), String> {
-        let Subject { inventory, workload, container, horizon, .. } = self.subject;
+        let Subject { inventory, workload, container, .. } = self.subject;
         let advised = advice.recommended.ok_or("")?;
         let size = self.size(heap).ok_or("It has no heap size that Plimsoll can see.")?;
         if inventory.autoscalers.is_none() || inventory.scaler_of(workload, &container.name, Memory).is_some() {
@@ -142,11 +143,12 @@ impl<'a> Tuner<'a> {
         let usual_outside =
             if self.runtime == Runtime::Go { new_size / 10.0 } else { (new_size / 4.0).max(256.0 * MIB) };
         let outside = usual_outside.max(heap.outside * 1.25);
-        let request = round_up(Memory, new_size + outside);
-        let least_limit = round_up(Memory, new_size + outside * 1.5);
+        let request = round_up(Memory, (new_size + outside) * workload.rules.headroom());
+        let request = request.max(workload.rules.least(Memory));
+        let least_limit = round_up(Memory, new_size + outside * 1.5).max(request);
 
         let is_guaranteed = workload.shape().is_some_and(|shape| shape.is_guaranteed());
-        let follows_need = is_guaranteed || horizon.memory_limits == MemoryLimits::Size;
+        let follows_need = is_guaranteed || self.subject.memory_limits() == MemoryLimits::Size;
         let limit = advised
             .memory_limit()
             .map(|limit| if follows_need && !is_pressed { least_limit } else { limit.max(least_limit) });
@@ -158,6 +160,9 @@ impl<'a> Tuner<'a> {
         };
         if !is_pressed && (new_size > size * (1.0 - LEAST_GAIN) || request > advised_request * (1.0 - LEAST_GAIN)) {
             return Err("A smaller heap would free too little.".into());
+        }
+        if let Some((_, credit)) = workload.rules.ceiling(Memory).filter(|(ceiling, _)| request > *ceiling) {
+            return Err(format!("A heap of {} needs a higher request. {credit}", format::bytes(new_size)));
         }
         let resources = Memory.set(advised, Some(request), limit);
         let namespace = &workload.id.namespace;

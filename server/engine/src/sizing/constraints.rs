@@ -21,9 +21,8 @@ pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &
     }
     for resource in Resource::BOTH {
         let pair = draft.pair(resource);
-        if !subject.horizon.holes.is_empty() {
+        if let Some(why) = why_nothing_is_lowered(subject) {
             let current = &subject.container.resources;
-            let why = "Not lowered: history has a hole.";
             pair.request.at_least(resource.request(current), why);
             pair.limit.at_least(resource.limit(current), why);
         }
@@ -48,6 +47,11 @@ pub fn apply(subject: &Subject, history: &History, draft: &mut Draft, notices: &
             Notice::warning(NoticeCode::GuaranteedQos, message)
         });
     }
+}
+
+fn why_nothing_is_lowered(subject: &Subject) -> Option<&'static str> {
+    let hole = (!subject.horizon.holes.is_empty()).then_some("Not lowered: history has a hole.");
+    hole.or((!subject.workload.rules.faults.is_empty()).then_some("Not lowered: a rule cannot be read."))
 }
 
 /// Why the values must not be given after all, if the rules could not all be met.

@@ -4,7 +4,7 @@ use plimsoll_model::{MIB, Notice, format};
 
 use super::draft::{Pair, Setting, round_up};
 use super::evidence::{History, TermEvidence};
-use super::{Fidelity, Margins, Subject, memory_limit};
+use super::{Fidelity, Margins, Subject, memory_limit, team_rules};
 use crate::inventory::Resource::Memory;
 use crate::stats::larger;
 
@@ -36,14 +36,15 @@ pub fn size(
 ) -> Option<Pair> {
     let (bytes, source) = demand(history, evidence)?;
     let margin = margins.memory_request + doubt(subject);
-    let mut request = Setting::new(
+    let by_usage = Setting::new(
         Some(round_up(Memory, bytes * (1.0 + margin) + CUSHION)),
         format!("{source}; plus {} and {}, rounded up.", format::percent(margin), format::bytes(CUSHION)),
     );
+    let mut request = team_rules::with_headroom(subject, Memory, by_usage);
     if let Some(why) = history.why_memory_is_held() {
         request.at_least(subject.container.resources.memory_request(), format!("Not lowered: {why}."));
     }
-    let limit = memory_limit::advise(subject, history, margins, subject.horizon.memory_limits, notices)?;
+    let limit = memory_limit::advise(subject, history, margins, subject.memory_limits(), notices)?;
     request.at_most(limit.value, "Equal to the limit, which it may not exceed.");
     Some(Pair { request, limit })
 }

@@ -11,6 +11,7 @@ mod horizon;
 mod memory;
 mod memory_limit;
 mod readiness;
+mod team_rules;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -48,6 +49,10 @@ impl Subject<'_> {
     /// The pod that the container is in.
     fn pod(&self) -> Option<&PodShape> {
         self.workload.shapes().find(|shape| shape.container(&self.container.name).is_some())
+    }
+
+    pub fn memory_limits(&self) -> MemoryLimits {
+        self.workload.rules.memory_limits().map_or(self.horizon.memory_limits, |(policy, _)| policy)
     }
 
     fn is_guaranteed(&self) -> bool {
@@ -96,16 +101,25 @@ pub struct Sizer<'a> {
 impl<'a> Sizer<'a> {
     pub fn new(subject: &'a Subject<'a>) -> Self {
         let history = History::of(subject);
-        Self { subject, findings: findings::all(subject, &history), history }
+        let mut findings = findings::all(subject, &history);
+        findings.extend(team_rules::notices(subject));
+        Self { subject, findings, history }
+    }
+
+    /// Each public method takes what was asked for, and puts the workload's own term and profile in its place.
+    fn ruled(&self, asked: Basis) -> Basis {
+        self.subject.workload.rules.basis(asked)
     }
 
     /// The advice to apply once, before the rest of the pod has its say.
     pub fn advise(&self, basis: Basis) -> Advice {
+        let basis = self.ruled(basis);
         self.advise_with(basis, cpu::lasting(self.subject, &self.history, basis))
     }
 
     /// The same with the `steady` model's CPU.
     pub fn advise_steadily(&self, basis: Basis) -> Advice {
+        let basis = self.ruled(basis);
         self.advise_with(basis, cpu::steady(self.subject, &self.history, basis))
     }
 
@@ -130,7 +144,7 @@ impl<'a> Sizer<'a> {
             notice.code == NoticeCode::HeldByBound && notice.message.contains(Resource::Memory.label())
         };
         if !advice.notices.iter().any(is_named) {
-            let shortfall = self.shortfall(basis.term, advice);
+            let shortfall = self.shortfall(self.ruled(basis).term, advice);
             advice.notices.extend(shortfall);
         }
         advice.notices.sort_by_key(Notice::rank);
@@ -148,7 +162,10 @@ impl<'a> Sizer<'a> {
 
     pub fn guidance(&self) -> Guidance {
         let is_steered = |_: &Basis| !self.subject.is_sized_by_run();
-        let steady = |basis| Some((basis, self.cpu_request(basis, cpu::steady(self.subject, &self.history, basis)?)?));
+        let steady = |asked| {
+            let basis = self.ruled(asked);
+            Some((asked, self.cpu_request(basis, cpu::steady(self.subject, &self.history, basis)?)?))
+        };
         Guidance {
             steady_cpu: Basis::all().filter(is_steered).filter_map(steady).collect(),
             coming_hour: self.coming_hour(),
@@ -162,27 +179,33 @@ impl<'a> Sizer<'a> {
     pub fn held_by_autoscaler(&self, basis: Basis, resource: Resource) -> Option<f64> {
         let Self { subject, history, .. } = self;
         subject.inventory.scaler_of(subject.workload, &subject.container.name, resource)?;
+        let basis = self.ruled(basis);
         let by_usage = match resource {
-            Resource::Cpu => cpu::guarded(subject, history, cpu::lasting(subject, history, basis)?),
+            Resource::Cpu => self.guarded_cpu(cpu::lasting(subject, history, basis)?),
             Resource::Memory => {
                 memory::size(subject, history, history.term(basis.term), &Margins::of(basis.profile), &mut Vec::new())?
             }
         };
-        Some((resource.request(&subject.container.resources)? - by_usage.request.value?).max(0.0))
+        let wanted = by_usage.request.value?.max(subject.workload.rules.least(resource));
+        Some((resource.request(&subject.container.resources)? - wanted).max(0.0))
+    }
+
+    fn guarded_cpu(&self, request: Setting) -> Pair {
+        cpu::guarded(self.subject, &self.history, team_rules::with_headroom(self.subject, Resource::Cpu, request))
     }
 
     pub fn memory_peak(&self, term: Term) -> Option<f64> {
-        self.history.term(term).memory_peak
+        self.history.term(self.subject.workload.rules.term(term)).memory_peak
     }
 
     /// The `follow` model's CPU request and its reason.
     pub fn coming_hour(&self) -> Option<(f64, String)> {
-        self.cpu_request(Basis::default(), forecast::coming_hour(self.subject)?)
+        self.cpu_request(self.ruled(Basis::default()), forecast::coming_hour(self.subject)?)
     }
 
     /// The memory limit for where there must be one.
     pub fn compulsory_limit(&self, profile: Profile) -> Option<f64> {
-        let margins = Margins::of(profile);
+        let margins = Margins::of(self.subject.workload.rules.profile(profile));
         let sized = memory_limit::advise(self.subject, &self.history, &margins, MemoryLimits::Size, &mut Vec::new())?;
         sized.value.or(memory_limit::safe(self.subject, &self.history, &margins)?.value)
     }
@@ -198,7 +221,7 @@ impl<'a> Sizer<'a> {
         let history = &self.history;
         let evidence = history.term(basis.term);
         let cpu = match readiness::of(subject, history, evidence) {
-            Readiness::Ready => cpu::guarded(subject, history, cpu_request?),
+            Readiness::Ready => self.guarded_cpu(cpu_request?),
             // A pod that keeps being killed yields little usage, and must not wait for more.
             Readiness::TooLittle(notice) if history.was_killed_recently() => {
                 notices.push(notice);
@@ -212,6 +235,7 @@ impl<'a> Sizer<'a> {
         let memory = memory::size(subject, history, evidence, &Margins::of(basis.profile), notices)?;
         let mut draft = Draft { cpu, memory };
         notices.extend(readiness::caveats(subject, history, evidence));
+        team_rules::apply(subject, &mut draft, notices);
         constraints::apply(subject, history, &mut draft, notices);
         if let Some(refusal) = constraints::refusal(subject, history, &draft) {
             notices.push(refusal);

@@ -178,7 +178,12 @@ impl Rig {
     async fn on(cluster: Arc<dyn Cluster>, instance: Arc<Instance>, flags: &[&str]) -> Self {
         let flags = Flags::parse_from(["plimsoll"].iter().chain(flags));
         let pricing = Arc::new(PriceBook::open(&instance, &flags.prices).await.unwrap());
-        let context = ChangeContext { instance: instance.clone(), cluster: cluster.clone(), options: flags.executor };
+        let context = ChangeContext {
+            instance: instance.clone(),
+            cluster: cluster.clone(),
+            options: flags.executor,
+            locator: None,
+        };
         let changes =
             Arc::new(ChangeService::new(context, Box::new(Kinds), Arc::new(SecondPersonApproves), pricing.clone()));
         let resizing = Arc::new(ResizeService::new(instance.clone(), cluster, changes.clone(), pricing));

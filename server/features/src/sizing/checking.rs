@@ -69,7 +69,34 @@ async fn ask_cluster(
             set(item, gravest);
         }
     }
+    find_source(context, item).await;
     Ok(())
+}
+
+/// An export is told why it is no pull request, where there could be one.
+async fn find_source(context: &ChangeContext, item: &mut Item) {
+    item.source = None;
+    item.checks.retain(|review| review.check != CheckKind::Source);
+    let found = match (&context.locator, item.delivery) {
+        (_, Delivery::Apply) | (None, Delivery::Export) => return,
+        (None, Delivery::PullRequest) => Err("No repository is connected.".to_owned()),
+        (Some(locator), _) => locator.locate(&item.workload).await,
+    };
+    let (outcome, message) = match (found, item.delivery) {
+        (Ok(source), Delivery::Export) => (Outcome::NotRun, format!("It comes from {}.", source.describe())),
+        (Err(why), Delivery::Export) => (Outcome::NotRun, format!("{why} So it cannot be a pull request.")),
+        (Err(why), _) => (Outcome::Block, format!("{why} Choose {} instead.", Delivery::Export.label())),
+        // The memory would be lowered under a heap that stays.
+        _ if item.edits().any(|edit| !edit.flags.is_empty()) => {
+            (Outcome::Block, "A pull request edits no runtime flag. Leave the flags as they are.".into())
+        }
+        (Ok(source), _) => {
+            let message = format!("It comes from {}, says {}.", source.describe(), source.found_by);
+            item.source = Some(source);
+            (Outcome::Pass, message)
+        }
+    };
+    set(item, Review::new(CheckKind::Source, outcome, message));
 }
 
 async fn try_hpa(context: &ChangeContext, edit: &HpaEdit, delivery: Delivery) -> AppResult<(Review, Option<Value>)> {
@@ -111,7 +138,7 @@ impl Trial<'_> {
                     Err(ClusterError::Conflict) if attempts.next().is_some() => continue,
                     // Git's controller writes an export, with rights of its own.
                     Err(ClusterError::Refused(cause))
-                        if delivery == Delivery::Export && cause.contains("cannot patch resource") =>
+                        if delivery != Delivery::Apply && cause.contains("cannot patch resource") =>
                     {
                         (Outcome::NotRun, "Plimsoll may not patch this object.".into())
                     }

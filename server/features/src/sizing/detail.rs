@@ -83,7 +83,8 @@ impl Subject<'_> {
     pub fn detail(self, basis: Basis, prices: Prices) -> WorkloadDetail {
         let Self { inventory, workload, assessment, usage, horizon, past, zoom } = self;
         let scaled = Scaled::of(inventory, workload, usage, horizon).zip(assessment.hpa.as_ref());
-        let hpa = scaled.map(|(scaled, hpa)| hpa_detail::of(&scaled, hpa, basis.profile, zoom.clone()));
+        let profile = workload.rules.profile(basis.profile);
+        let hpa = scaled.map(|(scaled, hpa)| hpa_detail::of(&scaled, hpa, profile, zoom.clone()));
         let window = zoom.unwrap_or_else(|| horizon.window(basis.term));
         let containers = assessment.on(basis).map(|(container, advice)| {
             let usage = usage.get(&container.name);
@@ -145,12 +146,15 @@ fn facts(inventory: &Inventory, workload: &Workload) -> Vec<Fact> {
             None => quota.name.clone(),
         }
     });
+    let mut rules = workload.rules.describe();
+    rules.extend(inventory.lacks_namespaces.then(|| "Those of the namespace cannot be read".to_owned()));
     vec![
         fact(
             "Each pod reserves",
             true,
             reserved.iter().map(|pod| format!("{} and {}", format::cpu(pod.cores), format::bytes(pod.bytes))).collect(),
         ),
+        fact("Rules", true, rules),
         fact("Owner", true, workload.owners.iter().map(|owner| format!("{} {}", owner.kind, owner.name)).collect()),
         fact("Autoscaler", inventory.autoscalers.is_some(), autoscalers.collect()),
         fact("Disruption budget", inventory.budgets.is_some(), budgets.collect()),

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use plimsoll_changes::{Action, IN_FLIGHT, Item, fields, unreachable};
 use plimsoll_cluster::{Address, ClusterError, Json, reconciler};
 use plimsoll_common::internal;
-use plimsoll_engine::inventory::{Container, Resource, Workload};
+use plimsoll_engine::inventory::{Container, Resource, SizingRules, Workload};
 use plimsoll_engine::review::resources_of;
 use plimsoll_engine::stats::known;
 use plimsoll_engine::typed;
@@ -21,7 +21,7 @@ use super::ResizeService;
 
 impl ResizeService {
     /// Two Rollouts may borrow one template; only the first gets to change it.
-    pub(super) async fn draft_items(
+    pub(crate) async fn draft_items(
         &self,
         results: &Results,
         ids: Vec<WorkloadId>,
@@ -79,19 +79,22 @@ impl ResizeService {
             let mut edit = blank_edit(container, advice, peaks.and_then(|peaks| known(peaks).reduce(f64::max)));
             edit.before = fields::live(&object, &target, &edit)?;
             let admitted = results.inventory.admitted(&id.namespace, resources_of(&edit.before));
-            edit.after = following(&edit.before, admitted, advice.recommended.unwrap_or(admitted));
+            edit.after = following(&edit.before, admitted, advice.recommended.unwrap_or(admitted), &workload.rules);
             Some(edit)
         });
         let resize = plimsoll_changes::action::Resize { containers: containers.collect(), ..Default::default() };
         let mut item = Item {
-            delivery: self.default_delivery(&object, workload),
+            delivery: self.default_delivery(&object, workload).await,
             ..Item::new(Action::Resize(resize), id.clone(), target)
         };
         self.draft_together(results, basis, &mut item, &object).await?;
         Ok(Ok(item))
     }
 
-    fn default_delivery(&self, object: &serde_json::Value, workload: &Workload) -> Delivery {
+    async fn default_delivery(&self, object: &serde_json::Value, workload: &Workload) -> Delivery {
+        if self.changes.is_in_a_repository(&workload.id).await {
+            return Delivery::PullRequest;
+        }
         let is_managed = reconciler(object, Some(workload)).is_some();
         if is_managed || self.cluster.is_read_only() { Delivery::Export } else { Delivery::Apply }
     }
@@ -120,8 +123,13 @@ fn blank_edit(container: &Container, advice: &Advice, memory_peak: Option<f64>) 
     }
 }
 
-/// The fewest edits to `before`, which gives pods `admitted`, for them to get `wanted`. No limit is ever removed.
-pub(super) fn following(before: &Quantities, admitted: Resources, wanted: Resources) -> Quantities {
+/// The fewest edits to `before`, which gives pods `admitted`, for them to get `wanted`. Only a rule removes a limit.
+pub(super) fn following(
+    before: &Quantities,
+    admitted: Resources,
+    wanted: Resources,
+    rules: &SizingRules,
+) -> Quantities {
     let mut after = before.clone();
     let spelled = wanted.quantities();
     let pairs = [(Field::CpuRequest, Field::CpuLimit), (Field::MemoryRequest, Field::MemoryLimit)];
@@ -136,6 +144,9 @@ pub(super) fn following(before: &Quantities, admitted: Resources, wanted: Resour
         {
             after.extend(spelled.get(&field).map(|quantity| (field, quantity.clone())));
         }
+    }
+    if wanted.cpu_limit_cores.is_none() && rules.cpu_limit_removal().is_some() {
+        after.remove(&Field::CpuLimit);
     }
     after
 }
@@ -181,8 +192,9 @@ mod tests {
     fn a_request_that_followed_the_limit_is_written_down_when_the_limit_moves() {
         let before = Quantities::from([(Field::MemoryLimit, "1Gi".into()), (Field::CpuRequest, "1000m".into())]);
         let admitted = resources_of(&before);
-        assert_eq!(following(&before, admitted, admitted), before);
-        let after = following(&before, admitted, Resources { memory_limit_bytes: Some(2 << 30), ..admitted });
+        let rules = SizingRules::default();
+        assert_eq!(following(&before, admitted, admitted, &rules), before);
+        let after = following(&before, admitted, Resources { memory_limit_bytes: Some(2 << 30), ..admitted }, &rules);
         assert_eq!(after.values().collect::<Vec<_>>(), ["1000m", "1Gi", "2Gi"]);
     }
 }

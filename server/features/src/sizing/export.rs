@@ -4,8 +4,8 @@ use comfy_table::{CellAlignment, Table, presets};
 use plimsoll_common::clock;
 use plimsoll_common::spreadsheet::to_csv;
 use plimsoll_model::{
-    Advice, Basis, ContainerRole, DataOrigin, HeldBack, HpaAdvice, Prices, Resources, Summary, WHOLE_POD, WorkloadRow,
-    format,
+    Advice, Basis, ContainerRole, DataOrigin, HeldBack, HpaAdvice, Prices, Resources, Snoozed, Summary, WHOLE_POD,
+    WorkloadRow, format,
 };
 use plimsoll_usage::Instance;
 use serde::Serialize;
@@ -39,11 +39,13 @@ struct Row {
     /// Its values once the HPA and its flags are changed too, where those are not `recommended`.
     #[serde(skip_serializing_if = "Option::is_none")]
     together: Option<Resources>,
-    /// These two are the workload's, and stand with each of its containers.
+    /// These three are the workload's, and stand with each of its containers.
     #[serde(skip_serializing_if = "Option::is_none")]
     hpa: Option<HpaAdvice>,
     #[serde(skip_serializing_if = "Option::is_none")]
     held_back: Option<HeldBack>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    snoozed: Option<Box<Snoozed>>,
 }
 
 impl Export {
@@ -63,6 +65,7 @@ impl Export {
                     .filter(|sized| advice.recommended.is_some_and(|alone| alone != *sized)),
                 hpa: assessment.hpa_advice(basis.profile).cloned(),
                 held_back: workload.held_back.clone(),
+                snoozed: workload.snoozed.clone(),
             })
         });
         Self {
@@ -195,6 +198,7 @@ impl Export {
     fn footer(&self) -> String {
         let Summary { totals, workloads, at_risk, declined, .. } = self.summary;
         let freed = totals.freed();
+        let uncounted = [self.summary.describe_held(&self.prices), self.summary.describe_snoozed(&self.prices)];
         format!(
             "{}{} on the {} term ({}), {} profile: {at_risk} at risk, {declined} without a number (?).\n\
              Right-sizing would free {} and {}, worth {} a month at {}. \
@@ -208,7 +212,7 @@ impl Export {
             format::bytes(freed.bytes),
             self.prices.monthly(freed),
             self.prices.origin.label(),
-            self.summary.describe_held(&self.prices).map(|held| format!("\n{held}")).unwrap_or_default(),
+            uncounted.into_iter().flatten().map(|sentence| format!("\n{sentence}")).collect::<String>(),
         )
     }
 }

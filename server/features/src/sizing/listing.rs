@@ -35,6 +35,7 @@ impl View<'_> {
             Show::Risks => row.risk.is_some(),
             Show::Waiting => row.declined.is_some(),
             Show::Held => row.held_back.is_some(),
+            Show::Snoozed => row.snoozed.is_some(),
         }
     }
 

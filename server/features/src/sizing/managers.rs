@@ -64,10 +64,10 @@ fn review_managers(object: &Value, reconciler: Option<String>, field_managers: V
     let release = object.annotation("meta.helm.sh/release-name");
     let others = field_managers.join(" and ");
     let (outcome, message) = match (reconciler, release) {
-        (Some(name), _) if item.delivery == Delivery::Export => {
+        (Some(name), _) if item.delivery != Delivery::Apply => {
             (Outcome::Pass, format!("{name} manages this object, so the values go through its source."))
         }
-        _ if item.delivery == Delivery::Export => (Outcome::Pass, "Plimsoll writes nothing to it.".into()),
+        _ if item.delivery != Delivery::Apply => (Outcome::Pass, "Plimsoll writes nothing to it.".into()),
         (Some(name), _) => {
             (Outcome::Warn, format!("{name} manages this object and is likely to put the old values back."))
         }

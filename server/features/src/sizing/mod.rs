@@ -15,12 +15,13 @@ mod listing;
 pub mod managers;
 mod past;
 mod proposing;
+mod snoozing;
 #[cfg(test)]
 mod tests;
 mod together;
 pub mod trace;
 mod verifying;
-mod wishes;
+pub mod wishes;
 mod writing;
 
 use std::sync::Arc;
@@ -36,7 +37,7 @@ use plimsoll_model::{
     WorkloadList, WorkloadQuery,
 };
 use plimsoll_usage::Instance;
-pub use proposing::{ResizeService, limits_title};
+pub use proposing::{ResizeService, limits_title, why_exempt};
 
 pub struct SizingService {
     instance: Arc<Instance>,

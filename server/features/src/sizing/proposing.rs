@@ -14,7 +14,7 @@ use plimsoll_model::{
     Proposal, Role, Typed, WorkloadEdit, WorkloadId, WorkloadQuery, format, require_version,
 };
 use plimsoll_store::{Batch, Stored};
-use plimsoll_usage::Instance;
+use plimsoll_usage::{Instance, Results};
 
 use super::{View, change_usage, drafting};
 
@@ -136,15 +136,17 @@ impl ResizeService {
         let is_meant = |id: &WorkloadId| {
             workloads.iter().any(|edit| edit.workload == *id && (workloads.len() == 1 || !edit.values.is_empty()))
         };
-        let (opted_out, ids): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| {
-            results.inventory.workloads.get(id).is_some_and(|workload| workload.opted_out) && !is_meant(id)
+        let mut exempt = Vec::new();
+        let mut ids = Vec::from_iter(ids);
+        ids.retain(|id| {
+            let reason = why_exempt(&results, id).filter(|_| !is_meant(id));
+            reason.map(|reason| exempt.push(LeftOut { workload: id.clone(), reason })).is_none()
         });
         let (mut items, mut left_out) = self.draft_items(&results, ids, basis).await?;
         if start == Start::Template {
             items.iter_mut().for_each(reset_to_template);
         }
-        let reason = "It is annotated plimsoll.io/opt-out.";
-        left_out.extend(opted_out.into_iter().map(|workload| LeftOut { workload, reason: reason.into() }));
+        left_out.extend(exempt);
         let mut change = self.changes.blank(caller, basis, items, left_out);
         let named: BTreeSet<_> = workloads.iter().map(|edit| edit.workload.clone()).collect();
         let is_left_out = |edit: &WorkloadEdit| change.left_out.iter().any(|left| left.workload == edit.workload);
@@ -222,6 +224,14 @@ impl ResizeService {
 }
 
 const MOST_WORKLOADS: usize = 5_000;
+
+/// Why a workload is left out of whatever is done to many.
+pub fn why_exempt(results: &Results, id: &WorkloadId) -> Option<String> {
+    if results.inventory.workloads.get(id)?.opted_out {
+        return Some("It is annotated plimsoll.io/opt-out.".into());
+    }
+    Some(results.assessments.get(id)?.rows[&Basis::default()].snoozed.as_ref()?.snooze.describe())
+}
 
 fn reset_to_template(item: &mut Item) {
     item.choose(true);

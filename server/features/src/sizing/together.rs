@@ -35,12 +35,12 @@ fn flag_edits(advice: &Advice) -> Vec<FlagEdit> {
 fn set_values(
     edit: &mut ContainerEdit,
     inventory: &Inventory,
-    namespace: &str,
+    workload: &Workload,
     wanted: impl FnOnce(Resources) -> Resources,
 ) {
-    let admitted = inventory.admitted(namespace, resources_of(&edit.before));
+    let admitted = inventory.admitted(&workload.id.namespace, resources_of(&edit.before));
     let wanted = wanted(admitted);
-    edit.after = following(&edit.before, admitted, wanted);
+    edit.after = following(&edit.before, admitted, wanted, &workload.rules);
     edit.recommended = Some(wanted.quantities());
 }
 
@@ -100,7 +100,7 @@ impl ResizeService {
             else {
                 return Ok(());
             };
-            item.delivery = if is_managed { Delivery::Export } else { item.delivery };
+            item.delivery = if is_managed { item.delivery.through_git() } else { item.delivery };
             hpa = Some(Box::new(HpaEdit { evidence: advice.reason.clone(), ..edit }));
         }
 
@@ -115,7 +115,7 @@ impl ResizeService {
                 fields::live_flag(template, &item.target, edit, flag.flag).as_ref() == Some(&flag.before)
             };
             let with_flags = item.delivery == Delivery::Apply && flags.iter().all(is_as_advised);
-            set_values(edit, inventory, &item.workload.namespace, |_| {
+            set_values(edit, inventory, &inventory.workloads[&item.workload], |_| {
                 assessment.together(basis, container, Some(advice), with_flags)
             });
             if let Some(runtime) = advice.runtime.as_ref().filter(|_| with_flags && !flags.is_empty()) {
@@ -147,11 +147,11 @@ impl ResizeService {
         let (mut item, (hpa, is_managed)) =
             drafted.ok_or_else(|| AppError::Conflict("It or its HPA has just changed.".into()))?;
         item.choose(true);
-        item.delivery = if is_managed { Delivery::Export } else { item.delivery };
+        item.delivery = if is_managed { item.delivery.through_git() } else { item.delivery };
         for edit in item.containers_mut() {
             let request = plan.cpu_requests.get(&edit.container).copied();
             let wanted = |now: Resources| Resources { cpu_request_cores: request.or(now.cpu_request_cores), ..now };
-            set_values(edit, &results.inventory, &workload.id.namespace, wanted);
+            set_values(edit, &results.inventory, workload, wanted);
         }
         if let Action::Resize(resize) = &mut item.action {
             resize.hpa = Some(Box::new(hpa));

@@ -33,7 +33,7 @@ impl Objects {
 
     fn hpa_shortfall(&self, item: &Item) -> Option<String> {
         let edit = item.hpa()?;
-        let is_final = item.delivery == Delivery::Export || item.hpa_stage() == HpaStage::Written;
+        let is_final = item.delivery != Delivery::Apply || item.hpa_stage() == HpaStage::Written;
         let so_far = if is_final { edit.after.clone() } else { edit.widened() };
         hpa::difference(self.hpa.as_ref(), edit, &[&so_far, &edit.after])
     }
@@ -91,6 +91,7 @@ async fn follow_departure(pass: &mut Pass<'_>, index: usize, cached: &Objects) -
     let (state, note) = match (successor(pass, item, &live).await?, item.state) {
         (Some(later), _) => (ItemState::Superseded, format!("Change {later} replaced it.")),
         (None, ItemState::AwaitingGit) => match live.divergence(item) {
+            Some(how) if item.delivery == Delivery::PullRequest => (ItemState::Stale, how),
             Some(how) => (ItemState::Stale, format!("{how} Do not commit the export.")),
             None => return Ok(()),
         },

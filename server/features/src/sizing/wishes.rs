@@ -10,7 +10,7 @@ use serde_json::json;
 use super::ResizeService;
 use super::checking::{Circumstances, work_out};
 
-fn live_release(objects: &Sections, address: &Address) -> Option<LiveRelease> {
+pub fn live_release(objects: &Sections, address: &Address) -> Option<LiveRelease> {
     let object = objects.object(address)?;
     let by_label = object.label("app.kubernetes.io/instance").or(object.label("release"));
     Some(LiveRelease {
@@ -20,15 +20,15 @@ fn live_release(objects: &Sections, address: &Address) -> Option<LiveRelease> {
     })
 }
 
-fn parts(item: &Item) -> Vec<Part> {
+pub fn parts(item: &Item) -> Vec<Part> {
     let hpa = item.hpa().map(|edit| Part::Hpa(Box::new(edit.clone())));
     [Part::resources(&item.target, item.containers())].into_iter().chain(hpa).collect()
 }
 
 fn refusal(results: &Results, basis: Basis, item: &Item) -> Option<String> {
     let changes_anything = item.edits().next().is_some() || item.hpa().is_some();
-    if results.inventory.workloads[&item.workload].opted_out {
-        Some("it is annotated plimsoll.io/opt-out".into())
+    if let Some(why) = super::why_exempt(results, &item.workload) {
+        Some(why)
     } else if changes_anything {
         item.blocker().map(|review| review.message.clone())
     } else {

@@ -31,7 +31,7 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
             pass.set(index, ItemState::Stale, how).await;
             return Ok(());
         }
-        let is_exported = item.delivery == Delivery::Export;
+        let is_exported = item.delivery != Delivery::Apply;
         let Some(edit) = item.hpa().cloned() else { continue };
         let Some(object) = pass.look_at(index, &Address::from(&edit.target)).await? else { return Ok(()) };
         let how = match is_exported {

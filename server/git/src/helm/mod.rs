@@ -83,6 +83,9 @@ impl Release {
         let scratch = tempfile::tempdir()?;
         let mut layers: Vec<_> = self.files.iter().map(|file| copy.join(file)).collect();
         // The file that is a home is the last one.
+        if own.is_some() && matches!(&self.home, Home::File(home) if self.files.last() == Some(home)) {
+            layers.pop();
+        }
         for (index, values) in [own, Some(&self.inline)].into_iter().flatten().enumerate() {
             layers.push(scratch.path().join(format!("{index}.json")));
             let values = own.filter(|_| matches!(self.home, Home::Object { .. })).unwrap_or(values);

@@ -112,3 +112,14 @@ fn a_value_that_two_containers_share_is_declined() {
     repository.write("charts/web/templates/web.yaml", &TEMPLATE.replace("server.sizing", "logs"));
     repository.declines("", &[of_release("shop", "a")], "and nothing else");
 }
+
+#[test]
+fn a_value_is_removed_from_a_values_file_unless_the_charts_default_would_take_its_place() {
+    let values = "server:\n  sizing:\n    resources:\n      requests:\n        cpu: 2\n        memory: 1Gi\n";
+    let repository = chart_and(&[("prod/values.yaml", values)]);
+    let wishes = [removing(of_release("shop", "a"))];
+    repository.declines("prod", &wishes, "no value of chart web");
+    repository.write("charts/web/values.yaml", &DEFAULTS.replace("      requests: {cpu: 2, ", "      requests: {"));
+    repository.edits("prod", &wishes, &["prod/values.yaml"]);
+    assert_eq!(repository.read("prod/values.yaml"), values.replace("        cpu: 2\n", ""));
+}

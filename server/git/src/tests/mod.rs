@@ -123,3 +123,27 @@ fn a_file_that_changes_meanwhile_is_not_overwritten() {
     assert!(edited.save().is_err());
     assert_eq!(repository.read("web.yaml"), "# mine");
 }
+
+/// `wish`, turned into one that takes the CPU request away.
+fn removing(mut wish: Wish) -> Wish {
+    let Part::Fields(_, settings) = &mut wish.choices[0][0] else { unreachable!() };
+    settings[0].after = serde_json::Value::Null;
+    wish
+}
+
+#[test]
+fn a_value_that_is_removed_takes_its_line_or_its_entry_with_it() {
+    let block = "requests:\n            cpu: 2  # measured once\n            memory: 1Gi";
+    for (before, after) in [
+        (block, "requests:\n            memory: 1Gi"),
+        ("requests: {cpu: 2, memory: 1Gi}", "requests: {memory: 1Gi}"),
+        ("requests: {memory: 1Gi, cpu: '2'}", "requests: {memory: 1Gi}"),
+    ] {
+        let repository = Repository::with(&[("web.yaml", &WEB.replace(block, before))]);
+        repository.edits("", &[removing(wish("shop", "web"))], &["web.yaml"]);
+        assert_eq!(repository.read("web.yaml"), WEB.replace(block, after));
+    }
+    let place = crate::place::keys(["resources", "limits", "cpu"]);
+    let text = "a: 1\r\nresources:\r\n  limits:\r\n    cpu: 1\r\nb: 2\r\n";
+    assert_eq!(crate::yaml::remove(text, 0, &place).unwrap(), "a: 1\r\nb: 2\r\n");
+}

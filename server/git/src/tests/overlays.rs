@@ -78,3 +78,11 @@ fn nothing_is_rendered_that_reaches_beyond_the_work_tree() {
         repository.declines("overlays/prod", &[wish("shop", "prod-web")], words);
     }
 }
+
+#[test]
+fn a_value_of_the_base_is_removed_by_a_patch() {
+    let files = ["overlays/prod/kustomization.yaml", "overlays/prod/web-resources.yaml"];
+    let repository = overlays("");
+    repository.edits("overlays/prod", &[removing(wish("shop", "prod-web"))], &files);
+    assert!(repository.read(files[1]).contains("cpu: null"));
+}

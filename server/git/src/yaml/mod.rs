@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 pub(crate) use spelling::document;
-pub(crate) use splice::set;
+pub(crate) use splice::{remove, set};
 pub(crate) use tree::Stream;
 
 /// The documents that are not empty. Of two equal keys the last counts, as it does for kubectl.

@@ -1,4 +1,4 @@
-//! Sets one value in a file's text.
+//! Sets or removes one value in a file's text.
 
 use std::ops::Range;
 
@@ -21,6 +21,20 @@ pub fn set(text: &str, document_index: usize, place: &[Step], value: &Value) -> 
             Some(format!("{text}{ending}{}", document(&skeleton(place, value)?, text)))
         }
     }
+}
+
+/// Removes the entry at `place`, and those that it is the only content of.
+pub fn remove(text: &str, document_index: usize, place: &[Step]) -> Option<String> {
+    let stream = Stream::parse(text)?;
+    let root = stream.documents.get(document_index)?;
+    let (Step::Key(_), above) = place.split_last()? else { return None };
+    let unshared = |node: &&Node| !stream.aliased.contains(&node.anchor);
+    let mapping = above.iter().try_fold(root, |node, step| Some(node.child(step)?.1).filter(unshared))?;
+    let (key, value) = mapping.child(&place[above.len()])?;
+    if mapping.children().len() == 2 && matches!(above.last(), Some(Step::Key(_))) {
+        return remove(text, document_index, above);
+    }
+    Splice { text, stream: &stream, root, value: &Value::Null }.without(mapping, key?.span.start..value.span.end)
 }
 
 struct Splice<'a> {
@@ -60,11 +74,26 @@ impl Splice<'_> {
         Splice { stream: &stream, root, ..*self }.within((None, root), false, place)
     }
 
+    fn without(&self, mapping: &Node, entry: Range<usize>) -> Option<String> {
+        if mapping.is_flow {
+            let nodes = mapping.children();
+            let next = nodes.iter().map(|node| node.span.start).find(|&start| start > entry.end);
+            let previous = nodes.iter().map(|node| node.span.end).rfind(|&end| end < entry.start);
+            let range = next.map(|next| entry.start..next).or(previous.map(|previous| previous..entry.end));
+            return Some(self.spliced(range.unwrap_or(entry), ""));
+        }
+        let margin = " ".repeat(self.column(entry.start));
+        let start = self.text[..entry.start].strip_suffix(&margin)?.len();
+        let end = self.text[entry.end..].find('\n').map_or(self.text.len(), |length| entry.end + length + 1);
+        Some(self.spliced(start..end, ""))
+    }
+
     /// Quotes stay, and a number stays a number.
     fn replace(&self, node: &Node) -> Option<String> {
         let new = self.value.as_str().map_or_else(|| self.value.to_string(), str::to_owned);
         let is_number = |text: &str| text.parse::<f64>().is_ok();
         let spelled = match &node.body {
+            Body::Scalar(..) if self.value.is_null() && !node.span.is_empty() => new,
             _ if !is_plain(&new) && !is_number(&new) => return None,
             _ if node.span.is_empty() => format!(" {}", flow(self.value, false)),
             Body::Scalar(_, ScalarStyle::SingleQuoted) => format!("'{new}'"),

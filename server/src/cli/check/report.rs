@@ -2,19 +2,11 @@
 
 use std::path::PathBuf;
 
-use plimsoll_features::sizing::gate::{Finding, Verdict};
-use plimsoll_model::format;
+use plimsoll_model::{FindingKind, ManifestFinding, format};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cli::table;
-
-const RULES: [(Verdict, &str, &str); 4] = [
-    (Verdict::Risk, "risk", "Below what the workload needs, or refused by the cluster"),
-    (Verdict::Waste, "waste", "A request far above the advice"),
-    (Verdict::Unclear, "unclear", "It could not be judged"),
-    (Verdict::NoData, "no-data", "There is too little usage to judge by"),
-];
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -30,19 +22,19 @@ pub struct Located {
     pub file: PathBuf,
     pub line: usize,
     #[serde(flatten)]
-    pub finding: Finding,
+    pub finding: ManifestFinding,
 }
 
 #[derive(Serialize)]
 pub struct Report {
     pub workloads: usize,
-    pub fail_on: Vec<Verdict>,
+    pub fail_on: Vec<FindingKind>,
     pub findings: Vec<Located>,
 }
 
 fn cells(Located { finding, .. }: &Located) -> [String; 4] {
     let workload = finding.workload.to_string().replace(" /", " ");
-    [RULES[finding.verdict as usize].1.into(), workload, finding.container.clone(), finding.message.clone()]
+    [finding.verdict.key().into(), workload, finding.container.clone(), finding.message.clone()]
 }
 
 /// As an entity, no character is markup.
@@ -52,7 +44,7 @@ fn markdown_text(text: &str) -> String {
 }
 
 impl Report {
-    pub fn count(&self, verdict: Verdict) -> usize {
+    pub fn count(&self, verdict: FindingKind) -> usize {
         self.findings.iter().filter(|located| located.finding.verdict == verdict).count()
     }
 
@@ -74,7 +66,8 @@ impl Report {
     }
 
     fn summary(&self) -> String {
-        let counts = RULES.map(|(verdict, name, _)| format!("{name} {}", self.count(verdict)));
+        let counts: Vec<_> =
+            FindingKind::ALL.iter().map(|&kind| format!("{} {}", kind.key(), self.count(kind))).collect();
         format!("Checked {}. Findings: {}.\n", format::count(self.workloads, "workload"), counts.join(", "))
     }
 
@@ -83,7 +76,7 @@ impl Report {
             let [rule, workload, container, message] = cells(located);
             let level = match located.finding.verdict {
                 verdict if self.fail_on.contains(&verdict) => "error",
-                Verdict::NoData => "note",
+                FindingKind::NoData => "note",
                 _ => "warning",
             };
             let subject = if container.is_empty() { workload } else { format!("{workload}, container {container}") };
@@ -94,7 +87,8 @@ impl Report {
                 "locations": [{"physicalLocation": place}],
             })
         };
-        let rules = RULES.map(|(_, id, text)| json!({"id": id, "shortDescription": {"text": text}}));
+        let rule = |kind: &FindingKind| json!({"id": kind.key(), "shortDescription": {"text": kind.label()}});
+        let rules: Vec<_> = FindingKind::ALL.iter().map(rule).collect();
         let driver = json!({"name": "Plimsoll", "version": env!("CARGO_PKG_VERSION"), "rules": rules});
         json!({
             "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0",

@@ -5,6 +5,7 @@ use axum::{Extension, Json};
 use plimsoll_changes::export::archive;
 use plimsoll_model::{
     ChangeAction, ChangeDetail, ChangeList, ChangeQuery, Decision, DraftEdit, ExportFormat, GitExport, Proposal,
+    RequestPreview,
 };
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -18,9 +19,22 @@ pub fn routes() -> Routes {
         .routes(routes!(list_changes, propose_change))
         .routes(routes!(get_change, edit_draft))
         .routes(routes!(copy_change))
+        .routes(routes!(preview_requests))
         .routes(routes!(act_on_change))
         .routes(routes!(export_change))
         .routes(routes!(export_change_as_tar))
+}
+
+/// What the change's pull requests would edit, tried on a copy of each branch. It needs a proposer.
+#[utoipa::path(
+    get, path = "/changes/{id}/edits", params(("id" = u64, Path)), responses((status = OK, body = Vec<RequestPreview>))
+)]
+async fn preview_requests(
+    State(dashboard): Served,
+    Extension(caller): Asking,
+    Path(id): Path<u64>,
+) -> Answer<Json<Vec<RequestPreview>>> {
+    Ok(Json(dashboard.services.pull_requests.preview(&caller, id).await?))
 }
 
 /// The changes in the caller's namespaces, newest first.

@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod buffers;
 mod changes;
+mod check;
 mod experiments;
 mod gpus;
 mod history;
@@ -13,6 +14,7 @@ mod notifications;
 mod quotas;
 mod reports;
 mod scalers;
+mod snoozes;
 mod workloads;
 
 use axum::extract::State;
@@ -73,6 +75,8 @@ struct Page {
 pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
     let routes = OpenApiRouter::with_openapi(Root::openapi())
         .merge(workloads::routes())
+        .merge(snoozes::routes())
+        .merge(check::routes())
         .merge(changes::routes())
         .merge(experiments::routes())
         .merge(quotas::routes())

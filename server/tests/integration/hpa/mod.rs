@@ -19,8 +19,9 @@ fn cores(time: i64) -> f64 {
     0.015 + 0.005 * (time as f64 / DAY as f64 * TAU).sin()
 }
 
-static USAGE: LazyLock<MetricsStore> =
-    LazyLock::new(|| deploy(&CLUSTER, &["hpa-order", "hpa-git", "hpa-stop", "tree-edit", "tree-check"]));
+static USAGE: LazyLock<MetricsStore> = LazyLock::new(|| {
+    deploy(&CLUSTER, &["hpa-order", "hpa-git", "hpa-stop", "tree-edit", "tree-check", "team-rules", "team-snooze"])
+});
 
 /// Deploys `web` in each namespace, and returns eight days of its two pods.
 fn deploy(cluster: &Cluster, namespaces: &[&'static str]) -> MetricsStore {

@@ -82,7 +82,7 @@ impl Instance {
         })
     }
 
-    fn note_edit(&self) {
+    pub(super) fn note_edit(&self) {
         self.progress.send_modify(|progress| progress.writes += 1);
     }
 }

@@ -26,11 +26,13 @@ use crate::Results;
 use crate::collector::{Collector, Pass, Progress};
 use crate::instance::identity::OtherCluster;
 use crate::results::add_peak_use;
+use crate::snoozes::Snoozes;
 
 /// A slot is read this long after it ends, when its last scrapes have arrived.
 const SETTLE_SECONDS: i64 = 60;
 const DEFAULT_RETENTION_DAYS: u32 = 35;
 const COLLECT_EVERY: Duration = Duration::from_secs(30);
+const SNOOZE_PATIENCE: Duration = Duration::from_secs(20);
 const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Instance {
@@ -301,7 +303,7 @@ impl Instance {
                 accepted_holes: self.accepted_holes().await?,
                 memory_limits: self.memory_limits,
             };
-            Results::compute(&self.store, inputs).await.map(Arc::new)
+            Results::compute(&self.store, inputs, self.clock.now()).await.map(Arc::new)
         };
         let computed = computed.await;
         // Another cluster's advice must not even stay frozen.
@@ -315,6 +317,24 @@ impl Instance {
             tokio::task::block_in_place(|| *self.kept_inventory() = shared.with(results.inventory.clone()));
         }
         computed.map_err(|error| if is_foreign { anyhow::anyhow!("{error}. {}", OtherCluster::FIX) } else { error })
+    }
+
+    /// Has the results worked out again if the snoozes have changed, perhaps through another replica.
+    pub async fn follow_snoozes(&self) -> Result<()> {
+        let revision = self.store.revision::<Snoozes>("").await?;
+        if self.results().is_ok_and(|results| results.snoozes_revision != revision) {
+            self.note_edit();
+        }
+        Ok(())
+    }
+
+    /// Waits a little for results that follow the snoozes of `revision`, so that the next page shows them.
+    pub async fn await_snoozes(&self, revision: i64) {
+        self.note_edit();
+        let mut results = self.results.subscribe();
+        let followed =
+            results.wait_for(|(newest, _)| newest.as_ref().is_some_and(|new| new.snoozes_revision >= revision));
+        _ = tokio::time::timeout(SNOOZE_PATIENCE, followed).await;
     }
 
     pub fn keep_recomputing(self: &Arc<Self>, supervisor: &mut Supervisor) {

@@ -3,6 +3,7 @@ mod cpu;
 mod memory;
 mod properties;
 mod rules;
+mod team_rules;
 mod trust;
 
 use plimsoll_model::{Advice, Basis, ContainerRole, MIB, Notice, NoticeCode, Resources, Term, WorkloadId};

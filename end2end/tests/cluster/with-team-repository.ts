@@ -57,7 +57,7 @@ test("an overlay and a Helm release go from advice through a pull request to ver
   await expect(card(page, "basket")).toContainText(`It comes from apps/prod of ${gitea().url}/team/deploy`);
   await page.getByRole("link", { name: "Show the edits in Git" }).click();
   await expect(page.getByRole("row", { name: "basket" })).toContainText("apps/prod/basket-resources.yaml");
-  await expect(page.getByRole("group", { name: "Diff" })).toContainText('cpu: "60m" # generous');
+  await expect(page.getByRole("group", { name: "Diff" })).toContainText('cpu: "70m" # generous');
   await expectAccessible(page);
   await page.goBack();
   await page.getByRole("button", { name: "Submit for review" }).click();
@@ -75,8 +75,11 @@ test("an overlay and a Helm release go from advice through a pull request to ver
   await expect.poll(async () => (await ask(`pulls/${number}/merge`, { Do: "merge" })).status).toBe(200);
   await expect(link).toContainText("merged");
   sync();
-  for (const name of ["basket", "mailer"]) await expect(card(page, name)).toContainText("Verified", { timeout: 90_000 });
-  expect(kubectl("pods", NAMESPACE, "-o=jsonpath={.items[*].spec.containers[0].resources.requests.cpu}")).toBe("60m 60m");
+  for (const name of ["basket", "mailer"])
+    await expect(card(page, name)).toContainText("Verified", { timeout: 90_000 });
+  expect(kubectl("pods", NAMESPACE, "-o=jsonpath={.items[*].spec.containers[0].resources.requests.cpu}")).toBe(
+    "70m 70m",
+  );
   await expect.poll(async () => (await ask(`issues/${number}/comments`)).text()).toContain("Verified on the pods");
   await expectAccessible(page);
 });

@@ -242,7 +242,8 @@ impl Change {
     pub fn halt(&mut self, reason: impl Into<String>) {
         self.summary.halted.get_or_insert(reason.into());
         for item in self.items.iter_mut().filter(|item| item.state == ItemState::Pending && !item.is_owed) {
-            item.state = ItemState::Skipped;
+            // A merge cannot be stopped.
+            item.state = if item.is_in_git() { ItemState::AwaitingGit } else { ItemState::Skipped };
         }
     }
 

@@ -14,7 +14,7 @@ fn the_most_specific_rule_holds_in_scan_edit_and_check_and_a_misspelt_one_lowers
     let flags = source(team.0);
     CLUSTER.apply(&plimsoll("crds").ok().stdout);
     let spec = json!({
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.0}}, "settings": {"min-cpu": 0.04},
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": team.0}}, "settings": {"min-cpu": 0.05},
     });
     let rule =
         json!({"apiVersion": "plimsoll.io/v1alpha1", "kind": "SizingRule", "metadata": {"name": team.0}, "spec": spec});
@@ -24,9 +24,9 @@ fn the_most_specific_rule_holds_in_scan_edit_and_check_and_a_misspelt_one_lowers
         assert_eq!(web["recommended"]["cpu_request_cores"], cores, "{web}");
         assert_contains(web, words);
     };
-    advises(0.04, "Rule: min-cpu 40m from SizingRule team-rules.");
-    CLUSTER.kubectl("annotate namespace team-rules plimsoll.io/min-cpu=50m");
-    advises(0.05, "from namespace team-rules.");
+    advises(0.05, "Rule: min-cpu 50m from SizingRule team-rules.");
+    CLUSTER.kubectl("annotate namespace team-rules plimsoll.io/min-cpu=55m");
+    advises(0.055, "from namespace team-rules.");
     team.kubectl("annotate deployment web plimsoll.io/min-cpu=0,06");
     advises(0.06, "from the workload.");
 
@@ -51,7 +51,7 @@ fn a_snooze_is_counted_apart_until_the_workload_is_at_risk_and_a_running_server_
     let team = Team("team-snooze");
     let server = ready(Server::with_accounts(&format!("serve {}", source(team.0))));
     let (developer, viewer) = (server.person("dev", "proposer:team-snooze"), server.person("boss", "viewer"));
-    let snoozed = || viewer.page("/workloads?show=snoozed").1.contains("/team-snooze/Deployment/web");
+    let snoozed = || viewer.get("/recommendations.json?show=snoozed")["summary"]["snoozed"] == 1;
     let advised = || viewer.get("/recommendations.json")["containers"][0]["recommended"].is_object();
     eventually("there is advice", || advised().then_some(()));
 
@@ -76,7 +76,7 @@ fn a_snooze_is_counted_apart_until_the_workload_is_at_risk_and_a_running_server_
     developer.is_invalid("POST", "/snoozes", snooze("The sale", 0), "1 to 366 days");
     assert!(!snoozed());
     developer.ok("POST", "/snoozes", snooze("The sale", 7));
-    assert!(snoozed());
+    eventually("it is listed apart", || snoozed().then_some(()));
     assert_eq!(viewer.get("/snoozes")[0]["author"], "dev");
     developer.is_invalid("POST", "/changes", json!({"filter": {"show": "snoozed"}}), "dev snoozed its advice");
     check("viewer:team-snooze").ok();

@@ -81,7 +81,11 @@ impl Deployers {
         let by_flux =
             |group: &str| object.label(&format!("{group}/namespace")).zip(object.label(&format!("{group}/name")));
         if let Some((namespace, name)) = by_flux("helm.toolkit.fluxcd.io") {
-            return self.get(HELM_RELEASE, namespace, name).await.map(Step::Through);
+            let release = self.get(HELM_RELEASE, namespace, name).await?;
+            if release["spec"]["targetNamespace"].as_str().unwrap_or(namespace) != object.namespace() {
+                return Err(format!("HelmRelease {name} installs into another namespace, so it needs a mapping."));
+            }
+            return Ok(Step::Through(release));
         }
         if let Some((namespace, name)) = by_flux("kustomize.toolkit.fluxcd.io") {
             let kustomization = self.get(KUSTOMIZATION, namespace, name).await?;

@@ -8,7 +8,7 @@ use plimsoll_cluster::Address;
 use plimsoll_engine::inventory::Workload;
 use plimsoll_git::checkout::Checkout;
 use plimsoll_git::{Edited, Outcome, Part, Wish};
-use plimsoll_model::{EditPreview, GitSource, Target};
+use plimsoll_model::{EditPreview, GitSource, Target, WorkloadId};
 
 use super::options::Repository;
 use super::repositories::{Repositories, holder_of};
@@ -18,6 +18,8 @@ pub struct Trial {
     pub checkout: Checkout,
     /// In the order of the items.
     pub edits: Vec<EditPreview>,
+    /// Those that were not even rendered, which a passing fault can cause too.
+    pub unrendered: BTreeSet<WorkloadId>,
 }
 
 /// A folder, and the values files that go with it.
@@ -60,6 +62,7 @@ impl Repositories {
         let archive = repository.forge.branches.archive(commit).await?;
         let mut checkout = tokio::task::spawn_blocking(move || Checkout::unpack(archive)).await??;
         let mut edits = BTreeMap::new();
+        let mut unrendered = BTreeSet::new();
         for (source, here) in by_place.into_values() {
             let mut wishes: Vec<_> = here.iter().map(|item| self.wish(&item.target, parts(item))).collect();
             wishes.extend(self.bystanders(&source, &here).await?);
@@ -70,9 +73,13 @@ impl Repositories {
             });
             let edited;
             (checkout, edited) = editing.await?;
+            let reports = edited.as_ref().map_or(&[][..], |edited| &edited.reports);
+            let missed = here.iter().filter(|item| reports.iter().all(|report| report.object != item.target.id));
+            unrendered.extend(missed.map(|item| item.workload.clone()));
             edits.extend(here.iter().map(|item| (&item.workload, edit_of(item, &edited))));
         }
-        Ok(Trial { checkout, edits: items.iter().filter_map(|item| edits.remove(&item.workload)).collect() })
+        let edits = items.iter().filter_map(|item| edits.get(&item.workload).cloned()).collect();
+        Ok(Trial { checkout, edits, unrendered })
     }
 }
 

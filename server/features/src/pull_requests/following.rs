@@ -1,17 +1,16 @@
-//! What has happened to a request on the forge, and from its merge to the result on the pods.
+//! What has happened to a request on the forge.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use plimsoll_changes::Change;
-use plimsoll_common::random::digest;
 use plimsoll_git::forge::RequestState;
 use plimsoll_model::{ItemState, RequestLink, RequestStage};
 use plimsoll_store::{Batch, Stored};
 
-use super::record::{Content, Offer, Request, Stage};
-use super::waiting::{Events, FOLLOWED_SECONDS};
-use super::{Courier, text};
+use super::Courier;
+use super::record::{Content, Request, Stage};
+use super::waiting::Events;
 
 impl Courier<'_> {
     pub(super) async fn save(&self, request: &mut Stored<Request>, mut batch: Batch) -> Result<()> {
@@ -20,8 +19,8 @@ impl Courier<'_> {
         Ok(())
     }
 
-    async fn forget(&self, request: &Stored<Request>, mut batch: Batch) -> Result<()> {
-        self.store().commit(batch.delete_at::<Request>(&request.value.branch, request.revision)).await
+    pub(super) async fn forget(&self, request: &Stored<Request>) -> Result<()> {
+        self.store().commit(Batch::default().delete_at::<Request>(&request.value.branch, request.revision)).await
     }
 
     /// Returns it while it is still to be merged.
@@ -35,7 +34,7 @@ impl Courier<'_> {
         // The branch is read first: a commit counts as part of the request only if that is still open afterwards.
         let head = forge.branches.head(&request.branch).await?;
         if request.number.is_none() {
-            request.number = forge.branches.request_from(&request.branch, &request.base_branch).await?;
+            request.number = forge.branches.request_from(&request.branch, &request.group.base).await?;
         }
         let mut state = match request.number {
             Some(number) => forge.requests.state(number).await?,
@@ -86,7 +85,7 @@ impl Courier<'_> {
             tracing::warn!("branch {} is not deleted: {error:#}", request.branch);
         }
         if state == RequestState::Closed {
-            self.forget(&stored, Batch::default()).await?;
+            self.forget(&stored).await?;
         } else if stored.value != known {
             self.save(&mut stored, Batch::default()).await?;
         }
@@ -122,47 +121,7 @@ impl Courier<'_> {
             self.amend(id, Batch::default(), amendment).await?;
         }
         request.stage = Stage::Merged;
-        request.expires_at = self.clock().now() + FOLLOWED_SECONDS;
+        request.merged_at = Some(self.clock().now());
         Ok(())
-    }
-
-    /// Adds the result once no item is on its way, and at once if one is stuck.
-    async fn report(&self, mut stored: Stored<Request>, number: u64) -> Result<()> {
-        use ItemState::{AwaitingGit, Dormant, Pending, Rolling, Stuck, Verified};
-        let request = &mut stored.value;
-        let mut items = Vec::new();
-        for id in BTreeSet::from_iter(request.content.items.iter().map(|key| key.change)) {
-            let change = self.store().get::<Change>(&id.to_string()).await?.filter(Change::is_approved);
-            let is_in_it =
-                |workload: &_| request.content.items.iter().any(|key| (key.change, &key.workload) == (id, workload));
-            let own = change.into_iter().flat_map(|change| change.items).filter(|item| is_in_it(&item.workload));
-            items.extend(own.map(|item| (id, item)));
-        }
-        let any = |states: &[ItemState]| items.iter().any(|(_, item)| states.contains(&item.state));
-        let is_on_its_way = any(&[Pending, AwaitingGit, Rolling, Dormant]);
-        // A change of states among those on their way is no news.
-        let troubled: Vec<_> =
-            items.iter().filter(|(_, item)| item.state == Stuck).map(|(_, item)| &item.workload).collect();
-        let news = digest(&format!("{troubled:?} {is_on_its_way}"));
-        if !items.is_empty() && (!is_on_its_way || any(&[Stuck])) && request.said != news {
-            let requests = &self.repository.forge.requests;
-            let marker = format!("<!-- plimsoll-result {news:.16} -->");
-            if !requests.comments(number).await?.iter().any(|comment| comment.contains(&marker)) {
-                let result = text::result(&items, &self.service.base_url);
-                requests.comment(number, &format!("{result}\n{marker}")).await?;
-            }
-            request.said = news;
-            self.save(&mut stored, Batch::default()).await?;
-        }
-        if is_on_its_way || any(&[Stuck]) {
-            return Ok(());
-        }
-        // What was taken is no reason to hold back the next advice. What was undone is.
-        let mut batch = Batch::default();
-        for (_, item) in items.iter().filter(|(_, item)| item.state == Verified && stored.value.group.undoes.is_none())
-        {
-            batch.delete::<Offer>(&item.workload.key());
-        }
-        self.forget(&stored, batch).await
     }
 }

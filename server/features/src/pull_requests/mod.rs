@@ -8,7 +8,9 @@ mod options;
 mod policy;
 mod pushing;
 mod record;
+mod reporting;
 mod repositories;
+mod setbacks;
 mod text;
 mod waiting;
 
@@ -16,7 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use courier::Courier;
 use futures::FutureExt;
@@ -28,6 +30,7 @@ use plimsoll_common::{ignore_conflict, input};
 use plimsoll_model::services::{Pricing, PullRequests};
 use plimsoll_model::{AppError, AppResult, Caller, Check, CheckArea, RequestPreview, Role, Verdict};
 pub use repositories::Repositories;
+use setbacks::Setbacks;
 use tokio::sync::Semaphore;
 
 use crate::sizing::ResizeService;
@@ -35,6 +38,14 @@ use crate::sizing::ResizeService;
 /// Of so many passes, one also looks at the advice.
 const PASSES_PER_ADVICE: u64 = 10;
 const PREVIEWS_AT_ONCE: usize = 2;
+
+/// What a repository's controller keeps from pass to pass.
+#[derive(Default)]
+struct Memory {
+    passes: u64,
+    default_branch: String,
+    setbacks: Setbacks,
+}
 
 pub struct PullRequestService {
     repositories: Arc<Repositories>,
@@ -60,28 +71,35 @@ impl PullRequestService {
     pub fn keep_requesting(self: &Arc<Self>, supervisor: &mut Supervisor) {
         for index in 0..self.repositories.all.len() {
             let controller = Controller::new("pull-requests", "a pull request waits", self.repositories.pause);
-            let state = (self.clone(), index, 0);
-            supervisor.repeat(controller.resting(1, Duration::ZERO), state, |(service, index, passes)| {
-                service.pass(*index, passes).boxed()
+            let state = (self.clone(), index, Memory::default());
+            supervisor.repeat(controller.resting(1, Duration::ZERO), state, |(service, index, memory)| {
+                service.pass(*index, memory).boxed()
             });
         }
     }
 
-    async fn pass(&self, index: usize, passes: &mut u64) -> Result<()> {
+    async fn pass(&self, index: usize, memory: &mut Memory) -> Result<()> {
         let instance = &self.repositories.instance;
         if instance.results().is_err() || !instance.is_inventory_current() {
             return Ok(());
         }
         let repository = &self.repositories.all[index];
-        let with_advice = passes.is_multiple_of(PASSES_PER_ADVICE);
-        *passes += 1;
-        let mut outcome = ignore_conflict(Courier { service: self, repository }.pass(with_advice).await);
-        if !with_advice && outcome.is_ok() {
-            return outcome;
+        let with_advice = memory.passes.is_multiple_of(PASSES_PER_ADVICE);
+        let mut outcome = Ok(());
+        if with_advice {
+            outcome = repository.forge.branches.default_branch().await.map(|name| memory.default_branch = name);
+        }
+        let courier = Courier { service: self, repository, default_branch: &memory.default_branch };
+        match &outcome {
+            Err(error) => courier.note_failure(&courier.waiting().await?, error).await?,
+            Ok(()) => {
+                memory.passes += 1;
+                outcome = ignore_conflict(courier.pass(with_advice, &mut memory.setbacks).await);
+            }
         }
         // A pass with nothing to do has asked the forge nothing.
-        if outcome.is_ok() {
-            outcome = repository.forge.branches.default_branch().await.map(drop);
+        if !with_advice && outcome.is_ok() {
+            return outcome;
         }
         let check = |verdict, finding| Check::new(CheckArea::Git, repository.url.to_string(), verdict, finding);
         instance.report(match &outcome {
@@ -94,9 +112,12 @@ impl PullRequestService {
 
     async fn try_preview(&self, preview: &mut RequestPreview, items: &[&Item]) -> Result<()> {
         let repository = self.repositories.named(&preview.repository).map_err(anyhow::Error::msg)?;
-        let (branch, commit) = Courier { service: self, repository }.base(&preview.branch).await?;
-        preview.branch = branch;
-        let trial = self.repositories.try_edits(repository, &commit, items).await?;
+        let branches = &repository.forge.branches;
+        if preview.branch.is_empty() {
+            preview.branch = branches.default_branch().await?;
+        }
+        let head = branches.head(&preview.branch).await?.context("the repository has no such branch")?;
+        let trial = self.repositories.try_edits(repository, &head.sha, items).await?;
         preview.diff = trial.diff()?;
         preview.workloads = trial.edits;
         Ok(())

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use plimsoll_changes::proposing::no_edits;
-use plimsoll_changes::{Item, fields};
+use plimsoll_changes::{Change, Item, fields};
 use plimsoll_common::SYSTEM_NAME;
-use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_model::services::Resizing;
 use plimsoll_model::{AppError, Basis, Caller, ChangeState, Delivery, Proposal, WorkloadEdit, WorkloadId};
 use plimsoll_store::Batch;
@@ -46,7 +45,15 @@ impl Courier<'_> {
 
     async fn is_new_to_its_team(&self, item: &Item, share: f64) -> Result<bool> {
         let offer = self.store().get_or_rebuild::<Offer>(&item.workload.key()).await?;
-        Ok(offer.is_none_or(|offer| offer.sizes.is_far_from(&Sizes::after(item), share)))
+        let Some(offer) = offer.filter(|offer| !offer.sizes.is_far_from(&Sizes::after(item), share)) else {
+            return Ok(true);
+        };
+        let Some(id) = offer.change else { return Ok(false) };
+        Ok(self
+            .store()
+            .get_or_rebuild::<Change>(&id.to_string())
+            .await?
+            .is_some_and(|change| offer.has_lapsed(&change)))
     }
 
     /// What a check blocks is left out, and tried again in a day.
@@ -61,26 +68,29 @@ impl Courier<'_> {
         let proposal = Proposal { workloads, term, profile, drop_blocked: true, ..Proposal::default() };
         let system = Caller::admin(SYSTEM_NAME);
         let proposed = match self.service.resizing.propose(&system, proposal).await {
-            Ok(id) => self.service.changes.load(&system, id).await?.value.items,
-            Err(AppError::Invalid(_)) => Vec::new(),
+            Ok(id) => Some(self.service.changes.load(&system, id).await?.value),
+            Err(AppError::Invalid(_)) => None,
             Err(error) => return Err(error.into()),
         };
         let mut batch = Batch::default();
         for item in items {
-            let mut offer = Offer::of(item, Sizes::after(item));
-            if !proposed.iter().any(|other| other.workload == item.workload) {
-                offer.expires_at = self.clock().now() + DAY_SECONDS;
-            }
-            batch.put(&offer);
+            let has_it = |change: &&Change| change.items.iter().any(|other| other.workload == item.workload);
+            batch.put(&match proposed.as_ref().filter(has_it) {
+                Some(change) => Offer::of(item, change.summary.id),
+                None => Offer::failed(item, self.clock().now()),
+            });
         }
         self.store().commit(&batch).await
     }
 
     /// New values are a new change, which has to be approved as the old one was before it takes its place.
     pub(super) async fn follow_advice(&self, waiting: &[Waiting], held: &BTreeSet<&ItemKey>) -> Result<()> {
+        let results = self.instance().results()?;
         for same_workload in waiting.chunk_by(|a, b| a.key.workload == b.key.workload) {
             let Some(newest) = same_workload.last() else { continue };
-            let is_followed = (newest.is_due || newest.is_by_policy()) && newest.group.undoes.is_none();
+            let is_followed = (newest.is_due || newest.is_by_policy())
+                && newest.group.undoes.is_none()
+                && why_exempt(&results, &newest.key.workload).is_none();
             if !is_followed || !follows_advice(&newest.item) || same_workload.iter().any(|one| held.contains(&one.key))
             {
                 continue;
@@ -143,9 +153,9 @@ impl Courier<'_> {
         for id in self.candidates().await? {
             let Some(workload) = results.inventory.workloads.get(&id) else { continue };
             let Ok(source) = self.service.repositories.source_of(workload).await else { continue };
-            let group = Group { base: source.branch, team: source.team, undoes: None };
+            let Some(group) = self.group_at(&source, None) else { continue };
             let has_room = room.get(&group).map_or(room.len() < self.repository.keep_open, |left| *left > 0);
-            if !has_room || !self.repository.url.is(&source.repository) {
+            if !has_room {
                 continue;
             }
             let Some(item) = self.draft(&id, Basis::default()).await? else { continue };

@@ -2,19 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use plimsoll_changes::Item;
-use plimsoll_common::clock::DAY_SECONDS;
+use plimsoll_common::WriteConflict;
 use plimsoll_common::random::{digest, token};
 use plimsoll_git::checkout::Checkout;
 use plimsoll_git::forge::FileChange;
-use plimsoll_model::{ChangeState, Delivery, EditPreview, RequestLink, RequestStage};
+use plimsoll_model::{ChangeState, Delivery, RequestLink, RequestStage};
 use plimsoll_store::{Batch, Stored};
 
 use super::editing::Trial;
 use super::record::{Content, Group, Intent, ItemKey, Offer, Request, Sizes, Stage};
+use super::setbacks::Setbacks;
 use super::waiting::{Events, Waiting};
 use super::{Courier, text};
+
+/// After so many, a request that holds an edit which nobody wants is closed.
+const MOST_FAILURES: u32 = 3;
 
 fn keys(items: &[&Waiting]) -> BTreeSet<ItemKey> {
     items.iter().map(|waiting| waiting.key.clone()).collect()
@@ -27,20 +31,45 @@ impl Courier<'_> {
         group: &Group,
         waiting: &[&Waiting],
         mut request: Option<Stored<Request>>,
+        setbacks: &mut Setbacks,
     ) -> Result<()> {
         let due: Vec<_> = waiting.iter().copied().filter(|waiting| waiting.is_due).collect();
+        let wanted = keys(&due);
         let held = request.as_ref().map(|request| request.value.content.items.clone()).unwrap_or_default();
-        let is_own = request.as_ref().is_none_or(|request| request.value.stage == Stage::Open);
-        if !is_own {
+        let mut outcome = Ok(());
+        if request.as_ref().is_some_and(|request| request.value.stage != Stage::Open) {
             for behind in due.iter().filter(|waiting| !held.contains(&waiting.key)) {
                 self.note(behind, "It waits for the team's open request, to which someone else has committed.").await?;
             }
-        } else if keys(&due) != held || due.is_empty() {
-            request = self.rebuild(group, due, request).await?;
+        } else if due.is_empty() {
+            request = self.close(request).await?;
+        } else if wanted == held {
+            setbacks.clear(group);
+        } else if let Some(cause) = setbacks.skip(group, &wanted) {
+            outcome = Err(anyhow!(cause));
+        } else {
+            let branch = request.as_ref().map(|request| request.value.branch.clone());
+            match self.rebuild(group, due, request).await {
+                Ok(rebuilt) => request = rebuilt,
+                Err(error) if error.is::<WriteConflict>() => return Err(error),
+                Err(error) => {
+                    let has_unwanted = !held.is_subset(&wanted);
+                    let failures = setbacks.add(group, wanted, format!("{error:#}"));
+                    request = self.store().stored(&branch.unwrap_or_default()).await?;
+                    if has_unwanted && failures >= MOST_FAILURES {
+                        request = self.close(request).await?;
+                    }
+                    outcome = Err(error);
+                }
+            }
         }
-        match request {
-            Some(request) if !request.value.content.items.is_empty() => self.publish(request, waiting).await,
-            _ => Ok(()),
+        // After a failure too, since the text warns of edits that are no longer wanted.
+        match request.filter(|request| !request.value.content.items.is_empty()) {
+            Some(request) => {
+                let published = self.publish(request, waiting, outcome.is_ok()).await;
+                outcome.and(published)
+            }
+            None => outcome,
         }
     }
 
@@ -56,14 +85,6 @@ impl Courier<'_> {
         self.service.repositories.try_edits(self.repository, commit, &items).await
     }
 
-    /// The branch that a request goes into, and its newest commit.
-    pub(super) async fn base(&self, named: &str) -> Result<(String, String)> {
-        let branches = &self.repository.forge.branches;
-        let branch = if named.is_empty() { branches.default_branch().await? } else { named.to_owned() };
-        let head = branches.head(&branch).await?.with_context(|| format!("the repository has no branch {branch}"))?;
-        Ok((branch, head.sha))
-    }
-
     /// Every edit is proved on the newest commit, and made on the one that the branch began at.
     async fn rebuild(
         &self,
@@ -71,15 +92,26 @@ impl Courier<'_> {
         due: Vec<&Waiting>,
         request: Option<Stored<Request>>,
     ) -> Result<Option<Stored<Request>>> {
-        if due.is_empty() {
+        let Some(newest) = self.repository.forge.branches.head(&group.base).await?.map(|head| head.sha) else {
+            let reason =
+                format!("The repository has no branch {}, and a tag or a commit takes no request.", group.base);
+            for waiting in due {
+                self.set_aside(waiting, Some(&reason)).await?;
+            }
             return self.close(request).await;
-        }
-        let (base_branch, newest) = self.base(&group.base).await?;
+        };
         let mut trial = self.trial(&newest, &due).await?;
+        // A base that is broken for a while is no reason to take back what is under review.
+        let mut held = request.iter().flat_map(|request| &request.value.content.items);
+        let is_missed =
+            |key: &&ItemKey| trial.unrendered.contains(&key.workload) && due.iter().any(|one| one.key == **key);
+        if let Some(key) = held.find(is_missed) {
+            bail!("the files of branch {} do not render {}", group.base, key.workload);
+        }
         let mut edited = Vec::new();
         for (waiting, edit) in due.into_iter().zip(&trial.edits) {
             if edit.files.is_empty() {
-                self.set_aside(waiting, edit).await?;
+                self.set_aside(waiting, edit.declined.as_deref()).await?;
             } else {
                 edited.push(waiting);
             }
@@ -88,7 +120,7 @@ impl Courier<'_> {
             _ if edited.is_empty() => return self.close(request).await,
             Some(request) if request.value.content.items == keys(&edited) => return Ok(Some(request)),
             Some(request) => request,
-            None => Stored { value: self.new_request(group, base_branch, &newest), revision: 0 },
+            None => Stored { value: self.new_request(group, &newest), revision: 0 },
         };
         if request.value.base_commit != newest {
             let older = self.trial(&request.value.base_commit, &edited).await?;
@@ -103,13 +135,12 @@ impl Courier<'_> {
         self.follow(request).await
     }
 
-    fn new_request(&self, group: &Group, base_branch: String, commit: &str) -> Request {
+    fn new_request(&self, group: &Group, commit: &str) -> Request {
         let team = group.team.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         Request {
             branch: format!("plimsoll/{team}-{:.8}", token()),
             repository: self.repository.url.to_string(),
             group: group.clone(),
-            base_branch,
             base_commit: commit.into(),
             head: commit.into(),
             content: Content::default(),
@@ -117,21 +148,20 @@ impl Courier<'_> {
             number: None,
             stage: Stage::Open,
             said: String::new(),
-            expires_at: i64::MAX,
+            merged_at: None,
         }
     }
 
     /// For an item that has no edit. An approved one is still verified if its values arrive.
-    async fn set_aside(&self, waiting: &Waiting, edit: &EditPreview) -> Result<()> {
-        let reason = edit.declined.as_deref().unwrap_or("The branch has these values already.");
+    async fn set_aside(&self, waiting: &Waiting, declined: Option<&str>) -> Result<()> {
+        let reason = declined.unwrap_or("The branch has these values already.");
         if waiting.change.state == ChangeState::Proposed {
             let mut batch = Batch::default();
-            let offer = Offer::of(&waiting.item, Sizes::after(&waiting.item));
-            batch.put(&Offer { expires_at: self.clock().now() + DAY_SECONDS, ..offer });
+            batch.put(&Offer::failed(&waiting.item, self.clock().now()));
             return self.take_out(&waiting.key, reason, batch).await;
         }
         let amendment = |item: &mut Item| {
-            if edit.declined.is_none() {
+            if declined.is_none() {
                 item.request = Some(RequestLink { stage: RequestStage::NotNeeded, url: String::new() });
                 item.note = reason.into();
                 return Events::new();
@@ -172,8 +202,10 @@ impl Courier<'_> {
             });
         }
         let mut batch = Batch::default();
-        for Waiting { item, group, .. } in items.iter().filter(|one| !request.content.items.contains(&one.key)) {
-            batch.put(&Offer::of(item, if group.undoes.is_some() { Sizes::before(item) } else { Sizes::after(item) }));
+        for Waiting { item, key, group, .. } in items.iter().filter(|one| !request.content.items.contains(&one.key)) {
+            // What an undo takes back is what must not be offered again.
+            let sizes = if group.undoes.is_some() { Sizes::before(item) } else { Sizes::after(item) };
+            batch.put(&Offer { sizes, ..Offer::of(item, key.change) });
         }
         if files.is_empty() {
             request.content = content;
@@ -193,15 +225,15 @@ impl Courier<'_> {
         branches.commit(branch, head, &message, &files).await
     }
 
-    /// Opens the request or updates its text, and links its items to it.
-    async fn publish(&self, mut stored: Stored<Request>, waiting: &[&Waiting]) -> Result<()> {
+    /// Opens the request or updates its text, and links its items to it. `is_well` clears their notes.
+    async fn publish(&self, mut stored: Stored<Request>, waiting: &[&Waiting], is_well: bool) -> Result<()> {
         let requests = &self.repository.forge.requests;
         let request = &mut stored.value;
         let page = text::Page { base_url: &self.service.base_url, prices: self.service.pricing.prices() };
         let text = page.request(request, waiting);
         let said = digest(&format!("{} {}", text.title, text.body));
         let number = match request.number {
-            None => requests.open(&request.branch, &request.base_branch, &text).await?,
+            None => requests.open(&request.branch, &request.group.base, &text).await?,
             Some(number) if request.said != said => requests.describe(number, &text).await.map(|()| number)?,
             Some(number) => number,
         };
@@ -211,7 +243,7 @@ impl Courier<'_> {
             self.save(&mut stored, Batch::default()).await?;
         }
         let link = Some(RequestLink { stage: RequestStage::Open, url: requests.link(number) });
-        let is_unlinked = |one: &&&Waiting| one.item.request != link || !one.item.note.is_empty();
+        let is_unlinked = |one: &&&Waiting| one.item.request != link || (is_well && !one.item.note.is_empty());
         for one in waiting.iter().filter(|one| stored.value.content.items.contains(&one.key)).filter(is_unlinked) {
             let amendment = |item: &mut Item| {
                 let is_new = std::mem::replace(&mut item.request, link.clone()) != link;

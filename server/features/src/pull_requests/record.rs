@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_changes::Item;
+use plimsoll_changes::{Change, Item};
+use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_engine::quantity;
-use plimsoll_model::{ContainerEdit, Field, Quantities, WorkloadId};
+use plimsoll_model::{ContainerEdit, Field, ItemState, Quantities, WorkloadId};
 use plimsoll_store::Document;
 use serde::{Deserialize, Serialize};
+
+/// As long as the executor watches a change.
+pub const FOLLOWED_SECONDS: i64 = 90 * DAY_SECONDS;
 
 /// One item of one change.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,7 +22,7 @@ pub struct ItemKey {
 /// What has one open request in a repository. An undo has its own, so that it waits for no other review.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Group {
-    /// Empty for the default branch.
+    /// The branch that it goes into.
     pub base: String,
     pub team: String,
     pub undoes: Option<u64>,
@@ -57,7 +61,6 @@ pub struct Request {
     pub branch: String,
     pub repository: String,
     pub group: Group,
-    pub base_branch: String,
     pub base_commit: String,
     pub head: String,
     pub content: Content,
@@ -66,7 +69,8 @@ pub struct Request {
     pub stage: Stage,
     /// The digest of its text, or once it is merged of the result that was added.
     pub said: String,
-    pub expires_at: i64,
+    /// When the merge was seen.
+    pub merged_at: Option<i64>,
 }
 
 impl Document for Request {
@@ -77,7 +81,7 @@ impl Document for Request {
     }
 
     fn expires_at(&self) -> i64 {
-        self.expires_at
+        self.merged_at.map_or(i64::MAX, |at| at + FOLLOWED_SECONDS)
     }
 }
 
@@ -116,12 +120,31 @@ impl Sizes {
 pub struct Offer {
     pub workload: WorkloadId,
     pub sizes: Sizes,
+    /// The change that has them, if one does.
+    pub change: Option<u64>,
     pub expires_at: i64,
 }
 
 impl Offer {
-    pub fn of(item: &Item, sizes: Sizes) -> Self {
-        Self { workload: item.workload.clone(), sizes, expires_at: i64::MAX }
+    pub fn of(item: &Item, change: u64) -> Self {
+        Self { workload: item.workload.clone(), sizes: Sizes::after(item), change: Some(change), expires_at: i64::MAX }
+    }
+
+    /// For what could not be offered, and is tried again in a day.
+    pub fn failed(item: &Item, now: i64) -> Self {
+        Self { change: None, expires_at: now + DAY_SECONDS, ..Self::of(item, 0) }
+    }
+
+    /// Whether its change shows that nobody turned it down: it was taken, or stopped for another workload's sake.
+    pub fn has_lapsed(&self, change: &Change) -> bool {
+        let summary = &change.summary;
+        let state = change.items.iter().find(|item| item.workload == self.workload).map(|item| item.state);
+        match state {
+            _ if summary.undoes.is_some() || summary.undone_by.is_some() => false,
+            Some(ItemState::Verified) => true,
+            None | Some(ItemState::Skipped) => summary.halted.is_some(),
+            Some(_) => false,
+        }
     }
 }
 

@@ -66,7 +66,7 @@ impl Page<'_> {
     /// `waiting` are all of the team's items, in the request or not.
     pub fn request(&self, request: &Request, waiting: &[&Waiting]) -> RequestText {
         let items = &request.content.items;
-        let inside: Vec<_> = waiting.iter().filter(|one| items.contains(&one.key)).collect();
+        let inside: Vec<_> = waiting.iter().filter(|one| one.is_due && items.contains(&one.key)).collect();
         let mut body = self.worth(inside.iter().map(|one| one.item.freed).sum());
         body += " After the merge, Plimsoll verifies the pods and adds the result here. Closing this withdraws it.\n";
         if request.stage == Stage::TakenOver {
@@ -115,15 +115,22 @@ impl Page<'_> {
     }
 }
 
-/// Of items with their changes' numbers.
-pub fn result(items: &[(u64, Item)], base_url: &str) -> String {
-    let heading = match items.iter().all(|(_, item)| item.state == ItemState::Verified) {
+/// An item is `None` where no approved change has it.
+pub fn result(items: &[(ItemKey, Option<Item>)], base_url: &str) -> String {
+    let is_verified = |item: &Item| item.state == ItemState::Verified;
+    let heading = match items.iter().all(|(_, item)| item.as_ref().is_some_and(is_verified)) {
         true => "**Verified on the pods.**\n\n",
         false => "**Not all of this is verified.** A change's page has its undo.\n\n",
     };
-    let line = |(id, item): &(u64, Item)| {
-        let note = if item.note.is_empty() { String::new() } else { format!(" {}", code(&item.note)) };
-        format!("- {} of {}: {}.{note}\n", code(&item.workload), change_link(base_url, *id), item.state.label())
+    let line = |(key, item): &(ItemKey, Option<Item>)| {
+        let outcome = match item {
+            Some(item) if item.note.is_empty() => format!("{}.", item.state.label()),
+            Some(item) => format!("{}. {}", item.state.label(), code(&item.note)),
+            None => {
+                "Merged though it was withdrawn or not approved, so Plimsoll neither verifies nor undoes it.".into()
+            }
+        };
+        format!("- {} of {}: {outcome}\n", code(&key.workload), change_link(base_url, key.change))
     };
     within_limit(heading.into(), items.iter().map(line))
 }

@@ -6,16 +6,13 @@ use anyhow::Result;
 use plimsoll_changes::proposing::leave_out;
 use plimsoll_changes::{Change, Item, in_states};
 use plimsoll_common::SYSTEM_NAME;
-use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_model::ChangeState::{Applying, Approved, AwaitingGit, Drifted, Proposed, Rejected, Stopped, Withdrawn};
-use plimsoll_model::{Basis, Caller, ChangeSummary, Delivery, ItemState};
+use plimsoll_model::{Basis, Caller, ChangeSummary, Delivery, GitSource, ItemState};
 use plimsoll_store::{Batch, Stored};
 
 use super::Courier;
-use super::record::{Group, ItemKey, Offer, Request, Stage};
-
-/// As long as the executor watches a change.
-pub const FOLLOWED_SECONDS: i64 = 90 * DAY_SECONDS;
+use super::record::{FOLLOWED_SECONDS, Group, ItemKey, Offer, Request, Stage};
+use crate::sizing::why_exempt;
 
 /// An item that is to be a pull request, and is not merged yet.
 pub struct Waiting {
@@ -50,9 +47,15 @@ pub fn held_items(requests: &[Stored<Request>]) -> BTreeSet<&ItemKey> {
 pub type Events = Vec<(&'static str, String)>;
 
 impl Courier<'_> {
+    /// `None` for another repository.
+    pub(super) fn group_at(&self, source: &GitSource, undoes: Option<u64>) -> Option<Group> {
+        let base = if source.branch.is_empty() { self.default_branch } else { &source.branch };
+        let group = Group { base: base.into(), team: source.team.clone(), undoes };
+        self.repository.url.is(&source.repository).then_some(group)
+    }
+
     fn group_of(&self, change: &Change, item: &Item) -> Option<Group> {
-        let source = item.source.as_ref().filter(|source| self.repository.url.is(&source.repository))?;
-        Some(Group { base: source.branch.clone(), team: source.team.clone(), undoes: change.summary.undoes })
+        self.group_at(item.source.as_ref()?, change.summary.undoes)
     }
 
     /// A merge can stand for the approval only of a change that lies wholly in one request.
@@ -79,7 +82,8 @@ impl Courier<'_> {
                 let Some(group) = self.group_of(&change, item) else { continue };
                 let key = ItemKey { workload: item.workload.clone(), change: change.summary.id };
                 // One that is approved here while its request is open stays in it.
-                let is_due = awaits_merge || item.state == ItemState::AwaitingGit || item.request.is_some();
+                let stays = item.request.is_some() && change.is_approved();
+                let is_due = awaits_merge || stays || item.state == ItemState::AwaitingGit;
                 let (item, change, basis) = (item.clone(), change.summary.clone(), change.basis);
                 waiting.insert(key.clone(), Waiting { key, item, change, basis, group, is_due });
             }
@@ -149,7 +153,7 @@ impl Courier<'_> {
         self.amend(key.change, batch, amendment).await
     }
 
-    /// Takes out what is snoozed, replaced or stopped.
+    /// Takes out what is snoozed, opted out, replaced or stopped.
     pub(super) async fn drop_unwanted(&self, waiting: &[Waiting], held: &BTreeSet<&ItemKey>) -> Result<()> {
         let results = self.instance().results()?;
         for same_workload in waiting.chunk_by(|a, b| a.key.workload == b.key.workload) {
@@ -163,6 +167,9 @@ impl Courier<'_> {
                 let reason = if let Some(snooze) = snooze {
                     batch.delete::<Offer>(&one.key.workload.key());
                     snooze.describe()
+                } else if let Some(why) = why_exempt(&results, &one.key.workload).filter(|_| one.is_by_policy()) {
+                    batch.delete::<Offer>(&one.key.workload.key());
+                    why
                 } else if let Some(later) = same_workload[place + 1..].iter().find(replaces) {
                     format!("Change {} replaces it.", later.key.change)
                 } else if one.change.halted.is_some() {

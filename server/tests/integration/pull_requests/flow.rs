@@ -108,9 +108,19 @@ fn a_persons_commits_stay_and_closing_or_withdrawing_ends_both_sides() {
     api.act(&second, "withdraw");
     git.pull_with(2, "state", "closed");
 
+    // A withdrawn edit that cannot be taken out of a request must not stay there to be merged.
+    let [leaving, staying] = ["basket", "mailer"].map(|name| approved("70m", name));
+    git.pull_with(3, "title", "2 workloads");
+    let (chart, description) = ("charts/mailer/Chart.yaml", "apiVersion: v2\nname: mailer\nversion: 1.0.0\n");
+    GITEA.commit(git.team.0, "main", &[(chart, "{".into())]);
+    api.act(&leaving, "withdraw");
+    assert_contains(&git.pull_with(3, "state", "closed")["body"], "no longer awaits this request");
+    api.act(&staying, "withdraw");
+    GITEA.commit(git.team.0, "main", &[(chart, description.into())]);
+
     // Git has a value that the cluster has yet to get.
     GITEA.commit(git.team.0, "main", &[(gitops::VALUES, "server: {resources: {requests: {cpu: 2}}}\n".into())]);
     let declined = approved("80m", "mailer");
     server.wait_for(&format!("/api/v1{declined}"), "Commit the export instead.");
-    assert_eq!((api.get(&declined)["items"]["items"][0]["delivery"].text(), git.pulls().len()), ("export", 2));
+    assert_eq!((api.get(&declined)["items"]["items"][0]["delivery"].text(), git.pulls().len()), ("export", 3));
 }

@@ -1,10 +1,11 @@
 //! Requests that nobody here has asked for or approved.
 
 use plimsoll_cluster::Json;
-use plimsoll_end2end::eventually;
+use plimsoll_end2end::{eventually, gitops};
 use serde_json::json;
 
 use super::{GITEA, GitTeam};
+use crate::client::column;
 use crate::support::*;
 
 #[test]
@@ -46,6 +47,25 @@ fn a_standing_policy_keeps_to_its_bound_follows_the_advice_and_takes_a_merge_as_
 }
 
 #[test]
+fn a_value_that_a_reviewer_changed_leaves_the_rest_of_the_merge_verified() {
+    let git = GitTeam::new("pull-adjusted");
+    let server = git.serve(json!({"repositories": [git.connection(json!({"mergeApproves": true}))]}), "");
+    let api = server.anonymous();
+    let change = api.propose(git.to_cpu("100m", &["basket", "mailer"]));
+    let branch = git.pull_with(1, "state", "open")["head"]["ref"].take();
+    // It learns of the merge only after the cluster has the values.
+    server.process.stop("KILL");
+    let values = "server: {resources: {requests: {cpu: 150m}}}\n";
+    GITEA.commit(git.team.0, branch.text(), &[(gitops::VALUES, values.into())]);
+    GITEA.merge(git.team.0, 1);
+    git.sync();
+    server.process.resume();
+    let result = eventually("the result is added", || git.comments(1).pop());
+    assert_contains(&result["body"], "Not all of this is verified");
+    assert_eq!(column(&api.get(&change)["items"], "state"), ["stale", "verified"]);
+}
+
+#[test]
 fn a_merge_approves_nothing_outside_its_own_request() {
     let git = GitTeam::new("pull-mixed");
     let server = git.serve(json!({"repositories": [git.connection(json!({"mergeApproves": true}))]}), "");
@@ -58,4 +78,21 @@ fn a_merge_approves_nothing_outside_its_own_request() {
     let change = api.get(&mixed);
     assert_eq!(find(&change["items"]["items"], json!({"delivery": "pull-request"}))["request"], json!(null));
     assert_eq!(change["state"], "proposed");
+
+    // A check that blocks at a try to approve it here leaves nothing that a merge could approve.
+    let range = json!({
+        "apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "floor", "namespace": git.team.0},
+        "spec": {"limits": [{"type": "Container", "min": {"cpu": "300m"}}]},
+    });
+    CLUSTER.apply(&range.to_string());
+    eventually("the check blocks", || {
+        let draft = api.ok(
+            "POST",
+            "/changes",
+            json!({"workloads": git.to_cpu("200m", &["basket"])["workloads"], "draft": true}),
+        );
+        (draft["blocked"] == 1).then_some(())
+    });
+    api.is_blocked("/changes/2", "limit-range");
+    git.pull_with(1, "state", "closed");
 }

@@ -83,6 +83,8 @@ pub struct PickedNamespaces {
 pub struct GrantForm {
     pub role: String,
     pub namespaces: PickedNamespaces,
+    #[serde(default)]
+    pub clusters: String,
 }
 
 #[cfg(feature = "ssr")]
@@ -125,7 +127,11 @@ mod meaning {
                 return Ok(None);
             }
             let text = format!("{}:{}", self.role, self.namespaces.patterns()?.join(","));
-            text.parse().map(Some).map_err(|why| AppError::invalid("prefixes", why))
+            let grant: Grant = text.parse().map_err(|why| AppError::invalid("prefixes", why))?;
+            match self.clusters.trim() {
+                "" => Ok(Some(grant)),
+                named => format!("{grant}@{named}").parse().map(Some).map_err(|why| AppError::invalid("clusters", why)),
+            }
         }
     }
 

@@ -11,15 +11,17 @@ use crate::kit::local_times;
 use crate::live::Live;
 use crate::menu::Sidebar;
 use crate::pages;
-use crate::urls::{BasePath, CurrentBasis, href, use_query};
+use crate::urls::{BasePath, CurrentBasis, ShownCluster, href, use_query};
 
 #[component]
-pub fn App(base: String) -> impl IntoView {
+pub fn App(base: String, cluster: String) -> impl IntoView {
     provide_meta_context();
     provide_context(BasePath(base.clone()));
+    let place = if cluster.is_empty() { "Plimsoll".to_owned() } else { format!("{cluster} · Plimsoll") };
+    provide_context(ShownCluster(cluster));
     let live = Live::provide();
     view! {
-        <Title formatter=|page| format!("{page} · Plimsoll") />
+        <Title formatter=move |page| format!("{page} · {place}") />
         <Router base>
             <Frame>
                 <a class="skip" href="#main" rel="external">
@@ -27,9 +29,13 @@ pub fn App(base: String) -> impl IntoView {
                 </a>
                 <Sidebar />
                 <main id="main" tabindex="-1">
+                    {pages::cluster_bar()}
                     <Transition>{move || Suspend::new(async move { banners(live.status.await) })}</Transition>
                     <FlatRoutes fallback=pages::NotFound>
                         <Route path=path!("") view=pages::OverviewPage />
+                        <Route path=path!("/fleet") view=pages::FleetPage />
+                        <Route path=path!("/fleet/workloads/:namespace/:kind/:name") view=pages::ComparisonPage />
+                        <Route path=path!("/fleet/changes/:cluster/:id") view=pages::PromotionPage />
                         <Route path=path!("/search") view=pages::SearchPage />
                         <Route path=path!("/workloads") view=pages::WorkloadsPage />
                         <Route path=path!("/workloads/:namespace/:kind/:name") view=pages::WorkloadPage />

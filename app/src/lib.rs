@@ -25,6 +25,7 @@ pub fn hydrate() {
     let root = document().document_element().expect("a page has a root element");
     let base = root.get_attribute("data-base").unwrap_or_default();
     leptos::server_fn::client::set_server_url(base.clone().leak());
-    leptos::mount::hydrate_body(move || view! { <layout::App base /> });
+    let cluster = root.get_attribute("data-cluster").unwrap_or_default();
+    leptos::mount::hydrate_body(move || view! { <layout::App base cluster /> });
     _ = root.set_attribute("data-hydrated", "true");
 }

@@ -10,13 +10,15 @@ use crate::layout::App;
 #[derive(Clone)]
 pub struct Site {
     pub base: String,
+    /// Empty where the install has only one.
+    pub cluster: String,
     /// The URL of the embedded files, without a final slash.
     pub assets: String,
     pub has_wasm: bool,
 }
 
 pub fn document(site: Site) -> impl IntoView {
-    let Site { base, assets, has_wasm } = site;
+    let Site { base, cluster, assets, has_wasm } = site;
     let nonce = use_nonce().map(|nonce| nonce.to_string()).unwrap_or_default();
     let policy = format!(
         "default-src 'none'; script-src 'self' 'nonce-{nonce}' 'wasm-unsafe-eval'; style-src 'self'; img-src 'self'; \
@@ -25,11 +27,12 @@ pub fn document(site: Site) -> impl IntoView {
     let policy = HeaderValue::from_str(&policy).expect("a nonce is base64");
     expect_context::<leptos_axum::ResponseOptions>().insert_header(CONTENT_SECURITY_POLICY, policy);
     let base_attribute = base.clone();
+    let cluster_attribute = cluster.clone();
     let start = format!("import init, {{ hydrate }} from '{assets}/app.js'; await init(); hydrate();");
 
     view! {
         <!DOCTYPE html>
-        <html lang="en" data-base=base_attribute>
+        <html lang="en" data-base=base_attribute data-cluster=cluster_attribute>
             <head>
                 <meta charset="utf-8" />
                 <meta name="viewport" content="width=device-width, initial-scale=1" />
@@ -48,7 +51,7 @@ pub fn document(site: Site) -> impl IntoView {
                 <MetaTags />
             </head>
             <body>
-                <App base />
+                <App base cluster />
             </body>
         </html>
     }

@@ -9,6 +9,14 @@ use serde::de::DeserializeOwned;
 #[derive(Clone)]
 pub struct BasePath(pub String);
 
+/// The name of the cluster that is shown. Empty where the install has only one.
+#[derive(Clone)]
+pub(crate) struct ShownCluster(pub String);
+
+pub(crate) fn shown_cluster() -> Option<String> {
+    use_context::<ShownCluster>().map(|cluster| cluster.0).filter(|name| !name.is_empty())
+}
+
 /// Marks a view that must not link into the dashboard: a report.
 #[derive(Clone)]
 pub(crate) struct Unlinked;

@@ -19,6 +19,13 @@ prometheus:
   # Empty samples the metrics API, which has no past. A URL with a password goes into a Secret.
   url: ""
 
+# Other clusters, as entries of the file that --clusters reads. Each is read-only unless it says readOnly: false.
+clusters: []
+# With them, more settings of the cluster that Plimsoll runs in.
+ownCluster: {}
+# A Secret with the files that they name, such as their kubeconfigs.
+clusterFilesSecret: ""
+
 database:
   # A Secret with a postgres:// URL under this key. Empty is SQLite on a volume.
   existingSecret: ""
@@ -105,6 +112,9 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 podAnnotations: {}
+# With serviceAccountAnnotations, how a cloud's workload identity is given to the pod.
+podLabels: {}
+serviceAccountAnnotations: {}
 nodeSelector: {}
 tolerations: []
 affinity: {}

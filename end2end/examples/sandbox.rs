@@ -34,6 +34,7 @@ fn main() -> ExitCode {
         let forge = json!({"url": gitea.url, "token": gitea.token});
         std::fs::write(format!("{copy}.gitea.json"), forge.to_string()).expect("a file can be written there");
         std::fs::write(format!("{copy}.staging.json"), staging::manifests()).expect("a file can be written there");
+        std::fs::write(format!("{copy}.prometheus"), &prometheus.url).expect("a file can be written there");
         std::fs::copy(&kubeconfig, copy).expect("the kubeconfig can be copied there");
     }
     // An idle process, for a folder that goes however the sandbox ends.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use axum::Form;
+use axum::extract::RawForm;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::routing::any;
 
@@ -15,6 +15,8 @@ pub struct Call {
     pub path: String,
     /// The URL's query string.
     pub search: String,
+    /// The parameters as they were sent: the body, or for GET the query string.
+    pub form: String,
     headers: HeaderMap,
     parameters: BTreeMap<String, String>,
 }
@@ -59,13 +61,12 @@ impl Gateway {
         let script = Arc::new(script);
         let shared = record.clone();
         let client = reqwest::Client::new();
-        let handle = async move |method: Method,
-                                 uri: Uri,
-                                 headers: HeaderMap,
-                                 Form(parameters): Form<BTreeMap<String, String>>| {
+        let handle = async move |method: Method, uri: Uri, headers: HeaderMap, RawForm(form): RawForm| {
+            let form = String::from_utf8(form.to_vec()).unwrap();
+            let parameters = serde_urlencoded::from_str(&form).unwrap();
             let path = uri.path().to_owned();
             let search = uri.query().unwrap_or_default().to_owned();
-            let call = Call { method: method.to_string(), path, search, headers, parameters };
+            let call = Call { method: method.to_string(), path, search, form, headers, parameters };
             {
                 let mut record = shared.lock().unwrap();
                 record.calls.push(call.clone());

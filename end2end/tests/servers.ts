@@ -6,6 +6,7 @@ export const SANDBOX = new URL("http://127.0.0.1:11801/ops/plimsoll/");
 export const DEMO = new URL("http://127.0.0.1:11802/");
 export const SINGLE_SIGN_ON = new URL("http://127.0.0.1:11803/sso/");
 export const PROVIDER = new URL("http://127.0.0.1:11804");
+export const FLEET = new URL("http://127.0.0.1:11805/all/");
 
 /** Where the sandbox leaves a copy of its kubeconfig. */
 export const KUBECONFIG = join(tmpdir(), `plimsoll-browser-tests-${process.getuid?.()}.kubeconfig`);

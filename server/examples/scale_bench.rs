@@ -62,6 +62,43 @@ async fn seed(database: &str, prometheus: &str, workloads: &[WorkloadId]) -> any
     store.record(&Default::default(), &namespaces, &span).await
 }
 
+fn autoscaler(id: &WorkloadId) -> Value {
+    let target = json!({"type": "Utilization", "averageUtilization": 60});
+    json!({
+        "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": id.name, "namespace": id.namespace},
+        "spec": {
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": id.kind, "name": id.name}, "maxReplicas": 10,
+            "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]
+        }
+    })
+}
+
+fn budget(id: &WorkloadId) -> Value {
+    json!({
+        "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
+        "metadata": {"name": id.name, "namespace": id.namespace},
+        "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"app": id.name}}}
+    })
+}
+
+/// The median of five times from a new rule on one workload to a page that follows it.
+fn time_edits(cluster: &Cluster, get: impl Fn(&str) -> String) -> Duration {
+    let mut times = [1, 2, 3, 4, 5].map(|index| {
+        let WorkloadId { namespace, name, .. } = workload(index);
+        std::thread::sleep(Duration::from_secs(2));
+        cluster.kubectl(&format!("annotate replicaset {name} -n {namespace} plimsoll.io/misspelt=true"));
+        let started = Instant::now();
+        while !get(&format!("/workloads/{namespace}/ReplicaSet/{name}")).contains("misspelt") {
+            assert!(started.elapsed().as_secs() < 300, "the edit is not followed");
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        started.elapsed()
+    });
+    times.sort();
+    times[2]
+}
+
 fn populate(cluster: &Cluster, workloads: &[WorkloadId]) {
     let create = |items: Value| {
         let list = json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
@@ -83,7 +120,12 @@ fn populate(cluster: &Cluster, workloads: &[WorkloadId]) {
                 "spec": spec
             })
         };
-        create([namespace].into_iter().chain(team.iter().map(replica_set)).collect());
+        let quota = json!({
+            "apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team", "namespace": team[0].namespace},
+            "spec": {"hard": {"requests.cpu": "1000", "requests.memory": "2000Gi"}}
+        });
+        let of_workloads = team.iter().flat_map(|id| [replica_set(id), autoscaler(id), budget(id)]);
+        create([namespace].into_iter().chain(of_workloads).chain([quota]).collect());
     }
     for id in workloads.iter().step_by(WORKLOADS_A_NAMESPACE) {
         cluster.wait_for_pods(&id.namespace, WORKLOADS_A_NAMESPACE);
@@ -155,10 +197,11 @@ fn measure(binary: &str, containers: usize) {
         times.sort();
         println!("  {page}: first {first:.0?}, p95 of {READERS} readers {:.0?}", times[times.len() * 95 / 100]);
     }
+    println!("  from an edit to its advice {:.0?}", time_edits(&cluster, |path| get(path).unwrap()));
+    println!("  peak resident memory {} MiB", server.take_peak_mib());
     let assets =
         get("/").unwrap().split("/app.js").next().and_then(|head| head.rsplit('\'').next()).unwrap().to_owned();
     let bundle =
         client.get(format!("http://{address}{assets}/app_bg.wasm")).header("accept-encoding", "br").send().unwrap();
     println!("  the WASM bundle is sent as {} KB", bundle.error_for_status().unwrap().bytes().unwrap().len() / 1000);
-    println!("  peak resident memory {} MiB", server.take_peak_mib());
 }

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use plimsoll_changes::{ChangeContext, ChangeService, ExecutorOptions, ObjectKind};
 use plimsoll_cluster::{Cluster, LeaseState};
 use plimsoll_common::supervisor::{Controller, Supervisor};
-use plimsoll_features::access::{AccessOptions, AccessService};
+use plimsoll_features::access::{AccessOptions, AccessService, Seat};
 use plimsoll_features::audit::AuditLog;
 use plimsoll_features::automation::AutomationKind;
 use plimsoll_features::automation::experiments::ExperimentService;
@@ -27,7 +27,7 @@ use plimsoll_features::quotas::QuotaService;
 use plimsoll_features::scalers::{ScalerOptions, ScalerRules, ScalerService};
 use plimsoll_features::sizing::{ResizeService, SizingService};
 use plimsoll_model::services::Services;
-use plimsoll_model::{Check, CheckArea, Verdict};
+use plimsoll_model::{Check, CheckArea, Verdict, cluster_name_from};
 use plimsoll_store::NewerSchema;
 use plimsoll_usage::instance::store_failure;
 use plimsoll_usage::{Instance, MemoryCluster, Source};
@@ -66,9 +66,9 @@ pub struct ServiceOptions {
     #[command(flatten)]
     gpus: GpuOptions,
     #[command(flatten)]
-    pull_requests: PullRequestOptions,
+    pub pull_requests: PullRequestOptions,
     #[command(flatten)]
-    replicas: ReplicaOptions,
+    pub replicas: ReplicaOptions,
 }
 
 pub struct Dashboard {
@@ -108,8 +108,28 @@ pub fn cluster_of(instance: &Arc<Instance>, read_only: bool) -> Arc<dyn Cluster>
     }
 }
 
+fn seat(instance: &Instance, options: &ServiceOptions) -> Seat {
+    let name = cluster_name_from(&instance.cluster);
+    Seat { name, store: instance.store.clone(), read_only: options.executor.read_only }
+}
+
 impl Dashboard {
+    /// An install's only cluster.
     pub async fn open(instance: Arc<Instance>, cluster: Arc<dyn Cluster>, options: ServiceOptions) -> Result<Self> {
+        let base = options.http.base_path.clone();
+        let access =
+            AccessService::open(seat(&instance, &options), instance.clock.clone(), options.access.clone(), base);
+        Self::open_among(&access.await?, instance, cluster, options).await
+    }
+
+    /// One of the clusters that share `access`.
+    pub async fn open_among(
+        access: &AccessService,
+        instance: Arc<Instance>,
+        cluster: Arc<dyn Cluster>,
+        options: ServiceOptions,
+    ) -> Result<Self> {
+        let access = Arc::new(access.seated(seat(&instance, &options)));
         let store = &instance.store;
         let is_read_only = options.executor.read_only;
         if !instance.is_reader || store.is_scratch() {
@@ -117,9 +137,6 @@ impl Dashboard {
         }
         let installation = Arc::new(Installation::open(store).await?);
         let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
-        let base = options.http.base_path.clone();
-        let access = AccessService::open(store.clone(), instance.clock.clone(), options.access, base, is_read_only);
-        let access = Arc::new(access.await?);
         let vpas = Arc::new(VpaSite::new(cluster.clone(), options.automation.clone(), installation.clone()));
         let wake_recommender = Arc::new(Notify::new());
 

@@ -7,6 +7,7 @@ pub mod dashboard;
 pub mod demo;
 pub mod http;
 mod http_options;
+mod install;
 mod mcp;
 mod redaction;
 mod replicas;

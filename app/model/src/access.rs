@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Moment, keyed_enum, records};
+use crate::{ClusterRef, Moment, is_cluster_name, keyed_enum, records};
 
 keyed_enum! {
     /// Each role includes those before it.
@@ -24,20 +24,23 @@ keyed_enum! {
     }
 }
 
-/// A role in some namespaces, written `approver:shop,team-*`. A bare role holds in all of them.
+/// A role in some namespaces, written `approver:shop,team-*`. A bare role holds in all of them. It holds in the default
+/// cluster alone, unless it ends in `@east,west` or `@*`.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Grant {
     pub role: Role,
     /// Names, and prefixes that end in `*`.
     pub namespaces: Vec<String>,
+    /// Names, or `*` alone. Empty for the default cluster.
+    pub clusters: Vec<String>,
 }
 
 #[cfg(feature = "openapi")]
 impl utoipa::PartialSchema for Grant {
     fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
         let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
-        text.examples(["viewer", "approver:shop,team-*"]).into()
+        text.examples(["viewer", "approver:shop,team-*", "approver@staging"]).into()
     }
 }
 
@@ -51,15 +54,42 @@ fn covers(pattern: &str, other: &str) -> bool {
 
 impl Grant {
     pub fn everywhere(role: Role) -> Self {
-        Self { role, namespaces: vec!["*".into()] }
+        Self::in_namespaces(role, vec!["*".into()])
     }
 
-    /// What both grants allow.
-    pub fn within(&self, other: &Self) -> Option<Self> {
+    pub fn in_namespaces(role: Role, namespaces: Vec<String>) -> Self {
+        Self { role, namespaces, clusters: Vec::new() }
+    }
+
+    fn is_in_all_clusters(&self) -> bool {
+        self.clusters == ["*"]
+    }
+
+    fn holds_in(&self, cluster: &ClusterRef) -> bool {
+        let is_named = self.clusters.contains(&cluster.name);
+        is_named || self.is_in_all_clusters() || (self.clusters.is_empty() && cluster.is_default)
+    }
+
+    fn shared_clusters(&self, other: &Self, default: &str) -> Option<Vec<String>> {
+        if other.is_in_all_clusters() || self.clusters == other.clusters {
+            return Some(self.clusters.clone());
+        }
+        if self.is_in_all_clusters() {
+            return Some(other.clusters.clone());
+        }
+        let [mut own, others] = [self, other]
+            .map(|grant| if grant.clusters.is_empty() { vec![default.to_owned()] } else { grant.clusters.clone() });
+        own.retain(|name| others.contains(name));
+        (!own.is_empty()).then_some(own)
+    }
+
+    /// What both grants allow. `default` is the default cluster's name.
+    pub fn within(&self, other: &Self, default: &str) -> Option<Self> {
+        let clusters = self.shared_clusters(other, default)?;
         let pairs = self.namespaces.iter().flat_map(|a| other.namespaces.iter().map(move |b| (a, b)));
         let narrower = pairs.filter_map(|(a, b)| if covers(a, b) { Some(b) } else { covers(b, a).then_some(a) });
         let namespaces: Vec<_> = narrower.cloned().collect();
-        (!namespaces.is_empty()).then(|| Self { role: self.role.min(other.role), namespaces })
+        (!namespaces.is_empty()).then(|| Self { role: self.role.min(other.role), namespaces, clusters })
     }
 
     /// Reads grants that are separated by semicolons or line breaks.
@@ -76,6 +106,10 @@ impl FromStr for Grant {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        let (text, clusters) = match text.split_once('@') {
+            Some((rest, list)) => (rest, cluster_list(list)?),
+            None => (text, Vec::new()),
+        };
         let (role, list) = text.split_once(':').unwrap_or((text, "*"));
         let namespaces: Vec<_> =
             list.split([',', ' ', '\r']).filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
@@ -86,8 +120,18 @@ impl FromStr for Grant {
         match namespaces.iter().find(|pattern| !is_valid(pattern)) {
             Some(bad) => Err(format!("{bad:?} is not a namespace, or a prefix such as team-*")),
             None if namespaces.is_empty() => Err(format!("{text:?} names no namespace: leave out the colon for all")),
-            None => Ok(Self { role: role.parse()?, namespaces }),
+            None => Ok(Self { role: role.parse()?, namespaces, clusters }),
         }
+    }
+}
+
+fn cluster_list(text: &str) -> Result<Vec<String>, String> {
+    let names: Vec<_> = text.split([',', ' ', '\r']).filter(|name| !name.is_empty()).map(str::to_lowercase).collect();
+    match names.iter().find(|name| !is_cluster_name(name)) {
+        _ if names == ["*"] => Ok(names),
+        Some(bad) => Err(format!("{bad:?} is not a cluster's name: write ROLE:NAMESPACES@CLUSTERS, or @* for all")),
+        None if names.is_empty() => Err("no cluster follows the @: leave it out for the default one".into()),
+        None => Ok(names),
     }
 }
 
@@ -96,7 +140,8 @@ impl fmt::Display for Grant {
         match self.namespaces.join(",").as_str() {
             "*" => formatter.write_str(self.role.key()),
             list => write!(formatter, "{}:{list}", self.role.key()),
-        }
+        }?;
+        if self.clusters.is_empty() { Ok(()) } else { write!(formatter, "@{}", self.clusters.join(",")) }
     }
 }
 
@@ -121,6 +166,9 @@ records! {
         pub grants: Vec<Grant>,
         /// The name of the API token, if the request came with one.
         pub token: Option<String>,
+        /// The cluster that the request is about, in which a grant must hold to count. Without one, all count.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pub cluster: Option<ClusterRef>,
     }
 
     /// The caller, and how this instance is set up for them.
@@ -189,12 +237,29 @@ records! {
 impl Caller {
     /// Someone who may do everything: any visitor when there is no sign-in, and Plimsoll itself.
     pub fn admin(name: &str) -> Self {
-        Self { name: name.into(), grants: vec![Grant::everywhere(Role::Admin)], token: None }
+        Self { name: name.into(), grants: vec![Grant::everywhere(Role::Admin)], token: None, cluster: None }
+    }
+
+    /// The same person, asking about another cluster.
+    pub fn in_cluster(&self, cluster: &ClusterRef) -> Self {
+        Self { cluster: self.cluster.as_ref().map(|_| cluster.clone()), ..self.clone() }
+    }
+
+    /// Whoever manages accounts can give any role, so an admin of named clusters must not.
+    pub fn manages_accounts(&self) -> bool {
+        self.grants.iter().any(|grant| {
+            let is_of_install = grant.clusters.is_empty() || grant.is_in_all_clusters();
+            is_of_install && grant.role == Role::Admin && grant.namespaces.iter().any(|pattern| pattern == "*")
+        })
     }
 
     /// The namespaces and prefixes where the caller has `role`.
     pub fn scope(&self, role: Role) -> impl Iterator<Item = &String> {
-        self.grants.iter().filter(move |grant| grant.role >= role).flat_map(|grant| &grant.namespaces)
+        let holds_here = |grant: &Grant| self.cluster.as_ref().is_none_or(|cluster| grant.holds_in(cluster));
+        self.grants
+            .iter()
+            .filter(move |grant| grant.role >= role && holds_here(grant))
+            .flat_map(|grant| &grant.namespaces)
     }
 
     pub fn can(&self, role: Role, namespace: &str) -> bool {
@@ -241,8 +306,36 @@ mod tests {
 
     #[test]
     fn two_grants_meet_at_the_lower_role_and_the_narrower_scope() {
-        assert_eq!(grant("admin:team-*,shop").within(&grant("viewer:team-a*,x")), Some(grant("viewer:team-a*")));
-        assert_eq!(grant("proposer:shop").within(&grant("admin")), Some(grant("proposer:shop")));
-        assert_eq!(grant("admin:shop").within(&grant("admin:staging")), None);
+        for (own, other, shared) in [
+            ("admin:team-*,shop", "viewer:team-a*,x", Some("viewer:team-a*")),
+            ("proposer:shop", "admin", Some("proposer:shop")),
+            ("admin:shop", "admin:staging", None),
+            ("admin@*", "viewer", Some("viewer")),
+            ("admin", "admin@*", Some("admin")),
+            ("admin", "admin@west", None),
+            ("admin@east,west", "admin", Some("admin@east")),
+            ("approver@west,north", "admin@east,west", Some("approver@west")),
+        ] {
+            assert_eq!(grant(own).within(&grant(other), "east"), shared.map(grant), "{own} and {other}");
+        }
+    }
+
+    #[test]
+    fn a_grant_holds_in_the_default_cluster_alone_unless_it_names_others() {
+        let reach = |text: &str| {
+            let holder = |name: &str| Caller {
+                grants: vec![grant(text)],
+                cluster: Some(ClusterRef { name: name.into(), is_default: name == "east" }),
+                ..Caller::admin("ana")
+            };
+            (["east", "west"].map(|name| holder(name).can(Role::Approver, "shop")), holder("west").manages_accounts())
+        };
+        assert_eq!(reach("admin"), ([true, false], true));
+        assert_eq!(reach("admin@east"), ([true, false], false));
+        assert_eq!(reach("Approver: shop @ West"), ([false, true], false));
+        assert_eq!(reach("admin@*"), ([true, true], true));
+        for text in ["viewer@", "viewer@east:shop", "viewer@east,*", "viewer@e*"] {
+            assert!(text.parse::<Grant>().is_err(), "{text}");
+        }
     }
 }

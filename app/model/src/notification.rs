@@ -48,6 +48,8 @@ records! {
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct NotificationQuery {
         pub namespace: String,
+        /// Words in the subject or the message.
+        pub q: String,
         pub include_resolved: bool,
         pub page: Option<usize>,
     }

@@ -58,6 +58,18 @@ pub trait PullRequests: Send + Sync {
     async fn preview(&self, caller: &Caller, change: u64) -> AppResult<Vec<RequestPreview>>;
 }
 
+/// The install's clusters. It is not among a cluster's services: each request carries it.
+#[async_trait]
+pub trait Clusters: Send + Sync {
+    /// Those in which the caller has a role.
+    fn links(&self, caller: &Caller) -> Vec<ClusterLink>;
+    async fn list(&self, caller: &Caller, basis: Basis) -> ClusterList;
+    async fn entries(&self, caller: &Caller, query: &FleetQuery) -> Across<FleetEntry>;
+    async fn compare(&self, caller: &Caller, id: &WorkloadId, basis: Basis) -> Across<ComparedContainer>;
+    /// A draft with a verified change's values, for [`Resizing::draft_like`] in another cluster.
+    async fn promotion(&self, caller: &Caller, promotion: &Promotion) -> AppResult<Proposal>;
+}
+
 pub trait Health: Send + Sync {
     fn status(&self, caller: &Caller) -> Status;
     fn checks(&self, caller: &Caller) -> AppResult<Vec<Check>>;
@@ -122,6 +134,8 @@ pub trait Resizing: Send + Sync {
     async fn preview(&self, caller: &Caller, id: u64, edits: DraftEdit) -> AppResult<Vec<ItemDetail>>;
     /// Makes a draft with another change's values, and returns its number.
     async fn copy(&self, caller: &Caller, id: u64) -> AppResult<u64>;
+    /// Makes a draft that changes only the values given, of those workloads and containers that exist.
+    async fn draft_like(&self, caller: &Caller, proposal: Proposal) -> AppResult<u64>;
     /// For the workloads on one page of a change.
     async fn usage(&self, caller: &Caller, id: u64, page: Option<usize>) -> AppResult<Vec<ItemUsage>>;
 }

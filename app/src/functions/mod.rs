@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod buffers;
 mod changes;
+mod clusters;
 mod experiments;
 mod gpus;
 mod history;
@@ -21,6 +22,7 @@ pub use access::*;
 pub use audit::*;
 pub use buffers::*;
 pub use changes::*;
+pub use clusters::*;
 pub use experiments::*;
 pub use gpus::*;
 pub use history::*;
@@ -44,6 +46,16 @@ fn asking() -> plimsoll_model::AppResult<(plimsoll_model::services::Services, pl
 
     let caller = with_context(|request: &http::request::Parts| request.extensions.get().cloned()).flatten();
     Ok((expect_context(), caller.ok_or_else(|| plimsoll_model::AppError::Unauthenticated("Sign in first.".into()))?))
+}
+
+/// For what is not of any namespace, and yet is not for someone whose roles are all in other clusters.
+#[cfg(feature = "ssr")]
+fn for_viewer() -> plimsoll_model::AppResult<plimsoll_model::services::Services> {
+    let (services, caller) = asking()?;
+    match caller.can_somewhere(plimsoll_model::Role::Viewer) {
+        true => Ok(services),
+        false => Err(plimsoll_model::Reason::RoleMissing.refuses("This needs a role in this cluster.")),
+    }
 }
 
 /// A number from a form, which may be left empty.

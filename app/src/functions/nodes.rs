@@ -77,7 +77,7 @@ pub async fn get_autoscalers(search: String) -> Result<Autoscalers, AppError> {
 
 #[server(prefix = "/fn", endpoint = "catalogue/get", input = GetUrl)]
 pub async fn get_catalogue(search: String) -> Result<CataloguePage, AppError> {
-    Ok(asking()?.0.nodes.catalogue(&parse(&search)?))
+    Ok(super::for_viewer()?.nodes.catalogue(&parse(&search)?))
 }
 
 #[server(prefix = "/fn", endpoint = "catalogue/import")]

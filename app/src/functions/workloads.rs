@@ -67,7 +67,7 @@ pub async fn get_backtest(id: WorkloadId, search: String) -> Result<Vec<Backtest
 
 #[server(prefix = "/fn", endpoint = "prices/get", input = GetUrl)]
 pub async fn get_prices() -> Result<Prices, AppError> {
-    Ok(asking()?.0.pricing.prices())
+    Ok(super::for_viewer()?.pricing.prices())
 }
 
 #[server(prefix = "/fn", endpoint = "prices/save")]

@@ -202,7 +202,8 @@ pub fn confirm_button(
 ) -> AnyView {
     let id = version_of(&(label, about, name, &value));
     let described = format!("{label} {about}");
-    let question = format!("{described}?");
+    let place = crate::urls::shown_cluster().map(|name| format!(" in cluster {name}")).unwrap_or_default();
+    let question = format!("{described}{place}?");
     let shown_question = super::local_times(&question);
     let control = view! {
         <button type="button" class="button" popovertarget=id.clone() aria-label=described>

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::functions::{DeleteAccount, SaveAccount, list_accounts, list_namespace_names};
 use crate::kit::*;
-use crate::urls::{href, parameter, with_parameter};
+use crate::urls::{href, parameter, shown_cluster, with_parameter};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Accounts {
@@ -75,8 +75,8 @@ fn form(edited: Option<Account>, namespaces: &[String]) -> AnyView {
                 0,
                 Some(
                     &Grant {
-                        role: Role::Viewer,
-                        namespaces: Vec::new(),
+                        clusters: Vec::from_iter(shown_cluster()),
+                        ..Grant::in_namespaces(Role::Viewer, Vec::new())
                     },
                 ),
                 namespaces,
@@ -111,9 +111,16 @@ fn grant_fields(index: usize, grant: Option<&Grant>, namespaces: &[String]) -> A
     let role = choice(label, format!("grants[{line}][role]"), roles, grant.map_or("", |grant| grant.role.key()));
     let chosen = grant.map_or(&[][..], |grant| &grant.namespaces);
     let picker = namespace_picker(|part| format!("grants[{line}][namespaces][{part}]"), namespaces, chosen);
+    let name = format!("grants[{line}][clusters]");
+    let named = grant.map(|grant| grant.clusters.join(", ")).unwrap_or_default();
+    let clusters = match shown_cluster() {
+        Some(_) => optional_field("Clusters (* for all, none for the default)", name, "text", named),
+        None => hidden(name, named),
+    };
     view! {
         <div class="fields grant" data-subject=line>
             {role}
+            {clusters}
             {picker}
         </div>
     }

@@ -10,14 +10,17 @@ use crate::live::stored_data;
 pub fn SettingsPage() -> impl IntoView {
     let settings = stored_data(|search| async move {
         let viewer = get_viewer().await?;
-        let has_accounts = viewer.auth != AuthMode::None && viewer.caller.can_everywhere(Role::Admin);
+        let has_accounts = viewer.auth != AuthMode::None && viewer.caller.manages_accounts();
         let accounts = if has_accounts { Some(Accounts::load(&search).await?) } else { None };
         Ok((viewer, get_prices().await?, accounts))
     });
     view! {
         <PageHeader
             title="Settings"
-            subtitle="They apply to everyone who uses this dashboard. Only an admin changes them."
+            subtitle=match crate::urls::shown_cluster() {
+                Some(name) => format!("Prices and the policy are cluster {name}'s. Accounts are the whole install's."),
+                None => "They apply to everyone who uses this dashboard. Only an admin changes them.".into(),
+            }
         />
         {loaded(
             settings,

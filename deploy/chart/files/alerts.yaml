@@ -2,19 +2,19 @@ groups:
   - name: plimsoll
     rules:
       - alert: PlimsollHasNoLeader
-        expr: max by (namespace, job) (plimsoll_leader) < 1
+        expr: max by (namespace, job, cluster) (plimsoll_leader) < 1
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: No replica holds the Lease, so no usage is collected and no change or Scaler moves.
       - alert: PlimsollCollectionLags
-        expr: min by (namespace, job) (plimsoll_collection_lag_seconds) > 1800
+        expr: min by (namespace, job, cluster) (plimsoll_collection_lag_seconds) > 1800
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The newest usage is over 30 minutes old, so advice is frozen.
       - alert: PlimsollCheckFails
-        expr: max by (namespace, job) (plimsoll_failed_checks) > 0
+        expr: max by (namespace, job, cluster) (plimsoll_failed_checks) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -28,13 +28,13 @@ groups:
         annotations:
           summary: Most passes of the {{ $labels.controller }} controller fail. The log has the cause.
       - alert: PlimsollVpaIsDown
-        expr: max by (namespace, job, component) (plimsoll_vpa_up) < 1
+        expr: max by (namespace, job, cluster, component) (plimsoll_vpa_up) < 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: VPA's {{ $labels.component }} is down, so pods do not get the values that Plimsoll publishes.
       - alert: PlimsollChangeStopped
-        expr: delta(max by (namespace, job) (plimsoll_changes{state="stopped"})[30m:1m]) > 0
+        expr: delta(max by (namespace, job, cluster) (plimsoll_changes{state="stopped"})[30m:1m]) > 0
         labels: {severity: warning}
         annotations:
           summary: A change was stopped before it was done.

@@ -3,7 +3,7 @@
 {{- if and (gt (int .Values.replicas) 1) (not $isShared) }}
 {{- fail "more than one replica needs PostgreSQL: set database.existingSecret" }}
 {{- end }}
-{{- $hasPassword := contains "@" .Values.prometheus.url }}
+{{- $hasPassword := and (contains "@" .Values.prometheus.url) (not .Values.clusters) }}
 {{- $public := .Values.publicUrl }}
 {{- if and (not $public) .Values.ingress.enabled }}
 {{- /* Also without a tlsSecret, since TLS may end at a load balancer. */}}
@@ -26,7 +26,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "plimsoll.labels" . | nindent 8 }}
+        {{- merge (include "plimsoll.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       # Its empty volumes hold nothing that should keep a node.
       annotations: {{ merge (dict) .Values.podAnnotations (dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "true") | toJson }}
     spec:
@@ -43,12 +43,21 @@ spec:
         - {{ include "plimsoll.container" . | indent 10 | trim }}
           args:
             - serve
+            {{- if .Values.clusters }}
+            - --log-format=json
+            {{- else }}
             {{- include "plimsoll.scopeArgs" . | nindent 12 }}
+            {{- end }}
             - --auth={{ .Values.auth.mode }}
             - --allow-host={{ $name }},{{ $name }}.{{ .Release.Namespace }},{{ $name }}.{{ .Release.Namespace }}.svc,{{ $name }}.{{ .Release.Namespace }}.svc.cluster.local
             - {{ print "--base-path=" (include "plimsoll.basePath" .) | quote }}
             - {{ print "--cluster-name=" .Values.clusterName | quote }}
-            {{- if and .Values.prometheus.url (not $hasPassword) }}
+            {{- if .Values.clusters }}
+            - --clusters=/clusters/clusters.yaml
+            {{- if $isShared }}
+            - --advertise-url=http://$(POD_IP):8080
+            {{- end }}
+            {{- else if and .Values.prometheus.url (not $hasPassword) }}
             - {{ print "--prometheus-url=" .Values.prometheus.url | quote }}
             {{- end }}
             {{- with $public }}
@@ -63,10 +72,10 @@ spec:
             {{- else }}
             - --database=sqlite:///data/plimsoll.db
             {{- end }}
-            {{- if not (include "plimsoll.writes" .) }}
+            {{- if not (or .Values.clusters (include "plimsoll.writes" .)) }}
             - --read-only
             {{- end }}
-            {{- if .Values.write.placeholders }}
+            {{- if and .Values.write.placeholders (not .Values.clusters) }}
             - --buffers=auto
             {{- end }}
             {{- range .Values.extraArgs }}
@@ -74,6 +83,9 @@ spec:
             {{- end }}
           env:
             - {name: PLIMSOLL_LISTEN, value: "0.0.0.0:8080"}
+            {{- if .Values.clusters }}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- end }}
             {{- if $isShared }}
             - name: PLIMSOLL_DATABASE
               valueFrom:
@@ -109,6 +121,9 @@ spec:
             {{- if include "plimsoll.hasAdminSecret" . }}
             - {name: admin, mountPath: /admin, readOnly: true}
             {{- end }}
+            {{- if .Values.clusters }}
+            - {name: clusters, mountPath: /clusters, readOnly: true}
+            {{- end }}
             {{- range .Values.extraVolumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -123,6 +138,15 @@ spec:
         {{- if include "plimsoll.hasAdminSecret" . }}
         - name: admin
           secret: {secretName: {{ .Values.auth.existingSecret | default $name | quote }}}
+        {{- end }}
+        {{- if .Values.clusters }}
+        - name: clusters
+          projected:
+            sources:
+              - secret: {name: {{ $name }}-clusters}
+              {{- with .Values.clusterFilesSecret }}
+              - secret: {name: {{ quote . }}}
+              {{- end }}
         {{- end }}
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}

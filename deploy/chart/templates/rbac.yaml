@@ -9,6 +9,9 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "plimsoll.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 
 {{- range .Values.namespaces }}
 {{ include "plimsoll.grant" (dict "root" $ "namespace" . "name" $unique "rules" $rules) }}

@@ -90,6 +90,13 @@ pub fn yaml(what: &str, typed: &str) -> AppResult<serde_json::Value> {
     serde_saphyr::from_str(typed).map_err(|cause| AppError::Invalid(format!("The {what} cannot be read: {cause}")))
 }
 
+/// A file of settings. An error leaves out the lines around the fault, which may hold a secret.
+pub fn settings<T: serde::de::DeserializeOwned>(text: &str) -> anyhow::Result<T> {
+    serde_saphyr::from_str(text).map_err(|cause| {
+        anyhow::anyhow!("{}", cause.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+    })
+}
+
 /// Takes `127.0.0.1:8080`, `localhost:8080`, `8080` for loopback, and `:8080` for every interface.
 pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
     let text = match text.trim() {

@@ -4,6 +4,7 @@ mod backtest;
 mod check;
 mod choices;
 mod cleanup;
+mod clusters_file;
 mod database;
 mod doctor;
 mod edit;

@@ -84,8 +84,7 @@ impl SourceOptions {
     }
 
     async fn find(&self, is_reader: bool, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
-        let long_term_days = self.long_term_days.unwrap_or(DEFAULT_LONG_TERM_DAYS);
-        ensure!(LONG_TERM_DAYS.contains(&long_term_days.into()), "--long-term-days must be from 7 to 93");
+        self.long_term_days()?;
         if self.demo {
             let (header, records) = crate::demo::generate();
             return self.restore(is_reader, header, records.map(Ok), clock).await;
@@ -95,23 +94,56 @@ impl SourceOptions {
             return self.restore(is_reader, header, records, clock).await;
         }
 
-        ensure!(
-            self.retention_days.is_none_or(|days| days >= long_term_days),
-            "--retention-days must be at least the long term, {long_term_days}"
-        );
         let (config, context) = self.kube_config().await?.unzip();
         let cluster = self.cluster_name.clone().or(context.flatten()).unwrap_or_else(|| "default".into());
         let store = open_store(is_reader, self.database.as_deref().or(default_database), &cluster).await?;
+        self.watch(cluster, config, store, clock).await
+    }
+
+    fn long_term_days(&self) -> Result<u32> {
+        let days = self.long_term_days.unwrap_or(DEFAULT_LONG_TERM_DAYS);
+        ensure!(LONG_TERM_DAYS.contains(&days.into()), "--long-term-days must be from 7 to 93");
+        let is_kept = self.demo || self.snapshot.is_some() || self.retention_days.is_none_or(|kept| kept >= days);
+        ensure!(is_kept, "--retention-days must be at least the long term, {days}");
+        Ok(days)
+    }
+
+    /// One of an install's clusters.
+    pub async fn open_member(&self, name: &str, store: Store) -> Result<Instance> {
+        let (config, _) = self.kube_config().await?.context("it names no kubeconfig, and there is none")?;
+        let mut instance = self.watch(name.into(), Some(config), store, Clock::default()).await?;
+        instance.memory_limits = self.memory_limits;
+        Ok(instance)
+    }
+
+    pub fn cluster_name(&self) -> Option<&str> {
+        self.cluster_name.as_deref()
+    }
+
+    /// Connecting runs the kubeconfig's exec plugin, which may never return. A thread of its own can be left behind.
+    async fn connect(&self, config: Config, cache: ObjectCache) -> Result<(kube::Client, Watches)> {
+        let (filter, runtime) = (self.filter.clone(), tokio::runtime::Handle::current());
+        let (sender, connected) = tokio::sync::oneshot::channel();
+        std::thread::spawn(move || {
+            let _entered = runtime.enter();
+            let client = plimsoll_cluster::connect(config.clone());
+            _ = sender.send(client.and_then(|client| Ok((client, Watches::start(config, cache, filter)?))));
+        });
+        connected.await?.context("the kubeconfig cannot be used")
+    }
+
+    async fn watch(&self, cluster: String, config: Option<Config>, store: Store, clock: Clock) -> Result<Instance> {
+        let long_term_days = self.long_term_days()?;
         let cache = ObjectCache::default();
         let source = match config {
             None => Source::Absent,
             Some(config) => {
-                let client = plimsoll_cluster::connect(config.clone()).context("the kubeconfig cannot be used")?;
+                let (client, watches) = self.connect(config, cache.clone()).await?;
                 let collector: Box<dyn Collector> = match &self.prometheus.prometheus_url {
                     Some(url) => Box::new(Prometheus::new(url.clone(), &self.prometheus, self.filter.clone())?),
                     None => Box::new(MetricsApi::new(client.clone(), self.filter.clone())),
                 };
-                Source::Live { collector, watches: Watches::start(config, cache.clone(), self.filter.clone())? }
+                Source::Live { collector, watches }
             }
         };
         let mut instance = Instance::new(cluster, source, clock, long_term_days, cache, store);

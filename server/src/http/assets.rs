@@ -16,7 +16,8 @@ fn prefix() -> String {
 }
 
 pub fn site(base: &str) -> Site {
-    Site { base: base.into(), assets: format!("{base}{}", prefix()), has_wasm: file("app_bg.wasm").is_some() }
+    let assets = format!("{base}{}", prefix());
+    Site { base: base.into(), cluster: String::new(), assets, has_wasm: file("app_bg.wasm").is_some() }
 }
 
 pub fn router() -> Router {

@@ -48,8 +48,10 @@ pub async fn require_caller(
     }
 }
 
-pub(super) fn refuse_call(base: &str, path: &str, refusal: AppError) -> Response {
-    if path.starts_with(&format!("{base}/fn/")) {
+pub fn refuse_call(base: &str, path: &str, refusal: AppError) -> Response {
+    let path = path.strip_prefix(base).unwrap_or(path);
+    let in_cluster = path.strip_prefix("/clusters/").and_then(|rest| Some(&rest[rest.find('/')?..]));
+    if in_cluster.unwrap_or(path).starts_with("/fn/") {
         // A server function's client reads the bare error.
         (refusal.status(), axum::Json(refusal)).into_response()
     } else {

@@ -5,7 +5,7 @@ mod assets;
 pub mod callers;
 mod connections;
 mod guard;
-mod metrics;
+pub mod metrics;
 mod probes;
 mod rate;
 mod reports;
@@ -21,8 +21,9 @@ use axum::routing::{any, get};
 use axum::{Router, middleware};
 pub use connections::serve;
 use leptos::prelude::provide_context;
-use plimsoll_app::shell;
+use plimsoll_app::shell::{self, Site};
 use plimsoll_app::urls::BasePath;
+use plimsoll_features::access::AccessService;
 use plimsoll_features::kruize::{self, Listener};
 use plimsoll_model::AuthMode;
 pub use responses::{ApiError, door, download};
@@ -30,18 +31,21 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 use tower_http::limit::RequestBodyLimitLayer;
 
 use crate::dashboard::Dashboard;
+use crate::http_options::HttpOptions;
 
 const MAX_BODY_BYTES: usize = 1 << 20;
 
-pub fn router(dashboard: Arc<Dashboard>) -> Router {
+/// One cluster's routes. They are under `base`, which is the install's base path or the cluster's own.
+pub fn router(dashboard: Arc<Dashboard>, base: &str) -> Router {
     // It fails only if an executor is set already.
     _ = any_spawner::Executor::init_tokio();
-    let base = &dashboard.http.base_path;
     let access = &dashboard.access;
     let under_base = |router: Router| if base.is_empty() { router } else { Router::new().nest(base, router) };
     let services = dashboard.services.clone();
-    let site = assets::site(base);
-    let base_path = BasePath(base.clone());
+    let cluster = if access.options.is_fleet { access.cluster().name } else { String::new() };
+    // All clusters' pages share one copy of the embedded files in the browser's cache.
+    let site = Site { base: base.into(), cluster, ..assets::site(&access.base) };
+    let base_path = BasePath(base.into());
     let context = move || {
         provide_context(services.clone());
         provide_context(base_path.clone());
@@ -51,7 +55,7 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
     let functions = any(move |request: Request| leptos_axum::handle_server_fns_with_context(context.clone(), request));
     let calls = Router::new()
         .route("/fn/{*name}", functions.layer(middleware::map_response(responses::true_status)))
-        .nest("/api/v1", api::router(dashboard.clone()))
+        .nest("/api/v1", api::router(dashboard.clone(), base))
         .merge(crate::mcp::router(dashboard.clone()))
         .merge(sign_in::signed_in(access.clone()));
     let private = Router::new()
@@ -62,28 +66,19 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
         .route_layer(middleware::from_fn_with_state(access.clone(), callers::require_caller));
     let public = sign_in::public(access.clone()).merge(reports::router(dashboard.reports.clone()));
 
-    let is_open = access.options.mode() == AuthMode::None;
-    let hosts = is_open.then(|| known_hosts(&dashboard));
-    let origins = Arc::new(guard::Origins { hosts, public: access.options.origin() });
     let probes = probes::router(dashboard.instance.clone());
     let metrics = metrics_router(&dashboard);
     let metrics = if base.is_empty() { metrics } else { metrics.clone().nest(base, metrics) };
     let kruize = kruize::router(dashboard.kruize.clone(), Listener::Main);
     // Kruize's clients know no base path.
     let kruize = if base.is_empty() { kruize } else { kruize.clone().nest(base, kruize) };
-    let mut routes = private
+    let routes = private
         .merge(under_base(public))
         .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
         .merge(kruize)
-        .merge(metrics)
-        .layer(middleware::from_fn_with_state(access.clone(), callers::identify))
-        .layer(access.session_layer())
-        .layer(middleware::from_fn_with_state(access.clone(), callers::require_link))
-        .layer(middleware::from_fn(guard::secure_cookies))
-        .layer(middleware::from_fn_with_state(meter(&dashboard), rate::limit))
-        .merge(under_base(assets::router()))
-        .layer(middleware::from_fn_with_state(origins, guard::same_site))
-        .merge(under_base(probes.clone()));
+        .merge(metrics);
+    let mut routes =
+        guarded(routes, under_base(assets::router()), access, &dashboard.http).merge(under_base(probes.clone()));
     if !base.is_empty() {
         let home = format!("{base}/");
         let to_home = get(async move || Redirect::temporary(&home));
@@ -92,24 +87,40 @@ pub fn router(dashboard: Arc<Dashboard>) -> Router {
     finished(routes)
 }
 
+/// Finds the caller of each of `routes`. `files` need none, and count against no rate.
+fn guarded(routes: Router, files: Router, access: &Arc<AccessService>, http: &HttpOptions) -> Router {
+    let hosts = (access.options.mode() == AuthMode::None).then(|| known_hosts(access, http));
+    let origins = Arc::new(guard::Origins { hosts, public: access.options.origin() });
+    routes
+        .layer(middleware::from_fn_with_state(access.clone(), callers::identify))
+        .layer(access.session_layer())
+        .layer(middleware::from_fn_with_state(access.clone(), callers::require_link))
+        .layer(middleware::from_fn(guard::secure_cookies))
+        .layer(middleware::from_fn_with_state(rate::Meter::new(access.clone(), http.rate_limit), rate::limit))
+        .merge(files)
+        .layer(middleware::from_fn_with_state(origins, guard::same_site))
+}
+
+/// For routes of the whole install.
+pub fn install_router(routes: Router, access: &Arc<AccessService>, http: &HttpOptions) -> Router {
+    finished(guarded(routes, Router::new(), access, http))
+}
+
 /// Kruize's routes alone, for clients that cannot send a token.
 pub fn open_router(dashboard: &Arc<Dashboard>) -> Router {
-    let origins = Arc::new(guard::Origins { hosts: Some(known_hosts(dashboard)), public: String::new() });
+    let Dashboard { access, http, .. } = &**dashboard;
+    let origins = Arc::new(guard::Origins { hosts: Some(known_hosts(access, http)), public: String::new() });
     let routes = kruize::router(dashboard.kruize.clone(), Listener::Open)
         .merge(metrics_router(dashboard))
-        .layer(middleware::from_fn_with_state(meter(dashboard), rate::limit))
+        .layer(middleware::from_fn_with_state(rate::Meter::new(access.clone(), http.rate_limit), rate::limit))
         .layer(middleware::from_fn_with_state(origins, guard::same_site))
         .merge(probes::router(dashboard.instance.clone()));
     finished(routes)
 }
 
-fn known_hosts(dashboard: &Dashboard) -> Vec<String> {
-    let public = dashboard.access.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
-    dashboard.http.allow_host.iter().cloned().chain(public).collect()
-}
-
-fn meter(dashboard: &Dashboard) -> Arc<rate::Meter> {
-    rate::Meter::new(dashboard.access.clone(), dashboard.http.rate_limit)
+fn known_hosts(access: &AccessService, http: &HttpOptions) -> Vec<String> {
+    let public = access.options.public_url.as_ref().and_then(|url| url.host_str()).map(str::to_owned);
+    http.allow_host.iter().cloned().chain(public).collect()
 }
 
 fn metrics_router(dashboard: &Arc<Dashboard>) -> Router {

@@ -54,7 +54,7 @@ async fn show(
             );
             let robots = HeaderName::from_static("x-robots-tag");
             let headers = [(CONTENT_SECURITY_POLICY, &*policy), (REFERRER_POLICY, "no-referrer"), (robots, "noindex")];
-            (headers, Html(page(Some(format!("{base}/r/{id}"))))).into_response()
+            (headers, Html(page(Some(uri.path().to_owned())))).into_response()
         }
         "report.html" => download(&file, page(None)),
         "report.csv" => download(&file, files.csv),

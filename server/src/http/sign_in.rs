@@ -176,7 +176,9 @@ async fn issue_token(
 ) -> Response {
     let attempt = async {
         let scope = if fields.namespace.is_empty() { String::new() } else { format!(":{}", fields.namespace) };
-        let grant = format!("{}{scope}", fields.grant).parse().map_err(AppError::Invalid)?;
+        let cluster = access.cluster();
+        let place = if cluster.is_default { String::new() } else { format!("@{}", cluster.name) };
+        let grant = format!("{}{scope}{place}", fields.grant).parse().map_err(AppError::Invalid)?;
         let request = TokenRequest { name: fields.name, grant, days: fields.days.trim().parse().unwrap_or(0) };
         let issued = access.issue_token(&caller, request).await?;
         Ok((StatusCode::CREATED, door(&access.base, Door::Token(issued), None)).into_response())

@@ -2,7 +2,7 @@
 //!
 //! Each refuses unknown fields: a misspelt filter must not widen a call.
 
-use plimsoll_model::{Profile, Show, Term, WorkloadId};
+use plimsoll_model::{FleetList, Profile, Show, Term, WorkloadId};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
@@ -37,6 +37,19 @@ pub struct Recommendations {
     pub profile: Profile,
     /// Counted from 1, with 25 items to a page.
     pub page: Option<usize>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fleet {
+    /// workloads, changes, notifications, reports or audit.
+    #[schemars(with = "String")]
+    pub list: FleetList,
+    /// Words that must all occur.
+    pub q: String,
+    /// For workloads: all, savings, risks or waiting.
+    #[schemars(with = "String")]
+    pub show: Show,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -124,10 +124,12 @@ impl ServerHandler for Tools {
             Self::Alone(_) if request.name == "list_notifications" => {
                 Err(AppError::Invalid("Only a dashboard keeps notifications. Pass --url.".into()))
             }
-            Self::Alone(dashboard) => Ok(Toolbox::new(dashboard.clone(), Caller::admin("mcp"))),
+            Self::Alone(dashboard) => Ok(Toolbox::new(dashboard.clone(), Caller::admin("mcp"), None)),
             Self::Served(dashboard) => {
-                match context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Caller>()) {
-                    Some(caller) => Ok(Toolbox::new(dashboard.clone(), caller.clone())),
+                let extensions = context.extensions.get::<Parts>().map(|parts| &parts.extensions);
+                let clusters = extensions.and_then(|extensions| extensions.get().cloned());
+                match extensions.and_then(|extensions| extensions.get::<Caller>()) {
+                    Some(caller) => Ok(Toolbox::new(dashboard.clone(), caller.clone(), clusters)),
                     None => Err(AppError::Unauthenticated("Send an API token as a bearer.".into())),
                 }
             }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use plimsoll_common::input;
 use plimsoll_features::kruize::tools::{self as kruize, Question};
-use plimsoll_model::services::Services;
+use plimsoll_model::services::{Clusters, Services};
 use plimsoll_model::{
-    AppError, Basis, Caller, ChangeQuery, IdleQuery, NodeQuery, NotificationQuery, Profile, Proposal, Role,
+    AppError, Basis, Caller, ChangeQuery, FleetQuery, IdleQuery, NodeQuery, NotificationQuery, Profile, Proposal, Role,
     ShutdownProposal, WorkloadQuery,
 };
 use rmcp::handler::server::wrapper::Parameters;
@@ -46,15 +46,20 @@ fn answer(value: impl Serialize) -> Answer {
 pub struct Toolbox {
     dashboard: Arc<Dashboard>,
     caller: Caller,
+    clusters: Option<Arc<dyn Clusters>>,
 }
 
 impl Toolbox {
     /// Whatever its token may do, a tool is never an approver.
-    pub fn new(dashboard: Arc<Dashboard>, mut caller: Caller) -> Self {
+    pub fn new(dashboard: Arc<Dashboard>, mut caller: Caller, clusters: Option<Arc<dyn Clusters>>) -> Self {
         for grant in &mut caller.grants {
             grant.role = grant.role.min(Role::Proposer);
         }
-        Self { dashboard, caller }
+        Self { dashboard, caller, clusters }
+    }
+
+    fn clusters(&self) -> Result<&dyn Clusters, AppError> {
+        self.clusters.as_deref().ok_or_else(|| AppError::Invalid("Only a dashboard has clusters. Pass --url.".into()))
     }
 
     fn services(&self) -> &Services {
@@ -84,6 +89,19 @@ impl Toolbox {
         let arguments::Recommendations { namespace, q, show, term, profile, page } = given;
         let query = WorkloadQuery { namespace, q, show, term, profile, page, ..WorkloadQuery::default() };
         answer(self.dashboard.sizing.export_page(&self.caller, &query)?)
+    }
+
+    /// Each cluster's cost, waste and risks. The other tools are about this one; another's are at its path and /mcp.
+    #[tool(annotations(read_only_hint = true, destructive_hint = false))]
+    async fn list_clusters(&self, _: Parameters<arguments::Nothing>) -> Answer {
+        answer(self.clusters()?.list(&self.caller, Basis::default()).await)
+    }
+
+    /// The largest savings, or the newest changes, notifications, reports or audit entries, of all clusters together.
+    #[tool(annotations(read_only_hint = true, destructive_hint = false))]
+    async fn search_clusters(&self, Parameters(given): Parameters<arguments::Fleet>) -> Answer {
+        let query = FleetQuery { list: given.list, q: given.q, show: given.show, ..FleetQuery::default() };
+        answer(self.clusters()?.entries(&self.caller, &query).await)
     }
 
     /// Workloads with no CPU, GPU or network activity, with evidence and cost, and those that are shut down.
@@ -126,7 +144,7 @@ impl Toolbox {
     #[tool(annotations(read_only_hint = true, destructive_hint = false))]
     async fn list_notifications(&self, Parameters(given): Parameters<arguments::Notifications>) -> Answer {
         let arguments::Notifications { namespace, include_resolved, page } = given;
-        let query = NotificationQuery { namespace, include_resolved, page };
+        let query = NotificationQuery { namespace, include_resolved, page, ..NotificationQuery::default() };
         answer(self.services().notifications.list(&self.caller, &query).await?)
     }
 

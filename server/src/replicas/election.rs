@@ -22,7 +22,7 @@ pub struct ReplicaOptions {
     #[arg(
         long, env = "PLIMSOLL_LEADER_ELECTION", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true"
     )]
-    leader_election: Option<bool>,
+    pub leader_election: Option<bool>,
     /// Where the Lease is kept [default: where the database's last leader had it, or else the pod's or the context's
     /// namespace]
     #[arg(long, env = "PLIMSOLL_LEASE_NAMESPACE", value_name = "NAME")]

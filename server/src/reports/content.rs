@@ -31,7 +31,9 @@ fn fact(name: &str, value: impl Into<String>) -> Fact {
 impl ReportService {
     pub(super) async fn freeze(&self, caller: &Caller, page: &str) -> AppResult<Frozen> {
         let (path, search) = page.split_once('?').unwrap_or((page, ""));
-        let path = path.strip_prefix(&self.access.base).filter(|rest| rest.starts_with('/')).unwrap_or(path);
+        let own = format!("{}/clusters/{}", self.access.base, self.access.cluster().name);
+        let below = |base: &str| path.strip_prefix(base).filter(|rest| rest.starts_with('/'));
+        let path = below(&own).or(below(&self.access.base)).unwrap_or(path);
         let instance = &self.instance;
         let query = parse_query(search)?;
         let results = instance.results()?;

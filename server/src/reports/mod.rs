@@ -87,7 +87,7 @@ impl ReportService {
 
     /// The link follows today's base path and public URL.
     fn linked(&self, report: Report) -> Report {
-        Report { url: format!("{}{}/r/{}", self.access.options.origin(), self.access.base, report.id), ..report }
+        Report { url: format!("{}/r/{}", self.access.base_url(), report.id), ..report }
     }
 
     pub async fn open(&self, caller: Option<&Caller>, id: &str) -> AppResult<(Report, Files)> {

@@ -14,11 +14,11 @@ use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
 use crate::{Store, placeholders};
 
-const FORMAT: Format = Format { name: "backup", version: 1, most_line_bytes: 256 << 20, most_bytes: 1 << 40 };
+pub const FORMAT: Format = Format { name: "backup", version: 1, most_line_bytes: 256 << 20, most_bytes: 1 << 40 };
 /// What belongs to the database that it is in, and is neither saved nor replaced.
 const IS_LOCAL: &str = "collection IN ('lease', 'collection')";
 
-struct Table {
+pub struct Table {
     name: &'static str,
     columns: &'static str,
     /// A letter for each column: text, integer or bytes.
@@ -63,20 +63,20 @@ const TABLES: [Table; 9] = [
 ];
 
 #[derive(Serialize, Deserialize)]
-struct Header {
-    schema: i64,
-    taken_at: String,
+pub struct Header {
+    pub schema: i64,
+    pub taken_at: String,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Record {
+pub enum Record {
     Row(String, Vec<Cell>),
     End,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Cell {
+pub enum Cell {
     #[serde(rename = "t")]
     Text(String),
     #[serde(rename = "i")]
@@ -95,7 +95,31 @@ impl Cell {
     }
 }
 
-async fn schema(connection: &mut AnyConnection) -> Result<i64> {
+impl Header {
+    /// A saved row as this release stores it.
+    pub fn row(&self, name: &str, mut cells: Vec<Cell>, revise: &impl Revise) -> Result<(Table, Vec<Cell>)> {
+        // Before schema 6, every document was in format 0.
+        if name == DOCUMENTS.name && self.schema < 6 && !cells.is_empty() {
+            cells.insert(cells.len() - 1, Cell::Integer(0));
+        }
+        let fits = |table: &Table| table.name == name && table.types.chars().eq(cells.iter().map(Cell::letter));
+        let table = TABLES.into_iter().find(fits).context("the backup is damaged: a row fits no table")?;
+        if let [_, Cell::Text(collection), .., Cell::Integer(format), Cell::Text(body)] = &mut cells[..]
+            && name == DOCUMENTS.name
+            && let Some(revised) = revise(collection, *format, body)?
+        {
+            (*format, *body) = revised;
+        }
+        Ok((table, cells))
+    }
+}
+
+/// Gets each document's collection, format and body, and may answer with another format and body.
+pub trait Revise: Fn(&str, i64, &str) -> Result<Option<(i64, String)>> {}
+
+impl<F: Fn(&str, i64, &str) -> Result<Option<(i64, String)>>> Revise for F {}
+
+pub async fn schema(connection: &mut AnyConnection) -> Result<i64> {
     Ok(sqlx::query_scalar("SELECT MAX(version) FROM _sqlx_migrations").fetch_one(connection).await?)
 }
 
@@ -131,12 +155,11 @@ impl Store {
     }
 
     /// Fills the database in one transaction. The audit log only gains entries, and no change's number is used again.
-    /// `revise` gets each document's collection, format and body, and may answer with another format and body.
     pub async fn restore(
         &self,
         path: &Path,
         may_replace: bool,
-        revise: impl Fn(&str, i64, &str) -> Result<Option<(i64, String)>>,
+        revise: impl Revise,
         entry: AuditEntry,
     ) -> Result<usize> {
         let (header, records) = FORMAT.read::<Header, Record>(path)?;
@@ -165,7 +188,7 @@ impl Store {
         let logged: HashSet<_> = logged.map_ok(|(cluster, body)| fingerprint(&cluster, &body)).try_collect().await?;
 
         for (count, record) in records.enumerate() {
-            let Record::Row(name, mut cells) = record? else {
+            let Record::Row(name, cells) = record? else {
                 let entry = AuditEntry { after: format!("as it was at {}", header.taken_at), ..entry };
                 let clusters =
                     sqlx::query_scalar("SELECT DISTINCT cluster FROM documents").fetch_all(&mut *transaction).await?;
@@ -174,26 +197,12 @@ impl Store {
                 }
                 return Ok(transaction.commit().await.map(|()| count)?);
             };
-            // Before schema 6, every document was in format 0.
-            if name == DOCUMENTS.name && header.schema < 6 && !cells.is_empty() {
-                cells.insert(cells.len() - 1, Cell::Integer(0));
-            }
-            let table = TABLES
-                .into_iter()
-                .find(|table| table.name == name && table.types.chars().eq(cells.iter().map(Cell::letter)));
-            let table = table.context("the backup is damaged: a row fits no table")?;
-            match &mut cells[..] {
-                [_, Cell::Text(collection), .., Cell::Integer(format), Cell::Text(body)] if name == DOCUMENTS.name => {
-                    if let Some(revised) = revise(collection, *format, body)? {
-                        (*format, *body) = revised;
-                    }
-                }
-                [Cell::Text(cluster), .., Cell::Text(body)]
-                    if name == AUDIT_LOG.name && logged.contains(&fingerprint(cluster, body)) =>
-                {
-                    continue;
-                }
-                _ => {}
+            let (table, cells) = header.row(&name, cells, &revise)?;
+            if let [Cell::Text(cluster), .., Cell::Text(body)] = &cells[..]
+                && name == AUDIT_LOG.name
+                && logged.contains(&fingerprint(cluster, body))
+            {
+                continue;
             }
             insert(&mut transaction, &table, cells).await?;
         }
@@ -201,7 +210,7 @@ impl Store {
     }
 }
 
-async fn insert(connection: &mut AnyConnection, table: &Table, cells: Vec<Cell>) -> Result<()> {
+pub async fn insert(connection: &mut AnyConnection, table: &Table, cells: Vec<Cell>) -> Result<()> {
     let mut sql = format!("INSERT INTO {} ({}) VALUES {}", table.name, table.columns, placeholders(1, cells.len(), 0));
     if table.name == DOCUMENTS.name {
         sql += " ON CONFLICT (cluster, collection, name) DO UPDATE SET revision = excluded.revision

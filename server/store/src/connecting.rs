@@ -59,7 +59,7 @@ impl Store {
         let folder = TempDir::with_prefix("plimsoll-")?;
         let file = folder.path().join("copy");
         store.back_up(&file, String::new()).await?;
-        copy.restore(&file, false, |_, _, _| Ok(None), Default::default()).await?;
+        copy.restore(&file, false, |_: &str, _, _: &str| Ok(None), Default::default()).await?;
         Ok(copy)
     }
 

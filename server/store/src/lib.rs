@@ -1,5 +1,6 @@
 //! The database: SQLite or PostgreSQL behind one set of queries.
 
+mod adding;
 pub mod audit;
 mod backup;
 mod columns;
@@ -45,6 +46,18 @@ pub struct Store {
 impl Store {
     pub fn cluster(&self) -> &str {
         &self.cluster
+    }
+
+    /// Another cluster's part, through the same connections. What belongs to the whole install has the empty name.
+    pub fn for_cluster(&self, cluster: &str) -> Self {
+        Self { cluster: cluster.into(), damage: Damage::default(), ..self.clone() }
+    }
+
+    /// The parts that have a document of `collection`, or with the empty name any document.
+    pub async fn clusters_with(&self, collection: &str) -> Result<Vec<Self>> {
+        let sql = "SELECT DISTINCT cluster FROM documents WHERE $1 = '' OR collection = $1 ORDER BY cluster";
+        let names = sqlx::query_scalar::<_, String>(sql).bind(collection).fetch_all(&self.reader).await?;
+        Ok(names.iter().map(|name| self.for_cluster(name)).collect())
     }
 
     pub fn is_scratch(&self) -> bool {

@@ -71,6 +71,15 @@ impl Store {
         Ok(rows.into_iter().map(|(namespace, kind, name)| WorkloadId { namespace, kind, name }.into()).collect())
     }
 
+    pub async fn subjects_in(&self, namespace: &str) -> Result<Vec<Subject>> {
+        let query = sqlx::query_as(
+            "SELECT DISTINCT kind, workload FROM usage_blocks WHERE cluster = $1 AND namespace = $2
+             ORDER BY kind, workload",
+        );
+        let rows: Vec<(String, String)> = query.bind(&self.cluster).bind(namespace).fetch_all(&self.reader).await?;
+        Ok(rows.iter().map(|(kind, name)| WorkloadId::new(namespace, kind, name).into()).collect())
+    }
+
     pub async fn blocks(&self, subject: &Subject, window: &Range<Slot>) -> Result<Vec<StoredBlock>> {
         let workload = WorkloadId::from(subject.clone());
         let days = days_touched(window);

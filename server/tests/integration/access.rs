@@ -232,7 +232,7 @@ fn a_token_lapses_while_its_owner_stays_away() {
         Arc::new(demo_dashboard(&["--auth=proxy", "--trusted-proxy=127.0.0.1", "--group-role=*=viewer"], &clock));
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}/api/v1", listener.local_addr().unwrap());
-    let routes = RUNTIME.block_on(async { plimsoll::http::router(dashboard) });
+    let routes = RUNTIME.block_on(async { plimsoll::http::router(dashboard, "") });
     let serving = RUNTIME.spawn(plimsoll::http::serve(listener, routes, std::future::pending::<()>()));
     let client = reqwest::blocking::Client::new();
     let request = client.post(format!("{url}/tokens")).json(&json!({"name": "ci", "grant": "viewer", "days": 90}));

@@ -176,11 +176,11 @@ fn openshift_gets_a_rotating_token_get_requests_and_its_namespace_parameter() {
 }
 
 #[test]
-fn an_unsigned_request_to_amazon_is_an_authentication_failure_that_names_the_proxy() {
+fn an_unsigned_request_to_amazon_is_an_authentication_failure_that_names_the_flag() {
     let amazon = Gateway::start(|_| Reply::Answer(403, r#"{"message":"Missing Authentication Token"}"#.into()));
     let output =
         scan(&source(&format!("{}/workspaces/ws-1", amazon.url))).fails_with("403 Forbidden: authentication failed");
-    assert_contains(output.stderr, "SigV4 signing proxy");
+    assert_contains(output.stderr, "--prometheus-cloud");
     assert_eq!(amazon.take_calls().len(), 1, "it is not retried");
 
     let signing_proxy = Gateway::start(|call| {

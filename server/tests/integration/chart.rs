@@ -312,3 +312,28 @@ fn the_pod_shows_no_password_and_fixes_no_ids_on_openshift() {
     assert!(!plain.contains("--admin-password-file"));
     assert!(!render("security.openshift.io/v1").contains(":65532"));
 }
+
+#[test]
+fn further_clusters_are_read_only_unless_they_say_otherwise_and_the_pod_can_have_a_cloud_identity() {
+    let values = json!({
+        "clusters": [{"name": "west", "kubeconfig": "w"}, {"name": "east", "kubeconfig": "e", "readOnly": false}],
+        "clusterFilesSecret": "kubeconfigs",
+        "write": {"workloads": true},
+        "podLabels": {"azure.workload.identity/use": "true"},
+        "serviceAccountAnnotations": {"azure.workload.identity/client-id": "client"},
+    });
+    let render = |file: &str| -> Vec<Value> {
+        let template = format!("templates/{file}.yaml");
+        let command = ["helm", "template", "plimsoll", CHART, "--show-only", &template, "-f", "-"];
+        serde_saphyr::from_multiple(&run(".".as_ref(), &command, &values.to_string()).unwrap()).unwrap()
+    };
+    let file: k8s_openapi::api::core::v1::Secret = render("clusters")[0].read();
+    let file: Value = serde_json::from_slice(&file.data.unwrap()["clusters.yaml"].0).unwrap();
+    let read_only: Vec<_> = file["clusters"].items().iter().map(|cluster| &cluster["readOnly"]).collect();
+    assert_eq!(read_only, [false, true, false]);
+    let deployment = find(&render("deployment").into(), json!({"kind": "Deployment"}));
+    assert_eq!(deployment["spec"]["template"]["metadata"]["labels"]["azure.workload.identity/use"], "true");
+    assert_contains(&deployment["spec"]["template"]["spec"]["containers"][0]["args"], "--clusters=");
+    let account = find(&render("rbac").into(), json!({"kind": "ServiceAccount"}));
+    assert_eq!(account["metadata"]["annotations"], values["serviceAccountAnnotations"]);
+}

@@ -11,6 +11,8 @@ mod bulk;
 mod changes;
 mod chart;
 mod client;
+mod clouds;
+mod clusters;
 mod collection;
 mod connecting;
 mod damage;

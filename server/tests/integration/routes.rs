@@ -4,19 +4,31 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use plimsoll_common::clock::Clock;
+use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 
 use crate::access::demo_dashboard;
+use crate::client::Client;
 use crate::support::*;
 
-struct Route {
-    method: &'static str,
-    path: &'static str,
-    statuses: [u16; 3],
-    parameters: &'static str,
+pub struct Route {
+    pub method: &'static str,
+    pub path: &'static str,
+    pub statuses: [u16; 3],
+    pub parameters: &'static str,
 }
 
-fn routes() -> impl Iterator<Item = Route> {
+/// With `parameters` as its query string, form or JSON body.
+pub fn request_of(caller: &Client, method: &str, path: &str, parameters: &str) -> RequestBuilder {
+    if method == "GET" {
+        return caller.request(method, format!("{path}?{parameters}").trim_end_matches('?'));
+    }
+    let is_json = parameters.starts_with(['{', '[']);
+    let kind = if is_json { "application/json" } else { "application/x-www-form-urlencoded" };
+    caller.request(method, path).header("content-type", kind).body(parameters.to_owned())
+}
+
+pub fn routes() -> impl Iterator<Item = Route> {
     include_str!("routes.txt").lines().filter(|line| line.starts_with(char::is_uppercase)).map(|line| {
         let mut words = line.splitn(6, ' ');
         let mut word = || words.next().unwrap_or_default();
@@ -36,7 +48,7 @@ fn outline(path: &str) -> String {
 fn assert_all_are_listed(description: &Value) {
     let listed: BTreeSet<_> =
         routes().flat_map(|route| [format!("{} {}", route.method, outline(route.path)), outline(route.path)]).collect();
-    let router = format!("{:?}", plimsoll::http::router(Arc::new(demo_dashboard(&[], &Clock::default()))));
+    let router = format!("{:?}", plimsoll::http::router(Arc::new(demo_dashboard(&[], &Clock::default())), ""));
     let mounted = router
         .split("): \"")
         .skip(1)
@@ -99,6 +111,7 @@ fn every_route_holds_the_scope() {
         ("{action}", "approve"),
         ("{namespace}/{kind}/{workload}", "payments/Deployment/ledger"),
         ("{namespace}", "payments"),
+        ("{cluster}", "demo"),
         ("{node}", "general-01"),
         ("{pool}", "general"),
         ("{buffer}", "spare"),
@@ -111,17 +124,7 @@ fn every_route_holds_the_scope() {
     for Route { method, path, statuses, parameters } in routes() {
         let path = fill(path);
         let parameters = fill(parameters);
-        let request = |caller: usize| match method {
-            "GET" => callers[caller].request(method, format!("{path}?{parameters}").trim_end_matches('?')),
-            _ => {
-                let kind = if parameters.starts_with(['{', '[']) {
-                    "application/json"
-                } else {
-                    "application/x-www-form-urlencoded"
-                };
-                callers[caller].request(method, &path).header("content-type", kind).body(parameters.clone())
-            }
-        };
+        let request = |caller: usize| request_of(&callers[caller], method, &path, &parameters);
         if method != "GET" {
             assert_contains(answer(request(1).header("origin", "https://elsewhere.example")).1, "another site");
         }

@@ -67,9 +67,14 @@ pub struct Output {
 
 /// Runs the binary with arguments that hold no spaces, and none of the developer's environment.
 pub fn plimsoll(arguments: &str) -> Output {
+    plimsoll_with(arguments, &[])
+}
+
+pub fn plimsoll_with(arguments: &str, environment: &[(&str, &str)]) -> Output {
     let home = tempfile::tempdir().unwrap();
-    let output =
-        Command::new(BINARY).args(arguments.split_whitespace()).env_clear().env("HOME", home.path()).output().unwrap();
+    let mut command = Command::new(BINARY);
+    command.args(arguments.split_whitespace()).env_clear().env("HOME", home.path()).envs(environment.iter().copied());
+    let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Output { success: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
@@ -178,7 +183,11 @@ impl Server {
 
     /// `wrapper` is a command that ends by running its arguments.
     pub fn start_within(wrapper: &[&str], arguments: &str) -> Self {
-        let address = format!("127.0.0.1:{}", free_port());
+        Self::start_on(free_port(), wrapper, arguments)
+    }
+
+    pub fn start_on(port: u16, wrapper: &[&str], arguments: &str) -> Self {
+        let address = format!("127.0.0.1:{port}");
         let database = Database::new();
         let unless_named = format!("PLIMSOLL_DATABASE={}", database.url);
         let bare = ["env", "-i", "PATH=/usr/bin:/bin", "HOME=.", "TMPDIR=.", "PLIMSOLL_AUTH=none", &unless_named];

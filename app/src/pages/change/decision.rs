@@ -24,7 +24,8 @@ pub fn card(detail: &ChangeDetail) -> Option<AnyView> {
             true => "Without a window, the pull request is opened once you approve. The cluster is not written to.",
             false => "Without a window, writing starts as soon as you approve.",
         };
-        view! { <p class="muted">{hint}</p> }
+        let place = crate::urls::shown_cluster().map(|name| format!("This is cluster {name}. "));
+        view! { <p class="muted">{format!("{}{hint}", place.unwrap_or_default())}</p> }
     });
     let fields = view! {
         // Enter in a field presses a form's first button, which must not be "Approve".

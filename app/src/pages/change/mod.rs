@@ -63,6 +63,7 @@ fn body(detail: ChangeDetail, usage: usage::Usage, checked: RwSignal<Option<draf
     };
     let copy = decision::copy_button(&detail);
     let preview = preview_link(&detail);
+    let promotion = super::fleet::promotion_links(&detail);
     let pager =
         (detail.items.pages > 1).then(|| view! { <div class="card">{pager(&detail.items, noun(&detail))}</div> });
     let is_exportable =
@@ -76,6 +77,7 @@ fn body(detail: ChangeDetail, usage: usage::Usage, checked: RwSignal<Option<draf
             <ShareLink />
         </PageHeader>
         {standing(&detail)}
+        {promotion}
         {before}
         {items}
         {pager}

@@ -16,7 +16,7 @@ use crate::kit::*;
 use crate::live::page_data;
 use crate::urls::{link, page_link, use_query};
 
-fn use_workload() -> Memo<WorkloadId> {
+pub(super) fn use_workload() -> Memo<WorkloadId> {
     let params = use_params_map();
     Memo::new(move |_| {
         let part = |name| params.read().get(name).unwrap_or_default();
@@ -42,6 +42,7 @@ pub fn WorkloadPage() -> impl IntoView {
         });
         let subject = serde_urlencoded::to_string([("namespace", &namespace), ("kind", &kind), ("workload", &name)])
             .unwrap_or_default();
+        let compare = super::fleet::comparison_link(&id.get());
         let automate = view! {
             <a class="button" href=page_link(&format!("/experiments/new?{subject}"))>
                 "Automate"
@@ -52,6 +53,7 @@ pub fn WorkloadPage() -> impl IntoView {
                 <BasisSwitch />
                 <RangeSwitch />
                 <ShareLink />
+                {compare}
                 {automate}
                 {propose}
             </PageHeader>

@@ -61,7 +61,7 @@ impl Resource {
 }
 
 /// A LimitRange's rules for containers, or for pods.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct LimitRange {
     pub namespace: String,
     pub name: String,
@@ -92,7 +92,7 @@ impl LimitRange {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Bounds {
     pub min: Option<f64>,
     pub max: Option<f64>,
@@ -101,7 +101,7 @@ pub struct Bounds {
     pub max_ratio: Option<f64>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Quota {
     pub namespace: String,
     pub name: String,

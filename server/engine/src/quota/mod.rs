@@ -6,6 +6,7 @@ mod demand;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 pub use deleted::Deleted;
 use demand::{Demand, line};
@@ -27,7 +28,7 @@ const FAR_TOO_LARGE: f64 = 3.0;
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;
 
-pub type Assessments = BTreeMap<WorkloadId, Assessment>;
+pub type Assessments = BTreeMap<WorkloadId, Arc<Assessment>>;
 
 pub fn as_recommended(
     assessments: &Assessments,
@@ -80,7 +81,9 @@ impl<'a> Namespace<'a> {
     /// With a `profile`, each HPA has its advice too.
     fn demands(&self, sizing: Sizing, profile: Option<Profile>) -> Vec<Demand<'a>> {
         let workloads = self.inventory.workloads.range(WorkloadId::new(self.name, "", "")..);
-        let demand = |(id, workload)| Demand::of(self.inventory, workload, self.assessments.get(id), sizing, profile);
+        let demand = |(id, workload)| {
+            Demand::of(self.inventory, workload, self.assessments.get(id).map(Arc::as_ref), sizing, profile)
+        };
         workloads.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
     }
 

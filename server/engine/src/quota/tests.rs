@@ -112,7 +112,7 @@ fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvi
     horizon.holes.extend(has_hole.then_some(100..200));
     let (id, workload) = inventory.workloads.iter().next().unwrap();
     let assessment = Assessment::new(inventory, workload, &[("app".into(), usage)].into(), &horizon);
-    Namespace { inventory, assessments: &[(id.clone(), assessment)].into(), deleted: None, name: "shop" }
+    Namespace { inventory, assessments: &[(id.clone(), assessment.into())].into(), deleted: None, name: "shop" }
         .advise(Basis::default())
 }
 

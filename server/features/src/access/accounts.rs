@@ -79,7 +79,7 @@ impl AccessService {
             AuthMode::Local => account.grants.clone(),
             _ => self.options.grants_of(&account.groups),
         };
-        Caller { name: account.name.clone(), grants, token: None }
+        Caller { name: account.name.clone(), grants, token: None, cluster: Some(self.cluster()) }
     }
 
     pub(super) fn shown(&self, account: &StoredAccount) -> Account {
@@ -158,7 +158,7 @@ impl AccessService {
     }
 
     pub async fn audit_failed_sign_in(&self, name: &str, why: String) -> AppResult<()> {
-        let nobody = Caller { name: name.into(), grants: Vec::new(), token: None };
+        let nobody = Caller { grants: Vec::new(), ..Caller::admin(name) };
         let entry = AuditEntry { after: why, ..audit::entry(&self.clock, &nobody, "account.sign-in-failed", name) };
         self.store.commit(Batch::default().audit(entry)).await.map_err(internal)
     }
@@ -168,7 +168,11 @@ impl AccessService {
         if !self.stored_accounts().await?.is_empty() {
             return Err(AppError::Conflict("The first admin exists already.".into()));
         }
-        let edit = AccountEdit { grants: vec![Grant::everywhere(Role::Admin)], password: Some(password.into()) };
+        let clusters = Vec::from_iter(self.options.is_fleet.then(|| "*".into()));
+        let edit = AccountEdit {
+            grants: vec![Grant { clusters, ..Grant::everywhere(Role::Admin) }],
+            password: Some(password.into()),
+        };
         self.write_account(&Caller::admin(plimsoll_common::SYSTEM_NAME), name, edit, Expected::Anything).await
     }
 
@@ -201,7 +205,7 @@ impl AccessService {
             account.stamp = random::token();
             after += ", with a new password";
         }
-        if !self.caller_of(&account).can_everywhere(Role::Admin) {
+        if !self.caller_of(&account).manages_accounts() {
             self.ensure_another_admin(&name).await?;
         }
         if is_new {
@@ -237,8 +241,7 @@ impl AccessService {
     }
 
     async fn ensure_another_admin(&self, besides: &str) -> AppResult<()> {
-        let is_admin =
-            |other: &StoredAccount| other.name != besides && self.caller_of(other).can_everywhere(Role::Admin);
+        let is_admin = |other: &StoredAccount| other.name != besides && self.caller_of(other).manages_accounts();
         match self.stored_accounts().await?.iter().any(is_admin) {
             true => Ok(()),
             false => Err(Reason::LastAdmin.refuses("That would leave no admin for all namespaces.")),

@@ -71,7 +71,7 @@ impl AccessService {
     }
 
     pub fn provider(&self) -> AppResult<&oidc::Provider> {
-        self.provider.as_ref().ok_or_else(|| AppError::NotFound("Single sign-on is not set up.".into()))
+        self.provider.as_deref().ok_or_else(|| AppError::NotFound("Single sign-on is not set up.".into()))
     }
 
     /// The nearest address that is not a trusted proxy's.

@@ -13,34 +13,49 @@ mod throttle;
 mod tokens;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+pub use namesakes::disown_namesakes;
 pub use options::AccessOptions;
 use plimsoll_common::clock::Clock;
 use plimsoll_common::{input, internal, random};
 use plimsoll_model::services::Access;
 use plimsoll_model::{
-    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, Expected, IssuedToken, PasswordChange,
-    Policy, Reason, Role, Token, TokenRequest, Viewer,
+    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, ClusterRef, Expected, IssuedToken,
+    PasswordChange, Policy, Reason, Role, Token, TokenRequest, Viewer,
 };
 use plimsoll_store::{Batch, Store, audit};
 use tokio::sync::Mutex;
 
+/// The install's accounts and sign-in, as one of its clusters sees them.
+#[derive(Clone)]
 pub struct AccessService {
+    /// The default cluster's, which holds the accounts.
     store: Store,
+    default_cluster: String,
     clock: Clock,
     pub options: AccessOptions,
-    /// The base path.
+    /// The install's base path.
     pub base: String,
-    read_only: bool,
-    provider: Option<oidc::Provider>,
-    throttle: throttle::Throttle,
+    seat: Seat,
+    provider: Option<Arc<oidc::Provider>>,
+    throttle: Arc<throttle::Throttle>,
     /// Held while accounts change, so that two edits cannot each remove the other's admin.
-    account_edits: Mutex<()>,
+    account_edits: Arc<Mutex<()>>,
     /// Lets whoever can read the log create the first admin.
     setup_code: Option<String>,
-    link: Option<link::Link>,
+    link: Option<Arc<link::Link>>,
+}
+
+/// The cluster that requests are about.
+#[derive(Clone)]
+pub struct Seat {
+    pub name: String,
+    /// It holds the cluster's policy.
+    pub store: Store,
+    pub read_only: bool,
 }
 
 fn read_secret(path: &Path) -> Result<String> {
@@ -49,28 +64,26 @@ fn read_secret(path: &Path) -> Result<String> {
 }
 
 impl AccessService {
-    pub async fn open(
-        store: Store,
-        clock: Clock,
-        options: AccessOptions,
-        base: String,
-        read_only: bool,
-    ) -> Result<Self> {
+    /// `seat` is the default cluster.
+    pub async fn open(seat: Seat, clock: Clock, options: AccessOptions, base: String) -> Result<Self> {
         let mode = options.mode();
         if matches!(mode, AuthMode::Oidc | AuthMode::Proxy) {
             ensure!(!options.group_role.is_empty(), "--auth {} needs --group-role, or nobody has a role", mode.key());
         }
         ensure!(mode != AuthMode::Proxy || !options.trusted_proxy.is_empty(), "--auth proxy needs --trusted-proxy");
         let mut access = Self {
-            provider: (mode == AuthMode::Oidc).then(|| oidc::Provider::new(&options, &base)).transpose()?,
-            link: options.needs_link.then(link::Link::random),
-            store,
+            provider: (mode == AuthMode::Oidc)
+                .then(|| oidc::Provider::new(&options, &base).map(Arc::new))
+                .transpose()?,
+            link: options.needs_link.then(|| Arc::new(link::Link::random())),
+            store: seat.store.clone(),
+            default_cluster: seat.name.clone(),
             clock,
             options,
             base,
-            read_only,
-            throttle: throttle::Throttle::default(),
-            account_edits: Mutex::default(),
+            seat,
+            throttle: Arc::default(),
+            account_edits: Arc::default(),
             setup_code: None,
         };
         if mode == AuthMode::Local && access.stored_accounts().await?.is_empty() {
@@ -84,7 +97,7 @@ impl AccessService {
             }
         }
         if matches!(mode, AuthMode::Oidc | AuthMode::Proxy)
-            && !read_only
+            && !access.seat.read_only
             && let Err(error) = access.date_accounts().await
         {
             tracing::warn!("tokens of accounts from an older release do not lapse yet: {error}");
@@ -92,9 +105,26 @@ impl AccessService {
         Ok(access)
     }
 
-    /// What links start with. It is only a path where the public URL is not known.
+    pub fn seated(&self, seat: Seat) -> Self {
+        Self { seat, ..self.clone() }
+    }
+
+    pub fn cluster_named(&self, name: &str) -> ClusterRef {
+        ClusterRef { name: name.into(), is_default: name == self.default_cluster }
+    }
+
+    pub fn cluster(&self) -> ClusterRef {
+        self.cluster_named(&self.seat.name)
+    }
+
+    /// What a cluster's links start with.
+    pub fn path_of(&self, cluster: &ClusterRef) -> String {
+        if cluster.is_default { self.base.clone() } else { format!("{}/clusters/{}", self.base, cluster.name) }
+    }
+
+    /// What this cluster's links start with. It is only a path where the public URL is not known.
     pub fn base_url(&self) -> String {
-        format!("{}{}", self.options.origin(), self.base)
+        format!("{}{}", self.options.origin(), self.path_of(&self.cluster()))
     }
 
     /// The path that creates the first admin, while there is none.
@@ -108,7 +138,7 @@ impl AccessService {
 
     /// What stands in for sign-in, where there is none.
     pub fn link(&self) -> Option<&link::Link> {
-        self.link.as_ref()
+        self.link.as_deref()
     }
 
     /// The first page, with the token if that is the way in.
@@ -119,7 +149,7 @@ impl AccessService {
 
     /// With no sign-in there is no second person to approve.
     pub async fn policy(&self) -> AppResult<Policy> {
-        let stored: Policy = self.store.get("").await.map_err(internal)?.unwrap_or_default();
+        let stored: Policy = self.seat.store.get("").await.map_err(internal)?.unwrap_or_default();
         Ok(Policy { self_approval: stored.self_approval || self.options.mode() == AuthMode::None, ..stored })
     }
 }
@@ -129,6 +159,11 @@ impl plimsoll_changes::ApprovalPolicy for AccessService {
     async fn allows_self_approval(&self) -> AppResult<bool> {
         Ok(self.policy().await?.self_approval)
     }
+}
+
+fn require_account_manager(caller: &Caller) -> AppResult<()> {
+    let refusal = "This needs the admin role in all namespaces, of the install and not only of named clusters.";
+    if caller.manages_accounts() { Ok(()) } else { Err(Reason::RoleMissing.refuses(refusal)) }
 }
 
 /// A token that could make credentials would outlive its own expiry.
@@ -143,23 +178,23 @@ fn require_person(caller: &Caller) -> AppResult<()> {
 impl Access for AccessService {
     async fn viewer(&self, caller: &Caller) -> AppResult<Viewer> {
         let auth = self.options.mode();
-        let read_only = self.read_only;
+        let read_only = self.seat.read_only;
         Ok(Viewer { caller: caller.clone(), auth, read_only, policy: self.policy().await? })
     }
 
     async fn set_policy(&self, caller: &Caller, policy: Policy, expected: Expected) -> AppResult<Policy> {
         input::require_everywhere(caller, Role::Admin)?;
-        let revision = self.store.revision::<Policy>("").await.map_err(internal)?;
+        let revision = self.seat.store.revision::<Policy>("").await.map_err(internal)?;
         let old = self.policy().await?;
         expected.require(Some(&old), "The policy")?;
         let [before, after] = [old, policy].map(|policy| serde_json::json!(policy).to_string());
         let entry = AuditEntry { before, after, ..audit::entry(&self.clock, caller, "policy.saved", "policy") };
-        self.store.commit(Batch::default().swap(&policy, revision).audit(entry)).await.map_err(internal)?;
+        self.seat.store.commit(Batch::default().swap(&policy, revision).audit(entry)).await.map_err(internal)?;
         self.policy().await
     }
 
     async fn accounts(&self, caller: &Caller) -> AppResult<Vec<Account>> {
-        input::require_everywhere(caller, Role::Admin)?;
+        require_account_manager(caller)?;
         Ok(self.stored_accounts().await?.iter().map(|account| self.shown(account)).collect())
     }
 
@@ -170,7 +205,7 @@ impl Access for AccessService {
         edit: AccountEdit,
         expected: Expected,
     ) -> AppResult<Account> {
-        input::require_everywhere(caller, Role::Admin)?;
+        require_account_manager(caller)?;
         if edit.password.is_some() {
             require_person(caller)?;
         }
@@ -179,7 +214,7 @@ impl Access for AccessService {
     }
 
     async fn delete_account(&self, caller: &Caller, name: &str) -> AppResult<()> {
-        input::require_everywhere(caller, Role::Admin)?;
+        require_account_manager(caller)?;
         let _turn = self.account_edits.lock().await;
         self.remove_account(caller, name).await
     }

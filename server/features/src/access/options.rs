@@ -17,10 +17,13 @@ pub struct AccessOptions {
     /// Set by a `serve` with no `--auth`.
     #[arg(skip)]
     pub needs_link: bool,
+    /// Set by `--clusters`. The first admin is then one in every cluster.
+    #[arg(skip)]
+    pub is_fleet: bool,
     /// Create the account `admin` with the password in this file, if there is no account yet
     #[arg(long, env = "PLIMSOLL_ADMIN_PASSWORD_FILE", value_name = "FILE")]
     pub admin_password_file: Option<PathBuf>,
-    /// Give a group a role, as in sre=approver or shop-team=proposer:shop,shop-*. The group * is everyone signed in
+    /// Give a group a role, as in sre=approver or shop=proposer:shop,shop-*@staging. The group * is everyone signed in
     #[arg(
         long, env = "PLIMSOLL_GROUP_ROLE", value_name = "GROUP=ROLE", value_delimiter = ';', value_parser = group_role
     )]

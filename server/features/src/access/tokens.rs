@@ -1,9 +1,7 @@
 //! API tokens.
 
 use plimsoll_common::{clock, input, internal, random};
-use plimsoll_model::{
-    AppError, AppResult, AuditEntry, AuthMode, Caller, IssuedToken, Reason, Role, Token, TokenRequest,
-};
+use plimsoll_model::{AppError, AppResult, AuditEntry, AuthMode, Caller, IssuedToken, Reason, Token, TokenRequest};
 use plimsoll_store::{Batch, Document, audit};
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +45,7 @@ impl AccessService {
     /// The caller's own, or for an admin everyone's.
     pub(super) async fn tokens_of(&self, caller: &Caller) -> AppResult<Vec<StoredToken>> {
         let mut tokens = self.stored_tokens().await?;
-        tokens.retain(|stored| stored.token.owner == caller.name || caller.can_everywhere(Role::Admin));
+        tokens.retain(|stored| stored.token.owner == caller.name || caller.manages_accounts());
         tokens.sort_by(|a, b| b.token.created_at.cmp(&a.token.created_at));
         Ok(tokens)
     }
@@ -63,8 +61,9 @@ impl AccessService {
             )));
         }
         let owner = self.caller_of(&account);
-        let grants = owner.grants.iter().filter_map(|grant| grant.within(&token.grant)).collect();
-        Ok(Caller { name: owner.name, grants, token: Some(token.name) })
+        let grants =
+            owner.grants.iter().filter_map(|grant| grant.within(&token.grant, &self.default_cluster)).collect();
+        Ok(Caller { grants, token: Some(token.name), ..owner })
     }
 
     pub(super) async fn issue(&self, caller: &Caller, request: TokenRequest) -> AppResult<IssuedToken> {
@@ -77,7 +76,7 @@ impl AccessService {
         }
         let name =
             input::title(Some(&request.name))?.ok_or_else(|| AppError::Invalid("A token needs a name.".into()))?;
-        let reach = caller.grants.iter().filter_map(|grant| grant.within(&request.grant));
+        let reach = caller.grants.iter().filter_map(|grant| grant.within(&request.grant, &self.default_cluster));
         if !reach.into_iter().any(|grant| grant.role == request.grant.role) {
             return Err(Reason::RoleMissing.refuses(format!("You do not hold {} yourself.", request.grant)));
         }

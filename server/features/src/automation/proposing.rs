@@ -159,9 +159,8 @@ async fn review_grants(
             return;
         };
         let others = by_target.get(&item.workload).map_or(&[][..], Vec::as_slice);
-        let (vpa, checks) = site
-            .review(inventory, workload, results.assessments.get(&item.workload), (*id, *mode, settings), others)
-            .await;
+        let assessment = results.assessment(&item.workload);
+        let (vpa, checks) = site.review(inventory, workload, assessment, (*id, *mode, settings), others).await;
         item.checks.extend(checks);
         if let Some(why) = unlisted {
             item.checks.retain(|review| (review.check, review.outcome) != (CheckKind::Manager, Outcome::Pass));

@@ -75,6 +75,11 @@ impl Notifications for NotificationService {
             .filter(|notification| caller.can_in_all(Role::Viewer, &notification.namespaces))
             .collect();
         shown.retain(|notification| wanted.is_empty() || notification.namespaces.contains(&wanted));
+        let words = query.q.to_lowercase();
+        shown.retain(|notification| {
+            let text = format!("{} {}", notification.subject, notification.message).to_lowercase();
+            words.split_whitespace().all(|word| text.contains(word))
+        });
         shown.sort_by_key(|notification| {
             (
                 std::cmp::Reverse((

@@ -88,7 +88,7 @@ impl Document for Route {
 impl Route {
     /// What it is sent is what such a viewer could see.
     fn reader(&self) -> Caller {
-        let scope = Grant { role: Role::Viewer, namespaces: self.destination.namespaces.clone() };
+        let scope = Grant::in_namespaces(Role::Viewer, self.destination.namespaces.clone());
         Caller {
             grants: vec![if scope.namespaces.is_empty() { Grant::everywhere(Role::Viewer) } else { scope }],
             ..Caller::admin(plimsoll_common::SYSTEM_NAME)

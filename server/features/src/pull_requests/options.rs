@@ -124,11 +124,7 @@ impl RepositorySpec {
 
 impl Connections {
     pub fn read(file: &Path) -> Result<Self> {
-        // The lines around a fault may hold a token that was put there by mistake.
-        let first_line = |cause: serde_saphyr::Error| {
-            anyhow::anyhow!("{}", cause.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
-        };
-        let spec: FileSpec = serde_saphyr::from_str(&std::fs::read_to_string(file)?).map_err(first_line)?;
+        let spec: FileSpec = plimsoll_common::input::settings(&std::fs::read_to_string(file)?)?;
         let mut repositories: Vec<Repository> = Vec::new();
         for (number, spec) in (1..).zip(spec.repositories) {
             let folder = file.parent().unwrap_or(Path::new(""));

@@ -37,7 +37,7 @@ use plimsoll_model::{
     WorkloadList, WorkloadQuery,
 };
 use plimsoll_usage::Instance;
-pub use proposing::{ResizeService, limits_title, why_exempt};
+pub use proposing::{ResizeService, limits_title, proposal_like, why_exempt};
 
 pub struct SizingService {
     instance: Arc<Instance>,

@@ -54,36 +54,17 @@ impl Resizing for ResizeService {
     }
 
     async fn copy(&self, caller: &Caller, id: u64) -> AppResult<u64> {
-        let old = self.changes.load(caller, id).await?.value;
-        if !matches!(old.action(), Action::Resize(_)) {
-            let why = "Only a change of requests and limits has a draft. Propose this one again from its own page.";
-            return Err(AppError::Conflict(why.into()));
-        }
+        self.draft_like(caller, proposal_like(&self.changes.load(caller, id).await?.value)?).await
+    }
+
+    async fn draft_like(&self, caller: &Caller, mut proposal: Proposal) -> AppResult<u64> {
         let results = self.instance.results()?;
-        let mut workloads = Vec::new();
-        for item in &old.items {
-            let Some(workload) = results.inventory.workloads.get(&item.workload) else { continue };
-            let mut values = BTreeMap::new();
-            let exists = |name: &str| workload.containers().any(|container| container.name == name);
-            // What goes with the HPA or a flag holds only as the present advice has it.
-            let is_together = item.hpa().is_some() || item.edits().any(|edit| !edit.flags.is_empty());
-            for edit in item.containers().iter().filter(|edit| !is_together && exists(&edit.container)) {
-                values.insert(edit.container.clone(), values_to_copy(edit));
-            }
-            let workload = item.workload.clone();
-            workloads.push(WorkloadEdit {
-                workload,
-                values,
-                delivery: Some(item.delivery),
-                containers_only: Some(!is_together),
-                remove: false,
-            });
-        }
-        let Basis { term, profile } = old.basis;
-        let title = Some(old.summary.title);
-        let wave_size = Some(old.wave_size);
-        let proposal = Proposal { title, workloads, term, profile, wave_size, draft: true, ..Proposal::default() };
-        self.create_from(caller, proposal, Start::Template).await
+        proposal.workloads.retain_mut(|edit| {
+            let Some(workload) = results.inventory.workloads.get(&edit.workload) else { return false };
+            edit.values.retain(|name, _| workload.containers().any(|container| container.name == *name));
+            true
+        });
+        self.create_from(caller, Proposal { draft: true, ..proposal }, Start::Template).await
     }
 
     async fn usage(&self, caller: &Caller, id: u64, page: Option<usize>) -> AppResult<Vec<ItemUsage>> {
@@ -238,6 +219,34 @@ fn reset_to_template(item: &mut Item) {
     for edit in item.containers_mut() {
         edit.after.clone_from(&edit.before);
     }
+}
+
+/// What would make the same change again.
+pub fn proposal_like(change: &Change) -> AppResult<Proposal> {
+    if !matches!(change.action(), Action::Resize(_)) {
+        let why = "Only a change of requests and limits has a draft. Propose this one again from its own page.";
+        return Err(AppError::Conflict(why.into()));
+    }
+    let edit = |item: &Item| {
+        // What goes with the HPA or a flag holds only as the present advice has it.
+        let is_together = item.hpa().is_some() || item.edits().any(|edit| !edit.flags.is_empty());
+        let copied = item.containers().iter().filter(|_| !is_together);
+        WorkloadEdit {
+            workload: item.workload.clone(),
+            values: copied.map(|edit| (edit.container.clone(), values_to_copy(edit))).collect(),
+            delivery: Some(item.delivery),
+            containers_only: Some(!is_together),
+            remove: false,
+        }
+    };
+    Ok(Proposal {
+        title: Some(change.summary.title.clone()),
+        workloads: change.items.iter().map(edit).collect(),
+        term: change.basis.term,
+        profile: change.basis.profile,
+        wave_size: Some(change.wave_size),
+        ..Proposal::default()
+    })
 }
 
 /// The values that the old change set. Those that it left alone are left alone again, whatever they are now.

@@ -5,6 +5,7 @@ mod audit;
 mod buffers;
 mod changes;
 mod check;
+mod clusters;
 mod experiments;
 mod gpus;
 mod history;
@@ -47,7 +48,7 @@ async fn proposed(dashboard: &Dashboard, caller: &Caller, id: u64) -> Proposed {
     info(
         title = "Plimsoll", description = "Right-size Kubernetes workloads, after review.", license(name = "Apache-2.0")
     ),
-    components(schemas(Failure)),
+    components(schemas(Failure, plimsoll_model::FleetList)),
     security(("token" = []))
 )]
 struct Root;
@@ -72,8 +73,9 @@ struct Page {
     page: Option<usize>,
 }
 
-pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
+pub fn router(dashboard: std::sync::Arc<Dashboard>, base: &str) -> Router {
     let routes = OpenApiRouter::with_openapi(Root::openapi())
+        .merge(clusters::routes())
         .merge(workloads::routes())
         .merge(snoozes::routes())
         .merge(check::routes())
@@ -91,7 +93,7 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>) -> Router {
         .merge(reports::routes())
         .merge(access::routes());
     let (router, description) = routes.split_for_parts();
-    let description = complete(description, &dashboard.access.base);
+    let description = complete(description, base);
     router
         .route("/openapi.json", get(async move || Json(description)))
         .route("/{*unknown}", any(async || ApiError(AppError::NotFound("There is no such route.".into()))))

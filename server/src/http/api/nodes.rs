@@ -92,8 +92,13 @@ async fn get_autoscalers(
 
 /// One page of the instance types and their prices.
 #[utoipa::path(get, path = "/catalogue", params(NodeQuery), responses((status = OK, body = CataloguePage)))]
-async fn get_catalogue(State(dashboard): Served, Query(query): Query<NodeQuery>) -> Json<CataloguePage> {
-    Json(dashboard.services.nodes.catalogue(&query))
+async fn get_catalogue(
+    State(dashboard): Served,
+    Extension(caller): Asking,
+    Query(query): Query<NodeQuery>,
+) -> Answer<Json<CataloguePage>> {
+    plimsoll_common::input::require_somewhere(&caller, plimsoll_model::Role::Viewer)?;
+    Ok(Json(dashboard.services.nodes.catalogue(&query)))
 }
 
 /// Replaces the catalogue. Needs the admin role in all namespaces.

@@ -25,7 +25,7 @@ use tokio::sync::watch;
 use crate::Results;
 use crate::collector::{Collector, Pass, Progress};
 use crate::instance::identity::OtherCluster;
-use crate::results::add_peak_use;
+use crate::results::{MAX_AGE_SECONDS, add_peak_use};
 use crate::snoozes::Snoozes;
 
 /// A slot is read this long after it ends, when its last scrapes have arrived.
@@ -33,7 +33,7 @@ const SETTLE_SECONDS: i64 = 60;
 const DEFAULT_RETENTION_DAYS: u32 = 35;
 const COLLECT_EVERY: Duration = Duration::from_secs(30);
 const SNOOZE_PATIENCE: Duration = Duration::from_secs(20);
-const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_secs(1);
+const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Instance {
     pub cluster: String,
@@ -59,8 +59,16 @@ pub struct Instance {
     pub leadership: Leadership,
     /// What the background work has found of the Lease and the database, by name.
     reported: watch::Sender<BTreeMap<String, Check>>,
-    /// The newest results, and why the last attempt at newer ones failed, if it did.
-    results: watch::Sender<(Option<Arc<Results>>, Option<Check>)>,
+    results: watch::Sender<Outcome>,
+}
+
+/// The newest results, and why the last attempt at newer ones failed, if it did.
+type Outcome = (Option<Arc<Results>>, Option<Check>);
+
+#[derive(PartialEq)]
+enum Extent {
+    Everything,
+    Changes,
 }
 
 pub enum Source {
@@ -281,7 +289,17 @@ impl Instance {
         });
     }
 
+    /// Works out all advice anew.
     pub async fn recompute(&self) -> Result<Arc<Results>> {
+        self.compute(Extent::Everything).await
+    }
+
+    /// Works out what has changed, and takes up some of the new usage.
+    pub async fn update(&self) -> Result<Arc<Results>> {
+        self.compute(Extent::Changes).await
+    }
+
+    async fn compute(&self, extent: Extent) -> Result<Arc<Results>> {
         let sections = self.cache.settled().await;
         if let Some(reason) = plimsoll_cluster::unavailable(&sections) {
             bail!(reason);
@@ -291,6 +309,10 @@ impl Instance {
         let shared = self.catch_up(&sections);
         let inventory = shared.inventory.clone();
         self.confirm_filter(&inventory);
+        let since = earlier.as_ref().map(|earlier| earlier.revision);
+        let since = since.filter(|&revision| extent == Extent::Changes && revision <= shared.revision());
+        let touched = since.and_then(|revision| sections.revisions().namespaces_since(revision));
+        let writes = self.progress.borrow().writes;
         let computed = async {
             self.confirm_identity(&sections, true).await?;
             self.find_unrecorded_gaps().await?;
@@ -300,6 +322,9 @@ impl Instance {
                 long_term_days: self.long_term_days,
                 inventory,
                 earlier,
+                revision: shared.revision(),
+                touched,
+                writes,
                 accepted_holes: self.accepted_holes().await?,
                 memory_limits: self.memory_limits,
             };
@@ -338,19 +363,22 @@ impl Instance {
     }
 
     pub fn keep_recomputing(self: &Arc<Self>, supervisor: &mut Supervisor) {
-        let watched = (self.cache.subscribe(), self.progress.subscribe());
-        let news = futures::stream::unfold(watched, async |(mut objects, mut progress)| {
+        let watched = (self.cache.subscribe(), self.progress.subscribe(), self.results.subscribe());
+        let is_behind =
+            |(newest, failure): &Outcome| failure.is_none() && newest.as_ref().is_some_and(|it| it.is_behind);
+        let news = futures::stream::unfold(watched, move |(mut objects, mut progress, mut results)| async move {
             tokio::select! {
                 _ = objects.changed() => progress.mark_unchanged(),
                 _ = progress.changed() => objects.mark_unchanged(),
+                _ = results.wait_for(is_behind).map(drop) => {}
             }
-            Some(((), (objects, progress)))
+            Some(((), (objects, progress, results)))
         });
-        let controller =
-            Controller::new("recommendations", "no new recommendations", Duration::from_secs(SLOT_SECONDS as u64));
+        let pause = Duration::from_secs(MAX_AGE_SECONDS as u64);
+        let controller = Controller::new("recommendations", "no new recommendations", pause);
         // In a large cluster some pod always changes; the rest keeps recomputing to a fifth of the time.
         let controller = controller.resting(4, MIN_RECOMPUTE_PAUSE).woken_by(news);
-        supervisor.repeat(controller, self.clone(), |instance| async { instance.recompute().await.map(drop) }.boxed());
+        supervisor.repeat(controller, self.clone(), |instance| async { instance.update().await.map(drop) }.boxed());
     }
 
     pub fn keep_collecting(self: &Arc<Self>, supervisor: &mut Supervisor) {

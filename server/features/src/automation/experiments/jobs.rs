@@ -60,7 +60,8 @@ impl Document for Met {
 fn author_of(job: &Job) -> Caller {
     Caller {
         name: job.author.clone(),
-        grants: vec![Grant { role: Role::Proposer, namespaces: job.namespaces.clone() }],
+        grants: vec![Grant::in_namespaces(Role::Proposer, job.namespaces.clone())],
+        cluster: None,
         token: None,
     }
 }

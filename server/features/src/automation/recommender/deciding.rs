@@ -54,7 +54,7 @@ impl Recommender {
         let brief = Brief {
             inventory: round.inventory,
             workload,
-            assessment: round.results.assessments.get(&workload.id),
+            assessment: round.results.assessment(&workload.id),
             usage: &usage,
             basis: settings.basis(),
             wants_to_follow: settings.model == SizingModel::Follow,

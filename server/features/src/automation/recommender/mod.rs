@@ -332,7 +332,7 @@ impl Recommender {
         }
         let existing = other_vpa.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
         let is_halted = round.is_paused || vpa_state.steering.is_stopped;
-        let assessment = round.results.assessments.get(&workload.id);
+        let assessment = round.results.assessment(&workload.id);
         let wanted =
             self.site.manifest(round.inventory, workload, assessment, (experiment.mode, &rules), is_halted).await?;
         let vpa = self.provide(experiment, wanted, existing.as_ref()).await?;

@@ -15,6 +15,7 @@ use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::PrometheusOptions;
+use super::cloud::CloudIdentity;
 
 const TIMEOUT: Duration = Duration::from_secs(130);
 const MAX_REPLY_BYTES: usize = 128 << 20;
@@ -114,6 +115,7 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     options: PrometheusOptions,
+    cloud: Option<CloudIdentity>,
     permits: Semaphore,
     refuses_extensions: AtomicBool,
 }
@@ -137,6 +139,7 @@ impl Client {
         let permits = Semaphore::new(options.prometheus_concurrency.into());
         Ok(Self {
             http: builder.build()?,
+            cloud: options.prometheus_cloud.map(|cloud| CloudIdentity::new(cloud, &base)).transpose()?,
             base,
             options: options.clone(),
             permits,
@@ -195,9 +198,10 @@ impl Client {
             true => self.http.get(url).query(&parameters),
             false => self.http.post(url).form(&parameters),
         };
+        // First, since a signature expires while it waits.
+        let _permit = self.permits.acquire().await.expect("the semaphore is never closed");
         let request = self.authenticate(request).await.map_err(|cause| fail(Fault::Unauthorized, cause))?;
 
-        let _permit = self.permits.acquire().await.expect("the semaphore is never closed");
         let broken = |error: reqwest::Error| {
             let fault = if error.is_timeout() && !error.is_connect() { Fault::TooLarge } else { Fault::Unavailable };
             fail(fault, format!("did not answer: {}", with_causes(&error.without_url())))
@@ -225,8 +229,8 @@ impl Client {
             .header("content-encoding", "snappy")
             .header("accept-encoding", "identity")
             .header("x-prometheus-remote-read-version", "0.1.0");
-        let request = self.authenticate(request).await.map_err(anyhow::Error::msg)?;
         let permit = self.permits.acquire().await?;
+        let request = self.authenticate(request).await.map_err(anyhow::Error::msg)?;
         let response = request.send().await.map_err(reqwest::Error::without_url)?;
         anyhow::ensure!(response.status().is_success(), "it is answered with {}", response.status());
         let kind = response.headers().get("content-type").map(|value| value.as_bytes()).unwrap_or_default();
@@ -241,6 +245,14 @@ impl Client {
     }
 
     async fn authenticate(&self, request: RequestBuilder) -> Result<RequestBuilder, String> {
+        if let Some(cloud) = &self.cloud {
+            let signed = async {
+                let mut request = request.build().map_err(reqwest::Error::without_url)?;
+                cloud.sign(&mut request).await?;
+                anyhow::Ok(RequestBuilder::from_parts(self.http.clone(), request))
+            };
+            return signed.await.map_err(|cause| format!("was not asked, for want of a cloud identity: {cause:#}"));
+        }
         let read = async |path: &Path| match tokio::fs::read_to_string(path).await {
             Ok(secret) => Ok(secret.trim().to_owned()),
             Err(cause) => Err(format!("was not asked, because {} cannot be read: {cause}", path.display())),

@@ -1,6 +1,7 @@
 //! Reads usage from anything that speaks the Prometheus query API.
 
 mod client;
+mod cloud;
 mod demand;
 mod gaps;
 mod gpus;
@@ -126,7 +127,7 @@ fn failure(error: &QueryError) -> Check {
     let fix = match error.fault {
         Fault::Unauthorized => {
             "Pass --prometheus-bearer-file, --prometheus-username or --prometheus-header. OpenShift's port 9092 needs \
-             --prometheus-get, and Amazon's managed service a SigV4 signing proxy."
+             --prometheus-get, and a cloud's managed service --prometheus-cloud."
         }
         Fault::Mixed => COPY_LABEL_FIX,
         Fault::Partial => "Bring back the store that is missing; Plimsoll keeps trying.",

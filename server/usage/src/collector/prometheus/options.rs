@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use reqwest::Url;
 use reqwest::header::{HeaderName, HeaderValue};
 
+use super::cloud::Cloud;
 use super::promql::{Identity, Matcher};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -29,6 +30,12 @@ pub struct PrometheusOptions {
     /// A file with that user's password
     #[arg(long, env = "PLIMSOLL_PROMETHEUS_PASSWORD_FILE", value_name = "FILE", requires = "prometheus_username")]
     pub prometheus_password_file: Option<PathBuf>,
+    /// Use the pod's identity in this cloud for its managed Prometheus
+    #[arg(
+        long, env = "PLIMSOLL_PROMETHEUS_CLOUD", value_name = "CLOUD", value_enum, ignore_case = true,
+        conflicts_with_all = ["prometheus_bearer_file", "prometheus_username"]
+    )]
+    pub prometheus_cloud: Option<Cloud>,
     /// Send this header, such as "X-Scope-OrgID: team-a". May be repeated
     #[arg(
         long, env = "PLIMSOLL_PROMETHEUS_HEADER", hide_env_values = true, value_name = "NAME: VALUE",

@@ -38,11 +38,17 @@ impl Runtime {
     pub async fn answer(&self, caller: &Caller, question: &Question) -> AppResult<Value> {
         let caller = &caller.in_cluster(&self.dashboard.access.cluster());
         input::require_somewhere(caller, Role::Viewer)?;
-        Ok(match question {
-            Question::Figures(basis) => json!(self.standing(caller, *basis).await),
-            Question::Entries(query) => json!(self.entries(caller, query).await?),
-            Question::Containers(id, basis) => json!(self.containers(caller, id, *basis)?),
-            Question::Promotion(id) => json!(self.promotion(caller, *id).await?),
+        let answer = async {
+            Ok(match question {
+                Question::Figures(basis) => json!(self.standing(caller, *basis).await),
+                Question::Entries(query) => json!(self.entries(caller, query).await?),
+                Question::Containers(id, basis) => json!(self.containers(caller, id, *basis)?),
+                Question::Promotion(id) => json!(self.promotion(caller, *id).await?),
+            })
+        };
+        answer.await.map_err(|error| match error {
+            AppError::Loading(_) if self.failure.is_some() => AppError::Loading("It has not started.".into()),
+            other => other,
         })
     }
 

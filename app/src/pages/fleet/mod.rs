@@ -26,8 +26,8 @@ fn external(path: &str, text: impl Into<String>) -> AnyView {
 }
 
 fn unanswered(sentences: Vec<String>) -> Option<AnyView> {
-    (!sentences.is_empty())
-        .then(|| view! { <div class="card-body">{banner(Tone::Warning, sentences.join(" "))}</div> }.into_any())
+    let warning = banner(Tone::Warning, sentences.join(" "));
+    (!sentences.is_empty()).then(|| view! { <div class="card-body unanswered">{warning}</div> }.into_any())
 }
 
 /// Above every page of an install that has several clusters.
@@ -83,7 +83,7 @@ fn figures(path: &str, figures: ClusterFigures) -> AnyView {
         <td class="number">
             {external(&format!("{path}/changes?state=proposed"), figures.awaiting_review.to_string())}
         </td>
-        <td>{age}</td>
+        <td class="number">{age}</td>
     }
     .into_any()
 }
@@ -110,7 +110,7 @@ fn table(ClusterList { clusters, problem }: ClusterList) -> AnyView {
         }
     };
     let head =
-        headings(&["Cluster", "#Nodes / month", "#Requested", "#To free", "#At risk", "#To review", "Usage", "State"]);
+        headings(&["Cluster", "#Nodes / month", "#Requested", "#To free", "#At risk", "#To review", "#Usage", "State"]);
     view! {
         {problem.map(|problem| banner(Tone::Warning, problem))}
         <section class="card" aria-label="Side by side">

@@ -251,7 +251,7 @@ impl<'a> Namespace<'a> {
                         outcome,
                         format!(
                             "{entry} would be {hard_text}, and a rollout at HPA maximum needs {needed_text} with \
-                             today's requests."
+                             today's requests. Right-size the workloads first."
                         ),
                     )
                 }),

@@ -197,7 +197,7 @@ fn measure(binary: &str, containers: usize) {
         times.sort();
         println!("  {page}: first {first:.0?}, p95 of {READERS} readers {:.0?}", times[times.len() * 95 / 100]);
     }
-    println!("  from an edit to its advice {:.0?}", time_edits(&cluster, |path| get(path).unwrap()));
+    println!("  from an edit to its advice {:.1?}", time_edits(&cluster, |path| get(path).unwrap()));
     println!("  peak resident memory {} MiB", server.take_peak_mib());
     let assets =
         get("/").unwrap().split("/app.js").next().and_then(|head| head.rsplit('\'').next()).unwrap().to_owned();

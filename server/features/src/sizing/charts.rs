@@ -26,6 +26,9 @@ pub type LevelNames = [&'static str; 4];
 const CURRENT_AND_RECOMMENDED: LevelNames =
     ["Current request", "Current limit", "Recommended request", "Recommended limit"];
 
+/// The most that collected usage trails the present by, while collection works.
+const USAGE_LAG_SLOTS: Slot = 2;
+
 pub struct Plot<'a> {
     pub resource: Resource,
     pub container: &'a str,
@@ -149,6 +152,13 @@ impl Plot<'_> {
             .then(|| ("Pods", line("Pods", "var(--muted)").line_style(dots).y_axis_index(1).data(counts())))
     }
 
+    /// Usage trails the present, and a change of a minute ago belongs on a chart of the newest usage all the same.
+    fn window_of_events(&self) -> Range<Slot> {
+        let Range { start, end } = self.window;
+        let is_newest = end >= self.horizon.window(Term::Long).end;
+        start..if is_newest { slot_at(self.horizon.now).clamp(end, end + USAGE_LAG_SLOTS) } else { end }
+    }
+
     /// The request and the limit as they were, where that is not what they are now.
     fn earlier_values(&self, unit: Unit, top: f64) -> Vec<(&'static str, Line)> {
         let mut lines = Vec::new();
@@ -157,15 +167,13 @@ impl Plot<'_> {
                 true => self.resource.limit(resources).filter(|&limit| limit <= top * FAR_LIMIT),
                 false => self.resource.request(resources),
             };
-            let revisions = self.past.values_within(self.container, &self.window);
+            let window = self.window_of_events();
+            let revisions = self.past.values_within(self.container, &window);
             let steps: Steps = revisions.iter().map(|(at, resources)| (*at, value_of(resources))).collect();
             if steps.iter().any(|(_, value)| value.is_some() && *value != value_of(&self.current)) {
                 let dashes = if is_limit { LineStyleType::Dashed } else { LineStyleType::Solid };
                 let style = LineStyle::new().width(2.5).type_(dashes);
-                lines.push((
-                    name,
-                    line(name, "var(--earlier)").line_style(style).data(stairs(&steps, &self.window, unit)),
-                ));
+                lines.push((name, line(name, "var(--earlier)").line_style(style).data(stairs(&steps, &window, unit))));
             }
         }
         lines
@@ -184,7 +192,8 @@ impl Plot<'_> {
             highest.map(|&(slot, height)| point(millis(slot), Some(unit.scale(height)))).collect()
         };
         let on_axis = |times: &[i64]| {
-            let shown = times.iter().filter(|&&at| (self.window.start..=self.window.end).contains(&slot_at(at)));
+            let Range { start, end } = self.window_of_events();
+            let shown = times.iter().filter(|&&at| (start..=end).contains(&slot_at(at)));
             shown.map(|at| point(at * 1000, Some(0.0))).collect()
         };
         let mark = |name, symbol, colour, size, points| Mark { name, symbol, colour, size, points };
@@ -257,4 +266,34 @@ pub fn timeline(
         &chart,
         format!("Line chart of the {} recommendation against the pods' requests and usage.", resource.label()),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_that_is_newer_than_the_usage_is_marked_unless_the_chart_is_of_the_past() {
+        let end = 6_000_000;
+        let now = slot_start(end + 1) + 30;
+        let horizon = Horizon {
+            now,
+            long_term_days: 15,
+            collected: Some(0..end),
+            holes: Vec::new(),
+            known_until: end,
+            settled: end,
+            fidelity: Default::default(),
+            memory_limits: Default::default(),
+        };
+        let (usage, past) = (&Usage::unknown(end - 24..end), &Past::of_change(Some(now - 10)));
+        let changes_in = |window| {
+            let (current, recommended) = Default::default();
+            let resource = Resource::Cpu;
+            let plot =
+                Plot { resource, container: "app", usage, horizon: &horizon, window, past, current, recommended };
+            plot.marks(Unit::fitting(resource, 1.0)).last().unwrap().points.len()
+        };
+        assert_eq!([end - 12..end, end - 24..end - 12].map(changes_in), [1, 0]);
+    }
 }

@@ -26,7 +26,7 @@ use plimsoll_features::pull_requests::{PullRequestOptions, PullRequestService, R
 use plimsoll_features::quotas::QuotaService;
 use plimsoll_features::scalers::{ScalerOptions, ScalerRules, ScalerService};
 use plimsoll_features::sizing::{ResizeService, SizingService};
-use plimsoll_model::services::Services;
+use plimsoll_model::services::{Nodes, Services};
 use plimsoll_model::{Check, CheckArea, Verdict, cluster_name_from};
 use plimsoll_store::NewerSchema;
 use plimsoll_usage::instance::store_failure;
@@ -88,6 +88,9 @@ pub struct Dashboard {
     pub(crate) kruize: Arc<KruizeApi>,
     pub(crate) vpas: Arc<VpaSite>,
     pub(crate) planner: Arc<NodePlanner>,
+    /// Waits for a plan, where that of the pages may not.
+    pub(crate) nodes: Arc<dyn Nodes>,
+    idle: Arc<IdleService>,
     pub(crate) buffers: Arc<BufferService>,
     pub(crate) reports: Arc<ReportService>,
     pub(crate) http: HttpOptions,
@@ -236,12 +239,12 @@ impl Dashboard {
             defer_to_writer(&instance).await?;
         }
         let services = Services {
-            idle,
+            idle: idle.clone(),
             notifications: notifier.clone(),
             gpus: gpus.clone(),
             buffers: buffers.clone(),
             scalers: scalers.clone(),
-            nodes,
+            nodes: Arc::new(nodes.for_pages()),
             quotas: quotas.clone(),
             recommendations: sizing.clone(),
             resizing: resizing.clone(),
@@ -273,6 +276,8 @@ impl Dashboard {
             kruize,
             vpas,
             planner,
+            nodes,
+            idle,
             buffers,
             reports,
             http: options.http,
@@ -297,6 +302,7 @@ impl Dashboard {
         let mut supervisor = Supervisor::default();
         self.instance.keep_recomputing(&mut supervisor);
         self.buffers.keep_buffering(&mut supervisor);
+        self.idle.keep_the_roster(&mut supervisor);
         supervisor
     }
 

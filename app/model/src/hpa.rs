@@ -28,6 +28,7 @@ keyed_enum! {
         Distorted = ("distorted", "Usage hides the demand"),
         NoRoom = ("no-room", "A quota has no room"),
         Unsupported = ("unsupported", "Not replayed"),
+        Pending = ("pending", "Not replayed yet"),
     }
 }
 

@@ -73,6 +73,21 @@ impl Summary {
     }
 }
 
+impl std::iter::Sum for Summary {
+    fn sum<I: Iterator<Item = Self>>(summaries: I) -> Self {
+        summaries.fold(Self::default(), |sum, next| Self {
+            totals: [sum.totals, next.totals].into_iter().sum(),
+            workloads: sum.workloads + next.workloads,
+            at_risk: sum.at_risk + next.at_risk,
+            declined: sum.declined + next.declined,
+            held_back: sum.held_back + next.held_back,
+            held: sum.held + next.held,
+            snoozed_amount: sum.snoozed_amount + next.snoozed_amount,
+            snoozed: sum.snoozed + next.snoozed,
+        })
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NamespaceList {
     pub rows: Paged<(String, Summary)>,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use plimsoll_engine::inventory::ByNamespace;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
@@ -30,12 +31,13 @@ pub enum SectionState {
     Failed(String),
 }
 
-type Objects = BTreeMap<(String, String), Arc<str>>;
+/// By name.
+type Objects = ByNamespace<BTreeMap<Arc<str>, Arc<str>>>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Section {
     pub state: SectionState,
-    /// By namespace and name. `None` until it has been listed once; after a later failure the old objects stay.
+    /// `None` until it has been listed once; after a later failure the old objects stay.
     /// Copied on write, so that a reader's copy of the cache costs nothing.
     objects: Option<Arc<Objects>>,
 }
@@ -45,8 +47,8 @@ fn parse(json: &Arc<str>) -> Value {
 }
 
 impl Section {
-    pub fn objects(&self) -> Option<impl ExactSizeIterator<Item = Value>> {
-        Some(self.objects.as_ref()?.values().map(parse))
+    pub fn objects(&self) -> Option<impl Iterator<Item = Value>> {
+        Some(self.objects.as_ref()?.values().flat_map(BTreeMap::values).map(parse))
     }
 }
 
@@ -64,6 +66,10 @@ pub struct Revisions {
 impl Revisions {
     pub fn latest(&self) -> u64 {
         self.latest
+    }
+
+    pub(crate) fn of_everything(&self) -> u64 {
+        self.everywhere
     }
 
     pub fn of_kind(&self, kind: &Kind) -> u64 {
@@ -116,18 +122,31 @@ impl Sections {
     }
 
     pub fn object(&self, address: &Address) -> Option<Value> {
-        let name = (address.namespace.clone(), address.name.clone());
-        self.of(&address.kind).find_map(|section| section.objects.as_ref()?.get(&name)).map(parse)
+        let Address { kind, namespace, name } = address;
+        self.of(kind).find_map(|section| section.objects.as_ref()?.get(namespace)?.get(name.as_str())).map(parse)
+    }
+
+    /// Those that have been listed, in the namespaces that `is_wanted` picks.
+    pub fn objects_where<'a, F: Fn(&str) -> bool>(
+        &'a self,
+        kind: &Kind,
+        is_wanted: F,
+    ) -> impl Iterator<Item = Value> + use<'a, F> {
+        let namespaces = self.of(kind).flat_map(|section| &section.objects).flat_map(|objects| objects.iter());
+        namespaces.filter(move |(name, _)| is_wanted(name)).flat_map(|(_, objects)| objects.values()).map(parse)
+    }
+
+    /// Those that hold any object, some of them more than once.
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.0.values().flat_map(|section| &section.objects).flat_map(|objects| objects.names())
     }
 
     /// A copy without the objects of other namespaces.
     pub fn within(&self, namespaces: &BTreeSet<String>) -> Self {
         let kept = |all: &Arc<Objects>| {
-            let mut kept = Objects::new();
+            let mut kept = Objects::default();
             for namespace in namespaces {
-                let onwards = all.range((namespace.clone(), String::new())..);
-                let inside = onwards.take_while(|(name, _)| name.0 == *namespace);
-                kept.extend(inside.map(|(name, json)| (name.clone(), json.clone())));
+                kept.share(namespace, all);
             }
             Arc::new(kept)
         };
@@ -139,7 +158,11 @@ impl Sections {
     }
 
     pub fn count(&self, kind: &Kind) -> usize {
-        self.of(kind).filter_map(|section| section.objects.as_ref()).map(|objects| objects.len()).sum()
+        self.of(kind)
+            .filter_map(|section| section.objects.as_ref())
+            .flat_map(|all| all.values())
+            .map(BTreeMap::len)
+            .sum()
     }
 
     /// Whether every section has been listed or has failed to be.
@@ -154,13 +177,17 @@ impl Sections {
 }
 
 /// An object as the cache keeps it.
-pub struct Trimmed((String, String), Arc<str>);
+pub struct Trimmed {
+    namespace: String,
+    name: Arc<str>,
+    json: Arc<str>,
+}
 
 impl Trimmed {
     pub fn new(kind: &Kind, object: &Value) -> Self {
         // A Namespace is kept among its own objects, since its rules bear on them.
         let namespace = if *kind == Kind::NAMESPACE { object.name() } else { object.namespace() };
-        Self((namespace.to_owned(), object.name().to_owned()), trim(kind, object).to_string().into())
+        Self { namespace: namespace.into(), name: object.name().into(), json: trim(kind, object).to_string().into() }
     }
 }
 
@@ -198,30 +225,46 @@ impl ObjectCache {
         self.update(key, None, |section| std::mem::replace(&mut section.state, state) != section.state);
     }
 
-    pub fn replace(&self, key: &SectionKey, objects: Vec<Trimmed>) {
-        let objects = objects.into_iter().map(|Trimmed(name, json)| (name, json)).collect();
-        self.update(key, None, |section| {
+    pub fn replace(&self, key: &SectionKey, listed: Vec<Trimmed>) {
+        let mut objects = Objects::default();
+        for Trimmed { namespace, name, json } in listed {
+            objects.or_default(&namespace).insert(name, json);
+        }
+        self.0.send_modify(|Sections(sections, revisions)| {
+            let section = sections.entry(key.clone()).or_default();
+            let is_routine = section.state == SectionState::Synced && key.kind != Kind::SIZING_RULE;
+            // A watch that expires is listed again, and nearly all of it is as it was.
+            match section.objects.as_ref().filter(|_| is_routine) {
+                Some(old) => {
+                    let namespaces: BTreeSet<_> = old.names().chain(objects.names()).collect();
+                    for namespace in namespaces.into_iter().filter(|name| old.get(name) != objects.get(name)) {
+                        revisions.advance(&key.kind, Some(namespace));
+                    }
+                }
+                None => revisions.advance(&key.kind, None),
+            }
             *section = Section { state: SectionState::Synced, objects: Some(Arc::new(objects)) };
-            true
         });
     }
 
-    pub fn put(&self, key: &SectionKey, Trimmed(name, json): Trimmed) {
-        self.update(key, Some(&name.0), |section| {
-            Arc::make_mut(section.objects.get_or_insert_default()).insert(name.clone(), json.clone()) != Some(json)
+    pub fn put(&self, key: &SectionKey, Trimmed { namespace, name, json }: Trimmed) {
+        self.update(key, Some(&namespace), |section| {
+            let objects = Arc::make_mut(section.objects.get_or_insert_default());
+            objects.or_default(&namespace).insert(name, json.clone()) != Some(json)
         });
     }
 
     /// Replaces an object in whichever section holds it.
     pub fn overwrite(&self, object: &Value) {
         let kind = Kind::of(object);
-        let Trimmed(name, json) = Trimmed::new(&kind, object);
+        let Trimmed { namespace, name, json } = Trimmed::new(&kind, object);
         self.0.send_modify(|sections| {
             let lists = sections.0.iter_mut().filter(|(key, _)| key.kind == kind);
-            for old in lists.filter_map(|(_, section)| Arc::make_mut(section.objects.as_mut()?).get_mut(&name)) {
+            let lists = lists.filter_map(|(_, section)| Arc::make_mut(section.objects.as_mut()?).get_mut(&namespace));
+            for old in lists.filter_map(|objects| objects.get_mut(&name)) {
                 *old = json.clone();
             }
-            sections.1.advance(&kind, Some(&name.0));
+            sections.1.advance(&kind, Some(&namespace));
         });
     }
 
@@ -230,9 +273,14 @@ impl ObjectCache {
         self.read().0.keys().find(|key| key.kind == *kind).cloned()
     }
 
-    pub fn remove(&self, key: &SectionKey, Trimmed(name, _): Trimmed) {
-        self.update(key, Some(&name.0), |section| {
-            section.objects.as_mut().is_some_and(|objects| Arc::make_mut(objects).remove(&name).is_some())
+    pub fn remove(&self, key: &SectionKey, Trimmed { namespace, name, .. }: Trimmed) {
+        self.update(key, Some(&namespace), |section| {
+            let Some(objects) = section.objects.as_mut().map(Arc::make_mut) else { return false };
+            let was_there = objects.get_mut(&namespace).is_some_and(|neighbours| neighbours.remove(&name).is_some());
+            if objects.get(&namespace).is_some_and(BTreeMap::is_empty) {
+                objects.remove(&namespace);
+            }
+            was_there
         });
     }
 

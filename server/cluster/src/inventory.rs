@@ -22,24 +22,17 @@ struct Controller {
     template_from: Option<WorkloadId>,
 }
 
-pub fn build_inventory(sections: &Sections) -> Inventory {
-    let mut inventory = build_namespaces(sections);
-    read_nodes(sections, &mut inventory);
-    read_volumes(sections, &mut inventory);
-    inventory
-}
-
 pub(crate) fn read_nodes(sections: &Sections, inventory: &mut Inventory) {
-    inventory.nodes = scheduling::nodes(sections);
-    let nodes = inventory.nodes.iter().flat_map(BTreeMap::values);
+    inventory.nodes = scheduling::nodes(sections).map(Into::into);
+    let nodes = inventory.nodes.iter().flatten().map(|(_, node)| node);
     inventory.largest_node = nodes.map(|node| node.allocatable).reduce(Amount::max);
     inventory.lacks_attach_limits = sections.objects(&Kind::CSI_NODE).is_none()
         && matches!(sections.state(&Kind::CSI_NODE), Some(SectionState::Forbidden | SectionState::Failed(_)));
 }
 
 pub(crate) fn read_volumes(sections: &Sections, inventory: &mut Inventory) {
-    inventory.volumes = scheduling::volumes(sections);
-    inventory.drivers = scheduling::drivers(sections);
+    inventory.volumes = scheduling::volumes(sections).into();
+    inventory.drivers = scheduling::drivers(sections).into();
 }
 
 /// All that rests only on the objects of its own namespace.
@@ -153,6 +146,7 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
         }
         workload.owners = inventory.owners.above(&id);
         workload.id = id;
+        workload.pods.shrink_to_fit();
         wider_rules.add_to(&mut workload);
         let only_lends = workload.pods.is_empty() && lenders.contains(&workload.id);
         if !only_lends && workload.containers().next().is_some() {

@@ -3,31 +3,39 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use plimsoll_engine::inventory::{Indexed, Inventory, Keyed, Workload};
+use plimsoll_engine::inventory::{ByNamespace, Indexed, Inventory, Keyed, Workload};
 use plimsoll_model::WorkloadId;
 
-use crate::inventory::{build_inventory, build_namespaces, read_nodes, read_volumes};
-use crate::{Kind, Sections};
+use crate::inventory::{build_namespaces, read_nodes, read_volumes};
+use crate::{Kind, Revisions, Sections};
 
 #[derive(Clone, Default)]
 pub struct SharedInventory {
     pub inventory: Arc<Inventory>,
-    /// The cache's revision that it shows.
-    revision: u64,
-    /// The revision at which it was last built whole, and those at which workloads were found changed since.
-    built_at: u64,
-    changed_at: Arc<BTreeMap<WorkloadId, u64>>,
+    /// Those of the cache as it shows it.
+    revisions: Revisions,
+    is_settled: bool,
+    /// The revisions at which workloads were last found changed.
+    changed_at: ByNamespace<BTreeMap<WorkloadId, u64>>,
+}
+
+pub fn build_inventory(sections: &Sections) -> Inventory {
+    Arc::unwrap_or_clone(SharedInventory::default().rebuilt(sections, None, |_| ()).inventory)
 }
 
 impl SharedInventory {
     pub fn revision(&self) -> u64 {
-        self.revision
+        self.revisions.latest()
+    }
+
+    pub fn revisions(&self) -> &Revisions {
+        &self.revisions
     }
 
     /// Whether it, its template, its autoscaler or a pod may have changed. True of whatever is not a workload now.
     pub fn has_changed_since(&self, id: &WorkloadId, revision: u64) -> bool {
-        let changed_at = self.changed_at.get(id).copied().unwrap_or(self.built_at);
-        changed_at > revision || !self.inventory.workloads.contains_key(id)
+        let changed_at = self.changed_at.get(&id.namespace).and_then(|all| all.get(id)).copied();
+        changed_at.unwrap_or(self.revisions.of_everything()) > revision || !self.inventory.workloads.contains_key(id)
     }
 
     /// The same revision, with what the cache does not say filled in.
@@ -35,68 +43,86 @@ impl SharedInventory {
         Self { inventory, ..self }
     }
 
-    /// As `sections` has it. `complete` fills in what the cache does not say of each workload that is built.
+    /// As `sections` has it, or newer. `complete` fills in what the cache does not say of each workload that is built.
     pub fn updated(&self, sections: &Sections, complete: impl Fn(&mut Workload)) -> Self {
-        let revisions = sections.revisions();
-        let revision = revisions.latest();
-        if revision == self.revision {
+        let revision = sections.revisions().latest();
+        if revision == self.revision() || (revision < self.revision() && self.is_settled) {
             return self.clone();
         }
-        let Some(namespaces) = revisions.namespaces_since(self.revision).filter(|_| revision > self.revision) else {
-            let mut inventory = build_inventory(sections);
-            inventory.workloads.values_mut().for_each(complete);
-            return Self { inventory: Arc::new(inventory), revision, built_at: revision, changed_at: Arc::default() };
-        };
-
-        let mut updated = Self { revision, ..self.clone() };
-        let has_changed = |kinds: [Kind; 2]| kinds.iter().any(|kind| revisions.of_kind(kind) > self.revision);
-        if has_changed([Kind::NODE, Kind::CSI_NODE]) {
-            read_nodes(sections, Arc::make_mut(&mut updated.inventory));
-        }
-        if has_changed([Kind::VOLUME, Kind::CLAIM]) {
-            read_volumes(sections, Arc::make_mut(&mut updated.inventory));
-        }
-        let mut part = build_namespaces(&sections.within(&namespaces));
-        part.workloads.values_mut().for_each(complete);
-        updated.replace(&namespaces, part);
-        updated
+        let touched = sections.revisions().namespaces_since(self.revision()).filter(|_| revision > self.revision());
+        self.rebuilt(sections, touched, complete)
     }
 
-    fn replace(&mut self, namespaces: &BTreeSet<String>, part: Inventory) {
-        let inventory = Arc::make_mut(&mut self.inventory);
-        let changed_at = Arc::make_mut(&mut self.changed_at);
-        let before = namespaces.iter().flat_map(|namespace| inventory.workloads.in_namespace(namespace));
-        let gone: Vec<_> =
-            before.filter(|old| !part.workloads.contains_key(&old.id)).map(|old| old.id.clone()).collect();
-        for id in gone {
-            inventory.workloads.remove(&id);
-            changed_at.remove(&id);
+    /// Without `touched`, all of it. Even then it goes by namespace, and shares the workloads that come out the same.
+    fn rebuilt(
+        &self,
+        sections: &Sections,
+        touched: Option<BTreeSet<String>>,
+        complete: impl Fn(&mut Workload),
+    ) -> Self {
+        let revisions = sections.revisions();
+        let mut updated = Self { revisions: revisions.clone(), is_settled: sections.is_settled(), ..self.clone() };
+        let inventory = Arc::make_mut(&mut updated.inventory);
+        let is_whole = touched.is_none();
+        let namespaces = touched.unwrap_or_else(|| {
+            let workloads = std::mem::take(&mut inventory.workloads);
+            *inventory = Inventory { workloads, ..build_namespaces(&sections.within(&BTreeSet::new())) };
+            sections.namespaces().chain(inventory.workloads.namespaces()).map(str::to_owned).collect()
+        });
+        let has_changed =
+            |kinds: [Kind; 2]| is_whole || kinds.iter().any(|kind| revisions.of_kind(kind) > self.revision());
+        if has_changed([Kind::NODE, Kind::CSI_NODE]) {
+            read_nodes(sections, inventory);
         }
-        for (id, workload) in part.workloads.iter() {
-            let is_rescaled = !inventory.autoscalers_of(workload).eq(part.autoscalers_of(workload));
-            if is_rescaled || inventory.workloads.get(id) != Some(workload) {
-                inventory.workloads.insert(id.clone(), workload.clone());
-                changed_at.insert(id.clone(), self.revision);
+        if has_changed([Kind::VOLUME, Kind::CLAIM]) {
+            read_volumes(sections, inventory);
+        }
+        if is_whole {
+            updated.changed_at = ByNamespace::default();
+        }
+        for namespace in namespaces {
+            let mut part = build_namespaces(&sections.within(&[namespace.clone()].into()));
+            part.workloads.values_mut().for_each(&complete);
+            let changed = replace(inventory, &namespace, &part);
+            if !is_whole {
+                let changed_at = updated.changed_at.or_default(&namespace);
+                changed_at.retain(|id, _| part.workloads.contains_key(id));
+                changed_at.extend(changed.into_iter().map(|id| (id, revisions.latest())));
             }
         }
-        let is_replaced = |namespace: &str| namespaces.contains(namespace);
-        inventory.owners.replace(is_replaced, part.owners);
-        inventory.pod_limit_ranges.replace(is_replaced, part.pod_limit_ranges);
-        replace_policies(&mut inventory.autoscalers, is_replaced, part.autoscalers);
-        replace_policies(&mut inventory.limit_ranges, is_replaced, part.limit_ranges);
-        replace_policies(&mut inventory.quotas, is_replaced, part.quotas);
-        replace_policies(&mut inventory.budgets, is_replaced, part.budgets);
+        updated
     }
 }
 
+/// Puts `part` in the place of the namespace, and returns the workloads that it has changed.
+fn replace(inventory: &mut Inventory, namespace: &str, part: &Inventory) -> Vec<WorkloadId> {
+    let before = inventory.workloads.in_namespace(namespace).map(|old| old.id.clone());
+    for id in Vec::from_iter(before.filter(|id| !part.workloads.contains_key(id))) {
+        inventory.workloads.remove(&id);
+    }
+    let mut changed = Vec::new();
+    for (id, workload) in part.workloads.iter() {
+        let is_edited = inventory.workloads.get(id) != Some(workload);
+        if is_edited || !inventory.autoscalers_of(workload).eq(part.autoscalers_of(workload)) {
+            changed.push(id.clone());
+        }
+        if is_edited {
+            inventory.workloads.insert(id.clone(), workload.clone());
+        }
+    }
+    inventory.owners.replace(namespace, &part.owners);
+    inventory.pod_limit_ranges.replace(namespace, &part.pod_limit_ranges);
+    replace_policies(&mut inventory.autoscalers, namespace, &part.autoscalers);
+    replace_policies(&mut inventory.limit_ranges, namespace, &part.limit_ranges);
+    replace_policies(&mut inventory.quotas, namespace, &part.quotas);
+    replace_policies(&mut inventory.budgets, namespace, &part.budgets);
+    changed
+}
+
 /// Whether a kind can be read changes only with a new listing, after which everything is built again.
-fn replace_policies<T: Keyed>(
-    old: &mut Option<Indexed<T>>,
-    is_replaced: impl Fn(&str) -> bool,
-    new: Option<Indexed<T>>,
-) {
-    if let Some((old, new)) = old.as_mut().zip(new) {
-        old.replace(is_replaced, new);
+fn replace_policies<T: Keyed>(old: &mut Option<Indexed<T>>, namespace: &str, new: &Option<Indexed<T>>) {
+    if let Some((old, new)) = old.as_mut().zip(new.as_ref()) {
+        old.replace(namespace, new);
     }
 }
 
@@ -168,8 +194,26 @@ mod tests {
                 }
             }
             shared = shared.updated(&cache.read(), |_| ());
-            assert_eq!(spelled(&shared.inventory), spelled(&build_inventory(&cache.read())));
+            let mut whole = build_namespaces(&cache.read());
+            read_nodes(&cache.read(), &mut whole);
+            assert_eq!(spelled(&shared.inventory), spelled(&whole));
         }
+    }
+
+    #[test]
+    fn a_new_listing_touches_only_the_namespaces_that_differ() {
+        let cache = empty_cache();
+        let list = |objects: &[(&str, u32)]| {
+            let kind = Kind::DEPLOYMENT;
+            let listed = objects.iter().map(|&(namespace, size)| object(&kind, namespace, "web", size));
+            let listed = listed.map(|object| Trimmed::new(&kind, &object)).collect();
+            cache.replace(&SectionKey { kind, namespace: None }, listed);
+            cache.read().revisions().latest()
+        };
+        let before = list(&[("gone", 1), ("grown", 1), ("same", 1)]);
+        list(&[("grown", 2), ("new", 1), ("same", 1)]);
+        let touched = cache.read().revisions().namespaces_since(before).unwrap();
+        assert_eq!(Vec::from_iter(&touched), ["gone", "grown", "new"]);
     }
 
     #[test]

@@ -28,9 +28,12 @@ pub(crate) fn damaged(cause: impl ToString) -> BlockError {
 }
 
 pub fn pack(value: &impl Serialize) -> Vec<u8> {
-    let plain = postcard::to_stdvec(value).expect("plain data serialises");
+    compress(&postcard::to_stdvec(value).expect("plain data serialises"))
+}
+
+pub(crate) fn compress(plain: &[u8]) -> Vec<u8> {
     let compressed =
-        COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&plain)).expect("compressing in memory succeeds");
+        COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(plain)).expect("compressing in memory succeeds");
     [&[VERSION], compressed.as_slice()].concat()
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_model::{Amount, ContainerRole};
 
-use crate::inventory::{Pod, Workload};
+use crate::inventory::{Container, Pod, Workload};
 use crate::stats::{peak, percentile};
 use crate::usage::{Column, WorkloadUsage};
 
@@ -13,7 +13,9 @@ const CPU_PERCENTILE: usize = 95;
 
 /// By container: the busiest pod's use, and that of each pod which is not like its siblings.
 #[derive(Debug, Clone, Default)]
-pub struct PeakUse(BTreeMap<String, (Amount, BTreeMap<String, Amount>)>);
+pub struct PeakUse(Box<[(String, Amount, ByPod)]>);
+
+type ByPod = BTreeMap<String, Amount>;
 
 impl PeakUse {
     pub fn of(workload: &Workload, usage: &WorkloadUsage) -> Self {
@@ -26,7 +28,7 @@ impl PeakUse {
                 let amount = Amount { cores: summary.cpu_peak?, bytes: summary.memory_peak? };
                 Some((pod.clone(), amount.min(busiest)))
             });
-            Some((name.clone(), (busiest, pods.collect())))
+            Some((name.clone(), busiest, pods.collect()))
         });
         Self(containers.collect())
     }
@@ -34,9 +36,10 @@ impl PeakUse {
     /// `None` if none of its containers was measured. One that was not counts at its request.
     pub fn by(&self, pod: &Pod) -> Option<Amount> {
         let running = pod.shape.containers.iter().filter(|container| container.role != ContainerRole::Init);
-        running.clone().find(|container| self.0.contains_key(&container.name))?;
-        let each = running.map(|container| match self.0.get(&container.name) {
-            Some((busiest, pods)) => *pods.get(&pod.name).unwrap_or(busiest),
+        let measured = |container: &Container| self.0.iter().find(|(name, ..)| *name == container.name);
+        running.clone().find_map(measured)?;
+        let each = running.map(|container| match measured(container) {
+            Some((_, busiest, pods)) => *pods.get(&pod.name).unwrap_or(busiest),
             None => container.resources.requests(),
         });
         Some(each.sum::<Amount>() + pod.shape.overhead)

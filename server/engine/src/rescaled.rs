@@ -1,15 +1,20 @@
 //! The cluster as it would run once its HPAs follow their advice, for plans of what comes after right-sizing.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
-use plimsoll_model::{Amount, Profile};
+use plimsoll_model::{Amount, Basis, Profile, Resources, WorkloadId};
 
-use crate::inventory::Inventory;
-use crate::quota::Assessments;
+use crate::assessment::Assessment;
+use crate::inventory::{Container, Inventory, Workload};
 
 /// A workload keeps its share of today's pods, rounded up, and each is busier for it. One that would get more pods
 /// keeps those that it has, since the plan could only guess where the others land.
-pub fn rescaled<'a>(inventory: &'a Inventory, assessments: &Assessments, profile: Profile) -> Cow<'a, Inventory> {
+pub fn rescaled<'a, 'id>(
+    inventory: &'a Inventory,
+    assessments: impl Iterator<Item = (&'id WorkloadId, Assessment)>,
+    profile: Profile,
+) -> Cow<'a, Inventory> {
     let mut rescaled = Cow::Borrowed(inventory);
     for (id, assessment) in assessments {
         let Some(plan) = assessment.hpa_advice(profile).and_then(|advice| advice.recommended.as_ref()) else {
@@ -31,4 +36,18 @@ pub fn rescaled<'a>(inventory: &'a Inventory, assessments: &Assessments, profile
         }
     }
     rescaled
+}
+
+/// Sizes each container as its workload is advised to. A workload's containers are asked about in a row.
+pub fn as_recommended(
+    assessment_of: impl Fn(&WorkloadId) -> Option<Assessment>,
+    basis: Basis,
+) -> impl Fn(&Workload, &Container) -> Resources {
+    let last = RefCell::new(None::<(WorkloadId, Option<Assessment>)>);
+    move |workload, container| {
+        let mut last = last.borrow_mut();
+        last.take_if(|(id, _)| *id != workload.id);
+        let (_, assessment) = last.get_or_insert_with(|| (workload.id.clone(), assessment_of(&workload.id)));
+        assessment.as_ref().map_or(container.resources, |assessment| assessment.sized(basis, container))
+    }
 }

@@ -106,7 +106,7 @@ impl Gauges {
         let view = View { caller, results, prices: dashboard.services.pricing.prices() };
         let mut rows: Vec<_> = view.rows(Basis::default()).collect();
         self.set("workloads", "Workloads in the inventory", &[], Some(rows.len() as f64));
-        for (namespace, summary) in view.by_namespace(&rows) {
+        for (namespace, summary) in view.summaries(Basis::default()) {
             let labels = [("namespace", &*namespace), ("currency", &view.prices.currency)];
             let saving = view.prices.per_month(summary.totals.freed());
             self.set(
@@ -124,7 +124,7 @@ impl Gauges {
             rows.select_nth_unstable_by(most, |a, b| stake(b).total_cmp(&stake(a)));
         }
         for row in rows.into_iter().take(most) {
-            self.recommendations(&row.id, &results.assessments[&row.id]);
+            self.recommendations(&row.id, &results.assessment(&row.id).unwrap_or_default());
         }
         if let Some((cluster, pools, nodes)) = dashboard.planner.capacities(caller) {
             self.idle("cluster_idle_ratio", &[], cluster);

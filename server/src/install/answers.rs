@@ -161,7 +161,7 @@ impl Runtime {
             return Ok(Vec::new());
         }
         let results = self.dashboard.instance.results()?;
-        let Some(assessment) = results.assessments.get(id) else { return Ok(Vec::new()) };
+        let Some(assessment) = results.assessment(id) else { return Ok(Vec::new()) };
         let compared = assessment.on(basis).map(|(container, advice)| ComparedContainer {
             cluster: self.dashboard.access.cluster().name,
             path: self.page(&workload_page(id)),

@@ -123,7 +123,7 @@ impl Toolbox {
     async fn list_nodes(&self, Parameters(given): Parameters<arguments::Nodes>) -> Answer {
         let arguments::Nodes { sized, term, profile, page } = given;
         let query = NodeQuery { sized, term, profile, page, ..NodeQuery::default() };
-        answer(self.services().nodes.plan_page(&self.caller, &query).await?)
+        answer(self.dashboard.nodes.plan_page(&self.caller, &query).await?)
     }
 
     /// Capacity buffers, and how many of their chunks have room.

@@ -9,7 +9,16 @@ use plimsoll_engine::usage::{SeriesKey, Subject, Usage, WorkloadUsage};
 use plimsoll_model::{AuditEntry, WorkloadId};
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use crate::{Span, Store, placeholders};
+use crate::{ROWS, Span, Store, placeholders};
+
+const KEY_COLUMNS: &str = "namespace, kind, workload, container, day";
+
+type Query = sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments>;
+
+fn bind_key(query: Query, id: &SeriesKey, day: Day) -> Query {
+    let WorkloadId { namespace, kind, name } = id.subject.clone().into();
+    query.bind(namespace).bind(kind).bind(name).bind(id.name.clone()).bind(day)
+}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoredBlock {
@@ -140,9 +149,12 @@ impl Store {
 
     /// A damaged block stays, as the sign that its day has to be read again. What belongs to no namespace cannot be.
     async fn absorb(&self, connection: &mut AnyConnection, usage: &BTreeMap<SeriesKey, Usage>) -> Result<()> {
-        for (id, new) in usage {
-            for day in days_touched(&new.slots()) {
-                let mut merged = match self.block(connection, id, day).await?.map(|stored| stored.decode()) {
+        let days = usage.iter().flat_map(|(id, new)| days_touched(&new.slots()).map(move |day| (id, day)));
+        for keys in Vec::from_iter(days).chunks(ROWS) {
+            let mut stored = self.blocks_at(connection, keys).await?;
+            let mut merged = Vec::new();
+            for &(id, day) in keys {
+                let mut whole = match stored.remove(&(id.clone(), day)).map(|block| block.decode()) {
                     Some(Some(stored)) => stored,
                     Some(None) if !id.subject.namespace().is_empty() => {
                         self.damage.note_block(id, day, true);
@@ -150,9 +162,10 @@ impl Store {
                     }
                     _ => Usage::unknown(slots_of(day)),
                 };
-                merged.absorb(new);
-                self.put_block(connection, &StoredBlock { id: id.clone(), day, bytes: merged.encode(day) }).await?;
+                whole.absorb(&usage[id]);
+                merged.push(StoredBlock { id: id.clone(), day, bytes: whole.encode(day) });
             }
+            self.replace_blocks(connection, &merged).await?;
         }
         Ok(())
     }
@@ -160,8 +173,8 @@ impl Store {
     /// Stores whole blocks, replacing any that are there.
     pub async fn put_blocks(&self, blocks: &[StoredBlock]) -> Result<()> {
         let mut transaction = self.writer.begin().await?;
+        self.replace_blocks(&mut transaction, blocks).await?;
         for block in blocks {
-            self.put_block(&mut transaction, block).await?;
             self.damage.note_block(&block.id, block.day, false);
         }
         Ok(transaction.commit().await?)
@@ -215,28 +228,44 @@ impl Store {
         Ok(deleted > 0)
     }
 
-    async fn block(&self, connection: &mut AnyConnection, id: &SeriesKey, day: Day) -> Result<Option<StoredBlock>> {
-        let query = "SELECT block FROM usage_blocks
-             WHERE cluster = $1 AND namespace = $2 AND kind = $3 AND workload = $4 AND container = $5 AND day = $6";
-        let row = self.keyed(query, id, day).fetch_optional(connection).await?;
-        Ok(row.map(|row| StoredBlock { id: id.clone(), day, bytes: row.try_get(0).unwrap_or_default() }))
-    }
-
-    async fn put_block(&self, connection: &mut AnyConnection, block: &StoredBlock) -> Result<()> {
-        let query = "INSERT INTO usage_blocks (cluster, namespace, kind, workload, container, day, block)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (cluster, namespace, kind, workload, container, day) DO UPDATE SET block = excluded.block";
-        self.keyed(query, &block.id, block.day).bind(&block.bytes).execute(connection).await?;
-        Ok(())
-    }
-
-    fn keyed(
+    async fn blocks_at(
         &self,
-        query: &'static str,
-        id: &SeriesKey,
-        day: Day,
-    ) -> sqlx::query::Query<'static, sqlx::Any, sqlx::any::AnyArguments> {
-        let WorkloadId { namespace, kind, name } = id.subject.clone().into();
-        sqlx::query(query).bind(&self.cluster).bind(namespace).bind(kind).bind(name).bind(&id.name).bind(day)
+        connection: &mut AnyConnection,
+        keys: &[(&SeriesKey, Day)],
+    ) -> Result<BTreeMap<(SeriesKey, Day), StoredBlock>> {
+        // To SQLite a cross join says which side is looked up in the other.
+        let sql = format!(
+            "WITH wanted ({KEY_COLUMNS}) AS (VALUES {})
+             SELECT b.namespace, b.kind, b.workload, b.container, b.day, b.block
+             FROM wanted w CROSS JOIN usage_blocks b
+             WHERE b.cluster = $1 AND b.namespace = w.namespace AND b.kind = w.kind AND b.workload = w.workload
+                 AND b.container = w.container AND b.day = w.day",
+            placeholders(keys.len(), 5, 1)
+        );
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(self.cluster.clone());
+        let query = keys.iter().fold(query, |query, &(id, day)| bind_key(query, id, day));
+        let block = |row: sqlx::any::AnyRow| {
+            let workload = WorkloadId { namespace: row.try_get(0)?, kind: row.try_get(1)?, name: row.try_get(2)? };
+            let (id, day) = (Subject::from(workload).series(row.try_get::<String, _>(3)?), row.try_get(4)?);
+            Ok(((id.clone(), day), StoredBlock { id, day, bytes: row.try_get(5).unwrap_or_default() }))
+        };
+        query.fetch_all(connection).await?.into_iter().map(block).collect()
+    }
+
+    /// Of two with one key, the later stays.
+    async fn replace_blocks(&self, connection: &mut AnyConnection, blocks: &[StoredBlock]) -> Result<()> {
+        let by_key: BTreeMap<_, _> = blocks.iter().map(|block| ((&block.id, block.day), block)).collect();
+        for blocks in Vec::from_iter(by_key.into_values()).chunks(ROWS) {
+            let sql = format!(
+                "INSERT INTO usage_blocks ({KEY_COLUMNS}, cluster, block) VALUES {}
+                 ON CONFLICT (cluster, {KEY_COLUMNS}) DO UPDATE SET block = excluded.block",
+                placeholders(blocks.len(), 7, 0)
+            );
+            let bind = |query, block: &&StoredBlock| {
+                bind_key(query, &block.id, block.day).bind(self.cluster.clone()).bind(block.bytes.clone())
+            };
+            blocks.iter().fold(sqlx::query(AssertSqlSafe(sql)), bind).execute(&mut *connection).await?;
+        }
+        Ok(())
     }
 }

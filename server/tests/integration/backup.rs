@@ -132,7 +132,7 @@ fn what_each_release_stored_still_opens() {
                 let services =
                     Dashboard::open(instance.clone(), cluster_of(&instance, true), options).await.unwrap().services;
                 let pushed = services.experiments.get(&admin, "pushed").await.unwrap().row.experiment;
-                let rows = results.assessments.values().map(|assessment| &assessment.rows[&Default::default()]);
+                let rows = results.rows(Default::default());
                 json!({
                     "made_at": expected["made_at"],
                     "used": rows.map(

@@ -13,7 +13,14 @@ use crate::support::*;
 
 fn advice(instance: &Instance, id: &WorkloadId) -> Advice {
     let results = RUNTIME.block_on(instance.recompute()).unwrap();
-    results.assessments[id].on(Basis::default()).find(|(container, _)| container.name == "app").unwrap().1.clone()
+    results
+        .assessment(id)
+        .unwrap()
+        .on(Basis::default())
+        .find(|(container, _)| container.name == "app")
+        .unwrap()
+        .1
+        .clone()
 }
 
 #[test]

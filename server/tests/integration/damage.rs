@@ -31,7 +31,7 @@ fn a_damaged_block_declines_only_its_container_and_is_read_again() {
     put_block(&instance.store, shop::web_spike(*ANCHOR) / DAY, vec![1, 2, 3]);
 
     let results = RUNTIME.block_on(instance.recompute()).unwrap();
-    for (container, advice) in results.assessments[&web()].on(Basis::default()) {
+    for (container, advice) in results.assessment(&web()).unwrap().on(Basis::default()) {
         let is_damaged = advice.notices.iter().any(|notice| notice.code == NoticeCode::HistoryDamaged);
         assert_eq!(is_damaged, container.name == "app");
         assert_eq!(advice.recommended.is_some(), ["logs", "proxy"].contains(&&*container.name));

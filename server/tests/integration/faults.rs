@@ -237,7 +237,8 @@ fn a_prometheus_that_is_slow_garbled_or_behind_the_clock() {
     let instance = Arc::new(instance(&source(&gateway.url), &clock));
     let web = || {
         let results = RUNTIME.block_on(instance.recompute()).unwrap();
-        let advice = results.assessments[&WorkloadId::new("shop", "Deployment", "web")].on(Default::default());
+        let assessment = results.assessment(&WorkloadId::new("shop", "Deployment", "web")).unwrap();
+        let advice = assessment.on(Default::default());
         let advice =
             advice.filter(|(container, _)| container.name == "app").map(|entry| entry.1.clone()).next().unwrap();
         assert_eq!((json!(advice.recommended), advice.coverage.observed_seconds), (web_answer(), 15 * DAY));

@@ -1,8 +1,7 @@
 //! The snoozes as they are stored, and what they do to a workload's row.
 
 use plimsoll_common::clock;
-use plimsoll_engine::assessment::Assessment;
-use plimsoll_model::{Basis, Moment, Snooze, Snoozed, WorkloadId};
+use plimsoll_model::{Moment, Snooze, Snoozed, Totals, WorkloadId, WorkloadRow};
 use plimsoll_store::Document;
 use serde::{Deserialize, Serialize};
 
@@ -38,14 +37,12 @@ impl Snoozes {
     }
 }
 
-/// Takes the advice out of the totals, unless the workload is at risk.
-pub(crate) fn apply(snooze: &Snooze, assessment: &mut Assessment) {
-    if assessment.rows[&Basis::default()].risk.is_some() {
-        return;
-    }
-    for row in assessment.rows.values_mut() {
-        row.snoozed = Some(Box::new(Snoozed { snooze: snooze.clone(), amount: row.totals.freed() }));
-        row.totals.recommended = row.totals.requested;
-        row.held_back = None;
+/// Takes the advice out of the totals.
+pub(crate) fn apply(snooze: &Snooze, row: WorkloadRow) -> WorkloadRow {
+    WorkloadRow {
+        snoozed: Some(Box::new(Snoozed { snooze: snooze.clone(), amount: row.totals.freed() })),
+        totals: Totals { recommended: row.totals.requested, ..row.totals },
+        held_back: None,
+        ..row
     }
 }

@@ -28,6 +28,7 @@ fn body(overview: NodeOverview, query: NodeQuery) -> AnyView {
     let chosen = pools.iter().find(|pool| pool.name == query.pool).map_or(cluster, |pool| pool.capacity);
     let filters =
         (optional_field("Search", "q", "search", query.q), optional_field("Pool", "pool", "text", query.pool));
+    let map = map::card(map, nodes.total);
     let nodes = node_table(nodes, currency.clone());
     view! {
         <div class="tiles">{idle_tiles(cluster)}</div>
@@ -43,7 +44,7 @@ fn body(overview: NodeOverview, query: NodeQuery) -> AnyView {
             })}
         <div class="columns">{split_card(&subject, chosen)} {history_card(history)}</div>
         {pool_table(pools, currency.clone())}
-        {map::card(map)}
+        {map}
         <Card title="Nodes">
             <div class="toolbar">{filter_form("/nodes", filters)}</div>
             {nodes}

@@ -10,7 +10,11 @@ use crate::kit::*;
 /// With more nodes than this, the tiles are drawn small.
 const ROOMY: usize = 200;
 
-pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
+pub fn card(mut cells: Vec<NodeCell>, all: usize) -> AnyView {
+    let title = match cells.len() {
+        shown if shown < all => format!("Node map: the {shown} idlest of {all}"),
+        _ => "Node map".into(),
+    };
     cells.sort_by(|a, b| a.pool.cmp(&b.pool));
     let is_dense = cells.len() > ROOMY;
     let pools = cells.chunk_by(|a, b| a.pool == b.pool).map(|cells| {
@@ -40,7 +44,7 @@ pub fn card(mut cells: Vec<NodeCell>) -> AnyView {
     };
     let pools = pools.collect_view();
     view! {
-        <Card title="Node map" aside=legend.into_any()>
+        <Card title aside=legend.into_any()>
             <div class="card-body">{pools}</div>
         </Card>
     }

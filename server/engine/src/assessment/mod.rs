@@ -1,13 +1,18 @@
 //! A whole workload's advice, and what it adds up to.
 
+mod kept;
 mod together;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use plimsoll_model::{Advice, Amount, Basis, ContainerRole, Notice, Resources, Severity, Term, Totals, WorkloadRow};
+use serde::{Deserialize, Serialize};
 
-use crate::hpa::{HpaAssessment, Scaled};
+pub use self::kept::Kept;
+#[cfg(test)]
+pub(crate) use self::kept::after_keeping;
+use crate::hpa::{HpaAssessment, MaySearch, Scaled};
 use crate::inventory::{Container, Inventory, PodShape, SizingRules, Workload};
 use crate::peak_use::PeakUse;
 use crate::runtime::Tuner;
@@ -20,7 +25,8 @@ use crate::usage::{Column, PodSummary, Usage, WorkloadUsage};
 /// More pods than this for fewer slots are a rollout's, and not replicas.
 const LASTING_SLOTS: usize = 3;
 
-#[derive(Debug, Clone, Default)]
+/// What is skipped here is held apart by [`Kept`].
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Assessment {
     pub containers: Vec<(Container, BTreeMap<Basis, Advice>)>,
     /// Set where an HPA scales it on CPU.
@@ -29,31 +35,36 @@ pub struct Assessment {
     pub guidance: BTreeMap<String, Guidance>,
     /// What a container would be advised if its quotas had room, where they do not.
     pub beyond_quota: BTreeMap<(Basis, String), Advice>,
+    #[serde(skip)]
     pub rows: BTreeMap<Basis, WorkloadRow>,
     /// How many pods a saving counts for.
     pub weights: BTreeMap<Term, f64>,
     /// The last slot in which each container has usage.
     pub newest: BTreeMap<String, Slot>,
     /// What each running pod used in the last hour that was read. Empty where that is unknown.
+    #[serde(skip)]
     pub recent: BTreeMap<String, Amount>,
     /// The most pods that reported in one slot.
     pub most_pods: usize,
     /// The most that did for a quarter of an hour.
     pub most_replicas: usize,
+    #[serde(skip)]
     pub peak_use: PeakUse,
     /// Whether a hole or damage may hide what it used.
     pub has_hole: bool,
+    #[serde(skip)]
     pub(crate) rules: SizingRules,
 }
 
 impl Assessment {
     pub fn new(inventory: &Inventory, workload: &Workload, usage: &WorkloadUsage, horizon: &Horizon) -> Self {
-        Self::after(None, inventory, workload, usage, horizon)
+        Self::after(None, &|| true, inventory, workload, usage, horizon)
     }
 
     /// The same, but takes over what is slow to work out from an `earlier` one, where that still holds.
     pub fn after<'a>(
         earlier: Option<&Self>,
+        may_search: MaySearch,
         inventory: &Inventory,
         workload: &'a Workload,
         usage: &WorkloadUsage,
@@ -102,7 +113,7 @@ impl Assessment {
             }
         }
         match Scaled::of(inventory, workload, usage, horizon) {
-            Some(scaled) => assessment.assess_hpa(&scaled, earlier),
+            Some(scaled) => assessment.assess_hpa(&scaled, earlier, may_search),
             None => assessment.suggest_hpa(inventory, workload, usage),
         }
         for &term in Term::ALL {

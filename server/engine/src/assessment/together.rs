@@ -6,7 +6,7 @@ use plimsoll_model::{
 };
 
 use super::Assessment;
-use crate::hpa::{DailyCycle, HpaAssessment, MEMORY_FOLLOWING_LOAD, Scaled, distorted, finding};
+use crate::hpa::{DailyCycle, HpaAssessment, MEMORY_FOLLOWING_LOAD, MaySearch, Scaled, distorted, finding};
 use crate::inventory::Resource::{Cpu, Memory};
 use crate::inventory::{Container, Inventory, Workload};
 use crate::sizing::{Sizer, round_up};
@@ -63,9 +63,9 @@ impl Assessment {
         resources
     }
 
-    pub(super) fn assess_hpa(&mut self, scaled: &Scaled, earlier: Option<&Self>) {
+    pub(super) fn assess_hpa(&mut self, scaled: &Scaled, earlier: Option<&Self>, may_search: MaySearch) {
         let doubt = scaled.measured().find_map(|container| self.doubt_about(scaled, container)).map(distorted);
-        let hpa = HpaAssessment::new(scaled, doubt, earlier.and_then(|earlier| earlier.hpa.as_deref()));
+        let hpa = HpaAssessment::new(scaled, doubt, earlier.and_then(|earlier| earlier.hpa.as_deref()), may_search);
         let advice = hpa.on(Profile::Cost);
         let pinned = advice.today.filter(|_| advice.situation == Some(HpaSituation::AtMaximum));
         let first = scaled.measured().min_by_key(|container| container.role);

@@ -13,7 +13,6 @@ mod search;
 mod tests;
 
 use std::hash::{DefaultHasher, Hasher};
-use std::sync::Arc;
 
 use agreement::Agreement;
 use evidence::Hold;
@@ -22,18 +21,30 @@ pub use fixed::DailyCycle;
 use plimsoll_model::{HpaAdvice, HpaHold, HpaOutcome, HpaPlan, HpaSettings, HpaSituation, Profile, format};
 pub use replay::{CpuRequests, Scenario, Signal};
 use search::{Search, search, situation};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone)]
+/// Asked just before a search, which replays dozens of candidates. A server puts off those that it has no time for.
+pub type MaySearch<'a> = &'a dyn Fn() -> bool;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct HpaAssessment {
     /// By profile.
     advice: [HpaAdvice; 2],
-    /// With a digest of what it was made from. It is slow, and is taken over for as long as that stays the same.
-    search: Option<(u64, Arc<Search>)>,
+    /// With what it was made from. It is taken over for as long as that stays the same.
+    search: Option<(Digest, Search)>,
+    pub awaits_search: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Digest {
+    demand: u64,
+    /// Of everything else.
+    setup: u64,
 }
 
 impl HpaAssessment {
     /// `doubt` is what the containers' own advice says against trusting their usage.
-    pub fn new(scaled: &Scaled, doubt: Option<Hold>, earlier: Option<&Self>) -> Self {
+    pub fn new(scaled: &Scaled, doubt: Option<Hold>, earlier: Option<&Self>, may_search: MaySearch) -> Self {
         let mut advice = HpaAdvice {
             autoscaler: match &scaled.autoscaler.owner {
                 Some(name) => format!("ScaledObject {name}"),
@@ -48,7 +59,7 @@ impl HpaAssessment {
         };
         let held = |advice: HpaAdvice, (hold, reason): Hold| {
             let advice = HpaAdvice { hold: Some(hold), reason, ..advice };
-            Self { advice: [advice.clone(), advice], search: None }
+            Self { advice: [advice.clone(), advice], search: None, awaits_search: hold == HpaHold::Pending }
         };
         let evidence = match scaled.evidence() {
             Ok(evidence) => evidence,
@@ -65,8 +76,20 @@ impl HpaAssessment {
         }
 
         let digest = digest(&evidence);
-        let kept = earlier.and_then(|earlier| earlier.search.clone()).filter(|(made_from, _)| *made_from == digest);
-        let (_, found) = kept.unwrap_or_else(|| (digest, Arc::new(search(&evidence.scenario, &evidence.latitude))));
+        let Evidence { scenario, latitude, .. } = &evidence;
+        let (made_from, found) = match earlier.and_then(|earlier| earlier.search.clone()) {
+            Some((made_from, found)) if made_from == digest => (digest, found),
+            _ if may_search() => (digest, search(scenario, latitude)),
+            Some((made_from, found)) if made_from.setup == digest.setup => {
+                (made_from, found.rechecked(scenario, latitude))
+            }
+            _ => {
+                return held(
+                    advice,
+                    (HpaHold::Pending, "Other values are yet to be replayed; it waits its turn.".into()),
+                );
+            }
+        };
         let advise = |plan: &Option<HpaPlan>| {
             let mut sentences = vec![finding(&agreement.today, &advice.current)];
             let best = plan.clone().map(|plan| within_quotas(scaled, &evidence.scenario, plan, &mut sentences));
@@ -83,7 +106,12 @@ impl HpaAssessment {
             sentences.push(method(&evidence, agreement.share));
             HpaAdvice { recommended: plan, hold, reason: sentences.join(" "), ..advice.clone() }
         };
-        Self { advice: found.plans.each_ref().map(advise), search: Some((digest, found)) }
+        let advice = found.plans.each_ref().map(advise);
+        Self { advice, search: Some((made_from, found)), awaits_search: made_from != digest }
+    }
+
+    pub(crate) fn has_search(&self) -> bool {
+        self.search.is_some()
     }
 
     pub fn on(&self, profile: Profile) -> &HpaAdvice {
@@ -100,12 +128,13 @@ pub fn distorted(why: impl Into<String>) -> Hold {
     (HpaHold::Distorted, why.into())
 }
 
-fn digest(Evidence { scenario, latitude, .. }: &Evidence) -> u64 {
+fn digest(Evidence { scenario, latitude, .. }: &Evidence) -> Digest {
     let mut hasher = DefaultHasher::new();
     let signals = scenario.cpu.iter().chain(scenario.memory.iter().map(|(signal, _)| signal));
     for value in signals.flat_map(|signal| &signal.values) {
         hasher.write_u64(value.to_bits());
     }
+    let demand = std::mem::take(&mut hasher).finish();
     let limits: Vec<_> = scenario.cpu.iter().map(|signal| signal.limit).collect();
     let memory_targets: Vec<_> = scenario.memory.iter().map(|(_, percent)| percent).collect();
     let floors: Vec<_> = latitude.resizable.iter().map(|(name, (_, least))| (name, least)).collect();
@@ -113,7 +142,7 @@ fn digest(Evidence { scenario, latitude, .. }: &Evidence) -> u64 {
     let rest = (settings, requests, other_cores, behavior, startup_seconds, limits, memory_targets, floors);
     hasher
         .write(format!("{rest:?} {:?}", (latitude.keeps_minimum, latitude.least_pod_share, latitude.room)).as_bytes());
-    hasher.finish()
+    Digest { demand, setup: hasher.finish() }
 }
 
 /// A maximum rises no further than the quotas have room for. `None` if nothing is left of the plan.

@@ -86,7 +86,7 @@ pub struct Latitude {
     pub room: Option<u32>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Search {
     /// The candidates that no other beats on both cores and minutes over, by rising cores.
     pub curve: Vec<HpaOutcome>,
@@ -94,7 +94,19 @@ pub struct Search {
     pub plans: [Option<HpaPlan>; 2],
 }
 
+impl Search {
+    /// Its plans, replayed on newer demand and judged again.
+    pub fn rechecked(self, scenario: &Scenario, latitude: &Latitude) -> Self {
+        let plans = self.plans.into_iter().flatten().map(|plan| scenario.plan(plan.settings, plan.cpu_requests));
+        Self { curve: self.curve, ..search_among(scenario, latitude, |_| plans.collect()) }
+    }
+}
+
 pub fn search(scenario: &Scenario, latitude: &Latitude) -> Search {
+    search_among(scenario, latitude, |base| Candidates::new(scenario, latitude, base).all())
+}
+
+fn search_among(scenario: &Scenario, latitude: &Latitude, candidates: impl FnOnce(&HpaPlan) -> Vec<HpaPlan>) -> Search {
     let today = scenario.today();
     let is_pinned = situation(&today.replay) == HpaSituation::AtMaximum;
     // What it would have done with room. A cheaper plan must not be cheaper by staying pinned.
@@ -105,7 +117,7 @@ pub fn search(scenario: &Scenario, latitude: &Latitude) -> Search {
         }
         false => today.clone(),
     };
-    let mut candidates = Candidates::new(scenario, latitude, &base).all();
+    let mut candidates = candidates(&base);
     candidates.retain(|plan| plan.replay.pods >= today.replay.pods * latitude.least_pod_share);
     candidates.push(base.clone());
 

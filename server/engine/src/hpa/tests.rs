@@ -88,7 +88,7 @@ impl Case {
     }
 
     fn autoscaler(&mut self) -> &mut Autoscaler {
-        &mut self.inventory.autoscalers.as_mut().unwrap()[0]
+        self.inventory.autoscalers.as_mut().unwrap().first_mut()
     }
 
     fn raise(&mut self, column: Column, slots: std::ops::Range<Slot>, value: f64) {
@@ -96,7 +96,13 @@ impl Case {
     }
 
     fn assess(&self) -> Assessment {
-        Assessment::new(&self.inventory, &self.workload, &self.usage, &Self::horizon())
+        self.assess_after(None, true)
+    }
+
+    fn assess_after(&self, earlier: Option<&Assessment>, may_search: bool) -> Assessment {
+        let Self { inventory, workload, usage, .. } = self;
+        let assessment = Assessment::after(earlier, &|| may_search, inventory, workload, usage, &Self::horizon());
+        crate::assessment::after_keeping(&workload.id, assessment)
     }
 
     fn advice(&self) -> HpaAdvice {
@@ -129,13 +135,32 @@ fn pods_that_start_are_reserved_and_do_not_serve() {
     let case = Case::new((1, 20), |_| 1.0);
     let scenario = |startup_seconds| Scenario {
         cpu: vec![Signal { key: "*".into(), values: values.clone(), limit: None }],
-        settings: case.inventory.autoscalers.as_ref().unwrap()[0].settings(),
+        settings: case.inventory.cpu_scaler_of(&case.workload).unwrap().settings(),
         requests: [("app".into(), 1.0)].into(),
         startup_seconds,
         ..Scenario::default()
     };
     // The minute in which it is not yet seen, and those until the first new pods are ready.
     assert_eq!([60, 180].map(|seconds| (scenario(seconds).today().replay.over_share * 20.0).round()), [2.0, 4.0]);
+}
+
+#[test]
+fn a_search_that_is_put_off_advises_only_what_still_holds_on_the_newer_demand() {
+    let advice = |assessment: &Assessment| {
+        let advice = assessment.hpa_advice(Profile::Cost).unwrap();
+        let target = advice.recommended.as_ref().map(|plan| plan.settings.cpu_targets["*"]);
+        (target, advice.hold, assessment.hpa.as_ref().unwrap().awaits_search)
+    };
+    let pending = (None, Some(HpaHold::Pending), true);
+    let case = Case::new((2, 40), daily(12.0));
+    assert_eq!(advice(&case.assess_after(None, false)), pending);
+    let earlier = case.assess();
+    let after = |case: Case| advice(&case.assess_after(Some(&earlier), false));
+    assert_eq!(after(case), (Some(82), None, false));
+    assert_eq!(after(Case::new((2, 40), daily(12.5))), (Some(82), None, true));
+    assert_eq!(after(Case::new((3, 40), daily(12.0))), pending);
+    let bursts = |minute: usize| daily(12.0)(minute) * if minute % 60 < 3 { 1.6 } else { 1.0 };
+    assert_eq!(after(Case::new((2, 40), bursts)), (None, None, true));
 }
 
 #[test]

@@ -1,46 +1,57 @@
 //! Lists of policies that are looked up by their namespace or target, and not by a scan.
 
-use std::ops::Deref;
-
 use plimsoll_model::WorkloadId;
 
-use super::{Autoscaler, DisruptionBudget, LimitRange, Quota};
+use super::{Autoscaler, ByNamespace, DisruptionBudget, LimitRange, Quota};
 
-pub trait Keyed {
-    type Key: Ord + ?Sized;
-
-    fn key(&self) -> &Self::Key;
+pub trait Keyed: Clone {
     fn namespace(&self) -> &str;
+
+    /// Those of a namespace are sorted by it, and otherwise keep their order.
+    fn target(&self) -> Option<&WorkloadId> {
+        None
+    }
 }
 
-/// Sorted by key. Those of one key keep their order.
 #[derive(Debug, Clone)]
-pub struct Indexed<T>(Vec<T>);
+pub struct Indexed<T>(ByNamespace<Vec<T>>);
 
 impl<T: Keyed> Indexed<T> {
-    pub fn of(&self, key: &T::Key) -> &[T] {
-        let start = self.0.partition_point(|item| item.key() < key);
-        let length = self.0[start..].partition_point(|item| item.key() == key);
-        &self.0[start..start + length]
+    pub fn of(&self, namespace: &str) -> &[T] {
+        self.0.get(namespace).map_or(&[], Vec::as_slice)
     }
 
-    /// Puts `new` in the place of what is in the namespaces that `is_replaced` picks.
-    pub fn replace(&mut self, is_replaced: impl Fn(&str) -> bool, new: Self) {
-        let kept = self.0.drain(..).filter(|item| !is_replaced(item.namespace()));
-        *self = kept.chain(new.0).collect();
+    pub fn aimed_at(&self, target: &WorkloadId) -> &[T] {
+        let all = self.of(&target.namespace);
+        let start = all.partition_point(|item| item.target() < Some(target));
+        let length = all[start..].partition_point(|item| item.target() == Some(target));
+        &all[start..start + length]
+    }
+
+    pub fn iter(&self) -> <&Self as IntoIterator>::IntoIter {
+        self.into_iter()
+    }
+
+    /// Takes over what `new` has in the namespace.
+    pub fn replace(&mut self, namespace: &str, new: &Self) {
+        self.0.share(namespace, &new.0);
     }
 }
 
 impl<T> Default for Indexed<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(ByNamespace::default())
     }
 }
 
 impl<T: Keyed> From<Vec<T>> for Indexed<T> {
     fn from(mut items: Vec<T>) -> Self {
-        items.sort_by(|a, b| a.key().cmp(b.key()));
-        Self(items)
+        items.sort_by(|a, b| (a.namespace(), a.target()).cmp(&(b.namespace(), b.target())));
+        let mut all = ByNamespace::default();
+        for neighbours in items.chunk_by(|a, b| a.namespace() == b.namespace()) {
+            all.insert(neighbours[0].namespace(), neighbours.to_vec());
+        }
+        Self(all)
     }
 }
 
@@ -50,52 +61,36 @@ impl<T: Keyed> FromIterator<T> for Indexed<T> {
     }
 }
 
-impl<T> Deref for Indexed<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
-
-/// Tests edit a policy in place, and leave its key alone.
+/// Tests edit a policy in place, and leave its namespace and target alone.
 #[cfg(test)]
-impl<T> std::ops::DerefMut for Indexed<T> {
-    fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.0
+impl<T: Keyed> Indexed<T> {
+    pub fn first_mut(&mut self) -> &mut T {
+        self.0.values_mut().flatten().next().unwrap()
     }
 }
 
-impl<'a, T> IntoIterator for &'a Indexed<T> {
+impl<'a, T: Keyed> IntoIterator for &'a Indexed<T> {
     type Item = &'a T;
-    type IntoIter = std::slice::Iter<'a, T>;
+    type IntoIter = std::vec::IntoIter<&'a T>;
 
     fn into_iter(self) -> Self::IntoIter {
-        self.0.iter()
+        Vec::from_iter(self.0.values().flatten()).into_iter()
     }
 }
 
 impl Keyed for Autoscaler {
-    type Key = WorkloadId;
-
-    fn key(&self) -> &WorkloadId {
-        &self.target
-    }
-
     fn namespace(&self) -> &str {
         &self.target.namespace
+    }
+
+    fn target(&self) -> Option<&WorkloadId> {
+        Some(&self.target)
     }
 }
 
 macro_rules! keyed_by_namespace {
     ($($policy:ty),+) => {$(
         impl Keyed for $policy {
-            type Key = str;
-
-            fn key(&self) -> &str {
-                &self.namespace
-            }
-
             fn namespace(&self) -> &str {
                 &self.namespace
             }

@@ -2,6 +2,7 @@
 
 mod autoscaler;
 mod indexed;
+mod labels;
 mod measure;
 mod node;
 mod owners;
@@ -11,12 +12,14 @@ mod policy;
 mod rollout;
 mod rules;
 mod runtime;
+mod sharing;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use autoscaler::*;
 pub use indexed::{Indexed, Keyed};
+pub use labels::Labels;
 pub use measure::Measure;
 pub use node::*;
 pub use owners::{APP_LABELS, Owners, queue_name, stem};
@@ -27,11 +30,11 @@ pub use policy::*;
 pub use rollout::*;
 pub use rules::{SETTING_NAMES, SizingRules};
 pub use runtime::{Literal, MemorySetting};
+pub use sharing::{ByNamespace, Shared};
 pub use workloads::Workloads;
 
 use crate::usage::MOST_PLAUSIBLE;
 
-pub type Labels = BTreeMap<String, String>;
 /// Amounts by the name of their resource.
 pub type Counts = BTreeMap<String, f64>;
 
@@ -40,7 +43,7 @@ pub type Counts = BTreeMap<String, f64>;
 pub struct Inventory {
     pub workloads: Workloads,
     pub owners: Owners,
-    pub nodes: Option<BTreeMap<String, Node>>,
+    pub nodes: Option<Shared<BTreeMap<String, Node>>>,
     pub autoscalers: Option<Indexed<Autoscaler>>,
     pub limit_ranges: Option<Indexed<LimitRange>>,
     /// The rules of LimitRanges for whole pods.
@@ -48,9 +51,9 @@ pub struct Inventory {
     pub quotas: Option<Indexed<Quota>>,
     pub budgets: Option<Indexed<DisruptionBudget>>,
     /// Where the volume of each bound claim can be attached, by namespace and name. No terms is anywhere.
-    pub volumes: BTreeMap<(String, String), Vec<NodeTerm>>,
+    pub volumes: Shared<BTreeMap<(String, String), Vec<NodeTerm>>>,
     /// The CSI driver of each bound claim that has one.
-    pub drivers: BTreeMap<(String, String), String>,
+    pub drivers: Shared<BTreeMap<(String, String), String>>,
     /// Whether CSINodes cannot be read, so that the nodes' attach limits are unknown.
     pub lacks_attach_limits: bool,
     /// Whether namespaces cannot be read, so that the rules on them are unknown.
@@ -62,7 +65,7 @@ pub struct Inventory {
 impl Inventory {
     pub fn autoscalers_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Autoscaler> {
         let targets = std::iter::once(&workload.id).chain(&workload.owners);
-        targets.flat_map(|target| self.autoscalers.iter().flat_map(|all| all.of(target)))
+        targets.flat_map(|target| self.autoscalers.iter().flat_map(|all| all.aimed_at(target)))
     }
 
     pub fn cpu_scaler_of<'a>(&'a self, workload: &'a Workload) -> Option<&'a Autoscaler> {

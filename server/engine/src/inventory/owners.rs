@@ -1,14 +1,15 @@
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use plimsoll_model::WorkloadId;
+
+use super::ByNamespace;
 
 /// Deeper than any real chain, and an end to a cyclic one.
 const MAX_DEPTH: usize = 8;
 
 /// Which object controls which. Filled from the API server for the present and from metrics for the past.
 #[derive(Debug, Clone, Default)]
-pub struct Owners(HashMap<String, Arc<Links>>);
+pub struct Owners(ByNamespace<Links>);
 
 /// Those of one namespace.
 #[derive(Debug, Clone, Default)]
@@ -43,17 +44,16 @@ pub fn stem(name: &str) -> &str {
 
 impl Owners {
     fn links_mut(&mut self, namespace: &str) -> &mut Links {
-        Arc::make_mut(self.0.entry(namespace.into()).or_default())
+        self.0.or_default(namespace)
     }
 
     fn link(&self, object: &WorkloadId) -> Option<&Option<WorkloadId>> {
         self.0.get(&object.namespace)?.controllers.get(object)
     }
 
-    /// Puts `new` in the place of what is in the namespaces that `is_replaced` picks.
-    pub fn replace(&mut self, is_replaced: impl Fn(&str) -> bool, new: Self) {
-        self.0.retain(|namespace, _| !is_replaced(namespace));
-        self.0.extend(new.0);
+    /// Takes over what `new` has in the namespace.
+    pub fn replace(&mut self, namespace: &str, new: &Self) {
+        self.0.share(namespace, &new.0);
     }
 
     /// Records that `object` exists, and its controller if it has one.
@@ -85,6 +85,12 @@ impl Owners {
     /// `None` for an object that is not known.
     pub fn controller_of(&self, object: &WorkloadId) -> Option<Option<&WorkloadId>> {
         self.link(object).map(Option::as_ref)
+    }
+
+    /// In no set order.
+    pub fn controlled_by<'a>(&'a self, owner: &'a WorkloadId) -> impl Iterator<Item = &'a WorkloadId> {
+        let links = self.0.get(&owner.namespace).into_iter().flat_map(|links| &links.controllers);
+        links.filter(move |(_, controller)| controller.as_ref() == Some(owner)).map(|(object, _)| object)
     }
 
     /// The queue of a Job that is gone, by the names of those that are still there.

@@ -73,7 +73,7 @@ pub enum Qos {
     Guaranteed,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Container {
     pub name: String,
     pub role: ContainerRole,

@@ -6,70 +6,75 @@ use std::sync::Arc;
 
 use plimsoll_model::WorkloadId;
 
-use super::Workload;
+use super::{ByNamespace, Workload};
 
 #[derive(Debug, Clone, Default)]
-pub struct Workloads(BTreeMap<WorkloadId, Arc<Workload>>);
+pub struct Workloads(ByNamespace<BTreeMap<WorkloadId, Arc<Workload>>>);
 
 impl Workloads {
     pub fn get(&self, id: &WorkloadId) -> Option<&Workload> {
-        self.0.get(id).map(Arc::as_ref)
+        self.0.get(&id.namespace)?.get(id).map(Arc::as_ref)
     }
 
     pub fn get_mut(&mut self, id: &WorkloadId) -> Option<&mut Workload> {
-        self.0.get_mut(id).map(Arc::make_mut)
+        self.0.get_mut(&id.namespace)?.get_mut(id).map(Arc::make_mut)
     }
 
     pub fn contains_key(&self, id: &WorkloadId) -> bool {
-        self.0.contains_key(id)
+        self.get(id).is_some()
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.0.values().map(BTreeMap::len).sum()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.namespaces().next().is_none()
+    }
+
+    /// Those that have a workload.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> + Clone {
+        self.0.names()
     }
 
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &WorkloadId> + Clone {
-        self.0.keys()
+        self.iter().map(|(id, _)| id)
     }
 
     pub fn values(&self) -> impl DoubleEndedIterator<Item = &Workload> + Clone {
-        self.0.values().map(Arc::as_ref)
+        self.iter().map(|(_, workload)| workload)
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Workload> {
-        self.0.values_mut().map(Arc::make_mut)
+        self.0.values_mut().flat_map(BTreeMap::values_mut).map(Arc::make_mut)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&WorkloadId, &Workload)> + Clone {
-        self.0.iter().map(|(id, workload)| (id, workload.as_ref()))
+        self.0.values().flatten().map(|(id, workload)| (id, workload.as_ref()))
     }
 
-    pub fn range(
-        &self,
-        from: std::ops::RangeFrom<WorkloadId>,
-    ) -> impl Iterator<Item = (&WorkloadId, &Workload)> + Clone {
-        self.0.range(from).map(|(id, workload)| (id, workload.as_ref()))
-    }
-
-    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Workload> {
-        let onwards = self.range(WorkloadId::new(namespace, "", "")..);
-        onwards.take_while(move |(id, _)| id.namespace == namespace).map(|(_, workload)| workload)
+    pub fn in_namespace<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Workload> + Clone + use<'a> {
+        self.0.get(namespace).into_iter().flat_map(BTreeMap::values).map(Arc::as_ref)
     }
 
     pub fn insert(&mut self, id: WorkloadId, workload: Workload) {
-        self.0.insert(id, Arc::new(workload));
+        self.0.or_default(&id.namespace).insert(id, Arc::new(workload));
     }
 
     pub fn remove(&mut self, id: &WorkloadId) {
-        self.0.remove(id);
+        let Some(neighbours) = self.0.get_mut(&id.namespace) else { return };
+        neighbours.remove(id);
+        if neighbours.is_empty() {
+            self.0.remove(&id.namespace);
+        }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&WorkloadId, &mut Workload) -> bool) {
-        self.0.retain(|id, workload| keep(id, Arc::make_mut(workload)));
+        for id in Vec::from_iter(self.keys().cloned()) {
+            if self.get_mut(&id).is_some_and(|workload| !keep(&id, workload)) {
+                self.remove(&id);
+            }
+        }
     }
 }
 
@@ -77,19 +82,23 @@ impl Index<&WorkloadId> for Workloads {
     type Output = Workload;
 
     fn index(&self, id: &WorkloadId) -> &Workload {
-        &self.0[id]
+        self.get(id).expect("the workload exists")
     }
 }
 
 impl Extend<(WorkloadId, Workload)> for Workloads {
     fn extend<I: IntoIterator<Item = (WorkloadId, Workload)>>(&mut self, workloads: I) {
-        self.0.extend(Self::from_iter(workloads).0);
+        for (id, workload) in workloads {
+            self.insert(id, workload);
+        }
     }
 }
 
 impl FromIterator<(WorkloadId, Workload)> for Workloads {
     fn from_iter<I: IntoIterator<Item = (WorkloadId, Workload)>>(workloads: I) -> Self {
-        Self(workloads.into_iter().map(|(id, workload)| (id, Arc::new(workload))).collect())
+        let mut all = Self::default();
+        all.extend(workloads);
+        all
     }
 }
 

@@ -81,7 +81,7 @@ impl<'a> Planned<'a> {
 impl<'a> Question<'a> {
     pub fn answer(&self) -> BTreeMap<&'a str, PoolAnswer<'a>> {
         let mut pools = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
-        for (id, node) in self.inventory.nodes.iter().flat_map(BTreeMap::values).enumerate() {
+        for (id, node) in self.inventory.nodes.iter().flat_map(|nodes| nodes.values()).enumerate() {
             pools.entry(node.pool_name()).or_default().extend([(id, node)]);
         }
         let placed_pods = || {

@@ -46,6 +46,10 @@ const NOISES: [f64; 3] = [0.05, 0.4, 2.0];
 /// How much each sibling counts against a node, on the same scale.
 const KINSHIPS: [f64; 3] = [1.0, 0.3, 0.0];
 
+/// Among more nodes than the first, a pod chooses from the next few that take it. kube-scheduler samples them too.
+const ALL_SCORED: usize = 2000;
+const SAMPLED: usize = 200;
+
 /// From 0 to 1, and the same for the same arguments.
 pub(super) fn chance(seed: u64, pod: PodId, node: NodeId) -> f64 {
     fastrand::Rng::with_seed(seed ^ ((pod as u64) << 16) ^ ((node as u64) << 40)).f64()
@@ -130,6 +134,17 @@ impl Simulator<'_> {
 
     /// Puts a pod that is on no node on the best of `nodes` that takes it.
     pub fn place_among(&mut self, pod: PodId, nodes: impl Iterator<Item = NodeId>, policy: Policy) -> Option<NodeId> {
+        self.place_among_first(pod, nodes, usize::MAX, policy)
+    }
+
+    /// The same, but it looks no further once `enough` of them take it.
+    fn place_among_first(
+        &mut self,
+        pod: PodId,
+        nodes: impl Iterator<Item = NodeId>,
+        enough: usize,
+        policy: Policy,
+    ) -> Option<NodeId> {
         let outlook = self.outlook(pod);
         let devices: Vec<_> = (PODS + 1..self.resources.len()).filter(|&resource| self.is_device(resource)).collect();
         let mut siblings = vec![0; self.hosts.len()];
@@ -160,18 +175,27 @@ impl Simulator<'_> {
                 _ => (0, -cpu - memory - devices.iter().map(|&device| 2.0 * self.left(pod, node, device)).sum::<f64>()),
             }
         };
-        let mut open = nodes.filter(|&node| self.obstacle(pod, node, &outlook, policy).is_none());
+        let mut last = 0;
+        let open = nodes.filter(|&node| self.layout.standing[node] == Standing::Open);
+        let open = open.filter(|&node| self.obstacle(pod, node, &outlook, policy).is_none());
+        let mut open = open.take(enough).inspect(|&node| last = node);
         let best = match policy {
             Policy::First => open.next(),
             _ => {
                 open.map(|node| (merit(node), node)).reduce(|a, b| if b.0 > a.0 { b } else { a }).map(|(_, node)| node)
             }
         };
+        self.layout.next_look = last + 1;
         best.inspect(|&node| self.put(pod, node))
     }
 
     pub fn place(&mut self, pod: PodId, policy: Policy) -> Option<NodeId> {
-        self.place_among(pod, self.nodes(), policy)
+        let count = self.hosts.len();
+        if count <= ALL_SCORED || policy == Policy::First {
+            return self.place_among(pod, self.nodes(), policy);
+        }
+        let start = self.layout.next_look % count;
+        self.place_among_first(pod, (start..count).chain(0..start), SAMPLED, policy)
     }
 
     fn is_device(&self, resource: usize) -> bool {

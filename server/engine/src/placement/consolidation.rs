@@ -14,6 +14,8 @@ use crate::inventory::Inventory;
 /// Pods times nodes that may be spent on shuffled rehearsals, and again on giving single nodes a second try.
 const WORK: usize = 5_000_000;
 const MOST_SHUFFLES: usize = 36;
+/// Pods and nodes that may be walked, in all, to tell which of two reasons keeps a node whose pods fit elsewhere.
+const EXPLAINING_WORK: usize = 30_000_000;
 const UNSAFE: &str = "is not safe to move";
 
 #[derive(Debug, Clone, Default)]
@@ -38,6 +40,13 @@ enum Evictions {
 
 /// A pod, and the node that it left.
 type Moved = (PodId, NodeId);
+
+/// Why a node cannot be emptied. Counting what each other node has against the pod is slow, and seldom wanted.
+struct Stuck {
+    pod: PodId,
+    trouble: &'static str,
+    refusal: Option<Refusal>,
+}
 
 /// What keeps a node whatever room there is elsewhere.
 pub fn pins(inventory: &Inventory, simulator: &Simulator, id: NodeId) -> Vec<Pin> {
@@ -74,17 +83,19 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
         }
 
         let best = simulator.in_drain_order(best);
-        let moves = simulator.rehearse(&best, Evictions::InTurn).0.into_iter().filter_map(|(pod, from)| {
+        let moves = simulator.rehearse(&best, Evictions::InTurn, false).0.into_iter().filter_map(|(pod, from)| {
             let placed_pod = &simulator.placed_pods[pod];
             let to = simulator.node_of(pod)?;
             let [from, to] = [from, to].map(|node| simulator.name(node).to_owned());
             Some(PodMove { namespace: placed_pod.namespace().into(), pod: placed_pod.pod.name.clone(), from, to })
         });
         let moves = moves.collect();
+        let removed = BTreeSet::from_iter(&best);
+        let mut rehearsals = EXPLAINING_WORK / (simulator.placed_pods.len() + simulator.hosts.len()).max(1);
         for node in candidates {
-            match best.contains(&node) {
+            match removed.contains(&node) {
                 true => drop(blocked.remove(&node)),
-                false => drop(blocked.insert(node, vec![simulator.why_it_stays(node)])),
+                false => drop(blocked.insert(node, vec![simulator.why_it_stays(node, &mut rehearsals)])),
             }
         }
         Plan {
@@ -99,7 +110,7 @@ pub fn plan(inventory: &Inventory, simulator: &mut Simulator, worth: impl Fn(&st
 impl Simulator<'_> {
     /// The nodes that could not be drained, with all of `nodes` cordoned and drained in this order.
     pub fn undrainable(&mut self, nodes: &[NodeId]) -> BTreeMap<NodeId, Pin> {
-        self.trying(|simulator| simulator.rehearse(nodes, Evictions::InTurn).1)
+        self.trying(|simulator| simulator.rehearse(nodes, Evictions::InTurn, true).1)
     }
 
     /// Large pods go first, while there is still room for them.
@@ -140,7 +151,7 @@ impl Simulator<'_> {
         self.place_pending();
         let mut empties = |&node: &NodeId| {
             let was = self.set_standing(node, Standing::Cordoned);
-            let emptied = self.empty(node, Evictions::InTurn, Policy::Tightest);
+            let emptied = self.empty(node, Evictions::InTurn, Policy::Tightest, false);
             emptied.inspect_err(|_| _ = self.set_standing(node, was)).is_ok()
         };
         order.iter().copied().filter(|node| empties(node)).collect()
@@ -152,7 +163,13 @@ impl Simulator<'_> {
     }
 
     /// Moves all of a node's pods or, where one has no place, none.
-    fn empty(&mut self, node: NodeId, evictions: Evictions, policy: Policy) -> Result<Vec<PodId>, Pin> {
+    fn empty(
+        &mut self,
+        node: NodeId,
+        evictions: Evictions,
+        policy: Policy,
+        is_explained: bool,
+    ) -> Result<Vec<PodId>, Stuck> {
         let mut pods = self.in_eviction_order(node);
         if evictions != Evictions::InTurn {
             let rank = |pod| match evictions {
@@ -166,22 +183,37 @@ impl Simulator<'_> {
         }
         for &pod in &pods {
             self.lift(pod);
-            let (trouble, refusal) = match self.place(pod, policy) {
-                Some(chosen) => (UNSAFE, self.harm(pod, chosen)),
-                None => ("has no other node", Some(self.explain(pod))),
+            let stuck = match self.place(pod, policy) {
+                Some(chosen) => self.harm(pod, chosen).map(|harm| Stuck { pod, trouble: UNSAFE, refusal: Some(harm) }),
+                None => {
+                    Some(Stuck { pod, trouble: "has no other node", refusal: is_explained.then(|| self.explain(pod)) })
+                }
             };
-            if let Some(Refusal { kind, reason }) = refusal {
+            if let Some(stuck) = stuck {
                 for &pod in pods.iter() {
                     self.put(pod, node);
                 }
-                return Err(Pin { kind, reason: format!("Pod {} {trouble}: {reason}.", self.placed_pods[pod].name()) });
+                return Err(stuck);
             }
         }
         Ok(pods)
     }
 
+    fn pin(&self, Stuck { pod, trouble, refusal }: Stuck) -> Pin {
+        let name = self.placed_pods[pod].name();
+        match refusal {
+            Some(Refusal { kind, reason }) => Pin { kind, reason: format!("Pod {name} {trouble}: {reason}.") },
+            None => Pin { kind: PinKind::Room, reason: format!("Pod {name} {trouble}.") },
+        }
+    }
+
     /// A node that fails is opened again, and the drain goes on.
-    fn rehearse(&mut self, nodes: &[NodeId], evictions: Evictions) -> (Vec<Moved>, BTreeMap<NodeId, Pin>) {
+    fn rehearse(
+        &mut self,
+        nodes: &[NodeId],
+        evictions: Evictions,
+        is_explained: bool,
+    ) -> (Vec<Moved>, BTreeMap<NodeId, Pin>) {
         let mut nodes = nodes.to_vec();
         if let Evictions::Shuffled(seed) = evictions {
             fastrand::Rng::with_seed(seed).shuffle(&mut nodes);
@@ -209,11 +241,11 @@ impl Simulator<'_> {
         for (&node, was) in nodes.iter().zip(standings) {
             let policy =
                 if let Evictions::Shuffled(seed) = evictions { Policy::Erratic(seed) } else { Policy::Scheduler };
-            match self.empty(node, evictions, policy) {
+            match self.empty(node, evictions, policy, is_explained) {
                 Ok(pods) => moved.extend(pods.into_iter().map(|pod| (pod, node))),
-                Err(pin) => {
+                Err(stuck) => {
                     self.set_standing(node, was);
-                    failed.insert(node, pin);
+                    failed.insert(node, self.pin(stuck));
                 }
             }
         }
@@ -240,7 +272,8 @@ impl Simulator<'_> {
         let mut rehearsals =
             [Evictions::InTurn, Evictions::AtOnce].into_iter().chain((0..shuffles as u64).map(Evictions::Shuffled));
         let failed = rehearsals.find_map(|kind| {
-            Some(self.trying(|simulator| simulator.rehearse(&nodes, kind).1)).filter(|entries| !entries.is_empty())
+            Some(self.trying(|simulator| simulator.rehearse(&nodes, kind, false).1))
+                .filter(|entries| !entries.is_empty())
         });
         failed.into_iter().flat_map(BTreeMap::into_keys).collect()
     }
@@ -254,8 +287,8 @@ impl Simulator<'_> {
             }
             nodes.retain(|node| !failed.contains(node));
         }
-        let others: Vec<_> = candidates.iter().copied().filter(|node| !nodes.contains(node)).collect();
-        for node in others.into_iter().take(self.affordable_rehearsals()) {
+        let others = candidates.iter().copied().filter(|node| !nodes.contains(node));
+        for node in Vec::from_iter(others.take(self.affordable_rehearsals())) {
             nodes.push(node);
             if !self.failures(&nodes).is_empty() {
                 nodes.pop();
@@ -265,19 +298,23 @@ impl Simulator<'_> {
     }
 
     /// With the plan's moves made.
-    fn why_it_stays(&mut self, node: NodeId) -> Pin {
+    fn why_it_stays(&mut self, node: NodeId, rehearsals: &mut usize) -> Pin {
         let was = self.set_standing(node, Standing::Cordoned);
-        let emptied = self.empty(node, Evictions::InTurn, Policy::Tightest);
+        let emptied = self.empty(node, Evictions::InTurn, Policy::Tightest, true);
         for &pod in emptied.iter().flatten() {
             self.put(pod, node);
         }
         self.set_standing(node, was);
-        emptied.err().unwrap_or_else(|| {
-            let reason = "Its pods fit elsewhere only in an arrangement that the scheduler may not choose.".into();
-            self.undrainable(&[node])
-                .remove(&node)
-                .filter(|pin| pin.kind == PinKind::Affinity || pin.reason.contains(UNSAFE))
-                .unwrap_or(Pin { kind: PinKind::Tight, reason })
-        })
+        if let Err(stuck) = emptied {
+            return self.pin(stuck);
+        }
+        let rehearsed = rehearsals.checked_sub(1).and_then(|left| {
+            *rehearsals = left;
+            self.undrainable(&[node]).remove(&node)
+        });
+        let reason = "Its pods fit elsewhere only in an arrangement that the scheduler may not choose.".into();
+        rehearsed
+            .filter(|pin| pin.kind == PinKind::Affinity || pin.reason.contains(UNSAFE))
+            .unwrap_or(Pin { kind: PinKind::Tight, reason })
     }
 }

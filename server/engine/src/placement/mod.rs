@@ -47,6 +47,8 @@ pub struct Layout {
     /// By node, then by resource.
     free: Vec<i64>,
     standing: Vec<Standing>,
+    /// Where the next look for a node begins, in a cluster too large to score them all.
+    next_look: NodeId,
 }
 
 /// Pods with the same rules about nodes, and what those rules say of each node so far.

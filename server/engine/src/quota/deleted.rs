@@ -39,6 +39,13 @@ impl Deleted {
         self.workloads.push(id.clone());
     }
 
+    /// Once all are added, nothing else is asked for.
+    pub fn only_peaks(self) -> Self {
+        let most_pods = self.pods.into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+        let used = self.used.map(|values| Vec::from_iter(crate::stats::peak(&values)));
+        Self { pods: most_pods.into_iter().collect(), used, workloads: self.workloads }
+    }
+
     /// The most that they used at once, or as many pods of `usual_size` if that is more.
     pub(super) fn room(&self, measure: Measure, usual_size: f64) -> f64 {
         let peak = |resource: Resource| self.used[resource as usize].iter().copied().fold(0.0, f64::max);

@@ -6,7 +6,6 @@ mod demand;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 pub use deleted::Deleted;
 use demand::{Demand, line};
@@ -28,18 +27,9 @@ const FAR_TOO_LARGE: f64 = 3.0;
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;
 
-pub type Assessments = BTreeMap<WorkloadId, Arc<Assessment>>;
+pub type Assessments = BTreeMap<WorkloadId, Assessment>;
 
-pub fn as_recommended(
-    assessments: &Assessments,
-    basis: Basis,
-) -> impl Fn(&Workload, &Container) -> plimsoll_model::Resources {
-    move |workload, container| {
-        assessments.get(&workload.id).map_or(container.resources, |assessment| assessment.sized(basis, container))
-    }
-}
-
-/// The same, but not cut down to fit the very quota that is being sized.
+/// As recommended, but not cut down to fit the very quota that is being sized.
 fn as_needed(assessments: &Assessments, basis: Basis) -> impl Fn(&Workload, &Container) -> plimsoll_model::Resources {
     move |workload, container| {
         let Some(assessment) = assessments.get(&workload.id) else { return container.resources };
@@ -49,7 +39,8 @@ fn as_needed(assessments: &Assessments, basis: Basis) -> impl Fn(&Workload, &Con
 
 pub struct Namespace<'a> {
     pub inventory: &'a Inventory,
-    pub assessments: &'a Assessments,
+    /// Of its own workloads.
+    pub assessments: Assessments,
     pub deleted: Option<&'a Deleted>,
     pub name: &'a str,
 }
@@ -80,17 +71,15 @@ impl<'a> Namespace<'a> {
 
     /// With a `profile`, each HPA has its advice too.
     fn demands(&self, sizing: Sizing, profile: Option<Profile>) -> Vec<Demand<'a>> {
-        let workloads = self.inventory.workloads.range(WorkloadId::new(self.name, "", "")..);
-        let demand = |(id, workload)| {
-            Demand::of(self.inventory, workload, self.assessments.get(id).map(Arc::as_ref), sizing, profile)
+        let demand = |workload: &'a Workload| {
+            Demand::of(self.inventory, workload, self.assessments.get(&workload.id), sizing, profile)
         };
-        workloads.take_while(|(id, _)| id.namespace == self.name).filter_map(demand).collect()
+        self.inventory.workloads.in_namespace(self.name).filter_map(demand).collect()
     }
 
     /// Why more may have been requested in the term than history shows.
     fn why_not_lowered(&self) -> Option<String> {
-        let other_range = self.assessments.range(WorkloadId::new(self.name, "", "")..);
-        match other_range.take_while(|(id, _)| id.namespace == self.name).any(|(_, assessment)| assessment.has_hole) {
+        match self.assessments.values().any(|assessment| assessment.has_hole) {
             true => Some("History has a hole, in which more pods may have run, so no quota is lowered.".into()),
             false => self.deleted?.why_not_lowered(),
         }
@@ -98,7 +87,7 @@ impl<'a> Namespace<'a> {
 
     pub fn advise(&self, basis: Basis) -> QuotaAdvice {
         let today = self.demands(&as_they_are, None);
-        let sized = self.demands(&as_needed(self.assessments, basis), Some(basis.profile));
+        let sized = self.demands(&as_needed(&self.assessments, basis), Some(basis.profile));
         let mut warnings = Vec::new();
         let whole = self.whole(&today);
         let (entries, left_out): (Vec<_>, Vec<_>) = whole

@@ -23,7 +23,7 @@ fn shop() -> Inventory {
 }
 
 fn in_shop<T>(inventory: &Inventory, ask: impl FnOnce(Namespace) -> T) -> T {
-    ask(Namespace { inventory, assessments: &Assessments::new(), deleted: None, name: "shop" })
+    ask(Namespace { inventory, assessments: Assessments::new(), deleted: None, name: "shop" })
 }
 
 fn quota(name: &str, hard: f64, used: f64) -> Quota {
@@ -112,7 +112,7 @@ fn with_history(inventory: &Inventory, by_day: f64, has_hole: bool) -> QuotaAdvi
     horizon.holes.extend(has_hole.then_some(100..200));
     let (id, workload) = inventory.workloads.iter().next().unwrap();
     let assessment = Assessment::new(inventory, workload, &[("app".into(), usage)].into(), &horizon);
-    Namespace { inventory, assessments: &[(id.clone(), assessment.into())].into(), deleted: None, name: "shop" }
+    Namespace { inventory, assessments: [(id.clone(), assessment)].into(), deleted: None, name: "shop" }
         .advise(Basis::default())
 }
 
@@ -148,8 +148,7 @@ fn workloads_deleted_in_the_term_get_room_and_lower_no_quota() {
         deleted.add(&WorkloadId::new("shop", "Job", name), &[("app".into(), usage)].into(), &window);
     }
     let advise = |inventory: &Inventory| {
-        let namespace =
-            Namespace { inventory, assessments: &Assessments::new(), deleted: Some(&deleted), name: "shop" };
+        let namespace = Namespace { inventory, assessments: Assessments::new(), deleted: Some(&deleted), name: "shop" };
         namespace.advise(Basis::default())
     };
     let fresh = advise(&web(1, 1, |_| ()));

@@ -143,7 +143,7 @@ fn the_workloads_of_a_change_share_a_quota() {
 fn a_quota_needs_its_setting_and_counts_only_its_scope() {
     let mut case = Case::new(1, "1/- 1Gi/1Gi").with_quota("limits.memory", GIB, 9.0 * GIB);
     case.expect("1/- 1Gi/-", CheckKind::Quota, Block, "unless app sets limits.memory");
-    case.inventory.quotas.as_mut().unwrap()[0].scopes = vec![Requirement::exists("CrossNamespacePodAffinity")];
+    case.inventory.quotas.as_mut().unwrap().first_mut().scopes = vec![Requirement::exists("CrossNamespacePodAffinity")];
     case.expect("1/- 1Gi/-", CheckKind::Quota, Pass, "No quota counts");
     Case::new(1, "1/- 1Gi/-").expect("2/- 1Gi/-", CheckKind::Quota, NotRun, "cannot be read");
 }

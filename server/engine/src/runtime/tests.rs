@@ -66,7 +66,7 @@ impl Case {
             Workload { pods, template: Some(Template { shape, ..Template::default() }), ..Workload::default() };
         let inventory = Inventory { autoscalers: Some(Default::default()), ..Inventory::default() };
         let usage = [("app".into(), self.usage.clone())].into();
-        Assessment::new(&inventory, &workload, &usage, &self.horizon)
+        crate::assessment::after_keeping(&workload.id, Assessment::new(&inventory, &workload, &usage, &self.horizon))
             .advice_of(Basis::default(), "app")
             .unwrap()
             .clone()

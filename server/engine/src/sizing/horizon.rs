@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use plimsoll_model::{MemoryLimits, Term};
 
-use crate::time::{Slot, days_before, slot_at};
+use crate::time::{Slot, days_before, slot_at, slot_start};
+
+const STALE_AFTER_SECONDS: i64 = 30 * 60;
 
 #[derive(Debug, Clone)]
 pub struct Horizon {
@@ -48,6 +50,15 @@ impl Horizon {
             fidelity: Fidelity::Full,
             memory_limits: MemoryLimits::Keep,
         }
+    }
+
+    /// Of the newest usage, in seconds.
+    pub fn age(&self) -> i64 {
+        self.now - slot_start(self.known_until)
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.age() > STALE_AFTER_SECONDS
     }
 
     /// A term ends where collection has reached, so advice freezes while the source is down.

@@ -77,7 +77,7 @@ impl Margins {
 }
 
 /// What steering needs beside the advice. Its models will move again, so their CPU may lean on the last day.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Guidance {
     /// The `steady` model's CPU request and its reason, where that is not the advice's.
     pub steady_cpu: BTreeMap<Basis, (f64, String)>,

@@ -6,14 +6,13 @@ use super::evidence::{History, TermEvidence};
 use super::{Fidelity, Subject};
 use crate::inventory::Resource;
 use crate::stats::peak;
-use crate::time::{SLOT_SECONDS, slot_start};
+use crate::time::SLOT_SECONDS;
 
 /// Most of a daily cycle.
 const MIN_OBSERVED_SECONDS: i64 = 20 * 3600;
 const MIN_RUNS: u32 = 3;
 /// A pod can use what its node reserves for the system too, and a rate between two scrapes can read high.
 const PLAUSIBLE_EXCESS: f64 = 1.5;
-const STALE_AFTER_SECONDS: i64 = 30 * 60;
 
 pub enum Readiness {
     Ready,
@@ -113,10 +112,9 @@ pub fn caveats(subject: &Subject, history: &History, evidence: &TermEvidence) ->
         let message = format!("Only {}; a peak in the rest would be missed.", coverage.describe());
         notices.push(Notice::warning(NoticeCode::ShortHistory, message));
     }
-    let age = subject.horizon.now - slot_start(subject.horizon.known_until);
-    if age > STALE_AFTER_SECONDS {
-        let message =
-            format!("Usage was last collected {} ago; these numbers are frozen as of then.", format::duration(age));
+    if subject.horizon.is_stale() {
+        let age = format::duration(subject.horizon.age());
+        let message = format!("Usage was last collected {age} ago; these numbers are frozen as of then.");
         notices.push(Notice::warning(NoticeCode::StaleData, message));
     }
     if subject.horizon.fidelity == Fidelity::LivePodsOnly {

@@ -119,7 +119,8 @@ impl HpaFollower {
     /// Returns whether it proposed one.
     async fn step(&self, results: &Results, experiment: &Experiment, mut last: LastStep) -> Result<bool> {
         let Experiment { subject: id, settings, .. } = experiment;
-        let advice = results.assessments.get(id).and_then(|assessment| assessment.hpa_advice(settings.profile));
+        let assessment = results.assessment(id);
+        let advice = assessment.as_ref().and_then(|assessment| assessment.hpa_advice(settings.profile));
         let Some((goal, today)) = advice.and_then(|advice| advice.recommended.as_ref().zip(advice.today)) else {
             return Ok(false);
         };

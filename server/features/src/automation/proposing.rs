@@ -160,14 +160,14 @@ async fn review_grants(
         };
         let others = by_target.get(&item.workload).map_or(&[][..], Vec::as_slice);
         let assessment = results.assessment(&item.workload);
-        let (vpa, checks) = site.review(inventory, workload, assessment, (*id, *mode, settings), others).await;
+        let (vpa, checks) = site.review(inventory, workload, assessment.as_ref(), (*id, *mode, settings), others).await;
         item.checks.extend(checks);
         if let Some(why) = unlisted {
             item.checks.retain(|review| (review.check, review.outcome) != (CheckKind::Manager, Outcome::Pass));
             item.checks.push(Review::new(CheckKind::Manager, Outcome::NotRun, why.clone()));
         }
         automate.manifest = format!("# {}\n{}", settings.describe().replace('\n', " "), manifest::yaml(&vpa));
-        if let Some(assessment) = results.assessments.get(&item.workload) {
+        if let Some(assessment) = &assessment {
             item.freed = plimsoll_engine::steering::totals_under(inventory, workload, assessment, settings).freed();
         }
         let count = if workload.runs_to_completion() || workload.replicas() < 2 { 0 } else { workload.replicas() };

@@ -1,6 +1,7 @@
 //! The record of scale-ups and node starts, and the buffer size that follows from it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use charming::component::Axis;
@@ -64,37 +65,59 @@ pub fn batch_of(namespace: &str) -> WorkloadId {
 
 #[derive(Default)]
 pub struct Recorder {
-    counts: Option<BTreeMap<WorkloadId, usize>>,
+    /// The cache's revision, and the cluster as it was then.
+    last: Option<(u64, Arc<Inventory>)>,
+}
+
+/// The pods that each subject in a namespace is meant to have.
+fn counts_in(inventory: &Inventory, namespace: &str) -> BTreeMap<WorkloadId, usize> {
+    let mut counts = BTreeMap::new();
+    let workloads = inventory.workloads.in_namespace(namespace);
+    for workload in workloads.filter(|workload| !workload.is_daemon() && !workload.labels.contains_key(BUFFER_LABEL)) {
+        match workload.rollout.replicas {
+            Some(replicas) => _ = counts.insert(workload.id.clone(), replicas),
+            None => *counts.entry(batch_of(namespace)).or_default() += workload.active_pods().count(),
+        }
+    }
+    counts
 }
 
 impl Recorder {
-    pub async fn observe(&mut self, store: &Store, inventory: &Inventory, sections: &Sections, now: i64) -> Result<()> {
-        let mut counts = BTreeMap::<_, usize>::new();
+    pub async fn observe(
+        &mut self,
+        store: &Store,
+        inventory: &Arc<Inventory>,
+        sections: &Sections,
+        now: i64,
+    ) -> Result<()> {
+        let revisions = sections.revisions();
         let mut batch = Batch::default();
-        for workload in inventory
-            .workloads
-            .values()
-            .filter(|workload| !workload.is_daemon() && !workload.labels.contains_key(BUFFER_LABEL))
-        {
-            match workload.rollout.replicas {
-                Some(replicas) => drop(counts.insert(workload.id.clone(), replicas)),
-                None => *counts.entry(batch_of(&workload.id.namespace)).or_default() += workload.active_pods().count(),
+        if let Some((revision, earlier)) = &self.last {
+            let all = || inventory.workloads.namespaces().map(str::to_owned).collect();
+            for namespace in revisions.namespaces_since(*revision).unwrap_or_else(all) {
+                let old = counts_in(earlier, &namespace);
+                for (id, count) in counts_in(inventory, &namespace) {
+                    // A workload's first appearance is no scale-up.
+                    let before = old.get(&id).copied().or((id.kind == "Jobs").then_some(0));
+                    let Some(before) = before.filter(|&before| count > before) else { continue };
+                    let mut arrivals =
+                        store.get(&id.key()).await?.unwrap_or(Arrivals { subject: id.key(), pods: Vec::new() });
+                    arrivals.pods.push((now, count - before));
+                    arrivals.pods.retain(|(at, _)| now - at < KEPT_SECONDS);
+                    arrivals.pods.drain(..arrivals.pods.len().saturating_sub(ARRIVALS_KEPT));
+                    batch.put(&arrivals);
+                }
             }
         }
-        for (id, &count) in &counts {
-            // A workload's first appearance is no scale-up.
-            let before = self.counts.as_ref().and_then(|old| old.get(id).copied().or((id.kind == "Jobs").then_some(0)));
-            if let Some(before) = before.filter(|&before| count > before) {
-                let mut arrivals =
-                    store.get(&id.key()).await?.unwrap_or(Arrivals { subject: id.key(), pods: Vec::new() });
-                arrivals.pods.push((now, count - before));
-                arrivals.pods.retain(|(at, _)| now - at < KEPT_SECONDS);
-                arrivals.pods.drain(..arrivals.pods.len().saturating_sub(ARRIVALS_KEPT));
-                batch.put(&arrivals);
-            }
+        let last = self.last.replace((revisions.latest(), inventory.clone()));
+        let is_new = |kind: &Kind| last.as_ref().is_none_or(|(revision, _)| revisions.of_kind(kind) > *revision);
+        if [Kind::NODE, Kind::NODE_CLAIM].iter().any(is_new) {
+            Self::note_node_starts(store, sections, &mut batch).await?;
         }
-        self.counts = Some(counts);
+        store.commit(&batch).await.map(drop)
+    }
 
+    async fn note_node_starts(store: &Store, sections: &Sections, batch: &mut Batch) -> Result<()> {
         let old: NodeStarts = store.get("").await?.unwrap_or_default();
         let start = |node: Value| {
             let created = node.created_at()?;
@@ -116,7 +139,7 @@ impl Recorder {
         if starts != old {
             batch.put(&starts);
         }
-        store.commit(&batch).await.map(drop)
+        Ok(())
     }
 }
 

@@ -225,9 +225,10 @@ impl BufferService {
             instance.reserved.send_replace(Arc::new(reserved));
         }
 
-        let has_leftovers = inventory.workloads.values().any(|workload| {
-            workload.id.namespace == self.options.buffer_namespace && workload.labels.contains_key(BUFFER_LABEL)
-        });
+        let has_leftovers = inventory
+            .workloads
+            .in_namespace(&self.options.buffer_namespace)
+            .any(|workload| workload.labels.contains_key(BUFFER_LABEL));
         let is_known =
             kind.is_some() || Kind::BUFFERS.iter().all(|kind| sections.state(kind) == Some(&SectionState::Absent));
         let written = match is_acting && is_known && !cluster.is_read_only() {

@@ -43,6 +43,7 @@ impl GpuService {
     }
 
     async fn follow(&self) -> Result<()> {
+        self.planner.forget_old().await;
         let instance = &self.instance;
         let Some(results) = instance.results().ok().filter(|_| instance.is_inventory_current()) else { return Ok(()) };
         let has_gpu = |workload: &&Workload| workload.shape().is_some_and(|shape| !shape.gpus.is_empty());

@@ -21,6 +21,7 @@ mod tests;
 mod views;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub use kind::GpuKind;
 use plimsoll_changes::ChangeService;
@@ -46,11 +47,16 @@ pub struct GpuOptions {
     gpu_memory_margin_percent: u8,
 }
 
+/// With more workloads than this there is a new generation at any moment, and a survey walks them all.
+const LARGE_CLUSTER: usize = 2000;
+const KEPT_IF_LARGE: Duration = Duration::from_secs(10);
+
 /// Reads GPUs, and writes nothing to the cluster.
 pub struct GpuSurveyor {
     instance: Arc<Instance>,
     options: GpuOptions,
-    kept: Mutex<Vec<Arc<Survey>>>,
+    /// Each with the time until which it counts as current, though the cluster has moved on.
+    kept: Mutex<Vec<(Arc<Survey>, Instant)>>,
 }
 
 impl GpuSurveyor {
@@ -58,17 +64,24 @@ impl GpuSurveyor {
         Self { instance, options, kept: Mutex::default() }
     }
 
+    /// A survey holds on to the whole generation that it was made from.
+    pub(super) async fn forget_old(&self) {
+        self.kept.lock().await.retain(|(_, until)| *until > Instant::now());
+    }
+
     pub async fn survey(&self, basis: Basis) -> AppResult<Arc<Survey>> {
         let mut kept = self.kept.lock().await;
         let results = self.instance.results()?;
-        kept.retain(|survey| survey.results.generation == results.generation);
-        if let Some(survey) = kept.iter().find(|survey| survey.basis == basis) {
+        let started = Instant::now();
+        kept.retain(|(survey, until)| survey.results.generation == results.generation || *until > started);
+        if let Some((survey, _)) = kept.iter().find(|(survey, _)| survey.basis == basis) {
             return Ok(survey.clone());
         }
         let survey = Arc::new(
             Survey::new(&self.instance, results, basis, &self.options).await.map_err(plimsoll_common::internal)?,
         );
-        kept.push(survey.clone());
+        let is_large = survey.results.inventory.workloads.len() > LARGE_CLUSTER;
+        kept.push((survey.clone(), if is_large { started + KEPT_IF_LARGE } else { started }));
         Ok(survey)
     }
 }

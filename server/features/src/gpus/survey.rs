@@ -64,7 +64,12 @@ impl Survey {
         let allocations = slicers::allocations(&sections);
         let mut survey = Self { results, basis, boards: BTreeMap::new(), sized: Vec::new(), slicer };
         let mut holders = BTreeMap::<&str, Vec<(&Workload, &Pod)>>::new();
-        for workload in inventory.workloads.values() {
+        let has_gpus = |workload: &&Workload| {
+            let mut shapes = workload.pods.iter().map(|pod| &pod.shape).chain(workload.shape());
+            shapes.any(|shape| !shape.gpus.is_empty())
+        };
+        let workloads: Vec<_> = inventory.workloads.values().filter(has_gpus).collect();
+        for &workload in &workloads {
             for pod in workload.active_pods().filter(|pod| !pod.shape.gpus.is_empty()) {
                 holders.entry(pod.node.as_deref().unwrap_or_default()).or_default().push((workload, pod));
             }
@@ -81,7 +86,7 @@ impl Survey {
             let board = Board::new(hardware, &readings, allocated, holders.get(&**name).map_or(&[], Vec::as_slice));
             survey.boards.insert(name.clone(), board);
         }
-        for workload in inventory.workloads.values() {
+        for workload in workloads {
             let is_over = workload.active_pods().next().is_none() && matches!(&*workload.id.kind, "Job" | "Pod");
             let Some(shape) = workload.shape().filter(|shape| !shape.gpus.is_empty() && !is_over) else { continue };
             let window = survey.results.horizon(&workload.id.namespace).window(Term::Long);

@@ -16,7 +16,7 @@ use plimsoll_store::Batch;
 use plimsoll_usage::{Instance, Results};
 use serde_json::Value;
 
-use super::ledger::{Entry, days, evidence, why_too_soon};
+use super::activity::{Entry, days, evidence, why_too_soon};
 use super::switch::{Switchboard, address_of};
 
 const FRESH_SECONDS: i64 = 20 * 60;
@@ -61,7 +61,7 @@ pub(super) async fn review_shutdowns(
     let sections = context.instance.cache.read().clone();
     let now = context.instance.now();
     let settings = store.get::<IdleSettings>("").await?.unwrap_or_default();
-    let board = Switchboard::new(&sections);
+    let board = Switchboard::new(&context.instance);
     let proposed_at = if context.instance.is_live() { clock::seconds(&change.summary.created_at) } else { now };
     let mut reviews = Vec::new();
     for item in &mut change.items {

@@ -1,41 +1,56 @@
 //! Idle workloads: finding them, shutting them down and waking them. docs/idle.md has the rules.
 
+pub mod activity;
 pub mod checking;
-pub mod ledger;
+mod roster;
 pub mod switch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use activity::{days, evidence, why_too_soon};
 use async_trait::async_trait;
-use ledger::{Entry, Ledger, days, evidence, is_standing, why_too_soon};
+use futures::FutureExt;
 use plimsoll_changes::{Action, ChangeService, Item, MakeAction, item_for};
 use plimsoll_cluster::{Cluster, reconciler};
+use plimsoll_common::supervisor::{Controller, Next, Supervisor};
 use plimsoll_common::{clock, input, internal};
+use plimsoll_engine::idle::Quiet;
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::time::slot_start;
 use plimsoll_model::services::{IdleWorkloads, Pricing};
 use plimsoll_model::{
     ActionName, AppError, AppResult, AuditEntry, Basis, Caller, Delivery, Expected, IdleList, IdleQuery, IdleRow,
-    IdleSettings, LeftOut, Paged, Role, ShutdownProposal, WorkloadId, format,
+    IdleSettings, LeftOut, Paged, Role, ShutdownProposal, WorkloadId, WorkloadRow, format,
 };
 use plimsoll_store::{Batch, audit};
-use plimsoll_usage::Instance;
+use plimsoll_usage::{Instance, Results};
+use roster::{Census, Roster};
 use switch::Switchboard;
-use tokio::sync::Mutex;
 
 const MOST_WORKLOADS: usize = 500;
+/// In a larger cluster a server's answers do not wait for the records of activity.
+const MOST_AWAITED: usize = 500;
+const READ_IN_A_PASS: usize = 500;
+const PAUSE: Duration = Duration::from_secs(30);
+
+/// The idle workloads that a caller asked for, the dearest first.
+struct Found<'a> {
+    quiet: Vec<(&'a WorkloadRow, &'a Quiet)>,
+    unmeasured: usize,
+}
 
 pub struct IdleService {
     instance: Arc<Instance>,
     cluster: Arc<dyn Cluster>,
     changes: Arc<ChangeService>,
     pricing: Arc<dyn Pricing>,
-    ledger: Mutex<Ledger>,
+    roster: Roster,
 }
 
-fn is_in(namespace: &str, id: &WorkloadId) -> bool {
-    namespace.trim().is_empty() || namespace.trim().eq_ignore_ascii_case(&id.namespace)
+fn is_in(wanted: &str, namespace: &str) -> bool {
+    wanted.trim().is_empty() || wanted.trim().eq_ignore_ascii_case(namespace)
 }
 
 impl IdleService {
@@ -45,55 +60,95 @@ impl IdleService {
         changes: Arc<ChangeService>,
         pricing: Arc<dyn Pricing>,
     ) -> Self {
-        Self { instance, cluster, changes, pricing, ledger: Default::default() }
+        Self { instance, cluster, changes, pricing, roster: Roster::default() }
+    }
+
+    pub fn keep_the_roster(self: &Arc<Self>, supervisor: &mut Supervisor) {
+        let controller = Controller::new("idle", "idle workloads are not current", PAUSE).resting(3, Duration::ZERO);
+        supervisor.repeat(controller, self.clone(), |idle| {
+            let pass = async {
+                let Instance { store, clock, .. } = &*idle.instance;
+                let Ok(results) = idle.instance.results() else { return Ok(Next::After(Duration::from_secs(1))) };
+                let has_more = idle.roster.refresh(store, &results, clock.now(), READ_IN_A_PASS).await?;
+                Ok(if has_more { Next::After(Duration::ZERO) } else { Next::AfterPause })
+            };
+            pass.boxed()
+        });
+    }
+
+    /// Until then, some workloads count as unmeasured only because they wait their turn.
+    pub fn has_read_all(&self) -> bool {
+        self.roster.is_whole()
     }
 
     pub async fn settings(&self) -> AppResult<IdleSettings> {
         Ok(self.instance.store.get("").await.map_err(internal)?.unwrap_or_default())
     }
 
-    /// The dearest first, and how many workloads cannot be told. The notifier's calls keep the records current.
+    async fn census(&self, settings: &IdleSettings) -> AppResult<(Arc<Results>, Arc<Census>)> {
+        let Instance { store, clock, is_reader, .. } = &*self.instance;
+        let results = self.instance.results()?;
+        if *is_reader || results.inventory.workloads.len() <= MOST_AWAITED {
+            self.roster.refresh(store, &results, clock.now(), usize::MAX).await.map_err(internal)?;
+        }
+        let census = self.roster.census(&results, settings, self.instance.now());
+        Ok((results, census))
+    }
+
+    fn find<'a>(
+        &self,
+        (results, census): &'a (Arc<Results>, Arc<Census>),
+        caller: &Caller,
+        namespace: &str,
+        min_days: Option<f64>,
+    ) -> AppResult<Found<'a>> {
+        let least = min_days.unwrap_or(1.0);
+        if least.is_nan() || least < 0.0 {
+            return Err(AppError::Invalid("The days must be 0 or more.".into()));
+        }
+        let is_shown = |name: &str| is_in(namespace, name) && caller.can(Role::Viewer, name);
+        let shown = census.quiet.iter().filter(|(id, quiet)| days(quiet) >= least && is_shown(&id.namespace));
+        let mut quiet: Vec<_> =
+            shown.filter_map(|(id, quiet)| Some((results.row(id, Basis::default())?, quiet))).collect();
+        let prices = self.pricing.prices();
+        quiet.sort_by(|a, b| prices.per_month(b.0.totals.requested).total_cmp(&prices.per_month(a.0.totals.requested)));
+        let unmeasured = census.unmeasured.iter().filter(|(name, _)| is_shown(name)).map(|(_, count)| count).sum();
+        Ok(Found { quiet, unmeasured })
+    }
+
+    fn describing<'a>(
+        &self,
+        results: &'a Results,
+        board: &'a Switchboard,
+        settings: &'a IdleSettings,
+    ) -> impl Fn((&WorkloadRow, &Quiet)) -> IdleRow + use<'a> {
+        let (prices, now) = (self.pricing.prices(), self.instance.now());
+        move |(row, quiet)| IdleRow {
+            id: row.id.clone(),
+            idle_since: clock::moment(slot_start(quiet.slots.start)),
+            idle_days: (days(quiet) * 10.0).floor() / 10.0,
+            evidence: evidence(quiet),
+            pods: row.pods,
+            requested: row.totals.requested,
+            monthly_cost: prices.per_month(row.totals.requested),
+            kept_because: board
+                .obstacle(&results.inventory.workloads[&row.id], settings)
+                .or_else(|| why_too_soon(quiet, &results.horizon(&row.id.namespace), now)),
+        }
+    }
+
+    /// The dearest first, and how many workloads cannot be told.
     pub async fn rows(
         &self,
         caller: &Caller,
         namespace: &str,
         min_days: Option<f64>,
     ) -> AppResult<(Vec<IdleRow>, usize)> {
-        let least = Some(min_days.unwrap_or(1.0))
-            .filter(|days| *days >= 0.0)
-            .ok_or_else(|| AppError::Invalid("The days must be 0 or more.".into()))?
-            .max(1.0);
-        let instance = &self.instance;
         let settings = self.settings().await?;
-        let prices = self.pricing.prices();
-        let mut ledger = self.ledger.lock().await;
-        let results = instance.results()?;
-        ledger.refresh(&instance.store, &results, instance.clock.now()).await.map_err(internal)?;
-        let board = Switchboard::new(&instance.cache.read());
-        let now = instance.now();
-        let shown = ledger.entries.iter();
-        let shown: Vec<_> =
-            shown.filter(|(id, _)| is_in(namespace, id) && caller.can(Role::Viewer, &id.namespace)).collect();
-        let row = |&(id, entry): &(&WorkloadId, &Entry)| {
-            let quiet = entry.quiet(&settings, now).filter(|quiet| days(quiet) >= least)?;
-            let workload = results.inventory.workloads.get(id)?;
-            let row = &results.assessments.get(id)?.rows[&Basis::default()];
-            Some(IdleRow {
-                id: workload.id.clone(),
-                idle_since: clock::moment(slot_start(quiet.slots.start)),
-                idle_days: (days(&quiet) * 10.0).floor() / 10.0,
-                evidence: evidence(&quiet),
-                pods: row.pods,
-                requested: row.totals.requested,
-                monthly_cost: prices.per_month(row.totals.requested),
-                kept_because: board
-                    .obstacle(workload, &settings)
-                    .or_else(|| why_too_soon(&quiet, &results.horizon(&id.namespace), now)),
-            })
-        };
-        let mut rows: Vec<_> = shown.iter().filter_map(row).collect();
-        rows.sort_by(|a, b| b.monthly_cost.total_cmp(&a.monthly_cost));
-        Ok((rows, shown.iter().filter(|(_, activity)| !activity.is_measured(now)).count()))
+        let counted = self.census(&settings).await?;
+        let Found { quiet, unmeasured } = self.find(&counted, caller, namespace, min_days)?;
+        let board = Switchboard::new(&self.instance);
+        Ok((quiet.into_iter().map(self.describing(&counted.0, &board, &settings)).collect(), unmeasured))
     }
 
     /// The inner error is why it cannot be switched.
@@ -121,24 +176,24 @@ impl IdleService {
 #[async_trait]
 impl IdleWorkloads for IdleService {
     async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList> {
-        let (rows, unmeasured) = self.rows(caller, &query.namespace, query.min_days).await?;
         let settings = self.settings().await?;
-        let results = self.instance.results()?;
-        let sections = self.instance.cache.read().clone();
-        let board = Switchboard::new(&sections);
-        let resting = results.inventory.workloads.values().filter(|workload| {
-            !is_standing(workload)
-                && is_in(&query.namespace, &workload.id)
-                && caller.can(Role::Viewer, &workload.id.namespace)
-        });
-        let shut_down = resting.filter(|workload| {
-            sections.object(&board.address(workload)).is_some_and(|object| switch::is_shut_down(&object))
-        });
+        let counted = self.census(&settings).await?;
+        let Found { quiet, unmeasured } = self.find(&counted, caller, &query.namespace, query.min_days)?;
+        let (results, census) = &counted;
+        let board = Switchboard::new(&self.instance);
+        let is_shut_down = |id: &&WorkloadId| {
+            is_in(&query.namespace, &id.namespace)
+                && caller.can(Role::Viewer, &id.namespace)
+                && board.switch(&results.inventory.workloads[id]).is_some_and(|object| switch::is_shut_down(&object))
+        };
+        let prices = self.pricing.prices();
+        let monthly_cost = quiet.iter().map(|(row, _)| prices.per_month(row.totals.requested)).sum::<f64>() + 0.0;
+        let rows = Paged::of(quiet.into_iter(), query.page).map(self.describing(results, &board, &settings));
         Ok(IdleList {
-            monthly_cost: rows.iter().map(|idle_row| idle_row.monthly_cost).sum::<f64>() + 0.0,
-            rows: Paged::of(rows.into_iter(), query.page),
-            shut_down: shut_down.map(|workload| workload.id.clone()).collect(),
-            prices: self.pricing.prices(),
+            monthly_cost,
+            rows,
+            shut_down: census.resting.iter().filter(is_shut_down).cloned().collect(),
+            prices,
             unmeasured,
             settings,
         })
@@ -173,9 +228,8 @@ impl IdleWorkloads for IdleService {
             .collect();
         ids.extend(
             results
-                .assessments
-                .keys()
-                .filter(|id| suspend_cron_jobs && id.kind == "CronJob" && is_in(&namespace, id))
+                .ids()
+                .filter(|id| suspend_cron_jobs && id.kind == "CronJob" && is_in(&namespace, &id.namespace))
                 .cloned(),
         );
         if ids.len().max(workloads.len()) > MOST_WORKLOADS {
@@ -187,7 +241,7 @@ impl IdleWorkloads for IdleService {
         let mut left_out: Vec<_> = busy
             .map(|workload| LeftOut { workload, reason: "It is not known to have been idle that long.".into() })
             .collect();
-        let board = Switchboard::new(&self.instance.cache.read());
+        let board = Switchboard::new(&self.instance);
         let open = self.changes.open_items(&ids, |action| matches!(action, Action::ShutDown(_))).await?;
         kept.extend(open.into_iter().map(|(id, change)| (id, format!("Change {change} shuts it down already."))));
         let mut items = Vec::new();
@@ -218,7 +272,7 @@ impl IdleWorkloads for IdleService {
     async fn wake(&self, caller: &Caller, id: &WorkloadId) -> AppResult<u64> {
         input::require(caller, Role::Proposer, &id.namespace)?;
         let results = self.instance.results()?;
-        let board = Switchboard::new(&self.instance.cache.read());
+        let board = Switchboard::new(&self.instance);
         let workload =
             results.inventory.workloads.get(id).ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
         let item = self

@@ -1,11 +1,14 @@
 //! The field that turns a workload off, and why some workloads have none.
 
+use std::sync::Arc;
+
 use plimsoll_changes::Operation;
 use plimsoll_changes::objects::field;
 use plimsoll_cluster::resources::Scaling;
 use plimsoll_cluster::{Address, Json, Kind, Sections, scaled_objects, scaled_target};
-use plimsoll_engine::inventory::Workload;
+use plimsoll_engine::inventory::{Autoscaler, Inventory, Workload};
 use plimsoll_model::{FieldEdit, IdleSettings, WorkloadId};
+use plimsoll_usage::Instance;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
@@ -24,17 +27,23 @@ pub fn address_of(workload: &Workload) -> Address {
 
 /// The objects that may stand between a workload and its count.
 pub struct Switchboard {
+    sections: Sections,
+    inventory: Arc<Inventory>,
     scalers: Vec<Value>,
-    autoscalers: Vec<Value>,
     /// `None` if they cannot be read.
     scaled_objects: Option<Vec<Value>>,
 }
 
 impl Switchboard {
-    pub fn new(sections: &Sections) -> Self {
-        let [scalers, autoscalers] =
-            [Kind::SCALER, Kind::HPA].map(|kind| sections.objects(&kind).into_iter().flatten().collect());
-        Self { scalers, autoscalers, scaled_objects: scaled_objects(sections) }
+    pub fn new(instance: &Instance) -> Self {
+        let sections = instance.cache.read().clone();
+        let scalers = sections.objects(&Kind::SCALER).into_iter().flatten().collect();
+        Self { scalers, scaled_objects: scaled_objects(&sections), inventory: instance.inventory(), sections }
+    }
+
+    /// The object that holds its count.
+    pub fn switch(&self, workload: &Workload) -> Option<Value> {
+        self.sections.object(&self.address(workload))
     }
 
     /// Its Scaler, so that hooks run, or else itself.
@@ -47,7 +56,10 @@ impl Switchboard {
     pub fn obstacle(&self, workload: &Workload, settings: &IdleSettings) -> Option<String> {
         let id = &workload.id;
         let switch = self.address(workload);
-        let hpa = self.autoscalers.iter().find(|hpa| scales(hpa, &switch));
+        let object = |hpa: &Autoscaler| {
+            self.sections.object(&Address { kind: Kind::HPA, namespace: id.namespace.clone(), name: hpa.name.clone() })
+        };
+        let hpa = self.inventory.autoscalers_of(workload).filter_map(object).find(|hpa| scales(hpa, &switch));
         let waker = hpa.filter(|hpa| hpa.controller().is_some() || hpa.spec::<Scaling>().min_replicas == Some(0));
         let targets = [id.clone(), WorkloadId::new(&id.namespace, &switch.kind.kind, &switch.name)];
         let keda =

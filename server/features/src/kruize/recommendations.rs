@@ -38,9 +38,10 @@ impl KruizeRecords {
     pub(super) fn gets_java_options(&self, experiment: &Experiment, container: &str) -> bool {
         let is_meant = experiment.source == UsageSource::Collected && self.options.model() == Model::Kruize;
         let results = self.instance.results().ok().filter(|_| is_meant);
-        let assessment = results.as_ref().and_then(|results| results.assessments.get(&experiment.subject));
-        let runtime =
-            assessment.and_then(|assessment| assessment.advice_of(Basis::default(), container)?.runtime.as_ref());
+        let assessment = results.as_ref().and_then(|results| results.assessment(&experiment.subject));
+        let runtime = assessment
+            .as_ref()
+            .and_then(|assessment| assessment.advice_of(Basis::default(), container)?.runtime.as_ref());
         runtime.is_some_and(|advice| advice.runtime == Runtime::Jvm)
     }
 
@@ -91,10 +92,9 @@ impl KruizeRecords {
         let length = (registration.interval_length() as usize).div_ceil(SLOT_SECONDS as usize * 1000);
         let mut parts = Vec::new();
         let mut points = Vec::new();
-        let workloads = results.inventory.workloads.range(id.clone()..).take_while(|(other_id, _)| {
-            *other_id == id || (experiment.is_of_namespace() && other_id.namespace == id.namespace)
-        });
-        for (id, workload) in workloads {
+        let workloads = results.inventory.workloads.in_namespace(&id.namespace);
+        for workload in workloads.filter(|workload| workload.id == *id || experiment.is_of_namespace()) {
+            let id = &workload.id;
             let mut usage = self.instance.store.usage(id, &slots).await?;
             let containers = workload.containers().filter(|container| {
                 container.role != ContainerRole::Init && experiment.settings.covers(&container.name)

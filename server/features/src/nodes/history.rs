@@ -53,9 +53,10 @@ impl NodePlanner {
     }
 
     async fn note_once_a_slot(&self, noted: &mut Option<Slot>) -> Result<Next> {
+        self.forget_old_answers();
         let slot = Some(slot_at(self.instance.now()));
         let is_due = *noted != slot && !self.instance.is_partial && self.instance.is_inventory_current();
-        if let Some(site) = self.site().ok().filter(|site| is_due && site.inventory.nodes.is_some()) {
+        if let Some(site) = is_due.then(|| self.site().ok()).flatten().filter(|site| site.inventory.nodes.is_some()) {
             *noted = slot;
             site.note_levels().await?;
         }

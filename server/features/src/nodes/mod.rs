@@ -4,6 +4,7 @@ mod autoscalers;
 pub mod catalogue;
 pub mod drain;
 pub mod history;
+mod memo;
 mod migration;
 pub mod node_pool;
 pub mod node_pool_kind;
@@ -27,7 +28,12 @@ use plimsoll_model::{
 };
 use plimsoll_usage::Instance;
 pub use survey::Survey;
-use survey::{Memo, Site};
+use survey::{Site, UNDER_WAY};
+
+use self::memo::Memo;
+
+/// With more nodes than this, a page does not wait for a plan.
+const MOST_AWAITED: usize = 500;
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(next_help_heading = "Nodes")]
@@ -46,6 +52,8 @@ pub struct NodePlanner {
     catalogue: CatalogueSource,
     team_label: String,
     surveys: Memo<Basis, Survey>,
+    /// Without plans.
+    glances: Memo<(), Survey>,
     what_ifs: Memo<WhatIfQuery, what_if::Answer>,
 }
 
@@ -57,6 +65,7 @@ impl NodePlanner {
             catalogue,
             team_label: options.team_label,
             surveys: Memo::default(),
+            glances: Memo::default(),
             what_ifs: Memo::default(),
         })
     }
@@ -79,8 +88,31 @@ impl NodePlanner {
     /// The cluster, each pool and each node, with no plan. `None` for a caller or a view that lacks some namespace.
     pub fn capacities(&self, caller: &Caller) -> Option<(Capacity, Vec<PoolRow>, Vec<NodeRow>)> {
         let site = self.site().ok().filter(|site| site.inventory.nodes.is_some())?;
-        let survey = Survey { site, plans: Err(String::new()), pending: Vec::new(), views: Default::default() };
+        let survey = Survey::without_plans(site);
         (caller.can_everywhere(Role::Viewer) && !self.instance.is_partial).then(|| survey.capacities().clone())
+    }
+
+    /// The last survey, or failing that one without plans.
+    async fn glance(&self, basis: Basis) -> AppResult<Arc<Survey>> {
+        let glance = |site, _: &()| Ok(Survey::without_plans(site).with_views());
+        match self.last_survey(basis)? {
+            Some(survey) => Ok(survey),
+            None => match self.glances.last(self, (), glance)? {
+                Some(survey) => Ok(survey),
+                None => self.glances.get(self, (), glance).await,
+            },
+        }
+    }
+
+    fn last_survey(&self, basis: Basis) -> AppResult<Option<Arc<Survey>>> {
+        self.surveys.last(self, basis, |site, &basis| Survey::new(site, basis))
+    }
+
+    fn forget_old_answers(&self) {
+        let generation = self.instance.results().map_or(0, |results| results.generation);
+        self.surveys.forget_old(generation);
+        self.glances.forget_old(generation);
+        self.what_ifs.forget_old(generation);
     }
 
     fn site(&self) -> AppResult<Site> {
@@ -101,7 +133,9 @@ impl NodePlanner {
     }
 }
 
+#[derive(Clone)]
 pub struct NodeService {
+    is_for_pages: bool,
     instance: Arc<Instance>,
     changes: Arc<ChangeService>,
     pricing: Arc<dyn Pricing>,
@@ -115,28 +149,54 @@ impl NodeService {
         pricing: Arc<dyn Pricing>,
         planner: Arc<NodePlanner>,
     ) -> Self {
-        Self { instance, changes, pricing, planner }
+        Self { is_for_pages: false, instance, changes, pricing, planner }
+    }
+
+    /// The same service, which in a large cluster answers with what it has and works the rest out meanwhile.
+    pub fn for_pages(&self) -> Self {
+        Self { is_for_pages: true, ..self.clone() }
+    }
+
+    fn is_hurried(&self, caller: &Caller) -> AppResult<bool> {
+        require_everywhere(caller, Role::Viewer)?;
+        let nodes = self.instance.results()?.inventory.nodes.as_ref().map_or(0, |nodes| nodes.len());
+        Ok(self.is_for_pages && nodes > MOST_AWAITED)
+    }
+
+    /// It may lack the plans.
+    async fn survey(&self, caller: &Caller, basis: Basis) -> AppResult<Arc<Survey>> {
+        match self.is_hurried(caller)? {
+            true => self.planner.glance(basis).await,
+            false => self.planner.survey(caller, basis).await,
+        }
+    }
+
+    async fn planned(&self, caller: &Caller, basis: Basis) -> AppResult<Arc<Survey>> {
+        match self.is_hurried(caller)? {
+            true => self.planner.last_survey(basis)?.ok_or_else(|| AppError::Loading(UNDER_WAY.into())),
+            false => self.planner.survey(caller, basis).await,
+        }
     }
 }
 
 #[async_trait]
 impl Nodes for NodeService {
     async fn bill(&self, caller: &Caller, basis: Basis) -> Option<Bill> {
-        self.planner.survey(caller, basis).await.ok()?.bill().ok()
+        self.planned(caller, basis).await.ok()?.bill().ok()
     }
 
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview> {
-        let survey = self.planner.survey(caller, query.basis()).await?;
+        let survey = self.survey(caller, query.basis()).await?;
         let label = Some(query.team_label.trim()).filter(|label| !label.is_empty()).unwrap_or(&self.planner.team_label);
         let subject = Some(query.pool.trim())
             .filter(|pool| !pool.is_empty())
             .map_or(Subject::Cluster, |pool| Subject::Pool(pool.into()));
         let history = history::chart(&self.planner.instance, &subject).await?;
-        Ok(NodeOverview { history, ..survey.overview(query, label, &self.pricing.prices()) })
+        Ok(NodeOverview { history, ..survey.overview(query, label, &self.pricing.prices(), self.is_for_pages) })
     }
 
     async fn node(&self, caller: &Caller, name: &str) -> AppResult<NodeDetail> {
-        let detail = self.planner.survey(caller, Basis::default()).await?.detail(name);
+        let detail = self.survey(caller, Basis::default()).await?.detail(name);
         let detail = detail.ok_or_else(|| AppError::NotFound(format!("There is no node {name}.")))?;
         Ok(NodeDetail { history: history::chart(&self.planner.instance, &Subject::Node(name.into())).await?, ..detail })
     }
@@ -152,11 +212,15 @@ impl Nodes for NodeService {
     }
 
     async fn plan_page(&self, caller: &Caller, query: &NodeQuery) -> AppResult<PlanPage> {
-        self.planner.survey(caller, query.basis()).await?.plan_page(query)
+        self.planned(caller, query.basis()).await?.plan_page(query)
     }
 
     async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<WhatIf> {
-        Ok(self.planner.what_if(caller, query).await?.shown.clone())
+        let answer = match self.is_hurried(caller)? {
+            true => self.planner.what_ifs.last(&self.planner, query.clone(), what_if::answer)?,
+            false => Some(self.planner.what_if(caller, query).await?),
+        };
+        Ok(answer.ok_or_else(|| AppError::Loading("The what-if is being worked out.".into()))?.shown.clone())
     }
 
     async fn migration(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<String> {

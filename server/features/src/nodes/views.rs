@@ -8,13 +8,14 @@ use plimsoll_engine::nodes::idle::{Occupancy, capacity, teams};
 use plimsoll_engine::placement::consolidation::Plan;
 use plimsoll_model::{
     AppError, AppResult, Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan,
-    NodePod, NodeQuery, NodeReport, NodeRow, Paged, Pin, PlanPage, PlanRow, PoolRow, Prices, TeamRow, WorkloadId,
-    format,
+    NodePod, NodeQuery, NodeReport, NodeRow, Paged, Pin, PinKind, PlanPage, PlanRow, PodMove, PoolRow, Prices, TeamRow,
+    WorkloadId, format,
 };
 
 use super::Survey;
 
 const PINS_SHOWN: usize = 5;
+const MOST_ON_THE_MAP: usize = 500;
 
 pub type Occupancies<'a> = BTreeMap<&'a str, Occupancy<'a>>;
 
@@ -25,8 +26,38 @@ pub struct KeptViews {
     notes: OnceLock<Vec<String>>,
     bill: OnceLock<AppResult<Bill>>,
     workloads_by_node: OnceLock<BTreeMap<String, BTreeSet<WorkloadId>>>,
+    /// Places among the nodes' rows.
+    idlest_first: OnceLock<Vec<usize>>,
+    /// For today's plan, and for that after right-sizing.
+    outlines: [OnceLock<Outline>; 2],
     /// By the first label and prices that were asked for.
     teams: OnceLock<(String, Prices, Vec<TeamRow>)>,
+}
+
+struct Outline {
+    /// Those that can go, and then the others by what keeps them.
+    nodes: Vec<String>,
+    pinned: Vec<(PinKind, usize)>,
+    /// Places among the plan's moves, by the node that they leave.
+    moves: BTreeMap<String, Vec<usize>>,
+}
+
+impl Outline {
+    fn of(plan: &Plan) -> Self {
+        let mut pinned = BTreeMap::new();
+        let kinds = plan.blocked.values().flat_map(|pins| pins.iter().map(|pin| pin.kind).collect::<BTreeSet<_>>());
+        for kind in kinds {
+            *pinned.entry(kind).or_default() += 1;
+        }
+        let mut blocked: Vec<_> = plan.blocked.iter().collect();
+        blocked.sort_by_key(|(_, pins)| pins.iter().map(|pin| pin.kind).min());
+        let nodes = plan.removable.iter().chain(blocked.into_iter().map(|(name, _)| name)).cloned().collect();
+        let mut moves = BTreeMap::<_, Vec<_>>::new();
+        for (place, step) in plan.moves.iter().enumerate() {
+            moves.entry(step.from.clone()).or_default().push(place);
+        }
+        Self { nodes, pinned: pinned.into_iter().collect(), moves }
+    }
 }
 
 pub fn pools(nodes: &Occupancies) -> Vec<PoolRow> {
@@ -48,6 +79,35 @@ fn first_pins(plan: &Plan, node: &str) -> Vec<Pin> {
 }
 
 impl Survey {
+    /// With what every page needs worked out already.
+    pub(super) fn with_views(self) -> Self {
+        self.idlest_first();
+        self.notes();
+        self
+    }
+
+    fn idlest_first(&self) -> &[usize] {
+        self.views.idlest_first.get_or_init(|| {
+            let rows = &self.capacities().2;
+            let idle = |place: usize| rows[place].capacity.idle_by_requests.product;
+            let mut places: Vec<_> = (0..rows.len()).collect();
+            places.sort_by(|&a, &b| idle(b).total_cmp(&idle(a)));
+            places
+        })
+    }
+
+    fn outline(&self, sized: bool) -> AppResult<&Outline> {
+        let plan = self.chosen(sized)?;
+        Ok(self.views.outlines[usize::from(sized)].get_or_init(|| Outline::of(plan)))
+    }
+
+    fn moves_from(&self, node: &str, sized: bool) -> Vec<&PodMove> {
+        let Ok((plan, outline)) = self.chosen(sized).and_then(|plan| Ok((plan, self.outline(sized)?))) else {
+            return Vec::new();
+        };
+        outline.moves.get(node).into_iter().flatten().map(|&place| &plan.moves[place]).collect()
+    }
+
     fn chosen(&self, sized: bool) -> AppResult<&Plan> {
         self.plans.as_ref().map(|plans| &plans[usize::from(sized)]).map_err(|why| AppError::Failed(why.clone()))
     }
@@ -64,7 +124,7 @@ impl Survey {
     fn work_out_bill(&self) -> AppResult<Bill> {
         Ok(Bill {
             currency: self.site.catalogue.currency.clone(),
-            cost: self.cost_of(self.site.inventory.nodes.iter().flat_map(BTreeMap::keys)),
+            cost: self.cost_of(self.site.inventory.nodes.iter().flat_map(|nodes| nodes.keys())),
             today: self.cost_of(&self.chosen(false)?.removable),
             after_sizing: self.cost_of(&self.chosen(true)?.removable),
         })
@@ -159,15 +219,14 @@ impl Survey {
             .collect()
     }
 
-    pub fn overview(&self, query: &NodeQuery, team_label: &str, prices: &Prices) -> NodeOverview {
+    pub fn overview(&self, query: &NodeQuery, team_label: &str, prices: &Prices, is_for_page: bool) -> NodeOverview {
         let (cluster, pools, rows) = self.capacities();
         let search = query.q.to_lowercase();
-        let mut rows: Vec<_> = rows.iter().collect();
+        let mut rows: Vec<_> = self.idlest_first().iter().map(|&place| &rows[place]).collect();
         rows.retain(|row| {
             let words = || format!("{} {}", row.name, row.instance_type.as_deref().unwrap_or_default()).to_lowercase();
             ["", &row.pool].contains(&query.pool.trim()) && search.split_whitespace().all(|word| words().contains(word))
         });
-        rows.sort_by(|a, b| b.capacity.idle_by_requests.product.total_cmp(&a.capacity.idle_by_requests.product));
         let cell = |row: &&NodeRow| {
             let percent = |resource: Resource| {
                 (100.0 * resource.of(row.capacity.requested) / resource.of(row.capacity.allocatable)).min(100.0).round()
@@ -189,7 +248,7 @@ impl Survey {
             team_label: team_label.into(),
             teams: self.teams(team_label, prices),
             pending: self.pending.clone(),
-            map: rows.iter().rev().map(cell).collect(),
+            map: rows.iter().take(if is_for_page { MOST_ON_THE_MAP } else { usize::MAX }).rev().map(cell).collect(),
             nodes: Paged::of(rows.into_iter(), query.page).map(NodeRow::clone),
             history: None,
         }
@@ -207,13 +266,14 @@ impl Survey {
     pub fn detail(&self, name: &str) -> Option<NodeDetail> {
         let workloads = self.workloads_by_node().get(name).into_iter().flatten();
         let occupancy = self.site.occupancy(name, workloads.map(|id| &self.site.inventory.workloads[id]))?;
-        let moves = || self.chosen(false).into_iter().flat_map(|plan| &plan.moves);
+        let moves = self.moves_from(name, false);
         let pods = occupancy.residents.iter().map(|resident| NodePod {
             name: resident.pod.name.clone(),
             workload: resident.workload.id.clone(),
             requested: resident.requested,
             used: resident.used,
-            to: moves()
+            to: moves
+                .iter()
                 .find(|step| step.pod == resident.pod.name && step.namespace == resident.workload.id.namespace)
                 .map(|step| step.to.clone()),
         });
@@ -256,27 +316,20 @@ impl Survey {
     pub fn plan_page(&self, query: &NodeQuery) -> AppResult<PlanPage> {
         let plan = self.chosen(query.sized)?;
         let nodes = &self.capacities().2;
-        let mut pinned = BTreeMap::new();
-        let kinds = plan.blocked.values().flat_map(|pins| pins.iter().map(|pin| pin.kind).collect::<BTreeSet<_>>());
-        for kind in kinds {
-            *pinned.entry(kind).or_default() += 1;
-        }
-        let mut blocked: Vec<_> = plan.blocked.iter().collect();
-        blocked.sort_by_key(|(_, pins)| pins.iter().map(|pin| pin.kind).min());
-        let names: Vec<_> = plan.removable.iter().chain(blocked.into_iter().map(|(name, _)| name)).collect();
-        let rows = Paged::of(names.into_iter(), query.page).map(|name| PlanRow {
+        let outline = self.outline(query.sized)?;
+        let rows = Paged::of(outline.nodes.iter(), query.page).map(|name| PlanRow {
             node: NodeRow {
                 pins: first_pins(plan, name),
                 ..nodes[nodes.partition_point(|row| row.name < *name)].clone()
             },
             removable: !plan.blocked.contains_key(name),
-            moves: plan.moves.iter().filter(|step| step.from == *name).cloned().collect(),
+            moves: self.moves_from(name, query.sized).into_iter().cloned().collect(),
         });
         Ok(PlanPage {
             caveat: plan.caveat.clone(),
             bill: self.bill()?,
             sized: query.sized,
-            pinned: pinned.into_iter().collect(),
+            pinned: outline.pinned.clone(),
             rows,
         })
     }

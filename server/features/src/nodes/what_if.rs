@@ -11,8 +11,7 @@ use plimsoll_engine::nodes::idle::Occupancy;
 use plimsoll_engine::nodes::node_pool::{Consolidation, NodePool};
 use plimsoll_engine::nodes::what_if::{Planned, PoolAnswer, Question};
 use plimsoll_engine::placement::{Sizing, as_they_are};
-use plimsoll_engine::quota::as_recommended;
-use plimsoll_engine::rescaled::rescaled;
+use plimsoll_engine::rescaled::{as_recommended, rescaled};
 use plimsoll_model::{
     Amount, AppError, AppResult, Cost, HOURS_PER_MONTH, Idle, MixRow, Outlay, PoolWhatIf, Scenario, WhatIf, WhatIfQuery,
 };
@@ -113,9 +112,10 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
     let inventory = &*site.inventory;
     let catalogue = &*site.catalogue;
     why_no_plan(&site.instance, inventory).map_or(Ok(()), |why| Err(AppError::Failed(why)))?;
-    let recommended = as_recommended(&site.results.assessments, options.basis());
+    let recommended = as_recommended(|id| site.results.assessment(id), options.basis());
     let sizing: Sizing = if options.sized { &recommended } else { &as_they_are };
-    let after_sizing = options.sized.then(|| rescaled(inventory, &site.results.assessments, options.basis().profile));
+    let after_sizing =
+        options.sized.then(|| rescaled(inventory, site.results.with_hpa_plans(), options.basis().profile));
     let planned_for = after_sizing.as_deref().unwrap_or(inventory);
     let existing: Vec<_> = site.instance.cache.read().objects(&Kind::NODE_POOL).into_iter().flatten().collect();
     let allowed: BTreeMap<_, _> = existing.iter().map(|pool| (pool.name().to_owned(), rules(pool))).collect();

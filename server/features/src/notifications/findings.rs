@@ -21,6 +21,8 @@ use crate::sizing::HpaWatch;
 const FULL_QUOTA: [f64; 2] = [0.9, 0.8];
 const SPARE_REQUESTS: [f64; 2] = [0.5, 0.4];
 const LEAST_MONTHLY_SAVING: [f64; 2] = [20.0, 15.0];
+/// The largest savings. The list of workloads has them all.
+const MOST_OVER_PROVISIONED: usize = 1000;
 
 pub type IsOpen<'a> = &'a (dyn Fn(Topic, &str) -> bool + Sync);
 
@@ -62,9 +64,10 @@ impl NotificationService {
     fn of_workloads(&self, results: &Results, is_open: IsOpen) -> Vec<Notification> {
         let mut found = Vec::new();
         let prices = self.pricing.prices();
-        for (id, assessment) in &results.assessments {
-            let row = &assessment.rows[&Basis::default()];
-            let path = format!("/workloads/{}", id.key());
+        let mut spare = Vec::new();
+        for row in results.rows(Basis::default()) {
+            let id = &row.id;
+            let assessment = row.risk.as_ref().and_then(|_| results.assessment(id)).unwrap_or_default();
             for (container, advice) in assessment.on(Basis::default()) {
                 let risks = advice.notices.iter().filter(|notice| notice.code.is_risk() && notice.severity > Info);
                 found.extend(risks.map(|notice| {
@@ -73,23 +76,24 @@ impl NotificationService {
                         topic_of(notice.code),
                         notice.severity,
                         format!("{}: {}", container.name, notice.message),
-                        path.clone(),
+                        format!("/workloads/{}", id.key()),
                     )
                 }));
             }
             let saving = prices.per_month(row.totals.freed());
             let cost = prices.per_month(row.totals.requested);
-            let level = usize::from(is_open(Topic::OverProvisioned, &id.to_string()));
-            if saving >= LEAST_MONTHLY_SAVING[level] && saving >= cost * SPARE_REQUESTS[level] {
-                found.push(about(
-                    id,
-                    Topic::OverProvisioned,
-                    Info,
-                    format!("Right-sizing would free {} a month.", prices.monthly(row.totals.freed())),
-                    path,
-                ));
+            let is_worth_it =
+                |level: usize| saving >= LEAST_MONTHLY_SAVING[level] && saving >= cost * SPARE_REQUESTS[level];
+            let stays_open = is_worth_it(1) && is_open(Topic::OverProvisioned, &id.to_string());
+            if stays_open || is_worth_it(0) {
+                spare.push((stays_open, saving, row));
             }
         }
+        spare.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
+        found.extend(spare.into_iter().take(MOST_OVER_PROVISIONED).map(|(.., row)| {
+            let message = format!("Right-sizing would free {} a month.", prices.monthly(row.totals.freed()));
+            about(&row.id, Topic::OverProvisioned, Info, message, format!("/workloads/{}", row.id.key()))
+        }));
         for quota in results.inventory.quotas.iter().flatten() {
             let id = WorkloadId::new(&quota.namespace, "ResourceQuota", &quota.name);
             let share = FULL_QUOTA[usize::from(is_open(Topic::QuotaNearlyFull, &id.to_string()))];
@@ -169,7 +173,7 @@ impl NotificationService {
         let instance = &self.instance;
         let mut found = self.of_records().await.map_err(internal)?;
         let Ok(results) = instance.results() else { return Ok((found, false)) };
-        let is_known = instance.is_inventory_current()
+        let is_current = instance.is_inventory_current()
             && found.iter().all(|notification| notification.topic != Topic::CollectionFailing);
         found.extend(self.of_workloads(&results, is_open));
         let (idle, _) = self
@@ -209,6 +213,6 @@ impl NotificationService {
             let failure = scaler.status::<crate::scalers::Status>().failure.map(|failure| failure.message);
             found.extend(failure.map(|message| about(&id, Topic::HookFailed, Warning, message, "/scalers".into())));
         }
-        Ok((found, is_known))
+        Ok((found, is_current && self.sources.idle.has_read_all()))
     }
 }

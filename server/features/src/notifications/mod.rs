@@ -179,7 +179,7 @@ impl NotificationService {
 
     pub fn keep_notifying(self: &Arc<Self>, supervisor: &mut Supervisor) {
         let noticing = Controller::new("notifications", "notifications are not current", Duration::from_secs(10));
-        supervisor.repeat(noticing.resting(4, Duration::ZERO), self.clone(), |notifier| notifier.notice().boxed());
+        supervisor.repeat(noticing.resting(20, Duration::ZERO), self.clone(), |notifier| notifier.notice().boxed());
         let delivering = Controller::new("outbox", "notifications are not sent", Duration::from_secs(2));
         supervisor.repeat(delivering, self.clone(), |notifier| notifier.deliver().boxed());
     }

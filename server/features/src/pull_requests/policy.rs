@@ -37,7 +37,7 @@ impl Courier<'_> {
     /// `None` where the workload is gone, or cannot be changed.
     async fn draft(&self, id: &WorkloadId, basis: Basis) -> Result<Option<Item>> {
         let results = self.instance().results()?;
-        if !results.assessments.contains_key(id) {
+        if !results.has(id) {
             return Ok(None);
         }
         Ok(self.service.resizing.draft_items(&results, vec![id.clone()], basis).await?.0.pop())
@@ -124,8 +124,8 @@ impl Courier<'_> {
         let results = self.instance().results()?;
         let prices = self.service.pricing.prices();
         let mut ranked = Vec::new();
-        for (id, assessment) in &results.assessments {
-            let row = &assessment.rows[&Basis::default()];
+        for row in results.rows(Basis::default()) {
+            let id = &row.id;
             let worth = if row.risk.is_some() { f64::MAX } else { prices.per_month(row.totals.freed()) };
             if worth >= LEAST_MONTHLY_SAVING && why_exempt(&results, id).is_none() {
                 ranked.push((worth, id.clone()));

@@ -158,7 +158,7 @@ impl Courier<'_> {
         let results = self.instance().results()?;
         for same_workload in waiting.chunk_by(|a, b| a.key.workload == b.key.workload) {
             for (place, one) in same_workload.iter().enumerate().filter(|(_, one)| !held.contains(&one.key)) {
-                let row = results.assessments.get(&one.key.workload).map(|found| &found.rows[&Basis::default()]);
+                let row = results.row(&one.key.workload, Basis::default());
                 let snooze = row.and_then(|row| row.snoozed.as_ref()).map(|snoozed| &snoozed.snooze);
                 let snooze =
                     snooze.filter(|snooze| one.group.undoes.is_none() && snooze.since >= one.change.created_at);

@@ -57,10 +57,9 @@ fn reliance_on_defaults(inventory: &Inventory, namespace: &str) -> Option<String
     entries.find_map(|(quota, entry)| {
         let Measure::Requests(resource) = Measure::named(entry)? else { return None };
         let relies = |workload: &&Workload| {
-            workload.id.namespace == namespace
-                && workload.template.as_ref().is_some_and(|template| resource.of(template.defaulted) > 0.0)
+            workload.template.as_ref().is_some_and(|template| resource.of(template.defaulted) > 0.0)
         };
-        let workload = &inventory.workloads.values().find(relies)?.id;
+        let workload = &inventory.workloads.in_namespace(namespace).find(relies)?.id;
         Some(format!("{workload} relies on its defaults. Without them, quota {} would refuse the pods.", quota.name))
     })
 }

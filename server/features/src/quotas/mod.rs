@@ -13,14 +13,12 @@ use plimsoll_engine::inventory::{Measure, Resource};
 use plimsoll_engine::quota::OWN_NAME;
 use plimsoll_model::services::{Pricing, Quotas};
 use plimsoll_model::{
-    AppError, AppResult, Basis, Caller, Chart, NamespaceDetail, Paged, QuotaAdvice, QuotaProposal, Role, Summary,
-    Totals,
+    AppError, AppResult, Basis, Caller, Chart, NamespaceDetail, Paged, QuotaAdvice, QuotaProposal, Role, Totals,
 };
 use plimsoll_usage::{Instance, Results};
 use serde_json::{Value, json};
 
 use crate::charting::{Level, Unit, box_plot};
-use crate::sizing::View;
 
 /// A quota this many times above everything else would flatten the chart.
 const FAR_QUOTA: f64 = 6.0;
@@ -34,16 +32,11 @@ pub struct QuotaService {
 /// The namespaces that have a workload or a quota.
 pub fn namespaces(results: &Results) -> std::collections::BTreeSet<&str> {
     let quotas = results.inventory.quotas.iter().flatten().map(|quota| quota.namespace.as_str());
-    results.assessments.keys().map(|id| id.namespace.as_str()).chain(quotas).collect()
-}
-
-pub fn advise(results: &Results, name: &str, basis: Basis) -> Result<QuotaAdvice, String> {
-    let namespace = results.namespace(name);
-    namespace.unknown().map_or_else(|| Ok(namespace.advise(basis)), Err)
+    results.namespaces.names().chain(quotas).collect()
 }
 
 fn chart(results: &Results, name: &str, resource: Resource, totals: Totals) -> Option<(String, Chart)> {
-    let terms = &results.namespace_usage.get(name)?[resource as usize];
+    let terms = &results.namespaces.get(name)?.usage[resource as usize];
     let requested = resource.of(totals.requested);
     let recommended = resource.of(totals.recommended);
     let top = terms.iter().map(|(_, stats)| stats.max).reduce(f64::max)?.max(requested).max(recommended);
@@ -68,7 +61,7 @@ impl QuotaService {
     pub fn all_advice(&self, caller: &Caller, basis: Basis) -> AppResult<Vec<QuotaAdvice>> {
         let results = self.instance.results()?;
         let visible = namespaces(&results).into_iter().filter(|name| caller.can(Role::Viewer, name));
-        visible.map(|name| advise(&results, name, basis).map_err(AppError::Conflict)).collect()
+        visible.map(|name| results.quota_advice(name, basis).map_err(AppError::Conflict)).collect()
     }
     /// The advice for each namespace that the caller may see, or why there is none. An empty `namespace` means all.
     pub fn advice_page(
@@ -81,7 +74,7 @@ impl QuotaService {
         let results = self.instance.results()?;
         let mut names = namespaces(&results);
         names.retain(|name| caller.can(Role::Viewer, name) && ["", name].contains(&namespace));
-        let advice = |name| match advise(&results, name, basis) {
+        let advice = |name| match results.quota_advice(name, basis) {
             Ok(advice) => serde_json::json!(advice),
             Err(why) => serde_json::json!({"namespace": name, "error": why}),
         };
@@ -94,7 +87,7 @@ impl QuotaService {
     fn results(&self, caller: &Caller, role: Role, name: &str) -> AppResult<Arc<Results>> {
         input::require(caller, role, name)?;
         let results = self.instance.results()?;
-        match namespaces(&results).contains(name) {
+        match results.namespaces.get(name).is_some() || results.inventory.quotas_in(name).next().is_some() {
             true => Ok(results),
             false => Err(AppError::NotFound(format!("Namespace {name} has no workload or quota that Plimsoll sees."))),
         }
@@ -106,16 +99,17 @@ impl Quotas for QuotaService {
     fn namespace(&self, caller: &Caller, name: &str, basis: Basis) -> AppResult<NamespaceDetail> {
         let results = self.results(caller, Role::Viewer, name)?;
         let prices = self.pricing.prices();
-        let view = View { caller, results: &results, prices: prices.clone() };
-        let summary = Summary::of(&view.rows(basis).filter(|row| row.id.namespace == name).collect::<Vec<_>>());
+        let summary = results.namespaces.get(name).map(|own| own.summary(basis)).unwrap_or_default();
         let charts =
             Resource::BOTH.into_iter().filter_map(|resource| chart(&results, name, resource, summary.totals)).collect();
-        Ok(NamespaceDetail { summary, prices, charts, advice: advise(&results, name, basis) })
+        Ok(NamespaceDetail { summary, prices, charts, advice: results.quota_advice(name, basis) })
     }
 
     async fn propose(&self, caller: &Caller, name: &str, proposal: QuotaProposal) -> AppResult<u64> {
         let QuotaProposal { sized, limit_range, term, profile } = proposal;
-        let advice = advise(&*self.results(caller, Role::Proposer, name)?, name, Basis { term, profile })
+        let advice = self
+            .results(caller, Role::Proposer, name)?
+            .quota_advice(name, Basis { term, profile })
             .map_err(AppError::Conflict)?;
         let object = |kind: Kind, text: &str, spec: Value| {
             json!({

@@ -52,9 +52,7 @@ fn row(scaler: &Value, other_owner: Option<Owner>) -> ScalerRow {
 impl Scalers for ScalerService {
     fn list(&self, caller: &Caller, page: Option<usize>) -> ScalerList {
         let sections = self.instance.cache.read().clone();
-        let visible = |kind: &Kind| {
-            sections.objects(kind).into_iter().flatten().filter(|object| caller.can(Role::Viewer, object.namespace()))
-        };
+        let visible = |kind: &Kind| sections.objects_where(kind, |namespace| caller.can(Role::Viewer, namespace));
         let direct = visible(&Kind::HPA).filter(|hpa| hpa.spec::<Scaling>().target_ref.kind != "Scaler");
         let offer = |hpa: Value| Convertible {
             namespace: hpa.namespace().into(),

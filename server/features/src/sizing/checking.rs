@@ -215,7 +215,7 @@ pub fn work_out<'a>(
             false => resize.disruption(),
         };
         item.freed = resize.freed_per_pod(item.hpa().map_or(1.0, |edit| edit.pod_share))
-            * results.assessments.get(&item.workload).map_or(0.0, |assessment| assessment.weights[&term]);
+            * results.assessment(&item.workload).map_or(0.0, |assessment| assessment.weights[&term]);
     }
 }
 

@@ -29,13 +29,13 @@ pub async fn of(
     range: &TimeRange,
     prices: Prices,
 ) -> AppResult<WorkloadDetail> {
-    let found = results.inventory.workloads.get(id).zip(results.assessments.get(id));
+    let found = results.inventory.workloads.get(id).zip(results.assessment(id));
     let (workload, assessment) = found.ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
     let horizon = results.horizon(&id.namespace);
     let window = horizon.window(Term::Long);
     let usage = instance.store.usage(id, &window).await.map_err(internal)?;
     let past = &Past::of(instance, &results.inventory, workload).await.map_err(internal)?;
-    let zoom = zoom(range, &window)?;
+    let (zoom, assessment) = (zoom(range, &window)?, &assessment);
     Ok(Subject { inventory: &results.inventory, workload, assessment, usage: &usage, horizon: &horizon, past, zoom }
         .detail(basis, prices))
 }

@@ -47,12 +47,8 @@ impl ResizeService {
 
     /// The inner error is why this workload cannot be changed.
     async fn draft_item(&self, results: &Results, id: &WorkloadId, basis: Basis) -> AppResult<Result<Item, String>> {
-        let workload = results
-            .inventory
-            .workloads
-            .get(id)
-            .filter(|_| results.assessments.contains_key(id))
-            .ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
+        let found = results.inventory.workloads.get(id).zip(results.assessment(id));
+        let (workload, assessment) = found.ok_or_else(|| AppError::NotFound(format!("There is no {id}.")))?;
         let template = match (&workload.template, id.kind.as_str()) {
             (_, "Pod" | "Job") => return Ok(Err(format!("A {}'s resources are fixed when it is created.", id.kind))),
             (None, _) => return Ok(Err("It has no pod template that Plimsoll can read.".into())),
@@ -74,7 +70,7 @@ impl ResizeService {
 
         let window = results.horizon(&id.namespace).window(Term::Long);
         let usage = self.instance.store.usage(id, &window).await.map_err(internal)?;
-        let containers = results.assessments[id].on(basis).filter_map(|(container, advice)| {
+        let containers = assessment.on(basis).filter_map(|(container, advice)| {
             let peaks = usage.get(&container.name).map(|usage| usage.within(Column::MemoryMax, &window));
             let mut edit = blank_edit(container, advice, peaks.and_then(|peaks| known(peaks).reduce(f64::max)));
             edit.before = fields::live(&object, &target, &edit)?;

@@ -51,8 +51,8 @@ struct Row {
 impl Export {
     pub fn new(instance: &Instance, view: &View, workloads: &[&WorkloadRow], basis: Basis) -> Self {
         let containers = workloads.iter().flat_map(|workload| {
-            let assessment = &view.results.assessments[&workload.id];
-            assessment.on(basis).map(move |(container, advice)| Row {
+            let assessment = view.results.assessment(&workload.id).unwrap_or_default();
+            let rows = assessment.on(basis).map(|(container, advice)| Row {
                 namespace: workload.id.namespace.clone(),
                 kind: workload.id.kind.clone(),
                 workload: workload.id.name.clone(),
@@ -66,7 +66,8 @@ impl Export {
                 hpa: assessment.hpa_advice(basis.profile).cloned(),
                 held_back: workload.held_back.clone(),
                 snoozed: workload.snoozed.clone(),
-            })
+            });
+            Vec::from_iter(rows)
         });
         Self {
             cluster: instance.cluster.clone(),

@@ -71,7 +71,7 @@ struct Gate<'a> {
 impl<'a> Gate<'a> {
     fn new(results: &'a Results, store: &'a Store, caller: &'a Caller, basis: Basis, tolerated_waste: f64) -> Self {
         let mut workloads = BTreeMap::<_, Vec<_>>::new();
-        let is_seen = |id: &WorkloadId| results.assessments.contains_key(id) && caller.can(Role::Viewer, &id.namespace);
+        let is_seen = |id: &WorkloadId| results.has(id) && caller.can(Role::Viewer, &id.namespace);
         for workload in results.inventory.workloads.values().filter(|one| is_seen(&one.id)) {
             let holder = workload.template.as_ref().map_or(&workload.id, |template| &template.holder);
             workloads.entry((holder.kind.clone(), holder.name.clone())).or_default().push(workload);
@@ -95,7 +95,8 @@ impl<'a> Gate<'a> {
             Ok(workload) => workload,
             Err(why) => return Ok(vec![finding("", why)]),
         };
-        let Results { inventory, assessments, .. } = self.results;
+        let inventory = &self.results.inventory;
+        let assessment = self.results.assessment(&workload.id).unwrap_or_default();
         let namespace = &workload.id.namespace;
         let usage = self.store.usage(&workload.id, &self.results.horizon(namespace).window(Term::Long)).await?;
 
@@ -108,7 +109,7 @@ impl<'a> Gate<'a> {
                 findings.push(finding(name, (FindingKind::Unclear, format!("{error}."))));
                 continue;
             }
-            let advice = assessments[&workload.id].advice_of(rules.basis(self.basis), name);
+            let advice = assessment.advice_of(rules.basis(self.basis), name);
             let evidence = Evidence { manifest: container, usage: usage.get(name), advice, rules: &rules };
             let resources = inventory.admitted(namespace, resources_of(&after));
             findings.extend(evidence.judge(resources, self.tolerated_waste).into_iter().map(|one| finding(name, one)));
@@ -119,7 +120,7 @@ impl<'a> Gate<'a> {
                 edits.push(ContainerEdit { container: name.into(), before, after, ..ContainerEdit::default() });
             }
         }
-        if assessments[&workload.id].rows[&self.basis].snoozed.is_some() {
+        if assessment.rows.get(&self.basis).is_some_and(|row| row.snoozed.is_some()) {
             findings.retain(|found| found.verdict != FindingKind::Waste);
         }
         if !edits.is_empty() {

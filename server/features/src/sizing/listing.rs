@@ -2,12 +2,14 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use plimsoll_model::{
-    Basis, Caller, NamespaceList, Overview, Paged, Prices, QuotaConcern, Role, Show, Sort, Summary, WorkloadList,
-    WorkloadQuery, WorkloadRow,
+    Basis, Caller, NamespaceList, Overview, Paged, Prices, QuotaConcern, Role, Show, Sort, Summary, WorkloadId,
+    WorkloadList, WorkloadQuery, WorkloadRow,
 };
 use plimsoll_usage::Results;
+use plimsoll_usage::results::NamespaceResults;
 
 const TOP: usize = 6;
 
@@ -18,10 +20,27 @@ pub struct View<'a> {
     pub prices: Prices,
 }
 
-impl View<'_> {
-    pub fn rows(&self, basis: Basis) -> impl Iterator<Item = &WorkloadRow> {
-        let sees_all = self.caller.can_everywhere(Role::Viewer);
-        self.results.rows(basis).iter().filter(move |row| sees_all || self.caller.can(Role::Viewer, &row.id.namespace))
+/// `word` is in lower case, as names and namespaces are.
+fn has_word(id: &WorkloadId, word: &str) -> bool {
+    if word.contains('/') {
+        return format!("{}/{}", id.namespace, id.name).contains(word);
+    }
+    let is_in_kind = || id.kind.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()));
+    id.name.contains(word) || id.namespace.contains(word) || is_in_kind()
+}
+
+fn is_picked(wanted: &str, actual: &str) -> bool {
+    wanted.is_empty() || wanted.eq_ignore_ascii_case(actual)
+}
+
+impl<'a> View<'a> {
+    fn visible(&self) -> impl Iterator<Item = (&'a str, &'a NamespaceResults)> + use<'a> {
+        let (caller, sees_all) = (self.caller, self.caller.can_everywhere(Role::Viewer));
+        self.results.namespaces.iter().filter(move |(name, _)| sees_all || caller.can(Role::Viewer, name))
+    }
+
+    pub fn rows(&self, basis: Basis) -> impl Iterator<Item = &'a WorkloadRow> + use<'a> {
+        self.visible().flat_map(move |(_, namespace)| namespace.rows(basis))
     }
 
     fn saving(&self, row: &WorkloadRow) -> f64 {
@@ -39,92 +58,139 @@ impl View<'_> {
         }
     }
 
-    pub fn matching(&self, query: &WorkloadQuery) -> Vec<&WorkloadRow> {
+    /// In the order of their ids.
+    fn filtered(&self, query: &WorkloadQuery) -> Vec<&'a WorkloadRow> {
         let search = query.q.to_lowercase();
-        let is = |wanted: &str, actual: &str| wanted.trim().is_empty() || wanted.trim().eq_ignore_ascii_case(actual);
+        let words: Vec<_> = search.split_whitespace().collect();
+        let kind = query.kind.trim();
         let matches = |row: &&WorkloadRow| {
-            let has_word = |word: &str| row.id.to_string().to_lowercase().contains(word);
             self.shows(query.show, row)
-                && is(&query.namespace, &row.id.namespace)
-                && is(&query.kind, &row.id.kind)
-                && search.split_whitespace().all(has_word)
+                && is_picked(kind, &row.id.kind)
+                && words.iter().all(|word| has_word(&row.id, word))
         };
-        let mut rows: Vec<_> = self.rows(query.basis()).filter(matches).collect();
-        rows.sort_by(|a, b| self.compare(query.sort, a, b));
-        if query.reverse {
-            rows.reverse();
-        }
-        rows
+        let namespaces = self.visible().filter(|(name, _)| is_picked(query.namespace.trim(), name));
+        namespaces.flat_map(|(_, namespace)| namespace.rows(query.basis())).filter(matches).collect()
     }
 
-    /// Each order starts with what most deserves a look.
-    fn compare(&self, sort: Sort, a: &WorkloadRow, b: &WorkloadRow) -> Ordering {
-        let largest_first = |size: &dyn Fn(&WorkloadRow) -> f64| size(b).total_cmp(&size(a));
+    pub fn matching(&self, query: &WorkloadQuery) -> Vec<&'a WorkloadRow> {
+        self.ranked(self.filtered(query), query.sort, query.reverse, 0..usize::MAX)
+    }
+
+    pub fn page(&self, query: &WorkloadQuery) -> Paged<&'a WorkloadRow> {
+        let rows = self.filtered(query);
+        let empty = Paged::empty(rows.len(), query.page);
+        let places = empty.offset()..empty.offset() + Paged::<()>::SIZE;
+        Paged { items: self.ranked(rows, query.sort, query.reverse, places), ..empty }
+    }
+
+    /// The rows that would lie at `places` if all were sorted. Each order starts with what most deserves a look.
+    fn ranked<'r>(
+        &self,
+        rows: impl IntoIterator<Item = &'r WorkloadRow>,
+        sort: Sort,
+        is_reversed: bool,
+        places: Range<usize>,
+    ) -> Vec<&'r WorkloadRow> {
+        let size = |row: &WorkloadRow| match sort {
+            Sort::Name => 0.0,
+            Sort::Saving => -self.saving(row),
+            Sort::Risk => self.saving(row),
+            Sort::Pods => -f64::from(row.pods),
+            Sort::Cpu => -row.totals.requested.cores,
+            Sort::Memory => -row.totals.requested.bytes,
+        };
         let gravity =
             |row: &WorkloadRow| (row.risk.is_none(), row.risk.as_ref().map(|risk| risk.rank()), row.declined.is_none());
-        match sort {
-            Sort::Name => a.id.name.cmp(&b.id.name),
-            Sort::Saving => largest_first(&|row| self.saving(row)),
-            Sort::Risk => gravity(a).cmp(&gravity(b)).then(self.saving(a).total_cmp(&self.saving(b))),
-            Sort::Pods => b.pods.cmp(&a.pods),
-            Sort::Cpu => largest_first(&|row| row.totals.requested.cores),
-            Sort::Memory => largest_first(&|row| row.totals.requested.bytes),
+        type Entry<'r> = (f64, usize, &'r WorkloadRow);
+        let compare = |a: &Entry, b: &Entry| {
+            let first = match sort {
+                Sort::Name => a.2.id.name.cmp(&b.2.id.name),
+                Sort::Risk => gravity(a.2).cmp(&gravity(b.2)),
+                _ => Ordering::Equal,
+            };
+            let order = first.then(a.0.total_cmp(&b.0)).then(a.1.cmp(&b.1));
+            if is_reversed { order.reverse() } else { order }
+        };
+        let mut entries: Vec<Entry> = rows.into_iter().enumerate().map(|(at, row)| (size(row), at, row)).collect();
+        if places.end < entries.len() {
+            entries.select_nth_unstable_by(places.end, compare);
+            entries.truncate(places.end);
         }
+        if places.start > 0 {
+            entries.select_nth_unstable_by(places.start, compare);
+        }
+        let shown = &mut entries[places.start..];
+        shown.sort_unstable_by(compare);
+        shown.iter().map(|&(.., row)| row).collect()
+    }
+
+    pub fn overview(&self, basis: Basis) -> Overview {
+        let summary = self.visible().map(|(_, namespace)| namespace.summary(basis)).sum();
+        let at_risk = self.visible().filter(|(_, namespace)| namespace.summary(basis).at_risk > 0);
+        self.overview_with(summary, self.rows(basis), at_risk.flat_map(|(_, namespace)| namespace.rows(basis)))
     }
 
     pub fn overview_of(&self, rows: &[&WorkloadRow]) -> Overview {
-        let top = |show, sort| {
-            let mut shown: Vec<_> = rows.iter().copied().filter(|row| self.shows(show, row)).collect();
-            shown.sort_by(|a, b| self.compare(sort, a, b));
-            shown.into_iter().take(TOP).cloned().collect()
-        };
+        self.overview_with(Summary::of(rows), rows.iter().copied(), rows.iter().copied())
+    }
+
+    /// `risky` has at least those of `rows` that are at risk.
+    fn overview_with<'r>(
+        &self,
+        summary: Summary,
+        rows: impl Iterator<Item = &'r WorkloadRow>,
+        risky: impl Iterator<Item = &'r WorkloadRow>,
+    ) -> Overview {
+        let savings = self.ranked(rows.filter(|row| self.shows(Show::Savings, row)), Sort::Saving, false, 0..TOP);
+        let risks = self.ranked(risky.filter(|row| self.shows(Show::Risks, row)), Sort::Risk, false, 0..TOP);
         let nodes = self.results.inventory.nodes.as_ref().filter(|_| self.caller.can_everywhere(Role::Viewer));
         Overview {
-            summary: Summary::of(rows),
+            summary,
             nodes: nodes.map(|nodes| (nodes.len(), nodes.values().map(|node| node.allocatable).sum())),
             bill: None,
-            top_savings: top(Show::Savings, Sort::Saving),
-            top_risks: top(Show::Risks, Sort::Risk),
+            top_savings: savings.into_iter().cloned().collect(),
+            top_risks: risks.into_iter().cloned().collect(),
             prices: self.prices.clone(),
             long_term_days: self.results.long_term_days,
         }
     }
 
     pub fn workloads(&self, query: &WorkloadQuery) -> WorkloadList {
-        let distinct = |part: fn(&WorkloadRow) -> &String| {
-            let mut parts: Vec<_> = self.rows(query.basis()).map(part).collect();
-            parts.dedup();
-            BTreeSet::from_iter(parts).into_iter().cloned().collect()
-        };
+        let kinds: BTreeSet<_> = self.visible().flat_map(|(_, namespace)| namespace.kinds(query.basis())).collect();
         WorkloadList {
-            rows: Paged::of(self.matching(query).into_iter(), query.page).map(WorkloadRow::clone),
-            unfiltered: self.rows(query.basis()).count(),
-            namespaces: distinct(|row| &row.id.namespace),
-            kinds: distinct(|row| &row.id.kind),
+            rows: self.page(query).map(WorkloadRow::clone),
+            unfiltered: self.visible().map(|(_, namespace)| namespace.ids().len()).sum(),
+            namespaces: self.visible().map(|(name, _)| name.to_owned()).collect(),
+            kinds: kinds.into_iter().cloned().collect(),
             prices: self.prices.clone(),
         }
     }
 
     pub fn namespaces(&self, query: &WorkloadQuery) -> NamespaceList {
-        let summaries = self.by_namespace(&self.rows(query.basis()).collect::<Vec<_>>());
-        let rows = Paged::of(summaries.into_iter(), query.page);
-        let with_quota = rows
-            .items
-            .iter()
-            .map(|(name, _)| name)
-            .filter(|name| self.results.inventory.quotas_in(name).next().is_some());
-        let quotas = with_quota.map(|name| {
-            let warnings = self.results.namespace(name).advise(query.basis()).warnings;
-            (name.clone(), warnings.into_iter().find(|warning| warning.concern != QuotaConcern::LeftOut))
+        let rows = Paged::of(self.summaries(query.basis()).into_iter(), query.page);
+        let names = rows.items.iter().map(|(name, _)| name);
+        let with_quota = names.filter(|name| self.results.inventory.quotas_in(name).next().is_some());
+        let quotas = with_quota.filter_map(|name| {
+            let warnings = self.results.quota_advice(name, query.basis()).ok()?.warnings;
+            Some((name.clone(), warnings.into_iter().find(|warning| warning.concern != QuotaConcern::LeftOut)))
         });
         NamespaceList { quotas: quotas.collect(), rows, prices: self.prices.clone() }
     }
 
+    /// Of each namespace, the largest saving first.
+    pub fn summaries(&self, basis: Basis) -> Vec<(String, Summary)> {
+        self.by_saving(self.visible().map(|(name, namespace)| (name.to_owned(), namespace.summary(basis))).collect())
+    }
+
+    /// The same for some of the rows.
     pub fn by_namespace(&self, rows: &[&WorkloadRow]) -> Vec<(String, Summary)> {
         let mut rows = rows.to_vec();
         rows.sort_by_key(|row| &row.id);
         let groups = rows.chunk_by(|a, b| a.id.namespace == b.id.namespace);
-        let mut summaries: Vec<_> = groups.map(|group| (group[0].id.namespace.clone(), Summary::of(group))).collect();
+        self.by_saving(groups.map(|group| (group[0].id.namespace.clone(), Summary::of(group))).collect())
+    }
+
+    fn by_saving(&self, mut summaries: Vec<(String, Summary)>) -> Vec<(String, Summary)> {
         let saving = |summary: &Summary| self.prices.per_month(summary.totals.freed());
         summaries.sort_by(|a, b| saving(&b.1).total_cmp(&saving(&a.1)));
         summaries

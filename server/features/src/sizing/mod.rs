@@ -61,7 +61,7 @@ impl SizingService {
     /// The same for one page of workloads.
     pub fn export_page(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<serde_json::Value> {
         self.view(caller, |view| {
-            let rows = plimsoll_model::Paged::of(view.matching(query).into_iter(), query.page);
+            let rows = view.page(query);
             let mut value = serde_json::json!(export::Export::new(&self.instance, &view, &rows.items, query.basis()));
             value["page"] = rows.page.into();
             value["pages"] = rows.pages.into();
@@ -74,7 +74,7 @@ impl SizingService {
 #[async_trait]
 impl Recommendations for SizingService {
     fn overview(&self, caller: &Caller, basis: Basis) -> AppResult<Overview> {
-        self.view(caller, |view| view.overview_of(&view.rows(basis).collect::<Vec<_>>()))
+        self.view(caller, |view| view.overview(basis))
     }
 
     fn workloads(&self, caller: &Caller, query: &WorkloadQuery) -> AppResult<WorkloadList> {

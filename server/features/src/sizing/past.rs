@@ -6,12 +6,12 @@ use std::ops::Range;
 use k8s_openapi::api::apps::v1::ReplicaSet;
 use k8s_openapi::api::core::v1::Container;
 use plimsoll_changes::{changes_of, in_states};
-use plimsoll_cluster::{Json, Kind};
+use plimsoll_cluster::{Address, Json, Kind};
 use plimsoll_common::clock;
 use plimsoll_engine::inventory::{Inventory, Workload};
 use plimsoll_engine::review::resources_of;
 use plimsoll_engine::time::{Slot, slot_start};
-use plimsoll_model::{ChangeState, Field, Quantities, Resources};
+use plimsoll_model::{ChangeState, Field, Quantities, Resources, WorkloadId};
 use plimsoll_usage::Instance;
 
 /// Times are in Unix seconds.
@@ -41,17 +41,24 @@ impl Past {
         let mut past = Self::default();
         let admitted = |quantities: &Quantities| inventory.admitted(&id.namespace, resources_of(quantities));
 
-        let namespace = instance.cache.read().within(&[id.namespace.clone()].into());
-        for object in namespace.objects(&Kind::REPLICA_SET).into_iter().flatten() {
+        let sections = instance.cache.read().clone();
+        let owned = inventory.owners.controlled_by(id).filter(|child| child.kind == Kind::REPLICA_SET.kind);
+        let address = |child: &WorkloadId| Address {
+            kind: Kind::REPLICA_SET,
+            namespace: child.namespace.clone(),
+            name: child.name.clone(),
+        };
+        for object in owned.filter_map(|child| sections.object(&address(child))) {
             let ReplicaSet { metadata, spec, .. } = object.read();
-            let is_own = metadata.owner_references.iter().flatten().any(|by| by.kind == id.kind && by.name == id.name);
-            let Some(created) = metadata.creation_timestamp.filter(|_| is_own) else { continue };
+            let Some(created) = metadata.creation_timestamp else { continue };
             past.rollouts.push(created.0.as_second());
             let pod = spec.and_then(|spec| spec.template?.spec).unwrap_or_default();
             for container in pod.containers.iter().chain(pod.init_containers.iter().flatten()) {
                 past.note(&container.name, created.0.as_second(), admitted(&quantities(container)));
             }
         }
+
+        past.rollouts.sort();
 
         // A copy's changes are made long after its usage ends.
         if instance.is_live() {

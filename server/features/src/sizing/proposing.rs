@@ -211,7 +211,7 @@ pub fn why_exempt(results: &Results, id: &WorkloadId) -> Option<String> {
     if results.inventory.workloads.get(id)?.opted_out {
         return Some("It is annotated plimsoll.io/opt-out.".into());
     }
-    Some(results.assessments.get(id)?.rows[&Basis::default()].snoozed.as_ref()?.snooze.describe())
+    Some(results.row(id, Basis::default())?.snoozed.as_ref()?.snooze.describe())
 }
 
 fn reset_to_template(item: &mut Item) {

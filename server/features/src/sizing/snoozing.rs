@@ -26,9 +26,9 @@ impl Snoozing for SizingService {
         let clock = &self.instance.clock;
         let until = clock.after(input::lifetime(days)?);
         let results = self.instance.results()?;
-        let assessment = results.assessments.get(&workload);
-        let assessment = assessment.ok_or_else(|| AppError::NotFound(format!("There is no {workload}.")))?;
-        if let Some(risk) = &assessment.rows[&Basis::default()].risk {
+        let row = results.row(&workload, Basis::default());
+        let row = row.ok_or_else(|| AppError::NotFound(format!("There is no {workload}.")))?;
+        if let Some(risk) = &row.risk {
             return Err(AppError::Conflict(format!("A workload at risk cannot be snoozed. {}", risk.message)));
         }
         let (mut snoozes, revision) = self.stored_snoozes().await?;

@@ -90,7 +90,7 @@ impl ResizeService {
         template: &Value,
     ) -> AppResult<()> {
         let inventory = &results.inventory;
-        let assessment = &results.assessments[&item.workload];
+        let Some(assessment) = results.assessment(&item.workload) else { return Ok(()) };
         let mut hpa = None;
         if let Some(advice) = assessment.hpa_advice(basis.profile)
             && let Some((plan, today)) = advice.recommended.as_ref().zip(advice.today.as_ref())

@@ -32,7 +32,7 @@ fn refusal(results: &Results, basis: Basis, item: &Item) -> Option<String> {
     } else if changes_anything {
         item.blocker().map(|review| review.message.clone())
     } else {
-        results.assessments[&item.workload].rows[&basis].declined.as_ref().map(|notice| notice.message.clone())
+        results.row(&item.workload, basis)?.declined.as_ref().map(|notice| notice.message.clone())
     }
 }
 
@@ -40,7 +40,7 @@ impl ResizeService {
     /// One for each workload that a change could resize. The cluster must be read-only, so that no flag is drafted.
     pub async fn wishes(&self, basis: Basis) -> AppResult<Vec<Wish>> {
         let results = self.instance.results()?;
-        let (mut items, _) = self.draft_items(&results, results.assessments.keys().cloned().collect(), basis).await?;
+        let (mut items, _) = self.draft_items(&results, results.ids().cloned().collect(), basis).await?;
         items.iter_mut().for_each(|item| item.delivery = Delivery::Export);
         let mut without_hpas = items.clone();
         without_hpas.iter_mut().for_each(|item| item.choose(true));

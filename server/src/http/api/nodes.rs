@@ -32,7 +32,7 @@ async fn list_nodes(
     Extension(caller): Asking,
     Query(query): Query<NodeQuery>,
 ) -> Answer<Json<NodeOverview>> {
-    Ok(Json(dashboard.services.nodes.overview(&caller, &query).await?))
+    Ok(Json(dashboard.nodes.overview(&caller, &query).await?))
 }
 
 /// One node, with its pods.
@@ -44,7 +44,7 @@ async fn get_node(
     Extension(caller): Asking,
     Path(name): Path<String>,
 ) -> Answer<Json<NodeDetail>> {
-    Ok(Json(dashboard.services.nodes.node(&caller, &name).await?))
+    Ok(Json(dashboard.nodes.node(&caller, &name).await?))
 }
 
 /// Which nodes can go, as `plimsoll nodes --output json` prints it.
@@ -54,7 +54,7 @@ async fn get_node_plan(
     Extension(caller): Asking,
     Query(query): Query<NodeQuery>,
 ) -> Answer<Json<NodeReport>> {
-    Ok(Json(dashboard.services.nodes.plan(&caller, &query).await?))
+    Ok(Json(dashboard.nodes.plan(&caller, &query).await?))
 }
 
 /// The cheapest mix of instance types for each pool.
@@ -64,7 +64,7 @@ async fn get_what_if(
     Extension(caller): Asking,
     Query(query): Query<WhatIfQuery>,
 ) -> Answer<Json<WhatIf>> {
-    Ok(Json(dashboard.services.nodes.what_if(&caller, &query).await?))
+    Ok(Json(dashboard.nodes.what_if(&caller, &query).await?))
 }
 
 /// The checklist for moving from Cluster Autoscaler to Karpenter, with the what-if's NodePools.
@@ -77,7 +77,7 @@ async fn get_migration(
     Extension(caller): Asking,
     Query(query): Query<WhatIfQuery>,
 ) -> Answer<Response> {
-    Ok(download("karpenter-migration.md", dashboard.services.nodes.migration(&caller, &query).await?))
+    Ok(download("karpenter-migration.md", dashboard.nodes.migration(&caller, &query).await?))
 }
 
 /// Karpenter's NodePools, one page of its NodeClaims and its events, and Cluster Autoscaler's status.
@@ -87,7 +87,7 @@ async fn get_autoscalers(
     Extension(caller): Asking,
     Query(Page { page }): Query<Page>,
 ) -> Answer<Json<Autoscalers>> {
-    Ok(Json(dashboard.services.nodes.autoscalers(&caller, page)?))
+    Ok(Json(dashboard.nodes.autoscalers(&caller, page)?))
 }
 
 /// One page of the instance types and their prices.
@@ -98,7 +98,7 @@ async fn get_catalogue(
     Query(query): Query<NodeQuery>,
 ) -> Answer<Json<CataloguePage>> {
     plimsoll_common::input::require_somewhere(&caller, plimsoll_model::Role::Viewer)?;
-    Ok(Json(dashboard.services.nodes.catalogue(&query)))
+    Ok(Json(dashboard.nodes.catalogue(&query)))
 }
 
 /// Replaces the catalogue. Needs the admin role in all namespaces.
@@ -116,7 +116,7 @@ async fn import_catalogue(
         .nodes
         .import_catalogue(&caller, Some(&encoding_rs::UTF_8.decode(&body).0), Expected::Anything)
         .await?;
-    Ok(Json(dashboard.services.nodes.catalogue(&NodeQuery::default())))
+    Ok(Json(dashboard.nodes.catalogue(&NodeQuery::default())))
 }
 
 /// Goes back to the built-in catalogue.
@@ -139,7 +139,7 @@ async fn propose_drain(
     Extension(caller): Asking,
     Json(proposal): Json<DrainProposal>,
 ) -> Proposed {
-    proposed(&dashboard, &caller, dashboard.services.nodes.propose_drain(&caller, proposal).await?).await
+    proposed(&dashboard, &caller, dashboard.nodes.propose_drain(&caller, proposal).await?).await
 }
 
 /// Proposes new settings for a NodePool, or the NodePool that a what-if generates for a pool.
@@ -153,5 +153,5 @@ async fn propose_node_pool(
     Path(name): Path<String>,
     Json(proposal): Json<NodePoolProposal>,
 ) -> Proposed {
-    proposed(&dashboard, &caller, dashboard.services.nodes.propose_node_pool(&caller, &name, proposal).await?).await
+    proposed(&dashboard, &caller, dashboard.nodes.propose_node_pool(&caller, &name, proposal).await?).await
 }

@@ -57,7 +57,9 @@ fn an_experiment_steps_towards_the_advice_cools_down_and_undoes_a_step_that_did_
     // A field that `kubectl apply` manages gets a warning, with which a step would wait for a person.
     team.kubectl(&format!("patch deployment web --type=merge -p {}", json!({"metadata": {"managedFields": [{}]}})));
     pilot.demanded(9 * 24, 20.0);
-    eventually("the HPA is seen", || pilot.dashboard.instance.inventory().autoscalers.as_ref()?.first().map(drop));
+    eventually("the HPA is seen", || {
+        pilot.dashboard.instance.inventory().autoscalers.as_ref()?.iter().next().map(drop)
+    });
     pilot.approve(pilot.create("web", "recreate", json!({})));
     assert_eq!(pilot.follow(), []);
 

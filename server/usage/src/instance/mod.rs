@@ -3,6 +3,7 @@
 mod health;
 mod history;
 pub mod identity;
+mod recomputing;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -25,15 +26,11 @@ use tokio::sync::watch;
 use crate::Results;
 use crate::collector::{Collector, Pass, Progress};
 use crate::instance::identity::OtherCluster;
-use crate::results::{MAX_AGE_SECONDS, add_peak_use};
-use crate::snoozes::Snoozes;
 
 /// A slot is read this long after it ends, when its last scrapes have arrived.
 const SETTLE_SECONDS: i64 = 60;
 const DEFAULT_RETENTION_DAYS: u32 = 35;
 const COLLECT_EVERY: Duration = Duration::from_secs(30);
-const SNOOZE_PATIENCE: Duration = Duration::from_secs(20);
-const MIN_RECOMPUTE_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Instance {
     pub cluster: String,
@@ -56,6 +53,9 @@ pub struct Instance {
     pub progress: watch::Sender<Progress>,
     /// The chunks of native buffers, as pods on the nodes that have room for them.
     pub reserved: watch::Sender<Arc<Vec<Workload>>>,
+    /// The namespaces in which automation acts, whose advice never waits its turn for new usage.
+    pub steered: watch::Sender<BTreeSet<String>>,
+    snoozes_changed: watch::Sender<()>,
     pub leadership: Leadership,
     /// What the background work has found of the Lease and the database, by name.
     reported: watch::Sender<BTreeMap<String, Check>>,
@@ -64,12 +64,6 @@ pub struct Instance {
 
 /// The newest results, and why the last attempt at newer ones failed, if it did.
 type Outcome = (Option<Arc<Results>>, Option<Check>);
-
-#[derive(PartialEq)]
-enum Extent {
-    Everything,
-    Changes,
-}
 
 pub enum Source {
     Live {
@@ -111,6 +105,8 @@ impl Instance {
             inventory: Default::default(),
             progress: Default::default(),
             reserved: Default::default(),
+            steered: Default::default(),
+            snoozes_changed: Default::default(),
             leadership: Default::default(),
             reported: Default::default(),
             results: Default::default(),
@@ -167,11 +163,7 @@ impl Instance {
 
     fn catch_up(&self, sections: &Sections) -> SharedInventory {
         let results = self.results.borrow().0.clone();
-        let complete = |workload: &mut Workload| {
-            if let Some(assessment) = results.as_ref().and_then(|results| results.assessments.get(&workload.id)) {
-                add_peak_use(workload, assessment);
-            }
-        };
+        let complete = |workload: &mut Workload| results.iter().for_each(|results| results.add_peak_use(workload));
         tokio::task::block_in_place(|| {
             let mut kept = self.kept_inventory();
             let updated = kept.updated(sections, complete);
@@ -220,7 +212,7 @@ impl Instance {
     /// A server goes on, since a namespace that is empty today may fill.
     fn confirm_filter(&self, inventory: &Inventory) {
         let Some(filter) = &self.unconfirmed_filter else { return };
-        let of_workloads = inventory.workloads.keys().map(|id| id.namespace.as_str());
+        let of_workloads = inventory.workloads.namespaces();
         let of_quotas = inventory.quotas.iter().flatten().map(|quota| quota.namespace.as_str());
         let check = |verdict, finding| Check::new(CheckArea::Kubernetes, "Namespaces", verdict, finding);
         self.report(match filter.ensure_matched(of_workloads.chain(of_quotas)) {
@@ -252,9 +244,9 @@ impl Instance {
     /// Frozen advice keeps its history, so a namespace that lags counts its retention from where it stopped.
     async fn prune(&self, pass: &Pass<'_>) -> Result<()> {
         let kept = i64::from(self.retention_days + 1) * SLOTS_PER_DAY;
-        let watched: BTreeSet<_> = pass.inventory.workloads.keys().map(|id| &id.namespace).collect();
+        let watched = pass.inventory.workloads.namespaces();
         let spans = self.store.spans().await?;
-        let ends = watched.into_iter().filter_map(|name| Some((name.clone(), spans.get(name)?.known_until())));
+        let ends = watched.filter_map(|name| Some((name.to_owned(), spans.get(name)?.known_until())));
         let (lagging, current): (Vec<_>, Vec<_>) = ends.partition(|(_, end)| *end < pass.window.end - SLOTS_PER_HOUR);
         // Where nothing is up to date, it may be this clock that is wrong.
         if self.is_reader || current.is_empty() {
@@ -287,98 +279,6 @@ impl Instance {
             progress.checks = checks;
             has_changed
         });
-    }
-
-    /// Works out all advice anew.
-    pub async fn recompute(&self) -> Result<Arc<Results>> {
-        self.compute(Extent::Everything).await
-    }
-
-    /// Works out what has changed, and takes up some of the new usage.
-    pub async fn update(&self) -> Result<Arc<Results>> {
-        self.compute(Extent::Changes).await
-    }
-
-    async fn compute(&self, extent: Extent) -> Result<Arc<Results>> {
-        let sections = self.cache.settled().await;
-        if let Some(reason) = plimsoll_cluster::unavailable(&sections) {
-            bail!(reason);
-        }
-        let earlier = self.results.borrow().0.clone();
-        let generation = earlier.as_ref().map_or(1, |results| results.generation + 1);
-        let shared = self.catch_up(&sections);
-        let inventory = shared.inventory.clone();
-        self.confirm_filter(&inventory);
-        let since = earlier.as_ref().map(|earlier| earlier.revision);
-        let since = since.filter(|&revision| extent == Extent::Changes && revision <= shared.revision());
-        let touched = since.and_then(|revision| sections.revisions().namespaces_since(revision));
-        let writes = self.progress.borrow().writes;
-        let computed = async {
-            self.confirm_identity(&sections, true).await?;
-            self.find_unrecorded_gaps().await?;
-            let inputs = crate::results::Inputs {
-                generation,
-                now: self.now(),
-                long_term_days: self.long_term_days,
-                inventory,
-                earlier,
-                revision: shared.revision(),
-                touched,
-                writes,
-                accepted_holes: self.accepted_holes().await?,
-                memory_limits: self.memory_limits,
-            };
-            Results::compute(&self.store, inputs, self.clock.now()).await.map(Arc::new)
-        };
-        let computed = computed.await;
-        // Another cluster's advice must not even stay frozen.
-        let is_foreign = computed.as_ref().is_err_and(|error| error.is::<OtherCluster>());
-        self.results.send_modify(|(results, failure)| {
-            *failure = computed.as_ref().err().map(|error| store_failure("Stored usage cannot be read", error));
-            *results = computed.as_ref().ok().cloned().or(results.take().filter(|_| !is_foreign));
-        });
-        if let Ok(results) = &computed {
-            // Its pods have the new peaks. What has changed meanwhile is caught up with on the next use.
-            tokio::task::block_in_place(|| *self.kept_inventory() = shared.with(results.inventory.clone()));
-        }
-        computed.map_err(|error| if is_foreign { anyhow::anyhow!("{error}. {}", OtherCluster::FIX) } else { error })
-    }
-
-    /// Has the results worked out again if the snoozes have changed, perhaps through another replica.
-    pub async fn follow_snoozes(&self) -> Result<()> {
-        let revision = self.store.revision::<Snoozes>("").await?;
-        if self.results().is_ok_and(|results| results.snoozes_revision != revision) {
-            self.note_edit();
-        }
-        Ok(())
-    }
-
-    /// Waits a little for results that follow the snoozes of `revision`, so that the next page shows them.
-    pub async fn await_snoozes(&self, revision: i64) {
-        self.note_edit();
-        let mut results = self.results.subscribe();
-        let followed =
-            results.wait_for(|(newest, _)| newest.as_ref().is_some_and(|new| new.snoozes_revision >= revision));
-        _ = tokio::time::timeout(SNOOZE_PATIENCE, followed).await;
-    }
-
-    pub fn keep_recomputing(self: &Arc<Self>, supervisor: &mut Supervisor) {
-        let watched = (self.cache.subscribe(), self.progress.subscribe(), self.results.subscribe());
-        let is_behind =
-            |(newest, failure): &Outcome| failure.is_none() && newest.as_ref().is_some_and(|it| it.is_behind);
-        let news = futures::stream::unfold(watched, move |(mut objects, mut progress, mut results)| async move {
-            tokio::select! {
-                _ = objects.changed() => progress.mark_unchanged(),
-                _ = progress.changed() => objects.mark_unchanged(),
-                _ = results.wait_for(is_behind).map(drop) => {}
-            }
-            Some(((), (objects, progress, results)))
-        });
-        let pause = Duration::from_secs(MAX_AGE_SECONDS as u64);
-        let controller = Controller::new("recommendations", "no new recommendations", pause);
-        // In a large cluster some pod always changes; the rest keeps recomputing to a fifth of the time.
-        let controller = controller.resting(4, MIN_RECOMPUTE_PAUSE).woken_by(news);
-        supervisor.repeat(controller, self.clone(), |instance| async { instance.update().await.map(drop) }.boxed());
     }
 
     pub fn keep_collecting(self: &Arc<Self>, supervisor: &mut Supervisor) {

@@ -54,9 +54,11 @@ async fn record(instance: &Instance, id: WorkloadId, cores: f64) {
 }
 
 fn shown(results: &Results) -> String {
-    let advice: Vec<_> = results.assessments.iter().map(|(id, one)| (id, &one.containers, &one.rows)).collect();
-    let deleted: Vec<_> = results.deleted.keys().collect();
-    format!("{advice:?} {:?} {deleted:?} {:?}", results.namespace_usage, results.collected_until)
+    let advice = results.ids().map(|id| results.assessment(id).unwrap()).map(|one| (one.containers, one.rows));
+    let namespaces = results.namespaces.iter().map(|(name, own)| {
+        (name, &own.usage, own.summary(Basis::default()), results.quota_advice(name, Basis::default()))
+    });
+    format!("{:?} {:?} {:?}", Vec::from_iter(advice), Vec::from_iter(namespaces), results.collected_until)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -94,27 +96,88 @@ async fn any_edits_lead_to_the_advice_of_a_full_recomputation() {
         }
         let updated = instance.update().await.unwrap();
         assert_eq!(shown(&updated), shown(&instance.recompute().await.unwrap()), "after {object}");
-        advised += updated.rows(Basis::default()).iter().filter(|row| row.declined.is_none()).count();
+        advised += updated.rows(Basis::default()).filter(|row| row.declined.is_none()).count();
     }
     assert!(advised > 100, "only {advised} had numbers");
 }
 
+/// Four namespaces of 60 workloads.
+struct Teams {
+    instance: Instance,
+    last: Arc<Results>,
+}
+
+impl Teams {
+    async fn new() -> Self {
+        let instance = instance().await;
+        for index in 0..240 {
+            set(&instance, &deployment(&format!("team-{}", index / 60), &format!("app-{index}"), 1), true);
+        }
+        for team in 0..4 {
+            record(&instance, WorkloadId::new(&format!("team-{team}"), "Deployment", "app-0"), 0.1).await;
+        }
+        Self { last: instance.update().await.unwrap(), instance }
+    }
+
+    /// How many workloads it assessed, and whether more wait.
+    async fn update(&mut self) -> (usize, bool) {
+        let newer = self.instance.update().await.unwrap();
+        let [old, new] = [&self.last, &newer].map(|all| all.namespaces.values().flat_map(|own| own.kept.values()));
+        let assessed = old.zip(new).filter(|(old, new)| !Arc::ptr_eq(old, new)).count();
+        self.last = newer;
+        (assessed, self.last.is_behind)
+    }
+
+    /// As in a cluster so large that new usage has to wait.
+    fn spend_the_allowance(&mut self) {
+        let Results { generation, now, long_term_days, revision, snoozes_revision, memory_limits, .. } = *self.last;
+        let mut allowance = self.last.allowance;
+        allowance.workloads = -1e6;
+        self.instance.replace_results(Results {
+            inventory: self.last.inventory.clone(),
+            namespaces: self.last.namespaces.clone(),
+            spans: self.last.spans.clone(),
+            accepted_holes: Default::default(),
+            collected_until: None,
+            is_behind: false,
+            has_caught_up_some: false,
+            generation,
+            now,
+            long_term_days,
+            snoozes_revision,
+            revision,
+            allowance,
+            memory_limits,
+        });
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn an_edit_assesses_one_workload_and_new_usage_is_taken_up_in_turns() {
-    let instance = instance().await;
-    for index in 0..600 {
-        set(&instance, &deployment(&format!("team-{}", index / 200), &format!("app-{index}"), 1), true);
-    }
-    let mut earlier = instance.update().await.unwrap();
-    let mut update = async || {
-        let newer = instance.update().await.unwrap();
-        let pairs = newer.assessments.values().zip(earlier.assessments.values());
-        let assessed = pairs.filter(|(new, old)| !Arc::ptr_eq(new, old)).count();
-        earlier = newer;
-        (assessed, earlier.is_behind)
+    let mut teams = Teams::new().await;
+    set(&teams.instance, &deployment("team-1", "app-60", 2), true);
+    assert_eq!(teams.update().await, (1, false));
+    record(&teams.instance, WorkloadId::new("team-2", "Deployment", "app-120"), 0.1).await;
+    let turns = [teams.update().await, teams.update().await, teams.update().await];
+    assert_eq!(turns, [(120, true), (120, false), (0, false)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn edits_automation_and_a_loss_of_trust_do_not_wait_for_the_allowance() {
+    let mut teams = Teams::new().await;
+    teams.spend_the_allowance();
+    let record_span = async |instance: &Instance, team: &str, slots| {
+        let span = Span::new(slots, "test".into(), Fidelity::Full);
+        instance.store.record(&Default::default(), &[team.into()], &span).await.unwrap();
+        instance.progress.send_modify(|progress| progress.writes += 1);
     };
-    set(&instance, &deployment("team-1", "app-200", 2), true);
-    assert_eq!(update().await, (1, false));
-    record(&instance, WorkloadId::new("team-2", "Deployment", "app-400"), 0.1).await;
-    assert_eq!([update().await, update().await, update().await], [(400, true), (200, false), (0, false)]);
+    let week = days_before(slot_at(NOW), 7);
+    record_span(&teams.instance, "team-0", week.start..week.end + 1).await;
+    assert_eq!(teams.update().await, (0, true));
+    set(&teams.instance, &deployment("team-1", "app-60", 2), true);
+    assert_eq!(teams.update().await, (1, true));
+    teams.instance.steered.send_replace(["team-0".into()].into());
+    assert_eq!(teams.update().await, (60, true));
+    record_span(&teams.instance, "team-3", week.end - 10..week.end).await;
+    assert_eq!(teams.update().await, (60, true));
 }

@@ -76,7 +76,7 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
     }
     let accepted = instance.accepted_holes().await?;
     for (namespace, mut span) in instance.store.spans().await? {
-        if results.assessments.keys().any(|id| id.namespace == namespace) {
+        if results.namespaces.get(&namespace).is_some() {
             // Only the window's blocks are saved, so only the window may count as read.
             let horizon = results.horizon(&namespace);
             span.slots.start = span.slots.start.max(horizon.window(Term::Long).start);
@@ -86,7 +86,7 @@ pub async fn write(instance: &Instance, path: &Path) -> Result<()> {
         }
     }
     // Nodes, GPUs, traffic and buffers have subjects of their own.
-    let namespaces: BTreeSet<_> = results.assessments.keys().map(|id| id.namespace.as_str()).chain([""]).collect();
+    let namespaces: BTreeSet<_> = results.namespaces.names().chain([""]).collect();
     for subject in instance.store.subjects().await?.iter().filter(|subject| namespaces.contains(subject.namespace())) {
         let window = results.horizon(subject.namespace()).window(Term::Long);
         for StoredBlock { id, day, bytes } in instance.store.blocks(subject, &window).await? {

@@ -101,7 +101,7 @@ impl Case {
         let utilization = vec![UtilizationTarget { resource, container: None, percent: 80 }];
         let autoscaler =
             Autoscaler { name: "web".into(), target: self.workload.id.clone(), utilization, ..Autoscaler::default() };
-        &mut self.inventory.autoscalers.insert(vec![autoscaler].into())[0]
+        self.inventory.autoscalers.insert(vec![autoscaler].into()).first_mut()
     }
 
     fn usage(&self) -> Usage {
@@ -111,7 +111,8 @@ impl Case {
     /// Every container gets the same usage.
     fn assess(&self) -> Assessment {
         let usage = self.workload.containers().map(|container| (container.name.clone(), self.usage()));
-        Assessment::new(&self.inventory, &self.workload, &usage.collect(), &self.horizon)
+        let assessment = Assessment::new(&self.inventory, &self.workload, &usage.collect(), &self.horizon);
+        crate::assessment::after_keeping(&self.workload.id, assessment)
     }
 
     fn advice_on(&self, basis: Basis) -> Advice {

@@ -85,8 +85,8 @@ impl ExperimentService {
         let basis = experiment.settings.basis();
         let within_settings = |row: &WorkloadRow| {
             let workload = results.inventory.workloads.get(&row.id);
-            let totals = workload.map_or(row.totals, |workload| {
-                totals_under(&results.inventory, workload, &results.assessments[&row.id], &experiment.settings)
+            let totals = workload.zip(results.assessment(&row.id)).map_or(row.totals, |(workload, assessment)| {
+                totals_under(&results.inventory, workload, &assessment, &experiment.settings)
             });
             WorkloadRow { totals, ..row.clone() }
         };
@@ -96,7 +96,7 @@ impl ExperimentService {
             let rows: Vec<_> = rows.map(within_settings).collect();
             return Ok(Evidence { namespace: Some(Summary::of(&Vec::from_iter(&rows))), ..Evidence::default() });
         }
-        if !results.assessments.contains_key(id) {
+        if !results.has(id) {
             return Ok(Evidence::default());
         }
         let range = TimeRange::default();

@@ -51,10 +51,11 @@ impl Recommender {
         };
         let fault = instance.progress.borrow().checks.iter().any(|check| check.verdict == Verdict::Failed);
         let workload = &*startup::unboosted(workload, &vpa_state.steering.targets, now);
+        let assessment = round.results.assessment(&workload.id);
         let brief = Brief {
             inventory: round.inventory,
             workload,
-            assessment: round.results.assessment(&workload.id),
+            assessment: assessment.as_ref(),
             usage: &usage,
             basis: settings.basis(),
             wants_to_follow: settings.model == SizingModel::Follow,

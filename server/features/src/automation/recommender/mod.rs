@@ -200,6 +200,10 @@ impl Recommender {
         let other_owner = |vpa: &Vpa| self.site.installation.other_owner(vpa.owner(), incumbent.as_ref());
         let is_applied = |vpa: &&Vpa| vpa.update_mode() != "Off" && other_owner(vpa).is_none();
         let outage = self.watch_appliers(!experiments.is_empty() || served.iter().any(is_applied)).await;
+        let of_experiments = experiments.iter().map(|experiment| experiment.subject.namespace.clone());
+        self.instance
+            .steered
+            .send_replace(of_experiments.chain(served.iter().map(|vpa| vpa.target().namespace)).collect());
         if !experiments.is_empty() || !served.is_empty() {
             let Some(results) = self.instance.results().ok().filter(|_| self.instance.is_inventory_current()) else {
                 return Ok(());
@@ -333,6 +337,7 @@ impl Recommender {
         let existing = other_vpa.or_else(|| others.iter().find(|vpa| settings.adopt && vpa.is_kruizes()).cloned());
         let is_halted = round.is_paused || vpa_state.steering.is_stopped;
         let assessment = round.results.assessment(&workload.id);
+        let assessment = assessment.as_ref();
         let wanted =
             self.site.manifest(round.inventory, workload, assessment, (experiment.mode, &rules), is_halted).await?;
         let vpa = self.provide(experiment, wanted, existing.as_ref()).await?;

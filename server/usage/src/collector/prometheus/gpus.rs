@@ -74,8 +74,8 @@ pub async fn read(
     let claims =
         |id| inventory.workloads.get(&id).and_then(|workload| workload.shape()).map_or(&[][..], |shape| &shape.gpus);
     let mut all = BTreeMap::<SeriesKey, Usage>::new();
-    if inventory.workloads.keys().all(|id| !queries.namespaces.contains(&id.namespace) || claims(id.clone()).is_empty())
-    {
+    let mut workloads = queries.namespaces.iter().flat_map(|name| inventory.workloads.in_namespace(name));
+    if workloads.all(|workload| claims(workload.id.clone()).is_empty()) {
         return Ok(all);
     }
     let mut raise = |series: &Series, column, time, value| {

@@ -119,8 +119,7 @@ impl Probe<'_> {
         let first_of_ours = ours.first();
         let is_of_our_workload = |series: &&&Series| {
             let (namespace, pod) = pod_of(series, identity);
-            let all = self.inventory.workloads.range(WorkloadId::new(&namespace, "", "")..).map(|(id, _)| id);
-            all.take_while(|id| id.namespace == namespace).any(|id| pod.starts_with(&format!("{}-", id.name)))
+            self.inventory.workloads.in_namespace(&namespace).any(|one| pod.starts_with(&format!("{}-", one.id.name)))
         };
         let namesakes: Vec<_> = foreign.iter().filter(is_of_our_workload).collect();
         let names = ours.iter().chain(foreign).flat_map(|series| series.labels.keys()).map(String::as_str);

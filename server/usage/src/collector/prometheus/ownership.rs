@@ -56,7 +56,7 @@ impl Ownership {
 
         let mut ownership = Self::default();
         let named = |series: &Series, label: &str| series.label(label).to_lowercase();
-        let kinds = known_kinds(inventory);
+        let kinds = known_kinds(inventory, queries.namespaces);
         for ((kind, _, label), answer) in links.into_iter().zip(answers) {
             for series in answer {
                 let id = WorkloadId::new(&named(&series, &state.namespace), kind, &named(&series, label));
@@ -116,8 +116,9 @@ pub fn passing_pods(namespace: &str) -> WorkloadId {
 }
 
 /// Each kind by its name in lower case, since Azure's service may change the case of label values.
-fn known_kinds(inventory: &Inventory) -> BTreeMap<String, &str> {
+fn known_kinds<'a>(inventory: &'a Inventory, namespaces: &[String]) -> BTreeMap<String, &'a str> {
     let passing = ["ReplicaSet", "ReplicationController", "Job", "CronJob", "Deployment", "Node"];
-    let kinds: BTreeSet<_> = inventory.workloads.keys().map(|id| id.kind.as_str()).chain(passing).collect();
+    let workloads = namespaces.iter().flat_map(|name| inventory.workloads.in_namespace(name));
+    let kinds: BTreeSet<_> = workloads.map(|workload| workload.id.kind.as_str()).chain(passing).collect();
     kinds.into_iter().map(|kind| (kind.to_lowercase(), kind)).collect()
 }

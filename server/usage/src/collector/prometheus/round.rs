@@ -119,8 +119,7 @@ impl Round<'_> {
     }
 
     fn queries<'s>(&'s self, namespaces: &'s [String], slots: Range<Slot>) -> Queries<'s> {
-        let workloads =
-            self.pass.inventory.workloads.values().filter(|workload| namespaces.contains(&workload.id.namespace));
+        let workloads = namespaces.iter().flat_map(|name| self.pass.inventory.workloads.in_namespace(name));
         Queries {
             client: &self.prometheus.client,
             schema: self.schema,

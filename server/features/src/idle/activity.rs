@@ -1,36 +1,32 @@
-//! Each workload's record of activity, kept current and stored.
+//! One workload's record of activity, as it is stored and brought up to date.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::Result;
-use futures::StreamExt;
 use plimsoll_common::clock::{self, DAY_SECONDS};
 use plimsoll_engine::idle::{Quiet, Record};
 use plimsoll_engine::inventory::Workload;
 use plimsoll_engine::mig::sizing::COMPUTE;
 use plimsoll_engine::sizing::Horizon;
-use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_HOUR, SLOTS_PER_WEEK, Slot, slot_at, slot_start};
+use plimsoll_engine::time::{SLOTS_PER_DAY, SLOTS_PER_WEEK, Slot, slot_at, slot_start};
 use plimsoll_engine::usage::{Column, Subject, Usage};
 use plimsoll_model::{IdleSettings, Term, WorkloadId, format};
-use plimsoll_store::{Batch, Document, Store};
+use plimsoll_store::{Document, Store};
 use plimsoll_usage::Results;
 use serde::{Deserialize, Serialize};
 
 /// That of a workload that is gone is kept this long.
 const KEPT_SECONDS: i64 = 90 * DAY_SECONDS;
-const READ_AT_ONCE: usize = 4;
-const WRITTEN_AT_ONCE: usize = 200;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Entry {
-    id: WorkloadId,
+    pub(super) id: WorkloadId,
     /// Only as far as usage can no longer change, since a record takes in each slot once.
     record: Record,
     /// The same, with the rest of what has been collected.
     #[serde(skip)]
-    latest: Record,
-    saved_at: i64,
+    pub(super) latest: Record,
+    pub(super) saved_at: i64,
 }
 
 impl Document for Entry {
@@ -131,71 +127,19 @@ impl Entry {
     }
 
     pub fn quiet(&self, settings: &IdleSettings, now: i64) -> Option<Quiet> {
-        self.latest
-            .quiet([settings.cpu_cores, settings.network_bytes_per_second, settings.gpu_percent / 100.0], slot_at(now))
+        quiet(&self.latest, settings, now)
     }
+}
 
-    pub fn is_measured(&self, now: i64) -> bool {
-        self.latest.quiet([f64::MAX; 3], slot_at(now)).is_some()
-    }
+pub(super) fn quiet(record: &Record, settings: &IdleSettings, now: i64) -> Option<Quiet> {
+    record.quiet([settings.cpu_cores, settings.network_bytes_per_second, settings.gpu_percent / 100.0], slot_at(now))
+}
+
+pub(super) fn is_measured(record: &Record, now: i64) -> bool {
+    record.quiet([f64::MAX; 3], slot_at(now)).is_some()
 }
 
 /// A Job has nothing to do between its runs, and that is not idleness.
 pub fn is_standing(workload: &Workload) -> bool {
     !workload.runs_to_completion() && workload.replicas() > 0 && !workload.is_daemon()
-}
-
-/// The entries of the standing workloads of one generation of results.
-#[derive(Default)]
-pub struct Ledger {
-    generation: Option<u64>,
-    pub entries: BTreeMap<WorkloadId, Entry>,
-}
-
-impl Ledger {
-    /// Brings the entries that are an hour behind up to date.
-    pub async fn refresh(&mut self, store: &Store, results: &Arc<Results>, now: i64) -> Result<()> {
-        if self.generation == Some(results.generation) {
-            return Ok(());
-        }
-        let standing = |id: &WorkloadId| {
-            results
-                .inventory
-                .workloads
-                .get(id)
-                .filter(|workload| is_standing(workload) && results.assessments.contains_key(id))
-        };
-        self.entries.retain(|id, _| standing(id).is_some());
-        let is_due = |workload: &&Workload| {
-            let end = results.horizon(&workload.id.namespace).window(Term::Long).end;
-            self.entries.get(&workload.id).is_none_or(|entry| end - entry.latest.until >= SLOTS_PER_HOUR)
-        };
-        let due: Vec<_> = results
-            .assessments
-            .keys()
-            .filter_map(standing)
-            .filter(is_due)
-            .map(|workload| workload.id.clone())
-            .collect();
-        let read = |id: WorkloadId| {
-            let store = store.clone();
-            let results = results.clone();
-            tokio::spawn(async move { Entry::current(&store, &results, &id).await })
-        };
-        for ids in due.chunks(WRITTEN_AT_ONCE) {
-            let mut batch = Batch::default();
-            let mut entries = futures::stream::iter(ids.to_vec()).map(read).buffer_unordered(READ_AT_ONCE);
-            while let Some(outcome) = entries.next().await {
-                let (mut entry, has_moved) = outcome??;
-                if has_moved {
-                    entry.saved_at = now;
-                    batch.put(&entry);
-                }
-                self.entries.insert(entry.id.clone(), entry);
-            }
-            store.commit(&batch).await?;
-        }
-        self.generation = Some(results.generation);
-        Ok(())
-    }
 }

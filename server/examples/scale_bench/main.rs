@@ -91,7 +91,10 @@ fn measure(binary: &str, clusters: usize, containers: usize) {
 
     let kubeconfig = api_servers[0].kubeconfig().display().to_string();
     let source = ["--kubeconfig", &kubeconfig, "--prometheus-url", &prometheus.url, "--cluster-name=cluster-0"];
-    let member = |(store, api_server): (&Store, &ApiServer)| json!({"name": store.cluster(), "kubeconfig": api_server.kubeconfig(), "prometheus": {"url": prometheus.url}});
+    let member = |(store, api_server): (&Store, &ApiServer)| {
+        let kubeconfig = api_server.kubeconfig();
+        json!({"name": store.cluster(), "kubeconfig": kubeconfig, "prometheus": {"url": prometheus.url}})
+    };
     let fleet = json!({"clusters": Vec::from_iter(stores.iter().zip(&api_servers).map(member))});
     let fleet = format!("--clusters={}", server.write("clusters.yaml", &fleet.to_string()).display());
     let flags = if clusters > 1 { vec![&fleet, "--leader-election=false"] } else { source.into() };

@@ -51,8 +51,12 @@ pub fn pod(index: usize, life: usize) -> Value {
     pod["metadata"]["ownerReferences"] = json!([owner]);
     let condition = |name| json!({"type": name, "status": "True", "lastTransitionTime": "2025-01-01T00:00:20Z"});
     let conditions = ["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"];
-    let container = |name| json!({"name": name, "image": name, "imageID": name, "ready": true, "restartCount": 0, "state": {"running": {}}});
-    pod["status"] = json!({"phase": "Running", "conditions": conditions.map(condition), "containerStatuses": CONTAINERS.map(container)});
+    let container = |name| {
+        let state = json!({"running": {}});
+        json!({"name": name, "image": name, "imageID": name, "ready": true, "restartCount": 0, "state": state})
+    };
+    let (conditions, containers) = (conditions.map(condition), CONTAINERS.map(container));
+    pod["status"] = json!({"phase": "Running", "conditions": conditions, "containerStatuses": containers});
     pod
 }
 

@@ -85,11 +85,35 @@ pub struct GrantForm {
     pub namespaces: PickedNamespaces,
     #[serde(default)]
     pub clusters: String,
+    pub teams: String,
+}
+
+/// A new sleep schedule, as its page's address holds it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SleepForm {
+    pub name: String,
+    pub namespaces: String,
+    pub workloads: String,
+    pub time_zone: String,
+    pub days: String,
+    pub wake_at: String,
+    pub sleep_at: String,
+}
+
+impl Default for SleepForm {
+    fn default() -> Self {
+        let [name, namespaces, workloads, time_zone] = Default::default();
+        let [days, wake_at, sleep_at] = ["Mon-Fri", "07:00", "19:00"].map(String::from);
+        Self { name, namespaces, workloads, time_zone, days, wake_at, sleep_at }
+    }
 }
 
 #[cfg(feature = "ssr")]
 mod meaning {
-    use plimsoll_model::{Allowed, AppError, AppResult, BulkRequest, Grant, Selection, Typed};
+    use plimsoll_model::{
+        Allowed, AppError, AppResult, BulkRequest, Grant, Selection, SleepSchedule, Typed, WorkloadId,
+    };
 
     use super::*;
     use crate::urls::parse;
@@ -121,12 +145,31 @@ mod meaning {
         }
     }
 
+    impl SleepForm {
+        pub fn schedule(self) -> AppResult<SleepSchedule> {
+            let Self { name, namespaces, workloads, time_zone, days, wake_at, sleep_at } = self;
+            let keys = list(&workloads);
+            if let Some(odd) = keys.iter().find(|key| key.split('/').count() != 3) {
+                return Err(AppError::invalid("workloads", format!("Write {odd:?} as namespace/Kind/name.")));
+            }
+            let workloads = keys.iter().map(|key| WorkloadId::from_key(key)).collect();
+            Ok(SleepSchedule { name, namespaces: list(&namespaces), workloads, time_zone, days, wake_at, sleep_at })
+        }
+    }
+
     impl GrantForm {
         pub fn grant(self) -> AppResult<Option<Grant>> {
             if self.role.is_empty() {
                 return Ok(None);
             }
-            let text = format!("{}:{}", self.role, self.namespaces.patterns()?.join(","));
+            let mut patterns: Vec<_> = list(&self.teams).iter().map(|team| format!("team={team}")).collect();
+            if self.namespaces.all && !patterns.is_empty() {
+                return Err(AppError::invalid("namespaces", "Tick all namespaces or name teams, and not both."));
+            }
+            if patterns.is_empty() || self.namespaces != PickedNamespaces::default() {
+                patterns.extend(self.namespaces.patterns()?);
+            }
+            let text = format!("{}:{}", self.role, patterns.join(","));
             let grant: Grant = text.parse().map_err(|why| AppError::invalid("prefixes", why))?;
             match self.clusters.trim() {
                 "" => Ok(Some(grant)),

@@ -53,6 +53,9 @@ pub fn App(base: String, cluster: String) -> impl IntoView {
                         <Route path=path!("/buffers/named/:namespace/:name") view=pages::BufferPage />
                         <Route path=path!("/scalers") view=pages::ScalersPage />
                         <Route path=path!("/idle") view=pages::IdlePage />
+                        <Route path=path!("/sleep") view=pages::SleepPage />
+                        <Route path=path!("/teams") view=pages::TeamsPage />
+                        <Route path=path!("/savings") view=pages::SavingsPage />
                         <Route path=path!("/notifications") view=pages::NotificationsPage />
                         <Route path=path!("/gpus") view=pages::GpusPage />
                         <Route path=path!("/gpus/plan") view=pages::GpuPlanPage />

@@ -11,8 +11,9 @@ use crate::urls::{href, link, use_query};
 
 type Page = (&'static str, &'static str, Icon);
 
-const GROUPS: [(&str, &[Page]); 5] = [
+const GROUPS: [(&str, &[Page]); 6] = [
     ("", &[("/", "Overview", Icon::Gauge), ("/search", "Search", Icon::Search)]),
+    ("Money", &[("/teams", "Teams", Icon::Coin), ("/savings", "Savings", Icon::Falling)]),
     (
         "Find savings",
         &[
@@ -36,6 +37,7 @@ const GROUPS: [(&str, &[Page]); 5] = [
         "Automation",
         &[
             ("/experiments", "Experiments", Icon::Flask),
+            ("/sleep", "Sleep", Icon::Moon),
             ("/buffers", "Buffers", Icon::Tray),
             ("/scalers", "Scalers", Icon::Steps),
         ],

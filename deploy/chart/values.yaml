@@ -61,7 +61,7 @@ write:
   workloads: false
   vpa: false
   quotas: false
-  # Shutting down and waking.
+  # Shutting down and waking, and sleep schedules.
   idle: false
   # Also installs the Scaler CRD, unless namespaces are named.
   scalers: false
@@ -86,6 +86,11 @@ serviceMonitor:
   # A Secret with an API token under "token". Without one only Plimsoll's own health is scraped.
   tokenSecret: ""
 
+# files/grafana-dashboard.json, as a ConfigMap for Grafana's sidecar. Its series need serviceMonitor.tokenSecret.
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
 # The alerts of files/alerts.yaml.
 prometheusRule:
   enabled: false

@@ -8,7 +8,7 @@ use plimsoll_engine::inventory::{Container, Inventory, Node, Pod, PodShape, Work
 use plimsoll_engine::nodes::mix::{self, Machine, Shape, Size};
 use plimsoll_engine::placement::consolidation::plan;
 use plimsoll_engine::placement::{Simulator, as_they_are};
-use plimsoll_features::nodes::catalogue;
+use plimsoll_features::costs::catalogue_file;
 use plimsoll_features::sheet::read_text;
 use plimsoll_model::{Amount, ContainerRole, MIB, Resources, WorkloadId};
 
@@ -99,7 +99,7 @@ fn measure_consolidating(nodes: &[(String, Size)], pods: &[(String, Size)]) {
 }
 
 fn measure_mix(shared: &Path, pods: &[(String, Size)]) {
-    let catalogue = catalogue::read(
+    let catalogue = catalogue_file::read(
         &read_text(&shared.join("instance-types/aws-us-east-1.csv"), &["name"]).unwrap(),
         String::new(),
     )

@@ -9,6 +9,7 @@ use plimsoll_features::nodes::node_pool_kind::NodePoolRules;
 use plimsoll_features::quotas::QuotaRules;
 use plimsoll_features::scalers::ScalerRules;
 use plimsoll_features::sizing::ResizeKind;
+use plimsoll_features::sleep::SleepKind;
 
 /// The fields are the kinds that have settings.
 pub struct ChangeKinds {
@@ -27,6 +28,7 @@ impl KindOf for ChangeKinds {
             Action::SetScaler(_) => &self.scalers,
             Action::ShutDown(_) => &ObjectKind(ShutdownRules),
             Action::Wake(_) => &ObjectKind(WakeRules),
+            Action::Sleep(_) => &SleepKind,
             Action::Drain(_) => &DrainKind,
             Action::SwapGpu(_) | Action::Repartition(_) => &GpuKind,
         }

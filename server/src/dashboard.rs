@@ -15,17 +15,19 @@ use plimsoll_features::automation::experiments::ExperimentService;
 use plimsoll_features::automation::hpa::HpaFollower;
 use plimsoll_features::automation::recommender::{AutomationOptions, Recommender, VpaSite};
 use plimsoll_features::buffers::{BufferOptions, BufferService};
-use plimsoll_features::costs::{PriceBook, PriceOptions};
+use plimsoll_features::costs::{CatalogueOptions, CatalogueSource, PriceBook, PriceOptions};
 use plimsoll_features::gpus::{GpuOptions, GpuService, GpuSurveyor};
 use plimsoll_features::idle::IdleService;
 use plimsoll_features::kruize::{KruizeApi, KruizeOptions, KruizeRecords};
-use plimsoll_features::nodes::{NodePlanner, NodeService, PlannerOptions};
+use plimsoll_features::ledger::Ledger;
+use plimsoll_features::nodes::{NodePlanner, NodeService};
 use plimsoll_features::notifications::{NotificationService, Sources};
 use plimsoll_features::ownership::Installation;
 use plimsoll_features::pull_requests::{PullRequestOptions, PullRequestService, Repositories};
 use plimsoll_features::quotas::QuotaService;
 use plimsoll_features::scalers::{ScalerOptions, ScalerRules, ScalerService};
 use plimsoll_features::sizing::{ResizeService, SizingService};
+use plimsoll_features::sleep::SleepService;
 use plimsoll_model::services::{Nodes, Services};
 use plimsoll_model::{Check, CheckArea, Verdict, cluster_name_from};
 use plimsoll_store::NewerSchema;
@@ -58,7 +60,7 @@ pub struct ServiceOptions {
     #[command(flatten)]
     prices: PriceOptions,
     #[command(flatten)]
-    planner: PlannerOptions,
+    catalogue: CatalogueOptions,
     #[command(flatten)]
     buffers: BufferOptions,
     #[command(flatten)]
@@ -80,6 +82,8 @@ pub struct Dashboard {
     pub hpa_follower: Arc<HpaFollower>,
     pub experiment_service: Arc<ExperimentService>,
     pub notifier: Arc<NotificationService>,
+    pub ledger: Arc<Ledger>,
+    pub sleep: Arc<SleepService>,
     pub(crate) is_read_only: bool,
     pub(crate) installation: Arc<Installation>,
     pub(crate) sizing: Arc<SizingService>,
@@ -132,14 +136,15 @@ impl Dashboard {
         cluster: Arc<dyn Cluster>,
         options: ServiceOptions,
     ) -> Result<Self> {
-        let access = Arc::new(access.seated(seat(&instance, &options)));
+        let access = Arc::new(access.seated(seat(&instance, &options), instance.clone()));
         let store = &instance.store;
         let is_read_only = options.executor.read_only;
         if !instance.is_reader || store.is_scratch() {
             crate::redaction::redact_once(store).await?;
         }
         let installation = Arc::new(Installation::open(store).await?);
-        let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
+        let catalogue = CatalogueSource::open(instance.clone(), &options.catalogue).await?;
+        let pricing = Arc::new(PriceBook::open(&instance, &options.prices, catalogue.clone()).await?);
         let vpas = Arc::new(VpaSite::new(cluster.clone(), options.automation.clone(), installation.clone()));
         let wake_recommender = Arc::new(Notify::new());
 
@@ -180,7 +185,9 @@ impl Dashboard {
         ));
         let kruize =
             Arc::new(KruizeApi::new(instance.clone(), experiment_service.clone(), changes.clone(), options.kruize));
-        let planner = Arc::new(NodePlanner::open(instance.clone(), options.planner).await?);
+        let planner = Arc::new(NodePlanner::new(instance.clone(), catalogue.clone()));
+        let ledger = Arc::new(Ledger::new(instance.clone(), catalogue, pricing.clone(), changes.clone()));
+        let sleep = Arc::new(SleepService::new(instance.clone(), cluster.clone(), changes.clone(), pricing.clone()));
         let nodes = Arc::new(NodeService::new(instance.clone(), changes.clone(), pricing.clone(), planner.clone()));
         let quotas = Arc::new(QuotaService::new(instance.clone(), changes.clone(), pricing.clone()));
         let buffers = Arc::new(BufferService::new(
@@ -208,6 +215,8 @@ impl Dashboard {
         let idle = Arc::new(IdleService::new(instance.clone(), cluster, changes.clone(), pricing.clone()));
 
         let subjects = Subjects {
+            costs: ledger.clone(),
+            teams: instance.clone(),
             nodes: nodes.clone(),
             quotas: quotas.clone(),
             buffers: buffers.clone(),
@@ -225,6 +234,8 @@ impl Dashboard {
             subjects,
         ));
         let sources = Sources {
+            ledger: ledger.clone(),
+            sleep: sleep.clone(),
             recommendations: sizing.clone(),
             reports: reports.clone(),
             idle: idle.clone(),
@@ -239,6 +250,9 @@ impl Dashboard {
             defer_to_writer(&instance).await?;
         }
         let services = Services {
+            costs: ledger.clone(),
+            sleep: sleep.clone(),
+            teams: instance.clone(),
             idle: idle.clone(),
             notifications: notifier.clone(),
             gpus: gpus.clone(),
@@ -255,7 +269,7 @@ impl Dashboard {
             pricing: pricing.clone(),
             access: access.clone(),
             changes: changes.clone(),
-            audit: Arc::new(AuditLog::new(instance.store.clone(), instance.clock.clone())),
+            audit: Arc::new(AuditLog::new(instance.store.clone(), instance.clock.clone(), instance.clone())),
             reports: reports.clone(),
             experiments: experiment_service.clone(),
         };
@@ -268,6 +282,8 @@ impl Dashboard {
             hpa_follower,
             experiment_service,
             notifier,
+            ledger,
+            sleep,
             is_read_only,
             installation,
             sizing,
@@ -355,6 +371,8 @@ impl Dashboard {
         self.hpa_follower.keep_following(&mut supervisor);
         self.experiment_service.keep_running_jobs(&mut supervisor);
         self.planner.keep_history(&mut supervisor);
+        self.ledger.keep_recording(&mut supervisor);
+        self.sleep.keep_schedules(&mut supervisor);
         self.scalers.keep_scaling(&mut supervisor);
         self.gpus.keep_following(&mut supervisor);
         self.pull_requests.keep_requesting(&mut supervisor);
@@ -399,7 +417,6 @@ impl Dashboard {
     async fn catch_up(&self, written_at: &mut Option<Instant>) -> Result<()> {
         self.instance.store.ensure_known_schema().await?;
         self.pricing.reload().await?;
-        self.planner.reload_catalogue().await?;
         self.instance.follow_snoozes().await?;
         self.installation.reload(&self.instance.store).await?;
         if self.is_read_only && self.election.is_none() && self.instance.is_live() {

@@ -30,7 +30,7 @@ keyed_enum! {
 #[serde(try_from = "String", into = "String")]
 pub struct Grant {
     pub role: Role,
-    /// Names, and prefixes that end in `*`.
+    /// Names, prefixes that end in `*`, and `team=NAME` for those that are labelled as a team's.
     pub namespaces: Vec<String>,
     /// Names, or `*` alone. Empty for the default cluster.
     pub clusters: Vec<String>,
@@ -47,9 +47,14 @@ impl utoipa::PartialSchema for Grant {
 #[cfg(feature = "openapi")]
 impl utoipa::ToSchema for Grant {}
 
+const TEAM: &str = "team=";
+
 /// Whether `pattern` takes in everything that `other`, a name or another pattern, does.
 fn covers(pattern: &str, other: &str) -> bool {
-    pattern == other || pattern.strip_suffix('*').is_some_and(|prefix| other.starts_with(prefix))
+    pattern == other
+        || pattern
+            .strip_suffix('*')
+            .is_some_and(|prefix| prefix.is_empty() || (other.starts_with(prefix) && !other.starts_with(TEAM)))
 }
 
 impl Grant {
@@ -59,6 +64,20 @@ impl Grant {
 
     pub fn in_namespaces(role: Role, namespaces: Vec<String>) -> Self {
         Self { role, namespaces, clusters: Vec::new() }
+    }
+
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.namespaces.iter().any(|pattern| covers(pattern, namespace))
+    }
+
+    pub fn teams(&self) -> impl Iterator<Item = &str> {
+        self.namespaces.iter().filter_map(|pattern| pattern.strip_prefix(TEAM))
+    }
+
+    /// The same role in its teams' namespaces. It holds in `cluster` alone, since those differ between clusters.
+    pub fn for_teams(&self, cluster: &ClusterRef, namespaces_of: impl Fn(&str) -> Vec<String>) -> Option<Self> {
+        let namespaces: Vec<_> = self.teams().filter(|_| self.holds_in(cluster)).flat_map(namespaces_of).collect();
+        (!namespaces.is_empty()).then(|| Self { role: self.role, namespaces, clusters: vec![cluster.name.clone()] })
     }
 
     fn is_in_all_clusters(&self) -> bool {
@@ -114,11 +133,14 @@ impl FromStr for Grant {
         let namespaces: Vec<_> =
             list.split([',', ' ', '\r']).filter(|name| !name.is_empty()).map(str::to_ascii_lowercase).collect();
         let is_valid = |pattern: &&String| {
-            let stem = pattern.strip_suffix('*').unwrap_or(pattern);
-            stem.len() <= 63 && stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+            let (stem, signs) = match pattern.strip_prefix(TEAM).filter(|team| !team.is_empty()) {
+                Some(team) => (team, "-_."),
+                None => (pattern.strip_suffix('*').unwrap_or(pattern), "-"),
+            };
+            stem.len() <= 63 && stem.chars().all(|sign| sign.is_ascii_alphanumeric() || signs.contains(sign))
         };
         match namespaces.iter().find(|pattern| !is_valid(pattern)) {
-            Some(bad) => Err(format!("{bad:?} is not a namespace, or a prefix such as team-*")),
+            Some(bad) => Err(format!("{bad:?} is not a namespace, or a prefix such as team-*, or team=NAME")),
             None if namespaces.is_empty() => Err(format!("{text:?} names no namespace: leave out the colon for all")),
             None => Ok(Self { role: role.parse()?, namespaces, clusters }),
         }
@@ -318,6 +340,18 @@ mod tests {
         ] {
             assert_eq!(grant(own).within(&grant(other), "east"), shared.map(grant), "{own} and {other}");
         }
+    }
+
+    #[test]
+    fn a_teams_role_reaches_its_namespaces_in_one_cluster_and_no_prefix_stands_for_it() {
+        let [east, west] = ["east", "west"].map(|name| ClusterRef { name: name.into(), is_default: name == "east" });
+        let namespaces_of = |team: &str| vec![format!("{team}-prod")];
+        let of_team = grant("approver:Team=Shop");
+        assert_eq!(of_team.for_teams(&east, namespaces_of), Some(grant("approver:shop-prod@east")));
+        assert_eq!(of_team.for_teams(&west, namespaces_of), None);
+        assert_eq!(grant("admin:t*").within(&of_team, "east"), None);
+        assert_eq!(grant("admin").within(&of_team, "east"), Some(of_team));
+        assert!(["viewer:team=", "viewer:team=a*"].iter().all(|text| text.parse::<Grant>().is_err()));
     }
 
     #[test]

@@ -19,6 +19,8 @@ records! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct AuditQuery {
+        /// Only this team's.
+        pub team: String,
         /// Words that must all appear.
         pub q: String,
         pub namespace: String,

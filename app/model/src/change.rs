@@ -61,6 +61,7 @@ keyed_enum! {
         Uncordon = ("uncordon", "Uncordon"),
         SwapGpu = ("swap-gpu", "Swap the GPU"),
         Repartition = ("repartition", "Repartition"),
+        Sleep = ("sleep", "Start a sleep schedule"),
     }
 }
 
@@ -109,6 +110,7 @@ keyed_enum! {
         Gpu = ("gpu", "GPU"),
         Idle = ("idle", "Idleness"),
         Hooks = ("hooks", "Hooks"),
+        Sleep = ("sleep", "Sleep"),
     }
 }
 

@@ -62,6 +62,8 @@ records! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct FleetQuery {
+        /// Only this team's.
+        pub team: String,
         pub list: FleetList,
         /// Words that must all occur.
         pub q: String,

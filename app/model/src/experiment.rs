@@ -143,6 +143,8 @@ records! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct ExperimentQuery {
+        /// Only this team's.
+        pub team: String,
         /// Words in the name or the subject.
         pub q: String,
         /// A mode, or `attention` for those that are held or blocked.

@@ -19,6 +19,8 @@ records! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct IdleQuery {
+        /// Only this team's.
+        pub team: String,
         pub namespace: String,
         /// At least 1, which is the default.
         pub min_days: Option<f64>,
@@ -54,6 +56,8 @@ records! {
     #[derive(Default)]
     #[serde(default, deny_unknown_fields)]
     pub struct ShutdownProposal {
+        /// Only this team's.
+        pub team: String,
         /// Empty is every namespace that the caller may change.
         pub namespace: String,
         pub min_days: Option<f64>,

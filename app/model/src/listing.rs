@@ -38,6 +38,8 @@ pub struct WorkloadQuery {
     #[serde(skip_serializing_if = "is_default")]
     pub namespace: String,
     #[serde(skip_serializing_if = "is_default")]
+    pub team: String,
+    #[serde(skip_serializing_if = "is_default")]
     pub kind: String,
     #[serde(skip_serializing_if = "is_default")]
     pub show: Show,

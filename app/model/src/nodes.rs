@@ -22,6 +22,8 @@ records! {
         pub pool: String,
         /// The label that names a pod's team.
         pub team_label: String,
+        /// For GPUs: only this team's workloads.
+        pub team: String,
         /// Whether to plan with the recommended requests.
         pub sized: bool,
         pub term: Term,
@@ -54,6 +56,9 @@ records! {
         /// Of the nodes that have a price.
         pub monthly: f64,
         pub unpriced: usize,
+        /// How many have another region's price, or the on-demand one in place of spot.
+        #[serde(default)]
+        pub estimated: usize,
     }
 
     /// A node, a pool or the cluster.
@@ -212,11 +217,16 @@ impl Cost {
             nodes: 1,
             monthly: price.unwrap_or(0.0) * crate::HOURS_PER_MONTH,
             unpriced: usize::from(price.is_none()),
+            estimated: 0,
         }
     }
 
     /// A node with no price is never passed off as free.
     pub fn describe(&self, currency: &str) -> String {
+        format!("{}{}", if self.estimated > 0 { "≈ " } else { "" }, self.figure(currency))
+    }
+
+    fn figure(&self, currency: &str) -> String {
         match self.unpriced {
             0 => format::money(self.monthly, currency),
             unpriced if unpriced == self.nodes => "unknown".into(),
@@ -229,7 +239,7 @@ impl TeamRow {
     /// One of its sums, which is too low or unknown where nodes have no price.
     pub fn describe(&self, monthly: f64, currency: &str) -> String {
         let nodes = self.priced_nodes + self.unpriced_nodes;
-        Cost { nodes, monthly, unpriced: self.unpriced_nodes }.describe(currency)
+        Cost { nodes, monthly, unpriced: self.unpriced_nodes, estimated: 0 }.describe(currency)
     }
 }
 
@@ -239,6 +249,7 @@ impl Sum for Cost {
             nodes: a.nodes + b.nodes,
             monthly: a.monthly + b.monthly,
             unpriced: a.unpriced + b.unpriced,
+            estimated: a.estimated + b.estimated,
         })
     }
 }

@@ -15,6 +15,9 @@ keyed_enum! {
         HpaStrained = ("hpa-strained", "HPA worse than replayed"),
         Reverted = ("reverted", "Automatic revert"),
         VpaDown = ("vpa-down", "VPA is down"),
+        OverBudget = ("over-budget", "Over budget"),
+        CostJump = ("cost-jump", "Jump in cost"),
+        NotWoken = ("not-woken", "Not woken"),
         AwaitingReview = ("awaiting-review", "Awaiting review"),
         CollectionFailing = ("collection-failing", "Collection failing"),
     }
@@ -35,6 +38,9 @@ records! {
         pub severity: Severity,
         /// `*` where it is about the cluster.
         pub namespaces: Vec<String>,
+        /// Null where it is not about one team.
+        #[serde(default)]
+        pub team: Option<String>,
         pub subject: String,
         pub message: String,
         /// The page that says more.
@@ -47,6 +53,8 @@ records! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct NotificationQuery {
+        /// Only this team's.
+        pub team: String,
         pub namespace: String,
         /// Words in the subject or the message.
         pub q: String,
@@ -66,6 +74,9 @@ records! {
         /// Empty is all of them, and the cluster. A name may end in `*`.
         #[serde(default)]
         pub namespaces: Vec<String>,
+        /// Only what is about this team, and its own digest. Empty is everything.
+        #[serde(default)]
+        pub team: String,
         /// The least that is sent. The default is `warning`.
         pub severity: Option<Severity>,
         #[serde(default)]
@@ -100,6 +111,25 @@ records! {
         /// Messages in the outbox.
         pub waiting: usize,
         pub last_error: Option<String>,
+    }
+}
+
+impl Notification {
+    /// One that is yet to be opened, and to be given its page.
+    pub fn finding(
+        topic: Topic,
+        severity: Severity,
+        namespaces: Vec<String>,
+        subject: String,
+        message: String,
+    ) -> Self {
+        let (id, path, opened_at) = (String::new(), String::new(), Moment(String::new()));
+        Self { id, topic, severity, namespaces, team: None, subject, message, path, opened_at, resolved_at: None }
+    }
+
+    /// Everything is of the team without a name.
+    pub fn is_of_team(&self, team: &str) -> bool {
+        team.is_empty() || self.team.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(team))
     }
 }
 

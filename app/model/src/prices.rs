@@ -17,6 +17,7 @@ pub struct Prices {
 keyed_enum! {
     PriceOrigin {
         Example = ("example", "example prices"),
+        Nodes = ("nodes", "your nodes' prices"),
         Saved = ("saved", "your prices"),
         Flags = ("flags", "the prices set at start-up"),
     }
@@ -24,11 +25,15 @@ keyed_enum! {
 
 impl Default for Prices {
     fn default() -> Self {
-        Self { core_hour: 0.032, gib_hour: 0.004, currency: "USD".into(), origin: PriceOrigin::Example }
+        let [core_hour, gib_hour] = Self::USUAL;
+        Self { core_hour, gib_hour, currency: "USD".into(), origin: PriceOrigin::Example }
     }
 }
 
 impl Prices {
+    /// An hour of a core and of a GiB, near what on-demand cloud machines cost in US dollars.
+    pub const USUAL: [f64; 2] = [0.032, 0.004];
+
     pub fn per_month(&self, amount: Amount) -> f64 {
         (amount.cores * self.core_hour + amount.bytes / GIB * self.gib_hour) * HOURS_PER_MONTH
     }
@@ -51,6 +56,21 @@ impl Prices {
             Ok(price) if price > 0.0 && price <= 1e6 => Ok(price),
             _ => Err(format!("{text:?} is not a price: write a number above 0 and up to 1000000, such as 0.032")),
         }
+    }
+
+    /// Reads a sum of money as people type it: `5000`, `$5,000`, `5 000,50` or `1,234.50`.
+    pub fn parse_sum(text: &str) -> Result<f64, String> {
+        let digits = text.replace(|c: char| c.is_whitespace() || "$€£¥₹'_".contains(c), "");
+        let last = digits.rfind([',', '.']).map(|at| (at, digits.len() - at - 1));
+        let plain = match last {
+            Some((at, 3)) if digits[at..].starts_with('.') && digits.matches([',', '.']).count() == 1 => {
+                return Err(format!("{text:?} is ambiguous: write it without a dot."));
+            }
+            Some((at, 1 | 2)) => format!("{}.{}", digits[..at].replace([',', '.'], ""), &digits[at + 1..]),
+            Some((_, 3)) => digits.replace([',', '.'], ""),
+            _ => digits,
+        };
+        plain.parse().map_err(|_| format!("{text:?} is not a sum of money, such as 5000."))
     }
 
     pub fn parse_currency(text: &str) -> Result<String, String> {
@@ -76,6 +96,12 @@ mod tests {
         for text in ["", "free", "0", "-1", "NaN", "inf", "1.2.3"] {
             assert!(Prices::parse_price(text).unwrap_err().contains("not a price"), "{text}");
         }
+    }
+
+    #[test]
+    fn sums_are_read_as_people_type_them() {
+        assert_eq!(["5000", "$5,000", "5 000 €", "5.000,00", "5,000.0"].map(Prices::parse_sum), [5000.0; 5].map(Ok));
+        assert!(Prices::parse_sum("5.000").unwrap_err().contains("ambiguous") && Prices::parse_sum("5k").is_err());
     }
 
     #[test]

@@ -96,6 +96,8 @@ records! {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct ChangeQuery {
+        /// Only this team's.
+        pub team: String,
         /// Words in the title, the author or a namespace.
         pub q: String,
         /// A state, or `open` for those that still need a person or the executor.

@@ -28,6 +28,33 @@ pub struct Services {
     pub gpus: Arc<dyn Gpus>,
     pub idle: Arc<dyn IdleWorkloads>,
     pub notifications: Arc<dyn Notifications>,
+    pub costs: Arc<dyn Costs>,
+    pub sleep: Arc<dyn Sleep>,
+    pub teams: Arc<dyn Teams>,
+}
+
+pub trait Teams: Send + Sync {
+    /// The same caller, with roles only in the namespaces that hold something of `team`. An empty name changes nothing.
+    fn narrow(&self, caller: &Caller, team: &str) -> Caller;
+}
+
+#[async_trait]
+pub trait Costs: Send + Sync {
+    async fn costs(&self, caller: &Caller, query: &CostQuery) -> AppResult<CostReport>;
+    /// With every row on one page.
+    async fn all_costs(&self, caller: &Caller, query: &CostQuery) -> AppResult<CostReport>;
+    async fn savings(&self, caller: &Caller, query: &CostQuery) -> AppResult<SavingsReport>;
+    async fn all_savings(&self, caller: &Caller, query: &CostQuery) -> AppResult<SavingsReport>;
+    async fn set_budget(&self, caller: &Caller, team: &str, budget: Budget, expected: Expected) -> AppResult<()>;
+}
+
+#[async_trait]
+pub trait Sleep: Send + Sync {
+    async fn list(&self, caller: &Caller, team: &str, page: Option<usize>) -> AppResult<SleepList>;
+    async fn preview(&self, caller: &Caller, schedule: SleepSchedule) -> AppResult<SleepPreview>;
+    async fn propose(&self, caller: &Caller, schedule: SleepSchedule) -> AppResult<u64>;
+    async fn wake(&self, caller: &Caller, name: &str, waking: SleepWaking) -> AppResult<()>;
+    async fn end(&self, caller: &Caller, name: &str) -> AppResult<()>;
 }
 
 #[async_trait]
@@ -85,6 +112,10 @@ pub trait History: Send + Sync {
 #[async_trait]
 pub trait Pricing: Send + Sync {
     fn prices(&self) -> Prices;
+    /// The same, for someone with a role in this cluster.
+    fn shown(&self, caller: &Caller) -> AppResult<Prices>;
+    /// Deletes the saved prices.
+    async fn follow_nodes(&self, caller: &Caller) -> AppResult<()>;
     async fn save(
         &self,
         caller: &Caller,
@@ -183,7 +214,8 @@ pub trait Nodes: Send + Sync {
     async fn what_if(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<WhatIf>;
     async fn migration(&self, caller: &Caller, query: &WhatIfQuery) -> AppResult<String>;
     fn autoscalers(&self, caller: &Caller, page: Option<usize>) -> AppResult<Autoscalers>;
-    fn catalogue(&self, query: &NodeQuery) -> CataloguePage;
+    fn catalogue(&self, caller: &Caller, query: &NodeQuery) -> AppResult<CataloguePage>;
+    async fn set_discount(&self, caller: &Caller, discount: Discount, expected: Expected) -> AppResult<()>;
     /// Without `csv`, goes back to the built-in one. Returns the number of rows.
     async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>, expected: Expected) -> AppResult<usize>;
     async fn propose_drain(&self, caller: &Caller, proposal: DrainProposal) -> AppResult<u64>;

@@ -12,7 +12,8 @@ use {
 #[server(prefix = "/fn", endpoint = "buffers/list", input = GetUrl)]
 pub async fn list_buffers(search: String) -> Result<BufferList, AppError> {
     let (services, caller) = asking()?;
-    Ok(services.buffers.list(&caller, parse_query(&search)?.page))
+    let query = parse_query(&search)?;
+    Ok(services.buffers.list(&services.teams.narrow(&caller, &query.team), query.page))
 }
 
 #[server(prefix = "/fn", endpoint = "buffers/get", input = GetUrl)]

@@ -27,11 +27,11 @@ pub async fn propose_shutdown(
     #[server(default)] suspend_cron_jobs: bool,
 ) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let IdleQuery { namespace, min_days, .. } = parse(&search)?;
+    let IdleQuery { team, namespace, min_days, .. } = parse(&search)?;
     let workloads = (!all).then(|| selected.values().map(|key| WorkloadId::from_key(key)).collect());
     services
         .idle
-        .propose_shutdown(&caller, ShutdownProposal { namespace, min_days, workloads, suspend_cron_jobs })
+        .propose_shutdown(&caller, ShutdownProposal { team, namespace, min_days, workloads, suspend_cron_jobs })
         .await
         .map(proposed)
 }

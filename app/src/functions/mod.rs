@@ -5,6 +5,7 @@ mod audit;
 mod buffers;
 mod changes;
 mod clusters;
+mod costs;
 mod experiments;
 mod gpus;
 mod history;
@@ -15,6 +16,7 @@ mod quotas;
 mod reports;
 mod scalers;
 mod search;
+mod sleep;
 mod snoozes;
 mod workloads;
 
@@ -23,6 +25,7 @@ pub use audit::*;
 pub use buffers::*;
 pub use changes::*;
 pub use clusters::*;
+pub use costs::*;
 pub use experiments::*;
 pub use gpus::*;
 pub use history::*;
@@ -33,6 +36,7 @@ pub use quotas::*;
 pub use reports::*;
 pub use scalers::*;
 pub use search::*;
+pub use sleep::*;
 pub use snoozes::*;
 pub use workloads::*;
 
@@ -46,16 +50,6 @@ fn asking() -> plimsoll_model::AppResult<(plimsoll_model::services::Services, pl
 
     let caller = with_context(|request: &http::request::Parts| request.extensions.get().cloned()).flatten();
     Ok((expect_context(), caller.ok_or_else(|| plimsoll_model::AppError::Unauthenticated("Sign in first.".into()))?))
-}
-
-/// For what is not of any namespace, and yet is not for someone whose roles are all in other clusters.
-#[cfg(feature = "ssr")]
-fn for_viewer() -> plimsoll_model::AppResult<plimsoll_model::services::Services> {
-    let (services, caller) = asking()?;
-    match caller.can_somewhere(plimsoll_model::Role::Viewer) {
-        true => Ok(services),
-        false => Err(plimsoll_model::Reason::RoleMissing.refuses("This needs a role in this cluster.")),
-    }
 }
 
 /// A number from a form, which may be left empty.

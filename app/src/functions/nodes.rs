@@ -77,7 +77,18 @@ pub async fn get_autoscalers(search: String) -> Result<Autoscalers, AppError> {
 
 #[server(prefix = "/fn", endpoint = "catalogue/get", input = GetUrl)]
 pub async fn get_catalogue(search: String) -> Result<CataloguePage, AppError> {
-    Ok(super::for_viewer()?.nodes.catalogue(&parse(&search)?))
+    let (services, caller) = asking()?;
+    services.nodes.catalogue(&caller, &parse(&search)?)
+}
+
+#[server(prefix = "/fn", endpoint = "catalogue/discount")]
+pub async fn save_discount(percent: String, version: Option<String>) -> Result<Done, AppError> {
+    use plimsoll_model::Discount;
+
+    let (services, caller) = asking()?;
+    let percent = Discount::parse(&percent).map_err(|why| AppError::invalid("percent", why))?;
+    services.nodes.set_discount(&caller, Discount { percent }, Expected::unchanged(version)).await?;
+    Ok(Done::saying("Discount saved."))
 }
 
 #[server(prefix = "/fn", endpoint = "catalogue/import")]

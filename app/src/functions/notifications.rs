@@ -36,6 +36,8 @@ pub struct DestinationForm {
     secret: String,
     #[serde(default)]
     namespaces: PickedNamespaces,
+    #[serde(default)]
+    team: String,
     severity: Severity,
     #[serde(default)]
     weekly_digest: bool,
@@ -45,10 +47,11 @@ pub struct DestinationForm {
 #[server(prefix = "/fn", endpoint = "destinations/save")]
 pub async fn save_destination(form: DestinationForm, version: Option<String>) -> Result<Done, AppError> {
     let (services, caller) = asking()?;
-    let DestinationForm { name, channel, url, secret, namespaces, severity, weekly_digest } = form;
+    let DestinationForm { name, channel, url, secret, namespaces, team, severity, weekly_digest } = form;
 
     let namespaces = namespaces.patterns()?.into_iter().filter(|pattern| pattern != "*").collect();
-    let destination = Destination { name, channel, url, secret, namespaces, severity: Some(severity), weekly_digest };
+    let destination =
+        Destination { name, channel, url, secret, namespaces, team, severity: Some(severity), weekly_digest };
     services.notifications.save_destination(&caller, destination, Expected::absent_or_unchanged(version)).await?;
     Ok(Done::saying("Destination saved.").then_open("/notifications"))
 }

@@ -13,7 +13,8 @@ use {
 #[server(prefix = "/fn", endpoint = "scalers/list", input = GetUrl)]
 pub async fn list_scalers(search: String) -> Result<ScalerList, AppError> {
     let (services, caller) = asking()?;
-    Ok(services.scalers.list(&caller, parse_query(&search)?.page))
+    let query = parse_query(&search)?;
+    Ok(services.scalers.list(&services.teams.narrow(&caller, &query.team), query.page))
 }
 
 /// `hpa` is `namespace/name`.

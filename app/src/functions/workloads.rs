@@ -67,7 +67,14 @@ pub async fn get_backtest(id: WorkloadId, search: String) -> Result<Vec<Backtest
 
 #[server(prefix = "/fn", endpoint = "prices/get", input = GetUrl)]
 pub async fn get_prices() -> Result<Prices, AppError> {
-    Ok(super::for_viewer()?.pricing.prices())
+    let (services, caller) = asking()?;
+    services.pricing.shown(&caller)
+}
+
+#[server(prefix = "/fn", endpoint = "prices/follow-nodes")]
+pub async fn follow_nodes() -> Result<Done, AppError> {
+    let (services, caller) = asking()?;
+    services.pricing.follow_nodes(&caller).await.map(|()| Done::saying("Prices follow the nodes again."))
 }
 
 #[server(prefix = "/fn", endpoint = "prices/save")]

@@ -29,6 +29,10 @@ pub fn optional_field(label: &'static str, name: impl Into<String>, kind: &'stat
     .into_any()
 }
 
+pub fn team_field(team: String) -> AnyView {
+    optional_field("Team", "team", "search", team)
+}
+
 /// `purpose` is `current-password` or `new-password`.
 pub fn password_field(label: &'static str, name: &'static str, purpose: &'static str) -> AnyView {
     view! {
@@ -51,17 +55,17 @@ pub fn checkbox(label: &'static str, name: impl Into<String>, checked: bool) -> 
 }
 
 /// `choices` are values with their labels.
-pub fn choice(
+pub fn choice<'a>(
     label: &'static str,
     name: impl Into<String>,
-    choices: impl Iterator<Item = (&'static str, &'static str)>,
+    choices: impl Iterator<Item = (&'a str, &'a str)>,
     chosen: &str,
 ) -> AnyView {
     let options = choices
         .map(|(value, text)| {
             view! {
-                <option value=value selected={value == chosen}>
-                    {text}
+                <option value=value.to_owned() selected={value == chosen}>
+                    {text.to_owned()}
                 </option>
             }
         })

@@ -25,6 +25,9 @@ pub enum Icon {
     Rack,
     Steps,
     Chip,
+    Coin,
+    Falling,
+    Moon,
 }
 
 /// Decorative: the text beside an icon carries its meaning.
@@ -51,6 +54,9 @@ pub fn icon(icon: Icon) -> AnyView {
         Icon::Flask => "M9 4h6M10 4v6l-5 10h14l-5-10V4M8 15h8",
         Icon::Rack => "M4 5h16v6H4zM4 13h16v6H4zM7 8h1M7 16h1",
         Icon::Chip => "M7 7h10v10H7zM10 3v4M14 3v4M10 17v4M14 17v4M3 10h4M3 14h4M17 10h4M17 14h4",
+        Icon::Coin => "M3 7h18v10H3zM12 10a2 2 0 1 0 0 4a2 2 0 0 0 0-4M6 12h.1M18 12h.1",
+        Icon::Falling => "M3 7l6 6 4-4 8 8M21 12v5h-5",
+        Icon::Moon => "M20 14a8 8 0 1 1-10-10a7 7 0 0 0 10 10",
         Icon::Steps => "M3 6h6v6h6v6h6",
         Icon::Tray => "M3 13l3-8h12l3 8v6H3zM3 13h5l1 3h6l1-3h5",
     };

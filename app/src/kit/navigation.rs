@@ -138,6 +138,13 @@ pub fn filter_form(path: &str, fields: impl IntoView + 'static) -> AnyView {
     .into_any()
 }
 
+/// For the header of a list that has no other filter.
+pub fn team_filter(path: &str) -> AnyView {
+    let query = use_query();
+    let team = move || query.get().team;
+    filter_form(path, view! { <input type="search" name="team" aria-label="Team" placeholder="Team" value=team /> })
+}
+
 /// Leads to a new report of this page.
 #[component]
 pub fn ShareLink() -> impl IntoView {

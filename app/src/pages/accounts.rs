@@ -109,7 +109,10 @@ fn grant_fields(index: usize, grant: Option<&Grant>, namespaces: &[String]) -> A
     let roles = [("", "No role")].into_iter().chain(Role::ALL.iter().map(|role| (role.key(), role.label())));
     let label = if grant.is_some() { "Role" } else { "Another role" };
     let role = choice(label, format!("grants[{line}][role]"), roles, grant.map_or("", |grant| grant.role.key()));
-    let chosen = grant.map_or(&[][..], |grant| &grant.namespaces);
+    let chosen = grant.into_iter().flat_map(|grant| &grant.namespaces).filter(|pattern| !pattern.contains('='));
+    let chosen = &chosen.cloned().collect::<Vec<_>>();
+    let teams = grant.into_iter().flat_map(Grant::teams).collect::<Vec<_>>().join(", ");
+    let teams = optional_field("In these teams' namespaces", format!("grants[{line}][teams]"), "text", teams);
     let picker = namespace_picker(|part| format!("grants[{line}][namespaces][{part}]"), namespaces, chosen);
     let name = format!("grants[{line}][clusters]");
     let named = grant.map(|grant| grant.clusters.join(", ")).unwrap_or_default();
@@ -121,6 +124,7 @@ fn grant_fields(index: usize, grant: Option<&Grant>, namespaces: &[String]) -> A
         <div class="fields grant" data-subject=line>
             {role}
             {clusters}
+            {teams}
             {picker}
         </div>
     }

@@ -12,10 +12,11 @@ pub fn AuditPage() -> impl IntoView {
     let query = use_parsed::<AuditQuery>();
     let search = use_location().search;
     let filters = move || {
-        let AuditQuery { q, namespace, since, until, .. } = query.get();
+        let AuditQuery { q, namespace, team, since, until, .. } = query.get();
         (
             optional_field("Search", "q", "search", q),
             optional_field("Namespace", "namespace", "text", namespace),
+            team_field(team),
             optional_field("From (UTC)", "since", "date", since),
             optional_field("To (UTC)", "until", "date", until),
         )

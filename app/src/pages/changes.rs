@@ -11,10 +11,10 @@ use crate::urls::{page_link, use_parsed};
 pub fn ChangesPage() -> impl IntoView {
     let query = use_parsed::<ChangeQuery>();
     let filters = move || {
-        let ChangeQuery { q, state, .. } = query.get();
+        let ChangeQuery { q, state, team, .. } = query.get();
         let states = ChangeState::ALL.iter().map(|state| (state.key(), state.label()));
         let states = [("", "All"), ("open", "Open")].into_iter().chain(states);
-        (optional_field("Search", "q", "search", q), choice("State", "state", states, &state))
+        (optional_field("Search", "q", "search", q), choice("State", "state", states, &state), team_field(team))
     };
     view! {
         <PageHeader title="Changes" subtitle="Proposed, reviewed, applied and confirmed on the pods.">

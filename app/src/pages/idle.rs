@@ -14,8 +14,9 @@ pub fn IdlePage() -> impl IntoView {
     let query = use_parsed::<IdleQuery>();
     let search = use_location().search;
     let filters = move || {
-        let IdleQuery { namespace, min_days, .. } = query.get();
+        let IdleQuery { namespace, team, min_days, .. } = query.get();
         (
+            team_field(team),
             optional_field("Namespace", "namespace", "search", namespace),
             text_field("Days idle, at least", "min_days", min_days.unwrap_or(1.0).to_string()),
         )

@@ -18,6 +18,7 @@ pub fn NamespacesPage() -> impl IntoView {
             title="Namespaces"
             subtitle="Requested → recommended, over each namespace's workloads. Open one for its quota."
         >
+            {team_filter("/namespaces")}
             <BasisSwitch />
             <ShareLink />
         </PageHeader>

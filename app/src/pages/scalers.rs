@@ -24,6 +24,7 @@ pub fn ScalersPage() -> impl IntoView {
             title="Scalers"
             subtitle="An autoscaler's count reaches the workload only once its hooks have finished."
         >
+            {team_filter("/scalers")}
             <ShareLink />
         </PageHeader>
         {loaded(list, scalers)}

@@ -2,7 +2,7 @@ use leptos::prelude::*;
 use plimsoll_model::{AuthMode, PriceOrigin, Prices, Role, Viewer};
 
 use super::accounts::{self, Accounts};
-use crate::functions::{SavePolicy, SavePrices, get_prices, get_viewer};
+use crate::functions::{FollowNodes, SavePolicy, SavePrices, get_prices, get_viewer};
 use crate::kit::*;
 use crate::live::stored_data;
 
@@ -39,7 +39,8 @@ pub fn SettingsPage() -> impl IntoView {
 fn prices_card(prices: Prices, is_locked: bool) -> AnyView {
     let origin = prices.origin;
     let note = match origin {
-        PriceOrigin::Example => "These are examples, near what on-demand cloud machines cost. Enter your own.",
+        PriceOrigin::Example => "No node has a price, so these are examples, near a cloud's. Enter your own.",
+        PriceOrigin::Nodes => "These follow from what your nodes cost and can give. Save others to replace them.",
         PriceOrigin::Saved => "Savings are valued at these prices, with 730 hours to a month.",
         PriceOrigin::Flags => "These were set at start-up, with --cpu-price and --memory-price, and are changed there.",
     };
@@ -52,8 +53,10 @@ fn prices_card(prices: Prices, is_locked: bool) -> AnyView {
             <button class="button primary">"Save prices"</button>
         </fieldset>
     });
+    let back = (origin == PriceOrigin::Saved && !is_locked)
+        .then(|| server_form::<FollowNodes>(view! { <button class="button">"Use the nodes' prices"</button> }));
     view! {
-        <Card title="Prices">
+        <Card title="Prices" aside=back.into_any()>
             <div class="card-body">
                 <p class="muted">{note}</p>
                 {form}

@@ -144,6 +144,14 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
                     query.namespace,
                     |q, v| q.namespace = v,
                 )}
+                <input
+                    type="search"
+                    name="team"
+                    aria-label="Team"
+                    placeholder="Team"
+                    value=query.team
+                    on:change=move |event| refine(&|query| query.team = event_target_value(&event), false)
+                />
                 {select("kind", "Kind", any_of("All kinds", kinds), query.kind, |q, v| q.kind = v)}
                 {select(
                     "show",

@@ -48,7 +48,7 @@ prints a one-time link instead. With a cluster, Helm may always list Secrets, an
 {{/* What the uninstall hook removes. */}}
 {{- define "plimsoll.leftovers" -}}
 {{- $write := .Values.write -}}
-{{- list (ternary "vpas" "" $write.vpa) (ternary "scalers" "" $write.scalers) (ternary "buffers" "" $write.placeholders) (ternary "nodes" "" (or $write.nodes $write.gpus)) | compact | join "," -}}
+{{- list (ternary "sleep" "" $write.idle) (ternary "vpas" "" $write.vpa) (ternary "scalers" "" $write.scalers) (ternary "buffers" "" $write.placeholders) (ternary "nodes" "" (or $write.nodes $write.gpus)) | compact | join "," -}}
 {{- end -}}
 
 {{/* OpenShift assigns IDs from the namespace's range, and refuses the chart's own. */}}

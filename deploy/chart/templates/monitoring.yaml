@@ -20,6 +20,18 @@ spec:
       {{- end }}
 {{- end }}
 {{- end }}
+{{- with .Values.grafanaDashboard }}
+{{- if .enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "plimsoll.metadata" $ | nindent 2 }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+data:
+  plimsoll-costs.json: {{ $.Files.Get "files/grafana-dashboard.json" | quote }}
+{{- end }}
+{{- end }}
 {{- with .Values.prometheusRule }}
 {{- if .enabled }}
 ---

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_model::{
-    AutomationGrant, ContainerEdit, FieldEdit, HpaEdit, Moment, NodeLayout, RepartitionStage, Target,
+    AutomationGrant, ContainerEdit, FieldEdit, HpaEdit, Moment, NodeLayout, RepartitionStage, SleepSchedule, Target,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -23,6 +23,7 @@ pub enum Action {
     Drain(Drain),
     SwapGpu(GpuSwap),
     Repartition(Repartition),
+    Sleep(SleepSchedule),
 }
 
 /// New requests, limits and flags in a pod template, and the HPA's settings that go with them.
@@ -179,14 +180,14 @@ impl Action {
     pub fn writes(&self) -> Option<&Writes> {
         match self {
             only_writes!(writes) | Self::SwapGpu(GpuSwap { writes, .. }) => Some(writes),
-            Self::Resize(_) | Self::Automate(_) | Self::Drain(_) | Self::Repartition(_) => None,
+            Self::Resize(_) | Self::Automate(_) | Self::Drain(_) | Self::Repartition(_) | Self::Sleep(_) => None,
         }
     }
 
     pub fn writes_mut(&mut self) -> Option<&mut Writes> {
         match self {
             only_writes!(writes) | Self::SwapGpu(GpuSwap { writes, .. }) => Some(writes),
-            Self::Resize(_) | Self::Automate(_) | Self::Drain(_) | Self::Repartition(_) => None,
+            Self::Resize(_) | Self::Automate(_) | Self::Drain(_) | Self::Repartition(_) | Self::Sleep(_) => None,
         }
     }
 

@@ -192,12 +192,13 @@ impl Changes for ChangeService {
             "open" => record::open_states(),
             state => vec![state.parse().map_err(AppError::Invalid)?],
         };
-        let search = query.q.to_lowercase();
+        let (search, team) = (query.q.to_lowercase(), self.context.instance.team_filter(&query.team));
         let mut changes = summaries(&self.context.instance.store, &in_states(&wanted)).await.map_err(internal)?;
         changes.retain(|change| {
             let words = format!("#{} {} {} {}", change.id, change.title, change.author, change.namespaces.join(" "))
                 .to_lowercase();
             caller.can_in_all(Role::Viewer, &change.namespaces)
+                && team.touches(&change.namespaces)
                 && search.split_whitespace().all(|word| words.contains(word))
         });
         changes.sort_by_key(|change| std::cmp::Reverse(change.id));

@@ -80,6 +80,7 @@ pub fn view(item: Item) -> ItemView {
         Action::SetBuffer(_) => ActionName::SetBuffer,
         Action::SetScaler(_) => ActionName::SetScaler,
         Action::ShutDown(_) => ActionName::ShutDown,
+        Action::Sleep(_) => ActionName::Sleep,
         Action::Wake(_) => ActionName::Wake,
         Action::Uncordon(_) => ActionName::Uncordon,
     };

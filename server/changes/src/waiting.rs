@@ -47,6 +47,13 @@ impl ChangeService {
         Ok(Waiting { reviews, stuck })
     }
 
+    /// The number of a change that is being written to it, or is rolling out.
+    pub async fn under_way_for(&self, workload: &WorkloadId) -> anyhow::Result<Option<u64>> {
+        let applying = in_states(&[ChangeState::Applying]);
+        let changes = changes_of(&self.context.instance.store, std::slice::from_ref(workload), &applying).await?;
+        Ok(changes.first().map(|change| change.summary.id))
+    }
+
     /// Those of `workloads` that an open change has such an action for, each with that change's number.
     pub async fn open_items(
         &self,

@@ -136,6 +136,14 @@ impl Sections {
         namespaces.filter(move |(name, _)| is_wanted(name)).flat_map(|(_, objects)| objects.values()).map(parse)
     }
 
+    /// The objects with a count whose JSON holds `text`. No other is parsed.
+    pub fn objects_mentioning(&self, text: &str) -> Vec<Value> {
+        let has_count = |kind: &Kind| *kind == Kind::SCALER || (*kind != Kind::POD && !kind.is_surrounding());
+        let listed = self.0.iter().filter(|(key, _)| has_count(&key.kind)).flat_map(|(_, section)| &section.objects);
+        let all = listed.flat_map(|objects| objects.values()).flat_map(BTreeMap::values);
+        all.filter(|json| json.contains(text)).map(parse).collect()
+    }
+
     /// Those that hold any object, some of them more than once.
     pub(crate) fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.0.values().flat_map(|section| &section.objects).flat_map(|objects| objects.names())

@@ -7,6 +7,7 @@ use plimsoll_model::{Amount, WorkloadId};
 use serde_json::Value;
 
 use crate::sizing_rules::{WiderRules, own_rules};
+use crate::sleep_mark::SleepMark;
 use crate::{Address, Json, Kind, SectionState, Sections, autoscalers, pods, policies, queues, rollouts, scheduling};
 
 const TEMPLATE_PATHS: [&[&str]; 2] =
@@ -129,6 +130,12 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
     let lenders: BTreeSet<_> =
         controllers.values().filter_map(|controller| controller.template_from.as_ref()).collect();
     let wider_rules = WiderRules::read(sections);
+    let asleep_by_scaler = sections.objects(&Kind::SCALER).into_iter().flatten().filter_map(|scaler| {
+        let target = &scaler["spec"]["targetRef"];
+        let id = WorkloadId::new(scaler.namespace(), target["kind"].text(), target["name"].text());
+        Some((id, SleepMark::sleeping_replicas(&scaler)?))
+    });
+    let asleep_by_scaler: BTreeMap<_, _> = asleep_by_scaler.collect();
     for (id, mut workload) in workloads {
         match controllers.get(&id) {
             Some(controller) => {
@@ -144,6 +151,7 @@ pub(crate) fn build_namespaces(sections: &Sections) -> Inventory {
             *defaulted = admitted.requests() - shape.requests();
             *shape = admitted;
         }
+        workload.rollout.asleep_from = workload.rollout.asleep_from.or(asleep_by_scaler.get(&id).copied());
         workload.owners = inventory.owners.above(&id);
         workload.id = id;
         workload.pods.shrink_to_fit();

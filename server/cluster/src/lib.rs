@@ -26,6 +26,7 @@ mod runtime;
 mod scheduling;
 mod shared_inventory;
 pub mod sizing_rules;
+pub mod sleep_mark;
 mod trim;
 mod watch;
 mod writer;

@@ -4,6 +4,7 @@ use plimsoll_engine::inventory::{Portion, Rollout, Strategy};
 use serde_json::Value;
 
 use crate::Json;
+use crate::sleep_mark::SleepMark;
 
 pub fn rollout(object: &Value) -> Rollout {
     let spec = &object["spec"];
@@ -26,6 +27,7 @@ pub fn rollout(object: &Value) -> Rollout {
     Rollout {
         strategy,
         replicas: spec["replicas"].count().map(|replicas| replicas as usize),
+        asleep_from: SleepMark::sleeping_replicas(object),
         partition: settings["partition"].count().unwrap_or(0) as usize,
         parallelism: spec["parallelism"]
             .count()

@@ -13,7 +13,8 @@ use crate::{Json, Kind, Sections};
 pub const DEFINITION: &str = include_str!("../../../deploy/chart/files/sizing-rule-crd.yaml");
 const PREFIX: &str = "plimsoll.io/";
 /// Plimsoll's annotations on workloads and namespaces that are no rules.
-const OTHER_NAMES: [&str; 9] = [
+const OTHER_NAMES: [&str; 10] = [
+    "asleep",
     "opt-out",
     "helm-values-path",
     "gpu-memory",
@@ -93,7 +94,8 @@ impl WiderRules {
         let name = &workload.id.namespace;
         let namespace = self.namespaces.get(name);
         let rules = &mut workload.rules;
-        if let Some((object, _)) = namespace {
+        if let Some((object, labels)) = namespace {
+            workload.namespace_labels = labels.clone();
             add_annotations(rules, object, &format!("namespace {name}"));
         }
         if self.label_rules.is_empty() {

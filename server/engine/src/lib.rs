@@ -7,6 +7,7 @@ pub mod hpa;
 pub mod idle;
 pub mod inventory;
 pub mod kruize;
+pub mod ledger;
 pub mod mig;
 pub mod nodes;
 pub mod packing;

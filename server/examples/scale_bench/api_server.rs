@@ -153,6 +153,11 @@ async fn answer(
     uri: Uri,
 ) -> Response {
     let resource = uri.path().rsplit('/').next().unwrap_or_default().to_owned();
+    if uri.path() == "/api/v1" {
+        let namespaces =
+            json!({"name": "namespaces", "singularName": "", "namespaced": false, "kind": "Namespace", "verbs": []});
+        return json!({"groupVersion": "v1", "resources": [namespaces]}).to_string().into_response();
+    }
     if !BUILT_IN.iter().any(|group| uri.path().starts_with(group)) {
         let status = json!({"status": "Failure", "reason": "NotFound", "message": "no such resource", "code": 404});
         return (StatusCode::NOT_FOUND, status.to_string()).into_response();

@@ -164,6 +164,6 @@ fn time_command(binary: &str, arguments: &[&str]) {
         stat.split(' ').skip(15).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum::<f64>()
     };
     let (before, started) = (children_seconds(), Instant::now());
-    assert!(Command::new(binary).args(arguments).stdout(Stdio::null()).status().unwrap().success());
+    assert!(Command::new(binary).args(arguments).stdout(Stdio::null()).output().unwrap().status.success());
     println!("  plimsoll {}: {:.1} s of CPU in {:.1?}", arguments[0], children_seconds() - before, started.elapsed());
 }

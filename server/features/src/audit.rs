@@ -1,10 +1,12 @@
 //! Reading the audit log. Entries are written in the same transaction as what they record.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use plimsoll_common::clock::{self, Clock, DAY_SECONDS};
 use plimsoll_common::spreadsheet::to_csv;
 use plimsoll_common::{input, internal};
-use plimsoll_model::services::Audit;
+use plimsoll_model::services::{Audit, Teams};
 use plimsoll_model::{AppError, AppResult, AuditEntry, AuditQuery, Caller, Paged, Role, format};
 use plimsoll_store::{AuditFilter, Batch, Store, audit};
 
@@ -13,11 +15,12 @@ const MOST_EXPORTED: usize = 200_000;
 pub struct AuditLog {
     store: Store,
     clock: Clock,
+    teams: Arc<dyn Teams>,
 }
 
 impl AuditLog {
-    pub fn new(store: Store, clock: Clock) -> Self {
-        Self { store, clock }
+    pub fn new(store: Store, clock: Clock, teams: Arc<dyn Teams>) -> Self {
+        Self { store, clock, teams }
     }
 }
 
@@ -37,14 +40,14 @@ fn filter(caller: &Caller, query: &AuditQuery) -> AppResult<AuditFilter> {
 #[async_trait]
 impl Audit for AuditLog {
     async fn search(&self, caller: &Caller, query: &AuditQuery) -> AppResult<Paged<AuditEntry>> {
-        let filter = filter(caller, query)?;
+        let filter = filter(&self.teams.narrow(caller, &query.team), query)?;
         let page = Paged::<AuditEntry>::empty(self.store.count_audit(&filter).await.map_err(internal)?, query.page);
         let items = self.store.audit(&filter, page.offset(), Paged::<AuditEntry>::SIZE).await.map_err(internal)?;
         Ok(Paged { items, ..page })
     }
 
     async fn export(&self, caller: &Caller, query: &AuditQuery) -> AppResult<Vec<AuditEntry>> {
-        let filter = filter(caller, query)?;
+        let filter = filter(&self.teams.narrow(caller, &query.team), query)?;
         if self.store.count_audit(&filter).await.map_err(internal)? > MOST_EXPORTED {
             return Err(AppError::Invalid(format!("More than {MOST_EXPORTED} entries match. Narrow the dates.")));
         }

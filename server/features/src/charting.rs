@@ -23,9 +23,9 @@ pub struct Level {
 
 /// The unit of a chart's vertical axis.
 #[derive(Clone, Copy)]
-pub struct Unit(pub &'static str, pub f64);
+pub struct Unit<'a>(pub &'a str, pub f64);
 
-impl Unit {
+impl Unit<'static> {
     pub fn fitting(resource: Resource, highest: f64) -> Self {
         match resource {
             Resource::Cpu if highest < 2.0 => Self("millicores", 0.001),
@@ -34,7 +34,9 @@ impl Unit {
             Resource::Memory => Self("GiB", GIB),
         }
     }
+}
 
+impl Unit<'_> {
     pub fn scale(self, value: f64) -> f64 {
         (value / self.1 * 100.0).round() / 100.0
     }

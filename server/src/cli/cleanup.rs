@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use plimsoll_changes::{Operation, objects};
-use plimsoll_cluster::resources::ScaleStatus;
+use plimsoll_cluster::resources::{ScaleStatus, Scaling};
+use plimsoll_cluster::sleep_mark::{SleepMark, is_off};
 use plimsoll_cluster::{Address, Cluster, ClusterError, ClusterResult, Json, Kind, PodFields, Write, conditional};
 use plimsoll_features::automation::recommender::RecommenderName;
 use plimsoll_features::buffers::is_placeholder;
 use plimsoll_features::cordon::{cordoned_by, uncordoning};
 use plimsoll_features::gpus::unguarding;
-use plimsoll_features::scalers;
 use plimsoll_features::vpa::{INSTALLATION, Vpa};
+use plimsoll_features::{scalers, sleep};
 use plimsoll_model::format;
 use plimsoll_usage::Source;
 use serde_json::{Value, json};
@@ -29,7 +30,7 @@ pub struct CleanupOptions {
         value_enum,
         value_delimiter = ',',
         ignore_case = true,
-        default_value = "vpas,scalers,buffers,nodes"
+        default_value = "sleep,vpas,scalers,buffers,nodes"
     )]
     only: Vec<Leftover>,
     /// First scale Plimsoll's own Deployment to zero, and wait for its pods to end
@@ -46,6 +47,7 @@ pub struct CleanupOptions {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Leftover {
+    Sleep,
     Vpas,
     Scalers,
     Buffers,
@@ -65,19 +67,24 @@ pub async fn run(options: CleanupOptions) -> Result<()> {
             .with_context(|| format!("{deployment} was not stopped, so nothing was cleaned up"))?;
     }
     for leftover in &options.only {
-        let listed = match leftover {
-            Leftover::Vpas => cluster.list(&Kind::VPA, None).await,
-            Leftover::Scalers => cluster.list(&Kind::SCALER, None).await,
-            Leftover::Buffers => cluster.list(&Kind::DEPLOYMENT, Some(&options.buffer_namespace)).await,
-            Leftover::Nodes => cluster.list(&Kind::NODE, Some("")).await,
+        let (kinds, namespace) = match leftover {
+            Leftover::Sleep => (sleep::switching::kinds().collect(), None),
+            Leftover::Vpas => (vec![Kind::VPA], None),
+            Leftover::Scalers => (vec![Kind::SCALER], None),
+            Leftover::Buffers => (vec![Kind::DEPLOYMENT], Some(&*options.buffer_namespace)),
+            Leftover::Nodes => (vec![Kind::NODE], Some("")),
         };
-        let objects = listed.unwrap_or_else(|error| {
-            if !matches!(error, ClusterError::Missing(_)) {
-                failures += 1;
-                eprintln!("error: {error}");
+        let mut objects = Vec::new();
+        for kind in kinds {
+            match cluster.list(&kind, namespace).await {
+                Ok(listed) => objects.extend(listed),
+                Err(ClusterError::Missing(_)) => {}
+                Err(error) => {
+                    failures += 1;
+                    eprintln!("error: {error}");
+                }
             }
-            Vec::new()
-        });
+        }
         for object in objects {
             let id = Address::target_of(&object).id;
             match clear(&cluster, *leftover, object, &options.recommender.recommender_name).await {
@@ -103,6 +110,7 @@ async fn clear(
 ) -> ClusterResult<Option<&'static str>> {
     let vpa = Vpa::new(object.clone());
     let done = match leftover {
+        Leftover::Sleep => return wake(cluster, &object).await,
         Leftover::Vpas if vpa.recommender() != recommender => return Ok(None),
         Leftover::Vpas if vpa.annotation(INSTALLATION).is_some() => cluster.delete(&object).await.map(|()| "deleted"),
         Leftover::Vpas => {
@@ -131,6 +139,19 @@ async fn clear(
         }
     };
     done.map(Some)
+}
+
+/// A Scaler's target is woken too, since nothing is left to pass the count on. Its hooks do not run.
+async fn wake(cluster: &dyn Cluster, object: &Value) -> ClusterResult<Option<&'static str>> {
+    let Some((operation, mark)) = sleep::switching::waking(object).zip(SleepMark::of(object)) else { return Ok(None) };
+    if object.kind() == "Scaler" && is_off(object) {
+        let target = object.spec::<Scaling>().target_ref.address(object.namespace());
+        if let Some(live) = cluster.get(&target).await?.filter(is_off) {
+            cluster.patch(&target, conditional(&live, [("/spec/replicas", mark.replicas.into())]), Write::Real).await?;
+        }
+    }
+    sleep::switching::write(cluster, &operation, object).await?;
+    Ok(Some(if is_off(object) { "woken" } else { "left as someone scaled it" }))
 }
 
 /// A running Plimsoll would put everything back.

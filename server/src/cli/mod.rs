@@ -13,6 +13,7 @@ mod hpa_backtest;
 mod import;
 mod mcp;
 mod planning;
+mod prices;
 mod scan;
 mod serve;
 mod source;
@@ -49,7 +50,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Open the dashboard on a generated cluster; needs nothing else
-    Demo(Box<serve::DashboardOptions>),
+    Demo(Box<serve::DemoOptions>),
     /// Watch a cluster, collect its usage and serve the dashboard
     Serve(Box<serve::ServeOptions>),
     /// Print what each container should request
@@ -77,9 +78,12 @@ enum Command {
     /// List or accept holes in usage, read wrong usage again, or move to a rebuilt cluster
     #[command(subcommand)]
     History(Box<history::HistoryCommand>),
+    /// Bring the built-in prices of nodes up to date
+    #[command(subcommand)]
+    Prices(Box<prices::PricesCommand>),
     /// Make this install the owner of the Scalers and served VPAs that another one owns
     TakeOver(Box<take_over::TakeOverOptions>),
-    /// Remove Plimsoll's VPAs, placeholder pods and cordons, and release its Scalers, before uninstalling it
+    /// Remove Plimsoll's VPAs, placeholder pods and cordons, release its Scalers and wake what sleeps, before uninstalling
     Cleanup(Box<cleanup::CleanupOptions>),
     /// Serve the MCP tools over standard input and output
     Mcp(Box<mcp::McpOptions>),
@@ -122,6 +126,7 @@ pub async fn run() -> ExitCode {
         Command::Backup(options) => interruptible(database::backup(options)).await,
         Command::Restore(options) => interruptible(database::restore(options)).await,
         Command::History(command) => interruptible(history::run(*command)).await,
+        Command::Prices(command) => interruptible(prices::run(*command)).await,
         Command::TakeOver(options) => interruptible(take_over::run(*options)).await,
         Command::Cleanup(options) => interruptible(cleanup::run(*options)).await,
         Command::Mcp(options) => mcp::run(*options).await,

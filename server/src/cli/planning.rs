@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use plimsoll_features::costs::{CatalogueOptions, CatalogueSource};
 use plimsoll_features::gpus::{GpuOptions, GpuSurveyor};
-use plimsoll_features::nodes::{NodePlanner, PlannerOptions};
+use plimsoll_features::nodes::NodePlanner;
 use plimsoll_model::{Basis, Caller, Capacity, Idle, NodeReport, format};
 use plimsoll_usage::Instance;
 use serde_json::json;
@@ -28,7 +29,7 @@ pub struct NodeOptions {
     #[command(flatten)]
     plan: PlanOptions,
     #[command(flatten)]
-    planner: PlannerOptions,
+    catalogue: CatalogueOptions,
 }
 
 #[derive(clap::Args)]
@@ -55,10 +56,12 @@ pub async fn nodes(options: NodeOptions) -> Result<()> {
     let (instance, basis) = options.plan.read().await?;
     // Nodes that hold the room of a native buffer cannot go.
     Dashboard::open_read_only(&instance).await?.buffers.assess_once().await?;
-    let survey = NodePlanner::open(instance, options.planner)
-        .await?
-        .survey(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis)
-        .await?;
+    let catalogue = CatalogueSource::open(instance.clone(), &options.catalogue).await?;
+    if let Err(error) = catalogue.measure().await {
+        eprintln!("warning: OpenCost's prices were not read: {error}");
+    }
+    let survey =
+        NodePlanner::new(instance, catalogue).survey(&Caller::admin(plimsoll_common::SYSTEM_NAME), basis).await?;
     let report = survey.report(false)?;
     if options.plan.format.output == Output::Json {
         return print(&format!("{:#}\n", json!(report)));

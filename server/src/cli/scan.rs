@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use plimsoll_features::costs::{PriceBook, PriceOptions};
+use plimsoll_features::costs::{CatalogueOptions, CatalogueSource, PriceBook, PriceOptions};
 use plimsoll_features::sizing::SizingService;
 use plimsoll_model::{Caller, WorkloadQuery};
 
@@ -10,6 +10,9 @@ use super::{SourceOptions, advise_once, ensure_healthy, print};
 
 #[derive(clap::Args)]
 pub struct ScanOptions {
+    /// Only this team's workloads
+    #[arg(long, env = "PLIMSOLL_TEAM", value_name = "NAME")]
+    team: Option<String>,
     /// table, json or csv
     #[arg(short, long, env = "PLIMSOLL_OUTPUT", value_enum, ignore_case = true, default_value_t = Output::Table)]
     output: Output,
@@ -32,8 +35,9 @@ enum Output {
 pub async fn run(options: ScanOptions) -> Result<()> {
     let instance = Arc::new(options.source.open_to_read(None).await?);
     advise_once(&instance).await?;
-    let pricing = Arc::new(PriceBook::open(&instance, &options.prices).await?);
-    let query = WorkloadQuery::on(options.basis.basis());
+    let catalogue = CatalogueSource::open(instance.clone(), &CatalogueOptions::default()).await?;
+    let pricing = Arc::new(PriceBook::open(&instance, &options.prices, catalogue).await?);
+    let query = WorkloadQuery { team: options.team.unwrap_or_default(), ..WorkloadQuery::on(options.basis.basis()) };
     let export =
         SizingService::new(instance.clone(), pricing).export(&Caller::admin(plimsoll_common::SYSTEM_NAME), &query)?;
     print(&match options.output {

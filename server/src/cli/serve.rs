@@ -37,6 +37,14 @@ pub struct DashboardOptions {
 }
 
 #[derive(clap::Args)]
+pub struct DemoOptions {
+    #[command(flatten)]
+    dashboard: DashboardOptions,
+    #[command(flatten)]
+    teams: super::source::TeamOptions,
+}
+
+#[derive(clap::Args)]
 pub struct ServeOptions {
     /// YAML that lists several clusters, each with its kubeconfig and settings. It is read again when it changes
     #[arg(long, env = "PLIMSOLL_CLUSTERS", value_name = "FILE")]
@@ -59,9 +67,10 @@ fn own_origin(text: &str) -> Result<String, String> {
     url.map(|url| url.origin().ascii_serialization()).ok_or_else(|| "write it as http://HOST:PORT".into())
 }
 
-pub async fn demo(dashboard: DashboardOptions) -> Result<()> {
+pub async fn demo(DemoOptions { dashboard, teams }: DemoOptions) -> Result<()> {
     let listener = bind(&dashboard.listen).await?;
-    let instance = SourceOptions::try_parse_from(["plimsoll", "--demo"])?.open(None, Clock::default()).await?;
+    let source = SourceOptions::try_parse_from(["plimsoll", "--demo", &format!("--team-label={}", teams.team_label)])?;
+    let instance = source.open(None, Clock::default()).await?;
     serve(listener, instance, dashboard).await
 }
 

@@ -11,7 +11,7 @@ use plimsoll_model::MemoryLimits;
 use plimsoll_store::Store;
 use plimsoll_usage::collector::prometheus::{Prometheus, PrometheusOptions};
 use plimsoll_usage::collector::{Collector, MetricsApi};
-use plimsoll_usage::instance::LONG_TERM_DAYS;
+use plimsoll_usage::instance::{DEFAULT_TEAM_LABEL, LONG_TERM_DAYS};
 use plimsoll_usage::snapshot::{self, Header, Record};
 use plimsoll_usage::{Instance, Source};
 
@@ -51,9 +51,18 @@ pub struct SourceOptions {
     )]
     memory_limits: MemoryLimits,
     #[command(flatten)]
+    teams: TeamOptions,
+    #[command(flatten)]
     filter: NamespaceFilter,
     #[command(flatten)]
     prometheus: PrometheusOptions,
+}
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct TeamOptions {
+    /// The label of a pod, workload or namespace that names its team
+    #[arg(long, env = "PLIMSOLL_TEAM_LABEL", value_name = "LABEL", default_value = DEFAULT_TEAM_LABEL)]
+    pub team_label: String,
 }
 
 fn days(text: &str) -> Result<u32, String> {
@@ -79,6 +88,7 @@ impl SourceOptions {
     async fn open_as(&self, is_reader: bool, default_database: Option<&str>, clock: Clock) -> Result<Instance> {
         let mut instance = self.find(is_reader, default_database, clock).await?;
         instance.is_reader = is_reader;
+        instance.team_label.clone_from(&self.teams.team_label);
         instance.memory_limits = self.memory_limits;
         Ok(instance)
     }
@@ -112,6 +122,7 @@ impl SourceOptions {
     pub async fn open_member(&self, name: &str, store: Store) -> Result<Instance> {
         let (config, _) = self.kube_config().await?.context("it names no kubeconfig, and there is none")?;
         let mut instance = self.watch(name.into(), Some(config), store, Clock::default()).await?;
+        instance.team_label.clone_from(&self.teams.team_label);
         instance.memory_limits = self.memory_limits;
         Ok(instance)
     }

@@ -1,5 +1,7 @@
 //! The demo's Karpenter objects, and the things that pin some of its nodes.
 
+use std::collections::BTreeSet;
+
 use plimsoll_cluster::Json;
 use plimsoll_common::clock::rfc3339;
 use serde_json::{Value, json};
@@ -46,7 +48,7 @@ pub fn node_pool(name: &str, count: usize, cores: u32, gib: u32, instance_type: 
     })
 }
 
-/// Labels the pods with their teams, pins a few, and adds each node's NodeClaim.
+/// Labels the pods and namespaces with their teams, pins a few, and adds each node's NodeClaim.
 pub fn complete(objects: &mut Vec<Value>) {
     let mut added = Vec::new();
     for object in objects.iter_mut() {
@@ -78,6 +80,10 @@ pub fn complete(objects: &mut Vec<Value>) {
             _ => {}
         }
     }
+    let namespaces: BTreeSet<_> = objects.iter().map(Json::namespace).collect();
+    added.extend(namespaces.into_iter().filter_map(|name| {
+        Some(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": team_of(name)?}}}))
+    }));
     objects.extend(added);
     objects.extend(buffer_and_scaler());
 }

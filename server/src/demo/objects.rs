@@ -112,6 +112,7 @@ impl Cluster {
                     "karpenter.sh/nodepool": pool, "node.kubernetes.io/instance-type": instance_type,
                     "kubernetes.io/hostname": name, "topology.kubernetes.io/zone": zone,
                     "karpenter.sh/capacity-type": "on-demand", "kubernetes.io/arch": "amd64",
+                    "topology.kubernetes.io/region": "us-east-1",
                 });
                 let allocatable =
                     json!({"cpu": format!("{millicores}m"), "memory": format!("{}Mi", gib * 950), "pods": "110"});

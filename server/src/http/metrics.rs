@@ -11,7 +11,9 @@ use axum::response::{IntoResponse, Response};
 use plimsoll_engine::assessment::Assessment;
 use plimsoll_features::sizing::View;
 use plimsoll_model::services::Health;
-use plimsoll_model::{Basis, Caller, Capacity, ChangeState, Verdict, WorkloadId, WorkloadRow};
+use plimsoll_model::{
+    Basis, Caller, Capacity, ChangeState, CostGroup, CostQuery, IDLE_ROW, Verdict, WorkloadId, WorkloadRow,
+};
 use plimsoll_usage::{Instance, Results};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -102,6 +104,39 @@ impl Gauges {
         }
     }
 
+    /// This month so far. What cannot be read has no series.
+    async fn ledger(&mut self, dashboard: &Dashboard, caller: &Caller) {
+        let costs = &dashboard.services.costs;
+        let groups = [(CostGroup::Team, "team_month_cost"), (CostGroup::Pool, "pool_month_cost")];
+        for (by, name) in groups {
+            let Ok(report) = costs.all_costs(caller, &CostQuery { by, ..CostQuery::default() }).await else { continue };
+            let rows = report.rows.items.iter().filter(|row| row.name != IDLE_ROW);
+            for row in rows.take(dashboard.http.metrics_limit) {
+                let labels = [(by.key(), &*row.name), ("currency", &report.currency)];
+                for (part, _, sum) in row.parts.named().into_iter().filter(|(.., sum)| *sum > 0.0) {
+                    self.set(
+                        name,
+                        "The cost of this month so far",
+                        &[&labels[..], &[("part", part)]].concat(),
+                        Some(sum),
+                    );
+                }
+                self.set(
+                    "team_budget",
+                    "What a team may spend in a month",
+                    &labels,
+                    row.budget.map(|budget| budget.monthly),
+                );
+            }
+            self.set("month_unknown_hours", "This month's hours without a cost", &[], Some(report.unknown_hours));
+        }
+        if let Ok(savings) = costs.savings(caller, &CostQuery { period: "1m".into(), ..CostQuery::default() }).await {
+            let labels = [("currency", &*savings.currency)];
+            self.set("realised_savings", "What verified changes have saved", &labels, Some(savings.realised));
+            self.set("kept_monthly_savings", "What they still save in a month", &labels, Some(savings.kept_monthly));
+        }
+    }
+
     fn advice(&mut self, dashboard: &Dashboard, results: &Results, caller: &Caller) {
         let view = View { caller, results, prices: dashboard.services.pricing.prices() };
         let mut rows: Vec<_> = view.rows(Basis::default()).collect();
@@ -149,7 +184,9 @@ pub async fn of_clusters(dashboards: &[Arc<Dashboard>], caller: Option<&Caller>)
         gauges.cluster = dashboard.access.options.is_fleet.then(|| cluster.name.clone());
         gauges.health(dashboard).await;
         if let Some((caller, results)) = caller.zip(dashboard.instance.results().ok()) {
-            gauges.advice(dashboard, &results, &caller.in_cluster(&cluster));
+            let caller = dashboard.access.admit(caller);
+            gauges.advice(dashboard, &results, &caller);
+            gauges.ledger(dashboard, &caller).await;
         }
     }
     let mut registry = Registry::with_prefix("plimsoll");

@@ -36,7 +36,7 @@ fn workload_page(id: &WorkloadId) -> String {
 
 impl Runtime {
     pub async fn answer(&self, caller: &Caller, question: &Question) -> AppResult<Value> {
-        let caller = &caller.in_cluster(&self.dashboard.access.cluster());
+        let caller = &self.dashboard.access.admit(caller);
         input::require_somewhere(caller, Role::Viewer)?;
         let answer = async {
             Ok(match question {
@@ -89,7 +89,7 @@ impl Runtime {
 
     async fn entries(&self, caller: &Caller, query: &FleetQuery) -> AppResult<Entries> {
         let services = &self.dashboard.services;
-        let FleetQuery { list, q, show, term, profile } = query.clone();
+        let FleetQuery { team, list, q, show, term, profile } = query.clone();
         let cluster = self.dashboard.access.cluster().name;
         let entry = |title: String, detail: String, path: &str, at| FleetEntry {
             cluster: cluster.clone(),
@@ -110,7 +110,7 @@ impl Runtime {
         };
         Ok(match list {
             FleetList::Workloads => {
-                let query = WorkloadQuery { q, show, term, profile, ..WorkloadQuery::default() };
+                let query = WorkloadQuery { team, q, show, term, profile, ..WorkloadQuery::default() };
                 let found = services.recommendations.workloads(caller, &query)?;
                 let entries = found.rows.items.into_iter().map(|row| {
                     let remark =
@@ -125,7 +125,8 @@ impl Runtime {
                 (entries.collect(), found.rows.total)
             }
             FleetList::Changes => {
-                let found = services.changes.list(caller, &ChangeQuery { q, ..ChangeQuery::default() }).await?.changes;
+                let found =
+                    services.changes.list(caller, &ChangeQuery { team, q, ..ChangeQuery::default() }).await?.changes;
                 let entries = found.items.into_iter().map(|change| {
                     let detail = format!("Change {} by {}: {}", change.id, change.author, change.state.label());
                     entry(change.title, detail, &format!("/changes/{}", change.id), Some(change.created_at))
@@ -133,20 +134,22 @@ impl Runtime {
                 (entries.collect(), found.total)
             }
             FleetList::Notifications => {
-                let found = services.notifications.list(caller, &NotificationQuery { q, ..Default::default() }).await?;
+                let found =
+                    services.notifications.list(caller, &NotificationQuery { team, q, ..Default::default() }).await?;
                 let entries = found.items.into_iter();
                 let entries = entries.map(|one| entry(one.subject, one.message, &one.path, Some(one.opened_at)));
                 (entries.collect(), found.total)
             }
             FleetList::Reports => {
-                let reports = services.reports.list(caller).await?.into_iter().map(|report| {
-                    let detail = format!("By {}", report.author);
-                    entry(report.title, detail, &format!("/r/{}", report.id), Some(report.created_at))
-                });
+                let reports =
+                    services.reports.list(&services.teams.narrow(caller, &team)).await?.into_iter().map(|report| {
+                        let detail = format!("By {}", report.author);
+                        entry(report.title, detail, &format!("/r/{}", report.id), Some(report.created_at))
+                    });
                 matching(reports.collect())
             }
             FleetList::Audit => {
-                let found = services.audit.search(caller, &AuditQuery { q, ..AuditQuery::default() }).await?;
+                let found = services.audit.search(caller, &AuditQuery { team, q, ..AuditQuery::default() }).await?;
                 let entries = found.items.into_iter().map(|one| {
                     let path = one.change.map_or("/audit".into(), |id| format!("/changes/{id}"));
                     entry(format!("{}: {}", one.action, one.subject), format!("By {}", one.actor), &path, Some(one.at))

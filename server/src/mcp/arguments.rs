@@ -2,7 +2,7 @@
 //!
 //! Each refuses unknown fields: a misspelt filter must not widen a call.
 
-use plimsoll_model::{FleetList, Profile, Show, Term, WorkloadId};
+use plimsoll_model::{CostGroup, FleetList, Profile, Show, Term, WorkloadId};
 use rmcp::schemars::{self, JsonSchema};
 use serde::Deserialize;
 
@@ -12,9 +12,13 @@ use serde::Deserialize;
 #[schemars(extend("properties" = {}))]
 pub struct Nothing {}
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Page {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// Counted from 1, with 25 items to a page.
     pub page: Option<usize>,
 }
@@ -22,6 +26,10 @@ pub struct Page {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recommendations {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// Only this namespace.
     pub namespace: String,
     /// Words in the name.
@@ -42,6 +50,10 @@ pub struct Recommendations {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fleet {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// workloads, changes, notifications, reports or audit.
     #[schemars(with = "String")]
     pub list: FleetList,
@@ -55,6 +67,10 @@ pub struct Fleet {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct IdleWorkloads {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// Only this namespace.
     pub namespace: String,
     /// Idle for at least this many days.
@@ -66,6 +82,10 @@ pub struct IdleWorkloads {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Quotas {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// Only this namespace.
     pub namespace: String,
     /// short, medium or long.
@@ -81,6 +101,8 @@ pub struct Quotas {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Nodes {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
     /// Plan with the recommended requests.
     pub sized: bool,
     /// short, medium or long.
@@ -96,6 +118,10 @@ pub struct Nodes {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Gpus {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// short, medium or long.
     #[schemars(with = "String")]
     pub term: Term,
@@ -109,6 +135,10 @@ pub struct Gpus {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Notifications {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// Only this namespace.
     pub namespace: String,
     /// Also those of the last 30 days.
@@ -120,10 +150,39 @@ pub struct Notifications {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Changes {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
     /// Words in the title, the author or a namespace.
     pub q: String,
     /// Such as open, proposed or verified.
     pub state: String,
+    /// Counted from 1, with 25 items to a page.
+    pub page: Option<usize>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Clusters {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Costs {
+    /// A table of the chief fields, at a fraction of the size.
+    pub compact: bool,
+    /// Only this team.
+    pub team: String,
+    /// team, namespace, workload, pool or day.
+    #[schemars(with = "String")]
+    pub by: CostGroup,
+    /// A month (2026-11), the last months (3m) or a day (2026-11-05). The default is this month.
+    pub period: String,
+    /// Only this namespace.
+    pub namespace: String,
     /// Counted from 1, with 25 items to a page.
     pub page: Option<usize>,
 }
@@ -140,6 +199,9 @@ pub struct Change {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Shutdown {
+    /// Only this team.
+    #[serde(default)]
+    pub team: String,
     /// Only this namespace.
     #[serde(default)]
     pub namespace: String,

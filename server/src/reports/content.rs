@@ -24,7 +24,7 @@ pub struct Frozen {
     pub json: String,
 }
 
-fn fact(name: &str, value: impl Into<String>) -> Fact {
+pub(super) fn fact(name: &str, value: impl Into<String>) -> Fact {
     Fact { name: name.into(), value: value.into() }
 }
 
@@ -96,6 +96,7 @@ impl ReportService {
                 let parts = [
                     ("words", &*query.q),
                     ("namespace", &query.namespace),
+                    ("team", &query.team),
                     ("kind", &query.kind),
                     ("show", query.show.key()),
                 ];

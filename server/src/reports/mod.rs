@@ -1,6 +1,7 @@
 //! Frozen views behind unguessable links.
 
 mod content;
+mod costs;
 mod redacting;
 mod subjects;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use plimsoll_app::urls::parse;
 use plimsoll_common::spreadsheet::to_csv;
-use plimsoll_model::services::{Buffers, Experiments, Gpus, IdleWorkloads, Nodes, Quotas, Scalers};
+use plimsoll_model::services::{Buffers, Costs, Experiments, Gpus, IdleWorkloads, Nodes, Quotas, Scalers, Teams};
 use plimsoll_model::{
     AppError, AppResult, Caller, Capacity, ExperimentQuery, Idle, IdleQuery, NodeQuery, Paged, ReportContent,
     ReportTable, format,
@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use super::content::Frozen;
 
 pub struct Subjects {
+    pub costs: Arc<dyn Costs>,
+    pub teams: Arc<dyn Teams>,
     pub nodes: Arc<dyn Nodes>,
     pub quotas: Arc<dyn Quotas>,
     pub buffers: Arc<dyn Buffers>,
@@ -34,7 +36,7 @@ async fn every_page<T, F: Future<Output = AppResult<Paged<T>>>>(
     Ok(items)
 }
 
-fn table<const N: usize>(
+pub(super) fn table<const N: usize>(
     title: &str,
     headings: [&'static str; N],
     rows: impl Iterator<Item = [String; N]>,
@@ -43,7 +45,7 @@ fn table<const N: usize>(
 }
 
 /// The first table is the CSV. Its first column says which namespaces the report shows, if that is what it lists.
-fn frozen(title: &str, tables: Vec<ReportTable>, json: Value) -> Frozen {
+pub(super) fn frozen(title: &str, tables: Vec<ReportTable>, json: Value) -> Frozen {
     let ReportTable { headings, rows, .. } = &tables[0];
     let namespaces = match headings[0] {
         "Namespace" => Vec::from_iter(BTreeSet::from_iter(rows.iter().map(|row| row[0].clone()))),
@@ -67,13 +69,16 @@ fn known(value: Option<impl ToString>) -> String {
 
 impl Subjects {
     pub(super) async fn freeze(&self, caller: &Caller, page: &[&str], search: &str) -> AppResult<Frozen> {
+        let of_team = || Ok::<_, AppError>(self.teams.narrow(caller, &parse::<NodeQuery>(search)?.team));
         match page {
+            ["teams"] => super::costs::statement(&*self.costs, caller, &parse(search)?).await,
+            ["savings"] => super::costs::savings(&*self.costs, caller, &parse(search)?).await,
             ["nodes"] | ["nodes", "plan" | "what-if" | "autoscalers" | "prices"] => {
                 self.nodes(caller, &parse(search)?).await
             }
             ["namespaces", name] => self.quota(caller, name, &parse(search)?),
-            ["buffers"] => self.buffers(caller).await,
-            ["scalers"] => self.scalers(caller).await,
+            ["buffers"] => self.buffers(&of_team()?).await,
+            ["scalers"] => self.scalers(&of_team()?).await,
             ["gpus"] => self.gpus(caller, &parse(search)?).await,
             ["idle"] => self.idle(caller, &parse(search)?).await,
             ["experiments"] => self.experiments(caller, &parse(search)?).await,

@@ -219,6 +219,8 @@ pub struct NotificationRecord {
     topic: Topic,
     severity: Severity,
     namespaces: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    team: Option<String>,
     subject: String,
     message: String,
     path: String,
@@ -234,6 +236,8 @@ pub struct DestinationRecord {
     url: String,
     secret: String,
     namespaces: Vec<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    team: String,
     severity: Option<Severity>,
     weekly_digest: bool,
 }

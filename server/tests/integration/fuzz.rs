@@ -80,7 +80,7 @@ fn typed_text_and_sheets() {
                 .is_ok()
         }),
         ("name,vcpu,memory_gib,on_demand_eur_per_hour,spot\nm6i.2xlarge,8,32,0.5,0.2", |text| {
-            plimsoll_features::nodes::catalogue::read(text, String::new()).is_ok()
+            plimsoll_features::costs::catalogue_file::read(text, String::new()).is_ok()
         }),
         (trace, |text| {
             let replay = |samples: &Vec<_>| {

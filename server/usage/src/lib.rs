@@ -7,6 +7,7 @@ pub mod results;
 pub mod series;
 pub mod snapshot;
 pub mod snoozes;
+pub mod teams;
 
 pub use instance::{Instance, Source};
 pub use memory_cluster::MemoryCluster;

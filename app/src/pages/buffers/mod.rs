@@ -18,6 +18,7 @@ pub fn BuffersPage() -> impl IntoView {
     every_tick(move || list.refetch());
     view! {
         <PageHeader title="Buffers" subtitle="Room that is ready before the pods arrive.">
+            {team_filter("/buffers")}
             <ShareLink />
             <a class="button primary" href=page_link("/buffers/edit")>
                 "New buffer"

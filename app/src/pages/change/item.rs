@@ -39,6 +39,7 @@ pub fn card_with(ItemDetail { item, .. }: ItemDetail, review: AnyView, usage: An
         None if matches!(&*item.workload.kind, "Deployment" | "StatefulSet" | "CronJob") => {
             workload_link(&item.workload, current_basis())
         }
+        None if item.action == ActionName::Sleep => page_link("/sleep"),
         None if item.action == ActionName::Repartition => page_link("/gpus"),
         None if item.workload.kind == "Node" && item.operation.is_some() => {
             page_link(&format!("/nodes/named/{}", item.workload.name))

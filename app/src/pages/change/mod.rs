@@ -115,6 +115,7 @@ fn noun(detail: &ChangeDetail) -> &'static str {
         .first()
         .map(|item_detail| (item_detail.item.operation.is_some(), item_detail.item.workload.kind.as_str()))
     {
+        Some((_, "Schedule")) => "schedule",
         _ if detail.items.items.iter().any(|item_detail| {
             item_detail.item.action == ActionName::Repartition || item_detail.item.action == ActionName::SwapGpu
         }) =>

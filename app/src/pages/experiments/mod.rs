@@ -19,11 +19,11 @@ pub fn ExperimentsPage() -> impl IntoView {
     let query = use_parsed::<ExperimentQuery>();
     let overall = stored_data(|_| get_automation());
     let filters = move || {
-        let ExperimentQuery { q, show, .. } = query.get();
+        let ExperimentQuery { q, show, team, .. } = query.get();
         let shows = [("", "All"), ("attention", "Held or blocked")]
             .into_iter()
             .chain(Mode::ALL.iter().map(|mode| (mode.key(), mode.label())));
-        (optional_field("Search", "q", "search", q), choice("Show", "show", shows, &show))
+        (optional_field("Search", "q", "search", q), choice("Show", "show", shows, &show), team_field(team))
     };
     view! {
         <PageHeader title="Experiments" subtitle="Watch a workload, or let VPA resize it by Plimsoll's advice.">

@@ -12,12 +12,13 @@ use crate::urls::use_parsed;
 pub fn card() -> AnyView {
     let query = use_parsed::<FleetQuery>();
     let filters = move || {
-        let FleetQuery { list, q, show, .. } = query.get();
+        let FleetQuery { list, q, show, team, .. } = query.get();
         let lists = FleetList::ALL.iter().map(|list| (list.key(), list.label()));
         let shows = Show::ALL.iter().map(|show| (show.key(), show.label()));
         (
             choice("List", "list", lists, list.key()),
             optional_field("Search", "q", "search", q),
+            team_field(team),
             (list == FleetList::Workloads).then(|| choice("Show", "show", shows, show.key())),
         )
     };

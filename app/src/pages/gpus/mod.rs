@@ -40,6 +40,7 @@ pub fn GpusPage() -> impl IntoView {
     let query = use_query();
     view! {
         <PageHeader title="GPUs" subtitle="Who holds each card, and the smallest slice that would do.">
+            {team_filter("/gpus")}
             <BasisSwitch />
             <ShareLink />
             <a class="button primary" href=move || link("/gpus/plan", &WorkloadQuery::on(query.get().basis()))>

@@ -1,8 +1,8 @@
 use leptos::prelude::*;
-use plimsoll_model::{InstanceType, NodeQuery, format};
+use plimsoll_model::{Discount, InstanceType, NodeQuery, format};
 
 use super::header;
-use crate::functions::{ImportCatalogue, get_catalogue};
+use crate::functions::{ImportCatalogue, SaveDiscount, get_catalogue};
 use crate::kit::*;
 use crate::live::stored_data;
 use crate::urls::use_parsed;
@@ -41,6 +41,9 @@ pub fn CataloguePage() -> impl IntoView {
     });
     view! {
         {header("The instance types and prices that nodes are valued at.")}
+        <Transition>
+            {move || Suspend::new(async move { catalogue.await.ok().map(|page| discount(page.discount)) })}
+        </Transition>
         <Card title="Import">
             <div class="card-body">
                 <p class="muted">
@@ -56,7 +59,7 @@ pub fn CataloguePage() -> impl IntoView {
             <div class="toolbar">
                 {filter_form(
                     "/nodes/prices",
-                    move || optional_field("Search", "q", "search", query.get().q),
+                    move || optional_field("Type or region", "q", "search", query.get().q),
                 )}
             </div>
             {loaded(catalogue, table)}
@@ -64,10 +67,30 @@ pub fn CataloguePage() -> impl IntoView {
     }
 }
 
+fn discount(discount: Discount) -> AnyView {
+    let form = server_form::<SaveDiscount>(view! {
+        <div class="fields">
+            {version_field(&discount)} {text_field("Off every price", "percent", format!("{}%", discount.percent))}
+            <button class="button">"Save discount"</button>
+        </div>
+    });
+    view! {
+        <Card title="Discount">
+            <div class="card-body">{form}</div>
+        </Card>
+    }
+    .into_any()
+}
+
 fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
     let pager = pager(&catalogue.types, "instance type");
-    let price = |value: Option<f64>| {
-        view! { <td class="number">{value.map_or("–".into(), |hourly| format::decimal(hourly, 4))}</td> }
+    let price = |(value, lender): (Option<f64>, Option<String>)| {
+        view! {
+            <td class="number">
+                {value.map_or("–".into(), |hourly| format::decimal(hourly, 4))}
+                <small>{lender.map(|region| format!("estimate, from {region}"))}</small>
+            </td>
+        }
     };
     let row = move |instance_type: InstanceType| {
         let gpus = (instance_type.gpus > 0).then(|| format!("{} × {}", instance_type.gpus, instance_type.gpu_name));
@@ -89,7 +112,11 @@ fn table(catalogue: plimsoll_model::CataloguePage) -> AnyView {
                         )}
                     </small>
                 </td>
-                {[instance_type.on_demand, instance_type.spot, instance_type.committed]
+                {[
+                    (instance_type.on_demand, instance_type.borrowed_from),
+                    (instance_type.spot, instance_type.spot_borrowed_from),
+                    (instance_type.committed, None),
+                ]
                     .map(price)
                     .collect_view()}
             </tr>

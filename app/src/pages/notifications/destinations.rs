@@ -61,6 +61,7 @@ fn form(edited: Option<&Destination>, namespaces: &[String]) -> AnyView {
         </div>
         {namespace_picker(|part| format!("form[namespaces][{part}]"), namespaces, chosen)}
         <div class="fields">
+            {optional_field("Only this team", "form[team]", "text", edited.map(|old| old.team.clone()).unwrap_or_default())}
             {choice("At least", "form[severity]", severities, severity.key())}
             {checkbox("Weekly digest", "form[weekly_digest]", edited.is_some_and(|old| old.weekly_digest))}
             <button class="button primary">{if is_new { "Add destination" } else { "Save destination" }}</button>
@@ -71,8 +72,9 @@ fn form(edited: Option<&Destination>, namespaces: &[String]) -> AnyView {
 }
 
 fn row(DestinationRow { destination, waiting, last_error }: DestinationRow) -> AnyView {
-    let Destination { name, channel, url, namespaces, severity, weekly_digest, .. } = destination;
+    let Destination { name, channel, url, namespaces, team, severity, weekly_digest, .. } = destination;
     let scope = if namespaces.is_empty() { "all namespaces".into() } else { namespaces.join(", ") };
+    let scope = if team.is_empty() { scope } else { format!("{scope}, about team {team}") };
     let waiting = format::count(waiting, "message");
     let test = button_form::<TestDestination>("Send a test", &format!("to {name}"), "name", name.clone());
     let edit = href(&with_parameter("/notifications", "destination", &name));

@@ -17,6 +17,7 @@ pub fn NotificationsPage() -> impl IntoView {
     let filters = move || {
         (
             optional_field("Namespace", "namespace", "search", query.get().namespace),
+            team_field(query.get().team),
             checkbox("Include resolved", "include_resolved", query.get().include_resolved),
         )
     };

@@ -24,7 +24,7 @@ pub use measure::Measure;
 pub use node::*;
 pub use owners::{APP_LABELS, Owners, queue_name, stem};
 pub use placement::*;
-use plimsoll_model::{Amount, Resources, WorkloadId};
+use plimsoll_model::{Amount, NO_TEAM, Resources, WorkloadId};
 pub use pod::*;
 pub use policy::*;
 pub use rollout::*;
@@ -157,6 +157,9 @@ pub struct Workload {
     pub pods: Vec<Pod>,
     pub rollout: Rollout,
     pub labels: Labels,
+    pub namespace_labels: Labels,
+    /// By the label that the install has for teams.
+    pub team: Option<String>,
     /// Whether it is annotated to be left out of automation.
     pub opted_out: bool,
     pub rules: SizingRules,
@@ -186,6 +189,33 @@ pub struct Template {
 impl Workload {
     pub fn active_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| !pod.finished)
+    }
+
+    /// The pod's own, else its workload's, else its namespace's.
+    pub fn label_of<'a>(&'a self, pod: &'a Pod, key: &str) -> Option<&'a String> {
+        [&pod.labels, &self.labels, &self.namespace_labels].into_iter().find_map(|labels| labels.get(key))
+    }
+
+    /// The same for its pods in general.
+    pub fn label(&self, key: &str) -> Option<&String> {
+        let of_pods =
+            self.template.iter().map(|template| &template.labels).chain(self.pods.first().map(|pod| &pod.labels));
+        of_pods.chain([&self.labels, &self.namespace_labels]).find_map(|labels| labels.get(key))
+    }
+
+    /// Everything is of the team without a name.
+    pub fn is_of_team(&self, team: &str) -> bool {
+        team.is_empty() || self.team.as_deref().unwrap_or(NO_TEAM).eq_ignore_ascii_case(team)
+    }
+
+    pub fn is_asleep(&self) -> bool {
+        self.rollout.asleep_from.is_some()
+    }
+
+    /// What it will request again when it wakes.
+    pub fn sleeping_requests(&self) -> Amount {
+        let pods = self.rollout.asleep_from.filter(|_| !self.runs_to_completion());
+        pods.zip(self.shape()).map(|(pods, shape)| shape.requests() * pods as f64).unwrap_or_default()
     }
 
     pub fn ready_pods(&self) -> usize {

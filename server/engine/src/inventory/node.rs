@@ -29,6 +29,24 @@ const SPOT_LABELS: [(&str, &str); 5] = [
     ("kubernetes.azure.com/scalesetpriority", "spot"),
 ];
 
+/// The labels that say what a node costs and which pool it is in.
+pub fn pricing_labels() -> impl Iterator<Item = &'static str> {
+    POOL_LABELS.into_iter().chain(SPOT_LABELS).map(|(label, _)| label).chain([REGION])
+}
+
+/// How many cards one of a resource stands for. A MIG device counts by its sevenths of a card's compute.
+pub fn cards_in(resource: &str) -> f64 {
+    // kube-state-metrics writes every other sign as an underscore.
+    let plain = resource.replace(['.', '/', '-'], "_");
+    let sevenths = || plain.strip_prefix("nvidia_com_mig_")?.split_once('g')?.0.parse::<f64>().ok();
+    if plain.ends_with("_com_gpu") { 1.0 } else { sevenths().unwrap_or(0.0) / 7.0 }
+}
+
+pub fn gpus_in(resources: &Counts) -> f64 {
+    let devices = resources.iter().filter(|(name, _)| name.contains(".com/"));
+    devices.fold(0.0, |sum, (name, count)| sum + cards_in(name) * count)
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Node {
     pub labels: Labels,
@@ -47,6 +65,18 @@ pub struct Node {
 impl Node {
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn instance_type(&self) -> Option<&str> {
+        self.label(INSTANCE_TYPE).or(self.label("beta.kubernetes.io/instance-type"))
+    }
+
+    pub fn region(&self) -> Option<&str> {
+        self.label(REGION).or(self.label("failure-domain.beta.kubernetes.io/region"))
+    }
+
+    pub fn gpus(&self) -> f64 {
+        gpus_in(&self.extended)
     }
 
     /// Who keeps the pool, and its name.

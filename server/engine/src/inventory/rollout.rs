@@ -42,6 +42,8 @@ pub enum Strategy {
 pub struct Rollout {
     pub strategy: Strategy,
     pub replicas: Option<usize>,
+    /// The count that it had, while a schedule keeps it at zero.
+    pub asleep_from: Option<usize>,
     /// How many of a StatefulSet's pods keep the old template.
     pub partition: usize,
     /// How many pods one run of a Job has at a time.

@@ -50,7 +50,7 @@ pub fn occupancies_of<'a>(
     used: impl Fn(&Workload, &Pod) -> Option<Amount>,
 ) -> BTreeMap<&'a str, Occupancy<'a>> {
     let empty = |(name, node): (&'a String, _)| {
-        (name.as_str(), Occupancy { node, residents: Vec::new(), cost: Cost::hourly(catalogue.price(node)) })
+        (name.as_str(), Occupancy { node, residents: Vec::new(), cost: catalogue.cost(name, node) })
     };
     let mut all: BTreeMap<_, _> = nodes.into_iter().map(empty).collect();
     for workload in workloads {
@@ -119,7 +119,7 @@ pub fn teams<'a>(nodes: impl Iterator<Item = &'a Occupancy<'a>>, label: &str, pr
         count_node(&mut rest);
         let mut counted = std::collections::BTreeSet::new();
         for resident in residents {
-            let name = resident.pod.labels.get(label).or(resident.workload.labels.get(label));
+            let name = resident.workload.label_of(resident.pod, label);
             let name = if resident.is_buffer() { "(buffers)" } else { name.map_or("(no team)", String::as_str) };
             let team = teams.entry(name).or_insert_with(|| blank(name));
             if counted.insert(name) {

@@ -2,7 +2,8 @@
 
 use plimsoll_model::MIB;
 
-use super::offers::{Offer, family};
+use super::cloud::family;
+use super::offers::Offer;
 use crate::inventory::{OS, Requirement};
 
 const AWS: &str = "karpenter.k8s.aws/instance-";
@@ -39,7 +40,7 @@ impl NodePool {
 /// The value of one of the AWS provider's labels, which may be absent. `None` if it is not known.
 fn described(offer: &Offer, property: &str) -> Option<Option<String>> {
     let instance = offer.instance;
-    let family = family(offer.instance);
+    let family = family(&instance.name);
     let (category, rest) = family.split_at(family.find(|c: char| c.is_ascii_digit())?);
     let if_gpu = |label: String| (instance.gpus > 0).then_some(label);
     Some(match property {

@@ -6,16 +6,22 @@ use std::collections::BTreeSet;
 use plimsoll_model::{Amount, InstanceType};
 
 use super::catalogue::steady_price;
+use super::cloud::{Cloud, family, is_burstable};
 use super::mix::Size;
 use super::what_if::Question;
-use crate::inventory::{ARCH, CAPACITY_TYPE, Counts, HOSTNAME, INSTANCE_TYPE, Labels, Node, REGION, Taint, ZONE};
+use crate::inventory::{ARCH, CAPACITY_TYPE, Counts, HOSTNAME, INSTANCE_TYPE, Labels, Node, Taint, ZONE};
 use crate::placement::{NodeId, PodId, Simulator};
 
 pub const GPU: &str = "nvidia.com/gpu";
 const DISK: &str = "ephemeral-storage";
 /// Labels that describe a machine, and so are not handed on from a pool's old nodes to its new ones.
-const MACHINE_LABELS: [&str; 8] = [
+const MACHINE_LABELS: [&str; 13] = [
     "karpenter.k8s.aws/",
+    "karpenter.k8s.gcp/",
+    "karpenter.azure.com/",
+    "kubernetes.azure.com/sku-",
+    "cloud.google.com/machine-family",
+    "cloud.google.com/gke-provisioning",
     "beta.kubernetes.io/",
     "failure-domain.beta.kubernetes.io/",
     "eks.amazonaws.com/capacityType",
@@ -105,19 +111,26 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
         .collect();
     arches.extend(arches.is_empty().then_some("amd64"));
     let (cards, families): (BTreeSet<_>, BTreeSet<_>) =
-        known().map(|instance_type| (&*instance_type.gpu_name, family(instance_type))).unzip();
+        known().map(|instance_type| (&*instance_type.gpu_name, family(&instance_type.name))).unzip();
+    let cloud = Cloud::of_node(nodes[0]);
+    // Outside AWS it is the pool's network that limits a node's pods, and not the node's type.
+    let pool_pods = nodes.iter().filter_map(|node| node.extended.get("pods").copied()).reduce(f64::min);
+    let pool_pods = pool_pods.filter(|_| matches!(cloud, Some(Cloud::Google | Cloud::Azure)));
     let largest = nodes
         .iter()
         .map(|node| node.allocatable.cores.ceil())
         .fold(f64::from(options.most_cores.unwrap_or(32)), f64::max);
     let is_offered = |instance_type: &&InstanceType| {
-        // A burstable type cannot keep up its cores.
-        let is_burstable = family(instance_type).ends_with("-flex")
-            || family(instance_type).strip_prefix('t').is_some_and(|rest| rest.starts_with(char::is_numeric));
+        let is_own_family = families.contains(&family(&instance_type.name));
+        let has_own_card = match &*instance_type.gpu_name {
+            "" => instance_type.gpus == 0 || is_own_family,
+            card => cards.contains(card),
+        };
         (options.any_arch || arches.contains(&*instance_type.arch))
+            && cloud.zip(Cloud::of_type(&instance_type.name)).is_none_or(|(own, its)| own == its)
             && instance_type.allocatable.cores <= largest
-            && (instance_type.gpu_name.is_empty() || cards.contains(&*instance_type.gpu_name))
-            && (!is_burstable || families.contains(family(instance_type)))
+            && has_own_card
+            && (is_own_family || !is_burstable(&instance_type.name))
     };
     let daemons = inventory.workloads.values().filter(|workload| workload.is_daemon()).filter_map(|workload| {
         let requests = workload.shape()?.effective_requests(|container| sizing(workload, container));
@@ -142,7 +155,13 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
         .map(|(zone, ..)| zone.as_str())
         .collect();
     let mut offers = Vec::new();
-    for instance in catalogue.in_region(nodes[0].label(REGION)).filter(is_offered) {
+    for instance in catalogue.in_region(nodes[0].region()).filter(is_offered) {
+        let its_family = family(&instance.name);
+        let family_label = match cloud {
+            Some(Cloud::Google) => ("cloud.google.com/machine-family", &*its_family),
+            Some(Cloud::Azure) => ("karpenter.azure.com/sku-family", its_family.get(..1).unwrap_or_default()),
+            _ => ("karpenter.k8s.aws/instance-family", &*its_family),
+        };
         let prices = [
             ("on-demand", steady_price(instance)),
             ("spot", instance.spot.filter(|_| options.spot && instance.on_demand.is_some())),
@@ -159,7 +178,7 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
                     (INSTANCE_TYPE, &*instance.name),
                     (ARCH, &instance.arch),
                     (CAPACITY_TYPE, capacity_type),
-                    ("karpenter.k8s.aws/instance-family", family(instance)),
+                    family_label,
                 ];
                 node.labels.extend(
                     values
@@ -173,7 +192,7 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
                 let overhead: Vec<Amount> =
                     daemons.iter().filter(|entry| entry.0.allows("", &node)).map(|entry| entry.1).collect();
                 node.allocatable = instance.allocatable - overhead.iter().copied().sum();
-                let slots = f64::from(instance.max_pods) - overhead.len() as f64;
+                let slots = pool_pods.unwrap_or(instance.max_pods.into()) - overhead.len() as f64;
                 let counts = [("pods", Some(slots)), (GPU, Some(instance.gpus.into())), (DISK, disk)];
                 node.extended = counts.into_iter().filter_map(|(name, count)| Some((name.into(), count?))).collect();
                 if slots > 0.0 && Amount::default().fits(node.allocatable) {
@@ -184,8 +203,4 @@ pub fn offers<'a>(question: &Question<'a>, nodes: &[&Node], traits: &PoolTraits)
     }
     offers.sort_by(|a, b| a.price.total_cmp(&b.price));
     offers
-}
-
-pub(super) fn family(instance: &InstanceType) -> &str {
-    instance.name.split('.').next().unwrap_or_default()
 }

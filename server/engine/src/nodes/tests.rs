@@ -1,6 +1,7 @@
 use plimsoll_model::{Amount, GIB, InstanceType, MIB, Prices, WhatIfQuery};
 
-use super::catalogue::{Catalogue, estimate_allocatable};
+use super::catalogue::Catalogue;
+use super::cloud::Cloud;
 use super::idle::{capacity, occupancies, teams};
 use super::node_pool::{Consolidation, NodePool};
 use super::what_if::{Planned, Question};
@@ -93,7 +94,7 @@ fn a_price_is_never_borrowed_or_invented() {
         Catalogue::new(String::new(), "USD".into(), [catalogue().types(), &[regional, only_there]].concat());
     let price = |name: &str, region: &str, capacity_type: &str| {
         let labels = [(INSTANCE_TYPE, name), (REGION, region), (CAPACITY_TYPE, capacity_type)];
-        catalogue.price(&crate::inventory::Node {
+        catalogue.list_price(&crate::inventory::Node {
             labels: labels.map(|(key, value)| (key.into(), value.into())).into(),
             ..Default::default()
         })
@@ -106,7 +107,7 @@ fn a_price_is_never_borrowed_or_invented() {
         [price("m.4", "", "spot"), price("x.1", "us-east-1", ""), price("z.9", "", "")],
         [Some(1.0), None, None]
     );
-    let estimate = estimate_allocatable(Amount { cores: 4.0, bytes: 16.0 * GIB }, 58, "arm64");
+    let estimate = Cloud::Aws.allocatable(Amount { cores: 4.0, bytes: 16.0 * GIB }, 58, "arm64");
     assert_eq!(estimate, Amount { cores: 3.92, bytes: 14103.0 * MIB });
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_model::{Amount, InstanceType, WhatIfQuery};
+use plimsoll_model::{Amount, Cost, InstanceType, WhatIfQuery};
 
-use super::catalogue::{Catalogue, steady_price};
+use super::catalogue::{Catalogue, is_estimate, steady_price};
+use super::cloud::Cloud;
 use super::karpenter::Consolidator;
 use super::mix::{self, Machine, Shape};
 use super::node_pool::{Consolidation, NodePool};
@@ -46,6 +47,7 @@ pub struct PoolAnswer<'a> {
     pub kept: Vec<String>,
     /// With only the labels that pods ask for.
     pub traits: PoolTraits,
+    pub cloud: Option<Cloud>,
     /// The mix's types, their fallbacks and today's.
     pub types: BTreeMap<&'a str, &'a InstanceType>,
 }
@@ -67,9 +69,14 @@ impl<'a> Planned<'a> {
             instance: catalogue.type_of(node),
             is_new: false,
             is_spot: node.is_spot(),
-            price: catalogue.price(node),
+            price: catalogue.list_price(node),
             allocatable: node.allocatable,
         }
+    }
+
+    pub fn cost(&self) -> Cost {
+        let is_estimate = self.instance.is_some_and(|row| is_estimate(row, self.is_spot));
+        Cost { estimated: is_estimate.into(), ..Cost::hourly(self.price) }
     }
 
     pub fn fallback_price(&self) -> Option<f64> {
@@ -98,7 +105,7 @@ impl<'a> Question<'a> {
         let rules = templates.chain(packed.placed_pods.iter().map(|placed| placed.placement()));
         let asked: BTreeSet<_> = rules.flat_map(|placement| placement.nodes.keys()).collect();
         let answers = pools.into_iter().map(|(name, (ids, nodes))| {
-            let traits = PoolTraits::of(&nodes);
+            let (traits, cloud) = (PoolTraits::of(&nodes), Cloud::of_node(nodes[0]));
             let offers = offers(self, &nodes, &traits);
             let today: Vec<_> = nodes.iter().map(|node| Planned::existing(self.catalogue, node)).collect();
             let labels = traits.labels.clone().into_iter().filter(|(key, _)| asked.contains(key)).collect();
@@ -108,7 +115,7 @@ impl<'a> Question<'a> {
             let karpenter =
                 Consolidator { simulator: &mut consolidated, offers: &allowed, consolidation, nodes: nodes() }
                     .settle(self);
-            (name, PoolAnswer { today, karpenter, traits: PoolTraits { labels, ..traits }, ..answer })
+            (name, PoolAnswer { today, karpenter, cloud, traits: PoolTraits { labels, ..traits }, ..answer })
         });
         answers.collect()
     }

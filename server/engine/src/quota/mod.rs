@@ -24,6 +24,7 @@ use crate::stats::Sorted;
 pub const OWN_NAME: &str = "plimsoll";
 const NEARLY_FULL: f64 = 0.9;
 const FAR_TOO_LARGE: f64 = 3.0;
+const ASLEEP: &str = "Some of its workloads are asleep, so no quota is lowered until they wake.";
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;
 
@@ -77,8 +78,16 @@ impl<'a> Namespace<'a> {
         self.inventory.workloads.in_namespace(self.name).filter_map(demand).collect()
     }
 
+    /// Without pods, what webhooks add to them is not known.
+    fn has_sleepers(&self) -> bool {
+        self.inventory.workloads.in_namespace(self.name).any(Workload::is_asleep)
+    }
+
     /// Why more may have been requested in the term than history shows.
     fn why_not_lowered(&self) -> Option<String> {
+        if self.has_sleepers() {
+            return Some(ASLEEP.into());
+        }
         match self.assessments.values().any(|assessment| assessment.has_hole) {
             true => Some("History has a hole, in which more pods may have run, so no quota is lowered.".into()),
             false => self.deleted?.why_not_lowered(),
@@ -228,6 +237,9 @@ impl<'a> Namespace<'a> {
             let [hard_text, used_text, needed_text] = [hard, used, needed].map(|amount| measure.describe(amount));
             match refusal(&demands, &quota, entry, measure).filter(|_| old.is_none()) {
                 Some(why) => Some((Block, format!("{why}, so the quota would refuse its pods."))),
+                None if !is_undo && self.has_sleepers() && old.is_none_or(|&old| hard < old) => {
+                    Some((Block, ASLEEP.into()))
+                }
                 None if hard < used - SLACK => Some((
                     Block,
                     format!(

@@ -74,20 +74,20 @@ impl AccessService {
         Ok(all.into_iter().filter(|account| account.provider == self.options.mode()).collect())
     }
 
-    pub fn caller_of(&self, account: &StoredAccount) -> Caller {
-        let grants = match account.provider {
+    fn granted(&self, account: &StoredAccount) -> Vec<plimsoll_model::Grant> {
+        match account.provider {
             AuthMode::Local => account.grants.clone(),
             _ => self.options.grants_of(&account.groups),
-        };
+        }
+    }
+
+    pub fn caller_of(&self, account: &StoredAccount) -> Caller {
+        let grants = self.with_teams(self.granted(account));
         Caller { name: account.name.clone(), grants, token: None, cluster: Some(self.cluster()) }
     }
 
     pub(super) fn shown(&self, account: &StoredAccount) -> Account {
-        Account {
-            name: account.name.clone(),
-            grants: self.caller_of(account).grants,
-            created_at: account.created_at.clone(),
-        }
+        Account { name: account.name.clone(), grants: self.granted(account), created_at: account.created_at.clone() }
     }
 
     pub(super) fn blank(&self, name: &str) -> StoredAccount {

@@ -23,10 +23,11 @@ use plimsoll_common::clock::Clock;
 use plimsoll_common::{input, internal, random};
 use plimsoll_model::services::Access;
 use plimsoll_model::{
-    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, ClusterRef, Expected, IssuedToken,
+    Account, AccountEdit, AppError, AppResult, AuditEntry, AuthMode, Caller, ClusterRef, Expected, Grant, IssuedToken,
     PasswordChange, Policy, Reason, Role, Token, TokenRequest, Viewer,
 };
 use plimsoll_store::{Batch, Store, audit};
+use plimsoll_usage::Instance;
 use tokio::sync::Mutex;
 
 /// The install's accounts and sign-in, as one of its clusters sees them.
@@ -40,6 +41,8 @@ pub struct AccessService {
     /// The install's base path.
     pub base: String,
     seat: Seat,
+    /// That cluster's, once it runs. It says which namespaces are a team's.
+    instance: Option<Arc<Instance>>,
     provider: Option<Arc<oidc::Provider>>,
     throttle: Arc<throttle::Throttle>,
     /// Held while accounts change, so that two edits cannot each remove the other's admin.
@@ -82,6 +85,7 @@ impl AccessService {
             options,
             base,
             seat,
+            instance: None,
             throttle: Arc::default(),
             account_edits: Arc::default(),
             setup_code: None,
@@ -105,8 +109,24 @@ impl AccessService {
         Ok(access)
     }
 
-    pub fn seated(&self, seat: Seat) -> Self {
-        Self { seat, ..self.clone() }
+    pub fn seated(&self, seat: Seat, instance: Arc<Instance>) -> Self {
+        Self { seat, instance: Some(instance), ..self.clone() }
+    }
+
+    /// With what each role for a team comes to in this cluster.
+    fn with_teams(&self, mut grants: Vec<Grant>) -> Vec<Grant> {
+        let namespaces_of =
+            |team: &str| self.instance.iter().flat_map(|instance| instance.namespaces_labelled(team)).collect();
+        let of_teams: Vec<_> =
+            grants.iter().filter_map(|grant| grant.for_teams(&self.cluster(), namespaces_of)).collect();
+        grants.extend(of_teams);
+        grants
+    }
+
+    /// Someone who asked another cluster, asking this one.
+    pub fn admit(&self, caller: &Caller) -> Caller {
+        let caller = caller.in_cluster(&self.cluster());
+        Caller { grants: self.with_teams(caller.grants.clone()), ..caller }
     }
 
     pub fn cluster_named(&self, name: &str) -> ClusterRef {

@@ -61,8 +61,9 @@ impl AccessService {
             )));
         }
         let owner = self.caller_of(&account);
-        let grants =
-            owner.grants.iter().filter_map(|grant| grant.within(&token.grant, &self.default_cluster)).collect();
+        let most = self.with_teams(vec![token.grant]);
+        let pairs = owner.grants.iter().flat_map(|own| most.iter().map(move |most| (own, most)));
+        let grants = pairs.filter_map(|(own, most)| own.within(most, &self.default_cluster)).collect();
         Ok(Caller { grants, token: Some(token.name), ..owner })
     }
 

@@ -22,12 +22,8 @@ use crate::charting::{Level, Unit, labelled_box_plot};
 
 impl GpuService {
     fn card_price(&self, survey: &Survey, node: &str) -> Cost {
-        Cost::hourly(
-            self.nodes
-                .catalogue()
-                .price(survey.node(node))
-                .map(|value| value / survey.boards[node].cards.len().max(1) as f64),
-        )
+        let whole = self.nodes.catalogue().cost(node, survey.node(node));
+        Cost { monthly: whole.monthly / survey.boards[node].cards.len().max(1) as f64, ..whole }
     }
 
     fn nodes(&self, survey: &Survey, page: Option<usize>) -> GpuFleet {
@@ -83,11 +79,12 @@ impl GpuService {
 impl Gpus for GpuService {
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<GpuOverview> {
         let survey = self.planner.survey(query.basis()).await?;
+        let team = self.instance.team_filter(&query.team);
         let mut rows: Vec<_> = survey
             .sized
             .iter()
             .map(|sized| &sized.row)
-            .filter(|gpu_workload| caller.can(Role::Viewer, &gpu_workload.namespace))
+            .filter(|gpu_workload| caller.can(Role::Viewer, &gpu_workload.namespace) && team.has(&gpu_workload.id()))
             .collect();
         rows.sort_by_key(|gpu_workload| (!gpu_workload.changes, !gpu_workload.idle));
         let sees_all = caller.can_everywhere(Role::Viewer) && !self.instance.is_partial;

@@ -107,7 +107,7 @@ pub(super) async fn review_shutdowns(
     Ok(reviews)
 }
 
-fn deletes_claims_when_scaled(object: &Value) -> bool {
+pub(crate) fn deletes_claims_when_scaled(object: &Value) -> bool {
     #[derive(Default, serde::Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Spec {

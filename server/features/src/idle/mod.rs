@@ -99,15 +99,17 @@ impl IdleService {
         &self,
         (results, census): &'a (Arc<Results>, Arc<Census>),
         caller: &Caller,
-        namespace: &str,
-        min_days: Option<f64>,
+        IdleQuery { namespace, team, min_days, .. }: &IdleQuery,
     ) -> AppResult<Found<'a>> {
+        let team = self.instance.team_filter(team);
         let least = min_days.unwrap_or(1.0);
         if least.is_nan() || least < 0.0 {
             return Err(AppError::Invalid("The days must be 0 or more.".into()));
         }
-        let is_shown = |name: &str| is_in(namespace, name) && caller.can(Role::Viewer, name);
-        let shown = census.quiet.iter().filter(|(id, quiet)| days(quiet) >= least && is_shown(&id.namespace));
+        let is_shown =
+            |name: &str| is_in(namespace, name) && team.has_namespace(name) && caller.can(Role::Viewer, name);
+        let shown =
+            census.quiet.iter().filter(|(id, quiet)| days(quiet) >= least && is_shown(&id.namespace) && team.has(id));
         let mut quiet: Vec<_> =
             shown.filter_map(|(id, quiet)| Some((results.row(id, Basis::default())?, quiet))).collect();
         let prices = self.pricing.prices();
@@ -138,15 +140,10 @@ impl IdleService {
     }
 
     /// The dearest first, and how many workloads cannot be told.
-    pub async fn rows(
-        &self,
-        caller: &Caller,
-        namespace: &str,
-        min_days: Option<f64>,
-    ) -> AppResult<(Vec<IdleRow>, usize)> {
+    pub async fn rows(&self, caller: &Caller, query: &IdleQuery) -> AppResult<(Vec<IdleRow>, usize)> {
         let settings = self.settings().await?;
         let counted = self.census(&settings).await?;
-        let Found { quiet, unmeasured } = self.find(&counted, caller, namespace, min_days)?;
+        let Found { quiet, unmeasured } = self.find(&counted, caller, query)?;
         let board = Switchboard::new(&self.instance);
         Ok((quiet.into_iter().map(self.describing(&counted.0, &board, &settings)).collect(), unmeasured))
     }
@@ -178,11 +175,13 @@ impl IdleWorkloads for IdleService {
     async fn list(&self, caller: &Caller, query: &IdleQuery) -> AppResult<IdleList> {
         let settings = self.settings().await?;
         let counted = self.census(&settings).await?;
-        let Found { quiet, unmeasured } = self.find(&counted, caller, &query.namespace, query.min_days)?;
+        let Found { quiet, unmeasured } = self.find(&counted, caller, query)?;
+        let team = self.instance.team_filter(&query.team);
         let (results, census) = &counted;
         let board = Switchboard::new(&self.instance);
         let is_shut_down = |id: &&WorkloadId| {
             is_in(&query.namespace, &id.namespace)
+                && team.has(id)
                 && caller.can(Role::Viewer, &id.namespace)
                 && board.switch(&results.inventory.workloads[id]).is_some_and(|object| switch::is_shut_down(&object))
         };
@@ -202,7 +201,7 @@ impl IdleWorkloads for IdleService {
     async fn propose_shutdown(
         &self,
         caller: &Caller,
-        ShutdownProposal { namespace, min_days, workloads, suspend_cron_jobs }: ShutdownProposal,
+        ShutdownProposal { team, namespace, min_days, workloads, suspend_cron_jobs }: ShutdownProposal,
     ) -> AppResult<u64> {
         match namespace.trim() {
             "" if suspend_cron_jobs => {
@@ -216,7 +215,8 @@ impl IdleWorkloads for IdleService {
         }
         let workloads = workloads.unwrap_or_default();
         workloads.iter().try_for_each(|id| input::require(caller, Role::Proposer, &id.namespace))?;
-        let (rows, _) = self.rows(caller, &namespace, min_days).await?;
+        let query = IdleQuery { team, namespace: namespace.clone(), min_days, page: None };
+        let ((rows, _), team) = (self.rows(caller, &query).await?, self.instance.team_filter(&query.team));
         let settings = self.settings().await?;
         let results = self.instance.results()?;
         let mut kept: BTreeMap<_, _> =
@@ -229,7 +229,9 @@ impl IdleWorkloads for IdleService {
         ids.extend(
             results
                 .ids()
-                .filter(|id| suspend_cron_jobs && id.kind == "CronJob" && is_in(&namespace, &id.namespace))
+                .filter(|id| {
+                    suspend_cron_jobs && id.kind == "CronJob" && is_in(&namespace, &id.namespace) && team.has(id)
+                })
                 .cloned(),
         );
         if ids.len().max(workloads.len()) > MOST_WORKLOADS {

@@ -46,6 +46,10 @@ impl Switchboard {
         self.sections.object(&self.address(workload))
     }
 
+    pub fn controller(&self, workload: &Workload) -> Option<Value> {
+        self.sections.object(&address_of(workload))
+    }
+
     /// Its Scaler, so that hooks run, or else itself.
     pub fn address(&self, workload: &Workload) -> Address {
         let address = address_of(workload);
@@ -100,7 +104,8 @@ fn mark() -> Vec<String> {
     ["metadata", "annotations", SHUT_DOWN].map(String::from).into()
 }
 
-fn setting(object: &Value) -> (Vec<String>, Value) {
+/// The field that turns it off, and the value that does.
+pub(crate) fn setting(object: &Value) -> (Vec<String>, Value) {
     let (name, off) = if object.kind() == "CronJob" { ("suspend", true.into()) } else { ("replicas", 0.into()) };
     (vec!["spec".into(), name.into()], off)
 }

@@ -1,7 +1,6 @@
 //! Nodes: what they cost, how idle they are, which can go, and what could replace them. docs/nodes.md has the rules.
 
 mod autoscalers;
-pub mod catalogue;
 pub mod drain;
 pub mod history;
 mod memo;
@@ -15,14 +14,13 @@ mod what_if;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use catalogue::CatalogueSource;
 use plimsoll_changes::ChangeService;
-use plimsoll_common::input::require_everywhere;
+use plimsoll_common::input::{require_everywhere, require_somewhere};
 use plimsoll_engine::nodes::catalogue::Catalogue;
 use plimsoll_engine::usage::Subject;
 use plimsoll_model::services::{Nodes, Pricing};
 use plimsoll_model::{
-    AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, DrainProposal, Expected,
+    AppError, AppResult, Autoscalers, Basis, Bill, Caller, Capacity, CataloguePage, Discount, DrainProposal, Expected,
     NodeDetail, NodeOverview, NodePoolProposal, NodeQuery, NodeReport, NodeRow, PlanPage, PoolRow, Role, WhatIf,
     WhatIfQuery,
 };
@@ -31,26 +29,15 @@ pub use survey::Survey;
 use survey::{Site, UNDER_WAY};
 
 use self::memo::Memo;
+use crate::costs::CatalogueSource;
 
 /// With more nodes than this, a page does not wait for a plan.
 const MOST_AWAITED: usize = 500;
 
-#[derive(Debug, Clone, clap::Args)]
-#[command(next_help_heading = "Nodes")]
-pub struct PlannerOptions {
-    /// A CSV of instance types and their prices, in place of the built-in or imported one
-    #[arg(long, env = "PLIMSOLL_INSTANCE_TYPES", value_name = "FILE")]
-    instance_types: Option<std::path::PathBuf>,
-    /// The label of a pod or workload that names its team
-    #[arg(long, env = "PLIMSOLL_TEAM_LABEL", value_name = "LABEL", default_value = "team")]
-    team_label: String,
-}
-
 /// Reads nodes, and writes nothing to the cluster.
 pub struct NodePlanner {
     instance: Arc<Instance>,
-    catalogue: CatalogueSource,
-    team_label: String,
+    catalogue: Arc<CatalogueSource>,
     surveys: Memo<Basis, Survey>,
     /// Without plans.
     glances: Memo<(), Survey>,
@@ -58,25 +45,12 @@ pub struct NodePlanner {
 }
 
 impl NodePlanner {
-    pub async fn open(instance: Arc<Instance>, options: PlannerOptions) -> anyhow::Result<Self> {
-        let catalogue = CatalogueSource::open(&instance, options.instance_types.as_deref()).await?;
-        Ok(Self {
-            instance,
-            catalogue,
-            team_label: options.team_label,
-            surveys: Memo::default(),
-            glances: Memo::default(),
-            what_ifs: Memo::default(),
-        })
+    pub fn new(instance: Arc<Instance>, catalogue: Arc<CatalogueSource>) -> Self {
+        Self { instance, catalogue, surveys: Memo::default(), glances: Memo::default(), what_ifs: Memo::default() }
     }
 
     pub fn catalogue(&self) -> Arc<Catalogue> {
         self.catalogue.current()
-    }
-
-    /// Follows an import through another replica.
-    pub async fn reload_catalogue(&self) -> anyhow::Result<()> {
-        self.catalogue.reload(&self.instance.store).await
     }
 
     /// Nodes hold every namespace's pods, so only those who may see all namespaces see nodes.
@@ -187,7 +161,8 @@ impl Nodes for NodeService {
 
     async fn overview(&self, caller: &Caller, query: &NodeQuery) -> AppResult<NodeOverview> {
         let survey = self.survey(caller, query.basis()).await?;
-        let label = Some(query.team_label.trim()).filter(|label| !label.is_empty()).unwrap_or(&self.planner.team_label);
+        let label =
+            Some(query.team_label.trim()).filter(|label| !label.is_empty()).unwrap_or(&self.instance.team_label);
         let subject = Some(query.pool.trim())
             .filter(|pool| !pool.is_empty())
             .map_or(Subject::Cluster, |pool| Subject::Pool(pool.into()));
@@ -232,13 +207,17 @@ impl Nodes for NodeService {
         Ok(autoscalers::read(&self.planner.instance.cache.read().clone(), page))
     }
 
-    fn catalogue(&self, query: &NodeQuery) -> CataloguePage {
-        self.planner.catalogue.page(query)
+    fn catalogue(&self, caller: &Caller, query: &NodeQuery) -> AppResult<CataloguePage> {
+        require_somewhere(caller, Role::Viewer)?;
+        Ok(self.planner.catalogue.page(query))
     }
 
     async fn import_catalogue(&self, caller: &Caller, csv: Option<&str>, expected: Expected) -> AppResult<usize> {
-        require_everywhere(caller, Role::Admin)?;
-        self.planner.catalogue.import(&self.planner.instance, caller, csv, expected).await
+        self.planner.catalogue.import(caller, csv, expected).await
+    }
+
+    async fn set_discount(&self, caller: &Caller, discount: Discount, expected: Expected) -> AppResult<()> {
+        self.planner.catalogue.set_discount(caller, discount, expected).await
     }
 
     async fn propose_drain(&self, caller: &Caller, mut proposal: DrainProposal) -> AppResult<u64> {

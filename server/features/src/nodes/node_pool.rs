@@ -6,6 +6,7 @@ use plimsoll_changes::objects::{Path, field, set};
 use plimsoll_cluster::resources::karpenter::{NodePoolSpec, NodeRequirement};
 use plimsoll_cluster::{Json, Kind};
 use plimsoll_engine::inventory::{ARCH, CAPACITY_TYPE, INSTANCE_TYPE, ZONE};
+use plimsoll_engine::nodes::cloud::Cloud;
 use plimsoll_engine::nodes::what_if::PoolAnswer;
 use plimsoll_model::{Amount, AppError, AppResult, GIB};
 use serde_json::{Value, json};
@@ -139,7 +140,9 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     let mut generated = blank(&format!("{}-karpenter", plain.trim_matches('-')));
 
     let class = existing.first().and_then(|other| other.spec::<NodePoolSpec>().template.spec.node_class_ref);
-    let class = class.unwrap_or(json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}));
+    let of_types = || answer.types.keys().find_map(|name| Cloud::of_type(name));
+    let (group, kind) = answer.cloud.or_else(of_types).unwrap_or(Cloud::Aws).node_class();
+    let class = class.unwrap_or(json!({"group": group, "kind": kind, "name": "default"}));
     let most =
         answer.best.iter().filter_map(|node| node.instance).map(|instance_type| instance_type.size).sum::<Amount>()
             * LIMIT_FACTOR;
@@ -152,7 +155,7 @@ pub fn generate(pool: &str, is_karpenters: bool, answer: &PoolAnswer, existing: 
     });
     // Karpenter and the kubelet set these themselves.
     let given =
-        ["kubernetes.io/", "node.kubernetes.io/instance-type", "topology.", "karpenter.sh/", "karpenter.k8s.aws/"];
+        ["kubernetes.io/", "node.kubernetes.io/instance-type", "topology.", "karpenter.", "kubernetes.azure.com/sku-"];
     let is_own = |key: &String| !given.iter().any(|start| key.starts_with(start));
     let labels: Value = answer.traits.labels.clone().into_iter().filter(|(key, _)| is_own(key)).collect();
     if labels != json!({}) {

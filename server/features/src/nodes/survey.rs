@@ -73,7 +73,7 @@ impl Survey {
         };
         // To weigh nodes against each other, one without a price goes by its size.
         let by_size = |node: &Node| Prices::default().per_month(node.allocatable) / plimsoll_model::HOURS_PER_MONTH;
-        let worth = |name: &str| catalogue.price(&nodes[name]).unwrap_or(by_size(&nodes[name])).max(1e-6);
+        let worth = |name: &str| catalogue.price(name, &nodes[name]).unwrap_or(by_size(&nodes[name])).max(1e-6);
         let plans = why_no_plan(&site.instance, inventory).map_or(Ok(()), Err).map(|()| {
             let today = plan(inventory, &mut Simulator::counting_use(inventory, &as_they_are), worth);
             let rescaled = rescaled(inventory, site.results.with_hpa_plans(), basis.profile);

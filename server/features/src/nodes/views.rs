@@ -7,9 +7,9 @@ use plimsoll_engine::inventory::{INSTANCE_TYPE, Resource, ZONE};
 use plimsoll_engine::nodes::idle::{Occupancy, capacity, teams};
 use plimsoll_engine::placement::consolidation::Plan;
 use plimsoll_model::{
-    AppError, AppResult, Bill, BlockedNode, Capacity, Cost, Fate, NodeCell, NodeDetail, NodeOverview, NodePlan,
-    NodePod, NodeQuery, NodeReport, NodeRow, Paged, Pin, PinKind, PlanPage, PlanRow, PodMove, PoolRow, Prices, TeamRow,
-    WorkloadId, format,
+    AppError, AppResult, Bill, BlockedNode, Capacity, Cost, Fate, InstanceType, NodeCell, NodeDetail, NodeOverview,
+    NodePlan, NodePod, NodeQuery, NodeReport, NodeRow, Paged, Pin, PinKind, PlanPage, PlanRow, PodMove, PoolRow,
+    Prices, TeamRow, WorkloadId, format,
 };
 
 use super::Survey;
@@ -113,8 +113,8 @@ impl Survey {
     }
 
     fn cost_of<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Cost {
-        let node = |name| self.site.inventory.nodes.as_ref()?.get(name);
-        names.into_iter().filter_map(node).map(|node| Cost::hourly(self.site.catalogue.price(node))).sum()
+        let node = |name| self.site.inventory.nodes.as_ref()?.get_key_value(name);
+        names.into_iter().filter_map(node).map(|(name, node)| self.site.catalogue.cost(name, node)).sum()
     }
 
     pub fn bill(&self) -> AppResult<Bill> {
@@ -177,8 +177,14 @@ impl Survey {
         let nodes = self.site.occupancies();
         let catalogue = &self.site.catalogue;
         let typed = || {
-            nodes.values().filter_map(|occupancy| Some((occupancy.node.is_spot(), catalogue.type_of(occupancy.node)?)))
+            let listed = nodes.iter().filter(|(name, _)| !catalogue.measured.contains_key(**name));
+            listed.filter_map(|(_, occupancy)| Some((occupancy.node.is_spot(), catalogue.type_of(occupancy.node)?)))
         };
+        let is_borrowed = |(is_spot, row): &(bool, &InstanceType)| match row.spot.filter(|_| *is_spot) {
+            Some(_) => row.spot_borrowed_from.is_some(),
+            None => row.borrowed_from.is_some(),
+        };
+        let asleep = self.site.inventory.workloads.values().filter(|workload| workload.is_asleep());
         let unmeasured = nodes
             .values()
             .flat_map(|occupancy| &occupancy.residents)
@@ -202,6 +208,13 @@ impl Survey {
                 "A committed price is used for",
                 "Removing one saves only if the commitment is used elsewhere.",
             ),
+            (
+                typed().filter(is_borrowed).count(),
+                "node",
+                "Another region's price is used, as an estimate (≈), for",
+                "`plimsoll prices update` reads that of a node's own region.",
+            ),
+            (asleep.count(), "sleeping workload", "Plans leave no room for", "They need it again when they wake."),
             (unmeasured.count(), "pod", "No recent usage is known for", "They count as using what they request."),
         ];
         let counted = counted

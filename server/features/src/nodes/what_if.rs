@@ -59,7 +59,7 @@ impl<'a> Tally<'a> {
         let allocatable = self.nodes.iter().map(|node| node.allocatable).sum();
         Outlay {
             scenario,
-            cost: self.nodes.iter().map(|node| Cost::hourly(node.price)).sum(),
+            cost: self.nodes.iter().map(Planned::cost).sum(),
             on_demand: self.nodes.iter().map(|node| Cost::hourly(node.fallback_price())).sum(),
             allocatable,
             idle: self.is_measured.then(|| Idle::of(allocatable, self.taken)),
@@ -79,7 +79,7 @@ fn mix(answer: &PoolAnswer) -> Vec<MixRow> {
         instance_type: name.clone(),
         spot,
         allocatable: nodes[0].allocatable,
-        cost: nodes.iter().map(|node| Cost::hourly(node.price)).sum(),
+        cost: nodes.iter().map(|node| node.cost()).sum(),
     });
     rows.collect()
 }
@@ -176,10 +176,11 @@ pub fn answer(site: Site, options: &WhatIfQuery) -> AppResult<Answer> {
             options.spot && !has_spot,
             "The catalogue has no spot prices, so every node is on-demand. Import one that has them.".into(),
         ),
+        (!catalogue.measured.is_empty(), "Every scenario is at list prices, so that they can be compared.".into()),
         (options.any_arch, "Plimsoll cannot tell whether your images run on another architecture.".into()),
         (
             totals[0].nodes.iter().any(|node| node.price.is_none()),
-            "Some of today's nodes are not in the catalogue, which may be for another cloud.".into(),
+            "Some of today's nodes are not in the catalogue.".into(),
         ),
     ];
     let shown = WhatIf {

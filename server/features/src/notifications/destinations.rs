@@ -32,7 +32,11 @@ fn checked(caller: &Caller, destination: Destination) -> AppResult<Destination> 
         url = format!("{}/api/v2/alerts", url.trim_end_matches('/'));
     }
     let namespaces = input::patterns(&destination.namespaces).map_err(|error| error.at("namespaces"))?;
+    let team = input::text("team", &destination.team, 63).map_err(|error| error.at("team"))?;
     match destination.channel {
+        _ if !team.chars().all(|sign| sign.is_ascii_alphanumeric() || "-_.".contains(sign)) => {
+            Err(AppError::invalid("team", format!("{team:?} is not one team's label.")))
+        }
         _ if name.contains('/') => Err(AppError::invalid("name", "A destination's name has no slash.")),
         Channel::Webhook if destination.secret.len() < SHORTEST_SECRET => Err(AppError::invalid(
             "secret",
@@ -41,7 +45,7 @@ fn checked(caller: &Caller, destination: Destination) -> AppResult<Destination> 
         Channel::Alertmanager if destination.weekly_digest => {
             Err(AppError::invalid("weekly_digest", "Alertmanager takes alerts, and no digest."))
         }
-        _ => Ok(Destination { name, url, namespaces, ..destination }),
+        _ => Ok(Destination { name, url, namespaces, team, ..destination }),
     }
 }
 
@@ -75,6 +79,7 @@ impl Notifications for NotificationService {
             .filter(|notification| caller.can_in_all(Role::Viewer, &notification.namespaces))
             .collect();
         shown.retain(|notification| wanted.is_empty() || notification.namespaces.contains(&wanted));
+        shown.retain(|notification| notification.is_of_team(query.team.trim()));
         let words = query.q.to_lowercase();
         shown.retain(|notification| {
             let text = format!("{} {}", notification.subject, notification.message).to_lowercase();
@@ -142,7 +147,9 @@ impl Notifications for NotificationService {
         {
             return Err(AppError::Invalid(format!("There can be {MOST_DESTINATIONS} destinations.")));
         }
-        let old = old.filter(|route| route.destination.namespaces == destination.namespaces);
+        let old = old.filter(|route| {
+            (&route.destination.namespaces, &route.destination.team) == (&destination.namespaces, &destination.team)
+        });
         let (id, digested_at) =
             old.map_or((random::token(), instance.clock.now()), |route| (route.id, route.digested_at));
         let shown = masked(destination.clone());

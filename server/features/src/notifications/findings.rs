@@ -4,9 +4,10 @@ use plimsoll_changes::{in_states, summaries};
 use plimsoll_cluster::{Json, Kind};
 use plimsoll_common::clock::DAY_SECONDS;
 use plimsoll_common::{SYSTEM_NAME, internal};
+use plimsoll_engine::inventory::Inventory;
 use plimsoll_model::Severity::{self, Critical, Info, Warning};
 use plimsoll_model::{
-    AppResult, Basis, Caller, ChangeState, Moment, NoticeCode, Notification, QuotaLine, Standing, Topic, Verdict,
+    AppResult, Basis, Caller, ChangeState, IdleQuery, NoticeCode, Notification, QuotaLine, Standing, Topic, Verdict,
     WorkloadId, format,
 };
 use plimsoll_store::{Filter, Stored};
@@ -35,17 +36,21 @@ fn finding(
     message: String,
     path: String,
 ) -> Notification {
-    Notification {
-        id: String::new(),
-        topic,
-        severity,
-        namespaces,
-        subject,
-        message,
-        path,
-        opened_at: Moment(String::new()),
-        resolved_at: None,
+    Notification { path, ..Notification::finding(topic, severity, namespaces, subject, message) }
+}
+
+/// That of the workload that it is about, or else the one team that its namespaces hold.
+fn team_of(inventory: &Inventory, notification: &Notification) -> Option<String> {
+    let named = notification.subject.split_once(' ').and_then(|(kind, rest)| {
+        let (namespace, name) = rest.split_once('/')?;
+        inventory.workloads.get(&WorkloadId::new(namespace, kind, name))
+    });
+    if let Some(workload) = named {
+        return workload.team.clone();
     }
+    let workloads = notification.namespaces.iter().flat_map(|name| inventory.workloads.in_namespace(name));
+    let mut teams = workloads.filter_map(|workload| workload.team.as_ref());
+    teams.next().filter(|first| teams.all(|other| other == *first)).cloned()
 }
 
 fn about(id: &WorkloadId, topic: Topic, severity: Severity, message: String, path: String) -> Notification {
@@ -150,6 +155,16 @@ impl NotificationService {
                 about(&workload, Topic::HpaStrained, Warning, message, format!("/changes/{change}"))
             }));
         }
+        found.extend(
+            self.sources
+                .sleep
+                .oversleeping()
+                .await?
+                .into_iter()
+                .map(|left| about(&left.workload, Topic::NotWoken, Critical, left.reason, "/sleep".into())),
+        );
+        // A damaged ledger is reported in Diagnostics, and holds up no other notification.
+        found.extend(self.sources.ledger.alerts().await.unwrap_or_default());
         let outage = self.sources.appliers.borrow().as_ref().and_then(Appliers::outage);
         found.extend(outage.map(|outage| {
             finding(Topic::VpaDown, Warning, vec!["*".into()], "VPA".into(), outage, "/diagnostics".into())
@@ -176,11 +191,9 @@ impl NotificationService {
         let is_current = instance.is_inventory_current()
             && found.iter().all(|notification| notification.topic != Topic::CollectionFailing);
         found.extend(self.of_workloads(&results, is_open));
-        let (idle, _) = self
-            .sources
-            .idle
-            .rows(&Caller::admin(SYSTEM_NAME), "", Some(self.sources.idle.settings().await?.notify_days.into()))
-            .await?;
+        let query =
+            IdleQuery { min_days: Some(self.sources.idle.settings().await?.notify_days.into()), ..Default::default() };
+        let (idle, _) = self.sources.idle.rows(&Caller::admin(SYSTEM_NAME), &query).await?;
         found.extend(idle.into_iter().map(|idle_row| {
             about(
                 &idle_row.id,
@@ -212,6 +225,9 @@ impl NotificationService {
             let id = WorkloadId::new(scaler.namespace(), "Scaler", scaler.name());
             let failure = scaler.status::<crate::scalers::Status>().failure.map(|failure| failure.message);
             found.extend(failure.map(|message| about(&id, Topic::HookFailed, Warning, message, "/scalers".into())));
+        }
+        for notification in found.iter_mut().filter(|notification| notification.team.is_none()) {
+            notification.team = team_of(&results.inventory, notification);
         }
         Ok((found, is_current && self.sources.idle.has_read_all()))
     }

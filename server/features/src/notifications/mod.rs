@@ -16,9 +16,10 @@ use outbox::{Message, News};
 use plimsoll_common::clock::{self, DAY_SECONDS};
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_common::{ignore_conflict, random};
-use plimsoll_model::services::{Pricing, Recommendations, Reports};
+use plimsoll_model::services::{Costs, Pricing, Recommendations, Reports};
 use plimsoll_model::{
-    Basis, Caller, Channel, Destination, Grant, Notification, ReportRequest, Role, Severity, Topic, format,
+    Basis, Caller, Channel, CostQuery, Destination, Grant, IdleQuery, Notification, ReportRequest, Role, Severity,
+    Topic, format,
 };
 use plimsoll_store::records::{DestinationRecord, NotificationRecord};
 use plimsoll_store::{Batch, Columns, Document, Filter, Stored, Table};
@@ -29,6 +30,8 @@ use tokio::sync::{Mutex, watch};
 use crate::automation::recommender::Appliers;
 use crate::buffers::BufferService;
 use crate::idle::IdleService;
+use crate::ledger::Ledger;
+use crate::sleep::SleepService;
 
 const KEPT_SECONDS: i64 = 30 * DAY_SECONDS;
 const REPEAT_SECONDS: i64 = 60;
@@ -101,6 +104,11 @@ impl Route {
 
     fn takes(&self, notification: &Notification) -> bool {
         notification.severity >= self.destination.severity.unwrap_or(Severity::Warning)
+            && self.is_about_its_own(notification)
+    }
+
+    fn is_about_its_own(&self, notification: &Notification) -> bool {
+        notification.is_of_team(&self.destination.team)
             && self.reader().can_in_all(Role::Viewer, &notification.namespaces)
     }
 }
@@ -156,6 +164,8 @@ fn seconds_to_resolve(topic: Topic) -> i64 {
 /// The services whose findings are notified, or go into the digest.
 pub struct Sources {
     pub recommendations: Arc<dyn Recommendations>,
+    pub ledger: Arc<Ledger>,
+    pub sleep: Arc<SleepService>,
     pub reports: Arc<dyn Reports>,
     pub idle: Arc<IdleService>,
     pub buffers: Arc<BufferService>,
@@ -202,6 +212,11 @@ impl NotificationService {
         let mut batch = Batch::default();
 
         for (key, occurrence) in &mut open {
+            if let Some(relabelled) = found.get(key).filter(|new| is_known && new.team != occurrence.notification.team)
+            {
+                occurrence.notification.team.clone_from(&relabelled.team);
+                batch.put(occurrence);
+            }
             if let Some(graver) = found.get(key).filter(|new| new.severity > occurrence.notification.severity) {
                 self.escalate(occurrence, graver, &routes, &mut batch);
             }
@@ -295,8 +310,7 @@ impl NotificationService {
             let wants_digest = route.destination.weekly_digest && route.stopped.is_none();
             let is_digest_due = self.instance.clock.now() - route.digested_at >= 7 * DAY_SECONDS;
             if wants_digest && is_digest_due && self.instance.results().is_ok() {
-                let reader = route.reader();
-                let count = notifications().filter(|open| reader.can_in_all(Role::Viewer, &open.namespaces)).count();
+                let count = notifications().filter(|open| route.is_about_its_own(open)).count();
                 outcome = outcome.and(self.digest(stored, count).await);
             }
         }
@@ -307,12 +321,28 @@ impl NotificationService {
         let reader = route.reader();
         let instance = &self.instance;
         let overview = self.sources.recommendations.overview(&reader, Basis::default())?;
-        let (idle, _) = self.sources.idle.rows(&reader, "", Some(7.0)).await?;
-        let request =
-            ReportRequest { view: "/".into(), title: Some("Weekly digest".into()), days: None, public: false };
+        let team = &route.destination.team;
+        let query = IdleQuery { team: team.clone(), min_days: Some(7.0), ..IdleQuery::default() };
+        let (idle, _) = self.sources.idle.rows(&reader, &query).await?;
+        let (view, opening, possible) = match team.is_empty() {
+            true => ("/".into(), String::new(), overview.prices.per_month(overview.summary.totals.freed())),
+            false => {
+                let query = CostQuery { team: team.clone(), ..CostQuery::default() };
+                let costs = self.sources.ledger.costs(&reader, &query).await?;
+                let spent =
+                    format!("Team {team} has cost {} this month. ", format::money(costs.total.total, &costs.currency));
+                let view = format!("/workloads?team={team}");
+                (
+                    view,
+                    if costs.known_hours > 0.0 { spent } else { String::new() },
+                    costs.total.advice.unwrap_or_default().monthly,
+                )
+            }
+        };
+        let request = ReportRequest { view, title: Some("Weekly digest".into()), days: None, public: false };
         let message = format!(
-            "This week right-sizing would free {} a month, {} idle all week, and {} open.",
-            overview.prices.monthly(overview.summary.totals.freed()),
+            "{opening}This week right-sizing would free {} a month, {} idle all week, and {} open.",
+            format::money(possible, &overview.prices.currency),
             format::count(idle.len(), "workload"),
             format::count(open, "notification"),
         );

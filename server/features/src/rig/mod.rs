@@ -22,7 +22,7 @@ use plimsoll_store::Store;
 use plimsoll_usage::{Instance, MemoryCluster, Source};
 use serde_json::{Value, json};
 
-use crate::costs::{PriceBook, PriceOptions};
+use crate::costs::{CatalogueSource, PriceBook, PriceOptions};
 use crate::nodes::drain::DrainKind;
 use crate::sizing::{ResizeKind, ResizeService};
 
@@ -45,6 +45,7 @@ impl KindOf for Kinds {
         match action {
             Action::Resize(_) => &ResizeKind,
             Action::Drain(_) => &DrainKind,
+            Action::Sleep(_) => &crate::sleep::SleepKind,
             Action::Repartition(_) => &GpuKind,
             Action::Uncordon(_) | Action::SetBuffer(_) => &ObjectKind(NoRules),
             other => panic!("the rig has no kind for {other:?}"),
@@ -146,6 +147,7 @@ pub struct Rig {
     pub instance: Arc<Instance>,
     pub changes: Arc<ChangeService>,
     pub resizing: Arc<ResizeService>,
+    pub pricing: Arc<PriceBook>,
 }
 
 impl Rig {
@@ -177,7 +179,8 @@ impl Rig {
 
     async fn on(cluster: Arc<dyn Cluster>, instance: Arc<Instance>, flags: &[&str]) -> Self {
         let flags = Flags::parse_from(["plimsoll"].iter().chain(flags));
-        let pricing = Arc::new(PriceBook::open(&instance, &flags.prices).await.unwrap());
+        let catalogue = CatalogueSource::open(instance.clone(), &Default::default()).await.unwrap();
+        let pricing = Arc::new(PriceBook::open(&instance, &flags.prices, catalogue).await.unwrap());
         let context = ChangeContext {
             instance: instance.clone(),
             cluster: cluster.clone(),
@@ -186,8 +189,8 @@ impl Rig {
         };
         let changes =
             Arc::new(ChangeService::new(context, Box::new(Kinds), Arc::new(SecondPersonApproves), pricing.clone()));
-        let resizing = Arc::new(ResizeService::new(instance.clone(), cluster, changes.clone(), pricing));
-        Self { instance, changes, resizing }
+        let resizing = Arc::new(ResizeService::new(instance.clone(), cluster, changes.clone(), pricing.clone()));
+        Self { instance, changes, resizing, pricing }
     }
 
     /// One workload to a wave.

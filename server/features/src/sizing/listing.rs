@@ -69,7 +69,13 @@ impl<'a> View<'a> {
                 && words.iter().all(|word| has_word(&row.id, word))
         };
         let namespaces = self.visible().filter(|(name, _)| is_picked(query.namespace.trim(), name));
-        namespaces.flat_map(|(_, namespace)| namespace.rows(query.basis())).filter(matches).collect()
+        let mut rows: Vec<_> =
+            namespaces.flat_map(|(_, namespace)| namespace.rows(query.basis())).filter(matches).collect();
+        if !query.team.trim().is_empty() {
+            let workloads = &self.results.inventory.workloads;
+            rows.retain(|row| workloads.get(&row.id).is_some_and(|workload| workload.is_of_team(query.team.trim())));
+        }
+        rows
     }
 
     pub fn matching(&self, query: &WorkloadQuery) -> Vec<&'a WorkloadRow> {
@@ -167,7 +173,12 @@ impl<'a> View<'a> {
     }
 
     pub fn namespaces(&self, query: &WorkloadQuery) -> NamespaceList {
-        let rows = Paged::of(self.summaries(query.basis()).into_iter(), query.page);
+        let summaries = match query.team.trim() {
+            "" => self.summaries(query.basis()),
+            team => self
+                .by_namespace(&self.filtered(&WorkloadQuery { team: team.into(), ..WorkloadQuery::on(query.basis()) })),
+        };
+        let rows = Paged::of(summaries.into_iter(), query.page);
         let names = rows.items.iter().map(|(name, _)| name);
         let with_quota = names.filter(|name| self.results.inventory.quotas_in(name).next().is_some());
         let quotas = with_quota.filter_map(|name| {

@@ -3,7 +3,7 @@ use axum::{Extension, Json};
 use plimsoll_model::{BufferDetail, BufferForm, BufferList, BufferPreview, ChangeDetail, Strict};
 use utoipa_axum::routes;
 
-use super::{Answer, Asking, Page, Proposed, Routes, Served, proposed};
+use super::{Answer, Asking, Proposed, Routes, Served, TeamPage, proposed};
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -13,13 +13,13 @@ pub fn routes() -> Routes {
 }
 
 /// The CapacityBuffers in the caller's namespaces, and who provisions them.
-#[utoipa::path(get, path = "/buffers", params(Page), responses((status = OK, body = BufferList)))]
+#[utoipa::path(get, path = "/buffers", params(TeamPage), responses((status = OK, body = BufferList)))]
 async fn list_buffers(
     State(dashboard): Served,
     Extension(caller): Asking,
-    Query(Page { page }): Query<Page>,
+    Query(TeamPage { team, page }): Query<TeamPage>,
 ) -> Json<BufferList> {
-    Json(dashboard.services.buffers.list(&caller, page))
+    Json(dashboard.services.buffers.list(&dashboard.services.teams.narrow(&caller, &team), page))
 }
 
 /// Proposes to create or edit a buffer.

@@ -6,6 +6,7 @@ mod buffers;
 mod changes;
 mod check;
 mod clusters;
+mod costs;
 mod experiments;
 mod gpus;
 mod history;
@@ -15,6 +16,7 @@ mod notifications;
 mod quotas;
 mod reports;
 mod scalers;
+mod sleep;
 mod snoozes;
 mod workloads;
 
@@ -48,7 +50,7 @@ async fn proposed(dashboard: &Dashboard, caller: &Caller, id: u64) -> Proposed {
     info(
         title = "Plimsoll", description = "Right-size Kubernetes workloads, after review.", license(name = "Apache-2.0")
     ),
-    components(schemas(Failure, plimsoll_model::FleetList)),
+    components(schemas(Failure, plimsoll_model::FleetList, plimsoll_model::CostGroup)),
     security(("token" = []))
 )]
 struct Root;
@@ -73,6 +75,16 @@ struct Page {
     page: Option<usize>,
 }
 
+#[derive(Default, Deserialize, IntoParams)]
+#[serde(default)]
+#[into_params(parameter_in = Query)]
+struct TeamPage {
+    /// Only this team's.
+    team: String,
+    /// Counted from 1, with 25 items to a page.
+    page: Option<usize>,
+}
+
 pub fn router(dashboard: std::sync::Arc<Dashboard>, base: &str) -> Router {
     let routes = OpenApiRouter::with_openapi(Root::openapi())
         .merge(clusters::routes())
@@ -88,6 +100,8 @@ pub fn router(dashboard: std::sync::Arc<Dashboard>, base: &str) -> Router {
         .merge(gpus::routes())
         .merge(notifications::routes())
         .merge(idle::routes())
+        .merge(sleep::routes())
+        .merge(costs::routes())
         .merge(history::routes())
         .merge(audit::routes())
         .merge(reports::routes())

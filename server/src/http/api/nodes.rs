@@ -97,8 +97,7 @@ async fn get_catalogue(
     Extension(caller): Asking,
     Query(query): Query<NodeQuery>,
 ) -> Answer<Json<CataloguePage>> {
-    plimsoll_common::input::require_somewhere(&caller, plimsoll_model::Role::Viewer)?;
-    Ok(Json(dashboard.nodes.catalogue(&query)))
+    Ok(Json(dashboard.nodes.catalogue(&caller, &query)?))
 }
 
 /// Replaces the catalogue. Needs the admin role in all namespaces.
@@ -116,7 +115,7 @@ async fn import_catalogue(
         .nodes
         .import_catalogue(&caller, Some(&encoding_rs::UTF_8.decode(&body).0), Expected::Anything)
         .await?;
-    Ok(Json(dashboard.nodes.catalogue(&NodeQuery::default())))
+    Ok(Json(dashboard.nodes.catalogue(&caller, &NodeQuery::default())?))
 }
 
 /// Goes back to the built-in catalogue.

@@ -3,20 +3,20 @@ use axum::{Extension, Json};
 use plimsoll_model::{ChangeDetail, Conversion, ScalerList};
 use utoipa_axum::routes;
 
-use super::{Asking, Page, Proposed, Routes, Served, proposed};
+use super::{Asking, Proposed, Routes, Served, TeamPage, proposed};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_scalers, convert_hpa))
 }
 
 /// The Scalers in the caller's namespaces, and the HPAs that have none.
-#[utoipa::path(get, path = "/scalers", params(Page), responses((status = OK, body = ScalerList)))]
+#[utoipa::path(get, path = "/scalers", params(TeamPage), responses((status = OK, body = ScalerList)))]
 async fn list_scalers(
     State(dashboard): Served,
     Extension(caller): Asking,
-    Query(Page { page }): Query<Page>,
+    Query(TeamPage { team, page }): Query<TeamPage>,
 ) -> Json<ScalerList> {
-    Json(dashboard.services.scalers.list(&caller, page))
+    Json(dashboard.services.scalers.list(&dashboard.services.teams.narrow(&caller, &team), page))
 }
 
 /// Proposes to put a new Scaler between an HPA and its workload.

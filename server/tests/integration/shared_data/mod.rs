@@ -8,7 +8,7 @@ use std::path::Path;
 
 use plimsoll_end2end::run;
 use plimsoll_engine::inventory::{Container, Inventory, Workload};
-use plimsoll_engine::nodes::catalogue::estimate_allocatable;
+use plimsoll_engine::nodes::cloud::Cloud;
 use plimsoll_engine::sizing::{Horizon, Sizer, Subject};
 use plimsoll_engine::time::{days_touched, slot_at, slot_start};
 use plimsoll_engine::usage::{PodReadings, Reading, Usage};
@@ -103,7 +103,7 @@ fn advice_for_hpas_reserves_at_most_72_percent_at_a_quarter_of_a_point_more_risk
 #[test]
 fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
     let path = Path::new(&std::env::var("PLIMSOLL_SHARED").unwrap()).join("instance-types/aws-us-east-1.csv");
-    let catalogue = plimsoll_features::nodes::catalogue::read(
+    let catalogue = plimsoll_features::costs::catalogue_file::read(
         &plimsoll_features::sheet::read_text(&path, &["name"]).unwrap(),
         String::new(),
     )
@@ -112,7 +112,7 @@ fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
     assert_eq!((catalogue.types().len(), unpriced), (1363, 18));
     for instance_type in catalogue.types() {
         assert_eq!(
-            estimate_allocatable(instance_type.size, instance_type.max_pods, &instance_type.arch),
+            Cloud::Aws.allocatable(instance_type.size, instance_type.max_pods, &instance_type.arch),
             instance_type.allocatable,
             "{}",
             instance_type.name

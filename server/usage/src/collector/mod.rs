@@ -1,13 +1,16 @@
 //! Brings usage into the store, from Prometheus or, failing that, from the metrics API.
 
 mod metrics_api;
+mod past;
 pub mod prometheus;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use anyhow::Result;
 use async_trait::async_trait;
 pub use metrics_api::MetricsApi;
+pub use past::{Hour, NodeHour, Past, PastNode, PastPod, PodHour};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::time::Slot;
 use plimsoll_model::Check;
@@ -43,6 +46,19 @@ pub trait Collector: Send + Sync {
 
     /// Collects what is missing and returns the source's checks. An error is the store's; the source's are checks.
     async fn collect(&self, pass: &Pass<'_>) -> Result<Vec<Check>>;
+
+    /// What OpenCost says an hour of each node costs. This and the next two need a source that keeps history.
+    async fn node_prices(&self, _now: i64) -> Result<BTreeMap<String, f64>> {
+        Ok(BTreeMap::new())
+    }
+
+    async fn hours_with_nodes(&self, _hours: &Range<Hour>) -> Result<BTreeSet<Hour>> {
+        Ok(BTreeSet::new())
+    }
+
+    async fn past(&self, _hours: &Range<Hour>, _inventory: &Inventory) -> Result<Past> {
+        Ok(Past::default())
+    }
 }
 
 impl Document for Progress {

@@ -29,6 +29,7 @@ use crate::instance::identity::OtherCluster;
 
 /// A slot is read this long after it ends, when its last scrapes have arrived.
 const SETTLE_SECONDS: i64 = 60;
+pub const DEFAULT_TEAM_LABEL: &str = "team";
 const DEFAULT_RETENTION_DAYS: u32 = 35;
 const COLLECT_EVERY: Duration = Duration::from_secs(30);
 
@@ -39,6 +40,7 @@ pub struct Instance {
     pub long_term_days: u32,
     pub retention_days: u32,
     pub memory_limits: MemoryLimits,
+    pub team_label: String,
     /// Whether it serves a command that reads, and so deletes nothing by its own idea of retention.
     pub is_reader: bool,
     /// When the stored data was last found to be this cluster's.
@@ -96,6 +98,7 @@ impl Instance {
             long_term_days,
             retention_days,
             memory_limits: MemoryLimits::default(),
+            team_label: DEFAULT_TEAM_LABEL.into(),
             is_reader: false,
             confirmed_at: Default::default(),
             is_partial: false,
@@ -163,7 +166,10 @@ impl Instance {
 
     fn catch_up(&self, sections: &Sections) -> SharedInventory {
         let results = self.results.borrow().0.clone();
-        let complete = |workload: &mut Workload| results.iter().for_each(|results| results.add_peak_use(workload));
+        let complete = |workload: &mut Workload| {
+            workload.team = workload.label(&self.team_label).filter(|team| !team.is_empty()).cloned();
+            results.iter().for_each(|results| results.add_peak_use(workload));
+        };
         tokio::task::block_in_place(|| {
             let mut kept = self.kept_inventory();
             let updated = kept.updated(sections, complete);

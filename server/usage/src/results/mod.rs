@@ -85,6 +85,14 @@ impl Results {
         self.namespaces.values().flat_map(move |namespace| namespace.rows(basis))
     }
 
+    /// Both lie in the order of their ids, so no workload is looked up.
+    pub fn rows_with_workloads(&self, basis: Basis) -> impl Iterator<Item = (&WorkloadRow, &Workload)> {
+        self.namespaces.iter().flat_map(move |(name, namespace)| {
+            let mut workloads = self.inventory.workloads.in_namespace(name);
+            namespace.rows(basis).iter().filter_map(move |row| Some((row, workloads.find(|one| one.id == row.id)?)))
+        })
+    }
+
     /// What a running pod used in the last hour that was read.
     pub fn recent_use(&self, id: &WorkloadId, pod: &str) -> Option<Amount> {
         self.namespaces.get(&id.namespace)?.kept.get(id)?.recent_use(pod)

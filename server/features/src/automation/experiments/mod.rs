@@ -125,7 +125,8 @@ impl Experiments for ExperimentService {
                 && mode.is_none_or(|mode| mode == experiment.mode)
                 && (show != "attention" || situation.standing.needs_attention())
         };
-        let mut rows: Vec<_> = rows.filter(is_wanted).collect();
+        let team = self.instance.team_filter(&query.team);
+        let mut rows: Vec<_> = rows.filter(is_wanted).filter(|row| team.has(&row.experiment.subject)).collect();
         rows.sort_by_key(|row| !row.situation.standing.needs_attention());
         Ok(Paged::of(rows.into_iter(), query.page))
     }

@@ -10,7 +10,7 @@ use plimsoll_engine::placement::consolidation::pins;
 use plimsoll_engine::placement::{Simulator, as_they_are};
 use plimsoll_model::Outcome::{Block, Pass, Warn};
 use plimsoll_model::{
-    AppError, AppResult, Basis, Caller, CheckKind, Cost, Disruption, DrainProposal, NodesFreed, Review, format,
+    AppError, AppResult, Basis, Caller, CheckKind, Disruption, DrainProposal, NodesFreed, Review, format,
 };
 use plimsoll_usage::Instance;
 use plimsoll_usage::instance::why_no_plan;
@@ -47,8 +47,8 @@ pub async fn propose_drain(
         [only] => format!("Drain node {}", only.workload.name),
         many => format!("Drain {} nodes", many.len()),
     };
-    let drained = items.iter().filter_map(|item| inventory.nodes.as_ref()?.get(&item.workload.name));
-    let cost = drained.map(|node| Cost::hourly(catalogue.price(node))).sum();
+    let drained = items.iter().filter_map(|item| inventory.nodes.as_ref()?.get_key_value(&item.workload.name));
+    let cost = drained.map(|(name, node)| catalogue.cost(name, node)).sum();
     let mut change = Change { wave_size, ..changes.blank(caller, Basis::default(), items, Vec::new()) };
     change.summary.nodes_freed = Some(NodesFreed { cost, currency: catalogue.currency.clone() });
     changes.propose(caller, title, change).await

@@ -82,6 +82,10 @@ pub enum When {
         start: i64,
         end: i64,
     },
+    EveryHour {
+        start: i64,
+        end: i64,
+    },
     /// The series that the index lists for about this time, without any points.
     Listed {
         start: i64,
@@ -174,8 +178,12 @@ impl Client {
         let (endpoint, mut parameters) = match when {
             When::Now => ("api/v1/query", Vec::new()),
             When::At(time) => ("api/v1/query", vec![("time", time.to_string())]),
-            When::Every { start, end } | When::EveryMinute { start, end } => {
-                let step = if matches!(when, When::Every { .. }) { SLOT_SECONDS } else { 60 };
+            When::Every { start, end } | When::EveryMinute { start, end } | When::EveryHour { start, end } => {
+                let step = match when {
+                    When::EveryMinute { .. } => 60,
+                    When::EveryHour { .. } => 3600,
+                    _ => SLOT_SECONDS,
+                };
                 (
                     "api/v1/query_range",
                     vec![("start", start.to_string()), ("end", end.to_string()), ("step", step.to_string())],

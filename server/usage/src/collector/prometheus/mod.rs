@@ -10,6 +10,7 @@ mod merging;
 mod options;
 mod origin;
 mod ownership;
+mod past;
 mod plan;
 mod probe;
 mod promql;
@@ -20,13 +21,15 @@ mod round;
 mod runtimes;
 mod streamed;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use client::{Client, Fault, QueryError};
 pub use options::PrometheusOptions;
 use plimsoll_cluster::NamespaceFilter;
+use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::time::Day;
 use plimsoll_engine::usage::SeriesKey;
 use plimsoll_model::{Check, CheckArea, Verdict};
@@ -35,7 +38,7 @@ pub use promql::Matcher;
 use round::Round;
 use tokio::sync::Mutex;
 
-use super::{Collector, Pass};
+use super::{Collector, Hour, Pass, Past};
 
 const PROBE_EVERY_SECONDS: i64 = 3600;
 const COPY_LABEL_FIX: &str =
@@ -69,6 +72,16 @@ impl Prometheus {
             schedule,
             repairs_tried,
         })
+    }
+
+    fn archive(&self) -> past::Archive<'_> {
+        past::Archive { client: &self.client, matchers: &self.options.prometheus_matcher }
+    }
+
+    /// As the last probe found it. There is none for a store that mixes several clusters.
+    async fn schema(&self) -> Result<Schema> {
+        let last = self.last_probe.lock().await;
+        last.as_ref().and_then(|findings| findings.schema.clone()).context("Prometheus is not being read")
     }
 
     async fn probe(&self, pass: &Pass<'_>) -> Findings {
@@ -120,6 +133,19 @@ impl Collector for Prometheus {
             checks.push(check);
         }
         Ok(checks)
+    }
+
+    async fn node_prices(&self, now: i64) -> Result<BTreeMap<String, f64>> {
+        Ok(self.archive().node_prices(now).await?)
+    }
+
+    async fn hours_with_nodes(&self, hours: &Range<Hour>) -> Result<BTreeSet<Hour>> {
+        self.schema().await?;
+        Ok(self.archive().hours_with_nodes(hours).await?)
+    }
+
+    async fn past(&self, hours: &Range<Hour>, inventory: &Inventory) -> Result<Past> {
+        Ok(self.archive().read(&self.schema().await?, hours, inventory).await?)
     }
 }
 

@@ -1,121 +1,18 @@
-//! The catalogue in force: from a flag, else imported, else built in.
+//! Reads a user's catalogue.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use plimsoll_common::internal;
-use plimsoll_engine::nodes::catalogue::{Catalogue, estimate_allocatable};
-use plimsoll_model::{
-    Amount, AppError, AppResult, AuditEntry, Caller, CataloguePage, Expected, GIB, InstanceType, MIB, NodeQuery, Paged,
-    Prices, version_of,
-};
-use plimsoll_store::{Batch, Store, audit};
-use plimsoll_usage::Instance;
-use tokio::sync::{Mutex, watch};
+use plimsoll_engine::nodes::catalogue::Catalogue;
+use plimsoll_engine::nodes::cloud::Cloud;
+use plimsoll_model::{Amount, GIB, InstanceType, MIB, Prices};
 
+use super::list_prices::spelled;
 use crate::sheet::{Row, Sheet};
 
-const BUILT_IN: &str = "AWS on-demand list prices for us-east-1 of 20 July 2026, built in";
-const NAMES: [&str; 3] = ["name", "instance_type", "api_name"];
+pub(super) const NAMES: [&str; 3] = ["name", "instance_type", "api_name"];
 const MOST_ROWS: usize = 50_000;
 const USUAL_MAX_PODS: f64 = 110.0;
-
-pub struct CatalogueSource {
-    current: watch::Sender<Arc<Catalogue>>,
-    is_from_flag: bool,
-    /// That of the stored catalogue that was last loaded.
-    version: Mutex<(i64, i64)>,
-}
-
-fn built_in() -> Catalogue {
-    read(include_str!("instance-types.csv"), BUILT_IN.into()).expect("a test reads the built-in table")
-}
-
-/// The source holds the time of the import.
-fn identity(catalogue: &Catalogue) -> (&str, usize) {
-    (&catalogue.source, catalogue.types().len())
-}
-
-impl CatalogueSource {
-    pub async fn open(instance: &Instance, file: Option<&Path>) -> Result<Self> {
-        let catalogue = match file {
-            Some(path) => crate::sheet::read_text(path, &NAMES)
-                .and_then(|text| read(&text, "the catalogue given at start-up".into()))
-                .with_context(|| format!("{} cannot be loaded", path.display()))?,
-            None => instance.store.get("").await?.unwrap_or_else(built_in),
-        };
-        Ok(Self {
-            current: watch::Sender::new(Arc::new(catalogue)),
-            is_from_flag: file.is_some(),
-            version: Mutex::default(),
-        })
-    }
-
-    pub async fn reload(&self, store: &Store) -> Result<()> {
-        let mut loaded = self.version.lock().await;
-        let stored = store.version::<Catalogue>("").await?;
-        if stored != *loaded && !self.is_from_flag {
-            self.current.send_replace(Arc::new(store.get("").await?.unwrap_or_else(built_in)));
-        }
-        *loaded = stored;
-        Ok(())
-    }
-
-    pub fn current(&self) -> Arc<Catalogue> {
-        self.current.borrow().clone()
-    }
-
-    pub fn page(&self, query: &NodeQuery) -> CataloguePage {
-        let catalogue = self.current();
-        let search = query.q.trim().to_lowercase();
-        let types: Vec<_> = catalogue
-            .types()
-            .iter()
-            .filter(|instance_type| instance_type.name.contains(&search) || instance_type.region == search)
-            .collect();
-        CataloguePage {
-            source: catalogue.source.clone(),
-            currency: catalogue.currency.clone(),
-            imported: catalogue.source != BUILT_IN,
-            version: version_of(&identity(&catalogue)),
-            types: Paged::of(types.into_iter().cloned(), query.page),
-        }
-    }
-
-    /// Replaces the whole catalogue, with the built-in one if there is no `csv`. Returns its number of rows.
-    pub async fn import(
-        &self,
-        instance: &Instance,
-        caller: &Caller,
-        csv: Option<&str>,
-        expected: Expected,
-    ) -> AppResult<usize> {
-        if self.is_from_flag {
-            return Err(AppError::Forbidden("The catalogue was set with --instance-types.".into()));
-        }
-        let source = format!("the catalogue imported on {}", instance.clock.moment());
-        let refusal = |error: anyhow::Error| AppError::Invalid(format!("Nothing was imported: {error:#}."));
-        let catalogue = csv.map_or_else(|| Ok(built_in()), |text| read(text, source)).map_err(refusal)?;
-        let _no_reload = self.version.lock().await;
-        let revision = instance.store.revision::<Catalogue>("").await.map_err(internal)?;
-        let old = instance.store.get_or_rebuild("").await.map_err(internal)?.unwrap_or_else(built_in);
-        expected.require(Some(&identity(&old)), "The catalogue")?;
-        let mut batch = Batch::default();
-        let entry = audit::entry(&instance.clock, caller, "catalogue.replaced", "instance types");
-        batch.audit(AuditEntry { before: old.source, after: catalogue.source.clone(), ..entry });
-        if csv.is_some() {
-            batch.swap(&catalogue, revision);
-        } else if revision > 0 {
-            batch.delete_at::<Catalogue>("", revision);
-        }
-        instance.store.commit(&batch).await.map_err(internal)?;
-        let rows = catalogue.types().len();
-        self.current.send_replace(Arc::new(catalogue));
-        Ok(rows)
-    }
-}
 
 struct Columns {
     name: usize,
@@ -158,7 +55,7 @@ impl Columns {
     }
 
     fn instance(&self, sheet: &Sheet, row: &Row) -> Result<InstanceType> {
-        let name = row.name(self.name)?.to_lowercase();
+        let name = spelled(row.name(self.name)?);
         let text = |heading| row.text(sheet.column(heading)).to_lowercase();
         let number = |heading| row.number(sheet.column(heading));
         let positive = |column, what| {
@@ -176,7 +73,7 @@ impl Columns {
             other => bail!("line {}: the architecture {other:?} is neither amd64 nor arm64", row.line()),
         };
         let max_pods = number("max_pods")?.unwrap_or(USUAL_MAX_PODS) as u32;
-        let estimate = estimate_allocatable(size, max_pods, arch);
+        let estimate = Cloud::of_type(&name).unwrap_or(Cloud::Aws).allocatable(size, max_pods, arch);
         let allocatable = Amount {
             cores: number("allocatable_cpu_m")?.map_or(estimate.cores, |millicores| millicores / 1000.0),
             bytes: number("allocatable_memory_mib")?.map_or(estimate.bytes, |mib| mib * MIB),
@@ -197,6 +94,7 @@ impl Columns {
             spot: spot?,
             committed: committed?,
             name,
+            ..InstanceType::default()
         })
     }
 }
@@ -209,7 +107,7 @@ pub fn read(text: &str, source: String) -> Result<Catalogue> {
         let row = row?;
         let instance_type = columns.instance(&sheet, &row)?;
         let first = types
-            .entry((instance_type.name.clone(), instance_type.region.clone()))
+            .entry((instance_type.name.to_lowercase(), instance_type.region.clone()))
             .or_insert_with(|| instance_type.clone());
         ensure!(
             *first == instance_type,
@@ -229,7 +127,8 @@ mod tests {
 
     #[test]
     fn a_catalogue_reads_as_spreadsheets_save_it() {
-        let large = built_in().find("m5.large", None).unwrap().clone();
+        let large = crate::costs::list_prices::table_of(Cloud::Aws).row("m5.large", "us-east-1", None).unwrap();
+        let large = InstanceType { region: String::new(), spot: None, ..large };
         assert_eq!((large.on_demand, large.allocatable), (Some(0.096), Amount { cores: 1.93, bytes: 6903.0 * MIB }));
         let text = "Prices;;\nInstance Type;vCPUs;Memory (GiB);Max pods;On-demand EUR/hour;Spot \
             price\nM5.Large;2;8;29;0,096 €;\n";

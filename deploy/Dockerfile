@@ -19,6 +19,8 @@ USER 65532:65532
 WORKDIR /data
 VOLUME /data
 ENV PLIMSOLL_LISTEN=0.0.0.0:8080 PLIMSOLL_AUTH=local
+# On a node that hands out huge pages unasked, they would hold memory that was freed.
+ENV MIMALLOC_ALLOW_THP=0
 EXPOSE 8080
 ENTRYPOINT ["plimsoll"]
 CMD ["serve"]

@@ -40,7 +40,7 @@ pub use metrics_store::MetricsStore;
 pub use openid::OpenIdProvider;
 pub use pod_metrics::{HpaController, Script};
 pub use postgres::Postgres;
-pub use process::{PATIENCE, Process, eventually, free_port, poll, run};
+pub use process::{Background, PATIENCE, Process, eventually, free_port, poll, run};
 pub use receiver::Receiver;
 pub use trino::Trino;
 pub use vpa::{Disruptions, Vpa};

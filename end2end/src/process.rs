@@ -183,7 +183,7 @@ pub fn poll<T>(mut check: impl FnMut() -> Option<T>) -> Option<T> {
 }
 
 /// A task on a thread of its own, so that tests can stay synchronous. It stops when this is dropped.
-pub(crate) struct Background {
+pub struct Background {
     _stop: tokio::sync::oneshot::Sender<()>,
 }
 

@@ -35,7 +35,8 @@ records! {
     #[cfg_attr(feature = "openapi", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
     pub struct CostQuery {
         pub by: CostGroup,
-        /// A month (`2026-11`), the last months (`3m`), a day (`2026-11-05`) or days (`2026-11-05..2026-11-20`), in UTC.
+        /// A month (`2026-11`), the last months (`3m`), a day (`2026-11-05`) or days (`2026-11-05..2026-11-20`),
+        /// in UTC.
         /// The default is this month, and for savings `3m`.
         pub period: String,
         pub team: String,

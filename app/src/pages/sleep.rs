@@ -70,7 +70,9 @@ fn preview(shown: SleepPreview, search: String) -> AnyView {
     );
     let propose = (!shown.workloads.is_empty()).then(|| {
         server_form::<ProposeSchedule>(view! {
-            <div class="fields">{hidden("search", search)} <button class="button primary">"Propose schedule"</button></div>
+            <div class="fields">
+                {hidden("search", search)} <button class="button primary">"Propose schedule"</button>
+            </div>
         })
     });
     view! {
@@ -89,10 +91,11 @@ fn row(row: SleepRow, prices: &Prices) -> AnyView {
         () => (Tone::Good, "Awake"),
     };
     let wake = (row.may_wake && !row.has_ended).then(|| {
+        let spans = [("2", "2 hours"), ("4", "4 hours"), ("12", "12 hours"), ("72", "3 days")];
         let keep = view! {
             <div class="fields">
                 {hidden("name", name.clone())}
-                {choice("For", "hours", [("2", "2 hours"), ("4", "4 hours"), ("12", "12 hours"), ("72", "3 days")].into_iter(), "2")}
+                {choice("For", "hours", spans.into_iter(), "2")}
                 <button class="button">"Keep awake"</button>
             </div>
         };

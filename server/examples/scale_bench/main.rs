@@ -2,6 +2,7 @@
 //! or `10x10000` for one replica's share of a fleet on PostgreSQL.
 
 mod api_server;
+mod ledger;
 mod objects;
 mod reading;
 mod usage;
@@ -18,8 +19,10 @@ use reading::Reader;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
-/// Above this many containers a stand-in serves the objects, and steady CPU is measured.
+/// Above this many containers a stand-in serves the objects, and no command is timed.
 const MOST_REAL: usize = 10_000;
+/// From this many on, steady CPU is measured.
+const LEAST_FOR_STEADY: usize = 100_000;
 const POD_REPLACED_EVERY: Duration = Duration::from_millis(500);
 /// One round of collection.
 const STEADY: Duration = Duration::from_secs(300);
@@ -82,8 +85,9 @@ fn measure(binary: &str, clusters: usize, containers: usize) {
         for store in &stores {
             scope.spawn(|| runtime.block_on(usage::store_blocks(store, workloads)).unwrap());
         }
+        stores.iter().for_each(|store| runtime.block_on(ledger::store_a_year(store, workloads)).unwrap());
         api_servers.iter().for_each(|api_server| populate(api_server, workloads));
-        usage::prometheus(workloads, 20)
+        usage::prometheus(workloads, 25)
     });
     for store in &stores {
         runtime.block_on(usage::store_spans(store, workloads, &prometheus.url)).unwrap();
@@ -110,7 +114,8 @@ fn measure(binary: &str, clusters: usize, containers: usize) {
             reader.time_start(&Vec::from_iter(stores.iter().map(Store::cluster)));
             reader.time_pages();
             reader.time_edits(&api_servers[0]);
-            if is_large {
+            if clusters * containers >= LEAST_FOR_STEADY {
+                reader.wait_for_idle_list();
                 time_steady(&server, postgres.as_ref(), &runtime);
             }
             reader.weigh_answers();
@@ -123,8 +128,7 @@ fn measure(binary: &str, clusters: usize, containers: usize) {
     server.stop("TERM");
     if postgres.is_none() {
         println!("  the database has {} MB", file.metadata().unwrap().len() / 1_000_000);
-        // The others do a fixed amount for each workload.
-        for command in if is_large { &["nodes"][..] } else { &["nodes", "scan", "quotas", "gpus"] } {
+        for command in ["nodes", "scan", "quotas", "gpus"].into_iter().filter(|_| !is_large) {
             time_command(binary, &[&[command, "--database", &database], &source[..]].concat());
         }
     }

@@ -14,7 +14,8 @@ const READS_ALONE: usize = 40;
 const PATIENCE: Duration = Duration::from_secs(600);
 const PAGES: &str = "/ /workloads /workloads?q=app-1&sort=name /workloads/team-{n}/ReplicaSet/app-{n}00 /namespaces \
     /namespaces/team-{n} /nodes /nodes/named/node-{n} /nodes/plan /experiments /changes /buffers /scalers /gpus /idle \
-    /notifications /reports /diagnostics";
+    /notifications /reports /diagnostics /sleep /teams /teams?period=12m /teams?by=workload&period=12m \
+    /savings?period=12m";
 
 pub struct Reader<'a> {
     client: reqwest::blocking::Client,
@@ -109,6 +110,12 @@ impl<'a> Reader<'a> {
         });
         times.sort();
         println!("  from an edit to its advice {:.0?}, and at most {:.0?}", times[4], times[8]);
+    }
+
+    /// A new database has each workload's history read once, which is no part of steady running.
+    pub fn wait_for_idle_list(&self) {
+        self.wait_until("/api/v1/idle", Duration::from_secs(5), |list| list.contains(r#""unmeasured":0"#));
+        println!("  the list of idle workloads is whole {:.0?} after the start", self.started.elapsed());
     }
 
     pub fn weigh_answers(&self) {

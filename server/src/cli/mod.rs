@@ -83,7 +83,8 @@ enum Command {
     Prices(Box<prices::PricesCommand>),
     /// Make this install the owner of the Scalers and served VPAs that another one owns
     TakeOver(Box<take_over::TakeOverOptions>),
-    /// Remove Plimsoll's VPAs, placeholder pods and cordons, release its Scalers and wake what sleeps, before uninstalling
+    /// Remove Plimsoll's VPAs, placeholder pods and cordons, release its Scalers and wake what sleeps, before
+    /// uninstalling
     Cleanup(Box<cleanup::CleanupOptions>),
     /// Serve the MCP tools over standard input and output
     Mcp(Box<mcp::McpOptions>),

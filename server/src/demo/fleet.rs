@@ -82,7 +82,8 @@ pub fn complete(objects: &mut Vec<Value>) {
     }
     let namespaces: BTreeSet<_> = objects.iter().map(Json::namespace).collect();
     added.extend(namespaces.into_iter().filter_map(|name| {
-        Some(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"team": team_of(name)?}}}))
+        let metadata = json!({"name": name, "labels": {"team": team_of(name)?}});
+        Some(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}))
     }));
     objects.extend(added);
     objects.extend(buffer_and_scaler());

@@ -54,7 +54,7 @@ fn node(name: &str) -> Value {
     let is_repartitioned = name == NODES[1];
     let labels = json!({
         "kubernetes.io/hostname": name, "eks.amazonaws.com/nodegroup": "gpu",
-        "node.kubernetes.io/instance-type": "p4d.24xlarge",
+        "node.kubernetes.io/instance-type": "p4d.24xlarge", "topology.kubernetes.io/region": "us-east-1",
         "topology.kubernetes.io/zone": "zone-a", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB",
         "nvidia.com/gpu.count": "8",
         "nvidia.com/mig.strategy": "mixed",

@@ -31,6 +31,7 @@ mod identity;
 mod kruize;
 mod labels;
 mod limits;
+mod money;
 mod muting;
 mod nodes;
 mod operating;

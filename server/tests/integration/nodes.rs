@@ -69,7 +69,7 @@ fn an_imported_catalogue_is_kept_and_what_it_lacks_is_unknown() {
     let bill = server.anonymous().get("/nodes")["bill"].take();
     assert_eq!(
         (&bill["currency"], &bill["cost"]),
-        (&json!("EUR"), &json!({"nodes": 42, "monthly": 26.0 * 365.0, "unpriced": 16}))
+        (&json!("EUR"), &json!({"nodes": 42, "monthly": 26.0 * 365.0, "unpriced": 16, "estimated": 0}))
     );
     assert_contains(server.get("/").1, "over €9,490");
     let general = find(&server.anonymous().get("/what-if?spot=true")["pools"], json!({"pool": "general"}));

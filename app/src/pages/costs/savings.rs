@@ -65,15 +65,16 @@ fn table(SavingsReport { rows, currency, node_currency, .. }: SavingsReport) -> 
             Some(id) => linked(page_link(&format!("/changes/{id}")), row.title),
             None => row.title.into_any(),
         };
-        let is_drain = row.kind == SavingKind::Drain;
+        let (is_drain, is_sleep) = (row.kind == SavingKind::Drain, row.kind == SavingKind::Sleep);
         let (freed, left) = match () {
             () if is_drain => (format!("Nodes worth {} a month", format::money(row.monthly, &node_currency)), None),
+            () if is_sleep => (format::freed(row.freed), Some("While asleep".to_owned())),
             () if row.ended_at.is_some() => (format::freed(row.freed), Some("Taken back".to_owned())),
             () if row.kept == row.freed => (format::freed(row.freed), None),
             () => (format::freed(row.freed), Some(format!("Now {}", format::freed(row.kept)))),
         };
         let held = (!is_drain).then(|| format::duration((row.hours * 3600.0) as i64));
-        let monthly = (!is_drain && row.ended_at.is_none()).then(|| format::money(row.monthly, &currency));
+        let monthly = (!is_drain && !is_sleep && row.ended_at.is_none()).then(|| format::money(row.monthly, &currency));
         let figures = [held, monthly, row.realised.map(|sum| format::money(sum, &currency))];
         view! {
             <tr>
@@ -90,7 +91,10 @@ fn table(SavingsReport { rows, currency, node_currency, .. }: SavingsReport) -> 
             "Requests are valued at the prices of the day that they were freed. A drain adds nothing, since its cores \
             were counted then."
         </p>
-        <Table label="Verified changes" head=headings(&["Change", "Since", "Freed", "#Held for", "#A month", "#Realised"])>
+        <Table
+            label="Verified changes"
+            head=headings(&["Change", "Since", "Freed", "#Held for", "#A month", "#Realised"])
+        >
             {rows}
         </Table>
         {pager}

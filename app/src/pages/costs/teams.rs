@@ -180,12 +180,13 @@ fn table(report: &CostReport, query: &CostQuery) -> AnyView {
 
 fn budget_card(team: &str, report: &CostReport) -> AnyView {
     let monthly = report.total.budget.map(|budget| budget.monthly);
+    let typed = monthly.map(|sum| sum.to_string()).unwrap_or_default();
     let note =
         format!("In {}. A month that is on course to pass it is notified. Only an admin changes it.", report.currency);
     let fields = view! {
         <div class="fields">
             {hidden("team", team)} {version_field(&monthly)}
-            {optional_field("For a month (empty for none)", "monthly", "text", monthly.map(|sum| sum.to_string()).unwrap_or_default())}
+            {optional_field("For a month (empty for none)", "monthly", "text", typed)}
             <button class="button">"Save budget"</button>
         </div>
     };

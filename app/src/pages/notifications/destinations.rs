@@ -43,6 +43,7 @@ fn form(edited: Option<&Destination>, namespaces: &[String]) -> AnyView {
     let severity = edited.and_then(|old| old.severity).unwrap_or(Severity::Warning);
     let everything = ["*".to_owned()];
     let chosen = edited.map(|old| &old.namespaces[..]).filter(|names| !names.is_empty()).unwrap_or(&everything);
+    let team = edited.map(|old| old.team.clone()).unwrap_or_default();
     let is_new = edited.is_none();
     let address = if is_new { "Address" } else { "Address (empty keeps it, and its secret)" };
     let close = view! {
@@ -61,7 +62,7 @@ fn form(edited: Option<&Destination>, namespaces: &[String]) -> AnyView {
         </div>
         {namespace_picker(|part| format!("form[namespaces][{part}]"), namespaces, chosen)}
         <div class="fields">
-            {optional_field("Only this team", "form[team]", "text", edited.map(|old| old.team.clone()).unwrap_or_default())}
+            {optional_field("Only this team", "form[team]", "text", team)}
             {choice("At least", "form[severity]", severities, severity.key())}
             {checkbox("Weekly digest", "form[weekly_digest]", edited.is_some_and(|old| old.weekly_digest))}
             <button class="button primary">{if is_new { "Add destination" } else { "Save destination" }}</button>

@@ -113,6 +113,7 @@ impl Account {
     /// Adds up the time until `now`, as if the workload had been like this for all of it.
     pub fn accrue(&mut self, now: i64, standing: &Standing) {
         for credit in self.open() {
+            let before = credit.hourly();
             match credit.kind {
                 // Pods that were added since are growth, and those that went took their saving with them.
                 SavingKind::Resize if standing.varies => credit.share = 1.0,
@@ -123,7 +124,10 @@ impl Account {
                 SavingKind::Drain => {}
             }
             if !credit.has_ended && now > credit.until {
-                credit.realised += credit.hourly() * (now - credit.until) as f64 / 3600.0;
+                // These come and go by themselves, and when is not known after a gap, so the lesser end counts.
+                let is_fickle = matches!(credit.kind, SavingKind::Automation | SavingKind::Sleep);
+                let hourly = if is_fickle { credit.hourly().min(before) } else { credit.hourly() };
+                credit.realised += hourly * (now - credit.until) as f64 / 3600.0;
                 credit.until = now;
             }
         }

@@ -116,6 +116,17 @@ impl Story {
 }
 
 #[test]
+fn sleep_counts_only_between_two_looks_that_found_it() {
+    let mut story = Story::new();
+    story.account.credit(Credit::new(0, SavingKind::Sleep, 0, amount(8.0, 0.0), 0, [1.0, 0.0]));
+    let hours = [8.0, 0.0, 8.0, 8.0].map(|cores| {
+        story.standing.asleep = amount(cores, 0.0);
+        story.next_hour()
+    });
+    assert_eq!(hours, [8.0, 0.0, 0.0, 8.0]);
+}
+
+#[test]
 fn a_chain_of_resizes_is_worth_its_two_ends() {
     let mut story = Story::new();
     let hours = [3.0, 1.0, 2.0, 5.0, 1.0].map(|cores| story.resize(cores).next_hour());

@@ -2,6 +2,7 @@
 
 /// Longer than any one sample, so that a read past the end finds zeros and is caught afterwards.
 const PADDING: usize = 64;
+const SAME_STEP_AND_WIDTH: u64 = 0b010;
 
 struct Bits<'a> {
     padded: &'a [u8],
@@ -68,14 +69,23 @@ pub fn decode(chunk: &[u8], mut each: impl FnMut(i64, u64)) -> Option<()> {
     let mut value = 0;
     let mut width = 64;
     let mut trailing = 0;
-    for index in 0..u16::from_be_bytes(*count) {
+    let (mut index, count) = (0, u32::from(u16::from_be_bytes(*count)));
+    while index < count {
+        // Most samples keep their step, and many their value too. One look tells how many in a row do.
+        let next = bits.peek();
+        let mut samples = 1;
         if index == 0 {
             let zigzag = bits.varint();
             time = (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
             value = bits.take(64);
+        } else if index > 1 && next >> 62 == 0 {
+            samples = (next.leading_zeros() / 2).min(count - index);
+            bits.position += 2 * samples as usize;
+        } else if index > 1 && next >> 61 == SAME_STEP_AND_WIDTH {
+            bits.position += 3;
+            value ^= bits.take(width) << trailing;
         } else {
             step = if index == 1 { bits.varint() as i64 } else { step.wrapping_add(bits.change_of_step()) };
-            time = time.wrapping_add(step);
             let change = bits.prefix(2);
             if change == 2 {
                 let sizes = bits.take(11) as u32;
@@ -86,10 +96,15 @@ pub fn decode(chunk: &[u8], mut each: impl FnMut(i64, u64)) -> Option<()> {
                 value ^= bits.take(width) << trailing;
             }
         }
-        if bits.position > body.len() * 8 || !(0..1 << 48).contains(&time) {
+        let last = time.checked_add(step.checked_mul(samples.into())?)?;
+        if bits.position > body.len() * 8 || !(0..1 << 48).contains(&last) {
             return None;
         }
-        each(time, value);
+        for _ in 0..samples {
+            time += step;
+            each(time, value);
+        }
+        index += samples;
     }
     Some(())
 }

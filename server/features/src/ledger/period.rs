@@ -77,6 +77,7 @@ impl Period {
         match period {
             None => refusal(format!("{text:?} is no period. Write 2026-11, 3m, 2026-11-05 or 2026-11-05..2026-11-20.")),
             Some(period) if period.days.is_empty() => refusal("The period ends before it starts.".into()),
+            Some(period) if period.days.start > today + 1 => refusal("The period has not started yet.".into()),
             Some(period) if period.days.end - period.days.start > KEPT_DAYS => {
                 refusal(format!("A period is at most {KEPT_MONTHS} months long."))
             }
@@ -109,7 +110,7 @@ mod tests {
         assert_eq!(ends("3M"), "2026-08-01 2026-11-01 2027-02-01");
         assert_eq!(ends("2026-12-31"), "2026-12-30 2026-12-31 2027-01-01");
         assert_eq!(ends("2026-12-30..2 Jan 2027"), "2026-12-26 2026-12-30 2027-01-03");
-        for text in ["14m", "0m", "2026-13", "soon", "2027-01-02..2027-01-01", "2020-01-01..2027-01-01"] {
+        for text in ["14m", "0m", "2026-13", "soon", "2027-01-02..2027-01-01", "2020-01-01..2027-01-01", "9999-12"] {
             assert!(Period::parse(text, today).is_err(), "{text}");
         }
     }

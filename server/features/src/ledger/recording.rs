@@ -59,7 +59,8 @@ impl Ledger {
         let instance = &self.instance;
         let Ok(results) = instance.results() else { return Ok(false) };
         if instance.origin() == DataOrigin::Demo && self.demo_history.initialized() {
-            return self.realise().await.map(|()| true);
+            // Its clock stands still, so its one slot is never done with.
+            return self.realise().await.map(|()| false);
         }
         if !self.can_record() {
             return Ok(false);

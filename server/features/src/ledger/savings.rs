@@ -39,10 +39,11 @@ fn row(id: u64, mark: Option<&Mark>, credits: &[&Credit], caller: &Caller, now: 
         freed: credits.iter().map(|credit| credit.freed).sum(),
         kept: credits.iter().map(|credit| credit.counted()).sum(),
         realised: (!is_drain).then(|| sum(|credit| credit.realised)),
-        monthly: if is_drain {
-            mark.map_or(0.0, |mark| mark.nodes_monthly)
-        } else {
-            sum(Credit::hourly) * HOURS_PER_MONTH
+        monthly: match kind {
+            SavingKind::Drain => mark.map_or(0.0, |mark| mark.nodes_monthly),
+            // A night's rate does not hold for a month.
+            SavingKind::Sleep => 0.0,
+            _ => sum(Credit::hourly) * HOURS_PER_MONTH,
         },
     }
 }

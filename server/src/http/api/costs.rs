@@ -52,7 +52,8 @@ async fn list_savings(
 
 /// Sets or removes what a team may spend in a month. Needs an admin.
 #[utoipa::path(
-    put, path = "/budgets/{team}", params(("team" = String, Path)), request_body = Budget, responses((status = NO_CONTENT))
+    put, path = "/budgets/{team}", params(("team" = String, Path)), request_body = Budget,
+    responses((status = NO_CONTENT))
 )]
 async fn set_budget(
     State(dashboard): Served,

@@ -37,7 +37,9 @@ async fn propose_schedule(
 }
 
 /// What a schedule would put to sleep, and save.
-#[utoipa::path(post, path = "/sleep-previews", request_body = SleepSchedule, responses((status = OK, body = SleepPreview)))]
+#[utoipa::path(
+    post, path = "/sleep-previews", request_body = SleepSchedule, responses((status = OK, body = SleepPreview))
+)]
 async fn preview_schedule(
     State(dashboard): Served,
     Extension(caller): Asking,
@@ -61,7 +63,9 @@ async fn keep_awake(
 }
 
 /// Wakes a schedule's workloads for good.
-#[utoipa::path(delete, path = "/sleep-schedules/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT)))]
+#[utoipa::path(
+    delete, path = "/sleep-schedules/{name}", params(("name" = String, Path)), responses((status = NO_CONTENT))
+)]
 async fn end_schedule(
     State(dashboard): Served,
     Extension(caller): Asking,

@@ -119,3 +119,28 @@ fn the_published_catalogue_loads_and_allocatable_is_estimated_as_it_lists() {
         );
     }
 }
+
+#[test]
+fn every_built_in_price_by_region_is_the_published_one() {
+    let folder = Path::new(&std::env::var("PLIMSOLL_SHARED").unwrap()).join("instance-types");
+    for (file, cloud) in [("aws-spot", Cloud::Aws), ("gcp", Cloud::Google), ("azure", Cloud::Azure)] {
+        let file = std::fs::File::open(folder.join(file).with_extension("csv.gz")).unwrap();
+        let mut compared = 0;
+        for record in csv::Reader::from_reader(flate2::read::GzDecoder::new(file)).into_deserialize() {
+            let record: std::collections::HashMap<String, String> = record.unwrap();
+            let table = plimsoll_features::costs::list_prices::table_of(cloud);
+            let row = table.row(&record["name"].to_lowercase(), &record["region"], None);
+            // AWS's local zones, and types without a shape, are not built in.
+            let Some(row) = row.filter(|_| record["region"].matches('-').count() <= 2) else { continue };
+            for (column, built_in) in [("on_demand_usd_per_hour", row.on_demand), ("spot_usd_per_hour", row.spot)] {
+                if let Some(published) =
+                    record.get(column).and_then(|text| text.parse::<f64>().ok()).filter(|price| *price > 0.0)
+                {
+                    assert!((built_in.unwrap() - published).abs() < 1e-6, "{record:?}");
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > 15_000, "{compared}");
+    }
+}

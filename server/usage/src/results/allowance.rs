@@ -10,7 +10,7 @@ const MOST_SEARCHES: f64 = 300.0;
 const LEAST_WORKLOADS_A_SLOT: f64 = 1000.0;
 /// However large the cluster, every workload gets its turn in this time. Steering takes an hour's silence for a fault.
 const LONGEST_ROUND_SECONDS: f64 = 3000.0;
-const SEARCHES_A_SECOND: f64 = 1.0;
+const SEARCHES_A_SECOND: f64 = 0.5;
 
 #[derive(Clone, Copy)]
 pub(super) struct Allowance {
@@ -24,7 +24,8 @@ pub(super) struct Allowance {
 impl Allowance {
     /// What is left once all of a cluster's `workloads` have just been assessed.
     pub fn after(workloads: usize) -> Self {
-        Self { workloads: (MOST_WORKLOADS - workloads as f64).max(0.0), searches: MOST_SEARCHES, at: Instant::now() }
+        let left = (1.0 - workloads as f64 / MOST_WORKLOADS).max(0.0);
+        Self { workloads: MOST_WORKLOADS * left, searches: MOST_SEARCHES * left, at: Instant::now() }
     }
 
     /// With what has come in since, in a cluster of so many `workloads`.

@@ -17,7 +17,7 @@ pub(crate) const MAX_AGE_SECONDS: i64 = SLOT_SECONDS + 45;
 /// No more namespaces are refreshed in a generation once they hold this many workloads.
 const REFRESHED_AT_ONCE: usize = 100;
 const SEARCHES_AT_ONCE: usize = 4;
-const SEARCHES_AT_FIRST: usize = 100;
+const SEARCHES_AT_FIRST: usize = 20;
 
 /// When a namespace's usage was last read as a whole.
 #[derive(Clone)]

@@ -139,7 +139,7 @@ records! {
     }
 
     /// Why the nodes' cost for a month went from `before` to `after`. The four causes add up to the difference.
-    #[derive(Copy)]
+    #[derive(Copy, Default)]
     pub struct CostBridge {
         pub before: f64,
         pub growth: f64,

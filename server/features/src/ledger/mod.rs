@@ -2,6 +2,7 @@
 
 mod alerts;
 mod books;
+mod bridge;
 mod budgets;
 mod charts;
 mod costs;

@@ -5,21 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_common::clock::{self, DAY_SECONDS};
 use plimsoll_common::internal;
 use plimsoll_engine::ledger::savings::Credit;
-use plimsoll_engine::ledger::{DaySummary, Money, in_currency, split_line, weight};
-use plimsoll_engine::time::Day;
+use plimsoll_engine::ledger::{in_currency, split_line};
 use plimsoll_model::{
-    Amount, AppResult, Caller, CostBridge, CostQuery, HOURS_PER_MONTH, Paged, Role, SavingKind, SavingRow,
-    SavingsReport,
+    AppResult, Caller, CostQuery, HOURS_PER_MONTH, Paged, Role, SavingKind, SavingRow, SavingsReport,
 };
 
+use super::bridge::bridge;
 use super::costs::Lens;
 use super::period::Period;
 use super::realising::{Mark, Savings};
 use super::{Ledger, charts};
-
-/// Two whole weeks are compared, so that weekends weigh the same in both.
-const WEEK: usize = 7;
-const LEAST_KNOWN_SECONDS: i64 = 12 * 3600;
 
 fn row(id: u64, mark: Option<&Mark>, credits: &[&Credit], caller: &Caller, now: i64) -> SavingRow {
     let kind = mark.map_or(SavingKind::Sleep, |mark| mark.kind);
@@ -46,54 +41,6 @@ fn row(id: u64, mark: Option<&Mark>, credits: &[&Credit], caller: &Caller, now: 
             _ => sum(Credit::hourly) * HOURS_PER_MONTH,
         },
     }
-}
-
-/// A week's mean for an hour. All but the cost are at fixed prices.
-struct Week {
-    cost: f64,
-    capacity: f64,
-    requested: f64,
-    freed: f64,
-}
-
-impl Week {
-    fn of(days: &[(Day, &DaySummary)], savings: &Savings) -> Self {
-        let hours = days.iter().map(|(_, day)| day.known_seconds()).sum::<i64>() as f64 / 3600.0;
-        let mean = |of: fn(&DaySummary) -> Money| in_currency(days.iter().map(|(_, day)| of(day)).sum()) / hours;
-        let credits = savings.accounts.values().flat_map(|account| &account.credits);
-        let credits = credits.filter(|credit| credit.kind != SavingKind::Sleep);
-        let freed_at = |time: i64| {
-            let held =
-                credits.clone().filter(|credit| credit.since <= time && (!credit.has_ended || time < credit.until));
-            weight(held.map(|credit| if credit.has_ended { credit.freed } else { credit.counted() }).sum::<Amount>())
-        };
-        let freed: f64 = days.iter().map(|(day, _)| freed_at(day * DAY_SECONDS + DAY_SECONDS / 2)).sum();
-        Self {
-            cost: mean(|day| day.cluster().parts.total()),
-            capacity: mean(|day| day.cluster().capacity),
-            requested: mean(|day| day.cluster().requested),
-            freed: freed / days.len() as f64 + mean(|day| day.asleep),
-        }
-    }
-}
-
-fn bridge(days: &[(Day, &DaySummary)], savings: &Savings) -> Option<CostBridge> {
-    let is_known =
-        |(_, day): &(Day, &DaySummary)| day.known_seconds() >= LEAST_KNOWN_SECONDS && day.cluster().capacity > 0;
-    let days: Vec<_> = days.iter().copied().filter(is_known).collect();
-    let last = days.len().checked_sub(WEEK).filter(|&start| start >= WEEK)?;
-    let [first, last] = [&days[..WEEK], &days[last..]].map(|week| Week::of(week, savings));
-    // What a unit of capacity cost for a month, at first.
-    let price = first.cost / first.capacity * HOURS_PER_MONTH;
-    let freed = last.freed - first.freed;
-    Some(CostBridge {
-        before: first.cost * HOURS_PER_MONTH,
-        growth: price * (last.requested - first.requested + freed),
-        prices: last.cost * HOURS_PER_MONTH - price * last.capacity,
-        freed: -price * freed,
-        spare: price * ((last.capacity - last.requested) - (first.capacity - first.requested)),
-        after: last.cost * HOURS_PER_MONTH,
-    })
 }
 
 impl Ledger {

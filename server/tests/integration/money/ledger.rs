@@ -48,7 +48,8 @@ fn a_right_sizing_and_then_a_drain_appear_as_calculated_by_hand_and_an_undo_take
     yard.0.kubectl("label namespace default team=shop");
     yard.deploy("web", 2, 1000, json!({}));
     yard.0.wait_for_pods("default", 2);
-    let dashboard = dashboard(&yard.source(), &Clock::default());
+    let database = Database::new();
+    let dashboard = dashboard(&format!("{} --database {}", yard.source(), database.url), &Clock::default());
     let services = &dashboard.services;
     let assert_rates = |nodes: usize, cores: f64| {
         let [of_nodes, of_team] = next_rates(&dashboard, nodes);

@@ -155,6 +155,7 @@ fn opencost_prices_a_node_that_no_catalogue_has() {
     let mut history = web_history();
     history.add("node_total_hourly_cost", &[("node", &node)], (now - 3000..now).step_by(60).map(|time| (time, 0.25)));
     let prometheus = MetricsStore::prometheus(&history);
-    let plan = plimsoll(&format!("nodes --output json --discount 10% {}", source(&prometheus.url))).ok().json();
+    let source = format!("{} --prometheus-url={}", kubeconfig(plimsoll_end2end::User::Admin), prometheus.url);
+    let plan = plimsoll(&format!("nodes --output json --discount 10% {source}")).ok().json();
     assert_close(number(&find(&plan["nodes"], json!({"name": node}))["cost"]["monthly"]), 0.25 * 730.0);
 }

@@ -157,7 +157,7 @@ records! {
         pub possible_monthly: f64,
         /// What earlier changes keep free now, for a month.
         pub kept_monthly: f64,
-        /// Over all the time that the ledger keeps.
+        /// Over all thirteen months that are kept.
         pub realised: f64,
         /// The newest first.
         pub rows: Paged<SavingRow>,

@@ -30,7 +30,7 @@ pub fn optional_field(label: &'static str, name: impl Into<String>, kind: &'stat
 }
 
 pub fn team_field(team: String) -> AnyView {
-    optional_field("Team", "team", "search", team)
+    optional_field("Team", "team", "text", team)
 }
 
 /// `purpose` is `current-password` or `new-password`.

@@ -142,7 +142,7 @@ pub fn filter_form(path: &str, fields: impl IntoView + 'static) -> AnyView {
 pub fn team_filter(path: &str) -> AnyView {
     let query = use_query();
     let team = move || query.get().team;
-    filter_form(path, view! { <input type="search" name="team" aria-label="Team" placeholder="Team" value=team /> })
+    filter_form(path, view! { <input type="text" name="team" aria-label="Team" placeholder="Team" value=team /> })
 }
 
 /// Leads to a new report of this page.

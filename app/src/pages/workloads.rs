@@ -145,7 +145,7 @@ fn Filters(list: Resource<AppResult<WorkloadList>>) -> impl IntoView {
                     |q, v| q.namespace = v,
                 )}
                 <input
-                    type="search"
+                    type="text"
                     name="team"
                     aria-label="Team"
                     placeholder="Team"

@@ -15,6 +15,10 @@ fn amount(value: &Value) -> Amount {
     serde_json::from_value(value.clone()).unwrap()
 }
 
+fn prices_of(server: &Server) -> Prices {
+    serde_json::from_str(&server.get("/fn/prices/get").1).unwrap()
+}
+
 fn workload(namespace: &str, name: &str) -> Value {
     json!({"namespace": namespace, "kind": "Deployment", "name": name})
 }
@@ -29,7 +33,7 @@ fn a_saving_is_the_same_on_the_list_the_page_the_change_and_its_report() {
     let id = &rows[0]["id"];
     let change = client.ok("POST", "/changes", json!({"workloads": [{"workload": id}]}));
     let totals = &rows[0]["totals"];
-    let listed = Prices::default().monthly(amount(&totals["requested"]) - amount(&totals["recommended"]));
+    let listed = prices_of(&server).monthly(amount(&totals["requested"]) - amount(&totals["recommended"]));
     let [namespace, name] = ["namespace", "name"].map(|part| id[part].as_str().unwrap());
     let workload_page = format!("/workloads/{namespace}/Deployment/{name}");
     let report = |view: &str| client.ok("POST", "/reports", json!({"view": view}))["url"].as_str().unwrap().to_owned();
@@ -42,11 +46,11 @@ fn a_saving_is_the_same_on_the_list_the_page_the_change_and_its_report() {
     let overview = server.get("/fn/overview?search=").1.parse::<Value>().unwrap();
     assert_eq!(client.get("/recommendations.json")["summary"]["workloads"], overview["summary"]["workloads"]);
     let whole = &plimsoll("scan --demo --output json").ok().json()["summary"]["totals"];
-    let saving = Prices::default().monthly(amount(&whole["requested"]) - amount(&whole["recommended"]));
+    let saving = prices_of(&server).monthly(amount(&whole["requested"]) - amount(&whole["recommended"]));
     assert_contains(server.get("/").1, &format!(">{saving}<"));
 
     let freed = amount(&change["freed"]);
-    let changed = Prices::default().monthly(freed);
+    let changed = prices_of(&server).monthly(freed);
     for path in ["/changes", "/changes/1", &report("/changes/1")] {
         assert_contains(server.get(path).1, &format!(">{changed}<"));
     }
@@ -108,7 +112,7 @@ fn a_scheduled_buffer_is_priced_over_its_schedule_and_is_edited_whole() {
     let row = client.ok("POST", "/buffer-previews", form.clone())["row"].take();
     assert_eq!((&row["count"], &row["mean_count"]), (&json!(0), &json!(2.0)));
     let change = client.ok("POST", "/buffers", form.clone());
-    let cost = Prices::default().monthly(amount(&row["chunk"]) * 2.0);
+    let cost = prices_of(&server).monthly(amount(&row["chunk"]) * 2.0);
     assert_contains(&change["title"], &format!("about {cost} a month"));
 
     // The schedule moves the count, which an edit therefore leaves alone.

@@ -182,6 +182,8 @@ fn a_plan_keeps_attach_limits_and_puts_nothing_on_a_virtual_node() {
             create("v1", "PersistentVolumeClaim", &name, claim);
             json!({"name": name, "persistentVolumeClaim": {"claimName": name}})
         });
+        // The scheduler can miss a binding that comes while it turns the pod down.
+        yard.0.kubectl("wait pvc --all --for=jsonpath={.status.phase}=Bound --timeout=60s");
         yard.0.kubectl(&format!("cordon {closed}"));
         yard.deploy(app, 1, 100, json!({"spec": {"volumes": volumes}}));
         yard.0.wait_for_pods("default", index + 1);

@@ -39,7 +39,7 @@ fn page(report: SavingsReport, query: CostQuery) -> AnyView {
         <section class="card" aria-label="Filter">
             <div class="toolbar">{filter_form("/savings", filters)}</div>
         </section>
-        {chart_card("What the nodes cost", report.chart.clone())}
+        {chart_card("What the nodes cost each day", report.chart.clone())}
         {report.bridge.map(|bridge| causes(bridge, &report.node_currency))}
         <Card title="Verified changes">{table(report)}</Card>
     }

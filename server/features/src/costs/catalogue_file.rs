@@ -105,6 +105,10 @@ pub fn read(text: &str, source: String) -> Result<Catalogue> {
     let mut types = std::collections::BTreeMap::new();
     for row in sheet.rows() {
         let row = row?;
+        // A spreadsheet's row of sums is no machine.
+        if matches!(&*row.text(Some(columns.name)).to_lowercase(), "total" | "totals" | "sum") {
+            continue;
+        }
         let instance_type = columns.instance(&sheet, &row)?;
         let first = types
             .entry((instance_type.name.to_lowercase(), instance_type.region.clone()))
@@ -131,7 +135,7 @@ mod tests {
         let large = InstanceType { region: String::new(), spot: None, ..large };
         assert_eq!((large.on_demand, large.allocatable), (Some(0.096), Amount { cores: 1.93, bytes: 6903.0 * MIB }));
         let text = "Prices;;\nInstance Type;vCPUs;Memory (GiB);Max pods;On-demand EUR/hour;Spot \
-            price\nM5.Large;2;8;29;0,096 €;\n";
+            price\nM5.Large;2;8;29;0,096 €;\nTotal;2;8;29;0,096 €;\n";
         let catalogue = read(text, String::new()).unwrap();
         assert_eq!((catalogue.types(), &*catalogue.currency), (&[large][..], "EUR"));
     }

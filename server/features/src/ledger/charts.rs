@@ -59,7 +59,7 @@ pub fn with_changes(
     ];
     let legend = [subject].into_iter().chain(marks.iter().map(|mark| mark.0)).collect();
     let cost = line(subject, "var(--used)").line_style(LineStyle::new().width(2)).show_symbol(daily.len() < 3);
-    let mut chart = day_frame(days.clone(), &format!("{currency} a day"), legend)
+    let mut chart = day_frame(days.clone(), currency, legend)
         .series(cost.data(points(days.clone(), |day| daily.get(&day).copied())));
     for (name, is_drain, symbol, colour) in marks {
         let data = points(days.clone(), |day| daily.get(&day).copied().filter(|_| has(day, is_drain)));

@@ -131,7 +131,7 @@ impl Ledger {
 
         let node_hourly = nodes.iter().find(|node| node.pool == POOL).and_then(|node| node.hourly).unwrap_or_default();
         let savings = savings(&results.inventory, now, [prices.core_hour, prices.gib_hour], node_hourly);
-        let monthly = [("shop".into(), 5000.0), ("data".into(), 3000.0)].into();
+        let monthly = [("shop".into(), 5000.0), ("data".into(), 14000.0)].into();
         let mut batch = Batch::default();
         batch.put(&Savings { currency: prices.currency, ..savings });
         batch.put(&Budgets { currency: catalogue.currency.clone(), monthly });

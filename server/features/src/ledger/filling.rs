@@ -32,7 +32,7 @@ fn slots_of(hour: Hour) -> SlotSet {
 
 impl Ledger {
     pub(super) fn keep_filling(self: &Arc<Self>, supervisor: &mut Supervisor) {
-        let filling = Controller::new("ledger-history", "the ledger's past stays unknown", FIRST_AFTER);
+        let filling = Controller::new("cost-history", "the ledger's past stays unknown", FIRST_AFTER);
         supervisor.repeat(filling, (self.clone(), Instant::now()), |(ledger, started)| {
             let pass = async {
                 let is_reading = ledger.instance.progress.borrow().reading.is_some();

@@ -18,7 +18,7 @@ const LOOK_EVERY: Duration = Duration::from_secs(15);
 
 impl Ledger {
     pub fn keep_recording(self: &Arc<Self>, supervisor: &mut Supervisor) {
-        let recording = Controller::new("ledger", "the ledger has a gap", LOOK_EVERY);
+        let recording = Controller::new("costs", "the ledger has a gap", LOOK_EVERY);
         supervisor.repeat(recording, (self.clone(), None), |(ledger, noted)| ledger.record_once_a_slot(noted).boxed());
         self.keep_filling(supervisor);
     }

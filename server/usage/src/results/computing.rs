@@ -25,6 +25,7 @@ use crate::snoozes::Snoozes;
 const IN_FLIGHT: usize = 8;
 /// Another process may collect too, and says nothing of its writes.
 const SPANS_KEPT_SECONDS: i64 = 30;
+const SPANS_A_SECOND: i64 = 20;
 
 /// What results are computed from, beside the stored usage.
 pub(crate) struct Inputs {
@@ -49,8 +50,11 @@ impl Results {
     pub(crate) async fn compute(store: &Store, inputs: Inputs, wall_time: i64) -> Result<Self> {
         let Inputs { generation, now, earlier, writes, touched, inventory, .. } = inputs;
         let base = earlier.as_deref().filter(|_| touched.is_some());
-        let is_current =
-            |spans: &&Arc<Spans>| spans.writes == writes && (0..SPANS_KEPT_SECONDS).contains(&(now - spans.read_at));
+        let is_current = |spans: &&Arc<Spans>| {
+            // A restore changes them unannounced, so a few are read every time.
+            let kept_seconds = SPANS_KEPT_SECONDS.min(spans.by_namespace.len() as i64 / SPANS_A_SECOND);
+            spans.writes == writes && (0..kept_seconds).contains(&(now - spans.read_at))
+        };
         let spans = match base.map(|base| &base.spans).filter(is_current) {
             Some(spans) => spans.clone(),
             None => Arc::new(Spans { by_namespace: store.spans().await?, read_at: now, writes }),

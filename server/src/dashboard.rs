@@ -186,7 +186,7 @@ impl Dashboard {
         let kruize =
             Arc::new(KruizeApi::new(instance.clone(), experiment_service.clone(), changes.clone(), options.kruize));
         let planner = Arc::new(NodePlanner::new(instance.clone(), catalogue.clone()));
-        let ledger = Arc::new(Ledger::new(instance.clone(), catalogue, pricing.clone(), changes.clone()));
+        let ledger = Arc::new(Ledger::new(instance.clone(), catalogue, pricing.clone()));
         let sleep = Arc::new(SleepService::new(instance.clone(), cluster.clone(), changes.clone(), pricing.clone()));
         let nodes = Arc::new(NodeService::new(instance.clone(), changes.clone(), pricing.clone(), planner.clone()));
         let quotas = Arc::new(QuotaService::new(instance.clone(), changes.clone(), pricing.clone()));

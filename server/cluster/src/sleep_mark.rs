@@ -9,7 +9,7 @@ use crate::Json;
 
 pub const ASLEEP: &str = "plimsoll.io/asleep";
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SleepMark {
     /// The schedule's id, which another install's schedule of the same name does not have.
     pub schedule: String,

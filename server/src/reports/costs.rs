@@ -1,7 +1,7 @@
 //! A statement of costs, and the savings, as reports.
 
 use plimsoll_model::services::Costs;
-use plimsoll_model::{AppResult, Caller, CostQuery, CostReport, CostRow, SavingsReport, format};
+use plimsoll_model::{AppResult, Caller, CostQuery, CostReport, CostRow, SavingKind, SavingsReport, format};
 use serde_json::json;
 
 use super::content::{Frozen, fact};
@@ -38,7 +38,12 @@ pub async fn savings(costs: &dyn Costs, caller: &Caller, query: &CostQuery) -> A
     let changes = report.rows.items.iter().map(|row| {
         let [ended, realised] =
             [row.ended_at.as_ref().map(ToString::to_string), row.realised.map(money)].map(Option::unwrap_or_default);
-        [row.title.clone(), row.kind.label().into(), row.since.to_string(), ended, money(row.monthly), realised]
+        let monthly = match row.kind {
+            SavingKind::Drain => format!("nodes worth {}", format::money(row.monthly, &report.node_currency)),
+            SavingKind::Sleep => String::new(),
+            _ => money(row.monthly),
+        };
+        [row.title.clone(), row.kind.label().into(), row.since.to_string(), ended, monthly, realised]
     });
     let causes = report.bridge.iter().flat_map(|bridge| bridge.named());
     let tables = vec![
@@ -53,7 +58,7 @@ pub async fn savings(costs: &dyn Costs, caller: &Caller, query: &CostQuery) -> A
         fact("Period", &report.period),
         fact("Still possible", format!("{} a month", money(report.possible_monthly))),
         fact("Being saved", format!("{} a month", money(report.kept_monthly))),
-        fact("Realised", money(report.realised)),
+        fact("Realised so far", money(report.realised)),
     ];
     Ok(Frozen {
         namespaces: report.namespaces.clone(),

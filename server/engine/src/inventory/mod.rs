@@ -212,6 +212,11 @@ impl Workload {
         self.rollout.asleep_from.is_some()
     }
 
+    /// Its count while it is awake.
+    pub fn waking_replicas(&self) -> usize {
+        self.rollout.asleep_from.unwrap_or_else(|| self.replicas())
+    }
+
     /// What it will request again when it wakes.
     pub fn sleeping_requests(&self) -> Amount {
         let pods = self.rollout.asleep_from.filter(|_| !self.runs_to_completion());

@@ -19,7 +19,9 @@ pub struct Credit {
     pub has_ended: bool,
     /// Negative where the change raised requests.
     pub freed: Amount,
-    /// What later changes and edits have left of that.
+    /// How much of that only ended earlier changes that went the other way.
+    pub cancelled: Amount,
+    /// What later changes and edits have left of the rest.
     pub kept: Amount,
     /// How much of that counted when it was last added up.
     pub share: f64,
@@ -87,8 +89,9 @@ fn cancel(kept: &mut f64, moved: &mut f64) {
 
 impl Credit {
     pub fn new(change: u64, kind: SavingKind, at: i64, freed: Amount, pods: usize, prices: [f64; 2]) -> Self {
-        let (since, until, kept) = (at, at, freed);
-        Self { change, kind, since, until, has_ended: false, freed, kept, share: 1.0, pods, prices, realised: 0.0 }
+        let (since, until, kept, cancelled) = (at, at, freed, Amount::default());
+        let (has_ended, share, realised) = (false, 1.0, 0.0);
+        Self { change, kind, since, until, has_ended, freed, cancelled, kept, share, pods, prices, realised }
     }
 
     /// What is free now.
@@ -149,11 +152,22 @@ impl Account {
         match credit.kind {
             SavingKind::Resize => {
                 credit.kept = self.take_back(credit.freed);
+                credit.cancelled = credit.freed - credit.kept;
                 credit.has_ended = is_nothing(credit.kept);
             }
             kind => self.end(|earlier| earlier.kind == kind),
         }
         self.credits.push(credit);
+    }
+
+    /// Ends the credit of change `undone`. What that had cancelled of earlier ones is credited to `undo`.
+    pub fn undo(&mut self, undone: u64, undo: Credit) {
+        self.end(|credit| credit.change == undone);
+        let of_undone = self.credits.iter().filter(|credit| credit.change == undone);
+        let freed = Amount::default() - of_undone.map(|credit| credit.cancelled).sum();
+        if !is_nothing(freed) {
+            self.credit(Credit { freed, ..undo });
+        }
     }
 
     pub fn end(&mut self, is_meant: impl Fn(&Credit) -> bool) {

@@ -116,6 +116,16 @@ impl Story {
 }
 
 #[test]
+fn an_undo_brings_back_what_its_change_had_cancelled() {
+    for (first, second, left) in [(2.0, 3.5, 4.0), (5.0, 2.5, -2.0)] {
+        let mut story = Story::new();
+        story.resize(first).resize(second).account.credits[1].change = 2;
+        story.account.undo(2, Credit::new(3, SavingKind::Resize, 0, Amount::default(), 2, [1.0, 0.0]));
+        assert_eq!(story.next_hour(), left);
+    }
+}
+
+#[test]
 fn sleep_counts_only_between_two_looks_that_found_it() {
     let mut story = Story::new();
     story.account.credit(Credit::new(0, SavingKind::Sleep, 0, amount(8.0, 0.0), 0, [1.0, 0.0]));

@@ -66,7 +66,7 @@ impl<'a> Demand<'a> {
             "Job" => Some(most_pods),
             _ => workload.runs_to_completion().then_some(most_pods),
         };
-        let steady = if batch.is_some() { 0 } else { rollout.asleep_from.unwrap_or(workload.replicas()) };
+        let steady = if batch.is_some() { 0 } else { workload.waking_replicas() };
         let plan = past.zip(profile).and_then(|(past, profile)| past.hpa_advice(profile)?.recommended.as_ref());
         let maximums = inventory.autoscalers_of(workload).map(|autoscaler| autoscaler.max_replicas);
         let scaled = maximums

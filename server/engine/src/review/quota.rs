@@ -6,7 +6,7 @@ use plimsoll_model::Outcome::{Block, Warn};
 use plimsoll_model::format;
 
 use super::{Finding, Resize};
-use crate::inventory::{Measure, Quota};
+use crate::inventory::{Measure, Quota, Workload};
 
 /// Rounding in sums of thousandths.
 const SLACK: f64 = 1e-6;
@@ -21,6 +21,15 @@ pub struct Headroom {
     settled: BTreeMap<Key, f64>,
     /// By the rollouts of this wave, which run together: at their peak, and at their end.
     rolling: BTreeMap<Key, (f64, f64)>,
+    /// To the workloads that are asleep.
+    owed: BTreeMap<Key, f64>,
+}
+
+/// What it will take of a quota again when it wakes.
+fn owed_to(workload: &Workload, quota: &Quota, measure: Measure) -> f64 {
+    let Some(pods) = workload.rollout.asleep_from.filter(|_| !workload.runs_to_completion()) else { return 0.0 };
+    let each = workload.shape().filter(|shape| quota.counts(shape)).map_or(0.0, |shape| measure.of(shape));
+    each * pods.saturating_sub(workload.active_pods().count()) as f64
 }
 
 impl Headroom {
@@ -52,18 +61,21 @@ impl Headroom {
             return Some(Finding(Block, format!("Quota {name} refuses pods unless {container} sets {entry}.")));
         }
         let key = (quota.namespace.clone(), name.clone(), entry.to_owned());
-        let used = quota.used.get(entry).unwrap_or(&0.0) + self.settled.get(&key).unwrap_or(&0.0);
+        let neighbours = resize.inventory.workloads.in_namespace(&quota.namespace);
+        let owed = self.owed.entry(key.clone());
+        let owed = *owed.or_insert_with(|| neighbours.map(|other| owed_to(other, quota, measure)).sum());
+        let used = quota.used.get(entry).unwrap_or(&0.0) + self.settled.get(&key).unwrap_or(&0.0) + owed;
         let others = self.rolling.entry(key).or_default();
         // Negative where the quota was lowered below its use. Another rollout's surge only delays this one.
         let free = quota.hard[entry] - used - others.1.max(0.0);
         let free_in_surge = quota.hard[entry] - used - others.0;
 
         let counted = workload.active_pods().filter(|pod| quota.counts(&pod.shape));
-        let held: f64 = counted.map(|pod| measure.of(&pod.shape)).sum();
+        let held = counted.map(|pod| measure.of(&pod.shape)).sum::<f64>() + owed_to(workload, quota, measure);
         let old = if quota.counts(&resize.before) { measure.of(&resize.before) } else { 0.0 };
         let new = measure.of(&resize.after);
         // A CronJob between runs has no pods, and its next run needs one.
-        let replicas = workload.replicas().max(usize::from(workload.runs_to_completion())) as f64;
+        let replicas = workload.waking_replicas().max(usize::from(workload.runs_to_completion())) as f64;
         let lasting = replicas * new - held;
         let (surge, unavailable) = workload.pace();
         // The extra pods are new ones at first, and old ones at the end.

@@ -106,6 +106,17 @@ fn a_full_quota_stalls_even_a_rollout_that_shrinks() {
 }
 
 #[test]
+fn a_quota_keeps_room_for_what_is_asleep() {
+    let mut sleeper = Case::new(0, "1/- 1Gi/-").with_quota("requests.cpu", 0.0, 12.0);
+    sleeper.workload.rollout.asleep_from = Some(10);
+    sleeper.inventory.workloads = [(sleeper.workload.id.clone(), sleeper.workload.clone())].into();
+    sleeper.expect("2/- 1Gi/-", CheckKind::Quota, Block, "has 2 cores of requests.cpu left, and 10 cores");
+    let mut neighbour = Case::new(1, "1/- 1Gi/-").with_quota("requests.cpu", 1.0, 12.0);
+    neighbour.inventory.workloads = sleeper.inventory.workloads;
+    neighbour.expect("3/- 1Gi/-", CheckKind::Quota, Block, "has 1 core of requests.cpu left");
+}
+
+#[test]
 fn an_overrun_quota_would_not_replace_a_stopped_pod() {
     let mut case = Case::new(6, "1/- 1Gi/-").with_quota("requests.cpu", 6.0, 4.0);
     case.workload.rollout.strategy = rolling(Portion::Pods(0), Portion::Pods(1));

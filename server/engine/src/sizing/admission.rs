@@ -101,7 +101,7 @@ impl Admission<'_> {
         let counted = self.workload.active_pods().filter(|pod| quota.counts(&pod.shape));
         let held: f64 = counted.map(|pod| measure.of(&pod.shape)).sum();
         let today = if quota.counts(self.pod) { measure.of(self.pod) } else { 0.0 };
-        today.max((free + held) / self.workload.replicas().max(1) as f64)
+        today.max((free + held) / self.workload.waking_replicas().max(1) as f64)
     }
 
     /// Withdraws the advice if the pod would still be refused.

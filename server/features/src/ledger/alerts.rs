@@ -13,7 +13,7 @@ use plimsoll_model::{Caller, CostGroup, CostQuery, Notification, Severity, Topic
 use super::Ledger;
 use super::books::Days;
 use super::budgets::Budgets;
-use super::costs::{Lens, Sums, by_workload, team_name};
+use super::costs::{Lens, Sums, by_workload, is_priced_alike, team_name};
 use super::period::date_of;
 
 /// Yesterday is set against the dearest day of the week before, so that a Monday is no jump.
@@ -88,6 +88,10 @@ impl Ledger {
             });
             let Some((dearest, factor, usual)) = earlier.max_by(|a, b| a.2.total_cmp(&b.2)) else { continue };
             if cost < usual * JUMP_FACTOR || cost - usual < LEAST_JUMP {
+                continue;
+            }
+            let then = days[&dearest].by(CostGroup::Team).remove(team).unwrap_or_default();
+            if !is_priced_alike([(parts, last.seconds), (then, days[&dearest].seconds)]) {
                 continue;
             }
             let mut rises = BTreeMap::<String, f64>::new();

@@ -13,7 +13,7 @@ use plimsoll_store::{Batch, Document, audit};
 use serde::{Deserialize, Serialize};
 
 use super::Ledger;
-use super::costs::{Lens, Sums};
+use super::costs::{Lens, Sums, best_priced};
 use super::period::month_of;
 
 const LEAST_FOR_PROJECTION: i64 = 2 * DAY_SECONDS;
@@ -47,14 +47,17 @@ impl Ledger {
         let (currency, month) = (self.currency(), month_of(self.today(), 0));
         let Some(budgets) = self.instance.store.get::<Budgets>(&currency).await? else { return Ok(Vec::new()) };
         let known = self.books.days(&currency, &month).await?;
-        let sums = Sums::of(&known, &month, &Lens::new(&Caller::admin(SYSTEM_NAME), &CostQuery::default()));
-        let teams = sums.by(CostGroup::Team);
+        let (everyone, everything) = (Caller::admin(SYSTEM_NAME), CostQuery::default());
+        let lens = Lens::new(&everyone, &everything);
+        let (sums, priced) = (Sums::of(&known, &month, &lens), Sums::of_days(best_priced(&known, &month), &lens));
+        let (teams, priced_teams) = (sums.by(CostGroup::Team), priced.by(CostGroup::Team));
         let month_seconds = (month.end - month.start) * DAY_SECONDS;
         let courses = budgets.monthly.into_iter().map(|(team, monthly)| {
             let own = || teams.iter().filter(|(name, _)| name.eq_ignore_ascii_case(&team));
             let spent = in_currency(own().map(|(_, parts)| parts.total()).sum());
-            let projected =
-                (sums.seconds >= LEAST_FOR_PROJECTION).then(|| spent * month_seconds as f64 / sums.seconds as f64);
+            let while_priced = in_currency(own().filter_map(|(name, _)| Some(priced_teams.get(name)?.total())).sum());
+            let projected = (priced.seconds >= LEAST_FOR_PROJECTION)
+                .then(|| spent.max(while_priced * month_seconds as f64 / priced.seconds as f64));
             let namespaces = own().flat_map(|(name, _)| sums.namespaces_of(name)).collect();
             Course { team, namespaces, spent, standing: BudgetStanding { monthly, projected } }
         });
@@ -62,12 +65,12 @@ impl Ledger {
     }
 
     /// A budget is of a whole team, so it is for those who see all of that team.
-    pub(super) async fn budget_standings(&self, caller: &Caller) -> Result<BTreeMap<String, BudgetStanding>> {
+    pub(super) async fn courses_for(&self, caller: &Caller) -> Result<Vec<Course>> {
         let sees = |course: &Course| match &course.namespaces[..] {
             [] => caller.can_everywhere(Role::Viewer),
             namespaces => caller.can_in_all(Role::Viewer, namespaces),
         };
-        Ok(self.courses().await?.into_iter().filter(sees).map(|course| (course.team, course.standing)).collect())
+        Ok(self.courses().await?.into_iter().filter(sees).collect())
     }
 
     pub(super) async fn save_budget(

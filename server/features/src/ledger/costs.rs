@@ -24,6 +24,21 @@ pub(super) fn team_name(team: &str) -> &str {
     if team.is_empty() { NO_TEAM } else { team }
 }
 
+/// Whether about as many pods had no price in each of two stretches, given with their seconds. If not, their costs
+/// cannot be compared.
+pub(super) fn is_priced_alike(stretches: [(Parts, i64); 2]) -> bool {
+    let [one, other] = stretches.map(|(parts, seconds)| parts.unpriced_pod_seconds as f64 / seconds.max(1) as f64);
+    (one - other).abs() <= (0.1 * one.max(other)).max(0.5)
+}
+
+/// Leaves out the days on which more had no price than on the best.
+pub(super) fn best_priced<'a>(known: &'a Days, days: &Range<Day>) -> Vec<(Day, &'a DaySummary)> {
+    let stretch = |day: &DaySummary| (day.cluster().parts, day.known_seconds());
+    let stretches = known.within(days).map(|(_, day)| stretch(day));
+    let best = stretches.min_by_key(|(parts, seconds)| parts.unpriced_pod_seconds * 10 / seconds.max(&1));
+    known.within(days).filter(|(_, day)| best.is_some_and(|best| is_priced_alike([best, stretch(day)]))).collect()
+}
+
 /// What a caller may see and has asked for.
 pub(super) struct Lens<'a> {
     caller: &'a Caller,
@@ -75,8 +90,12 @@ pub(super) struct Sums<'a> {
 
 impl<'a> Sums<'a> {
     pub fn of(known: &'a Days, days: &Range<Day>, lens: &Lens) -> Self {
+        Self::of_days(known.within(days), lens)
+    }
+
+    pub fn of_days(days: impl IntoIterator<Item = (Day, &'a DaySummary)>, lens: &Lens) -> Self {
         let mut sums = Self::default();
-        for (_, day) in known.within(days) {
+        for (_, day) in days {
             sums.seconds += day.known_seconds();
             sums.cluster += day.cluster();
             day.accounts.iter().for_each(|(name, parts)| *sums.accounts.entry(name).or_default() += parts);
@@ -131,9 +150,10 @@ impl Ledger {
         self.instance.now().div_euclid(DAY_SECONDS)
     }
 
-    /// By team.
-    pub(super) fn open_advice(&self, lens: &Lens) -> BTreeMap<String, OpenAdvice> {
-        let Ok(results) = self.instance.results() else { return BTreeMap::new() };
+    /// By team, and the namespaces that it is about.
+    pub(super) fn open_advice(&self, lens: &Lens) -> (BTreeMap<String, OpenAdvice>, BTreeSet<String>) {
+        let Ok(results) = self.instance.results() else { return Default::default() };
+        let mut namespaces = Vec::<&str>::new();
         let prices = self.pricing.prices();
         let mut teams = BTreeMap::<&str, OpenAdvice>::new();
         for (row, workload) in results.rows_with_workloads(Basis::default()) {
@@ -141,12 +161,16 @@ impl Ledger {
             if lens.shows(&row.id.namespace, team) {
                 let (advice, saving) =
                     (teams.entry(team_name(team)).or_default(), prices.per_month(row.totals.freed()));
+                if namespaces.last() != Some(&&*workload.id.namespace) {
+                    namespaces.push(&workload.id.namespace);
+                }
                 advice.monthly += saving;
                 advice.workloads += usize::from(saving >= 0.005);
                 advice.at_risk += usize::from(row.risk.is_some());
             }
         }
-        teams.into_iter().map(|(team, advice)| (team.into(), advice)).collect()
+        let teams = teams.into_iter().map(|(team, advice)| (team.into(), advice));
+        (teams.collect(), namespaces.into_iter().map(String::from).collect())
     }
 
     fn notes(&self, sums: &Sums, unknown_seconds: i64, lens: &Lens) -> Vec<String> {
@@ -200,12 +224,22 @@ impl Ledger {
 
         let trend = |now: Parts, then: Option<&Parts>| {
             let then = then.filter(|then| then.total() > 0 && sums.seconds.min(earlier.seconds) >= LEAST_FOR_TREND)?;
-            Some(now.total() as f64 / sums.seconds as f64 / (then.total() as f64 / earlier.seconds as f64) - 1.0)
+            is_priced_alike([(now, sums.seconds), (*then, earlier.seconds)]).then(|| {
+                now.total() as f64 / sums.seconds as f64 / (then.total() as f64 / earlier.seconds as f64) - 1.0
+            })
         };
         let is_about_teams = query.by == CostGroup::Team || !lens.team.is_empty();
-        let advice = if is_about_teams { self.open_advice(&lens) } else { BTreeMap::new() };
-        let budgets =
-            if is_about_teams { self.budget_standings(caller).await.map_err(internal)? } else { BTreeMap::new() };
+        let (advice, mut namespaces) = if is_about_teams { self.open_advice(&lens) } else { Default::default() };
+        let courses = if is_about_teams { self.courses_for(caller).await.map_err(internal)? } else { Vec::new() };
+        let mut budgets = BTreeMap::new();
+        for course in
+            courses.into_iter().filter(|one| lens.team.is_empty() || lens.team.eq_ignore_ascii_case(&one.team))
+        {
+            // Whoever opens a report of this must be one who may see the budget.
+            namespaces.extend(course.namespaces.is_empty().then(|| "*".into()));
+            namespaces.extend(course.namespaces);
+            budgets.insert(course.team, course.standing);
+        }
         let is_this_month = days == month_of(today, 0);
         let of_team = |row: CostRow, team: &str| CostRow {
             advice: advice.iter().find(|(name, _)| name.eq_ignore_ascii_case(team)).map(|(_, advice)| *advice),
@@ -223,7 +257,7 @@ impl Ledger {
         let total = CostRow { trend: trend(sums.total, Some(&earlier.total)), ..row("Total", sums.total) };
         let past_seconds = self.instance.now().min(days.end * DAY_SECONDS) - days.start * DAY_SECONDS;
         let unknown_seconds = (past_seconds - sums.seconds).max(0);
-        let namespaces = sums.by(CostGroup::Namespace).into_keys().map(String::from);
+        namespaces.extend(sums.by(CostGroup::Namespace).into_keys().map(String::from));
         Ok(CostReport {
             by: query.by,
             period: label,
@@ -232,7 +266,7 @@ impl Ledger {
             unknown_hours: unknown_seconds as f64 / 3600.0,
             total: of_team(total, lens.team),
             rows,
-            namespaces: if lens.is_whole() { vec!["*".into()] } else { namespaces.collect() },
+            namespaces: if lens.is_whole() { vec!["*".into()] } else { Vec::from_iter(namespaces) },
             notes: self.notes(&sums, unknown_seconds, &lens),
             periods: Period::choices(today),
             chart: charts::parts_by_day(&by_day, &currency).filter(|_| !has_all_rows),

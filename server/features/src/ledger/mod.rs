@@ -18,7 +18,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub use books::Books;
 pub use costs::csv;
-use plimsoll_changes::ChangeService;
 use plimsoll_common::{input, internal};
 use plimsoll_model::services::{Costs, Pricing};
 use plimsoll_model::{
@@ -33,7 +32,6 @@ pub struct Ledger {
     instance: Arc<Instance>,
     catalogue: Arc<CatalogueSource>,
     pricing: Arc<dyn Pricing>,
-    changes: Arc<ChangeService>,
     books: Books,
     alerts: Mutex<alerts::Kept>,
     demo_history: OnceCell<()>,
@@ -44,14 +42,9 @@ fn everything<T>(items: Vec<T>) -> Paged<T> {
 }
 
 impl Ledger {
-    pub fn new(
-        instance: Arc<Instance>,
-        catalogue: Arc<CatalogueSource>,
-        pricing: Arc<dyn Pricing>,
-        changes: Arc<ChangeService>,
-    ) -> Self {
+    pub fn new(instance: Arc<Instance>, catalogue: Arc<CatalogueSource>, pricing: Arc<dyn Pricing>) -> Self {
         let books = Books::new(instance.store.clone());
-        Self { instance, catalogue, pricing, changes, books, alerts: Mutex::default(), demo_history: OnceCell::new() }
+        Self { instance, catalogue, pricing, books, alerts: Mutex::default(), demo_history: OnceCell::new() }
     }
 
     /// Each currency has a ledger of its own, so that two are never added up.

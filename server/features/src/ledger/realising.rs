@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use plimsoll_changes::{Action, Change, Item, in_states, summaries};
+use plimsoll_changes::{Action, Change, Item, changes_of, in_states, summaries};
+use plimsoll_cluster::{Kind, SectionState};
 use plimsoll_common::clock::{self, DAY_SECONDS};
 use plimsoll_engine::inventory::Inventory;
 use plimsoll_engine::ledger::savings::{Account, Credit, Standing};
@@ -96,10 +97,10 @@ impl Savings {
         account.per_pod = standing.per_pod;
         // What VPA does is measured as it goes, and says nothing of the time before.
         let since = if kind == SavingKind::Automation { at.max(self.read_until) } else { at };
-        let pods = standing.pods.max(workload.rollout.asleep_from.unwrap_or(0));
+        let credit = Credit::new(summary.id, kind, since, item.freed, workload.waking_replicas(), prices);
         match undone {
-            Some(undone) => account.end(|credit| credit.change == undone),
-            None => account.credit(Credit::new(summary.id, kind, since, item.freed, pods, prices)),
+            Some(undone) => account.undo(undone, credit),
+            None => account.credit(credit),
         }
     }
 
@@ -127,6 +128,37 @@ impl Ledger {
         Ok(changes)
     }
 
+    /// While a kind cannot be listed, its workloads only seem to be gone.
+    fn unread_kinds(&self) -> BTreeSet<String> {
+        let sections = self.instance.cache.read();
+        let is_read = |kind: &Kind| matches!(sections.state(kind), Some(SectionState::Synced | SectionState::Absent));
+        sections.kinds().into_iter().filter(|kind| !is_read(kind)).map(|kind| kind.kind.to_string()).collect()
+    }
+
+    /// Those of `ids` that a change has written to, which has its turn once it is verified.
+    async fn awaiting_credit(
+        &self,
+        ids: &[WorkloadId],
+        marks: &BTreeMap<u64, Mark>,
+        oldest: i64,
+    ) -> Result<BTreeSet<WorkloadId>> {
+        let mut awaiting = BTreeSet::new();
+        for change in changes_of(&self.instance.store, ids, &in_states(ChangeState::ALL).since(oldest)).await? {
+            let mark = marks.get(&change.summary.id);
+            let awaits = |item: &Item| match item.state {
+                ItemState::Writing | ItemState::Rolling | ItemState::Dormant | ItemState::Stuck => true,
+                ItemState::Verified => {
+                    item.written_at.as_ref().is_some_and(|at| clock::seconds(at) >= oldest)
+                        && mark.is_none_or(|mark| !mark.seen.contains(&item.workload.key()))
+                }
+                _ => false,
+            };
+            let resizes = change.items.into_iter().filter(|item| matches!(item.action, Action::Resize(_)));
+            awaiting.extend(resizes.filter(awaits).map(|item| item.workload));
+        }
+        Ok(awaiting)
+    }
+
     pub(super) async fn realise(&self) -> Result<()> {
         let (store, now) = (&self.instance.store, self.instance.now());
         let prices = self.pricing.prices();
@@ -135,7 +167,7 @@ impl Ledger {
         let (mut savings, revision) = stored.map(|stored| (stored.value, stored.revision)).unwrap_or_default();
         let read_at = self.instance.clock.now();
         let changes = self.written_since(savings.read_until - OVERLAP_SECONDS).await?;
-        let inventory = self.instance.inventory();
+        let (unread, inventory) = (self.unread_kinds(), self.instance.inventory());
         let oldest = now - KEPT_DAYS * DAY_SECONDS;
 
         let mut events: Vec<_> = changes.iter().flat_map(events).filter(|(at, ..)| *at >= oldest).collect();
@@ -143,6 +175,9 @@ impl Ledger {
         if revision == 0 {
             savings.read_until = read_at;
         }
+        let (put_off, events): (Vec<_>, _) =
+            events.into_iter().partition(|(_, _, item, _)| unread.contains(&item.workload.kind));
+        let read_until = if put_off.is_empty() { read_at } else { savings.read_until };
         for (at, change, item, kind) in events {
             savings.take_in((at.min(now), change, item, kind), &inventory, unit_prices);
         }
@@ -156,7 +191,10 @@ impl Ledger {
         let mut edited = BTreeMap::new();
         for (key, account) in &mut savings.accounts {
             let id = WorkloadId::from_key(key);
-            let Some(workload) = inventory.workloads.get(&id) else {
+            if unread.contains(&id.kind) {
+                continue;
+            }
+            let Some(workload) = inventory.workloads.get(&id).filter(|workload| workload.unreadable.is_none()) else {
                 account.end(|_| true);
                 continue;
             };
@@ -167,14 +205,13 @@ impl Ledger {
                 edited.insert(id, (account, standing));
             }
         }
-        // A change that is under way has its turn once it is verified.
         let ids: Vec<_> = edited.keys().cloned().collect();
-        let under_way = self.changes.open_items(&ids, |action| matches!(action, Action::Resize(_))).await?;
-        for (_, (account, standing)) in edited.into_iter().filter(|(id, _)| !under_way.contains_key(id)) {
+        let awaiting = self.awaiting_credit(&ids, &savings.changes, oldest).await?;
+        for (_, (account, standing)) in edited.into_iter().filter(|(id, _)| !awaiting.contains(id)) {
             account.follow_edit(&standing);
         }
         savings.forget_before(oldest);
-        let savings = Savings { currency: prices.currency, read_until: read_at, ..savings };
+        let savings = Savings { currency: prices.currency, read_until, ..savings };
         store.commit(Batch::default().swap(&savings, revision)).await
     }
 }

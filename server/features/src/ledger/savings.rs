@@ -11,7 +11,7 @@ use plimsoll_model::{
 };
 
 use super::bridge::bridge;
-use super::costs::Lens;
+use super::costs::{Lens, best_priced};
 use super::period::Period;
 use super::realising::{Mark, Savings};
 use super::{Ledger, charts};
@@ -57,7 +57,8 @@ impl Ledger {
         let savings: Savings = self.instance.store.get(&currency).await.map_err(internal)?.unwrap_or_default();
 
         let mut by_change = BTreeMap::<u64, Vec<&Credit>>::new();
-        let mut namespaces = BTreeSet::new();
+        let (advice, advised) = self.open_advice(&lens);
+        let mut namespaces = BTreeSet::from_iter(advised.iter().map(String::as_str));
         for (key, account) in &savings.accounts {
             let namespace = split_line(key).1;
             if lens.shows(namespace, &account.team) {
@@ -77,7 +78,7 @@ impl Ledger {
         let counted = || rows.iter().filter(|row| row.realised.is_some());
 
         let known = self.books.days(&node_currency, &period.days).await.map_err(internal)?;
-        let days: Vec<_> = known.within(&period.days).collect();
+        let days = best_priced(&known, &period.days);
         let daily = days.iter().map(|(day, summary)| {
             (*day, in_currency(lens.of_day(summary).total()) * DAY_SECONDS as f64 / summary.known_seconds() as f64)
         });
@@ -85,7 +86,7 @@ impl Ledger {
         let subject = if lens.is_whole() { "Nodes" } else { "Share of the nodes" };
         Ok(SavingsReport {
             period: period.label,
-            possible_monthly: self.open_advice(&lens).values().fold(0.0, |sum, advice| sum + advice.monthly),
+            possible_monthly: advice.values().fold(0.0, |sum, advice| sum + advice.monthly),
             kept_monthly: counted().fold(0.0, |sum, row| sum + row.monthly),
             realised: counted().fold(0.0, |sum, row| sum + row.realised.unwrap_or_default()),
             namespaces: if lens.is_whole() {

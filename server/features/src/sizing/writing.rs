@@ -18,6 +18,16 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
         pending.iter().partition(|&&index| pass.change.items[index].delivery == Delivery::Apply);
     let wave = &written[..written.len().min(pass.change.wave_size)];
 
+    // Without pods no wave could be verified, and a bad value would meet every workload at once in the morning.
+    let inventory = pass.context.instance.inventory();
+    let is_asleep = |index: &&usize| {
+        inventory.workloads.get(&pass.change.items[**index].workload).is_some_and(|workload| workload.is_asleep())
+    };
+    if let Some(&index) = wave.iter().find(is_asleep).filter(|_| pass.change.summary.undoes.is_none()) {
+        pass.set(index, ItemState::Pending, "It is asleep, and is written once it wakes.").await;
+        return Ok(());
+    }
+
     // Before the first write every object is looked at, so that a stale change writes nothing at all.
     for &index in if is_first { &pending[..] } else { wave } {
         let Some(object) = pass.look(index).await? else { return Ok(()) };
@@ -45,12 +55,7 @@ pub(super) async fn begin_wave(pass: &mut Pass<'_>, results: &Results) -> Result
     }
     // A window may open days after the review. The stored checks stay as the approver saw them.
     let mut fresh: Vec<_> = wave.iter().map(|&index| pass.change.items[index].clone()).collect();
-    checking::work_out(
-        &pass.context.instance.inventory(),
-        results,
-        fresh.iter_mut(),
-        checking::Circumstances::of(&pass.change),
-    );
+    checking::work_out(&inventory, results, fresh.iter_mut(), checking::Circumstances::of(&pass.change));
     if let Some((index, review)) = wave.iter().zip(&fresh).find_map(|(&index, item)| Some((index, item.blocker()?))) {
         pass.set(index, ItemState::Failed, format!("A check now blocks it. {}", review.message)).await;
         return Ok(());

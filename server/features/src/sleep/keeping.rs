@@ -1,7 +1,6 @@
 //! Brings the cluster in line with the schedules. Each pass starts from the clock and the objects' marks, so a restart
 //! or a missed hour is only a longer pause.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,21 +8,29 @@ use anyhow::Result;
 use futures::FutureExt;
 use plimsoll_changes::Operation;
 use plimsoll_cluster::sleep_mark::{ASLEEP, SleepMark, is_off};
-use plimsoll_cluster::{Address, ClusterError, Event, Json};
+use plimsoll_cluster::{Address, ClusterError, Event, Json, Sections};
 use plimsoll_common::supervisor::{Controller, Supervisor};
 use plimsoll_common::{SYSTEM_NAME, clock, ignore_conflict};
-use plimsoll_model::{AuditEntry, AutomationPause, Caller, IdleSettings, WorkloadId};
+use plimsoll_model::{AuditEntry, Caller};
 use plimsoll_store::{Batch, Stored, audit};
 use serde_json::Value;
 
 use super::SleepService;
-use super::record::{Approved, Night};
-use super::switching::{self, covered, falling_asleep, obstacle, waking, why_not_ours};
-use crate::idle::switch::Switchboard;
+use super::record::Approved;
+use super::switching::{self, falling_asleep, waking};
 
 const PAUSE: Duration = Duration::from_secs(10);
-/// So many fall asleep in a pass, which then records how far it has come.
-const AT_ONCE: usize = 50;
+
+/// `cached` is from before anything was woken.
+fn end_night(approved: &mut Approved, cached: &Sections, now: i64) {
+    approved.spared.retain(|_, ends_at| *ends_at > now);
+    let Some(night) = approved.night.take().filter(|night| night.ends_at > now) else { return };
+    for (key, (target, _)) in night.marked {
+        if cached.object(&Address::from(&target)).is_some_and(|object| !is_off(&object)) {
+            approved.spared.insert(key, night.ends_at);
+        }
+    }
+}
 
 impl SleepService {
     pub fn keep_schedules(self: &Arc<Self>, supervisor: &mut Supervisor) {
@@ -38,15 +45,23 @@ impl SleepService {
             return Ok(());
         }
         let now = instance.now();
-        let stored = instance.store.all_stored::<Approved>().await?;
+        // Without the database, which may itself be asleep, each mark is woken at its own time.
+        let (stored, mut outcome) = match instance.store.all_stored::<Approved>().await {
+            Ok(stored) => (stored, Ok(())),
+            Err(error) => (Vec::new(), Err(error)),
+        };
         let mut schedules: Vec<_> = stored.iter().map(|stored| stored.value.clone()).collect();
         // One that cannot be read any more is awake.
         let phases: Vec<_> = schedules.iter().map(|one| one.phase(now).unwrap_or((false, now))).collect();
         let mut is_marked = vec![false; schedules.len()];
         schedules.iter_mut().for_each(|one| one.not_awake.clear());
 
-        // Waking comes first, and nothing holds it up: no pause, no obstacle and no other workload.
         let marked = instance.cache.read().clone();
+        let mut mendings = Vec::new();
+        for approved in &mut schedules {
+            mendings.push(self.mend_marks(approved, &marked).await);
+        }
+        // Nothing holds waking up: no pause, no obstacle and no other workload.
         for object in marked.objects_mentioning(ASLEEP) {
             let Some(mark) = SleepMark::of(&object) else { continue };
             let own = schedules.iter().position(|one| one.id == mark.schedule);
@@ -64,12 +79,14 @@ impl SleepService {
             }
         }
 
-        let mut outcome = Ok(());
         for (index, (Stored { value: old, revision }, mut new)) in stored.into_iter().zip(schedules).enumerate() {
+            let mended = std::mem::replace(&mut mendings[index], Ok(()));
             match phases[index] {
-                (true, ends_at) => outcome = outcome.and(self.fall_asleep(&mut new, ends_at).await),
-                (false, _) => new.night = None,
+                (true, ends_at) => outcome = outcome.and(self.fall_asleep(&mut new, revision, ends_at).await),
+                (false, _) if mended.is_ok() => end_night(&mut new, &marked, now),
+                (false, _) => {}
             }
+            outcome = outcome.and(mended);
             let mut batch = Batch::default();
             // A night that was still under way may have left a mark that the cache does not show yet.
             match new.has_ended && old.night.is_none() && !is_marked[index] && instance.is_inventory_current() {
@@ -94,68 +111,33 @@ impl SleepService {
         self.write(&live, &operation, action, format!("{after}, after schedule {}.", seen.schedule)).await
     }
 
-    async fn fall_asleep(&self, approved: &mut Approved, ends_at: i64) -> Result<()> {
-        let instance = &self.instance;
-        let pause = instance.store.get::<AutomationPause>("").await?;
-        if !instance.is_inventory_current() || pause.is_some_and(|pause| pause.is_on(&instance.clock.moment())) {
-            return Ok(());
-        }
-        let inventory = instance.inventory();
-        if approved.night.as_ref().is_none_or(|night| night.ends_at != ends_at) {
-            let waiting = covered(&inventory, &approved.schedule).map(|workload| workload.id.clone()).collect();
-            (approved.night, approved.not_asleep) = (Some(Night { ends_at, waiting }), BTreeMap::new());
-        }
-        let Some(night) = approved.night.as_mut().filter(|night| !night.waiting.is_empty()) else { return Ok(()) };
-        let settings: IdleSettings = instance.store.get("").await?.unwrap_or_default();
-        let board = Switchboard::new(instance);
-        for id in Vec::from_iter(night.waiting.iter().take(AT_ONCE).cloned()) {
-            let declined = match inventory.workloads.get(&id) {
-                None => Ok(None),
-                Some(workload) => match obstacle(&board, workload, &settings) {
-                    Some(why) => Ok(Some(why)),
-                    None => self.sleep_one(&id, &board.address(workload), &approved.id, ends_at).await,
-                },
+    /// Puts back each mark that was lost while its workload stayed at zero.
+    async fn mend_marks(&self, approved: &mut Approved, cached: &Sections) -> Result<()> {
+        let mut outcome = Ok(());
+        for (key, (target, mark)) in approved.night.iter().flat_map(|night| &night.marked) {
+            let has_lost_it = |object: &Value| {
+                object["metadata"]["uid"] == target.uid
+                    && is_off(object)
+                    && SleepMark::of(object).as_ref() != Some(mark)
             };
-            let why = match declined.map_err(anyhow::Error::downcast) {
-                Ok(why) => why,
-                Err(Ok(ClusterError::Conflict)) => continue,
-                Err(Ok(ClusterError::Refused(cause) | ClusterError::Missing(cause))) => {
-                    Some(format!("It was refused: {cause}"))
-                }
-                Err(Ok(other)) => return Err(other.into()),
-                Err(Err(other)) => return Err(other),
+            let address = Address::from(target);
+            if !cached.object(&address).is_some_and(|object| has_lost_it(&object)) {
+                continue;
+            }
+            let mended = async {
+                let Some(live) = self.cluster.get(&address).await?.filter(has_lost_it) else { return Ok(()) };
+                let message = format!("Its mark was lost. It is to wake with {} at {}.", mark.replicas, mark.until);
+                self.write(&live, &falling_asleep(&live, mark), "marked-again", message).await
             };
-            approved.not_asleep.extend(why.map(|why| (id.key(), why)));
-            night.waiting.retain(|other| *other != id);
+            if let Err(error) = mended.await {
+                approved.not_awake.insert(key.clone(), format!("Its mark was lost, and cannot be put back: {error}"));
+                outcome = Err(error);
+            }
         }
-        Ok(())
+        outcome
     }
 
-    /// Returns why it stays awake, if it does.
-    async fn sleep_one(
-        &self,
-        id: &WorkloadId,
-        address: &Address,
-        schedule: &str,
-        ends_at: i64,
-    ) -> Result<Option<String>> {
-        let Some(live) = self.cluster.get(address).await? else { return Ok(None) };
-        let until = clock::moment(ends_at);
-        let has_had_its_turn = SleepMark::of(&live).is_some_and(|mark| mark.until == until);
-        let Some(operation) = falling_asleep(&live, schedule, until.clone()).filter(|_| !has_had_its_turn) else {
-            return Ok(None);
-        };
-        let under_way =
-            self.changes.under_way_for(id).await?.map(|change| format!("Change {change} is being applied to it."));
-        if let Some(why) = why_not_ours(&live).or(under_way) {
-            return Ok(Some(why));
-        }
-        self.write(&live, &operation, "put-to-sleep", format!("Asleep until {until}, by schedule {schedule}."))
-            .await
-            .map(|()| None)
-    }
-
-    async fn write(&self, live: &Value, operation: &Operation, action: &str, message: String) -> Result<()> {
+    pub(super) async fn write(&self, live: &Value, operation: &Operation, action: &str, message: String) -> Result<()> {
         switching::write(&*self.cluster, operation, live).await?;
         let target = Address::target_of(live);
         let system = Caller::admin(SYSTEM_NAME);

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use plimsoll_changes::{
     Action, Change, ChangeContext, ChangeKind, IsDue, Item, KindRules, Pass, objects, unreachable, yaml,
 };
+use plimsoll_cluster::sleep_mark::is_off;
 use plimsoll_cluster::{ClusterError, Write};
 use plimsoll_common::{internal, random};
 use plimsoll_engine::inventory::Workload;
@@ -20,7 +21,7 @@ use serde_json::json;
 
 use super::hours::{Hours, WEEK_HOURS};
 use super::record::Approved;
-use super::switching::{covered, falling_asleep, obstacle, why_not_ours};
+use super::switching::{covered, falling_asleep, mark_for, obstacle, why_not_ours};
 use crate::idle::switch::Switchboard;
 
 const MOST_WORKLOADS: usize = 500;
@@ -62,9 +63,8 @@ pub async fn reach(
             why = why_not_ours(&live);
             // One dry run for each kind and namespace shows whether Plimsoll may write there.
             let place = (address.namespace, address.kind);
-            if let Some(operation) =
-                falling_asleep(&live, "", instance.clock.moment()).filter(|_| !tried.contains_key(&place))
-            {
+            if !is_off(&live) && !tried.contains_key(&place) {
+                let operation = falling_asleep(&live, &mark_for(&live, "", instance.clock.moment()));
                 let refusal = match objects::write(cluster, &operation, &live, Write::DryRun).await {
                     Err(ClusterError::Refused(cause)) => Some(format!("The API server refuses to scale it: {cause}")),
                     _ => None,
@@ -184,6 +184,7 @@ impl ChangeKind for SleepKind {
             awake_until: 0,
             has_ended: false,
             night: None,
+            spared: BTreeMap::new(),
             not_asleep: BTreeMap::new(),
             not_awake: BTreeMap::new(),
         });

@@ -1,5 +1,6 @@
 //! Schedules that take workloads to zero at night. docs/sleep.md has the rules.
 
+mod evening;
 mod hours;
 mod keeping;
 mod kind;

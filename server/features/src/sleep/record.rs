@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_model::{AppResult, SleepSchedule, WorkloadId};
+use plimsoll_cluster::sleep_mark::SleepMark;
+use plimsoll_model::{AppResult, SleepSchedule, Target, WorkloadId};
 use plimsoll_store::Document;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,8 @@ pub struct Approved {
     pub awake_until: i64,
     pub has_ended: bool,
     pub night: Option<Night>,
+    /// By a workload's key, the end of the night in which someone scaled it. A night may be broken off and go on.
+    pub spared: BTreeMap<String, i64>,
     /// Why a workload is not asleep, and why one is not awake, by its key.
     pub not_asleep: BTreeMap<String, String>,
     pub not_awake: BTreeMap<String, String>,
@@ -27,6 +30,8 @@ pub struct Approved {
 pub struct Night {
     pub ends_at: i64,
     pub waiting: Vec<WorkloadId>,
+    /// By a workload's key, the object that was marked. `kubectl rollout undo` replaces a Deployment's annotations.
+    pub marked: BTreeMap<String, (Target, SleepMark)>,
 }
 
 impl Document for Approved {

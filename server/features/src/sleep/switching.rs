@@ -41,6 +41,9 @@ pub fn obstacle(board: &Switchboard, workload: &Workload, settings: &IdleSetting
     board.obstacle(workload, settings).or_else(|| match board.controller(workload) {
         _ if !KINDS.contains(&&*workload.id.kind) => Some(format!("A {} has no count to set.", workload.id.kind)),
         _ if is_plimsoll(workload) => Some("It is Plimsoll, which could not wake itself.".into()),
+        _ if board.switch(workload).is_some_and(|scaler| !scaler["spec"]["hooks"]["preScaleUp"].items().is_empty()) => {
+            Some("Its Scaler has a preScaleUp hook, which could keep it from waking.".into())
+        }
         None => Some("It cannot be read.".into()),
         Some(object) => {
             deletes_claims_when_scaled(&object).then(|| "Its claims are deleted when it is scaled down.".into())
@@ -74,11 +77,13 @@ fn edit(object: &Value, value: Value, mark: Value) -> Operation {
     Operation::Edit { fields: paths.into_iter().zip([value, mark]).map(edit).collect() }
 }
 
-/// `None` if it is off already. The count and the mark go in one write, so neither is ever there alone.
-pub fn falling_asleep(object: &Value, schedule: &str, until: Moment) -> Option<Operation> {
-    let replicas = object["spec"]["replicas"].count().unwrap_or(1);
-    let mark = json!(SleepMark { schedule: schedule.into(), replicas, until }).to_string();
-    (!is_off(object)).then(|| edit(object, setting(object).1, mark.into()))
+pub fn mark_for(object: &Value, schedule: &str, until: Moment) -> SleepMark {
+    SleepMark { schedule: schedule.into(), replicas: object["spec"]["replicas"].count().unwrap_or(1), until }
+}
+
+/// The count and the mark go in one write, so neither is ever there alone.
+pub fn falling_asleep(object: &Value, mark: &SleepMark) -> Operation {
+    edit(object, setting(object).1, json!(mark).to_string().into())
 }
 
 /// `None` if it has no mark. One that someone has scaled meanwhile only loses the mark.

@@ -44,6 +44,29 @@ async fn waking_restores_the_counts_and_leaves_alone_what_someone_scaled() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_rollback_that_takes_the_mark_away_does_not_lose_the_count() {
+    let (sleep, cluster) = at_night().await;
+    sleep.keep().await.unwrap();
+    cluster.edit(Kind::DEPLOYMENT, "web", |web| web["metadata"]["annotations"] = json!({}));
+    sleep.end(&author(), "nights").await.unwrap();
+    sleep.keep().await.unwrap();
+    assert_eq!(counts_after_a_pass(&sleep, &cluster).await, [2, 2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_someone_scaled_stays_awake_when_the_night_goes_on() {
+    let (sleep, cluster) = at_night().await;
+    sleep.keep().await.unwrap();
+    cluster.edit(Kind::DEPLOYMENT, "web", |web| web["spec"]["replicas"] = 5.into());
+    sleep.wake(&author(), "nights", SleepWaking { hours: Some(1) }).await.unwrap();
+    assert_eq!(counts_after_a_pass(&sleep, &cluster).await, [2, 5]);
+    let mut approved: Approved = sleep.instance.store.get("nights").await.unwrap().unwrap();
+    approved.awake_until = 0;
+    sleep.instance.store.commit(Batch::default().put(&approved)).await.unwrap();
+    assert_eq!(counts_after_a_pass(&sleep, &cluster).await, [0, 5]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_workload_that_is_replaced_at_night_is_not_put_to_sleep_again() {
     let (sleep, cluster) = at_night().await;
     let as_deployed = cluster.named(Kind::DEPLOYMENT, "web").unwrap();

@@ -110,6 +110,9 @@ fn add_past(history: &mut History, times: std::ops::Range<i64>) {
     ];
     gauge("kube_node_labels", &labels, 1.0);
     gauge("node_total_hourly_cost", &[("node", "measured")], 0.1);
+    let moved_at = times.start + 6 * 3600;
+    history.pod("archive", "mover-0", &["StatefulSet/mover"], "measured", times.start..moved_at);
+    history.pod("archive", "mover-0", &["StatefulSet/mover"], "bare", moved_at..times.end);
     for (name, node, phase) in
         [("db-0", "labelled", "Running"), ("db-1", "bare", "Running"), ("db-2", "labelled", "Failed")]
     {
@@ -138,6 +141,8 @@ fn the_past_is_filled_in_from_prometheus_once_and_what_has_no_price_stays_unpric
         assert_close(report.total.total, 10.0 * (0.192 + 0.1));
         let db = &report.rows.items[0];
         assert_eq!((&*db.name, db.unpriced_pod_hours), ("archive/StatefulSet/db", 10.0));
+        let mover = report.rows.items.iter().find(|row| row.name.ends_with("mover")).unwrap();
+        assert_eq!(mover.unpriced_pod_hours, 4.0);
         assert_close(db.parts.used, 10.0 * (0.5 * 0.032 + 0.004));
         assert_close(db.parts.unused, 10.0 * (1.5 * 0.032 + 3.0 * 0.004));
         assert_contains(report.notes.join(" "), "No price is known for 10 hours of nodes");
@@ -159,7 +164,10 @@ fn a_jump_names_the_workloads_behind_it_and_a_monday_is_none() {
         });
         let (allocatable, tenants) = (Amount { cores: 100.0, bytes: 0.0 }, tenants.collect());
         let node = PricedNode { pool: "main", hourly: Some(10.0), is_estimate: false, allocatable, gpus: 0.0, tenants };
-        (day, Entry::of(&[node], Amount::default(), SlotSet::of(slots_of(day))))
+        // Team c's node has had a price only since yesterday, which is no jump either.
+        let tenants = vec![Tenant { team: "c", ..node.tenants[0].clone() }];
+        let newly_priced = PricedNode { hourly: (day == yesterday).then_some(10.0), tenants, ..node.clone() };
+        (day, Entry::of(&[node, newly_priced], Amount::default(), SlotSet::of(slots_of(day))))
     });
     RUNTIME.block_on(Books::new(dashboard.instance.store.clone()).add("USD", entries.collect(), 0)).unwrap();
     let [jump] = &RUNTIME.block_on(dashboard.ledger.alerts()).unwrap()[..] else { panic!("not one alert") };

@@ -131,16 +131,19 @@ impl Archive<'_> {
         };
         let of_state = |metric, matchers: &[Matcher]| queries.select(metric, state, matchers);
         let pod = by_pod(state);
-        let mut pods = BTreeMap::<PodName, BTreeMap<Hour, PodHour>>::new();
+        // With its node in each hour: a StatefulSet's pod keeps its name when it moves.
+        let mut pods = BTreeMap::<PodName, BTreeMap<Hour, (String, PodHour)>>::new();
 
         let ended = of_state("kube_pod_status_phase", &[Matcher::one_of("phase", &["Succeeded", "Failed"])]);
-        let active = format!("max by ({pod}) ({}) unless on ({pod}) ({ended} == 1)", of_state("kube_pod_info", &[]));
-        for series in self.hourly(active, hours).await? {
-            pods.insert(name(&series, state), by_hour(&series).map(|(hour, _)| (hour, PodHour::default())).collect());
+        let info = of_state("kube_pod_info", &[]);
+        let active = format!("max by ({pod}, {BY_NODE}) ({info}) unless on ({pod}) ({ended} == 1)");
+        for series in self.hourly(active, hours).await?.iter().filter(|series| !node_of(series).is_empty()) {
+            let placed = by_hour(series).map(|(hour, _)| (hour, (node_of(series), PodHour::default())));
+            pods.entry(name(series, state)).or_default().extend(placed);
         }
         let mut fill = |series: &Series, identity: &Identity, set: &dyn Fn(&mut PodHour, f64)| {
             let Some(known) = pods.get_mut(&name(series, identity)) else { return };
-            by_hour(series).for_each(|(hour, value)| _ = known.entry(hour).and_modify(|then| set(then, value)));
+            by_hour(series).for_each(|(hour, value)| _ = known.entry(hour).and_modify(|(_, then)| set(then, value)));
         };
         let requests = of_state("kube_pod_container_resource_requests", &[]);
         let requests = format!("sum by ({pod}, resource) (max by ({state}, resource) ({requests}))");
@@ -161,9 +164,11 @@ impl Archive<'_> {
         }
 
         let ownership = Ownership::read(queries, &Table::new(), inventory).await?;
-        let placed = pods.into_iter().filter_map(|(name, hours)| {
+        let placed = pods.into_iter().flat_map(|(name, hours)| {
             let workload = ownership.workload(&name, inventory).unwrap_or_else(|| passing_pods(&name.0));
-            Some(PastPod { workload, node: ownership.pods.get(&name)?.clone()?, hours: hours.into_iter().collect() })
+            let mut by_node = BTreeMap::<_, Vec<_>>::new();
+            hours.into_iter().for_each(|(hour, (node, then))| by_node.entry(node).or_default().push((hour, then)));
+            by_node.into_iter().map(move |(node, hours)| PastPod { workload: workload.clone(), node, hours })
         });
         Ok(placed.collect())
     }

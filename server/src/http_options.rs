@@ -15,7 +15,7 @@ pub struct HttpOptions {
         value_parser = clap::value_parser!(u32).range(1..)
     )]
     pub rate_limit: u32,
-    /// The most workloads, and nodes, of a cluster that get series of their own on /metrics
+    /// The most workloads, and nodes, that get series of their own on a replica's /metrics
     #[arg(long, env = "PLIMSOLL_METRICS_LIMIT", value_name = "COUNT", default_value_t = 1000)]
     pub metrics_limit: usize,
 }

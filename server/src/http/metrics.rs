@@ -105,13 +105,13 @@ impl Gauges {
     }
 
     /// This month so far. What cannot be read has no series.
-    async fn ledger(&mut self, dashboard: &Dashboard, caller: &Caller) {
+    async fn ledger(&mut self, dashboard: &Dashboard, caller: &Caller, most: usize) {
         let costs = &dashboard.services.costs;
         let groups = [(CostGroup::Team, "team_month_cost"), (CostGroup::Pool, "pool_month_cost")];
         for (by, name) in groups {
             let Ok(report) = costs.all_costs(caller, &CostQuery { by, ..CostQuery::default() }).await else { continue };
             let rows = report.rows.items.iter().filter(|row| row.name != IDLE_ROW);
-            for row in rows.take(dashboard.http.metrics_limit) {
+            for row in rows.take(most) {
                 let labels = [(by.key(), &*row.name), ("currency", &report.currency)];
                 for (part, _, sum) in row.parts.named().into_iter().filter(|(.., sum)| *sum > 0.0) {
                     self.set(
@@ -137,7 +137,7 @@ impl Gauges {
         }
     }
 
-    fn advice(&mut self, dashboard: &Dashboard, results: &Results, caller: &Caller) {
+    fn advice(&mut self, dashboard: &Dashboard, results: &Results, caller: &Caller, most: usize) {
         let view = View { caller, results, prices: dashboard.services.pricing.prices() };
         let mut rows: Vec<_> = view.rows(Basis::default()).collect();
         self.set("workloads", "Workloads in the inventory", &[], Some(rows.len() as f64));
@@ -151,7 +151,6 @@ impl Gauges {
                 Some(saving),
             );
         }
-        let most = dashboard.http.metrics_limit;
         let left_out = rows.len().saturating_sub(most);
         self.set("workloads_left_out", "Workloads beyond --metrics-limit", &[], Some(left_out as f64));
         let stake = |row: &WorkloadRow| view.prices.per_month(row.totals.freed()).abs();
@@ -185,8 +184,10 @@ pub async fn of_clusters(dashboards: &[Arc<Dashboard>], caller: Option<&Caller>)
         gauges.health(dashboard).await;
         if let Some((caller, results)) = caller.zip(dashboard.instance.results().ok()) {
             let caller = dashboard.access.admit(caller);
-            gauges.advice(dashboard, &results, &caller);
-            gauges.ledger(dashboard, &caller).await;
+            // The clusters share the limit, so that an answer does not grow with their number.
+            let most = dashboard.http.metrics_limit / dashboards.len();
+            gauges.advice(dashboard, &results, &caller, most);
+            gauges.ledger(dashboard, &caller, most).await;
         }
     }
     let mut registry = Registry::with_prefix("plimsoll");

@@ -46,7 +46,7 @@ fn a_change_goes_from_staging_to_production_under_each_ones_rights_and_a_dead_cl
     let mut priced = entry("Staging", &staging);
     json_patch::merge(&mut priced, &json!({"cpuPrice": 1, "memory-price": "0.5", "currency": "EUR"}));
     let file = File::of(json!([entry("production", &production), priced]));
-    let server = Server::with_accounts(&file.serve());
+    let server = Server::with_accounts(&format!("{} --metrics-limit=3", file.serve()));
     let admin = server.sign_in("admin");
     let list = wait_for_figures(&admin, &["production", "staging"]);
     let [first, second] = list["clusters"].items() else { panic!("{list}") };
@@ -101,6 +101,12 @@ fn a_change_goes_from_staging_to_production_under_each_ones_rights_and_a_dead_cl
         let own_series: Vec<_> = metrics.lines().filter(|line| line.contains("ledger")).collect();
         assert!(!own_series.is_empty() && own_series.iter().all(|line| line.contains(own)), "{metrics}");
     }
+
+    // Each of the two clusters has half of the limit.
+    production.kubectl("create deployment extra --image=pause --replicas=0");
+    eventually("a workload is left out", || {
+        sre.page("/metrics").1.contains(r#"plimsoll_workloads_left_out{cluster="production"} 1"#).then_some(())
+    });
 
     // It now takes connections, and answers none.
     staging.api_server.signal("STOP");

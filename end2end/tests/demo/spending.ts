@@ -22,12 +22,18 @@ test("a schedule is previewed, approved, kept awake and ended", async ({ page })
   await page.getByRole("button", { name: "Approve" }).click();
   await expect(page.getByRole("button", { name: "Approve" })).toBeHidden();
 
-  await open(page, "./sleep");
   const row = page.getByRole("row", { name: "nights" });
-  await expect(row).toContainText(/Asleep.*[1-9]\d* of/, { timeout: 60_000 });
+  // The page refreshes by itself too, but seldom.
+  const comesToShow = (text: RegExp) =>
+    expect(async () => {
+      await open(page, "./sleep");
+      await expect(row).toContainText(text, { timeout: 2_000 });
+    }).toPass({ timeout: 80_000 });
+  await comesToShow(/Asleep.*[1-9]\d* of/);
   await expectAccessible(page);
   await row.getByRole("button", { name: "Keep awake" }).click();
-  await expect(row).toContainText(/Kept awake.*0 of/, { timeout: 60_000 });
+  await expect(row).toContainText("Kept awake");
+  await comesToShow(/Kept awake.*0 of/);
   await confirm(row, "End");
   await expect(row.getByRole("button")).toHaveCount(0);
 });

@@ -84,13 +84,13 @@ impl Ledger {
         for (team, parts) in last.by(CostGroup::Team) {
             let cost = in_currency(parts.total()) * to_whole_day(&last);
             let earlier = by_team.iter().map(|(day, factor, teams)| {
-                (*day, *factor, teams.get(team).map_or(0.0, |parts| in_currency(parts.total()) * factor))
+                let then = teams.get(team).copied().unwrap_or_default();
+                (*day, *factor, in_currency(then.total()) * factor, then)
             });
-            let Some((dearest, factor, usual)) = earlier.max_by(|a, b| a.2.total_cmp(&b.2)) else { continue };
+            let Some((dearest, factor, usual, then)) = earlier.max_by(|a, b| a.2.total_cmp(&b.2)) else { continue };
             if cost < usual * JUMP_FACTOR || cost - usual < LEAST_JUMP {
                 continue;
             }
-            let then = days[&dearest].by(CostGroup::Team).remove(team).unwrap_or_default();
             if !is_priced_alike([(parts, last.seconds), (then, days[&dearest].seconds)]) {
                 continue;
             }

@@ -93,8 +93,12 @@ pub async fn clash(instance: &Instance, schedule: &SleepSchedule) -> Result<Opti
     };
     Ok(instance.store.all::<Approved>().await?.into_iter().find_map(|Approved { schedule: other, .. }| match () {
         () if other.name == schedule.name => Some(format!("There is a schedule called {} already.", other.name)),
-        () => (takes(schedule, &other) || takes(&other, schedule))
-            .then(|| format!("Schedule {} has some of these workloads already. End it first.", other.name)),
+        () if !takes(schedule, &other) && !takes(&other, schedule) => None,
+        // Whoever proposes this one may see no other namespace.
+        () if other.scope().iter().all(|name| schedule.scope().contains(name)) => {
+            Some(format!("Schedule {} has some of these workloads already. End it first.", other.name))
+        }
+        () => Some("A schedule that covers other namespaces too has some of these workloads already.".into()),
     }))
 }
 

@@ -41,9 +41,6 @@ pub fn obstacle(board: &Switchboard, workload: &Workload, settings: &IdleSetting
     board.obstacle(workload, settings).or_else(|| match board.controller(workload) {
         _ if !KINDS.contains(&&*workload.id.kind) => Some(format!("A {} has no count to set.", workload.id.kind)),
         _ if is_plimsoll(workload) => Some("It is Plimsoll, which could not wake itself.".into()),
-        _ if board.switch(workload).is_some_and(|scaler| !scaler["spec"]["hooks"]["preScaleUp"].items().is_empty()) => {
-            Some("Its Scaler has a preScaleUp hook, which could keep it from waking.".into())
-        }
         None => Some("It cannot be read.".into()),
         Some(object) => {
             deletes_claims_when_scaled(&object).then(|| "Its claims are deleted when it is scaled down.".into())
@@ -51,8 +48,21 @@ pub fn obstacle(board: &Switchboard, workload: &Workload, settings: &IdleSetting
     })
 }
 
-/// Where a deployer would put the count back. Only the live object shows that.
+/// Where a Scaler would not pass its count on.
+fn why_not_followed(scaler: &Value) -> Option<String> {
+    let is_conflict = |condition: &Value| condition["type"] == "Conflict" && condition["status"] == "True";
+    if scaler["status"]["conditions"].items().iter().any(is_conflict) {
+        return Some("Its Scaler has a conflict, and would not stop its pods.".into());
+    }
+    let has_hook = !scaler["spec"]["hooks"]["preScaleUp"].items().is_empty();
+    has_hook.then(|| "Its Scaler has a preScaleUp hook, which could keep it from waking.".into())
+}
+
+/// Where a deployer would put the count back, or a Scaler not follow it. Only the live object shows that.
 pub fn why_not_ours(live: &Value) -> Option<String> {
+    if let Some(why) = Some(live).filter(|live| live.kind() == "Scaler").and_then(why_not_followed) {
+        return Some(why);
+    }
     let name = &setting(live).0[1];
     let entries = live["metadata"]["managedFields"].items();
     let is_owner = |manager: &str| {

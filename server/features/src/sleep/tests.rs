@@ -116,6 +116,28 @@ async fn a_pause_stops_sleeping_and_another_installs_sleeper_is_woken_only_in_it
     assert_eq!(counts_after_a_pass(&sleep, &cluster).await, [3, 0]);
 }
 
+#[test]
+fn a_scaler_that_may_not_follow_its_count_is_left_out() {
+    let why = |spec, conditions| {
+        switching::why_not_ours(&json!({"kind": "Scaler", "spec": spec, "status": {"conditions": conditions}}))
+    };
+    let conflict = |status| json!([{"type": "Conflict", "status": status}]);
+    assert_eq!(why(json!({"hooks": {"preScaleDown": [{}]}}), conflict("False")), None);
+    assert!(why(json!({"hooks": {"preScaleUp": [{}]}}), json!([])).unwrap().contains("preScaleUp"));
+    assert!(why(json!({}), conflict("True")).unwrap().contains("conflict"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_clash_does_not_name_a_schedule_of_other_namespaces() {
+    let (sleep, _) = at_night().await;
+    let mut wider: Approved = sleep.instance.store.get("nights").await.unwrap().unwrap();
+    wider.schedule.namespaces.push("secret".into());
+    sleep.instance.store.commit(Batch::default().put(&wider)).await.unwrap();
+    let second = SleepSchedule { name: "other".into(), ..schedule("UTC", "Mon", "7", "19") };
+    let refusal = sleep.propose(&author(), second).await.unwrap_err().to_string();
+    assert!(refusal.contains("covers other namespaces") && !refusal.contains("nights"), "{refusal}");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_second_schedule_for_the_same_workloads_is_declined() {
     let (sleep, _) = at_night().await;
